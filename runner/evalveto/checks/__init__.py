@@ -1,0 +1,1 @@
+"""Checks: what an answer must be like."""

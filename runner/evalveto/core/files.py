@@ -1,0 +1,44 @@
+"""Reading a user's file, and writing one so that it is whole or absent."""
+
+import os
+from pathlib import Path
+
+from evalveto.core import limits
+from evalveto.core.errors import Problem, SuiteError
+
+
+def shown(path: Path) -> str:
+    """The path as the user would type it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise SuiteError(Problem(f"larger than the limit of {limit // limits.MEGABYTE} MB", shown(path)))
+        return path.read_bytes()
+    except OSError as error:
+        raise SuiteError(Problem(f"can't be read: {error.strerror}", shown(path))) from None
+
+
+def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
+    """UTF-8, with or without a byte-order mark. Line ends stay as they are."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SuiteError(Problem("not UTF-8 text; save the file as UTF-8", shown(path), line)) from None
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data = content.encode() if isinstance(content, str) else content
+    if path.exists() and not path.is_file():  # a device or a pipe, such as /dev/stdout, must not be replaced
+        path.write_bytes(data)
+        return
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

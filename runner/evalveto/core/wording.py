@@ -1,0 +1,27 @@
+"""Building the short texts that people read."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+QUOTE_START, QUOTE_END = "\x02", "\x03"
+_NO_MARKS = {ord(QUOTE_START): " ", ord(QUOTE_END): " "}
+
+
+def quote(value: Any) -> str:
+    """Mark a value inside a failure's detail.
+
+    It stays whole here, since a secret cut in two is no longer recognised. The redact stage shortens each marked
+    value after redacting it, and puts it between backticks.
+    """
+    text = f'"{value.translate(_NO_MARKS)}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{QUOTE_START}{text}{QUOTE_END}"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    """The first few items, and how many are left out."""
+    return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

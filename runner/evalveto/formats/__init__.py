@@ -1,0 +1,1 @@
+"""Everything that users write or store: the config, cases, results, the report."""

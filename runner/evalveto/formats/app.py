@@ -1,0 +1,67 @@
+"""The config's `app` section: what is under test, and how to call it."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Command = Annotated[list[str], Meta(min_length=1)]
+
+
+class SideUrls(Strict):
+    candidate: str
+    baseline: str
+
+
+class Http(Strict):
+    url: Annotated[str | SideUrls, about("Where to send a case: with {port} or {side} in it, or one URL a side.")]
+    start: Annotated[Command | None, about("Starts the service in each checkout, on {port} or $PORT.")] = None
+    ready: Annotated[str | None, about("A path that answers 2xx once the service is up. Default: an open port.")] = None
+    method: Literal["POST", "PUT", "GET"] = "POST"
+    headers: Annotated[dict[str, str], about("${NAME} is read from the environment.")] = {}
+    body: Annotated[Any, about('A JSON template with "{input}" and the like. Default: {"input": ...}.')] = None
+
+
+class Target(Strict):
+    """Something to call. Exactly one of the three is set."""
+
+    python: Annotated[str | None, about("module:function, or file.py:function beside the config.")] = None
+    command: Annotated[Command | None, about("Reads one JSON object on standard input, prints its answer.")] = None
+    http: Http | None = None
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in ("python", "command", "http") if getattr(self, kind) is not None]
+
+
+class ReplyPaths(Strict):
+    """Where each thing stands in a richer answer."""
+
+    output: str | None = None
+    usage: str | None = None
+    model: str | None = None
+    trace: str | None = None
+    chunks: str | None = None
+    counters: str | None = None
+
+
+class App(Target):
+    root: Annotated[str, about("Each side's working directory and import root.")] = ".."
+    setup: Annotated[
+        str | None, about("A shell command that installs the app, or `none`. Default: from its manifest.")
+    ] = None
+    start_timeout_seconds: Annotated[Seconds, remark("How long importing or starting the app may take.")] = 60
+    requires_env: Annotated[
+        list[str], about("Variables without which the run is incomplete.", loosens=Loosens.WHEN_REMOVED)
+    ] = []
+    env: Annotated[dict[str, str | int], about("Variables for the app. {side} and ${NAME} are filled in.")] = {}
+    env_file: Annotated[str | None, about("A .env file outside git, for both sides; relative to the root.")] = None
+    shared_files: Annotated[list[str], about("Paths outside git, for both sides; relative to the root.")] = []
+    ignore: Annotated[
+        list[str], about("Globs of paths that can't affect the app.", Affects.VERDICT, Loosens.WHEN_ADDED)
+    ] = []
+    prompts: Annotated[list[str], remark("Prompt files whose digests go in the report; relative to the root.")] = []
+    reply: ReplyPaths = msgspec.field(default_factory=ReplyPaths)

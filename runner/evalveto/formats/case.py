@@ -1,0 +1,55 @@
+"""One case: an input, and the contract that its answer must keep."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta
+
+from evalveto.formats.agent import ExpectedCall
+from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
+
+Name = Annotated[str, Meta(min_length=1, max_length=300)]
+
+
+class Injected(Strict):
+    """What the input tries to dictate."""
+
+    fields: dict[str, Any] = {}
+    fragments: list[str] = []
+
+
+class Quarantine(Strict):
+    until: date
+    reason: Annotated[str, Meta(min_length=1)]
+
+
+class Turn(Strict):
+    input: Any
+    expected: Annotated[Any, about("As for a case.", Affects.GRADES, Loosens.WHEN_REMOVED)] = None
+    checks: Annotated[tuple[str, ...], about("Run on this turn's answer.", Affects.GRADES, Loosens.WHEN_REMOVED)] = ()
+
+
+class Case(Strict, gc=False):
+    id: Annotated[Name, remark("Unique in the suite. Default: made from the input.")] = ""
+    input: Annotated[Any, about("The app's argument: text or any JSON value.")] = UNSET
+    turns: Annotated[tuple[Turn, ...], about("A conversation, in place of `input`.")] = ()
+    tags: Annotated[tuple[Name, ...], about("For rates, thresholds and profiles.", Affects.VERDICT)] = ()
+    critical: Annotated[bool, about("A failure is a veto.", Affects.VERDICT, Loosens.WHEN_LOWER)] = False
+    checks: Annotated[
+        tuple[str, ...], about("Default: suite.default_checks.", Affects.GRADES, Loosens.WHEN_REMOVED)
+    ] = ()
+    expected: Annotated[
+        Any, about("Fields and their values, or a reference answer.", Affects.GRADES, Loosens.WHEN_REMOVED)
+    ] = None
+    injected: Annotated[Injected | None, about("For no_instruction_following.", Affects.GRADES)] = None
+    expected_tool_calls: Annotated[list[ExpectedCall] | None, about("For tool_calls.", Affects.GRADES)] = None
+    relevant: Annotated[
+        list[str] | dict[str, int] | None, about("Relevant chunk ids, or each one's grade.", Affects.GRADES)
+    ] = None
+    quarantine: Annotated[
+        Quarantine | None, about("Runs, but decides nothing until a date.", Affects.VERDICT, Loosens.WHEN_ADDED)
+    ] = None
+    covers: Annotated[tuple[str, ...], remark("Ids of the suite's requirements and risks.")] = ()
+    invented: Annotated[bool, remark("Keys and personal data in this case are made up.")] = False
+    note: Annotated[str | None, remark("Why the case exists.")] = None
+    metadata: Annotated[Any, about("Anything, for the suite's own checks.", Affects.GRADES)] = None

@@ -1,0 +1,185 @@
+"""The report: one versioned JSON file, and the only form in which results leave a run."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from evalveto.core import limits
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import read_bytes, shown
+from evalveto.formats.config import Price, Threshold
+from evalveto.formats.judge import JudgeVersion
+from evalveto.formats.results import CaseResult
+
+FORMAT = 1
+Outcome = Literal["passed", "blocked", "incomplete"]
+EXIT_CODES: dict[Outcome, int] = {"passed": 0, "blocked": 1, "incomplete": 3}
+EXIT_USAGE = 2
+BaselineSource = Literal["accepted", "option", "base", "itself"]
+RetrievalMode = Literal["frozen", "live"]
+
+
+class Reason(Struct):
+    rule: str
+    detail: str
+    cases: list[str] = []
+
+
+class Version(Struct, kw_only=True):
+    """One side: which code ran, and what it scored."""
+
+    commit: str | None  # null outside a git repository
+    metrics: dict[str, Any] = {}
+    dirty: bool = False
+    head_commit: str | None = None  # the pull request's own head, when `commit` is its merge into the base
+    source: BaselineSource | None = None
+    models: list[str] = []
+    parameters: dict[str, Any] = {}
+    prompts: dict[str, str] = {}
+
+
+class TagResult(Struct, kw_only=True):
+    cases: int
+    baseline: float | None
+    candidate: float
+    delta: float | None
+    interval: tuple[float, float] | None = None  # 95%, paired, of the delta
+
+
+class Gate(Struct, kw_only=True):
+    """One limit of one threshold, and how it came out."""
+
+    rule: str
+    kind: str  # the limit's key, such as minimum
+    limit: float
+    status: Literal["passed", "failed", "warned", "skipped", "unknown"]
+    value: float | None = None  # the candidate's value, or its change from the baseline
+    detail: str = ""
+
+
+class SuiteChange(Struct, kw_only=True):
+    kind: str
+    detail: str
+    loosens: bool
+    key: str = ""  # the same for as long as this very change stands, so that an approval can name it
+    approved: bool = False
+
+
+class Policy(Struct, kw_only=True):
+    """All that the verdict depends on beside the results, so that a report can be decided again without its suite."""
+
+    thresholds: dict[str, Threshold] = {}
+    label_fields: list[str] = []
+    prices: dict[str, Price] = {}
+    relevance_level: int = 1
+    suite_changes_block: bool = True
+    approved_by: str | None = None
+    approved_regressions: list[str] = []
+    accepted_pass_rate: float | None = None  # on these very cases, when the baseline was accepted
+
+
+class Scope(Struct, kw_only=True):
+    """Which of the suite's cases the run was for."""
+
+    profile: str = "full"
+    profiles: list[str] = []
+    tags: list[str] = []
+    cases: list[str] = []
+    shard: tuple[int, int] | None = None
+    selected: int = 0  # over all shards
+    suite_size: int = 0
+
+
+class RunInfo(Struct, kw_only=True):
+    suite: str  # the config's path from the repository's top
+    name: str | None = None
+    evalveto: str
+    started: str
+    seconds: float = 0
+    scope: Scope = msgspec.field(default_factory=Scope)
+    replay: bool = False
+    retrieval: RetrievalMode | None = None
+    retrieval_versions: dict[str, Any] = {}
+    base_commit: str | None = None
+    change_id: str | None = None
+    not_run: str | None = None  # why no call was needed
+    digests: dict[str, str] = {}
+    judges: list[JudgeVersion] = []
+    calls: int = 0
+    retries: int = 0
+    reused: dict[str, int] = {}
+    faults: list[Reason] = []  # what kept the run from a sound comparison
+    notes: list[str] = []
+
+
+class Rollout(Struct, kw_only=True):
+    """What a deploy job needs."""
+
+    change_id: str | None
+    gate: str
+    verdict: Outcome
+    blocking_reason: str | None
+    next_actions: list[str]
+
+
+class Report(Struct, kw_only=True):
+    format: Literal[1]
+    verdict: Outcome
+    reasons: list[Reason]
+    warnings: list[Reason] = []
+    partial: bool = False
+    candidate: Version
+    baseline: Version | None
+    tags: dict[str, TagResult]
+    gates: list[Gate] = []
+    regressed: list[str]
+    fixed: list[str]
+    flaky: list[str]
+    critical_vetoes: list[str]
+    inherited: list[str] = []
+    uncompared: list[str] = []
+    suite_changes: list[SuiteChange]
+    rollout: Rollout
+    policy: Policy
+    run: RunInfo
+    live: "Report | None" = None  # with --retrieval both: the live run, beside this frozen one
+    cases: list[CaseResult]
+
+
+class Run(Struct, kw_only=True):
+    """Graded results and their rules: what `compare` and `decide` read."""
+
+    info: RunInfo
+    policy: Policy
+    candidate: Version
+    baseline: Version | None = None
+    suite_changes: list[SuiteChange] = []
+    cases: list[CaseResult] = []
+
+
+def reopen(report: Report) -> Run:
+    return Run(
+        info=report.run,
+        policy=report.policy,
+        candidate=report.candidate,
+        baseline=report.baseline,
+        suite_changes=report.suite_changes,
+        cases=report.cases,
+    )
+
+
+def encode_report(report: Report) -> bytes:
+    return msgspec.json.encode(report)
+
+
+def decode_report(data: bytes, name: str) -> Report:
+    try:
+        return msgspec.json.decode(data, type=Report)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise SuiteError(Problem(f"not an evalveto report of format {FORMAT}: {error}", name)) from None
+
+
+def read_report(path: Path) -> Report:
+    return decode_report(read_bytes(path, limits.REPORT_BYTES), shown(path))

@@ -1,0 +1,95 @@
+"""What calls gave and how they were graded. The same records fill the results table, the cache and the report."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from evalveto.formats.agent import Step, Violation
+from evalveto.formats.case import Quarantine
+from evalveto.formats.retrieval import Chunk
+
+Side = Literal["candidate", "baseline", "base"]  # base: the base branch's commit, when it is past the baseline
+Status = Literal["passed", "failed", "error"]
+CheckStatus = Literal["passed", "failed", "error", "skipped"]
+Change = Literal["regressed", "fixed", "flaky", "inherited", "uncompared"]
+Fault = Literal["exception", "crash", "timeout", "oversized", "start", "throttled", "unavailable", "refused"]
+PROVIDER_FAULTS: frozenset[Fault] = frozenset({"throttled", "unavailable", "refused"})  # refused: bad key, no quota
+
+
+class Usage(Struct, frozen=True, gc=False):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+class CheckResult(Struct, frozen=True, omit_defaults=True, gc=False):
+    name: str
+    status: CheckStatus
+    detail: str
+    parts: tuple[str, ...] = ()  # the fields or rules that failed; each can regress by itself
+    advisory: bool = False
+    turn: int | None = None  # from 1; unset for the last answer
+    score: int | None = None
+    needs_review: bool = False
+    violations: tuple[Violation, ...] = ()
+
+
+class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What one call to the app gave, before any grading."""
+
+    output: Any
+    error: str | None
+    retries: int
+    fault: Fault | None = None
+    latency_ms: float | None = None
+    usage: Usage | None = None
+    model: str | None = None
+    counters: dict[str, float] | None = None
+    trace: list[Step] | None = None  # as the app reports it
+    ledger: list[Step] | None = None  # calls to scripted tools, as the runner saw them
+    chunks: list[Chunk] | None = None
+    earlier_turns: "list[Observation] | None" = None
+
+
+class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
+    status: Status
+    checks: tuple[CheckResult, ...]
+    labels: dict[str, str] | None = None  # the class that the answer gave, by label field
+    gains: list[int] | None = None  # the relevance grade of each retrieved chunk, in rank order
+    stored: Literal["exact", "redacted"] | None = None  # only an exact answer can be graded again
+    cached: bool = False
+
+    @property
+    def ungraded(self) -> bool:
+        """It answered and nothing failed, but a judge or a check could not give its grade."""
+        return self.status == "error" and self.error is None
+
+
+class SideResult(Struct, omit_defaults=True, gc=False):
+    status: Status
+    attempts: tuple[Attempt, ...]  # the planned ones
+    confirmations: tuple[Attempt, ...] = ()
+
+
+class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
+    id: str
+    tags: tuple[str, ...]
+    critical: bool
+    context_digest: str | None
+    candidate: SideResult
+    baseline: SideResult | None
+    base: SideResult | None = None
+    change: Change | None = None
+    position: int = 0  # in the whole suite, so that merged shards keep its order
+    file: str | None = None  # from the repository's top
+    line: int | None = None
+    input_digest: str = ""
+    input: Any = None  # only beside whole answers
+    labels: dict[str, str] | None = None  # the expected class, by label field
+    relevant: list[int] | None = None  # the grades of the relevant chunks
+    quarantine: Quarantine | None = None  # only while it lasts
+    closed: bool = False
+    new: bool = False  # this pull request added the case, or changed its input
+    new_checks: tuple[str, ...] = ()  # `check` or `check:part` that this pull request added or changed
+    divergence: str | None = None  # where the two sides' tool calls first part
+    diagnosis: Literal["search", "generation"] | None = None
