@@ -1,0 +1,1 @@
+"""Users' files into values, with a line and a cause for every fault."""

@@ -1,0 +1,140 @@
+"""One case file into cases."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
+
+from evalveto.core.errors import Problem, nearest
+from evalveto.core.files import shown
+from evalveto.core.paths import MISSING, lookup
+from evalveto.core.values import digest
+from evalveto.formats.case import Case
+from evalveto.formats.config import CaseFile
+from evalveto.readers.convert import convert
+from evalveto.readers.findings import Findings
+from evalveto.readers.mapping import CASE_KEYS, Mapping, Slot
+from evalveto.readers.records import TABLE_SEPARATORS, Record, each_record, read_table
+
+_KEYS = frozenset(CASE_KEYS)
+
+
+class Located(NamedTuple):
+    case: Case
+    file: Path
+    line: int
+
+
+def read_cases(
+    path: Path, entry: CaseFile, made_ids: Counter[str] | None = None
+) -> tuple[list[Located], list[Problem]]:
+    """The file's cases, without their faulty parts, and all of its problems. Never raises SuiteError.
+
+    Pass one `made_ids` for all of a suite's files, so that equal inputs get distinct ids across them too.
+    """
+    made_ids = Counter() if made_ids is None else made_ids
+    located: list[Located] = []
+    tags: dict[tuple[str, ...], tuple[str, ...]] = {}
+    checks: dict[tuple[str, ...], tuple[str, ...]] = {}
+    with Findings(shown(path)) as findings:
+        for record in _shaped_records(path, Mapping(entry.fields), findings):
+            if (case := _case(record, findings)) is None:
+                continue
+            case.id = case.id or _made_id(case, made_ids)
+            if case.tags not in tags:
+                tags[case.tags] = tuple(dict.fromkeys((*case.tags, *entry.tags)))
+            case.tags, case.checks = tags[case.tags], checks.setdefault(case.checks, case.checks)
+            located.append(Located(case, path, record.line))
+    return located, findings.problems
+
+
+def _shaped_records(path: Path, mapping: Mapping, findings: Findings) -> Iterable[Record]:
+    for message in mapping.faults:
+        findings.add(None, message)
+    if mapping.faults:
+        return ()
+    if path.suffix.lower() in TABLE_SEPARATORS:
+        from evalveto.readers.table_cases import table_cases
+
+        return table_cases(read_table(path, findings), mapping, findings)
+    return _reshaped(each_record(path, findings), mapping, findings)
+
+
+def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -> Iterator[Record]:
+    """Rows that are already JSON values, with the mapping and dotted keys applied."""
+    used = {source for source, _ in mapping.sources}
+    never_found = {source: slot for source, slot in mapping.sources}
+    first = None
+
+    @lru_cache(maxsize=256)
+    def unmapped(keys: tuple[str, ...]) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
+        return mapping.unmapped([key for key in keys if key not in used], in_header=False)
+
+    for record in records:
+        if not mapping.given and _KEYS.issuperset(record.data):
+            yield record
+            continue
+        first = first or record
+        own, faults = unmapped(tuple(record.data))
+        for key, message in faults.items():
+            findings.add(record.line_of([key]), message)
+        values = [(slot, record.data[key]) for key, slot in own]
+        for source, slot in mapping.sources:
+            if (value := lookup(record.data, source)) is not MISSING:
+                never_found.pop(source, None)
+                if slot.route[0] == "input" and value is not None:  # then a key named `turns` is the file's own
+                    values = [pair for pair in values if pair[0].name != "turns" or "turns" in mapping.filled]
+                values.append((slot, [value] if isinstance(value, str) and slot.takes_list_of_text else value))
+            elif slot.name == "input" and "turns" not in record.data and "turns" not in mapping.filled:
+                findings.add(record.line, _source_missing(source, slot, record, "this row lacks"))
+                never_found.pop(source, None)
+                break
+        else:
+            yield record._replace(data=_filled(values, record.line, findings))
+    if first and not findings:
+        for source, slot in never_found.items():
+            findings.add(first.line, _source_missing(source, slot, first, "no row has"))
+
+
+def _source_missing(source: str, slot: Slot, record: Record, who_lacks: str) -> str:
+    return f"`fields` takes `{slot.name}` from `{source}`, which {who_lacks}{nearest(source, record.data)}"
+
+
+def _filled(values: list[tuple[Slot, Any]], line: int, findings: Findings) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for slot, value in values:
+        try:
+            slot.fill(data, value)
+        except ValueError as error:
+            findings.add(line, str(error))
+    return data
+
+
+def _case(record: Record, findings: Findings) -> Case | None:
+    data = record.data
+    if type(data.get("id")) is int:
+        data = data | {"id": str(data["id"])}
+    case, faults = convert(data, Case)
+    for path, message in faults:
+        findings.add(record.line_of(path), message)
+    if case is None:
+        return None
+    if case.input is None:
+        case.input = UNSET
+    if case.turns and case.input is not UNSET:
+        findings.add(record.line, "the case has both `input` and `turns`; keep one")
+    elif not case.turns and case.input is UNSET:
+        if not data.get("turns"):  # else its faults have been told
+            findings.add(record.line, "the case has no `input`; give it one, or `turns` for a conversation")
+        return None
+    return case
+
+
+def _made_id(case: Case, made_ids: Counter[str]) -> str:
+    """A digest and not a readable excerpt, because ids are published without redaction."""
+    name = "case-" + digest([turn.input for turn in case.turns] or case.input)[:12]
+    made_ids[name] += 1
+    return name if made_ids[name] == 1 else f"{name}-{made_ids[name]}"

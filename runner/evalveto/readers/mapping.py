@@ -1,0 +1,126 @@
+"""Which field of a case each column or key fills: by its own name, or through `fields`."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from msgspec import inspect as types
+
+from evalveto.core.errors import nearest
+from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects, effects
+from evalveto.readers.convert import alternatives, misspelt, type_of
+
+CASE_KEYS = Case.__struct_encode_fields__
+_FORCED_TYPES = ("text", "json")
+
+
+class Slot(NamedTuple):
+    """A place in a case, such as `expected.category`."""
+
+    route: tuple[str, ...]
+    kinds: list[types.Type]
+    forced: str = ""  # one of _FORCED_TYPES
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.route)
+
+    @property
+    def takes_list_of_text(self) -> bool:
+        items = [kind.item_type for kind in self.kinds if isinstance(kind, types.CollectionType)]
+        return any(isinstance(kind, types.StrType) for item in items for kind in alternatives(item))
+
+    def fill(self, case: dict[str, Any], value: Any) -> None:
+        """Raises ValueError if the place is taken."""
+        for step in self.route[:-1]:
+            inner = case.get(step)
+            if not isinstance(inner, dict | None):
+                raise ValueError(f"`{step}` is not a mapping, so `{self.name}` can't be put in it; keep one of them")
+            case[step] = dict(inner or {})  # a copy, since YAML aliases share their values
+            case = case[step]
+        if self.route[-1] in case:
+            raise ValueError(f"`{self.name}` is given twice; keep one")
+        case[self.route[-1]] = value
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def slot_named(name: str) -> Slot:
+    """Raises ValueError. The case's own keys may be in any letter case; the user's are taken as written."""
+    path, colon, forced = name.rpartition(":")
+    if not colon:
+        path = name
+    elif folded(forced) not in _FORCED_TYPES:
+        raise ValueError(f"`{name}` has an unknown type after the colon; write `{path}:text` or `{path}:json`")
+    rest = [step.strip() for step in path.split(".")]
+    if not all(rest):
+        raise ValueError(f"`{name}` has an empty part; write it like `expected.category`")
+    route: list[str] = []
+    kinds = [type_of(Case)]
+    while rest:
+        inner = next((k for k in kinds if isinstance(k, types.StructType | types.DictType | types.AnyType)), None)
+        if isinstance(inner, types.StructType):
+            fields = {field.encode_name: field.type for field in inner.fields}
+            if (step := folded(rest.pop(0))) not in fields:
+                raise ValueError(f"unknown key `{name}`{nearest(step, fields)}")
+            kinds = alternatives(fields[step])
+        elif isinstance(inner, types.DictType):
+            step, rest, kinds = ".".join(rest), [], alternatives(inner.value_type)
+        elif inner is None:
+            raise ValueError(f"`{name}` can't be filled: `{'.'.join(route)}` has no named parts")
+        elif route == ["expected"]:  # its keys are themselves paths into the answer
+            step, rest = ".".join(rest), []
+        else:
+            step = rest.pop(0)
+        route.append(step)
+    return Slot(tuple(route), kinds, folded(forced) if colon else "")
+
+
+class Mapping:
+    def __init__(self, fields: dict[str, str]) -> None:
+        self.sources: list[tuple[str, Slot]] = []
+        self.faults: list[str] = []
+        self.given = bool(fields)
+        for name, source in fields.items():
+            try:
+                self.sources.append((source, slot_named(name)))
+            except ValueError as error:
+                self.faults.append(f"in this file's `fields` (a case's field on the left, its source right): {error}")
+        self.sources.sort(key=lambda pair: len(pair[1].route))
+        self.filled = {slot.name for _, slot in self.sources}
+
+    def unmapped(self, names: Collection[str], in_header: bool) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
+        """The slots of the names that `fields` doesn't use, whole fields first, and a message for each faulty name."""
+        slots, faults = [], {}
+        for name in names:
+            head = re.split("[.:]", name)[0]
+            if (folded(head) if in_header else head) not in CASE_KEYS:
+                meant = misspelt(head, CASE_KEYS)
+                if message := self._unknown(name, head, meant, "column" if in_header else "key"):
+                    faults[name] = message
+                if not message or not meant or meant in names:
+                    continue
+                spelling = meant + name.removeprefix(head)  # so that one slip doesn't cause further complaints
+            else:
+                spelling = name
+            try:
+                slot = slot_named(spelling)
+            except ValueError as error:
+                faults.setdefault(name, str(error))
+                continue
+            if slot.name not in self.filled and slot.route[0] not in self.filled:
+                slots.append((name, slot))
+        return sorted(slots, key=lambda pair: len(pair[1].route)), faults
+
+    def _unknown(self, name: str, head: str, meant: str | None, noun: str) -> str | None:
+        if not self.given:
+            hint = nearest(head, CASE_KEYS).removesuffix("?")
+            remedy = "To read a file with its own names, give it a `fields` mapping in `case_files`"
+            return f"unknown {noun} `{name}`{hint}{'?' if hint.endswith('`') else '.'} {remedy}"
+        if meant and meant not in self.filled and effects(Case)[meant].affects > Affects.NOTHING:
+            remedy = f"If not, add `metadata.{folded(name)}: {name}` to the file's `fields`"
+            return f"unknown {noun} `{name}`; did you mean `{meant}`? {remedy}"
+        return None
