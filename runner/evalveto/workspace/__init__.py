@@ -1,0 +1,1 @@
+"""Each side as its own version: its checkout, its dependencies and its variables."""

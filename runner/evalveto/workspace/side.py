@@ -1,0 +1,140 @@
+"""Making one side ready to run: its shared files, its interpreter and its variables."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from evalveto.core.errors import SuiteError
+from evalveto.formats.app import App
+from evalveto.formats.results import Side
+from evalveto.workspace.failure import SetupFailed
+from evalveto.workspace.manifest import Manifest, find_manifest
+from evalveto.workspace.shared_files import share_files
+from evalveto.workspace.variables import app_variables, inherited_variables
+
+__all__ = ["SetupFailed", "Workspace", "app_variables", "prepare"]
+
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_OTHER_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+
+
+class Workspace(NamedTuple):
+    side: Side
+    top: Path  # the checkout
+    root: Path  # app.root in it
+    folder: Path  # where `file.py:function` adapters are looked up
+    python: str
+    env: dict[str, str]  # complete
+
+
+def prepare(
+    side: Side,
+    app: App,
+    *,
+    top: Path,
+    root: Path,
+    folder: Path,
+    home: Path,
+    home_root: Path,
+    scratch: Path,
+    interpreter: str | None = None,
+) -> Workspace:
+    """`home` is the user's own working tree. The environment is this side's for as long as `scratch` exists."""
+    top, root, home, home_root, scratch = (path.resolve() for path in (top, root, home, home_root, scratch))
+    if not root.is_dir():
+        raise SetupFailed(f"`app.root` ({os.path.relpath(root, top)}) is not a folder in this version")
+    share_files(app, top, root, home_root)
+    # A committed env file belongs to its commit; any other is a link to the user's by now.
+    has_own_file = app.env_file and (root / app.env_file).resolve().is_relative_to(top)
+    variables = app_variables(app, root if has_own_file else home_root, side)
+    env = _relocated(_inherited() | variables, home, top) | {"PYTHONDONTWRITEBYTECODE": "1", "PWD": str(root)}
+
+    installs = not interpreter and app.setup != "none"
+    manifest = _manifest(top, root) if installs and not app.setup else None
+    if not (manifest or (installs and app.setup)):
+        python = _named(interpreter) if interpreter else sys.executable
+        return Workspace(side, top, root, folder, python, _with_existing(python, app, env, home, top, root))
+
+    from evalveto.workspace.install import Installer, activated
+
+    scratch.mkdir(parents=True, exist_ok=True)
+    installer = Installer(top, home, scratch, env)
+    venv = installer.from_manifest(manifest) if manifest else installer.from_command(app.setup or "", root)
+    root, folder = (_moved(path, top, installer.top) for path in (root, folder))
+    # `uv run` in an app's command must use the environment as it is.
+    env = activated(_relocated(env, top, installer.top), venv) | {"UV_NO_SYNC": "1", "PWD": str(root)}
+    return Workspace(side, installer.top, root, folder, str(venv / "bin/python"), env)
+
+
+def _manifest(top: Path, root: Path) -> Manifest | None:
+    try:
+        return find_manifest(top if root.is_relative_to(top) else root, root)
+    except SuiteError as error:  # it is this version's fault, not the suite's
+        raise SetupFailed(str(error)) from None
+
+
+def _named(interpreter: str) -> str:
+    given = Path(interpreter).expanduser()
+    found = shutil.which(given / "bin/python" if given.is_dir() else given if os.sep in interpreter else interpreter)
+    if not found:
+        raise SuiteError(f"--python {interpreter}: no such interpreter; name a Python program or a virtual environment")
+    return str(Path(found).absolute())  # resolving the link would leave the virtual environment
+
+
+def _inherited() -> dict[str, str]:
+    env = {name: value for name, value in inherited_variables().items() if name not in _OTHER_ENVIRONMENT}
+    for name in _SEARCH_PATHS:
+        if env.get(name):  # relative entries count from where evalveto was started
+            env[name] = os.pathsep.join(str(Path(entry).absolute()) for entry in env[name].split(os.pathsep))
+    return env
+
+
+def _moved(path: Path, old: Path, new: Path) -> Path:
+    if old == new or not path.is_absolute():
+        return path
+    real = path.resolve()
+    if not real.is_relative_to(old) or real.is_relative_to(new):
+        return path
+    in_venv = any((parent / "pyvenv.cfg").exists() for parent in real.parents if parent.is_relative_to(old))
+    return path if in_venv else new / real.relative_to(old)
+
+
+def _relocated(env: dict[str, str], old: Path, new: Path) -> dict[str, str]:
+    """Search paths that lead into one tree, made to lead into the other."""
+    return env | {
+        name: os.pathsep.join(str(_moved(Path(entry), old, new)) for entry in env[name].split(os.pathsep))
+        for name in (*_SEARCH_PATHS, "GITHUB_WORKSPACE")
+        if env.get(name) and old != new
+    }
+
+
+def _with_existing(python: str, app: App, env: dict[str, str], home: Path, top: Path, root: Path) -> dict[str, str]:
+    """The variables for an interpreter that both sides share."""
+    prefix = Path(python).parents[1]
+    is_venv = (prefix / "pyvenv.cfg").exists()
+    if is_venv or python != sys.executable:
+        env["PATH"] = f"{Path(python).parent}{os.pathsep}{env.get('PATH', os.defpath)}"
+    if is_venv:
+        env["VIRTUAL_ENV"] = str(prefix)
+    if app.python is None:
+        # A command or a service has no worker to keep it from a copy of the project installed in that interpreter.
+        folders = [_moved(path, home, top) for path in _editable_folders(prefix) if path.is_relative_to(home)]
+        folders += [root / "src"] if any(root.glob("src/*/__init__.py")) else []
+        if folders:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), *map(str, folders)]))
+    return env
+
+
+def _editable_folders(prefix: Path) -> list[Path]:
+    """The import roots of editable installs: lines of .pth files, and the packages that setuptools' finders map."""
+    folders = []
+    for site in prefix.glob("lib/*/site-packages"):
+        for file in site.glob("*.pth"):
+            folders += [Path(line) for line in os.fsdecode(file.read_bytes()).splitlines() if line.startswith("/")]
+        for file in site.glob("__editable__*_finder.py"):
+            for mapping in re.findall(r"^MAPPING\b.*", os.fsdecode(file.read_bytes()), re.MULTILINE):
+                folders += [Path(package).parent for package in re.findall(r": '(/[^']+)'", mapping)]
+    return [folder.resolve() for folder in folders]

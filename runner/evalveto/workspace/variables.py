@@ -1,0 +1,91 @@
+"""The variables that the repository's own code gets, and those that it must not."""
+
+import base64
+import io
+import os
+import re
+from pathlib import Path
+
+from evalveto.core.errors import SuiteError
+from evalveto.core.files import read_text
+from evalveto.formats.app import App
+from evalveto.formats.results import Side
+
+# A git hook is started with these, and they would aim every git command at the user's repository.
+GIT_LOCATION = {
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
+    "GIT_SHALLOW_FILE",
+    "GIT_GRAFT_FILE",
+    "GIT_PREFIX",
+}
+_RUNNER_ONLY = re.compile(
+    r"(INPUT|ACTIONS)_.*|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY|EVENT_PATH)"
+    r"|RUNNER_TEMP"  # actions/checkout stores its credentials there
+)
+_SHORTEST_TOKEN = 8  # anything shorter is a placeholder, and would be found inside unrelated values
+_PLACEHOLDER = re.compile(r"\{side\}|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+
+def basic_credentials(token: str) -> str:
+    """A GitHub token as git sends it."""
+    return base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+
+def inherited_variables() -> dict[str, str]:
+    """This process's variables, without GitHub's and the runner's tokens and files."""
+    kept = _without_tokens({name: value for name, value in os.environ.items() if not _RUNNER_ONLY.fullmatch(name)})
+    if any(name.startswith("GIT_CONFIG_") for name in os.environ.keys() - kept.keys()):
+        kept.pop("GIT_CONFIG_COUNT", None)  # git refuses a list of settings with a gap in it
+    return {name: value for name, value in kept.items() if name not in GIT_LOCATION}
+
+
+def _without_tokens(variables: dict[str, str]) -> dict[str, str]:
+    tokens = [
+        form
+        for name, value in os.environ.items()
+        if name.endswith("TOKEN") and _RUNNER_ONLY.fullmatch(name) and len(value.strip()) >= _SHORTEST_TOKEN
+        for form in (value.strip(), basic_credentials(value.strip()))
+    ]
+    return {name: value for name, value in variables.items() if not any(token in value for token in tokens)}
+
+
+def env_file_variables(app: App, root: Path) -> dict[str, str]:
+    """All that `app.env_file` holds, also what a real variable overrides."""
+    if not app.env_file or not (root / app.env_file).exists():
+        return {}
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(read_text(root / app.env_file), newline=None))
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def app_variables(app: App, home_root: Path, side: Side) -> dict[str, str]:
+    """What `env_file` and `env` set. Real variables beat the file, and `env` beats both."""
+    from_file = env_file_variables(app, home_root)
+    inherited = inherited_variables()
+    variables = {name: inherited.get(name, value) for name, value in _without_tokens(from_file).items()}
+    known = from_file | dict(os.environ)
+
+    def filled(name: str, template: str) -> str:
+        def value_of(placeholder: re.Match[str]) -> str:
+            source = placeholder[1]
+            if source is None:
+                return side
+            if source not in known and not {name, source} & set(app.requires_env):  # those make the run incomplete
+                raise SuiteError(f"`app.env.{name}` uses ${{{source}}}, which is not set; set it, if only to nothing")
+            return known.get(source, "")
+
+        return _PLACEHOLDER.sub(value_of, template)
+
+    variables |= {name: filled(name, str(template)) for name, template in app.env.items()}
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise SuiteError(f"the variable {name!r} can't be set: a name needs text without `=`, and no NUL anywhere")
+    return variables
