@@ -66,7 +66,7 @@ def _shaped_records(path: Path, mapping: Mapping, findings: Findings) -> Iterabl
 def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -> Iterator[Record]:
     """Rows that are already JSON values, with the mapping and dotted keys applied."""
     used = {source for source, _ in mapping.sources}
-    never_found = {source: slot for source, slot in mapping.sources}
+    never_found = dict(mapping.sources)
     first = None
 
     @lru_cache(maxsize=256)
@@ -105,7 +105,7 @@ def _source_missing(source: str, slot: Slot, record: Record, who_lacks: str) -> 
 
 def _filled(values: list[tuple[Slot, Any]], line: int, findings: Findings) -> dict[str, Any]:
     data: dict[str, Any] = {}
-    for slot, value in values:
+    for slot, value in sorted(values, key=lambda pair: len(pair[0].route)):
         try:
             slot.fill(data, value)
         except ValueError as error:

@@ -3,9 +3,9 @@
 import json
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -17,6 +17,8 @@ from evalveto.core.paths import steps
 T = TypeVar("T")
 Route = tuple[str | int, ...]
 Fault = tuple[Route, str]
+
+type_of: Callable[[Any], types.Type] = lru_cache(types.type_info)
 
 _FAULTY: Final[Any] = object()
 _LONGEST_SHOWN = 30  # longer text might be a secret, and can't be cut before it is redacted
@@ -55,11 +57,6 @@ def convert(data: Any, kind: type[T]) -> tuple[T | None, list[Fault]]:
         message, _, place = str(error).partition(" - at `$")
         route = tuple(int(step) if step.isdecimal() else step for step in steps(place.rstrip("`")))
         return None, [*faults, (route, f"{_named(route)}: {message}" if route else message)]
-
-
-@cache
-def type_of(kind: Any) -> types.Type:
-    return types.type_info(kind)
 
 
 def alternatives(kind: types.Type) -> list[types.Type]:
@@ -199,12 +196,12 @@ def _sound_struct(value: dict[str, Any], kind: types.StructType, route: Route, f
             if item is not None or field.required or any(_has_shape(None, k) for k in alternatives(field.type)):
                 sound[key] = _sound_part(item, field.type, (*route, key), faults)
         elif key == kind.tag_field:
-            sound[key] = _sound_part(item, types.LiteralType((kind.tag,)), (*route, key), faults)  # type: ignore[arg-type]
+            sound[key] = _sound_part(item, types.LiteralType((kind.tag,)), (*route, key), faults)
         elif kind.forbid_unknown_fields:
             faults.append(((*route, key), f"unknown key `{key}`{inside}{nearest(key, fields)}"))
             # Read as what was meant, so that one slip doesn't cause further complaints.
             if (meant := misspelt(str(key), tuple(fields))) and meant not in value:
-                sound[meant] = _sound_part(item, fields[meant].type, route, [])
+                sound[meant] = _sound_part(item, fields[meant].type, (*route, key), faults)
     required = [name for name, field in fields.items() if field.required]
     faults += [(route, f"the key `{name}` is missing{inside}") for name in required if name not in sound]
     sound = {key: item for key, item in sound.items() if item is not _FAULTY}

@@ -89,11 +89,10 @@ class Mapping:
                 self.sources.append((source, slot_named(name)))
             except ValueError as error:
                 self.faults.append(f"in this file's `fields` (a case's field on the left, its source right): {error}")
-        self.sources.sort(key=lambda pair: len(pair[1].route))
         self.filled = {slot.name for _, slot in self.sources}
 
     def unmapped(self, names: Collection[str], in_header: bool) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
-        """The slots of the names that `fields` doesn't use, whole fields first, and a message for each faulty name."""
+        """The slots of the names that `fields` doesn't use, and a message for each faulty name."""
         slots, faults = [], {}
         for name in names:
             head = re.split("[.:]", name)[0]
@@ -111,9 +110,9 @@ class Mapping:
             except ValueError as error:
                 faults.setdefault(name, str(error))
                 continue
-            if slot.name not in self.filled and slot.route[0] not in self.filled:
+            if slot.name not in self.filled:
                 slots.append((name, slot))
-        return sorted(slots, key=lambda pair: len(pair[1].route)), faults
+        return slots, faults
 
     def _unknown(self, name: str, head: str, meant: str | None, noun: str) -> str | None:
         if not self.given:

@@ -22,7 +22,7 @@ class Table(NamedTuple):
 
 def parse_table(text: str, usual_separator: str, findings: Findings) -> Table:
     """The header shows whether commas, semicolons or tabs part the cells."""
-    first = re.search(r'(?:"[^"]*"|[^"\r\n])++', text)
+    first = re.search(r'(?=\S)(?:"[^"]*"|[^"\r\n])++', text)
     unquoted = re.sub(r'"[^"]*"', "", first[0]) if first else ""
     separator = max(usual_separator + ",;\t", key=unquoted.count)
     rows = _filled_rows(text, separator, findings)
