@@ -1,0 +1,138 @@
+"""Secrets that show by their shape, or by what stands before them."""
+
+from collections.abc import Iterator
+
+from evalveto.privacy.names import Holds, is_credential, key_holds, looks_generated
+from evalveto.privacy.spans import Finding, compiled, preceded_by
+
+SHORTEST_KEY = 20
+_KEY_FORMATS = (
+    r"sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{12,}",  # Anthropic, OpenAI, OpenRouter, Langfuse
+    r"sk-(?=[\w-]{0,40}[A-Z0-9]|[a-z]{20})[\w-]{20,}",
+    r"(?:[sr]k_(?:live|test)|whsec)_\w{16,}",  # Stripe
+    r"gh[pousr]_[A-Za-z0-9]{20}[\w.-]*(?<!\.)|github_pat_\w{20,}|glpat-[\w-]{20,}",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])",  # AWS
+    r"(?:AIza|GOCSPX-|ya29\.)[\w-]{24,}",  # Google
+    r"(?:xox[abeprs]|xapp)-[\w-]{16,}|hooks\.slack\.com/services/[\w/]{20,}",
+    r"(?:hf_|gsk_|r8_|npm_|xai-|pplx-|dop_v1_|shpat_|dapi)[A-Za-z0-9]{30,}",
+    r"(?:pypi-AgE|lsv2_|pcsk_|nvapi-|tvly-|AQVN|y0_)[\w-]{28,}",
+    r"SG\.[\w-]{20,24}\.[\w-]{30,}",  # SendGrid
+    r"(?:bot)?\d{8,10}:AA[\w-]{30,}",  # Telegram
+)
+_KEYS = rf"(?a)(?<![A-Za-z0-9])(?:{'|'.join(_KEY_FORMATS)})"
+_JWT = r"(?a)(?<![A-Za-z0-9])eyJ[\w-]{8,}+((?:\.[\w-]*+){0,3}\.[\w-]++)?"
+_KEY_LABEL = r"(?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?-{0,5}"
+# Where the end is cut off, the key is the base64 that follows. Quotes and commas: a list of its lines.
+_PRIVATE_KEY = (
+    rf"-{{0,5}}BEGIN {_KEY_LABEL}"
+    rf"(?:(?:(?!BEGIN )[^\x02\x03])*?-{{3,5}} ?END {_KEY_LABEL}"
+    r"|(?:\s++(?:Proc-Type|DEK-Info|Version|Comment): [^\n\x02\x03]{0,80})*+"
+    r"""(?:[\s"',]*+[A-Za-z0-9+/=]{16,}+)*+(?:[\r\n]++[A-Za-z0-9+/=]++(?![ \t]\w))?)"""
+)
+# The end of a log may hold only the last lines of a key.
+_KEY_TAIL = rf"(?:[A-Za-z0-9+/=]++\r?\n)++(-{{5}}END {_KEY_LABEL})?|[A-Za-z0-9+/=]++"
+_URL_PASSWORD = (
+    r"""://[^\s/:"<>\[\x02\x03]{0,200}+:(?!\d{1,5}[/?#,"'])"""
+    r"""((?:[^\s/"\x02\x03]{1,2000}|(?:(?!://)[^\s@"\x02\x03]){1,200}+))@(?=[\w\[/])"""
+    r"|://([\w-]{20,}+)@"
+)
+_AUTH_SCHEME = r"(?i)\b(?:bearer|(basic)) {1,4}([a-z0-9._~+/-]{6,}+=*+)(?<!\.)|\bbearer {1,4}([\w.~+/-]{6,}\w)"
+_NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "auth", "cookie", "credential", "пароль", "cvv", "cvc")
+_ASSIGNMENT = (
+    r"(?i)(?:pass(?:word|wd|phrase|code)?|pwd|secret|token|key|auth(?:orization)?|cookie|credentials?|пароль|cv[vc])"
+    r"""(?P<sign>["'`\x03\]*]{0,2}[ \t]{0,8}(?:=>|:=|==?|:)(?:\*\* )?[ \t]{0,8}|["']?, (?=b?["'])| is | )"""
+)
+_ASSIGNED = (
+    r"""\x02?(?:b?"(?P<double>[^"\n\x03]*+)|b?'(?P<single>[^'\n\x03]*+)|`(?P<ticked>[^`\n\x03]*+)"""
+    r"""|(?P<bare>(?:(?i:bearer|basic|token|oauth|api-key) )?(?![{\[(<]|\$\{)"""
+    r"""(?:[^\s"'`&;,\x02\x03]|[&;,'](?![\w-]{1,40}=)(?=[^\s"'\x03,)\]}]))++))"""
+)
+_HEADER_LINE = r"""(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
+
+
+def keys(text: str) -> Iterator[Finding]:
+    for match in compiled(_KEYS).finditer(text):
+        yield Finding("API_KEY", *match.span(), True)
+    if "eyJ" in text:
+        yield from (Finding("JWT", *match.span(), True) for match in compiled(_JWT).finditer(text) if match[1])
+
+
+def private_keys(text: str) -> Iterator[Finding]:
+    for match in compiled(_PRIVATE_KEY).finditer(text):
+        yield Finding("PRIVATE_KEY", *match.span(), True)
+    if "-----END" in text:
+        yield from (
+            Finding("PRIVATE_KEY", *tail.span(), True) for tail in compiled(_KEY_TAIL).finditer(text) if tail[1]
+        )
+
+
+def url_passwords(text: str) -> Iterator[Finding]:
+    for match in compiled(_URL_PASSWORD).finditer(text):
+        yield Finding("PASSWORD", *match.span(1 if match[1] else 2), True)
+
+
+def announced(text: str) -> Iterator[Finding]:
+    """What follows `Bearer`, `api_key=` and the like."""
+    lowered = text.lower()
+    if "bearer " in lowered or "basic " in lowered:
+        yield from _after_schemes(text)
+    for word in _NAME_ENDS:
+        if word in lowered:
+            yield from _assignments(text)
+            return
+
+
+def _after_schemes(text: str) -> Iterator[Finding]:
+    for match in compiled(_AUTH_SCHEME).finditer(text):
+        group = 2 if match[2] else 3
+        if basic_password(match[group]) if match[1] else looks_generated(match[group]):
+            yield Finding("SECRET", *match.span(group), True)
+
+
+def basic_password(encoded: str) -> str:
+    """The password in HTTP Basic credentials (or the user, where a key stands for it); empty if they are none."""
+    import base64
+
+    try:
+        user, colon, password = base64.b64decode(encoded + "==").decode().partition(":")
+    except ValueError:
+        return ""
+    return (password or user) if colon and user.isprintable() else ""
+
+
+def _assignments(text: str) -> Iterator[Finding]:
+    position = 0
+    while match := compiled(_ASSIGNMENT).search(text, position):
+        position, sign = match.end(), match["sign"]
+        named = preceded_by(r"(?<![\w-])[\w-]++\Z", text, match.start("sign"))
+        name = named[0] if named else text[match.start() : match.start("sign")]
+        if sign == " " and not name.startswith("--"):
+            continue
+        if "," in sign and not (named and preceded_by(r"""\(b?["']\Z""", text, named.start(), 3)):
+            continue  # only a pair, as in a list of headers
+        in_query = named and text[named.start() - 1 : named.start()] in ("?", "&") and sign == "="
+        holds = key_holds(name) or (Holds.MAYBE_KEY if in_query and name == "key" else None)
+        if not holds or not (value := compiled(_ASSIGNED).match(text, position)):
+            continue
+        start, end = value.span(value.lastgroup or 0)
+        if value.lastgroup == "bare":
+            is_header = name.lower().endswith(("authorization", "cookie")) and ":" in sign
+            if is_header and compiled(r"(?:[\w-]{1,30} )?[\w.-]{1,80}=[^\s=]").match(text, start):
+                end = next(compiled(_HEADER_LINE).finditer(text, start)).end()
+            else:
+                end = start + len(text[start:end].rstrip(".)]}"))
+                if "=" not in sign and _is_prose(text[start:end], in_sentence=" is " in sign):
+                    position = end
+                    continue
+            if " " in text[start:end] and is_header:
+                holds = Holds.KEY
+        if is_credential(holds, text[start:end]):
+            yield Finding("PASSWORD" if holds is Holds.PASSWORD else "SECRET", start, end, True)
+            position = end
+
+
+def _is_prose(value: str, *, in_sentence: bool) -> bool:
+    """As in `Reset your password: open the app`, or `the password is 8 characters long`."""
+    if compiled(r"(?:[^\W\d_]{1,15}+(?:[-'’][^\W\d_]{1,15}+){0,3}|\d{1,2}(?:-\d\d?)?)?[!?:*]*").fullmatch(value):
+        return in_sentence or value[1:] == value[1:].lower()
+    return value.startswith(("http://", "https://"))

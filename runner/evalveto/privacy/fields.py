@@ -1,0 +1,64 @@
+"""Which parts of a JSON value are hidden for where they stand."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from evalveto.core.paths import steps
+from evalveto.core.values import parse_json
+from evalveto.privacy.spans import compiled
+
+# The steps of a field's path that are still to be taken, and the kind of what stands at its end.
+Route = tuple[tuple[str, ...], str]
+Routes = tuple[Route, ...]
+
+
+def kind_named(name: str) -> str:
+    return "_".join(compiled(r"[^\W_]+").findall(name.upper()))[:40] or "FIELD"
+
+
+class Fields:
+    """A path may start at any depth and may leave out list positions, since answers get wrapped and repeated."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        routes: list[Route] = []
+        for path in paths:
+            route = steps(path.casefold())
+            kind = kind_named(next((step for step in reversed(route) if step.strip("*-0123456789")), ""))
+            routes += [(way, kind) for way in dict.fromkeys([route, (path.casefold(),)]) if way]
+        self._routes = tuple(routes)
+        self.kinds = {kind for _, kind in routes}
+
+    def into_key(self, begun: Routes, key: str) -> Routes:
+        return self._advanced(begun, ("*", key.casefold())) if self._routes else ()
+
+    def into_item(self, begun: Routes, index: int, length: int) -> Routes:
+        if not self._routes:
+            return ()
+        return tuple(dict.fromkeys(begun + self._advanced(begun, ("*", str(index), str(index - length)))))
+
+    def _advanced(self, begun: Routes, names: tuple[str, ...]) -> Routes:
+        return tuple((route[1:], kind) for route, kind in begun + self._routes if route and route[0] in names)
+
+
+def arrived(begun: Routes) -> str | None:
+    return next((kind for route, kind in begun if not route), None) if begun else None
+
+
+def embedded(text: str) -> tuple[int, Any, int] | None:
+    """The JSON object or list that a string holds, alone or in a code fence, with its start and end."""
+    opening = compiled(r"\s*+(?:```\w*+\s*+)?(?=[\[{])").match(text)
+    if not opening:
+        return None
+    start, end = opening.end(), len(text.rstrip("` \t\r\n"))
+    try:
+        return start, parse_json(text[start:end]), end
+    except ValueError:
+        return None
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
