@@ -1,0 +1,8 @@
+"""The container action's entry point."""
+
+import sys
+
+from evalveto.action import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,21 @@
+"""Programs and files from outside Python that `component` tests need. `.ci/run` installs them all."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support.project import REPOSITORY
+
+TOOLS = REPOSITORY / ".tools"
+
+
+def require(found, reason):
+    """Return `found`. Without it skip the test, or fail it where every component is meant to be there."""
+    if not found:
+        (pytest.fail if os.environ.get("EVALVETO_TEST_REQUIRE_COMPONENTS") else pytest.skip)(reason)
+    return found
+
+
+def program(name):
+    return require(shutil.which(name) or shutil.which(name, path=TOOLS / "conda/bin"), f"{name} is not installed")
