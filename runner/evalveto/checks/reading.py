@@ -1,0 +1,79 @@
+"""How checks read an answer, and how they speak of it without repeating it."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from evalveto.checks.base import Context
+from evalveto.core.paths import MISSING
+from evalveto.core.values import as_text
+from evalveto.core.wording import quote, some
+
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_KINDS = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
+
+
+def fold(text: str) -> str:
+    """For case-blind comparison."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text) if "\\" in text else text
+
+
+def readable(value: Any) -> str:
+    """Text as it is; anything else as JSON whose strings read as they are meant."""
+    return value if isinstance(value, str) else _unescape(as_text(value))
+
+
+def answer_text(context: Context, field: str | None = None) -> str:
+    """The answer, or a field that it has, with the escapes of JSON resolved."""
+    if field is not None or context.data is MISSING:
+        return readable(context.field(field))
+    return _unescape(as_text(context.output))
+
+
+def every_reading(context: Context, field: str | None = None) -> str:
+    """For what must not appear: text that isn't JSON may still hold escapes, say inside a code fence."""
+    text = answer_text(context, field)
+    return f"{text}\0{_unescape(text)}" if "\\" in text else text
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """Each string and number in a JSON value, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield str(value)
+
+
+def kind_of(value: Any) -> str:
+    return _KINDS.get(type(value), "a number")
+
+
+def not_an_object(context: Context) -> str:
+    if context.data is MISSING:
+        return "the answer is not JSON"
+    return f"the answer is {kind_of(context.data)}, not a JSON object"
+
+
+def stated(path: str, value: Any) -> str:
+    """A field and its value. An object or a list of them may be most of the answer, so it is only named."""
+    if value is MISSING:
+        return f"`{path}` is missing"
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, dict | list) for item in items):
+        return f"`{path}` is {kind_of(value)}"
+    return f"`{path}` is {quote(value)}"
+
+
+def listed(values: list[Any]) -> str:
+    return some([quote(value) for value in values], most=8)
+
+
+def joined(faults: list[str]) -> str:
+    return some(faults, most=10, separator="; ")
