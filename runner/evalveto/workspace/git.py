@@ -41,6 +41,7 @@ class Repository:
         self._git_dir = git_dir  # None for a submodule that the user hasn't cloned
         self._scratch, self._remote, self._object_format = scratch, remote, object_format
         self._head: str | None = None
+        self._has_refs = False  # a submodule is asked for commit ids only
         self._present: set[str] = set()
         self._checkouts: dict[str, Path] = {}
 
@@ -55,6 +56,7 @@ class Repository:
         top, git_dir, object_format, *head = done.text.split("\n")
         repository = cls(Path(top), (inside / git_dir).resolve(), scratch.resolve(), remote, object_format)
         repository._head = head[0] if head else None
+        repository._has_refs = True
         repository._present.update(head)
         return repository
 
@@ -192,8 +194,8 @@ class Repository:
     def _local(self, ref: str, cwd: Path | None = None) -> str | None:
         if ref.startswith(("-", "^")) or "\0" in ref:
             return None
-        in_place = self._head is not None
-        done = git(cwd or (self.top if in_place else self._store), "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
+        cwd = cwd or (self.top if self._has_refs else self._store)
+        done = git(cwd, "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
         return None if done.code else done.text
 
     def _fetched(self, ref: str) -> str:

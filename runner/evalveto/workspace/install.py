@@ -1,5 +1,6 @@
 """Building a side's virtual environment with uv."""
 
+import csv
 import json
 import os
 import re
@@ -35,7 +36,7 @@ def activated(env: dict[str, str], venv: Path) -> dict[str, str]:
 class Installer:
     def __init__(self, top: Path, home: Path, scratch: Path, env: dict[str, str]) -> None:
         self.top = top  # where the side runs: it moves to the copy if the build puts code there
-        self._home, self._scratch = home, scratch
+        self._home = home
         self._env = {name: value for name, value in env.items() if name != "UV_SYSTEM_PYTHON"} | {"NO_COLOR": "1"}
         self._work = Path(tempfile.mkdtemp(prefix="install-", dir=scratch))
 
@@ -44,7 +45,7 @@ class Installer:
         venv = self._work / "venv"
         self._create(venv, root)
         bundled = sorted(Path(sysconfig.get_path("stdlib")).glob("ensurepip/_bundled/pip-*.whl"))
-        self._uv(venv, self._work, "pip", "install", "--no-config", "--python", venv, *(bundled[-1:] or ["pip"]))
+        self._uv(venv, self._work, "pip", "install", "--no-config", "--python", venv, bundled[-1] if bundled else "pip")
         self._run(f"`app.setup` ({command})", ["/bin/sh", "-ec", command], root, activated(self._env, venv))
         return venv
 
@@ -53,13 +54,14 @@ class Installer:
             self._install(manifest, self._work / "venv", None)
             return self._work / "venv"
         with _one_at_a_time:
-            slot = take_slot(self._key(manifest), self._scratch)
+            slot = take_slot(self._key(manifest), self._work)
             packages = slot.local_packages()
-            if packages != []:
+            if packages == []:
+                slot.share()
+            else:
                 unchanged = packages and all(_manifests(self.top / p.path) == p.manifests for p in packages)
                 slot.begin()
-                packages = self._install(manifest, slot.venv, packages if unchanged else None)
-            slot.finish(packages or [])
+                slot.finish(self._install(manifest, slot.venv, packages if unchanged else None))
         return slot.venv
 
     def _key(self, manifest: Manifest) -> str:
@@ -117,6 +119,7 @@ class Installer:
                 raise SetupFailed(
                     f"`{name}` is installed from {source}, the candidate's code; name it by a relative path"
                 )
+            _remove_bytecode(record.parent)
             packages.append(LocalPackage(name, str(source), _manifests(self.top / source)))
         return packages
 
@@ -140,9 +143,14 @@ class Installer:
 
 
 def _manifests(package: Path) -> str:
-    files = sorted(file for pattern in _PACKAGE_MANIFESTS for file in package.glob(pattern) if file.is_file())
-    return digest([digest(file.read_bytes()) for file in files] if package.is_dir() else _file_digest(package))
+    """A digest of what declares a local package's dependencies; a wheel is its own manifest."""
+    files = [package, *sorted(file for pattern in _PACKAGE_MANIFESTS for file in package.glob(pattern))]
+    return digest([digest(file.read_bytes()) for file in files if file.is_file()])
 
 
-def _file_digest(file: Path) -> str | None:
-    return digest(file.read_bytes()) if file.is_file() else None
+def _remove_bytecode(dist_info: Path) -> None:
+    """It outlives a reinstall, and Python trusts it for a source of the same size and second."""
+    for name, *_ in csv.reader((dist_info / "RECORD").read_text(encoding="utf-8").splitlines()):
+        if (module := dist_info.parent / name).suffix == ".py":
+            for compiled in module.parent.glob(f"__pycache__/{module.stem}.*.pyc"):
+                compiled.unlink()

@@ -14,7 +14,7 @@ from evalveto.workspace.cache_folder import cache_folder
 
 KEPT_DAYS = 14
 KEPT_ENVIRONMENTS = 12
-_held: dict[int, Path] = {}  # each lock, and the scratch folder of the run that holds it
+_held: dict[int, Path] = {}  # each lock, and a folder in the scratch space of the run that holds it
 
 
 class LocalPackage(msgspec.Struct):
@@ -46,7 +46,10 @@ class Slot:
     def finish(self, packages: list[LocalPackage]) -> None:
         write_atomically(self._record, msgspec.json.encode(packages))
         if not packages:
-            fcntl.flock(self._lock, fcntl.LOCK_SH)
+            self.share()
+
+    def share(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_SH)
 
 
 def take_slot(key: str, scratch: Path) -> Slot:

@@ -60,6 +60,9 @@ def prepare(
 
     from evalveto.workspace.install import Installer, activated
 
+    # A program that the side lacks must not come from the user's own environment, which holds the candidate.
+    entries = env.get("PATH", os.defpath).split(os.pathsep)
+    env["PATH"] = os.pathsep.join(entry for entry in entries if not _in_venv(Path(entry).resolve(), home))
     scratch.mkdir(parents=True, exist_ok=True)
     installer = Installer(top, home, scratch, env)
     venv = installer.from_manifest(manifest) if manifest else installer.from_command(app.setup or "", root)
@@ -98,8 +101,11 @@ def _moved(path: Path, old: Path, new: Path) -> Path:
     real = path.resolve()
     if not real.is_relative_to(old) or real.is_relative_to(new):
         return path
-    in_venv = any((parent / "pyvenv.cfg").exists() for parent in real.parents if parent.is_relative_to(old))
-    return path if in_venv else new / real.relative_to(old)
+    return path if _in_venv(real, old) else new / real.relative_to(old)
+
+
+def _in_venv(path: Path, tree: Path) -> bool:
+    return any((parent / "pyvenv.cfg").exists() for parent in path.parents if parent.is_relative_to(tree))
 
 
 def _relocated(env: dict[str, str], old: Path, new: Path) -> dict[str, str]:
