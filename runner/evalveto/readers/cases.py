@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, json
 
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import shown
@@ -14,7 +14,7 @@ from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import digest
 from evalveto.formats.case import Case
 from evalveto.formats.config import CaseFile
-from evalveto.readers.convert import convert
+from evalveto.readers.convert import convert, misspelt
 from evalveto.readers.findings import Findings
 from evalveto.readers.mapping import CASE_KEYS, Mapping, Slot
 from evalveto.readers.records import TABLE_SEPARATORS, Record, each_record, read_table
@@ -33,12 +33,14 @@ def read_cases(
 ) -> tuple[list[Located], list[Problem]]:
     """The file's cases, without their faulty parts, and all of its problems. Never raises SuiteError.
 
+    Cases share their equal tags, checks and expectations, so nothing may change these in place.
     Pass one `made_ids` for all of a suite's files, so that equal inputs get distinct ids across them too.
     """
     made_ids = Counter() if made_ids is None else made_ids
     located: list[Located] = []
     tags: dict[tuple[str, ...], tuple[str, ...]] = {}
     checks: dict[tuple[str, ...], tuple[str, ...]] = {}
+    expectations: dict[bytes, Any] = {}
     with Findings(shown(path)) as findings:
         for record in _shaped_records(path, Mapping(entry.fields), findings):
             if (case := _case(record, findings)) is None:
@@ -47,6 +49,8 @@ def read_cases(
             if case.tags not in tags:
                 tags[case.tags] = tuple(dict.fromkeys((*case.tags, *entry.tags)))
             case.tags, case.checks = tags[case.tags], checks.setdefault(case.checks, case.checks)
+            if isinstance(case.expected, dict):
+                case.expected = expectations.setdefault(json.encode(case.expected), case.expected)
             located.append(Located(case, path, record.line))
     return located, findings.problems
 
@@ -65,13 +69,19 @@ def _shaped_records(path: Path, mapping: Mapping, findings: Findings) -> Iterabl
 
 def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -> Iterator[Record]:
     """Rows that are already JSON values, with the mapping and dotted keys applied."""
-    used = {source for source, _ in mapping.sources}
-    never_found = dict(mapping.sources)
+    used = dict(mapping.sources)
+    never_found = dict(used)
     first = None
 
     @lru_cache(maxsize=256)
     def unmapped(keys: tuple[str, ...]) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
-        return mapping.unmapped([key for key in keys if key not in used], in_header=False)
+        others = [key for key in keys if key not in used]
+        own, faults = mapping.unmapped(others, in_header=False)
+        absent = tuple(source for source in used if source not in keys)
+        for key in others:
+            if key not in _KEYS and (meant := misspelt(key, absent)):
+                faults[key] = f"unknown key `{key}`; did you mean `{meant}`, which `fields` names?"
+        return own, faults
 
     for record in records:
         if not mapping.given and _KEYS.issuperset(record.data):

@@ -21,9 +21,10 @@ _YES_OR_NO = {"yes": True, "y": True, "no": False, "n": False} | {
 }
 _FLAGS = _BOOLEANS | _YES_OR_NO | {"1": True, "0": False}
 _LIST_SEPARATOR = re.compile(r"[,;|\r\n]")
+# A large exponent is unclear because spreadsheets round long codes to 1.2E+11.
 _LOOKS = re.compile(
     r"""(?P<code> 0[0-9]+ | \+[0-9]{7,} )
-      | (?P<number> -?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]{1,2})? )
+      | (?P<number> -?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]{1,2}|e\+0?[0-9])? )
       | (?P<unclear> [-+−]?( ([0-9]*[.,])?[0-9]+(e[-+][0-9]+)? | [0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)? ) )
       | (?P<json> \{.* | \[.* )""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,

@@ -89,7 +89,7 @@ def described(value: Any) -> str:
 
 def _named(route: Route) -> str:
     name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
-    return f"`{name}`" if name else "this"
+    return f"`{name}`" if name else "the content"
 
 
 def _has_shape(value: Any, kind: types.Type) -> bool:

@@ -10,6 +10,13 @@ from evalveto.core.values import canonical, parse_json
 from evalveto.readers.findings import Findings
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_FOREIGN_SYNTAX = {
+    ("```",): "remove the Markdown fence",
+    ("//", "/*", "#"): "JSON has no comments; use the case's `note`",
+    ("'", "“", "«"): 'JSON takes only straight double quotes (")',
+    ("Tru", "Fal", "Non"): "write true, false and null in lower case",
+    ("\ufeff",): "remove the byte-order mark, which joining two files left here",
+}
 _NEXT_TOKEN = re.compile(r"[^ \t\r\n]|\Z")
 
 
@@ -25,9 +32,19 @@ def parse_storable(text: str) -> Any:
     return value
 
 
+def _foreign_syntax(rest: str) -> str | None:
+    return next((remedy for starts, remedy in _FOREIGN_SYNTAX.items() if rest.startswith(starts)), None)
+
+
 def cause(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+        before, after = error.doc[: error.pos].rstrip(" \t"), error.doc[error.pos : error.pos + 3]
+        words = error.msg.removesuffix(" at").removesuffix(" starting")
+        if after.startswith(("}", "]")) and before.rstrip().endswith(","):
+            words = "remove the comma after the last item"
+        elif error.msg == "Extra data":
+            words = "there is more after the value; in JSONL, end each object with a line feed"
+        return f"not valid JSON at column {error.colno}: {_foreign_syntax(after) or words}"
     return f"not valid JSON: {error}"
 
 
@@ -54,7 +71,8 @@ def array_rows(text: str, findings: Findings) -> Iterator[tuple[int, str]]:
 
     position, token = token_from(0)
     if token != "[":
-        raise findings.refusal(line, "a .json file must hold an array; for one object on each line, name it .jsonl")
+        remedy = _foreign_syntax(text[position : position + 3]) or "for one object on each line, name it .jsonl"
+        raise findings.refusal(line, f"a .json file must hold an array of rows; {remedy}")
     finder = json.JSONDecoder(parse_int=str)  # only finds where an item ends
     position, token = token_from(position + 1)
     while token != "]":

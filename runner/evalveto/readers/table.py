@@ -23,9 +23,12 @@ class Table(NamedTuple):
 def parse_table(text: str, usual_separator: str, findings: Findings) -> Table:
     """The header shows whether commas, semicolons or tabs part the cells."""
     first = re.search(r'(?=\S)(?:"[^"]*"|[^"\r\n])++', text)
-    unquoted = re.sub(r'"[^"]*"', "", first[0]) if first else ""
+    unquoted = _without_quoted(first[0]) if first else ""
     separator = max(usual_separator + ",;\t", key=unquoted.count)
-    rows = _filled_rows(text, separator, findings)
+    # Spaces belong to the cell, unless the whole file has one after every separator.
+    tight = re.compile(f"{separator}[^ \r\n{separator}]")
+    spaced = f"{separator} " in unquoted and not tight.search(unquoted) and not tight.search(_without_quoted(text))
+    rows = _filled_rows(text, separator, spaced, findings)
     line, header = next(rows, (1, []))
     if header == ["sep=", ""]:  # Excel's way to name the separator
         line, header = next(rows, (1, []))
@@ -38,9 +41,13 @@ def parse_table(text: str, usual_separator: str, findings: Findings) -> Table:
     return Table(header, line, separator, _whole_rows(rows, len(header), line, findings))
 
 
-def _filled_rows(text: str, separator: str, findings: Findings) -> Iterator[tuple[int, list[str]]]:
+def _without_quoted(text: str) -> str:
+    return re.sub(r'"[^"]*"', "_", text)
+
+
+def _filled_rows(text: str, separator: str, spaced: bool, findings: Findings) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(limits.CASE_BYTES)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True)
     line = 1
     try:
         for cells in reader:
