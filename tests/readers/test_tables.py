@@ -33,6 +33,7 @@ def column(name, cells, separator=","):
         "sep=;\n" + CLEAN.replace(",", ";").replace("a; b", "a, b"),
         CLEAN.replace(",", "\t").replace("a\t b", "a, b"),
         CLEAN.replace(",", ", ").replace("a,  b", "a, b"),
+        CLEAN.replace(",", ", ").replace(' "a,  b', '"a, b'),
         CLEAN.replace("x|y", '"x, y"'),
         CLEAN.replace("x|y", '"[""x"", ""y""]"'),
     ],

@@ -25,8 +25,8 @@ def parse_table(text: str, usual_separator: str, findings: Findings) -> Table:
     first = re.search(r'(?=\S)(?:"[^"]*"|[^"\r\n])++', text)
     unquoted = _without_quoted(first[0]) if first else ""
     separator = max(usual_separator + ",;\t", key=unquoted.count)
-    # Spaces belong to the cell, unless the whole file has one after every separator.
-    tight = re.compile(f"{separator}[^ \r\n{separator}]")
+    # Spaces belong to the cell, unless the whole file has one after every separator that no quote follows.
+    tight = re.compile(f'{separator}[^ "\r\n{separator}]')
     spaced = f"{separator} " in unquoted and not tight.search(unquoted) and not tight.search(_without_quoted(text))
     rows = _filled_rows(text, separator, spaced, findings)
     line, header = next(rows, (1, []))
@@ -42,7 +42,7 @@ def parse_table(text: str, usual_separator: str, findings: Findings) -> Table:
 
 
 def _without_quoted(text: str) -> str:
-    return re.sub(r'"[^"]*"', "_", text)
+    return re.sub(r'"[^"]*"', '""', text)
 
 
 def _filled_rows(text: str, separator: str, spaced: bool, findings: Findings) -> Iterator[tuple[int, list[str]]]:
