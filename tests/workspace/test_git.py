@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 from http.server import BaseHTTPRequestHandler
 
@@ -178,6 +179,33 @@ def test_a_private_remote_with_a_token_or_stored_credentials(project, snapshot):
     stored = b"".join(entry[0] for entry in snapshot(project.scratch / "run").values() if entry)
     assert TOKEN.encode() not in stored
     assert basic_credentials(TOKEN).encode() not in stored
+
+
+@pytest.mark.component
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_large_files_are_there_if_the_working_tree_has_them(project, snapshot):
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.txt")
+    first, _, _ = history(project)
+    assert (opened(project).checkout(first) / "data/number.txt").read_text() == "0"
+    folder = clone(project, "--depth=1")
+    assert (opened(project, folder).checkout(first) / "data/number.txt").read_text().startswith("version https")
+    project.git("-C", folder, "lfs", "fetch")
+    before = snapshot(folder)
+    assert (opened(project, folder).checkout(first) / "data/number.txt").read_text() == "0"
+    assert snapshot(folder) == before
+
+
+def test_large_files_without_git_lfs_are_incomplete(project, monkeypatch):
+    history(project)
+    project.write(".git/lfs/objects/ab/cd/abcd", "")
+    project.write(".gitattributes", "*.txt filter=lfs\n")
+    project.git("-c", "filter.lfs.process=", "add", ".gitattributes")
+    project.git("-c", "filter.lfs.process=", "commit", "-qm", "track")
+    (project.scratch / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(project.scratch))
+    with pytest.raises(Incomplete, match="git-lfs"):
+        opened(project).checkout("HEAD")
 
 
 def add_submodule(project, name, url):

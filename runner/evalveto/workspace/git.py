@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evalveto.core.errors import Incomplete
 from evalveto.workspace.git_command import (
+    LFS_FILTER,
     NETWORK_KEYS,
     Remote,
     Settings,
@@ -183,10 +184,11 @@ class Repository:
     def _lazy_network(self) -> Settings | None:
         """A partial clone and Git LFS fetch files when they are first read."""
         partial = any(any(lender.glob("objects/pack/*.promisor")) for lender in self._lenders)
-        if not (partial or any((lender / "lfs").is_dir() for lender in self._lenders)) or not self._url:
+        large_files = any(any(lender.glob("lfs/objects/*/*/*")) for lender in self._lenders)
+        if not (partial or large_files):
             return None
-        settings = network_settings(self._own_settings, self._url, self._remote)
-        return [*settings, ("remote.evalveto.promisor", str(partial))]
+        settings = network_settings(self._own_settings, self._url, self._remote) if self._url else ()
+        return [*settings, ("remote.evalveto.promisor", str(partial)), *(LFS_FILTER if large_files else ())]
 
     def _read(self, *args: str) -> Finished:
         return git(self._store, *args, network=self._lazy_network)

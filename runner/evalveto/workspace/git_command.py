@@ -23,7 +23,10 @@ _ALWAYS = (
     ("maintenance.auto", "false"),
     ("submodule.recurse", "false"),
 )
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}  # or a partial clone fetches into itself
+# Without these, a partial clone would fetch into itself.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_LFS_SKIP_SMUDGE": "1"}
+# Required, so that a missing git-lfs can't leave the baseline with pointers where the candidate has files.
+LFS_FILTER = (("filter.lfs.process", "git-lfs filter-process"), ("filter.lfs.required", "true"))
 NETWORK_KEYS = r"^(http|url|credential|ssh|protocol)\.|^core\.sshcommand$|^lfs\.url$|^remote\..*\.url$"
 
 

@@ -79,8 +79,11 @@ def _pip_arguments(folder: Path, pyproject: dict[str, Any]) -> list[str]:
     arguments = ["-r", "requirements.txt"] if (folder / "requirements.txt").is_file() else []
     if _is_buildable(folder, pyproject):
         return [*arguments, "-e", "."]
-    if "project" in pyproject or _setting(pyproject, "tool", "poetry"):
+    if "project" in pyproject:
         return [*arguments, "-r", "pyproject.toml"]
+    if _setting(pyproject, "tool", "poetry", "dependencies") and not arguments:
+        cause = "only Poetry can read these dependencies; move them to [project], or set `app.setup`"
+        raise SuiteError(Problem(cause, shown(folder / "pyproject.toml")))
     return arguments
 
 
