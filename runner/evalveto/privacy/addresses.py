@@ -1,6 +1,6 @@
 """E-mail and IP addresses."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from evalveto.privacy.spans import Finding, compiled, preceded_by
 
@@ -14,16 +14,13 @@ _BEFORE_VERSION = (
 _IPV6 = r"(?a)(?<!\w)(?:[0-9a-fA-F]{1,4}+(?::{1,2}+[0-9a-fA-F]{1,4}+){1,7}+(?:::)?+)(?:(?:\.\d{1,3}){3})?+(?!\w)"
 
 
-def emails(text: str) -> Iterator[Finding]:
-    has_urls = "://" in text
+def emails(text: str, password_ends: Container[int]) -> Iterator[Finding]:
+    """A password and a host in a URL look like one too."""
     for domain in compiled(_DOMAIN).finditer(text):
         at = domain.start()
         mailbox = compiled(_REVERSED_MAILBOX).match(text[max(0, at - _LONGEST_MAILBOX) : at][::-1])
-        if not mailbox:
-            continue
-        if has_urls and preceded_by(r"""://[^\s/:"<>\[]*+:(?!\d{1,5}[?#,"'])[^\s/"\x02\x03]++\Z""", text, at, 200):
-            continue  # a password and a host
-        yield Finding("EMAIL", at - mailbox.end(), domain.end())
+        if mailbox and at not in password_ends:
+            yield Finding("EMAIL", at - mailbox.end(), domain.end())
 
 
 def ipv4(text: str) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Secrets that show by their shape, or by what stands before them."""
 
+import base64
 from collections.abc import Iterator
 
 from evalveto.privacy.names import Holds, is_credential, key_holds, looks_generated
@@ -32,7 +33,7 @@ _PRIVATE_KEY = (
 # The end of a log may hold only the last lines of a key.
 _KEY_TAIL = rf"(?:[A-Za-z0-9+/=]++\r?\n)++(-{{5}}END {_KEY_LABEL})?|[A-Za-z0-9+/=]++"
 _URL_PASSWORD = (
-    r"""://[^\s/:"<>\[\x02\x03]{0,200}+:(?!\d{1,5}[/?#,"'])"""
+    r"""://[^\s/:"<>\[\x02\x03]{0,200}+:(?!\d{1,5}[/"])"""
     r"""((?:[^\s/"\x02\x03]{1,2000}|(?:(?!://)[^\s@"\x02\x03]){1,200}+))@(?=[\w\[/])"""
     r"|://([\w-]{20,}+)@"
 )
@@ -42,12 +43,17 @@ _ASSIGNMENT = (
     r"(?i)(?:pass(?:word|wd|phrase|code)?|pwd|secret|token|key|auth(?:orization)?|cookie|credentials?|пароль|cv[vc])"
     r"""(?P<sign>["'`\x03\]*]{0,2}[ \t]{0,8}(?:=>|:=|==?|:)(?:\*\* )?[ \t]{0,8}|["']?, (?=b?["'])| is | )"""
 )
+# Escapes are gone by now, so a quote with more of the value behind it doesn't close it.
+_IN_QUOTES = r"""[^Q\n\x03]*+(?:Q(?![\s,;:.&)\]}>/"'`\x03]|\Z)[^Q\n\x03]*+){0,4}"""
+_TEMPLATE_OR_STRUCTURE = r"""[{\[(]++[\s"')\]}]|<[a-z]|\$\{|[{\[]{1,2}\w++[}\]](?![\w(])"""
 _ASSIGNED = (
-    r"""\x02?(?:b?"(?P<double>[^"\n\x03]*+)|b?'(?P<single>[^'\n\x03]*+)|`(?P<ticked>[^`\n\x03]*+)"""
-    r"""|(?P<bare>(?:(?i:bearer|basic|token|oauth|api-key) )?(?![{\[(<]|\$\{)"""
-    r"""(?:[^\s"'`&;,\x02\x03]|[&;,'](?![\w-]{1,40}=)(?=[^\s"'\x03,)\]}]))++))"""
+    r"\x02?b?(?:"
+    + "|".join(f"{mark}({_IN_QUOTES.replace('Q', mark)})" for mark in "\"'`")
+    + rf")|\x02?(?P<bare>(?:(?i:bearer|basic|token|oauth|api-key) )?(?!{_TEMPLATE_OR_STRUCTURE})"
+    + r"""(?:[^\s"'`&;,\x02\x03]|[&;,'](?![\w-]{1,40}=)(?=[^\s"'\x03,)\]}]))++)"""
 )
-_HEADER_LINE = r"""(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
+# A header with parameters, such as cookies, is secret to the end of its line.
+_HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
 
 
 def keys(text: str) -> Iterator[Finding]:
@@ -91,8 +97,6 @@ def _after_schemes(text: str) -> Iterator[Finding]:
 
 def basic_password(encoded: str) -> str:
     """The password in HTTP Basic credentials (or the user, where a key stands for it); empty if they are none."""
-    import base64
-
     try:
         user, colon, password = base64.b64decode(encoded + "==").decode().partition(":")
     except ValueError:
@@ -105,30 +109,38 @@ def _assignments(text: str) -> Iterator[Finding]:
     while match := compiled(_ASSIGNMENT).search(text, position):
         position, sign = match.end(), match["sign"]
         named = preceded_by(r"(?<![\w-])[\w-]++\Z", text, match.start("sign"))
-        name = named[0] if named else text[match.start() : match.start("sign")]
-        if sign == " " and not name.startswith("--"):
-            continue
-        if "," in sign and not (named and preceded_by(r"""\(b?["']\Z""", text, named.start(), 3)):
-            continue  # only a pair, as in a list of headers
-        in_query = named and text[named.start() - 1 : named.start()] in ("?", "&") and sign == "="
-        holds = key_holds(name) or (Holds.MAYBE_KEY if in_query and name == "key" else None)
+        name_start = named.start() if named else match.start()
+        name = text[name_start : match.start("sign")]
+        holds = _assigned_holds(name, sign, before=text[max(0, name_start - 3) : name_start])
         if not holds or not (value := compiled(_ASSIGNED).match(text, position)):
             continue
-        start, end = value.span(value.lastgroup or 0)
-        if value.lastgroup == "bare":
-            is_header = name.lower().endswith(("authorization", "cookie")) and ":" in sign
-            if is_header and compiled(r"(?:[\w-]{1,30} )?[\w.-]{1,80}=[^\s=]").match(text, start):
-                end = next(compiled(_HEADER_LINE).finditer(text, start)).end()
-            else:
-                end = start + len(text[start:end].rstrip(".)]}"))
-                if "=" not in sign and _is_prose(text[start:end], in_sentence=" is " in sign):
-                    position = end
-                    continue
-            if " " in text[start:end] and is_header:
-                holds = Holds.KEY
+        start, end = value.span(value.lastindex or 0)
+        is_header = ":" in sign and name.lower().endswith(("authorization", "cookie"))
+        if is_header and value["bare"] and (line := compiled(_HEADER_LINE).match(text, start)):
+            end, holds = line.end(), Holds.KEY
+        if value["bare"]:
+            end = start + len(text[start:end].rstrip(".)]}\r"))
+            is_setting = "=" in sign or (":" in sign and _is_whole_line(text, name_start, end))
+            if not is_setting and _is_prose(text[start:end], in_sentence=" is " in sign):
+                position = end
+                continue
         if is_credential(holds, text[start:end]):
             yield Finding("PASSWORD" if holds is Holds.PASSWORD else "SECRET", start, end, True)
             position = end
+
+
+def _assigned_holds(name: str, sign: str, before: str) -> Holds | None:
+    if sign == " " and not name.startswith("--"):
+        return None  # only a command's option
+    if "," in sign and "(" not in before:
+        return None  # only a pair, as in a list of headers
+    if name == "key" and before.endswith(("?", "&")):
+        return Holds.MAYBE_KEY
+    return key_holds(name)
+
+
+def _is_whole_line(text: str, start: int, end: int) -> bool:
+    return text[end : end + 1] in ("", "\r", "\n") and bool(preceded_by(r"(?m)^[ \t-]*\Z", text, start))
 
 
 def _is_prose(value: str, *, in_sentence: bool) -> bool:

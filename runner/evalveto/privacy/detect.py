@@ -24,9 +24,9 @@ def detect(text: str) -> list[Finding]:
     if "PRIVATE KEY" in text:
         found += credentials.private_keys(text)
     if "@" in text:
-        if "://" in text:
-            found += credentials.url_passwords(text)
-        found += addresses.emails(text)
+        passwords = list(credentials.url_passwords(text)) if "://" in text else []
+        found += passwords
+        found += addresses.emails(text, {password.end for password in passwords})
     if digit_count := digits.count(b"0"):
         if b"0.0" in digits and text.count(".") >= 3:
             found += addresses.ipv4(text)

@@ -11,7 +11,8 @@ _BACKSLASHED = (
     r"\\++(?:u([dD][89abAB][0-9a-fA-F]{2})\\++u([dD][c-fC-F][0-9a-fA-F]{2})"
     r"""|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrtbf"'/]))?"""
 )
-_PERCENTED = r"%[0-7][0-9a-fA-F]|%[cdCD][0-9a-fA-F]%[89abAB][0-9a-fA-F]|%[eE][0-9a-fA-F](?:%[89abAB][0-9a-fA-F]){2}"
+_FOLLOWING = r"(?:%[89ab][0-9a-f])"
+_PERCENTED = rf"(?i)%(?:[0-7][0-9a-f]|[cd][0-9a-f]{_FOLLOWING}|e[0-9a-f]{_FOLLOWING}{{2}}|f[0-4]{_FOLLOWING}{{3}})"
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
 
 

@@ -5,11 +5,13 @@ from typing import Any
 
 from evalveto.core.paths import steps
 from evalveto.core.values import parse_json
-from evalveto.privacy.spans import compiled
+from evalveto.privacy.spans import Finding, compiled
 
 # The steps of a field's path that are still to be taken, and the kind of what stands at its end.
 Route = tuple[tuple[str, ...], str]
 Routes = tuple[Route, ...]
+
+_PAIR = r"""["']([^"'\n]{1,80}+)["'] ?: ?(?:"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|(-?[\d.]++))"""
 
 
 def kind_named(name: str) -> str:
@@ -27,6 +29,14 @@ class Fields:
             routes += [(way, kind) for way in dict.fromkeys([route, (path.casefold(),)]) if way]
         self._routes = tuple(routes)
         self.kinds = {kind for _, kind in routes}
+        self.keys = {route[0]: kind for route, kind in routes if len(route) == 1}
+
+    def written_in(self, text: str) -> Iterator[Finding]:
+        """Plain keys in text that can't be parsed: a dict in a log, or JSON that is cut off."""
+        for match in compiled(_PAIR).finditer(text):
+            kind, value = self.keys.get(match[1].casefold()), match.lastindex or 0
+            if kind and match[value]:
+                yield Finding(kind, *match.span(value))
 
     def into_key(self, begun: Routes, key: str) -> Routes:
         return self._advanced(begun, ("*", key.casefold())) if self._routes else ()

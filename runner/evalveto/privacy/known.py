@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator
 from urllib.parse import quote_plus
 
+from evalveto.privacy.escapes import without_backslashes
 from evalveto.privacy.spans import Finding
 
-_WHOLE_WORD_BELOW = 8
 _PREFIX = 4
 _FEW = 200
 _LONG = 200
@@ -22,6 +22,10 @@ def _base64_forms(data: bytes) -> Iterator[str]:
             if len(form) >= 6:
                 yield form
                 yield form.replace("+", "-").replace("/", "_")
+
+
+def _could_be_part_of_a_word(value: str) -> bool:
+    return len(value) < (12 if value.isalpha() else 8 if value.isdigit() else 6)
 
 
 class KnownValues:
@@ -39,7 +43,7 @@ class KnownValues:
     def add(self, value: str, kind: str, *, is_secret: bool) -> None:
         if not value.strip() or value in self._kinds:
             return
-        if len(value) < _WHOLE_WORD_BELOW:
+        if _could_be_part_of_a_word(value):
             self._whole_words.add(value)
         forms = [value]
         if not (value.isascii() and value.isalnum()):
@@ -47,6 +51,8 @@ class KnownValues:
             escaped = json.dumps(value)[1:-1]
             forms += [escaped, json.dumps(escaped)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]
             forms += [repr(value)[1:-1], repr(data)[2:-1], quote_plus(data), value.replace(" ", "+")]
+        if "\\" in value:
+            forms.append(without_backslashes(escaped).text)
         if is_secret:
             forms += _base64_forms(value.encode(errors="replace"))
         for form in forms:

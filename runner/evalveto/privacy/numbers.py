@@ -31,25 +31,27 @@ _SSN = rf"{_START}(?<!\d-)\d{{3}}([ -]?)\d\d\1\d{{4}}(?!-\d){_END}"
 _BEFORE_SSN = r"(?i)(?:ssn|social.security)\D{0,24}\Z"
 
 _PHONE_START = rf"{_START}(?<![\dA-Z]-)(?<!#)"
-_PHONE_END = rf"(?P<extension> ?(?:x|ext\.? ?|доб\.? ?)\d{{1,6}})?(?!-\d){_END}"
-_INTERNATIONAL = r"(?<![\d+])(?:\(\+|\+ ?\(?)[1-9](?:[ .()/-]{0,3}+\d){6,16}"
+_PHONE_END = rf"(?: ?(?:x|ext\.? ?|доб\.? ?)\d{{1,6}})?(?!-\d){_END}"
+_INTERNATIONAL = r"(?<![\d+])(?:\(\+(?=\d{1,3}\))|\+ ?\(?)[1-9](?:[ .()/-]{0,3}+\d){6,16}"
 _NATIONAL_SHAPES = (
     r"(?:(?:00)?1[ .-]?)?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}[.-]\d{3}[.-]|[2-9]\d\d [2-9]\d\d[ -])\d{4}",  # North America
     r"(?:[78][ -]?)?(?:\(\d{3}\) ?\d{3}[ -]?\d\d[ -]?\d\d|\(\d{4,5}\) ?\d\d?[ -]?\d\d[ -]?\d\d)",  # Russia
-    r"[78][ -]?[3489]\d\d[ -]\d{3}[ -]?\d\d[ -]?\d\d|[78][ -]?9\d{9}|[3489]\d\d[ -]\d{3}-\d\d-\d\d|9\d\d \d{3} \d\d \d\d",
+    r"[78][ -]?[3489]\d\d[ -]\d{3}[ -]?\d\d[ -]?\d\d|[78][ -]?9\d{9}",
+    r"[3489]\d\d[ -]\d{3}-\d\d-\d\d|9\d\d \d{3} \d\d \d\d",
     # A trunk prefix and groups, as in most of Europe, or an area code in brackets.
     r"(?=(?:[ .-]?\d){10})(?:0[1-9]\d{0,3}|00[1-9]\d{0,2})(?P<gap>[ .-])\d{2,8}(?:(?P=gap)\d{2,4}){0,4}",
     r"\((?:0\d{1,4}|\d\d)\) ?\d{3,5}[ -]\d{3,4}",
 )
 _NATIONAL = rf"{_PHONE_START}(?:{'|'.join(_NATIONAL_SHAPES)}){_PHONE_END}"
-_ANY_PHONE = rf"{_PHONE_START}\(?\+?\d(?:[ .()/-]{{0,2}}+\d){{6,14}}{_PHONE_END}"
+_ANY_PHONE = rf"{_PHONE_START}(?:\((?=\+?\d{{1,5}}\)))?\+?\d(?:[ .()/-]{{0,2}}+\d){{6,14}}{_PHONE_END}"
 _PHONE_LABEL = (
     r"(?i)(?<![a-z])(?:(?:tele|cell)?phones?|tel|mobile|cell|fax|whatsapp|viber|\bтел(?:ефон\w{0,3})?|\bмоб\w{0,7})"
     r"(?:[ _-]?(?:number|no|is|at|on|номер)){0,2}[\W_]{0,8}\Z"
     r"|\b(?:call|dial|ring|text|reach|contact) (?:me|us|him|her|them)(?: back)?(?: at| on)?:? \Z|звони\w{0,4}\D{0,20}\Z"
 )
 # A looser hint, which counts only for digits written in groups.
-_PHONE_TALK = r"(?i)\b(?:call|dial|phon|ring\b|texts?\b|sms|messag|reach|contact|answering)[^\d.!?\n]{0,32}\Z"
+_PHONE_TALK = r"(?i)\b(?:call|dial|phon|ring\b|texts?\b|sms|messag|reach|contact|answering)[^\d.!?\n\"]{0,32}\Z"
+_COUNT_VERSION_OR_YEARS = rf"\d+(?:\.\d+){{0,2}}|{_YEAR}[ /-]+{_YEAR}|\d\d?(?: \d{{3}})+|\d{{3}}(?: \d{{3}})* 000"
 
 
 def personal_numbers(text: str) -> Iterator[Finding]:
@@ -133,7 +135,7 @@ def _phones(text: str) -> Iterator[Finding]:
 def _is_announced(number: re.Match[str]) -> bool:
     if preceded_by(_PHONE_LABEL, number.string, number.start()):
         return True
-    is_other = compiled(rf"\d+(?:\.\d+)?|\d+\.\d+\.\d+|{_YEAR}[ /-]+{_YEAR}|\d{{1,3}}(?: \d{{3}})* 000")
+    is_other = compiled(_COUNT_VERSION_OR_YEARS)
     return not is_other.fullmatch(number[0]) and bool(preceded_by(_PHONE_TALK, number.string, number.start()))
 
 

@@ -103,11 +103,13 @@ class Redactor:
         return found
 
     def _given(self, text: str) -> list[Finding]:
-        """The known values and the user's patterns."""
+        """The known values and the user's fields and patterns."""
         found: list[Finding] = []
         for known in self._known:
             if known:
                 found += known.find(text)
+        if self._fields.keys and ":" in text:
+            found += self._fields.written_in(text)
         for kind, pattern in self._patterns:
             found += (Finding(kind, *match.span()) for match in compiled(pattern).finditer(text) if match[0])
         return found
