@@ -1,0 +1,97 @@
+"""HTTP requests, and the blob store behind signed links. A signed link is its own credential: no token goes there."""
+
+import base64
+import functools
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from evalveto import __version__
+from evalveto.publish.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, persist, retry_after
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+USER_AGENT = f"evalveto/{__version__}"
+BLOCK_BYTES = 8 * 2**20
+DOWNLOAD_SECONDS = 300
+
+
+@functools.cache
+def _certificates() -> "ssl.SSLContext":
+    """Loading them takes longer than a request does."""
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+@contextmanager
+def request(
+    method: str, url: str, headers: Mapping[str, str], content: bytes | None = None
+) -> "Iterator[httpx.Response]":
+    """One attempt, with the reply's body still unread. Errors give only their kind: their text may quote a secret."""
+    import httpx
+
+    headers = {"User-Agent": USER_AGENT, **headers}
+    try:
+        with httpx.stream(
+            method, url, headers=headers, content=content, timeout=REQUEST_SECONDS, verify=_certificates()
+        ) as reply:
+            yield reply
+    except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
+        raise Transient(f"no answer ({type(error).__name__})") from None
+    # The last three come from proxy and certificate settings that httpx can't use.
+    except (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError) as error:
+        raise PublishError(f"the request failed ({type(error).__name__})") from None
+
+
+def refusal(reply: "httpx.Response", message: str) -> PublishError:
+    if reply.status_code in TRANSIENT_STATUSES:
+        return Transient(message, reply.status_code, retry_after(reply.headers))
+    return PublishError(message, reply.status_code)
+
+
+def _check(reply: "httpx.Response") -> None:
+    if not reply.is_success:
+        raise refusal(reply, f"HTTP {reply.status_code} from the blob store")
+
+
+def upload_blob(goal: str, signed_url: str, data: bytes, content_type: str) -> None:
+    """In blocks, however small: act accepts a single PUT and stores nothing."""
+
+    def put(query: str, content: bytes, headers: Mapping[str, str]) -> None:
+        def attempt() -> None:
+            with request("PUT", f"{signed_url}&{query}", headers, content) as reply:
+                _check(reply)
+
+        persist(goal, attempt)
+
+    listed = ""
+    for start in range(0, len(data), BLOCK_BYTES):
+        block_id = base64.b64encode(b"%012d" % start).decode()
+        block = data[start : start + BLOCK_BYTES]
+        put(f"comp=block&blockid={quote(block_id, safe='')}", block, {"Content-Type": "application/octet-stream"})
+        listed += f"<Latest>{block_id}</Latest>"
+    document = f'<?xml version="1.0" encoding="UTF-8"?><BlockList>{listed}</BlockList>'
+    put(
+        "comp=blocklist", document.encode(), {"Content-Type": "application/xml", "x-ms-blob-content-type": content_type}
+    )
+
+
+def download_blob(signed_url: str, limit: int) -> bytes:
+    """One attempt. Signed links expire soon, so callers repeat it together with the request for the link."""
+    deadline = time.monotonic() + DOWNLOAD_SECONDS
+    data = bytearray()
+    with request("GET", signed_url, {"Accept-Encoding": "identity"}) as reply:
+        _check(reply)
+        for chunk in reply.iter_raw():
+            data += chunk
+            if len(data) > limit:
+                raise PublishError(f"it is larger than the limit of {limit:,} bytes")
+            if time.monotonic() > deadline:
+                raise PublishError(f"the download took more than {DOWNLOAD_SECONDS} s")
+    return bytes(data)

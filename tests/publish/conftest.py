@@ -1,0 +1,22 @@
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from evalveto.publish import failures
+from evalveto.publish.repository import Repository
+from tests.support.github import github  # noqa: F401 (a fixture)
+
+
+@pytest.fixture
+def repository(github):  # noqa: F811
+    return Repository.from_env(github.job().env, github.token)
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The pauses between attempts. They move the clock on without taking time."""
+    asked = []
+    clock = SimpleNamespace(sleep=asked.append, monotonic=lambda: time.monotonic() + sum(asked))
+    monkeypatch.setattr(failures, "time", clock)
+    return asked
