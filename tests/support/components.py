@@ -12,6 +12,7 @@ TOOLS = REPOSITORY / ".tools"
 
 def require(found, reason):
     """Return `found`. Without it skip the test, or fail it where every component is meant to be there."""
+    __tracebackhide__ = True  # so the report points at the caller
     if not found:
         (pytest.fail if os.environ.get("EVALVETO_TEST_REQUIRE_COMPONENTS") else pytest.skip)(reason)
     return found
