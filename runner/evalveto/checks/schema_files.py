@@ -142,7 +142,7 @@ def _refuse(path: Path, route: Iterable[str | int], message: str) -> NoReturn:
 def _line_of(path: Path, route: Iterable[str | int]) -> int | None:
     """JSON is YAML but for its tabs, and the YAML parser keeps positions."""
     try:
-        node = yaml.compose(read_text(path).replace("\t", " "), yaml.SafeLoader)
+        node: Any = yaml.compose(read_text(path).replace("\t", " "), yaml.SafeLoader)
         for step in route:
             node = node.value[step] if isinstance(step, int) else {key.value: item for key, item in node.value}[step]
     except (yaml.YAMLError, LookupError):

@@ -51,11 +51,13 @@ class Validator:
     def __init__(self, files: SchemaFiles, formats: bool) -> None:
         kind = jsonschema.validators.extend(files.draft, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
         # Only a reference tells jsonschema where a schema lives, which references to other files start from.
-        schema = files.schema if len(files.parsed) == 1 else {"$ref": files.uri}
+        schema: Any = files.schema if len(files.parsed) == 1 else {"$ref": files.uri}
         self._whole = kind(schema, registry=files.registry, format_checker=_formats() if formats else None)
         # jsonschema builds a validator for each property of each answer. Building them once is several times quicker.
-        properties = {} if "$ref" in schema else schema.get("properties", {})
+        properties = schema.get("properties", {})
         ahead = {name: part for name, part in properties.items() if isinstance(part, dict) and not kind.ID_OF(part)}
+        if "$ref" in schema:  # older drafts ignore what stands beside it
+            ahead = {}
         self._rest = self._whole.evolve(schema=schema | {"properties": properties | dict.fromkeys(ahead, True)})
         self._properties = {name: self._whole.evolve(schema=part) for name, part in ahead.items()}
         self._accepts_label = lru_cache(maxsize=1024, typed=True)(self._accepts)
