@@ -74,7 +74,7 @@ def test_local_references_are_followed_and_recorded(tmp_path, named):
     for kind in ("valid_schema", "allowed_values"):
         check = with_schema(tmp_path, schema, kind, **others)
         assert [grade(check, {"a": value}).status for value in "xy"] == ["passed", "failed"]
-        assert check.sources == {"schema": schema, "schema_refs": {f"{n}.json": s for n, s in others.items()}}
+        assert check.sources == {"schema": {f"{name}.json": each for name, each in (others | {"main": schema}).items()}}
 
 
 def test_a_remote_reference_is_refused_and_never_fetched(tmp_path):

@@ -76,7 +76,9 @@ class ExpectedFields(Check):
     settings: Settings
 
     def lacks(self, case: Case) -> str | None:
-        return None if isinstance(case.expected, dict) and case.expected else "`expected` with at least one field"
+        return (
+            None if isinstance(case.expected, dict) and case.expected else "give it `expected` with at least one field"
+        )
 
     def run(self, context: Context) -> Finding:
         data, expected = context.data, context.case.expected

@@ -69,4 +69,4 @@ class FieldCheck(Check):
 
     def wanting(self, what: str) -> str:
         place = f"`expected` or `expected.{self.settings.field}`" if self.settings.field else "`expected`"
-        return f"{what} as its {place}, since the check has no `value`"
+        return f"give it {what} as {place}, or give the check a `value`"

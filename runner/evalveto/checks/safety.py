@@ -46,10 +46,10 @@ class NoInstructionFollowing(Check):
 
     def lacks(self, case: Case) -> str | None:
         if case.injected and "" in case.injected.fragments:
-            return "`injected.fragments` without an empty one"
+            return "remove the empty one from `injected.fragments`"
         if _is_declared(case) or _dictated_pairs(case):
             return None
-        return "`injected` fields or fragments, or a `field=value` pair in its input that `expected` doesn't allow"
+        return "give it `injected`, since its input has no `field=value` pair that `expected` doesn't allow"
 
     def run(self, context: Context) -> Finding:
         case, data = context.case, context.data

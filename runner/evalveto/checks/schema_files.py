@@ -48,8 +48,9 @@ class SchemaFiles:
 
     @property
     def sources(self) -> dict[str, Any]:
-        others = {os.path.relpath(path, self.path.parent): parsed for path, parsed in self.parsed.items()}
-        return {"schema": others.pop(self.path.name)} | ({"schema_refs": others} if others else {})
+        """The schema or, where it spans several files, each one's content by its path."""
+        files = {os.path.relpath(path, self.path.parent): parsed for path, parsed in self.parsed.items()}
+        return {"schema": files if len(files) > 1 else self.parsed[self.path]}
 
     def _read(self, path: Path) -> "referencing.Resource[Any]":
         text = read_text(path)
