@@ -65,6 +65,7 @@ class Surroundings(NamedTuple):
 
     folder: Path  # the config's
     settings: dict[str, dict[str, Any] | None]  # the whole `checks:` section
+    root: Path = Path()  # the app's
 
 
 class Check:

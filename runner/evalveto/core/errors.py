@@ -41,3 +41,12 @@ def nearest(name: object, valid: Iterable[str]) -> str:
         return f"; did you mean `{names[close[0]]}`?"
     listed = sorted(names.values())
     return f"; choose from {', '.join(listed[:20])}{', …' if len(listed) > 20 else ''}" if listed else ""
+
+
+def own_fault(error: Exception) -> str:
+    """For an exception that evalveto didn't expect: enough to report it, and still to be redacted."""
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
+    return f"evalveto itself failed: {type(error).__name__}: {error} ({place})"

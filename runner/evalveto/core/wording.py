@@ -25,3 +25,8 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many are left out."""
     return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def clip(text: str, most: int) -> str:
+    """For text that is already redacted. Keeps both ends: a log's last line tends to hold the cause."""
+    return text if len(text) <= most else f"{text[: most * 3 // 5]} … {text[-(most * 2 // 5 - 3) :]}"

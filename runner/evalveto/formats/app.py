@@ -1,5 +1,7 @@
 """The config's `app` section: what is under test, and how to call it."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -7,8 +9,13 @@ from msgspec import Meta
 
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
+VARIABLE = r"\$\{(\w+)\}"
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Command = Annotated[list[str], Meta(min_length=1)]
+
+
+def with_variables(text: str, variables: Mapping[str, str]) -> str:
+    return re.sub(VARIABLE, lambda name: variables.get(name[1], "").strip(), text)
 
 
 class SideUrls(Strict):
@@ -23,6 +30,17 @@ class Http(Strict):
     method: Literal["POST", "PUT", "GET"] = "POST"
     headers: Annotated[dict[str, str], about("${NAME} is read from the environment.")] = {}
     body: Annotated[Any, about('A JSON template with "{input}" and the like. Default: {"input": ...}.')] = None
+
+    def url_for(self, side: str) -> str:
+        if isinstance(self.url, str):
+            return self.url.replace("{side}", side)
+        return self.url.candidate if side == "candidate" else self.url.baseline
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment's variables that its URLs and headers need."""
+        texts = [self.url_for("candidate"), self.url_for("baseline"), *self.headers.values()]
+        return [name for name in dict.fromkeys(re.findall(VARIABLE, " ".join(texts))) if name != "PORT"]
 
 
 class Target(Strict):

@@ -15,9 +15,9 @@ from evalveto.formats.results import CaseResult
 
 FORMAT = 1
 Outcome = Literal["passed", "blocked", "incomplete"]
-EXIT_CODES: dict[Outcome, int] = {"passed": 0, "blocked": 1, "incomplete": 3}
-EXIT_USAGE = 2
 BaselineSource = Literal["accepted", "option", "base", "itself"]
+Unit = Literal["rate", "score", "count", "ms", "money"]
+EXIT_CODES: dict[Outcome, int] = {"passed": 0, "blocked": 1, "incomplete": 3}
 RetrievalMode = Literal["frozen", "live"]
 
 
@@ -54,6 +54,7 @@ class Gate(Struct, kw_only=True):
     rule: str
     kind: str  # the limit's key, such as minimum
     limit: float
+    unit: Unit
     status: Literal["passed", "failed", "warned", "skipped", "unknown"]
     value: float | None = None  # the candidate's value, or its change from the baseline
     detail: str = ""
@@ -72,12 +73,13 @@ class Policy(Struct, kw_only=True):
 
     thresholds: dict[str, Threshold] = {}
     label_fields: list[str] = []
+    schema_checks: list[str] = []
+    judged_checks: list[str] = []  # empty while the judge is off
     prices: dict[str, Price] = {}
     relevance_level: int = 1
     suite_changes_block: bool = True
     approved_by: str | None = None
     approved_regressions: list[str] = []
-    accepted_pass_rate: float | None = None  # on these very cases, when the baseline was accepted
 
 
 class Scope(Struct, kw_only=True):
@@ -100,6 +102,7 @@ class RunInfo(Struct, kw_only=True):
     seconds: float = 0
     scope: Scope = msgspec.field(default_factory=Scope)
     replay: bool = False
+    whole_answers: bool = False
     retrieval: RetrievalMode | None = None
     retrieval_versions: dict[str, Any] = {}
     base_commit: str | None = None
@@ -140,6 +143,7 @@ class Report(Struct, kw_only=True):
     critical_vetoes: list[str]
     inherited: list[str] = []
     uncompared: list[str] = []
+    quarantined: list[str] = []
     suite_changes: list[SuiteChange]
     rollout: Rollout
     policy: Policy
@@ -157,6 +161,13 @@ class Run(Struct, kw_only=True):
     baseline: Version | None = None
     suite_changes: list[SuiteChange] = []
     cases: list[CaseResult] = []
+
+
+def exit_code(report: Report) -> int:
+    """A shard that made all its calls has done its job: the verdict is the merge's."""
+    if report.run.scope.shard and not report.run.faults:
+        return 0
+    return EXIT_CODES[report.verdict]
 
 
 def reopen(report: Report) -> Run:

@@ -14,6 +14,7 @@ CheckStatus = Literal["passed", "failed", "error", "skipped"]
 Change = Literal["regressed", "fixed", "flaky", "inherited", "uncompared"]
 Fault = Literal["exception", "crash", "timeout", "oversized", "start", "throttled", "unavailable", "refused"]
 PROVIDER_FAULTS: frozenset[Fault] = frozenset({"throttled", "unavailable", "refused"})  # refused: bad key, no quota
+REPLAY = "replay"  # the one check of a stored attempt that can't be graded again
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -50,6 +51,10 @@ class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):
     chunks: list[Chunk] | None = None
     earlier_turns: "list[Observation] | None" = None
 
+    @property
+    def turns(self) -> "list[Observation]":
+        return [*(self.earlier_turns or ()), self]
+
 
 class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
     status: Status
@@ -80,6 +85,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     baseline: SideResult | None
     base: SideResult | None = None
     change: Change | None = None
+    broke: tuple[str, ...] = ()  # the checks, or `error`, by which it regressed
     position: int = 0  # in the whole suite, so that merged shards keep its order
     file: str | None = None  # from the repository's top
     line: int | None = None

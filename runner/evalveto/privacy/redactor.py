@@ -25,27 +25,25 @@ _SHORTEST_PART = 16
 
 
 class _Numbering:
-    def __init__(self, first: int, step: int) -> None:
-        self.next_number, self._step = first, step
+    def __init__(self) -> None:
+        self.next_number = self.step = 1
         self._given: dict[str, str] = {}
 
     def placeholder(self, kind: str, value: str) -> str:
         if value not in self._given:
             self._given[value] = f"[{kind}_{self.next_number}]"
-            self.next_number += self._step
+            self.next_number += self.step
         return self._given[value]
 
 
 class Redactor:
-    def __init__(
-        self, settings: Redaction | None = None, environ: Mapping[str, str] = {}, *, first: int = 1, step: int = 1
-    ) -> None:
+    def __init__(self, settings: Redaction | None = None, environ: Mapping[str, str] = {}) -> None:
         settings = settings or Redaction()
         self._named = set(settings.env)
         self._patterns = [(kind_named(name), pattern) for name, pattern in settings.patterns.items()]
         self._fields = Fields(settings.fields)
         self._kinds = KINDS | self._fields.kinds | {kind for kind, _ in self._patterns}
-        self._numbering = _Numbering(first, step)
+        self._numbering = _Numbering()
         self._known = [KnownValues()]  # the secrets, then what each `within` adds
         self.learn(environ)
 
@@ -53,9 +51,9 @@ class Redactor:
     def next_number(self) -> int:
         return self._numbering.next_number
 
-    @next_number.setter
-    def next_number(self, number: int) -> None:
-        self._numbering.next_number = number
+    def count_from(self, first: int, step: int = 1) -> None:
+        """Number later placeholders first, first + step and so on, to keep them apart from another run's."""
+        self._numbering.next_number, self._numbering.step = first, step
 
     def learn(self, variables: Mapping[str, str]) -> None:
         """Secret-looking variables, those that the suite names, and passwords in URLs and connection strings."""

@@ -1,0 +1,3 @@
+from evalveto.cli import main
+
+main()

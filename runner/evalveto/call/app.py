@@ -1,0 +1,84 @@
+"""One side's app: a case goes in, an observation comes out."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from evalveto.call.limiter import Limiter
+from evalveto.call.reply import read_reply
+from evalveto.call.retry import persist
+from evalveto.call.spending import Spending
+from evalveto.call.target import Answer, CallFailed, Target
+from evalveto.formats.app import ReplyPaths
+from evalveto.formats.case import Case
+from evalveto.formats.results import Observation
+from evalveto.formats.retrieval import Chunk
+
+
+def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
+    return Observation(output=None, error=str(failure), retries=retries, fault=failure.fault)
+
+
+class RunningApp:
+    def __init__(
+        self,
+        target: Target,
+        paths: ReplyPaths,
+        parameters: dict[str, Any],
+        timeout: float,
+        limiter: Limiter,
+        spending: Spending,
+    ) -> None:
+        self.target, self.paths, self.parameters = target, paths, parameters
+        self.timeout, self.limiter, self.spending = timeout, limiter, spending
+        self.failure: CallFailed | None = None  # why it is no longer called
+
+    async def start(self) -> None:
+        try:
+            await self.target.start()
+        except CallFailed as failure:
+            self.failure = CallFailed("start", f"the app won't start: {failure}", missing=failure.missing)
+
+    async def give_up(self, failure: CallFailed) -> None:
+        self.failure = failure
+        await self.target.close()
+
+    async def observe(self, case: Case, chunks: list[Chunk] | None = None) -> Observation:
+        offered: dict[str, Any] = {"params": self.parameters}
+        if chunks is not None:
+            offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
+        if not case.turns:
+            return await self._ask(case.input, offered)
+        turns: list[Observation] = []
+        history: list[dict[str, Any]] = []
+        for turn in case.turns:
+            turns.append(observed := await self._ask(turn.input, offered | {"history": list(history)}))
+            if observed.error is not None:
+                observed.error = f"turn {len(turns)}: {observed.error}"
+                break
+            history += [{"role": "user", "content": turn.input}, {"role": "assistant", "content": observed.output}]
+        *earlier, last = turns
+        last.earlier_turns = earlier
+        last.retries = sum(turn.retries for turn in turns)
+        return last
+
+    async def _ask(self, argument: Any, offered: dict[str, Any]) -> Observation:
+        if self.failure:
+            return no_answer(self.failure)
+        keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
+
+        def call(alone: bool) -> Awaitable[Answer]:
+            if self.failure:
+                raise self.failure.with_traceback(None)
+            self.spending.before_call()
+            return self.target.call(argument, keywords, self.timeout, alone)
+
+        answer, retries = await persist(call, self.limiter)
+        if isinstance(answer, CallFailed):
+            return no_answer(self.failure or answer, retries)
+        try:
+            observed = read_reply(answer.value, self.paths)
+        except CallFailed as failure:
+            return no_answer(failure, retries)
+        observed.retries, observed.latency_ms = retries, round(answer.seconds * 1000, 3)
+        self.spending.after_answer(observed.usage, observed.model)
+        return observed

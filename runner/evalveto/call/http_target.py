@@ -1,0 +1,147 @@
+"""A web service: started in its own checkout, or already running at a URL for each side."""
+
+import asyncio
+import re
+import socket
+import time
+from typing import Any
+from urllib.parse import quote, urljoin, urlsplit
+
+from evalveto.call.process import Child
+from evalveto.call.target import Answer, CallFailed, Target
+from evalveto.call.web import Web
+from evalveto.core.values import as_text
+from evalveto.formats.app import Http, with_variables
+from evalveto.workspace.side import Workspace
+
+_SLOT = re.compile(r"\{(input|params|chunks|history|tools)((?:\.[\w-]+)*)\}")
+
+
+def _slot_value(slot: re.Match[str], values: dict[str, Any]) -> Any:
+    value = values.get(slot[1])
+    for key in slot[2].split(".")[1:]:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _fill(template: Any, values: dict[str, Any]) -> Any:
+    """A string that is one slot becomes the value itself; inside other text a slot becomes text."""
+    if isinstance(template, dict):
+        return {key: _fill(item, values) for key, item in template.items()}
+    if isinstance(template, list):
+        return [_fill(item, values) for item in template]
+    if not isinstance(template, str):
+        return template
+    if whole := _SLOT.fullmatch(template):
+        return _slot_value(whole, values)
+    return _SLOT.sub(lambda slot: as_text(_slot_value(slot, values)), template)
+
+
+class _Service:
+    """One address, and the process behind it where we start it."""
+
+    def __init__(self, http: Http, workspace: Workspace) -> None:
+        self.http, self.workspace = http, workspace
+        self.child: Child | None = None
+        self.usable = True
+        self.busy = 0
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = str(probe.getsockname()[1])
+        self.url = self.expand(http.url_for(workspace.side))
+        self.web = Web(self.url)
+        self.headers = {name: self.expand(value) for name, value in http.headers.items()}
+
+    def expand(self, text: str) -> str:
+        text = text.replace("{port}", self.port).replace("{side}", self.workspace.side)
+        return with_variables(text, self.workspace.env | {"PORT": self.port})
+
+    async def start(self, timeout: float) -> None:
+        if self.http.start:
+            command = [self.expand(word) for word in self.http.start]
+            self.child = await Child.spawn(command, self.workspace.root, self.workspace.env | {"PORT": self.port})
+        elif not self.http.ready:
+            return
+        deadline = time.monotonic() + timeout
+        while (trouble := await self._probe()) is not None:
+            if self.child and self.child.exited.done():
+                await self.stop()
+                raise CallFailed("start", f"the service {self.child.last_words()}")
+            if time.monotonic() > deadline:
+                await self.stop()
+                raise CallFailed("start", f"the service was not ready in {timeout:g} s: {trouble}")
+            await asyncio.sleep(0.02)
+
+    async def _probe(self) -> str | None:
+        try:
+            if self.http.ready:
+                await self.web.send("GET", urljoin(self.url, self.expand(self.http.ready)), 5, headers=self.headers)
+            else:
+                address = urlsplit(self.url)
+                (await asyncio.open_connection(address.hostname, address.port))[1].close()
+        except (CallFailed, OSError) as error:
+            return str(error)
+        return None
+
+    async def call(self, values: dict[str, Any], timeout: float) -> Answer:
+        url = _SLOT.sub(lambda slot: quote(as_text(_slot_value(slot, values)), safe=""), self.url)
+        body = values if self.http.body is None else _fill(self.http.body, values)
+        request = {} if self.http.method == "GET" else {"json": body}
+        self.busy += 1
+        try:
+            return await self.web.send(self.http.method, url, timeout, headers=self.headers, **request)
+        except CallFailed as failure:
+            if self.child and failure.fault == "timeout":
+                self.usable = False  # it may be stuck for good
+            elif self.child and failure.fault == "unavailable" and not str(failure).startswith("HTTP "):
+                had_company = self.busy > 1 or not self.usable
+                if (await asyncio.wait([self.child.exited], timeout=0.2))[0]:
+                    self.usable = False
+                    await self.child.stop()
+                    message = f"the service {self.child.last_words()}"
+                    raise CallFailed("crash", message, had_company=had_company) from None
+            raise
+        finally:
+            self.busy -= 1
+            if not self.usable and not self.busy:
+                await self.stop()
+
+    async def stop(self) -> None:
+        self.usable = False
+        if self.child:
+            await self.child.stop()
+        await self.web.close()
+
+
+class HttpTarget(Target):
+    def __init__(self, http: Http, workspace: Workspace, start_timeout: float) -> None:
+        self.http, self.workspace, self.start_timeout = http, workspace, start_timeout
+        if http.body is not None or http.method == "GET":
+            self.keywords = {slot[1] for slot in _SLOT.finditer(as_text(http.body) + http.url_for(workspace.side))}
+        self.services: dict[bool, _Service] = {}  # the common one, and one for calls that must run alone
+        self.restarting = asyncio.Lock()
+        self.room_alone = asyncio.Lock()
+        self.closed = False
+
+    async def start(self) -> None:
+        await self._service(alone=False)
+
+    async def _service(self, alone: bool) -> _Service:
+        async with self.restarting:
+            if self.closed:
+                raise CallFailed("start", "it was stopped")
+            if not (alone in self.services and self.services[alone].usable):
+                self.services[alone] = _Service(self.http, self.workspace)
+                await self.services[alone].start(self.start_timeout)
+            return self.services[alone]
+
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
+        values = {"input": argument, **keywords}
+        if not (alone and self.http.start):
+            return await (await self._service(alone=False)).call(values, timeout)
+        async with self.room_alone:
+            return await (await self._service(alone=True)).call(values, timeout)
+
+    async def close(self) -> None:
+        self.closed = True
+        for service in self.services.values():
+            await service.stop()

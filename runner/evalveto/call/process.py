@@ -1,0 +1,112 @@
+"""A child process that can't outlive the run or flood it with its log."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from evalveto.call.target import CallFailed
+from evalveto.core import limits
+
+_MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
+_groups: set[int] = set()
+
+
+class Child(asyncio.SubprocessProtocol):
+    """Keeps standard output whole up to the limit of an answer, and only the end of standard error."""
+
+    transport: asyncio.SubprocessTransport
+
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self.exited: asyncio.Future[None] = loop.create_future()
+        self.drained: asyncio.Future[None] = loop.create_future()
+        self.output = bytearray()
+        self._log = bytearray()
+        self._answers = False
+
+    @classmethod
+    async def spawn(
+        cls, command: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes | None = None, **options: Any
+    ) -> Self:
+        """With `stdin`, the process prints an answer. Without it, all that it prints is its log."""
+        child = cls()
+        child._answers = stdin is not None
+        try:
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: child,
+                *command,
+                cwd=cwd,
+                env={**env, _MARK_NAME: _MARK},
+                stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+                start_new_session=True,
+                **options,
+            )
+        except OSError as error:
+            raise CallFailed("start", f"`{command[0]}` can't be started: {error.strerror}") from None
+        if isinstance(pipe := child.transport.get_pipe_transport(0), asyncio.WriteTransport) and stdin is not None:
+            pipe.write(stdin)
+            pipe.write_eof()
+        return child
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+        _groups.add(transport.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1 and self._answers:
+            self.output += data
+            if len(self.output) > limits.ANSWER_BYTES:
+                self.kill()
+        else:
+            self._log += data
+            del self._log[: -limits.LOG_BYTES]
+
+    def process_exited(self) -> None:
+        self.kill()  # whatever it started would hold its pipes open
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set_result(None)
+
+    def kill(self) -> None:
+        _kill_group(self.transport.get_pid())
+
+    async def stop(self) -> None:
+        """Kill it, and collect what it had still to say."""
+        self.kill()
+        await asyncio.shield(self.exited)
+        if not self.drained.done():
+            await asyncio.wait([self.drained], timeout=0.5)  # a daemon that it started may hold the pipes
+        self.transport.close()
+
+    def last_words(self) -> str:
+        """How it ended, and the end of its log."""
+        code = self.transport.get_returncode() or 0
+        ending = f"exited with code {code}" if code >= 0 else f"was killed by {signal.Signals(-code).name}"
+        log = self._log.decode(errors="replace")
+        if len(self._log) == limits.LOG_BYTES:
+            log = "".join(log.split(maxsplit=1)[1:])  # the cut may have gone through a secret
+        return f"{ending}: {log.strip()}" if log.strip() else ending
+
+
+def _kill_group(group: int) -> None:
+    if group in _groups:
+        _groups.discard(group)
+        with contextlib.suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
+
+
+def kill_all() -> None:
+    """Every child's group and, where /proc shows them, descendants that left their group."""
+    for group in list(_groups):
+        _kill_group(group)
+    mark = f"{_MARK_NAME}={_MARK}".encode()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if mark in (folder / "environ").read_bytes():
+                os.kill(int(folder.name), signal.SIGKILL)

@@ -1,0 +1,187 @@
+"""A Python function, called in worker processes."""
+
+import asyncio
+import socket
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalveto.call.faults import classify
+from evalveto.call.process import Child
+from evalveto.call.target import Answer, CallFailed, Target, oversized, timed_out
+from evalveto.core import limits
+from evalveto.core.values import check_nesting
+from evalveto.workspace.side import Workspace
+
+_WORKER = Path(__file__).with_name("worker.py")
+_MOST_ALONE = 8  # each holds a whole copy of the app
+
+
+class _Raised(msgspec.Struct):
+    message: str
+    classes: list[str]
+    headers: dict[str, str]
+    status: int | None = None
+    place: str | None = None
+    missing: str | None = None
+
+
+class _Reply(msgspec.Struct):
+    value: Any = None
+    seconds: float = 0
+    error: _Raised | None = None
+    oversized: bool = False
+
+
+_decode_reply = msgspec.json.Decoder(_Reply).decode
+
+
+def _outcome(data: bytes) -> Answer | CallFailed:
+    try:
+        reply = _decode_reply(data)
+        if data.count(b"[") + data.count(b"{") > limits.NESTING:
+            check_nesting(reply.value)
+    except (ValueError, RecursionError) as error:
+        return CallFailed("oversized", f"the answer can't be read: {error}")
+    if raised := reply.error:
+        message = f"{raised.message} ({raised.place})" if raised.place else raised.message
+        failure = classify(message, raised.status, raised.headers, raised.classes)
+        failure.missing = raised.missing
+        return failure
+    return oversized() if reply.oversized else Answer(reply.value, reply.seconds)
+
+
+class _Worker(asyncio.Protocol):
+    """One process, and the calls that wait on it."""
+
+    child: Child
+    channel: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.waiting: dict[int, asyncio.Future[Answer | CallFailed]] = {}
+        self.usable = True
+        self.sent = 0
+        self.inbox = bytearray()
+        self.outbox: list[bytes] = []
+
+    async def start(self, workspace: Workspace, setup: dict[str, Any], timeout: float) -> list[str]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [workspace.python, str(_WORKER), str(theirs.fileno())]
+            self.child = await Child.spawn(command, workspace.root, workspace.env, pass_fds=[theirs.fileno()])
+        self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
+        self.watcher = self.loop.create_task(self._watch())
+        keywords: list[str] = (await self._exchange(0, setup, timeout)).value
+        return keywords
+
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:
+        self.sent += 1
+        return await self._exchange(self.sent, (self.sent, argument, keywords), timeout)
+
+    async def _exchange(self, number: int, message: Any, timeout: float) -> Answer:
+        reply: asyncio.Future[Answer | CallFailed] = self.loop.create_future()
+        self.waiting[number] = reply
+        if not self.outbox:
+            self.loop.call_soon(self._flush)
+        self.outbox.append(msgspec.json.encode(message))
+        timer = self.loop.call_later(timeout, self._time_out, number, timeout)
+        try:
+            outcome = await reply
+        finally:
+            timer.cancel()
+        if isinstance(outcome, CallFailed):
+            raise outcome
+        return outcome
+
+    def _flush(self) -> None:
+        if not self.channel.is_closing():
+            self.channel.write(b"\n".join(self.outbox) + b"\n")
+        self.outbox.clear()
+
+    def data_received(self, data: bytes) -> None:
+        self.inbox += data
+        if b"\n" in data:
+            *lines, self.inbox = self.inbox.split(b"\n")
+            for line in lines:
+                number, _, reply = bytes(line).partition(b"\t")
+                self._settle(int(number), _outcome(reply))
+
+    def _time_out(self, number: int, timeout: float) -> None:
+        self.usable = False  # a stuck thread can't be stopped: the other calls finish, and the process goes
+        self._settle(number, timed_out(timeout))
+
+    def _settle(self, number: int, outcome: Answer | CallFailed) -> None:
+        if (reply := self.waiting.pop(number, None)) and not reply.done():
+            reply.set_result(outcome)
+        if not self.usable and not self.waiting:
+            self.child.kill()
+
+    async def _watch(self) -> None:
+        await asyncio.shield(self.child.exited)
+        self.usable = False
+        await self.child.stop()
+        self.channel.abort()
+        message = f"the process {self.child.last_words()}"
+        had_company = len(self.waiting) > 1
+        for number in list(self.waiting):
+            self._settle(number, CallFailed("crash", message, had_company=had_company))
+
+
+class PythonTarget(Target):
+    def __init__(
+        self, entry: str, workspace: Workspace, start_timeout: float, home: Path, shared: list[Path], check: bool
+    ) -> None:
+        self.workspace, self.start_timeout = workspace, start_timeout
+        self.setup = {
+            "entry": entry,
+            "root": str(workspace.root),
+            "folder": str(workspace.folder),
+            "top": str(workspace.top),
+            "home": str(home),
+            "shared": [str(path) for path in shared],
+            "check": check,
+            "limit": limits.ANSWER_BYTES,
+        }
+        self.workers: list[_Worker] = []
+        self.common: _Worker | None = None
+        self.spare: list[_Worker] = []
+        self.restarting = asyncio.Lock()
+        self.room_alone = asyncio.Semaphore(_MOST_ALONE)
+        self.closed = False
+
+    async def start(self) -> None:
+        async with self.restarting:
+            if not (self.common and self.common.usable):
+                self.common = await self._new_worker()
+
+    async def _new_worker(self) -> _Worker:
+        if self.closed:
+            raise CallFailed("start", "it was stopped")
+        worker = _Worker()
+        try:
+            self.keywords = await worker.start(self.workspace, self.setup, self.start_timeout)
+        except CallFailed as failure:
+            raise CallFailed("start", f"{self.setup['entry']}: {failure}", missing=failure.missing) from None
+        self.workers = [other for other in self.workers if not other.watcher.done()] + [worker]
+        return worker
+
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
+        if not alone:
+            while not (self.common and self.common.usable):
+                await self.start()
+            return await self.common.call(argument, keywords, timeout)
+        async with self.room_alone:
+            self.spare = [worker for worker in self.spare if worker.usable]
+            worker = self.spare.pop() if self.spare else await self._new_worker()
+            try:
+                return await worker.call(argument, keywords, timeout)
+            finally:
+                self.spare.append(worker)
+
+    async def close(self) -> None:
+        self.closed = True
+        for worker in self.workers:
+            worker.child.kill()
+        await asyncio.gather(*(worker.watcher for worker in self.workers), return_exceptions=True)

@@ -1,0 +1,59 @@
+"""Taking an app's answer apart, by the paths in `app.reply`."""
+
+from typing import Any
+
+from evalveto.call.target import CallFailed
+from evalveto.core.paths import MISSING, lookup
+from evalveto.core.values import parse_json
+from evalveto.formats.app import ReplyPaths
+from evalveto.formats.results import Observation, Usage
+
+_NO_PATHS = ReplyPaths()
+
+
+def _first_count(usage: dict[str, Any], *names: str) -> int | None:
+    return next((usage[name] for name in names if type(usage.get(name)) is int and usage[name] >= 0), None)
+
+
+def read_usage(usage: Any) -> Usage | None:
+    """OpenAI's, Anthropic's or Gemini's counts, or a plain total. What isn't reported is unknown, not zero."""
+    if not isinstance(usage, dict):
+        usage = {"total_tokens": usage}
+    read = _first_count(usage, "input_tokens", "prompt_tokens", "inputTokens", "promptTokenCount")
+    written = _first_count(usage, "output_tokens", "completion_tokens", "outputTokens", "candidatesTokenCount")
+    total = _first_count(usage, "total_tokens", "totalTokens", "totalTokenCount")
+    if read is not None:  # Anthropic counts cached input apart
+        read += sum(_first_count(usage, f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        if total is None and written is not None:
+            total = read + written
+    return None if read is written is total is None else Usage(read, written, total)
+
+
+def read_reply(value: Any, paths: ReplyPaths) -> Observation:
+    """Raises CallFailed where the answer isn't where the config says."""
+    if value is None:
+        raise CallFailed("exception", "the app returned nothing")
+    observed = Observation(output=value, error=None, retries=0)
+    if paths == _NO_PATHS:
+        return observed
+    if isinstance(value, str):
+        try:
+            value = parse_json(value)
+        except ValueError as error:
+            if paths.output:
+                raise CallFailed("exception", f"app.reply needs a JSON reply, and this is not: {error}") from None
+
+    def part(path: str | None) -> Any:
+        found = lookup(value, path) if path else None
+        return None if found is MISSING else found
+
+    if paths.output:
+        observed.output = lookup(value, paths.output)
+        if observed.output is MISSING:
+            raise CallFailed("exception", f"the reply has no `{paths.output}`, which app.reply.output names")
+    observed.usage = read_usage(part(paths.usage))
+    if isinstance(model := part(paths.model), str):
+        observed.model = model
+    if isinstance(counters := part(paths.counters), dict):
+        observed.counters = {name: number + 0 for name, number in counters.items() if isinstance(number, int | float)}
+    return observed

@@ -1,0 +1,43 @@
+"""Trying again after a technical fault. An answer, right or wrong, is never tried again."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from evalveto.call.limiter import Limiter
+from evalveto.call.target import Answer, CallFailed
+from evalveto.formats.results import Fault
+
+_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 1}
+
+
+class Tried(NamedTuple):
+    outcome: Answer | CallFailed
+    retries: int
+
+
+async def persist(call: Callable[[bool], Awaitable[Answer]], limiter: Limiter) -> Tried:
+    """`call` is told whether it must run alone: after a crash or a time-out, which may have been a neighbour's."""
+    faults: list[Fault] = []
+    while True:
+        await limiter.acquire()
+        failure = None
+        try:
+            return Tried(await call("crash" in faults or "timeout" in faults), len(faults))
+        except CallFailed as error:
+            failure = error
+        finally:
+            limiter.release(failure)
+        so_far = faults.count(failure.fault)
+        if (
+            so_far >= _RETRIES.get(failure.fault, 0)
+            or (failure.fault == "crash" and not failure.had_company)
+            or (failure.fault == "throttled" and limiter.exhausted)
+        ):
+            return Tried(failure, len(faults))
+        faults.append(failure.fault)
+        if failure.retry_after is not None:
+            await asyncio.sleep(failure.retry_after)
+        elif failure.fault in ("throttled", "unavailable"):
+            await asyncio.sleep(min(8, 0.25 * 2**so_far) * random.uniform(1, 1.5))

@@ -1,0 +1,257 @@
+"""Runs one Python function for evalveto, under the app's own interpreter. Standard library only, Python 3.9 on.
+
+Messages travel over an inherited socket, so nothing that the app prints can disturb them. The first line is the
+set-up; each later one is `[id, input, keywords]`. A reply is `ID<tab>JSON`, with id 0 for the set-up.
+"""
+
+from __future__ import annotations
+
+import sys
+
+if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
+    del sys.path[0]  # this file's folder, whose modules must not hide the app's
+
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import json
+import os
+import queue
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+
+class OwnCodeOnly:
+    """An import hook that keeps a checkout from running code out of the user's working tree.
+
+    An editable install or a PYTHONPATH points there, and would have the baseline run the candidate's code.
+    """
+
+    def __init__(self, home: str, top: str, shared: list[str]) -> None:
+        self.home, self.top = Path(home).resolve(), Path(top).resolve()
+        allowed = (Path(path).resolve() for path in (top, sys.prefix, sys.base_prefix, *shared))
+        self.allowed = [path for path in allowed if not self.home.is_relative_to(path)]
+
+    def twin(self, path: str) -> str:
+        """The same place in this checkout, for a path in the working tree."""
+        real = Path(path).resolve()
+        if not real.is_relative_to(self.home) or any(map(real.is_relative_to, self.allowed)):
+            return path
+        return str(self.top / real.relative_to(self.home))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec is None or not spec.has_location or not spec.origin or (own := self.twin(spec.origin)) == spec.origin:
+            return spec
+        if not Path(own).exists():
+            raise ModuleNotFoundError(f"No module named {name!r} in this commit, only in the working tree", name=name)
+        return importlib.util.spec_from_file_location(name, own)
+
+    def install(self) -> None:
+        sys.path[:] = map(self.twin, sys.path)
+        for name, module in list(sys.modules.items()):  # a .pth file or sitecustomize may have imported some
+            file = getattr(module, "__file__", None)
+            if name != "__main__" and file and file.startswith(str(self.home)) and self.twin(file) != file:
+                del sys.modules[name]
+        sys.meta_path.insert(0, self)
+
+
+class CheckContext(dict):  # type: ignore[type-arg]
+    """What the suite's own checks get: `context.output` and `context["output"]` both work."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a check's context has no `{name}`; it has {', '.join(self)}")
+        return self[name]
+
+
+def load(setup: dict[str, Any]) -> Callable[..., Any]:
+    where, _, name = setup["entry"].rpartition(":")
+    root = Path(setup["root"])
+    sys.path[:0] = [str(root), *([str(root / "src")] if (root / "src").is_dir() else [])]
+    if setup["home"] != setup["top"]:
+        OwnCodeOnly(setup["home"], setup["top"], setup["shared"]).install()
+    found: Any = _load_file(Path(setup["folder"], where)) if where.endswith(".py") else importlib.import_module(where)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise ImportError(f"{where} has no `{name}`", name=where)
+        found = getattr(found, part)
+    if not callable(found):
+        raise TypeError(f"{setup['entry']} is not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def _load_file(file: Path) -> Any:
+    sys.path.append(str(file.parent))
+    name = f"evalveto_{file.stem}"  # an adapter called app.py may well import the real `app`
+    spec = importlib.util.spec_from_file_location(name, file)
+    if not file.is_file() or spec is None or spec.loader is None:
+        raise ImportError(f"there is no {file.name} beside the config")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def keywords_of(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+    except ValueError:  # a built-in
+        return []
+    return [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def describe(error: BaseException, root: str) -> dict[str, Any]:
+    """The facts from which the runner tells throttling and outages from the app's own mistakes."""
+    facts: dict[str, Any] = {"message": f"{type(error).__name__}: {error}", "classes": [], "headers": {}}
+    frame = error.__traceback__
+    while frame:
+        if (file := Path(frame.tb_frame.f_code.co_filename)).is_relative_to(root) and str(file) != __file__:
+            facts["place"] = f"{file.relative_to(root)}:{frame.tb_lineno}"
+        frame = frame.tb_next
+    if isinstance(error, ImportError):
+        facts["missing"] = error.name or ""
+    for cause in _causes(error):
+        facts["classes"] += [kind.__name__ for kind in type(cause).__mro__]
+        for holder in (cause, getattr(cause, "response", None)):
+            for attribute in ("status_code", "status", "code"):
+                status = getattr(holder, attribute, None)
+                if isinstance(status, int) and 400 <= status < 600 and not isinstance(cause, SystemExit):
+                    facts.setdefault("status", status)
+            headers = getattr(holder, "headers", None)
+            if headers is not None and hasattr(headers, "items"):
+                facts["headers"].update(
+                    {str(k).lower(): str(v) for k, v in headers.items() if "retry" in str(k).lower()}
+                )
+    return facts
+
+
+def _plain(value: Any) -> Any:
+    """Apps often return their SDK's or their own typed objects."""
+    import dataclasses
+    import enum
+
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor a JSON value")
+
+
+class Worker:
+    def __init__(self, channel: socket.socket) -> None:
+        self.channel = channel
+        self.lines = channel.makefile("rb")
+        self.setup = json.loads(self.lines.readline())
+        self.encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
+        self.lock = threading.Lock()
+        self.jobs: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
+        self.dispatch: Callable[[list[Any]], object] = self.jobs.put
+        self.pending: set[int] = set()
+        self.threads = 1
+        self.loop: Any = None
+
+    def send(self, number: int, message: dict[str, Any]) -> None:
+        data = self.encode(message).encode("utf-8", "replace")
+        if len(data) > self.setup["limit"]:
+            data = b'{"oversized": true}'
+        self.pending.discard(number)
+        with self.lock:
+            self.channel.sendall(b"%d\t%s\n" % (number, data))
+
+    def fail(self, number: int, error: BaseException) -> None:
+        self.send(number, {"error": describe(error, self.setup["root"])})
+
+    def listen(self) -> None:
+        try:
+            for line in self.lines:
+                self.dispatch(json.loads(line))
+        finally:  # the runner is gone, and nothing may outlive it
+            os.killpg(0, signal.SIGKILL)
+
+    def serve(self) -> None:
+        threading.Thread(target=self.listen, daemon=True).start()
+        try:
+            self.function = load(self.setup)
+            ready = {"value": keywords_of(self.function)}
+        except BaseException as error:
+            self.fail(0, error)
+            return
+        if inspect.iscoroutinefunction(self.function):
+            import asyncio
+
+            self.loop = asyncio.new_event_loop()
+            asyncio.set_event_loop(self.loop)
+            self.dispatch = lambda job: self.in_loop(job[0], self.call_later(job), None)
+            self.send(0, ready)
+            self.loop.run_forever()
+        else:
+            self.dispatch = self.to_a_thread
+            self.send(0, ready)
+            self.work()  # calls that never overlap all run here, on the main thread
+
+    def to_a_thread(self, job: list[Any]) -> None:
+        self.pending.add(job[0])
+        if len(self.pending) > self.threads:
+            self.threads += 1
+            threading.Thread(target=self.work, daemon=True).start()
+        self.jobs.put(job)
+
+    def call(self, job: list[Any]) -> Any:
+        _, argument, keywords = job
+        return self.function(CheckContext(argument) if self.setup["check"] else argument, **keywords)
+
+    async def call_later(self, job: list[Any]) -> Any:
+        return await self.call(job)
+
+    def work(self) -> None:
+        while True:
+            job = self.jobs.get()
+            started = time.perf_counter()
+            try:
+                value = self.call(job)
+                if hasattr(type(value), "__await__"):  # a plain function that wraps an async one
+                    self.in_loop(job[0], value, started)
+                else:
+                    self.send(job[0], {"value": value, "seconds": time.perf_counter() - started})
+            except BaseException as error:
+                self.fail(job[0], error)
+
+    def in_loop(self, number: int, awaitable: Any, started: float | None) -> None:
+        import asyncio
+
+        async def finish() -> None:
+            begun = started or time.perf_counter()
+            try:
+                self.send(number, {"value": await awaitable, "seconds": time.perf_counter() - begun})
+            except BaseException as error:
+                self.fail(number, error)
+
+        with self.lock:
+            if self.loop is None:
+                self.loop = asyncio.new_event_loop()
+                threading.Thread(target=self.loop.run_forever, daemon=True).start()
+        asyncio.run_coroutine_threadsafe(finish(), self.loop)
+
+
+if __name__ == "__main__":
+    inherited = socket.socket(fileno=int(sys.argv.pop()))
+    inherited.set_inheritable(False)
+    inherited.setblocking(True)
+    Worker(inherited).serve()

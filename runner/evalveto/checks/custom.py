@@ -1,0 +1,89 @@
+"""The suite's own Python checks. They run in a child process; here they are described and their results read."""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.core.files import read_text
+from evalveto.core.paths import MISSING
+from evalveto.formats.declare import about
+
+
+class CustomSettings(Settings):
+    python: Annotated[str, about("file.py:function beside the config, or module:function.")]
+    params: Annotated[dict[str, Any], about("Given to the function as `context.params`.")] = {}
+
+
+def _module_file(folder: Path, module: str) -> Path | None:
+    stem = folder.joinpath(*module.split("."))
+    return next((file for file in (Path(f"{stem}.py"), stem / "__init__.py") if file.is_file()), None)
+
+
+def python_sources(entry: str, folder: Path, root: Path) -> dict[str, str]:
+    """An entry point's code, and what it imports from the suite's folder, without comments or layout.
+
+    Raises ValueError where its file is missing. An installed module has no sources here.
+    """
+    where = entry.rpartition(":")[0]
+    if where.endswith(".py") and not (folder / where).is_file():
+        raise ValueError(f"there is no file {where} beside the config")
+    first = folder / where if where.endswith(".py") else _module_file(root, where) or _module_file(root / "src", where)
+    found: dict[Path, str] = {}
+    waiting = [first] if first else []
+    while waiting:
+        if (file := waiting.pop()) in found:
+            continue
+        try:
+            tree = ast.parse(found.setdefault(file, read_text(file)))
+        except (SyntaxError, ValueError):  # the app's interpreter may be newer than ours
+            continue
+        found[file] = ast.unparse(tree)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                parent = f"{getattr(node, 'module', None) or ''}."
+                modules = [parent, *(parent + alias.name for alias in node.names)]
+                files = (_module_file(base, name.strip(".")) for name in modules for base in (file.parent, root))
+                waiting += [other for other in files if other and other.is_relative_to(folder)]
+    return {
+        file.relative_to(folder if file.is_relative_to(folder) else root).as_posix(): code
+        for file, code in found.items()
+    }
+
+
+class CustomCheck(Check):
+    settings: CustomSettings
+
+    def __init__(self, settings: CustomSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if ":" not in settings.python:
+            raise ValueError("`python` must read file.py:function or module:function")
+        self.sources = {"code": python_sources(settings.python, surroundings.folder, surroundings.root)}
+
+    def request(self, context: Context) -> dict[str, Any]:
+        case = context.case
+        return {
+            "id": case.id,
+            "input": case.input,
+            "expected": case.expected,
+            "tags": case.tags,
+            "metadata": case.metadata,
+            "params": self.settings.params,
+            "output": context.output,
+            "data": None if context.data is MISSING else context.data,
+            "trace": context.observed.trace,
+            "chunks": context.chunks,
+        }
+
+
+def read_result(value: Any) -> Finding:
+    """Only a real True passes: a check that forgot to return has checked nothing."""
+    match value:
+        case True | [True, str() | None] | {"passed": True}:
+            return PASSED
+        case [False, str(detail)] | {"passed": False, "detail": str(detail)} if detail:
+            return failed(detail)
+        case False | [False, "" | None] | {"passed": False}:
+            return failed("the check returned false")
+    given = "nothing" if value is None else f"a {type(value).__name__}"
+    return Finding("error", f"the check returned {given}; return True, False or (passed, detail)")

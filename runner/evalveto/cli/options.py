@@ -1,0 +1,25 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+suite_option = click.option(
+    "--suite", type=click.Path(path_type=Path), default="evals/config.yaml", show_default=True, help="The config."
+)
+python_option = click.option(
+    "--python", "interpreter", metavar="INTERPRETER", help="Run the app with this interpreter, and install nothing."
+)
+concurrency_option = click.option(
+    "--concurrency", type=click.IntRange(1, 1024), metavar="N", help="The most calls at once, over both sides."
+)
+
+
+def view_options(command: Command) -> Command:
+    """Further forms of the report."""
+    return click.option("--markdown", type=FILE, help="Also write the comment's Markdown here.")(command)

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import click
+
+from evalveto.cli.deliver import check_writable, deliver
+from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
+from evalveto.cli.output import complain
+from evalveto.engine.conclude import conclude
+from evalveto.engine.interrupts import hold_signals
+from evalveto.engine.plan import Baseline, Plan, accepted_baseline
+from evalveto.engine.run import execute
+from evalveto.engine.session import open_session
+from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.report import read_report
+from evalveto.present.progress import Progress
+
+
+@click.command()
+@suite_option
+@click.option("--baseline", metavar="REF", help="Compare with this commit, not with the accepted one.")
+@click.option("--no-baseline", is_flag=True, help="Hold the candidate to the absolute thresholds alone.")
+@click.option("--profile", metavar="NAME", help="A profile of the suite. Default: full.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. Repeatable.")
+@click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Repeatable.")
+@click.option("--replay", type=FILE, metavar="REPORT", help="Grade this report's answers again; don't call the app.")
+@concurrency_option
+@python_option
+@click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
+@view_options
+def command(
+    suite: Path,
+    baseline: str | None,
+    no_baseline: bool,
+    profile: str | None,
+    tags: tuple[str, ...],
+    cases: tuple[str, ...],
+    replay: Path | None,
+    concurrency: int | None,
+    interpreter: str | None,
+    output: Path | None,
+    **views: Path | None,
+) -> int:
+    """Run the suite on the working tree and on the baseline, and decide."""
+    if baseline is not None and (no_baseline or replay or not baseline):
+        raise click.UsageError("--baseline needs a ref, and goes with neither --no-baseline nor --replay")
+    hold_signals()
+    plan = Plan(
+        profile=profile or FULL_PROFILE, tags=tags, cases=cases, concurrency=concurrency, interpreter=interpreter
+    )
+    with open_session(suite) as session:
+        complain(*session.suite.warnings, level="warning", redactor=session.redactor)
+        output = output or session.suite.root / session.suite.config.report.output
+        check_writable(output, *views.values())
+        if replay:
+            plan.replay_of(read_report(replay), with_baseline=not no_baseline, narrowed=bool(profile or tags or cases))
+        elif not no_baseline:
+            plan.baseline = Baseline(baseline, "option") if baseline else accepted_baseline(session)
+            if plan.baseline is None:
+                plan.notes.append(
+                    "No baseline is accepted yet: `evalveto accept` sets one, and `--baseline` names one."
+                )
+        return deliver(conclude(execute(session, plan, Progress()), session.redactor), output, **views)

@@ -1,0 +1,1 @@
+"""Comparing the two sides. Pure: results in, a comparison out."""

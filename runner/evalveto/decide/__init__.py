@@ -1,0 +1,1 @@
+"""Deciding: a comparison and its rules in, a verdict out. Pure."""

@@ -1,0 +1,45 @@
+"""What the verdict means for a release."""
+
+from evalveto.decide.verdict import Verdict
+from evalveto.formats.report import Rollout, Run
+
+_HOLD = "hold the rollout at its present wave"
+_RERUN = "rerun the offline eval"
+_BY_RULE = {
+    "critical_failures": "fix the vetoed cases",
+    "execution_rate": "fix the errors and time-outs",
+    "suite_change": "have a maintainer approve the suite's changes, or undo them",
+    "baseline": "repair the baseline, or accept a commit that runs",
+    "provider": "wait for the provider, or check its key and quota",
+    "judge": "check the judge's key, quota and settings",
+    "check": "fix the check that gave no result",
+    "shard": "merge the shards' reports",
+}
+
+
+def rollout(run: Run, verdict: Verdict) -> Rollout:
+    vetoed = set(verdict.vetoes)
+    at_fault = vetoed.union(*(reason.cases for reason in verdict.reasons))
+    violations = [
+        violation
+        for case in run.cases
+        if case.id in at_fault
+        for attempt in case.candidate.attempts
+        for check in attempt.checks
+        if not check.advisory
+        for violation in check.violations
+    ]
+    actions = [action for violation in violations for action in violation.next_actions]
+    reason = verdict.reasons[0].rule if verdict.reasons else None
+    if verdict.outcome != "passed" and not actions:
+        general = "fix the failing cases" if verdict.outcome == "blocked" else "remove the cause"
+        actions = [*(_BY_RULE.get(reason.rule, general) for reason in verdict.reasons), _RERUN, _HOLD]
+    if verdict.outcome == "blocked":
+        reason = next((violation.rule for violation in violations if violation.blocking), reason)
+    return Rollout(
+        change_id=run.info.change_id or run.candidate.head_commit or run.candidate.commit,
+        gate=run.info.name or run.info.suite,
+        verdict=verdict.outcome,
+        blocking_reason=reason,
+        next_actions=list(dict.fromkeys(actions)),
+    )

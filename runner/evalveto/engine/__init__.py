@@ -1,0 +1,1 @@
+"""One run from end to end: it wires the stages together."""

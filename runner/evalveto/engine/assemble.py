@@ -1,0 +1,45 @@
+"""From the table to one result for each case."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+
+from evalveto.engine.planner import Design
+from evalveto.engine.session import Session
+from evalveto.engine.table import Table
+from evalveto.formats.declare import Affects
+from evalveto.formats.results import CaseResult
+from evalveto.suite.digests import case_digest
+
+
+def case_results(session: Session, design: Design, table: Table) -> Iterator[CaseResult]:
+    """A run that was stopped has only the cases that every side had finished."""
+    suite = session.suite
+    today = datetime.now(UTC).date()
+    from_top = cache(session.from_top)
+    compared = "baseline" in design.sides
+    for position in design.cases:
+        candidate = table.side_result("candidate", position)
+        baseline = table.side_result("baseline", position) if compared else None
+        if candidate is None or (compared and baseline is None):
+            continue
+        if len(candidate.attempts) < design.attempts or (baseline and len(baseline.attempts) < design.attempts):
+            continue
+        case, file, line = suite.located[position]
+        yield CaseResult(
+            id=case.id,
+            tags=case.tags,
+            critical=case.critical,
+            context_digest=None,
+            candidate=candidate,
+            baseline=baseline,
+            base=table.side_result("base", position) if compared and position in table.troubled else None,
+            position=position,
+            file=from_top(file),
+            line=line,
+            input_digest=case_digest(case, Affects.ANSWERS),
+            input=[turn.input for turn in case.turns] if case.turns else case.input,
+            labels=suite.labels_of(case),
+            quarantine=case.quarantine if case.quarantine and today < case.quarantine.until else None,
+            closed=file in suite.closed_files,
+        )

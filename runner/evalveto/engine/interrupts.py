@@ -1,0 +1,57 @@
+"""SIGINT and SIGTERM stop a run only where a partial report can still be written."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from evalveto.call.process import kill_all
+
+T = TypeVar("T")
+
+
+class _Signals:
+    received = False
+    armed = False
+
+    def handle(self, *_: object) -> None:
+        self.received = True
+        if self.armed:
+            raise KeyboardInterrupt
+
+
+_signals = _Signals()
+
+
+def hold_signals() -> None:
+    """From now on a signal waits for the next `interruptible` block."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _signals.handle)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    try:
+        _signals.armed = True
+        if _signals.received:
+            raise KeyboardInterrupt
+        yield
+    finally:
+        _signals.armed = False
+
+
+def run_to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but its clean-up is bounded in time, and leaves no child process."""
+    loop = asyncio.new_event_loop()
+    try:
+        return loop.run_until_complete(work)
+    finally:
+        loop.set_exception_handler(lambda *_: None)  # what the cancelled calls have to say no longer matters
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            kill_all()
+            loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+        kill_all()
+        loop.close()

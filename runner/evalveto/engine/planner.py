@@ -1,0 +1,51 @@
+"""Which calls are still needed. Pure: it reads the table and calls nothing."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from evalveto.compare.change import differs, failures
+from evalveto.engine.table import Call, Purpose, Table
+from evalveto.formats.results import Side
+
+
+class Design(NamedTuple):
+    """Fixed before the first call, so that no result buys another try."""
+
+    cases: Sequence[int]
+    sides: Sequence[Side]
+    attempts: int
+    confirmations: int
+    look_up: bool  # run the candidate's failing cases on the base commit
+
+
+def _alternating(sides: Sequence[Side], case: int, attempts: int, purpose: Purpose) -> Iterator[Call]:
+    """The sides take turns, and turns at going first, so that drift in the model hits both."""
+    for attempt in range(attempts):
+        for side in sides if (case + attempt) % 2 else reversed(sides):
+            yield Call(side, case, attempt, purpose)
+
+
+def planned_calls(design: Design, table: Table) -> list[Call]:
+    calls = (call for case in design.cases for call in _alternating(design.sides, case, design.attempts, "planned"))
+    return [call for call in calls if call not in table.results]
+
+
+def further_calls(design: Design, table: Table) -> list[Call]:
+    """The next round, once the planned attempts are in. An empty one ends the run."""
+    return [call for case in sorted(table.troubled) for call in _for_case(design, table, case)]
+
+
+def _for_case(design: Design, table: Table, case: int) -> list[Call]:
+    candidate, baseline, base = (table.side_result(side, case) for side in ("candidate", "baseline", "base"))
+    if candidate is None or baseline is None:
+        return []
+    broken = any(map(failures, candidate.attempts))
+    if broken and any(attempt.cached for attempt in baseline.attempts) and differs(baseline, candidate):
+        return list(_alternating(["baseline"], case, design.attempts, "planned"))
+    if broken and design.look_up and base is None:
+        return list(_alternating(["base"], case, design.attempts, "planned"))
+    if candidate.confirmations or any(attempt.fault == "start" for attempt in candidate.attempts):
+        return []
+    references: list[Side] = ["baseline"] if differs(baseline, candidate) else []
+    references += ["base"] if base and (references or differs(base, candidate)) else []
+    return list(_alternating(["candidate", *references], case, design.confirmations, "confirm")) if references else []

@@ -1,0 +1,65 @@
+"""A loaded suite, with its repository, its redactor and a scratch folder."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evalveto.privacy.redactor import Redactor
+from evalveto.suite.load import load_suite
+from evalveto.suite.model import Suite
+from evalveto.workspace.git import Remote, Repository
+from evalveto.workspace.variables import env_file_variables
+
+
+@dataclass
+class Session:
+    suite: Suite
+    repository: Repository | None
+    scratch: Path
+    redactor: Redactor
+    home: Path  # the user's working tree
+    top: Path  # the candidate's tree: the same, unless a commit was named
+    commit: str | None = None  # the commit that was named
+
+    @property
+    def suite_path(self) -> str:
+        """The config's path from the top of any checkout."""
+        return self.from_top(self.suite.path)
+
+    @property
+    def home_root(self) -> Path:
+        """Where the files are that git ignores."""
+        return (self.home / self.from_top(self.suite.root)).resolve()
+
+    def from_top(self, path: Path) -> str:
+        return os.path.relpath(path, self.top)
+
+    def at(self, commit: str) -> "Session":
+        """With that commit, and its suite, as the candidate."""
+        assert self.repository
+        top = self.repository.checkout(commit).resolve()
+        suite = load_suite(top / self.suite_path)
+        return replace(self, suite=suite, top=top, commit=commit, redactor=_redactor(suite, self.home_root))
+
+
+def _redactor(suite: Suite, root: Path) -> Redactor:
+    redactor = Redactor(suite.config.redaction, os.environ)
+    redactor.learn(env_file_variables(suite.config.app, root))
+    return redactor
+
+
+@contextmanager
+def open_session(suite_path: Path, remote: Remote | None = None) -> Iterator[Session]:
+    suite = load_suite(suite_path)
+    redactor = _redactor(suite, suite.root)
+    if remote and remote.token:
+        redactor.learn_secret(remote.token)
+    with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        # A suite may be kept outside the repository that it tests.
+        repository = Repository.open(suite.root, scratch, remote)
+        home = repository.top.resolve() if repository else suite.root
+        yield Session(suite, repository, scratch, redactor, home, home)

@@ -1,0 +1,73 @@
+"""An observation in, a graded attempt out. The attempt is still raw: the redact stage comes next."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cache
+
+from msgspec.structs import asdict
+
+from evalveto.checks.base import PASSED, Context, Finding
+from evalveto.core.paths import MISSING
+from evalveto.core.values import as_text
+from evalveto.formats.case import Case
+from evalveto.formats.results import Attempt, CheckResult, Observation, Status
+from evalveto.formats.retrieval import Chunk
+from evalveto.metrics.classes import OTHER_LABEL
+from evalveto.suite.model import Suite, turn_cases
+
+Caller = Callable[[Context], Awaitable[Finding]]  # runs a check that needs a call: the suite's own code, or a judge
+_NO_ANSWER = Finding("skipped", "no answer to check")
+
+
+def attempt_status(checks: Iterable[CheckResult]) -> Status:
+    """Of an attempt that answered. One with nothing but skipped checks has no grade."""
+    statuses = {check.status for check in checks if not check.advisory}
+    if "failed" in statuses:
+        return "failed"
+    return "passed" if "passed" in statuses and "error" not in statuses else "error"
+
+
+class Grader:
+    def __init__(self, suite: Suite, callers: Mapping[str, Caller]) -> None:
+        self.suite, self.callers = suite, callers
+        self._passed = cache(lambda name, turn: self._result(name, PASSED, turn))  # one record, shared by all cases
+
+    async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
+        turns = turn_cases(case)
+        numbers = [*range(1, len(turns)), None]
+        if observed.error is not None:
+            names = ((name, number) for turn, number in zip(turns, numbers, strict=True) for name in turn.checks)
+            skipped = (self._result(name, _NO_ANSWER, number) for name, number in names)
+            return Attempt(**asdict(observed), status="error", checks=tuple(skipped))
+        results: list[CheckResult] = []
+        for turn, answer, number in zip(turns, observed.turns, numbers, strict=True):
+            context = Context(turn, answer, frozen)
+            called = await self._call(turn.checks, context) if self.callers else {}
+            for name in turn.checks:
+                finding = called.get(name) or self._run(name, context)
+                results.append(self._passed(name, number) if finding is PASSED else self._result(name, finding, number))
+        labels = self._labels(context) if self.suite.label_fields else None
+        return Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
+
+    async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:
+        names = [name for name in names if name in self.callers]
+        if len(names) == 1:
+            return {names[0]: await self.callers[names[0]](context)}
+        return dict(zip(names, await asyncio.gather(*(self.callers[name](context) for name in names)), strict=True))
+
+    def _run(self, name: str, context: Context) -> Finding:
+        try:
+            return self.suite.checks[name].run(context)
+        except Exception as error:  # one odd answer must not cost the whole run; it is no grade, and never a pass
+            return Finding("error", f"the check could not run: {type(error).__name__}")
+
+    def _result(self, name: str, finding: Finding, turn: int | None) -> CheckResult:
+        return CheckResult(name, advisory=self.suite.checks[name].settings.advisory, turn=turn, **finding._asdict())
+
+    def _labels(self, context: Context) -> dict[str, str] | None:
+        given = {
+            field: as_text(value) for field in self.suite.label_fields if (value := context.field(field)) is not MISSING
+        }
+        return {
+            field: label if label in self.suite.classes[field] else OTHER_LABEL for field, label in given.items()
+        } or None

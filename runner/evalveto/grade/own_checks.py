@@ -1,0 +1,52 @@
+"""Running the suite's own Python checks: in child processes, under the candidate's interpreter for both sides."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from evalveto.call.limiter import Limiter
+from evalveto.call.retry import persist
+from evalveto.call.target import CallFailed, Target
+from evalveto.call.targets import make_target
+from evalveto.checks.base import Context, Finding, failed
+from evalveto.checks.custom import CustomCheck, read_result
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import shown
+from evalveto.formats import app
+from evalveto.grade.grader import Caller
+from evalveto.suite.model import Suite
+from evalveto.workspace.side import Workspace
+
+_ASSERTION = "AssertionError: "
+
+
+def has_own_checks(suite: Suite) -> bool:
+    return any(isinstance(check, CustomCheck) for check in suite.checks.values())
+
+
+async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitStack) -> dict[str, Caller]:
+    """A check that can't be imported is an error of the suite, and is said before the app is called."""
+    generation = suite.config.generation
+    limiter = Limiter(generation.concurrency)
+
+    async def start(name: str, check: CustomCheck) -> tuple[str, Caller]:
+        section = app.Target(python=check.settings.python)
+        target = make_target(section, workspace, start_timeout=suite.config.app.start_timeout_seconds, check=True)
+        stack.push_async_callback(target.close)
+        try:
+            await target.start()
+        except CallFailed as failure:
+            raise SuiteError(Problem(f"check `{name}` can't be loaded: {failure}", shown(suite.path))) from None
+        return name, lambda context: _run(check, context, target, limiter, generation.timeout_seconds)
+
+    starts = (start(name, check) for name, check in suite.checks.items() if isinstance(check, CustomCheck))
+    return dict(await asyncio.gather(*starts))
+
+
+async def _run(check: CustomCheck, context: Context, target: Target, limiter: Limiter, timeout: float) -> Finding:
+    request = check.request(context)
+    outcome, _ = await persist(lambda alone: target.call(request, {}, timeout, alone), limiter)
+    if not isinstance(outcome, CallFailed):
+        return read_result(outcome.value)
+    if str(outcome).startswith(_ASSERTION):
+        return failed(f"assertion failed: {str(outcome).removeprefix(_ASSERTION).strip()}")
+    return Finding("error", f"the check could not run: {outcome}")

@@ -1,0 +1,1 @@
+"""Metrics: results in, a number out, which any threshold can name."""

@@ -1,0 +1,70 @@
+"""Every metric by its name, and the summary that a report gives for a side."""
+
+import re
+from typing import Any
+
+from evalveto.formats.report import Policy
+from evalveto.metrics import classes, quality, spending
+from evalveto.metrics.base import Metric, Rows, plain
+
+CRITICAL_FAILURES, REGRESSED_CASES = "critical_failures", "regressed_cases"
+CASE_COUNTS = (CRITICAL_FAILURES, REGRESSED_CASES)  # thresholds that count the gate's own lists
+PASS_RATE = "_pass_rate"
+COUNTER = "counters."
+CLASS_SCORE = re.compile(rf"(?P<field_and_label>.+)\.(?P<score>{'|'.join(classes.SCORES)}|macro_f1)")
+
+
+def standard_metrics(policy: Policy) -> dict[str, Metric]:
+    return {
+        "execution_rate": quality.EXECUTION_RATE,
+        "schema_validity": quality.schema_validity(policy.schema_checks),
+        "overall_pass_rate": quality.pass_rate(),
+        "judge_score": quality.judge_score(policy.judged_checks),
+        "latency_p50_ms": spending.latency(50),
+        "latency_p95_ms": spending.latency(95),
+        **{kind: spending.tokens(kind) for kind in spending.TOKEN_KINDS},
+        "cost": spending.cost(policy.prices),
+    }
+
+
+def find_metric(name: str, policy: Policy) -> Metric | None:
+    if standard := standard_metrics(policy).get(name):
+        return standard
+    if name.endswith(PASS_RATE):
+        return quality.pass_rate(name.removesuffix(PASS_RATE))
+    if name.startswith(COUNTER):
+        return spending.counter(name.removeprefix(COUNTER))
+    if k := re.fullmatch(r"pass_hat_([1-9][0-9]{0,2})", name):
+        return quality.pass_hat(int(k[1]))
+    if scored := CLASS_SCORE.fullmatch(name):
+        subject, score = scored.groups()
+        for field in sorted(policy.label_fields, key=len, reverse=True):
+            if score == "macro_f1" and subject == field:
+                return classes.class_score(field, None, "f1")
+            if score != "macro_f1" and subject.startswith(f"{field}."):
+                return classes.class_score(field, subject.removeprefix(f"{field}."), score)
+    if name.endswith("_score"):
+        return quality.judge_score({name.removesuffix("_score")}.intersection(policy.judged_checks))
+    return None
+
+
+def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
+    answers = spending.answers(rows)
+    # Most apps report no usage and most suites have no judge, and each metric is a pass over every case.
+    absent = {*(() if any(answer.usage for answer in answers) else (*spending.TOKEN_KINDS, "cost"))}
+    absent |= set() if policy.judged_checks else {"judge_score"}
+    summary: dict[str, Any] = {"total": len(rows)}
+    for name, metric in standard_metrics(policy).items():
+        summary[name] = None if name in absent else plain(metric.value(rows))
+    for kind in spending.TOKEN_KINDS:
+        summary[kind] = summary[kind] and int(summary[kind])
+    attempts = len(rows[0][1]) if rows else 0
+    summary["pass_hat_k"] = {str(k): plain(quality.pass_hat(k).value(rows)) for k in range(1, attempts + 1)}
+    if len(policy.judged_checks) > 1:
+        summary |= {f"{name}_score": plain(quality.judge_score([name]).value(rows)) for name in policy.judged_checks}
+    if names := sorted({name for answer in answers for name in answer.counters or ()}):
+        summary["counters"] = {name: plain(spending.counter(name).value(rows)) for name in names}
+    confusions = {field: classes.Confusion(rows, field) for field in policy.label_fields}
+    if labels := {field: confusion.summary() for field, confusion in confusions.items() if confusion.matrix}:
+        summary["labels"] = labels
+    return summary

@@ -1,0 +1,55 @@
+"""Metrics of the grades. An error stays in every denominator."""
+
+from collections.abc import Collection, Sequence
+from fractions import Fraction
+from math import comb
+
+from evalveto.formats.results import Attempt
+from evalveto.metrics.base import Metric, Rows, mean_of_shares, rate
+
+
+def passes(attempts: Sequence[Attempt]) -> int:
+    return [attempt.status for attempt in attempts].count("passed")
+
+
+def pass_rate(tag: str | None = None) -> Metric:
+    def measure(rows: Rows) -> Fraction | None:
+        return mean_of_shares((passes(attempts), len(attempts)) for _, attempts in rows)
+
+    return Metric(measure, "rate", tag=tag, by_grades=True)
+
+
+EXECUTION_RATE = Metric(lambda rows: rate(rows, lambda attempt: attempt.error is None), "rate", by_grades=True)
+
+
+def schema_validity(schema_checks: Collection[str]) -> Metric:
+    def statuses(attempt: Attempt) -> set[str]:
+        return {check.status for check in attempt.checks if check.name in schema_checks}
+
+    return Metric(
+        lambda rows: rate(rows, lambda attempt: statuses(attempt) == {"passed"}),
+        "rate",
+        applies=lambda row: bool(statuses(row[1][0])),
+        by_grades=True,
+    )
+
+
+def pass_hat(k: int) -> Metric:
+    """The chance that k attempts at a case all pass."""
+
+    def measure(rows: Rows) -> Fraction | None:
+        return mean_of_shares((comb(passes(attempts), k), comb(len(attempts), k)) for _, attempts in rows)
+
+    return Metric(measure, "rate")
+
+
+def judge_score(judged_checks: Collection[str]) -> Metric:
+    def scores(attempts: Sequence[Attempt]) -> list[int]:
+        return [c.score for a in attempts for c in a.checks if c.score is not None and c.name in judged_checks]
+
+    return Metric(
+        lambda rows: mean_of_shares((sum(given), len(given)) for given in (scores(row[1]) for row in rows)),
+        "score",
+        applies=lambda row: any(check.name in judged_checks for check in row[1][0].checks),
+        by_grades=True,
+    )

@@ -1,0 +1,77 @@
+"""Metrics of time, tokens, money and the app's own counters. What isn't reported is unknown, not zero."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+
+from evalveto.core.values import exact
+from evalveto.core.wording import count
+from evalveto.formats.config import Price
+from evalveto.formats.results import Observation, Usage
+from evalveto.metrics.base import Metric, Rows
+
+TOKEN_KINDS = ("input_tokens", "output_tokens", "total_tokens")
+
+
+def answers(rows: Rows) -> list[Observation]:
+    """Every answer that was given: one for each turn of a conversation."""
+    return [turn for _, attempts in rows for attempt in attempts for turn in attempt.turns if turn.error is None]
+
+
+def latency(percentile: int) -> Metric:
+    def measure(rows: Rows) -> Fraction | None:
+        times = sorted(answer.latency_ms for answer in answers(rows) if answer.latency_ms is not None)
+        if not times:
+            return None
+        below, beyond = divmod((len(times) - 1) * percentile, 100)
+        above = min(below + 1, len(times) - 1)
+        return exact(times[below]) + (exact(times[above]) - exact(times[below])) * Fraction(beyond, 100)
+
+    return Metric(measure, "ms")
+
+
+def _total(amount: Callable[[Observation], float | None], name: str) -> Metric:
+    def measure(rows: Rows) -> Fraction | None:
+        amounts = Counter(map(amount, answers(rows)))
+        known = [exact(value) * times for value, times in amounts.items() if value is not None]
+        return sum(known, Fraction()) if known else None
+
+    def needs(rows: Rows) -> str | None:
+        unknown = list(map(amount, answers(rows))).count(None)
+        return f"{count(unknown, 'answer')} without {name}; report 0 where there was none" if unknown else None
+
+    return Metric(measure, "count", needs=needs)
+
+
+def tokens(kind: str) -> Metric:
+    return _total(lambda answer: getattr(answer.usage, kind, None), kind)
+
+
+def counter(name: str) -> Metric:
+    return _total(lambda answer: (answer.counters or {}).get(name), f"the counter `{name}`")
+
+
+def price_of(usage: Usage | None, model: str | None, prices: Mapping[str, Price]) -> Fraction | None:
+    """A dated model id, such as NAME-2024-08-06, takes the price of NAME."""
+    if usage is None or usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    if not usage.input_tokens and not usage.output_tokens:
+        return Fraction()
+    undated = (model or "").rpartition("-20")[0]
+    price = prices.get(model or "") or prices.get(undated) or prices.get("default")
+    if price is None:
+        return None
+    return (exact(price.input) * usage.input_tokens + exact(price.output) * usage.output_tokens) / 1_000_000
+
+
+def cost(prices: Mapping[str, Price]) -> Metric:
+    def measure(rows: Rows) -> Fraction | None:
+        total = Fraction()
+        used = Counter((answer.usage, answer.model) for answer in answers(rows))
+        for (usage, model), times in used.items():
+            if (price := price_of(usage, model, prices)) is None:
+                return None
+            total += price * times
+        return total if used else None
+
+    return Metric(measure, "money")

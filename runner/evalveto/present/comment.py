@@ -1,0 +1,169 @@
+"""The report as Markdown, most important first: the pull request's comment and the job summary."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from evalveto.core.values import as_text
+from evalveto.core.wording import clip, count, some
+from evalveto.formats.report import Reason, Report
+from evalveto.formats.results import CaseResult, SideResult
+from evalveto.metrics.catalog import CRITICAL_FAILURES, REGRESSED_CASES
+from evalveto.present import facts, folds
+from evalveto.present.escape import block, code, folded, prose
+
+COMMENT_BYTES = 59_000  # GitHub refuses 65,536 characters; this leaves room for the action's own markers
+_ICONS = {"passed": "✅", "blocked": "⛔", "incomplete": "⚠️"}
+
+
+class Setting(NamedTuple):
+    """Where the Markdown will stand."""
+
+    side_name: str = "Candidate"
+    full_label: str | None = None
+    approve_label: str | None = None
+    artifact_url: str | None = None
+
+
+class _Room(NamedTuple):
+    """How many of each thing are shown. Vetoes give way last."""
+
+    explained: int
+    ids: int
+    rows: int
+    vetoes: int
+
+
+_ROOMS = (
+    _Room(12, 4000, 200, 4000),
+    _Room(12, 1500, 100, 4000),
+    _Room(8, 600, 80, 4000),
+    _Room(5, 200, 30, 2000),
+    _Room(3, 40, 10, 800),
+    _Room(2, 10, 5, 100),
+    _Room(1, 2, 2, 10),
+    _Room(0, 0, 0, 1),
+)
+
+
+def markdown(report: Report, setting: Setting, limit: int = COMMENT_BYTES) -> str:
+    for room in _ROOMS:
+        text = "\n\n".join(filter(None, _Comment(report, setting, room).sections())) + "\n"
+        if len(text.encode()) <= limit:
+            return text
+    return f"## {_ICONS[report.verdict]} Evals {facts.headline(report)}\n\nThe details are in the report.\n"
+
+
+def _answer(side: SideResult) -> str:
+    attempt = next((a for a in (*side.attempts, *side.confirmations) if a.status == side.status), side.attempts[0])
+    return clip(as_text(attempt.output) if attempt.error is None else f"error: {attempt.error}", 600)
+
+
+class _Comment:
+    def __init__(self, report: Report, setting: Setting, room: _Room) -> None:
+        self.report, self.setting, self.room = report, setting, room
+        self.cases = {case.id: case for case in report.cases if case.change or case.candidate.status != "passed"}
+
+    def sections(self) -> Iterator[str]:
+        report, room = self.report, self.room
+        yield f"## {_ICONS[report.verdict]} Evals {facts.headline(report)}"
+        named = [code(report.run.name)] if report.run.name else []
+        yield " · ".join(named + [prose(part) for part in facts.overview(report, self.setting.full_label)])
+        vetoes = self._known(report.critical_vetoes)
+        yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
+        said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, "suite_change")
+        yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
+        yield from self._suite_changes()
+        yield folds.tag_table(report, facts.notable_tags(report), self.setting.side_name, room.rows, overall=True)
+        yield from self._regressed(set(report.critical_vetoes[: room.explained]))
+        listed = {*report.critical_vetoes, *report.regressed}
+        if report.verdict == "blocked":
+            others = dict.fromkeys(id_ for reason in report.reasons for id_ in reason.cases if id_ not in listed)
+            yield self._explained(
+                "**Also failing**" if listed else "**Failing**", self._known(others), min(5, room.explained), room.rows
+            )
+        yield self._reasons("**Warnings**", report.warnings, with_cases=True)
+        yield "\n".join(f"- Note: {prose(note)}" for note in facts.notes(report)[: room.rows])
+        yield from folds.folds(report, self.setting.side_name, room.rows)
+        yield from self._footer()
+
+    def _known(self, ids: Sequence[str] | dict[str, None]) -> list[CaseResult]:
+        return [self.cases[case_id] for case_id in ids if case_id in self.cases]
+
+    def _reasons(self, title: str, reasons: list[Reason], with_cases: bool = False) -> str:
+        lines = []
+        for reason in reasons[: max(1, self.room.rows)]:
+            ids = f": {folds.id_list(reason.cases, min(10, self.room.rows))}" if with_cases and reason.cases else ""
+            lines.append(f"- {code(reason.rule)}: {prose(reason.detail.removeprefix(reason.rule + ' '))}{ids}")
+        lines += [f"- and {len(reasons) - len(lines):,} more"] if len(reasons) > len(lines) else []
+        return "\n".join([title, *lines]) if lines else ""
+
+    def _explained(self, title: str, cases: list[CaseResult], explained: int, ids: int) -> str:
+        lines = [line for case in cases[:explained] for line in self._case(case)]
+        if rest := [case.id for case in cases[explained:]]:
+            lines.append(f"- {'Also ' if lines else ''}{folds.id_list(rest, ids)}")
+        return "\n".join([title, *lines]) if lines else ""
+
+    def _case(self, case: CaseResult) -> list[str]:
+        remarks = [facts.tally(case)]
+        if case.id in self.report.policy.approved_regressions:
+            remarks.append("approved")
+        if case.change == "inherited":
+            remarks.append("inherited: it fails on the base branch too")
+        elif case.baseline and case.critical:
+            remarks.append(f"{'passed' if case.baseline.status == 'passed' else 'fails'} on the baseline")
+        remark = f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
+        causes = facts.causes(case.candidate)
+        points = causes[:4] + ([f"and {len(causes) - 4} more"] if len(causes) > 4 else [])
+        points += [f"The calls first part {case.divergence}"] if case.divergence else []
+        points += [f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}"] if case.diagnosis else []
+        if len(points) == 1:
+            lines = [f"- {code(case.id)} · {prose(points[0])}{remark}"]
+        else:
+            lines = [f"- {code(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
+        before = case.base if case.base and case.base.status == "passed" else case.baseline
+        if self.report.run.whole_answers and before:
+            diff = [f"  {clip(as_text(case.input), 300)}", f"- {_answer(before)}", f"+ {_answer(case.candidate)}"]
+            fold = folded("before and after", "\n".join(block(diff, "diff")))
+            lines += [f"  {line}" if line else "" for line in fold.split("\n")] + [""]
+        return lines
+
+    def _regressed(self, shown_above: set[str]) -> Iterator[str]:
+        groups = list(facts.by_broken_check(self._known(self.report.regressed)).items())
+        shown = groups[: max(1, self.room.rows // 10)]
+        if rest := [case for _, cases in groups[len(shown) :] for case in cases]:
+            shown.append(("", rest))
+        for checks, cases in shown:
+            title = f"**Regressed** in {code(checks) if checks else 'other checks'} ({len(cases):,})"
+            fresh = [case for case in cases if case.id not in shown_above]
+            explained = min(len(fresh), -(-self.room.explained // len(shown)))
+            ids = -(-self.room.ids * len(cases) // len(self.report.regressed))
+            left = [case.id for case in cases if case.id in shown_above] + [case.id for case in fresh[explained:]]
+            if not explained and len(left) <= 20:
+                yield f"{title}: {folds.id_list(left, max(1, ids))}"
+                continue
+            yield self._explained(title, fresh[:explained], explained, 0) or title
+            if len(left) > 20:
+                yield folded(f"{len(left):,} more", folds.id_list(left, ids))
+            elif left:
+                yield f"Also {folds.id_list(left, ids)}"
+
+    def _suite_changes(self) -> Iterator[str]:
+        changes, policy = self.report.suite_changes, self.report.policy
+        loosening = sorted((change for change in changes if change.loosens), key=lambda change: change.approved)
+        lines = [f"- {'✅ approved:' if change.approved else '⚠️'} {prose(change.detail)}" for change in loosening]
+        if lines:
+            yield "**Suite changes that may loosen the gate**\n" + some(lines, max(1, self.room.rows), "\n")
+        if policy.approved_by:
+            approved = count(sum(change.approved for change in changes), "suite change")
+            regressions = count(len(policy.approved_regressions), "regression")
+            yield f"Approved by {code(policy.approved_by)}: {approved}, {regressions}."
+        if self.setting.approve_label and any(reason.rule == "suite_change" for reason in self.report.reasons):
+            again = " (take it off first)" if policy.approved_by else ""
+            label = code(self.setting.approve_label)
+            yield f"If these are meant, a maintainer approves them by adding the label {label}{again}."
+
+    def _footer(self) -> Iterator[str]:
+        if self.report.verdict == "blocked" and any(reason.rule != "suite_change" for reason in self.report.reasons):
+            yield "To see it locally:\n" + "\n".join(block([facts.reproduction(self.report)], "sh"))
+        if self.setting.artifact_url:
+            yield f"[The full report]({self.setting.artifact_url})"

@@ -1,0 +1,177 @@
+"""What the comment and the terminal both say, as plain text."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+
+from evalveto.core.wording import count, some
+from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.report import Gate, Report, TagResult, Version
+from evalveto.formats.results import CaseResult, SideResult
+from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
+from evalveto.metrics.quality import passes
+from evalveto.metrics.units import show, show_change
+
+DIAGNOSES = {
+    "search": "worse only with live search: look at search and the preparation of sources",
+    "generation": "worse with frozen chunks too: look at the prompt, context assembly and generation",
+}
+_SOURCES = {"accepted": "accepted ", "base": "the base commit ", "itself": "itself, "}
+_INCOMPLETE = {
+    "baseline": "no working baseline",
+    "provider": "the provider is not answering",
+    "judge": "the judge gave no verdict",
+    "environment": "a variable is missing",
+    "interrupted": "interrupted",
+    "budget": "the budget is spent",
+    "replay": "some answers can't be graded again",
+    "shard": "not all shards are in",
+}
+
+
+def headline(report: Report) -> str:
+    """Our own words and numbers only."""
+    rules = [reason.rule for reason in report.reasons]
+    if report.verdict == "incomplete":
+        return f"incomplete: {_INCOMPLETE.get(rules[0] if rules else '', 'no sound comparison')}"
+    other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, "suite_change"}
+    counts = [
+        (len(report.critical_vetoes), "critical veto", "critical vetoes"),
+        (len(report.regressed), "regression" if rules else "tolerated regression", None),
+        (0 if report.regressed else len(other_rules), "rule broken", "rules broken"),
+        (rules.count("suite_change"), "suite change to approve", "suite changes to approve"),
+        (0 if rules else len(report.fixed), "case fixed", "cases fixed"),
+    ]
+    said = ", ".join(count(*entry) for entry in counts if entry[0])
+    if report.run.not_run and not said:
+        return "not needed" if report.verdict == "passed" else report.verdict
+    return f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
+
+
+def _commit(version: Version) -> str:
+    if version.commit is None:
+        return "the working tree"
+    if version.head_commit and version.head_commit != version.commit:
+        return f"`{version.head_commit[:7]}` (merged as `{version.commit[:7]}`)"
+    return f"`{version.commit[:7]}`{' with uncommitted changes' if version.dirty else ''}"
+
+
+def overview(report: Report, full_label: str | None = None) -> list[str]:
+    """What was compared with what, on which cases. `full_label` is the label that asks for the full suite."""
+    baseline, metrics, scope = report.baseline, report.candidate.metrics, report.run.scope
+    if report.run.not_run:
+        return [_commit(report.candidate), report.run.not_run]
+    against = f" against {_SOURCES.get(baseline.source or '', '')}{_commit(baseline)}" if baseline else ", no baseline"
+    parts = [_commit(report.candidate) + (against if baseline or report.cases else "")]
+    if total := metrics.get("total"):
+        errors = count(metrics.get("errors", 0), "error")
+        answered = f"{metrics.get('passed', 0):,} passed, {metrics.get('failed', 0):,} failed"
+        parts.append(f"{count(total, 'case')}: {answered}, {errors}")
+    if scope.profile != FULL_PROFILE:
+        how = f"add `{full_label}`" if full_label else "use `--profile full`"
+        parts.append(f"{scope.profile} profile ({how} for all {scope.suite_size:,})")
+    elif full_label and "quick" in scope.profiles:
+        parts.append(f"full profile (without `{full_label}`, a pull request runs the quick one)")
+    if scope.tags or scope.cases or scope.shard or (report.verdict == "incomplete" and report.partial and total):
+        parts.append(f"partial run of a suite of {scope.suite_size:,}")
+    if report.run.replay:
+        parts.append("replay of stored answers")
+    if report.run.retrieval:
+        parts.append(f"{report.run.retrieval} retrieval")
+    return parts
+
+
+def causes(side: SideResult) -> list[str]:
+    """Why a case didn't pass: each check and its cause, once."""
+    found: dict[str, None] = {}
+    for attempt in (*side.attempts, *side.confirmations):
+        if attempt.error is not None:
+            found[f"`error`: {attempt.error}"] = None
+        for check in attempt.checks:
+            if check.status in ("failed", "error") and not check.advisory:
+                name = f"`{check.name}`" + (f" on turn {check.turn}" if check.turn else "")
+                for broken in check.violations:
+                    step = "" if broken.step is None else f" at step {broken.step}"
+                    blame = f" (attributed to `{broken.attribution}`)" if broken.attribution else ""
+                    found[f"{name}: `{broken.rule}`{step}: {broken.detail}{blame}"] = None
+                if not check.violations:
+                    found[f"{name}: {check.detail}"] = None
+    return list(found)
+
+
+def tally(case: CaseResult) -> str:
+    """Where a case ran more than once: how often each side passed."""
+    reference = case.baseline if case.baseline and (case.baseline.confirmations or not case.base) else case.base
+    again = bool(case.candidate.confirmations and reference and reference.confirmations)
+    runs = [side.confirmations if again else side.attempts for side in (case.candidate, reference) if side]
+    if len(runs[0]) == 1 and not again:
+        return ""
+    return f"{'run again, ' if again else ''}passed " + " against ".join(f"{passes(r)}/{len(r)}" for r in runs)
+
+
+def by_broken_check(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
+    """The largest group first."""
+    groups: dict[str, list[CaseResult]] = defaultdict(list)
+    for case in cases:
+        groups[", ".join(case.broke)].append(case)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def limit_wording(gate: Gate) -> str:
+    if gate.kind in ("minimum", "maximum"):
+        return f"{gate.kind} {show(gate.limit, gate.unit)}"
+    amount = show(gate.limit, "rate") if "relative" in gate.kind else show_change(gate.limit, gate.unit)
+    return f"{'drop' if 'drop' in gate.kind else 'rise'} at most {amount}"
+
+
+def tag_gates(report: Report) -> dict[str, list[Gate]]:
+    found: dict[str, list[Gate]] = defaultdict(list)
+    for gate in report.gates:
+        if gate.rule.endswith(PASS_RATE) and gate.status != "skipped":
+            found[gate.rule.removesuffix(PASS_RATE)].append(gate)
+    return found
+
+
+def notable_tags(report: Report) -> list[str]:
+    """Tags that moved or broke a limit, worst first; without a baseline, those with a failure."""
+    broken = {tag for tag, gates in tag_gates(report).items() if any(gate.status != "passed" for gate in gates)}
+    notable = [
+        name
+        for name, tag in report.tags.items()
+        if name in broken or tag.delta or (tag.delta is None and tag.candidate < 1)
+    ]
+    return sorted(
+        notable, key=lambda name: (name not in broken, report.tags[name].delta or 0, report.tags[name].candidate)
+    )
+
+
+def notes(report: Report) -> list[str]:
+    """With the checks that didn't run on answers that were given, such as a judge's while it is off."""
+    answered = (attempt for case in report.cases if (attempt := case.candidate.attempts[0]).error is None)
+    skipped = sorted(
+        {f"`{check.name}`" for attempt in answered for check in attempt.checks if check.status == "skipped"}
+    )
+    return report.run.notes + ([f"Skipped, so not checked: {some(skipped)}."] if skipped else [])
+
+
+def reproduction(report: Report) -> str:
+    run = report.run
+    words = ["evalveto", "run", *([] if run.suite == "evals/config.yaml" else ["--suite", run.suite])]
+    words += (
+        ["--baseline", report.baseline.commit[:12]] if report.baseline and report.baseline.commit else ["--no-baseline"]
+    )
+    at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
+    at_fault = at_fault or next((reason.cases[:5] for reason in report.reasons if reason.cases), [])
+    words += [word for case_id in at_fault for word in ("--case", case_id)]
+    words += ["--profile", run.scope.profile] if not at_fault and run.scope.profile != FULL_PROFILE else []
+    words += ["--retrieval", "both"] if report.live else ["--retrieval", "live"] if run.retrieval == "live" else []
+    return shlex.join(words)
+
+
+def overall(report: Report) -> TagResult | None:
+    """All the cases, as one more row beside the tags."""
+    if (after := report.candidate.metrics.get("overall_pass_rate")) is None:
+        return None
+    before = report.baseline.metrics.get("overall_pass_rate") if report.baseline else None
+    delta = None if before is None else after - before
+    return TagResult(cases=report.candidate.metrics["total"], baseline=before, candidate=after, delta=delta)

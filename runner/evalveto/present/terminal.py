@@ -1,0 +1,93 @@
+"""The report for a terminal or a log: the evidence, then the verdict and why."""
+
+from collections.abc import Iterator, Sequence
+
+from click import style
+
+from evalveto.core.wording import count, some
+from evalveto.formats.report import Report
+from evalveto.formats.results import CaseResult
+from evalveto.metrics.units import show, show_delta
+from evalveto.present import facts
+from evalveto.present.escape import one_line
+
+_VERDICTS = {"passed": ("✔", "green"), "blocked": ("✘", "red"), "incomplete": ("?", "yellow")}
+_MOST = 10
+
+
+def columns(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
+    """`alignment` has an l or an r for each column."""
+    rows = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(len(row[at]) for row in rows) for at in range(len(alignment))]
+    formats = [f"{'>' if side == 'r' else '<'}{width}" for side, width in zip(alignment, widths, strict=True)]
+    return ["  " + "  ".join(map(format, row, formats)).rstrip() for row in rows]
+
+
+def terminal(report: Report) -> str:
+    return "\n\n".join("\n".join(lines) for lines in _paragraphs(report) if lines)
+
+
+def _paragraphs(report: Report) -> Iterator[list[str]]:
+    yield _tags(report)
+    vetoed, regressed = set(report.critical_vetoes), set(report.regressed)
+    failing = [
+        case
+        for case in report.cases
+        if case.id in regressed or (case.candidate.status != "passed" and not case.quarantine)
+    ]
+    yield _cases("Critical vetoes", [case for case in failing if case.id in vetoed])
+    yield _cases("Regressed", [case for case in failing if case.id in regressed and case.id not in vetoed])
+    others = [case for case in failing if case.id not in vetoed and case.id not in regressed]
+    yield _cases("Also failing" if vetoed or regressed else "Failing", others, 3 if report.baseline else _MOST)
+    lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": report.quarantined}
+    lists["Rules skipped"] = list(
+        dict.fromkeys(f"{g.rule} ({g.detail})" for g in report.gates if g.status == "skipped")
+    )
+    yield [
+        *(f"{title}: {one_line(some(items))}" for title, items in lists.items() if items),
+        *(f"Note: {one_line(note)}" for note in facts.notes(report)),
+        *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in report.warnings),
+    ]
+    mark, colour = _VERDICTS[report.verdict]
+    yield [
+        style(f"{mark} Evals {facts.headline(report)}", fg=colour, bold=True),
+        "  " + one_line(" · ".join(facts.overview(report)).replace("`", "")),
+        *(f"  - {one_line(reason.detail)}" for reason in report.reasons[: 2 * _MOST]),
+    ]
+
+
+def _tags(report: Report) -> list[str]:
+    if (total := facts.overall(report)) is None:
+        return []
+    names = facts.notable_tags(report) if len(report.tags) > _MOST else list(report.tags)
+    gates = facts.tag_gates(report)
+    rows = [["Tag", "Cases", "Baseline", "Candidate", "Δ", ""]]
+    for name, tag in [("overall", total), *((name, report.tags[name]) for name in names[:_MOST])]:
+        broken = ", ".join(f"✘ {facts.limit_wording(gate)}" for gate in gates[name] if gate.status == "failed")
+        rows.append(
+            [
+                name,
+                f"{tag.cases:,}",
+                show(tag.baseline, "rate"),
+                show(tag.candidate, "rate"),
+                show_delta(tag.delta),
+                broken,
+            ]
+        )
+    if not report.baseline:
+        rows = [[row[0], row[1], row[3], row[5]] for row in rows]
+    header, *lines = columns(rows, "lrrrrl" if report.baseline else "lrrl")
+    more = len(report.tags) - len(lines) + 1
+    return [style(header, dim=True), *lines, *([f"  and {count(more, 'more tag')}"] if more else [])]
+
+
+def _cases(title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
+    lines = [style(f"{title} ({len(cases):,})", bold=True)] if cases else []
+    for case in cases[:most]:
+        remarks = [f"{case.file}:{case.line}", facts.tally(case), "inherited" * (case.change == "inherited")]
+        lines.append(f"  {one_line(case.id)}  " + style(one_line(" · ".join(filter(None, remarks))), dim=True))
+        points = facts.causes(case.candidate)[:5]
+        points += [f"the calls first part {case.divergence}"] if case.divergence else []
+        points += [facts.DIAGNOSES[case.diagnosis]] if case.diagnosis else []
+        lines += [f"    {one_line(point)}" for point in points]
+    return lines + ([f"  and {len(cases) - most:,} more in the report"] if len(cases) > most else [])

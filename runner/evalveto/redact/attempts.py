@@ -1,0 +1,91 @@
+"""Making a graded attempt fit to keep. Nothing else of the app's answer outlives its grading."""
+
+from functools import lru_cache
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from evalveto.core.values import digest
+from evalveto.formats.agent import Step
+from evalveto.formats.case import Case
+from evalveto.formats.config import ReportSection
+from evalveto.formats.results import Attempt, CheckResult, Observation
+from evalveto.formats.retrieval import Chunk
+from evalveto.privacy.redactor import Redactor
+from evalveto.redact.text import short_text
+
+Seen = TypeVar("Seen", bound=Observation)
+_LONGEST_ERROR = 700
+
+
+class Scrubber:
+    def __init__(self, redactor: Redactor, settings: ReportSection) -> None:
+        self.redactor, self.settings = redactor, settings
+        self._name = lru_cache(1024)(lambda name: short_text(name, redactor, 100))
+        # An app that won't start gives every case the same long error.
+        self._error = lru_cache(16)(lambda text, view: short_text(text, view, _LONGEST_ERROR))
+
+    def scrub(self, attempt: Attempt, case: Case) -> Attempt:
+        has_text = attempt.error is not None or any(check.detail or check.violations for check in attempt.checks)
+        view = self.redactor
+        if has_text or self.settings.include_raw_outputs or attempt.trace or attempt.ledger:
+            steps = [[step.arguments, step.result] for step in (*(attempt.trace or ()), *(attempt.ledger or ()))]
+            inputs = [turn.input for turn in case.turns] or [case.input]
+            view = view.within(*(turn.output for turn in attempt.turns), *inputs, case.expected, *steps)
+        clean = self._observation(attempt, view)
+        if has_text:
+            clean.checks = tuple(self._check(check, view) for check in attempt.checks)
+        if self.settings.include_raw_outputs and attempt.error is None and attempt.stored != "redacted":
+            intact = all(map(_same_evidence, attempt.turns, clean.turns))
+            clean.stored = "exact" if intact else "redacted"
+        return clean
+
+    def _observation(self, seen: Seen, view: Redactor) -> Seen:
+        clean = replace(seen, output=view.value(seen.output) if self.settings.include_raw_outputs else None)
+        if seen.error is not None:
+            clean.error = self._error(seen.error, view)
+        if seen.model:
+            clean.model = self._name(seen.model)
+        if seen.counters:
+            clean.counters = {self._name(name): number for name, number in seen.counters.items()}
+        # Steps stay until the sides' calls have been compared; the report then drops what it may not hold.
+        if seen.trace:
+            clean.trace = [_step(step, view) for step in seen.trace]
+        if seen.ledger:
+            clean.ledger = [_step(step, view) for step in seen.ledger]
+        if seen.chunks:
+            clean.chunks = [self._chunk(chunk, view) for chunk in seen.chunks]
+        if seen.earlier_turns:
+            clean.earlier_turns = [self._observation(turn, view) for turn in seen.earlier_turns]
+        return clean
+
+    def _chunk(self, chunk: Chunk, view: Redactor) -> Chunk:
+        text = view.text(chunk.text) if self.settings.include_chunk_text and chunk.text is not None else None
+        return Chunk(view.text(chunk.id), text, chunk.digest if chunk.text is None else digest(chunk.text.encode()))
+
+    def _check(self, check: CheckResult, view: Redactor) -> CheckResult:
+        if not (check.detail or check.violations):
+            return check
+        violations = tuple(replace(found, detail=short_text(found.detail, view)) for found in check.violations)
+        parts = tuple(map(self._name, check.parts))
+        return replace(check, detail=short_text(check.detail, view), parts=parts, violations=violations)
+
+
+def _step(step: Step, view: Redactor) -> Step:
+    return Step(**{name: view.value(value) for name, value in msgspec.structs.asdict(step).items()})
+
+
+def _same_evidence(raw: Observation, clean: Observation) -> bool:
+    return (raw.output, raw.trace, raw.ledger) == (clean.output, clean.trace, clean.ledger)
+
+
+def without_contents(attempt: Seen) -> Seen:
+    """For a suite that doesn't publish whole answers: the steps' names stay, their arguments and results go."""
+    if not (attempt.trace or attempt.ledger or attempt.earlier_turns):
+        return attempt
+    trace, ledger = (
+        steps and [Step(kind=s.kind, name=s.name) for s in steps] for steps in (attempt.trace, attempt.ledger)
+    )
+    earlier = attempt.earlier_turns and [without_contents(turn) for turn in attempt.earlier_turns]
+    return replace(attempt, trace=trace, ledger=ledger, earlier_turns=earlier)

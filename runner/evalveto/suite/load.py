@@ -1,0 +1,132 @@
+"""Reading a config and its cases, with all of their errors at once."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from evalveto.checks.base import Surroundings
+from evalveto.checks.registry import KINDS, kind_of, settings_type
+from evalveto.core import limits
+from evalveto.core.errors import Problem, SuiteError, nearest
+from evalveto.core.files import shown
+from evalveto.formats.app import App
+from evalveto.formats.config import CaseFile, Config, Generation
+from evalveto.readers.cases import read_cases
+from evalveto.readers.convert import Fault, convert
+from evalveto.readers.yaml_document import Document, read_yaml
+from evalveto.suite.case_rules import case_problems
+from evalveto.suite.config_rules import app_faults, profile_faults
+from evalveto.suite.model import Suite, check_names
+from evalveto.suite.threshold_rules import threshold_faults
+
+DEFAULT_SUITE = Path("evals/config.yaml")
+T = TypeVar("T")
+
+
+def config_path(given: Path) -> Path:
+    path = given / "config.yaml" if given.is_dir() else given
+    if not path.exists():
+        raise SuiteError(
+            Problem("there is no such file; name the config with --suite, or run `evalveto init`", str(path))
+        )
+    return path.parent.resolve() / path.name
+
+
+def load_suite(given: Path) -> Suite:
+    document = read_yaml(path := config_path(given))
+    config, faults = convert(document.data, Config)
+    problems = list(document.problems)
+    if config is None:
+        raise SuiteError(*problems, *(document.problem(*fault) for fault in faults))
+    suite = Suite(path, config)
+    unreadable = _read_cases(suite, document)
+    faults += app_faults(suite)
+    faults += _pattern_faults(config)
+    faults += _build_checks(suite, problems)
+    if not suite.located and not unreadable:
+        faults.append((("suite", "case_files"), "the suite has no cases; a gate without cases checks nothing"))
+    elif not unreadable:  # with cases missing, these would complain of tags that do exist
+        faults += [*threshold_faults(suite), *profile_faults(suite)]
+    problems += sorted((document.problem(*fault) for fault in faults), key=lambda problem: problem.line or 0)
+    problems += [*unreadable, *case_problems(suite)]
+    if problems:
+        raise SuiteError(*dict.fromkeys(problems))
+    return suite
+
+
+def load_own_part(path: Path) -> tuple[App, Generation]:
+    """What belongs to a commit and is not shared: its `app` section and its model parameters."""
+    document = read_yaml(path)
+
+    def section(name: str, kind: type[T]) -> T:
+        value, faults = convert((document.data.get(name) if isinstance(document.data, dict) else None) or {}, kind)
+        if value is None or faults:
+            raise SuiteError(*(document.problem((name, *route), message) for route, message in faults))
+        return value
+
+    app = section("app", App)
+    if len(app.kinds) != 1:
+        raise SuiteError(document.problem(["app"], "`app` needs exactly one of python, command and http"))
+    return app, section("generation", Generation)
+
+
+def _read_cases(suite: Suite, document: Document) -> list[Problem]:
+    problems: list[Problem] = []
+    default_checks = tuple(suite.config.suite.default_checks)
+    for position, entry in enumerate(suite.config.suite.case_files):
+        entry = CaseFile(entry) if isinstance(entry, str) else entry
+        if not (file := suite.folder / entry.path).is_file():
+            beside = (other.name for other in file.parent.glob("*"))
+            message = f"there is no case file {entry.path} beside the config{nearest(file.name, beside)}"
+            problems.append(document.problem(("suite", "case_files", position), message))
+            continue
+        located, found = read_cases(file, entry)
+        problems += found
+        if not located and not found:
+            suite.warnings.append(Problem("this file holds no cases", shown(file)))
+        if entry.closed:
+            suite.closed_files.add(file)
+        for item in located:
+            item.case.checks = item.case.checks or default_checks
+        suite.located += located
+        if len(suite.located) > limits.CASES:
+            raise SuiteError(Problem(f"the suite has more than the limit of {limits.CASES:,} cases", shown(file)))
+    return problems
+
+
+def _pattern_faults(config: Config) -> Iterator[Fault]:
+    for name, pattern in config.redaction.patterns.items():
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            yield ("redaction", "patterns", name), f"`{name}` is not a valid regular expression: {error}"
+
+
+def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
+    entries = suite.config.checks
+    surroundings = Surroundings(suite.folder, entries, suite.root)
+    used = dict.fromkeys(name for case in suite.cases for name in (check_names(case) if case.turns else case.checks))
+    for position, name in enumerate(suite.config.suite.default_checks):
+        if name not in suite.known_checks:
+            yield ("suite", "default_checks", position), f"unknown check `{name}`{nearest(name, suite.known_checks)}"
+    for name in dict.fromkeys([*entries, *(name for name in used if name in KINDS)]):
+        entry = entries.get(name) or {}
+        if (kind := kind_of(name, entry)) is None:
+            wanted = entry.get("type", name)
+            remedy = nearest(wanted, KINDS) + (
+                "" if "type" in entry else " (a check of your own needs `type` or `python`)"
+            )
+            yield ("checks", name, "type"), f"unknown check `{wanted}`{remedy}"
+            continue
+        settings, faults = convert({key: value for key, value in entry.items() if key != "type"}, settings_type(kind))
+        yield from ((("checks", name, *route), f"check `{name}`: {message}") for route, message in faults)
+        try:
+            if settings is not None and not faults:
+                suite.checks[name] = kind(settings, surroundings)
+        except ValueError as error:
+            yield ("checks", name), f"check `{name}`: {error}"
+        except SuiteError as error:
+            problems += error.problems
+        if name not in used:
+            suite.warnings.append(Problem(f"no case uses the check `{name}`", shown(suite.path)))

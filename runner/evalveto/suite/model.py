@@ -1,0 +1,100 @@
+"""A loaded, valid suite."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalveto.checks.base import Check
+from evalveto.checks.registry import KINDS
+from evalveto.core.errors import Problem
+from evalveto.core.paths import MISSING, lookup
+from evalveto.core.values import as_text
+from evalveto.formats.case import Case
+from evalveto.formats.config import Config
+from evalveto.formats.report import Policy
+from evalveto.metrics.catalog import CLASS_SCORE
+from evalveto.readers.cases import Located
+
+
+def check_names(case: Case) -> list[str]:
+    """The checks on every turn of a case."""
+    return [*(name for turn in case.turns for name in turn.checks), *case.checks]
+
+
+def turn_cases(case: Case) -> list[Case]:
+    """Each turn of a conversation as a case of its own. The case's own checks and expectation are for the last."""
+    if not case.turns:
+        return [case]
+    *earlier, last = case.turns
+    both_have_fields = isinstance(case.expected, dict) and isinstance(last.expected, dict)
+    expected = (
+        case.expected if last.expected is None else case.expected | last.expected if both_have_fields else last.expected
+    )
+    return [
+        *(replace(case, input=turn.input, expected=turn.expected, checks=turn.checks) for turn in earlier),
+        replace(case, input=last.input, expected=expected, checks=tuple(dict.fromkeys(last.checks + case.checks))),
+    ]
+
+
+@dataclass
+class Suite:
+    path: Path  # the config's
+    config: Config
+    located: list[Located] = field(default_factory=list)  # each case has its default checks filled in
+    checks: dict[str, Check] = field(default_factory=dict)
+    closed_files: set[Path] = field(default_factory=set)
+    warnings: list[Problem] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @cached_property
+    def root(self) -> Path:
+        return (self.folder / self.config.app.root).resolve()
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return [located.case for located in self.located]
+
+    @cached_property
+    def known_checks(self) -> set[str]:
+        return {*KINDS, *self.config.checks, *self.checks}
+
+    @cached_property
+    def tags(self) -> set[str]:
+        return set().union(*{case.tags for case in self.cases})
+
+    @cached_property
+    def label_fields(self) -> list[str]:
+        """Those that the suite lists, and those that a threshold such as `category.security.recall` names."""
+        fields = list(self.config.suite.label_fields)
+        for scored in filter(None, map(CLASS_SCORE.fullmatch, self.config.thresholds)):
+            subject, score = scored.groups()
+            if not any(f"{subject}.".startswith(f"{known}.") for known in fields):
+                fields.append(subject if score == "macro_f1" else subject.rpartition(".")[0])
+        return [name for name in fields if name]
+
+    def labels_of(self, case: Case) -> dict[str, str] | None:
+        if not self.label_fields:
+            return None
+        values = ((name, lookup(case.expected, name)) for name in self.label_fields)
+        return {name: as_text(value) for name, value in values if value is not MISSING} or None
+
+    @cached_property
+    def classes(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {name: set() for name in self.label_fields}
+        for case in self.cases if found else ():
+            for name, label in (self.labels_of(case) or {}).items():
+                found[name].add(label)
+        return found
+
+    def policy(self) -> Policy:
+        return Policy(
+            thresholds=self.config.thresholds,
+            label_fields=self.label_fields,
+            schema_checks=[name for name, check in self.checks.items() if type(check) is KINDS["valid_schema"]],
+            prices=self.config.prices,
+        )

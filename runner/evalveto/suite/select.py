@@ -1,0 +1,57 @@
+"""Which of a suite's cases a run is for."""
+
+import hashlib
+from collections.abc import Sequence
+
+from evalveto.core.errors import SuiteError, nearest
+from evalveto.formats.case import Case
+from evalveto.formats.config import FULL_PROFILE, Profile
+from evalveto.formats.report import Scope
+from evalveto.suite.model import Suite
+
+
+def in_profile(case: Case, profile: Profile) -> bool:
+    return case.critical or case.id in profile.cases or any(tag in profile.tags for tag in case.tags)
+
+
+def shard_of(case_id: str, shards: int) -> int:
+    """From 1. It depends on the id alone, so adding a case moves no other."""
+    return int.from_bytes(hashlib.sha256(case_id.encode()).digest()[:8]) % shards + 1
+
+
+def select(
+    suite: Suite,
+    profile: str = FULL_PROFILE,
+    tags: Sequence[str] = (),
+    ids: Sequence[str] = (),
+    shard: tuple[int, int] | None = None,
+) -> tuple[list[int], Scope]:
+    """The chosen cases' positions. Within the profile, a case that matches any tag or id is in."""
+    cases, profiles = suite.cases, suite.config.profiles
+    known_ids = {case.id for case in cases} if ids else set()
+    problems = [
+        f"--tag: no case has the tag `{tag}`{nearest(tag, suite.tags)}" for tag in tags if tag not in suite.tags
+    ]
+    problems += [f"--case: no case has the id `{id_}`{nearest(id_, known_ids)}" for id_ in ids if id_ not in known_ids]
+    if profile != FULL_PROFILE and profile not in profiles:
+        problems.append(f"the suite has no profile `{profile}`{nearest(profile, [FULL_PROFILE, *profiles])}")
+    if problems:
+        raise SuiteError(*problems)
+    chosen = list(range(len(cases)))
+    if profile != FULL_PROFILE:
+        chosen = [at for at in chosen if in_profile(cases[at], profiles[profile])]
+    if tags or ids:
+        wanted_tags, wanted_ids = set(tags), set(ids)
+        chosen = [at for at in chosen if cases[at].id in wanted_ids or not wanted_tags.isdisjoint(cases[at].tags)]
+    if not chosen:
+        raise SuiteError(f"no case in the profile `{profile}` matches these --tag and --case options")
+    scope = Scope(
+        profile=profile,
+        profiles=list(profiles),
+        tags=list(tags),
+        cases=list(ids),
+        shard=shard,
+        selected=len(chosen),
+        suite_size=len(cases),
+    )
+    return [at for at in chosen if not shard or shard_of(cases[at].id, shard[1]) == shard[0]], scope
