@@ -87,7 +87,7 @@ def test_ignored_files_are_shared_and_committed_ones_stay_each_sides_own(project
     assert [side(commit, "app", env_file="public.env").env["MODEL"] for commit in (old, None)] == ["old", "new"]
     project.write("../beside.env", "KEY=beside")
     assert side(old, env_file="../beside.env").env["KEY"] == "beside"
-    for name, cause in {"absent": "create it", "../beside.env": "outside the repository"}.items():
+    for name, cause in {"absent": "baseline's.*create it", "../beside.env": "outside the repository"}.items():
         with pytest.raises(SuiteError, match=cause):
             side(old, shared_files=[name])
 

@@ -46,7 +46,7 @@ def prepare(
     top, root, home, home_root, scratch = (path.resolve() for path in (top, root, home, home_root, scratch))
     if not root.is_dir():
         raise SetupFailed(f"`app.root` ({os.path.relpath(root, top)}) is not a folder in this version")
-    share_files(app, top, root, home_root)
+    share_files(side, app, top, root, home_root)
     # A committed env file belongs to its commit; any other is a link to the user's by now.
     has_own_file = app.env_file and (root / app.env_file).resolve().is_relative_to(top)
     variables = app_variables(app, root if has_own_file else home_root, side)
