@@ -57,27 +57,19 @@ def demo() -> int:
     repository = Path(tempfile.mkdtemp(prefix="evalveto-demo-")).resolve()
     env = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)} | GIT_VARIABLES
     env["EVALVETO_CACHE_DIR"] = str(repository / ".cache")
-    console.print("The app is a support-ticket router; here it answers offline, by rules. A pull request", style="bold")
+    console.print("A pull request to a support-ticket router (offline, rule-based):", style="bold")
     for edit in CHANGE:
         console.print(f"  • {edit.what}")
     _make_repository(repository, example, env)
 
-    reports = repository / "evals" / "reports"
-    files = {
-        "--output": reports / "report.json",
-        "--markdown": reports / "comment.md",
-        "--html": reports / "report.html",
-    }
-    options = [str(part) for option in files.items() for part in option]
-    with console.status("Running both versions on the same cases"):
-        _call([sys.executable, "-P", "-m", "evalveto", "run", *options], repository, env, EXIT_CODES["blocked"])
+    report, comment = (repository / "evals" / "reports" / name for name in ("report.json", "comment.md"))
+    command = [sys.executable, "-P", "-m", "evalveto", "run", "--output", str(report), "--markdown", str(comment)]
+    _call(command, repository, env, EXIT_CODES["blocked"])
 
-    console.print("\nevalveto ran both versions on the same cases. Its comment on the pull request:\n", style="bold")
-    console.print(comment_view(read_text(files["--markdown"])))
+    console.print("\nevalveto ran both versions on the same cases. Its comment:", style="bold")
+    console.print(comment_view(read_text(comment)))
     console.print(
-        f"\nThe report:  {files['--output']}\nAs a page:   {files['--html']}\nThe change:  git -C {repository} show\n"
-        "Next, in your own repository: evalveto init",
-        soft_wrap=True,
+        f"The report:   {report}\nThe comment:  {comment}\nThe change:   git -C {repository} show", soft_wrap=True
     )
     return 0
 

@@ -1,0 +1,74 @@
+"""Every example in docs/checks.md, in one real run."""
+
+import re
+import shutil
+
+import yaml
+
+from evalveto.checks.builtin import KINDS
+from tests.support.project import REPOSITORY
+
+PAGE = (REPOSITORY / "docs" / "checks.md").read_text(encoding="utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", PAGE, re.DOTALL | re.MULTILINE)
+
+
+EXAMPLES = [yaml.safe_load(block) for block in blocks("yaml")]
+
+
+def test_every_kind_has_a_section_and_an_example():
+    shown = {entry.get("type", name) for example in EXAMPLES for name, entry in example["checks"].items()}
+    assert set(KINDS) <= shown & set(re.findall(r"^### (\w+)$", PAGE, re.MULTILINE))
+
+
+def test_the_examples_do_what_the_page_says(project):
+    checks, cases, replies, promised = {}, [], {}, {}
+    for number, example in enumerate(EXAMPLES):
+        own = {
+            f"{name}_{number}": entry if "python" in entry else {"type": name} | entry
+            for name, entry in example["checks"].items()
+        }
+        checks |= own
+        for answer, detail in (dict.fromkeys(example.get("passes", [])) | example.get("fails", {})).items():
+            case = {"id": f"{next(iter(own))}: {answer[:20]!r} {len(cases)}", "checks": list(own), "input": ""}
+            case |= example.get("case", {})
+            case["input"] += " " * len(cases)  # so that the app can tell the cases apart
+            cases.append(case)
+            replies[case["input"]] = {"answer": answer, "usage": example.get("usage")}
+            promised[case["id"]] = ("failed", [detail]) if detail else ("passed", None)
+    project.suite(cases, checks=checks, app={"python": "app:answer", "reply": {"output": "answer", "usage": "usage"}})
+    project.answers(replies)
+    project.write("evals/checks.py", *blocks("python"))
+    shutil.copytree(REPOSITORY / "evals" / "schemas", project.path / "evals" / "schemas")
+    project.commit()
+
+    result = project.run("--no-baseline")
+
+    assert result.code == 1, result.text
+    statuses = {case["id"]: case["candidate"]["status"] for case in result.report["cases"]}
+    found = {
+        name: (status, None if status == "passed" else list(result.failures(name).values()))
+        for name, status in statuses.items()
+    }
+    assert found == promised
+
+
+def test_a_case_that_gives_a_check_nothing_to_check_stops_the_run(project):
+    starved = [
+        ("expected_fields", {"expected": {}}),
+        ("expected_fields", {"expected": "text"}),
+        ("no_instruction_following", {"injected": {}}),
+        ("no_instruction_following", {"input": "priority=low", "expected": {"priority_in": ["low"]}}),
+        ("equals", {}),
+        ("contains", {"expected": ""}),
+        ("contains", {"expected": []}),
+        ("number", {"expected": True}),
+    ]
+    project.suite([{"id": f"c{n}", "input": "Hi", "checks": [kind]} | case for n, (kind, case) in enumerate(starved)])
+    project.answers({})
+    result = project.cli("run")
+    assert result.code == 2
+    for line, (kind, _) in enumerate(starved, 1):
+        assert re.search(rf"cases\.jsonl:{line}: .*{kind}", result.text), result.text
