@@ -5,11 +5,10 @@ import pytest
 
 from evalveto.publish import failures
 from evalveto.publish.repository import Repository
-from tests.support.github import github  # noqa: F401 (a fixture)
 
 
 @pytest.fixture
-def repository(github):  # noqa: F811
+def repository(github):
     return Repository.from_env(github.job().env, github.token)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evalveto.call.chunks import read_chunks
 from evalveto.call.target import CallFailed
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import parse_json
@@ -56,4 +57,6 @@ def read_reply(value: Any, paths: ReplyPaths) -> Observation:
         observed.model = model
     if isinstance(counters := part(paths.counters), dict):
         observed.counters = {name: number + 0 for name, number in counters.items() if isinstance(number, int | float)}
+    if paths.chunks:
+        observed.chunks = read_chunks(part(paths.chunks))
     return observed

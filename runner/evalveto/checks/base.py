@@ -1,6 +1,6 @@
 """The check extension point: one context in, one result out."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -8,6 +8,7 @@ from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import parse_json
 from evalveto.formats.agent import Violation
 from evalveto.formats.case import Case
+from evalveto.formats.config import Redaction
 from evalveto.formats.declare import Loosens, Strict, about
 from evalveto.formats.results import CheckStatus, Observation
 from evalveto.formats.retrieval import Chunk
@@ -47,6 +48,7 @@ class Finding(NamedTuple):
     violations: tuple[Violation, ...] = ()
 
 
+Caller = Callable[[Context], Awaitable[Finding]]  # runs a check that needs a call: the suite's own code, or a judge
 PASSED = Finding("passed")
 
 
@@ -66,6 +68,7 @@ class Surroundings(NamedTuple):
     folder: Path  # the config's
     settings: dict[str, dict[str, Any] | None]  # the whole `checks:` section
     root: Path = Path()  # the app's
+    redaction: Redaction | None = None
 
 
 class Check:

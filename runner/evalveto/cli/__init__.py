@@ -11,7 +11,7 @@ import click
 from evalveto import __version__
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 
-COMMANDS = ("run", "demo", "validate")
+COMMANDS = ("run", "demo", "init", "validate", "accept", "drill", "calibrate", "freeze", "from-trace", "merge", "show")
 
 
 class _Commands(click.Group):

@@ -1,18 +1,21 @@
 from pathlib import Path
+from typing import Literal
 
 import click
 
+from evalveto.cache.store import FolderStore
 from evalveto.cli.deliver import check_writable, deliver
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
 from evalveto.cli.output import complain
-from evalveto.engine.conclude import conclude
+from evalveto.engine.evaluate import evaluate
 from evalveto.engine.interrupts import hold_signals
 from evalveto.engine.plan import Baseline, Plan, accepted_baseline
-from evalveto.engine.run import execute
 from evalveto.engine.session import open_session
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import read_report
 from evalveto.present.progress import Progress
+from evalveto.suite.select import parse_shard
+from evalveto.workspace.cache_folder import cache_folder
 
 
 @click.command()
@@ -23,6 +26,9 @@ from evalveto.present.progress import Progress
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. Repeatable.")
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Repeatable.")
 @click.option("--replay", type=FILE, metavar="REPORT", help="Grade this report's answers again; don't call the app.")
+@click.option("--retrieval", type=click.Choice(["frozen", "live", "both"]), help="Default: frozen, given fixtures.")
+@click.option("--shard", metavar="I/N", help="Run the I-th of N parts. `evalveto merge` then decides.")
+@click.option("--no-cache", is_flag=True, help="Reuse no earlier result, and store none.")
 @concurrency_option
 @python_option
 @click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
@@ -35,6 +41,9 @@ def command(
     tags: tuple[str, ...],
     cases: tuple[str, ...],
     replay: Path | None,
+    retrieval: Literal["frozen", "live", "both"] | None,
+    shard: str | None,
+    no_cache: bool,
     concurrency: int | None,
     interpreter: str | None,
     output: Path | None,
@@ -47,6 +56,8 @@ def command(
     plan = Plan(
         profile=profile or FULL_PROFILE, tags=tags, cases=cases, concurrency=concurrency, interpreter=interpreter
     )
+    plan.retrieval, plan.shard = retrieval, parse_shard(shard) if shard else None
+    plan.store = None if no_cache else FolderStore(cache_folder() / "results")
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
         output = output or session.suite.root / session.suite.config.report.output
@@ -59,4 +70,4 @@ def command(
                 plan.notes.append(
                     "No baseline is accepted yet: `evalveto accept` sets one, and `--baseline` names one."
                 )
-        return deliver(conclude(execute(session, plan, Progress()), session.redactor), output, **views)
+        return deliver(evaluate(session, plan, Progress()), output, **views)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from evalveto.engine.planner import Design
+from evalveto.engine.retrieval import Contexts
 from evalveto.engine.session import Session
 from evalveto.engine.table import Table
 from evalveto.formats.declare import Affects
@@ -12,7 +13,7 @@ from evalveto.formats.results import CaseResult
 from evalveto.suite.digests import case_digest
 
 
-def case_results(session: Session, design: Design, table: Table) -> Iterator[CaseResult]:
+def case_results(session: Session, design: Design, table: Table, contexts: Contexts) -> Iterator[CaseResult]:
     """A run that was stopped has only the cases that every side had finished."""
     suite = session.suite
     today = datetime.now(UTC).date()

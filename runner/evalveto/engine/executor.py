@@ -7,6 +7,7 @@ from typing import TypeVar
 from evalveto.call.app import RunningApp
 from evalveto.call.target import CallFailed
 from evalveto.engine.health import Health
+from evalveto.engine.retrieval import Contexts
 from evalveto.engine.table import Call, Table
 from evalveto.formats.results import PROVIDER_FAULTS, Observation, Side
 from evalveto.grade.grader import Grader
@@ -36,14 +37,23 @@ async def each(items: Sequence[T], work: Callable[[T], Awaitable[None]], lanes: 
 
 class Executor:
     def __init__(
-        self, suite: Suite, apps: Mapping[Side, RunningApp], grader: Grader, scrubber: Scrubber, table: Table
+        self,
+        suite: Suite,
+        apps: Mapping[Side, RunningApp],
+        contexts: Contexts,
+        grader: Grader,
+        scrubber: Scrubber,
+        table: Table,
     ) -> None:
-        self.suite, self.apps, self.grader, self.scrubber, self.table = suite, apps, grader, scrubber, table
+        self.suite, self.apps, self.contexts = suite, apps, contexts
+        self.grader, self.scrubber, self.table = grader, scrubber, table
         self.health = Health([side for side in apps if side != "base"])
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
-        observed = await app.observe(self.suite.cases[call.case])
+        case = self.suite.cases[call.case]
+        observed = await app.observe(case, self.contexts.frozen(case))
+        self.contexts.check_answer(call.side, case, observed)
         await self.record(call, observed)
         if app.failure is None:
             self.health.note(call.side, observed)
@@ -57,4 +67,5 @@ class Executor:
 
     async def record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
-        self.table.record(call, self.scrubber.scrub(await self.grader.grade(case, observed), case))
+        attempt = await self.grader.grade(case, observed, self.contexts.frozen(case))
+        self.table.record(call, self.scrubber.scrub(attempt, case))

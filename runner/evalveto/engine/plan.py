@@ -1,14 +1,15 @@
 """What a run is asked to do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from evalveto.cache.store import Store
 from evalveto.core.files import read_text, shown
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
 from evalveto.formats.config import FULL_PROFILE
-from evalveto.formats.report import BaselineSource, Report, RetrievalMode
+from evalveto.formats.report import BaselineSource, Report, RetrievalMode, Run
 
 
 class Baseline(NamedTuple):
@@ -25,10 +26,14 @@ class Plan:
     tags: Sequence[str] = ()
     cases: Sequence[str] = ()
     shard: tuple[int, int] | None = None
-    retrieval: RetrievalMode | None = None
+    retrieval: RetrievalMode | Literal["both"] | None = None
     replay: Report | None = None
     concurrency: int | None = None
     interpreter: str | None = None
+    store: Store | None = None  # the cache
+    review: Callable[[Run], None] | None = (
+        None  # adds what a pull request's guard and approvals say, before the verdict
+    )
     notes: list[str] = field(default_factory=list)
 
     def replay_of(self, report: Report, *, with_baseline: bool, narrowed: bool) -> None:

@@ -1,9 +1,12 @@
 """Running a plan: check out, call, grade. Whatever goes wrong after the suite has loaded still gives a Run."""
 
 import asyncio
+import os
 import time
+from collections import Counter
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,6 +23,8 @@ from evalveto.engine.interrupts import interruptible, run_to_the_end
 from evalveto.engine.plan import Baseline, Plan
 from evalveto.engine.planner import Design, further_calls, planned_calls
 from evalveto.engine.replay import stored_observations
+from evalveto.engine.retrieval import Contexts
+from evalveto.engine.reuse import Reuse
 from evalveto.engine.session import Session
 from evalveto.engine.sides import (
     Checkout,
@@ -39,7 +44,10 @@ from evalveto.present.progress import Progress
 from evalveto.redact.attempts import Scrubber
 from evalveto.suite.digests import suite_digests
 from evalveto.suite.select import select
-from evalveto.workspace.side import Workspace
+from evalveto.workspace.side import Workspace, app_variables
+
+if TYPE_CHECKING:
+    from evalveto.judge.panel import Panel
 
 _NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
 
@@ -83,6 +91,11 @@ class _Runner:
         self.workspaces: dict[Side, Workspace | CallFailed] = {}
         self.apps: dict[Side, RunningApp] = {}
         self.stack = AsyncExitStack()
+        self.panel: Panel | None = None
+        self.reuse: Reuse | None = None
+        assert plan.retrieval != "both", "`evaluate` makes two runs of it"
+        self.contexts = Contexts(self.suite, plan.retrieval)
+        self.run.info.retrieval = self.contexts.mode
         if plan.shard:  # so that the shards' placeholders stay apart in the merged report
             session.redactor.count_from(*plan.shard)
 
@@ -103,6 +116,8 @@ class _Runner:
         finally:
             self.progress.end()
         self._total_up()
+        if self.plan.review:
+            self.plan.review(self.run)
         self.run.info.seconds = round(time.monotonic() - started, 2)
         return self.run
 
@@ -113,16 +128,22 @@ class _Runner:
     async def _call_the_apps(self) -> None:
         repository = self.session.repository
         if repository and not self.session.commit:
+            if self.plan.baseline and repository.lacks_submodules():
+                self.run.info.notes.append("This checkout lacks a submodule: `git submodule update --init` fetches it.")
             output = self.session.from_top(self.suite.root / self.suite.config.report.output)
             self.run.candidate.dirty = any(path != output for path in repository.changed_files())
         if self.plan.baseline:
             self._check_out_baseline(self.plan.baseline)
         check_variables(self.session, list(self.checkouts.values()))
+        self._seat_judges()
         for side in self.checkouts:
             self._install(side)
         grader = await self._grader()
         await asyncio.gather(*map(self._start, self.checkouts))
         self._need_a_working_baseline()
+        for side, app in self.apps.items():
+            self.contexts.check_app(side, app)
+        self._consult_cache()
         executor = self._executor(grader)
         calls, doing = planned_calls(self.design, self.table), "Running"
         while calls:
@@ -139,7 +160,8 @@ class _Runner:
         if report.baseline and self.plan.baseline:
             self.run.baseline = replace(report.baseline)
             self.design = self.design._replace(sides=["candidate", "baseline"])
-        if has_own_checks(self.suite):
+        self._seat_judges()
+        if self._grades_with_own_code():
             self._install("candidate")
         executor = self._executor(await self._grader())
         stored = stored_observations(report, self.suite, self.design.cases, self.design.sides, self.table)
@@ -151,7 +173,7 @@ class _Runner:
 
     def _executor(self, grader: Grader) -> Executor:
         scrubber = Scrubber(self.session.redactor, self.suite.config.report)
-        return Executor(self.suite, self.apps, grader, scrubber, self.table)
+        return Executor(self.suite, self.apps, self.contexts, grader, scrubber, self.table)
 
     def _check_out_baseline(self, baseline: Baseline) -> None:
         if self.session.repository is None:
@@ -173,16 +195,38 @@ class _Runner:
         self.progress.begin(f"Setting up the {side}")
         self.workspaces[side] = make_ready(self.session, self.checkouts[side], self.plan.interpreter)
 
+    def _seat_judges(self) -> None:
+        if self.run.policy.judged_checks:
+            from evalveto.judge.panel import Panel
+
+            variables = os.environ | app_variables(self.suite.config.app, self.session.home_root, "candidate")
+            self.panel = Panel(self.suite, variables, self.session.redactor, self.spending, self.limiter.ceiling)
+
+    def _consult_cache(self) -> None:
+        if self.plan.store and (self.run.baseline or self.panel):
+            baseline = self.checkouts["baseline"] if self.run.baseline else None
+            self.reuse = Reuse(self.plan.store, self.session, self.plan, self.run, baseline)
+            self.reuse.fill(self.design, self.table)
+            if self.panel:
+                self.panel.verdicts |= self.reuse.kept.verdicts()
+
+    def _grades_with_own_code(self) -> bool:
+        judge = self.suite.config.judge
+        return has_own_checks(self.suite) or bool(self.panel and judge and judge.kinds)
+
     async def _grader(self) -> Grader:
-        if not has_own_checks(self.suite):
-            return Grader(self.suite, {})
-        workspace = self.workspaces["candidate"]
-        if isinstance(workspace, CallFailed):  # the baseline's answers must still be graded, to show that it works
-            other = self.workspaces.get("baseline")
-            if not isinstance(other, Workspace):
-                raise Incomplete("baseline" if other else "check", str(other or workspace))
-            workspace = other._replace(top=self.session.top, root=self.suite.root, folder=self.suite.folder)
-        return Grader(self.suite, await start_own_checks(self.suite, workspace, self.stack))
+        workspace = self._grading_workspace() if self._grades_with_own_code() else None
+        callers = await start_own_checks(self.suite, workspace, self.stack) if workspace else {}
+        return Grader(self.suite, callers | (await self.panel.start(workspace, self.stack) if self.panel else {}))
+
+    def _grading_workspace(self) -> Workspace:
+        workspace, other = self.workspaces["candidate"], self.workspaces.get("baseline")
+        if isinstance(workspace, Workspace):
+            return workspace
+        # The baseline's answers must still be graded, to show that it works.
+        if not isinstance(other, Workspace):
+            raise Incomplete("baseline" if other else "check", str(other or workspace))
+        return other._replace(top=self.session.top, root=self.suite.root, folder=self.suite.folder)
 
     async def _start(self, side: Side) -> None:
         checkout, workspace = self.checkouts[side], self.workspaces[side]
@@ -229,12 +273,21 @@ class _Runner:
 
     def _total_up(self) -> None:
         run = self.run
-        run.cases = list(case_results(self.session, self.design, self.table))
+        run.cases = list(case_results(self.session, self.design, self.table, self.contexts))
         run.info.calls = self.spending.calls
+        reused: Counter[str] = Counter()
+        if self.panel:
+            run.info.judges, run.info.retries = self.panel.versions(), self.panel.retries
+            run.info.notes += self.panel.notes()
+            reused["verdicts"] = self.panel.reused
+        if self.reuse and not any(fault.rule in ("interrupted", "evalveto") for fault in run.info.faults):
+            self.reuse.keep(self.table, self.panel.verdicts if self.panel else {})
         models: set[tuple[Side, str | None]] = set()
         for call, attempt in self.table.results.items():
-            run.info.retries += attempt.retries
+            reused["baseline results"] += attempt.cached
+            run.info.retries += 0 if attempt.cached else attempt.retries
             models.add((call.side, attempt.model))
+        run.info.reused = dict(+reused)
         versions: dict[Side, Version | None] = {"candidate": run.candidate, "baseline": run.baseline}
         for side, version in versions.items():
             if version:

@@ -18,6 +18,7 @@ from evalveto.suite.config_rules import SAME_URL
 from evalveto.suite.digests import prompt_digests
 from evalveto.suite.load import load_own_part
 from evalveto.workspace.side import SetupFailed, Workspace, app_variables, prepare
+from evalveto.workspace.variables import env_file_variables, inherited_variables
 
 MISSING_ENVIRONMENT = "environment"
 
@@ -34,6 +35,13 @@ class Checkout:
     @property
     def root(self) -> Path:
         return (self.folder / self.app.root).resolve()
+
+    @property
+    def adapters(self) -> list[Path]:
+        """Entry files that belong to the suite and not to the app."""
+        if self.root.is_relative_to(self.folder) and ".py:" not in (self.app.python or ""):
+            return []
+        return [file for file in _entry_files(self) if file.is_relative_to(self.folder)]
 
     def version(self, commit: str | None) -> Version:
         return Version(commit=commit, parameters=self.parameters, prompts=prompt_digests(self.root, self.app.prompts))
@@ -60,7 +68,7 @@ def commit_checkout(session: Session, side: Side, commit: str) -> Checkout:
             raise Incomplete("baseline", f"the config of {commit[:7]} can't be read: {error}") from None
         return Checkout(side, top, config.parent, app, generation.model_parameters())
     config.parent.mkdir(parents=True, exist_ok=True)
-    for adapter in _adapters(candidate):
+    for adapter in candidate.adapters:
         if not (copy := top / session.from_top(adapter)).exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(adapter, copy)
@@ -76,13 +84,6 @@ def _entry_files(checkout: Checkout) -> list[Path]:
     else:
         named = [checkout.root / word for word in app.command or (app.http and app.http.start) or ()]
     return [Path(os.path.normpath(path)) for path in named if os.path.isfile(path)]  # noqa: PTH113 (a word may be too long)
-
-
-def _adapters(candidate: Checkout) -> list[Path]:
-    """Entry files that belong to the suite and not to the app."""
-    if candidate.root.is_relative_to(candidate.folder) and ".py:" not in (candidate.app.python or ""):
-        return []
-    return [file for file in _entry_files(candidate) if file.is_relative_to(candidate.folder)]
 
 
 def lacks_the_app(session: Session, checkout: Checkout, failure: CallFailed | None = None) -> bool:
@@ -106,7 +107,8 @@ def variables_of(session: Session, checkout: Checkout) -> dict[str, str]:
     app = checkout.app
     own = app_variables(app, session.home_root, checkout.side)
     session.redactor.learn(own)
-    variables = dict(os.environ) | own
+    session.redactor.learn(env_file_variables(app, checkout.root))
+    variables = inherited_variables() | own
     for name, header in app.http.headers.items() if app.http else ():
         session.redactor.learn({name: header})
         for variable in re.findall(VARIABLE, header):
@@ -143,3 +145,7 @@ def make_ready(session: Session, checkout: Checkout, interpreter: str | None) ->
         )
     except SetupFailed as failure:
         return CallFailed("start", f"the app can't be installed: {failure}")
+    except SuiteError as error:
+        if checkout.side == "candidate":
+            raise
+        return CallFailed("start", str(error))  # an old config is nothing that this change could mend

@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta
 
 from evalveto.formats.agent import ExpectedCall
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
+from evalveto.formats.retrieval import RetrievalExpectation
 
 Name = Annotated[str, Meta(min_length=1, max_length=300)]
 
@@ -46,6 +47,8 @@ class Case(Strict, gc=False):
     relevant: Annotated[
         list[str] | dict[str, int] | None, about("Relevant chunk ids, or each one's grade.", Affects.GRADES)
     ] = None
+    context_digest: Annotated[str | None, about("Of its frozen chunks. The loader fills it in.")] = None
+    retrieval: Annotated[RetrievalExpectation | None, about("For the checks of retrieval apps.", Affects.GRADES)] = None
     quarantine: Annotated[
         Quarantine | None, about("Runs, but decides nothing until a date.", Affects.VERDICT, Loosens.WHEN_ADDED)
     ] = None

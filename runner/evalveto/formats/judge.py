@@ -36,3 +36,10 @@ class JudgeVersion(msgspec.Struct, kw_only=True):
     model: str | None
     rubric_digest: str
     parameters: dict[str, Any] = {}
+
+
+class StoredVerdict(msgspec.Struct):
+    """As the cache keeps it: the reason is redacted."""
+
+    score: int
+    reason: str

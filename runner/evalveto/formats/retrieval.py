@@ -17,3 +17,7 @@ class Chunk(msgspec.Struct, omit_defaults=True):
 
 class Retrieval(Strict):
     fixtures: Annotated[str | None, about("A JSONL file of frozen search results.")] = None
+
+
+class RetrievalExpectation(Strict):
+    facts: list[str] = []

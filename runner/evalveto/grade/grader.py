@@ -1,12 +1,12 @@
 """An observation in, a graded attempt out. The attempt is still raw: the redact stage comes next."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from msgspec.structs import asdict
 
-from evalveto.checks.base import PASSED, Context, Finding
+from evalveto.checks.base import PASSED, Caller, Context, Finding
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text
 from evalveto.formats.case import Case
@@ -15,7 +15,6 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.metrics.classes import OTHER_LABEL
 from evalveto.suite.model import Suite, turn_cases
 
-Caller = Callable[[Context], Awaitable[Finding]]  # runs a check that needs a call: the suite's own code, or a judge
 _NO_ANSWER = Finding("skipped", "no answer to check")
 
 

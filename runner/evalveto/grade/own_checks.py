@@ -7,12 +7,11 @@ from evalveto.call.limiter import Limiter
 from evalveto.call.retry import persist
 from evalveto.call.target import CallFailed, Target
 from evalveto.call.targets import make_target
-from evalveto.checks.base import Context, Finding, failed
+from evalveto.checks.base import Caller, Context, Finding, failed
 from evalveto.checks.custom import CustomCheck, read_result
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import shown
 from evalveto.formats import app
-from evalveto.grade.grader import Caller
 from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
 

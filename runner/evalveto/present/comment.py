@@ -92,8 +92,9 @@ class _Comment:
     def _reasons(self, title: str, reasons: list[Reason], with_cases: bool = False) -> str:
         lines = []
         for reason in reasons[: max(1, self.room.rows)]:
+            detail = reason.detail.removeprefix(f"{reason.rule} ")
             ids = f": {folds.id_list(reason.cases, min(10, self.room.rows))}" if with_cases and reason.cases else ""
-            lines.append(f"- {code(reason.rule)}: {prose(reason.detail.removeprefix(reason.rule + ' '))}{ids}")
+            lines.append(f"- {code(reason.rule)}{' ' if detail != reason.detail else ': '}{prose(detail)}{ids}")
         lines += [f"- and {len(reasons) - len(lines):,} more"] if len(reasons) > len(lines) else []
         return "\n".join([title, *lines]) if lines else ""
 

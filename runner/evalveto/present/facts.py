@@ -110,10 +110,10 @@ def tally(case: CaseResult) -> str:
 
 
 def by_broken_check(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
-    """The largest group first."""
+    """By the first of its checks that broke, since the later ones often follow from it. The largest group first."""
     groups: dict[str, list[CaseResult]] = defaultdict(list)
     for case in cases:
-        groups[", ".join(case.broke)].append(case)
+        groups[case.broke[0] if case.broke else ""].append(case)
     return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 

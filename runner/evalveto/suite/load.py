@@ -1,6 +1,7 @@
 """Reading a config and its cases, with all of their errors at once."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -15,8 +16,11 @@ from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Fault, convert
 from evalveto.readers.yaml_document import Document, read_yaml
+from evalveto.suite.agent_rules import scenario_problems
 from evalveto.suite.case_rules import case_problems
 from evalveto.suite.config_rules import app_faults, profile_faults
+from evalveto.suite.fixtures import attach_fixtures
+from evalveto.suite.judge_rules import add_judged_checks
 from evalveto.suite.model import Suite, check_names
 from evalveto.suite.threshold_rules import threshold_faults
 
@@ -43,7 +47,10 @@ def load_suite(given: Path) -> Suite:
     unreadable = _read_cases(suite, document)
     faults += app_faults(suite)
     faults += _pattern_faults(config)
+    faults += add_judged_checks(suite)
     faults += _build_checks(suite, problems)
+    if not unreadable:
+        problems += [*attach_fixtures(suite, document), *scenario_problems(suite, document)]
     if not suite.located and not unreadable:
         faults.append((("suite", "case_files"), "the suite has no cases; a gate without cases checks nothing"))
     elif not unreadable:  # with cases missing, these would complain of tags that do exist
@@ -73,6 +80,7 @@ def load_own_part(path: Path) -> tuple[App, Generation]:
 
 def _read_cases(suite: Suite, document: Document) -> list[Problem]:
     problems: list[Problem] = []
+    made_ids: Counter[str] = Counter()
     default_checks = tuple(suite.config.suite.default_checks)
     for position, entry in enumerate(suite.config.suite.case_files):
         entry = CaseFile(entry) if isinstance(entry, str) else entry
@@ -81,10 +89,12 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
             message = f"there is no case file {entry.path} beside the config{nearest(file.name, beside)}"
             problems.append(document.problem(("suite", "case_files", position), message))
             continue
-        located, found = read_cases(file, entry)
+        located, found = read_cases(file, entry, made_ids)
         problems += found
         if not located and not found:
-            suite.warnings.append(Problem("this file holds no cases", shown(file)))
+            problems.append(
+                Problem("this file has no cases; add some, or take it out of suite.case_files", shown(file))
+            )
         if entry.closed:
             suite.closed_files.add(file)
         for item in located:
@@ -105,12 +115,14 @@ def _pattern_faults(config: Config) -> Iterator[Fault]:
 
 def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
     entries = suite.config.checks
-    surroundings = Surroundings(suite.folder, entries, suite.root)
+    surroundings = Surroundings(suite.folder, entries, suite.root, suite.config.redaction)
     used = dict.fromkeys(name for case in suite.cases for name in (check_names(case) if case.turns else case.checks))
     for position, name in enumerate(suite.config.suite.default_checks):
         if name not in suite.known_checks:
             yield ("suite", "default_checks", position), f"unknown check `{name}`{nearest(name, suite.known_checks)}"
     for name in dict.fromkeys([*entries, *(name for name in used if name in KINDS)]):
+        if name in suite.checks:  # a rubric has defined it
+            continue
         entry = entries.get(name) or {}
         if (kind := kind_of(name, entry)) is None:
             wanted = entry.get("type", name)

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalveto.checks.base import Check
+from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
 from evalveto.core.paths import MISSING, lookup
@@ -91,10 +92,15 @@ class Suite:
                 found[name].add(label)
         return found
 
+    @property
+    def judged_checks(self) -> list[str]:
+        return [name for name, check in self.checks.items() if isinstance(check, JudgedCheck)]
+
     def policy(self) -> Policy:
         return Policy(
             thresholds=self.config.thresholds,
             label_fields=self.label_fields,
             schema_checks=[name for name, check in self.checks.items() if type(check) is KINDS["valid_schema"]],
+            judged_checks=self.judged_checks if self.config.judge and self.config.judge.enabled else [],
             prices=self.config.prices,
         )

@@ -1,6 +1,7 @@
 """Which of a suite's cases a run is for."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 
 from evalveto.core.errors import SuiteError, nearest
@@ -12,6 +13,13 @@ from evalveto.suite.model import Suite
 
 def in_profile(case: Case, profile: Profile) -> bool:
     return case.critical or case.id in profile.cases or any(tag in profile.tags for tag in case.tags)
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"\s*([0-9]{1,3})\s*/\s*([0-9]{1,3})\s*", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise SuiteError(f"the shard `{text}` must read I/N, with I from 1 to N, such as 2/4")
+    return int(parts[1]), int(parts[2])
 
 
 def shard_of(case_id: str, shards: int) -> int:

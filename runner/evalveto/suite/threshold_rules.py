@@ -46,8 +46,9 @@ def _measurable(suite: Suite) -> dict[str, str | None]:
         names |= {f"{field}.macro_f1": None} if labels else {}
     if not any(kind_of(name, config.checks.get(name) or {}) is KINDS["valid_schema"] for name in used):
         names["schema_validity"] = "a case that has the check valid_schema"
-    if not config.judge:
-        names["judge_score"] = "a `judge`"
+    names |= dict.fromkeys(f"{name}_score" for name in used.intersection(suite.judged_checks))
+    if used.isdisjoint(suite.judged_checks):
+        names["judge_score"] = "a case that a judge grades"
     if not config.prices:
         names["cost"] = "`prices`"
     if not config.app.reply.usage:

@@ -1,0 +1,5 @@
+"""The kinds of check for agent apps."""
+
+from evalveto.checks.base import Check
+
+KINDS: dict[str, type[Check]] = {}

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import click
+
+from evalveto.cli.deliver import check_writable, deliver
+from evalveto.cli.options import FILE, view_options
+from evalveto.engine.conclude import conclude
+from evalveto.engine.merge import merge
+from evalveto.formats.report import read_report
+from evalveto.privacy.redactor import Redactor
+
+
+@click.command()
+@click.argument("reports", nargs=-1, required=True, type=FILE)
+@click.option("--output", type=FILE, required=True, help="The merged JSON report.")
+@view_options
+def command(reports: tuple[Path, ...], output: Path, **views: Path | None) -> int:
+    """Put the shards' reports together, and decide."""
+    check_writable(output, *views.values())
+    run = merge([read_report(path) for path in reports])
+    return deliver(conclude(run, Redactor(environ=os.environ)), output, **views)

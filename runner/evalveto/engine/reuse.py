@@ -1,0 +1,120 @@
+"""Filling the table from the cache, and the cache from the table. The candidate is always called."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from evalveto.cache.results import KeptResults
+from evalveto.cache.store import Store
+from evalveto.core.values import digest
+from evalveto.engine.plan import Plan
+from evalveto.engine.planner import Design
+from evalveto.engine.session import Session
+from evalveto.engine.sides import Checkout, variables_of
+from evalveto.engine.table import Call, Table
+from evalveto.formats.config import Config
+from evalveto.formats.declare import Affects, affecting
+from evalveto.formats.judge import StoredVerdict
+from evalveto.formats.report import Run
+from evalveto.formats.results import Attempt
+from evalveto.redact.attempts import without_contents
+from evalveto.suite.digests import case_digest
+from evalveto.workspace.variables import app_variables
+
+# The model SDKs read these by themselves, so an app depends on them without declaring them.
+_SDK_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|AZURE_OPENAI)_\w+")
+
+
+def _file_digests(path: Path) -> Iterator[tuple[str, str]]:
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                yield str(file.relative_to(path)), hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
+    """What shapes the baseline's answers, beside its commit and the case."""
+    app = baseline.app
+    variables: Mapping[str, str] = variables_of(session, baseline)
+    declared = {
+        *app.requires_env,
+        *app_variables(app, session.home_root, "baseline"),
+        *(app.http.variables if app.http else ()),
+    }
+    return {
+        "app": affecting(app, Affects.ANSWERS),
+        "adapters": [dict(_file_digests(file)) for file in baseline.adapters] if baseline.borrowed else None,
+        "parameters": baseline.parameters,
+        "variables": {
+            name: value for name, value in variables.items() if name in declared or _SDK_VARIABLES.fullmatch(name)
+        },
+        "shared_files": [dict(_file_digests(session.home_root / path)) for path in app.shared_files],
+    }
+
+
+def _shared_settings(config: Config) -> dict[str, Any]:
+    """The candidate's own app and model parameters are left out: changing them is what a pull request does."""
+    return affecting(config, Affects.GRADES) | {"app": None, "generation": config.generation.timeout_seconds}
+
+
+def _why_not(run: Run, baseline: Checkout) -> str | None:
+    if baseline.app.http and not baseline.app.http.start:
+        return "what is deployed at its URL can change"
+    if run.info.retrieval == "live":
+        return "live search results can change"
+    for name, threshold in run.policy.thresholds.items():
+        relative = (limit for kind, limit in asdict(threshold).items() if kind not in ("minimum", "maximum"))
+        if name.startswith("latency") and any(limit is not None for limit in relative):
+            return "its latency is compared, and that takes calls made side by side"
+    return None
+
+
+class Reuse:
+    def __init__(self, store: Store, session: Session, plan: Plan, run: Run, baseline: Checkout | None) -> None:
+        self.session, self.run = session, run
+        self.serves_baseline = bool(
+            baseline and run.baseline and run.baseline.source != "itself" and not _why_not(run, baseline)
+        )
+        conditions = {
+            "evalveto": run.info.evalveto,
+            "suite": run.info.suite,
+            "settings": _shared_settings(session.suite.config),
+            "files": {kind: run.info.digests[kind] for kind in ("schemas", "rubrics", "check_files")},
+            "commit": run.baseline.commit if run.baseline else None,
+            "baseline": _conditions(session, baseline) if baseline and self.serves_baseline else None,
+            "interpreter": plan.interpreter,
+            "shard": plan.shard,
+        }
+        self.kept = KeptResults(store, f"results-{digest(conditions)}")
+        first, step = plan.shard or (1, 1)
+        session.redactor.count_from(first + step * max(0, -((first - self.kept.next_placeholder) // step)), step)
+
+    def _key(self, call: Call) -> str:
+        case = self.session.suite.cases[call.case]
+        # A check of the suite's own sees the tags too.
+        return f"{case_digest(case, Affects.GRADES)} {call.attempt} {case.id} {' '.join(sorted(case.tags))}"
+
+    def fill(self, design: Design, table: Table) -> None:
+        for case in design.cases if self.serves_baseline and self.kept else ():
+            calls = [Call("baseline", case, attempt) for attempt in range(design.attempts)]
+            for call in calls:
+                if attempt := self.kept.attempt(self._key(call)):
+                    table.record(call, attempt)
+
+    def keep(self, table: Table, verdicts: dict[str, StoredVerdict]) -> None:
+        def worth_keeping(call: Call, attempt: Attempt) -> bool:
+            sound = attempt.status == "passed" or (
+                attempt.error is None and all(c.status != "error" for c in attempt.checks)
+            )
+            return sound and call.side == "baseline" and call.purpose == "planned" and not attempt.cached
+
+        attempts = (
+            (self._key(call), attempt if self.run.info.whole_answers else without_contents(attempt))
+            for call, attempt in (table.results.items() if self.serves_baseline else ())
+            if worth_keeping(call, attempt)
+        )
+        self.kept.save(attempts, verdicts, self.session.redactor.next_number)
