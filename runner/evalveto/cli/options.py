@@ -22,4 +22,11 @@ concurrency_option = click.option(
 
 def view_options(command: Command) -> Command:
     """Further forms of the report."""
-    return click.option("--markdown", type=FILE, help="Also write the comment's Markdown here.")(command)
+    forms = {
+        "--junit": "Write JUnit XML here, for a CI system's test view.",
+        "--html": "Write one self-contained page here.",
+        "--markdown": "Write the comment's Markdown here.",
+    }
+    for flag, wording in forms.items():
+        command = click.option(flag, type=FILE, help=wording)(command)
+    return command

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import click
+
+from evalveto.cli.deliver import check_writable, write_views
+from evalveto.cli.options import FILE, view_options
+from evalveto.cli.output import say
+from evalveto.core import limits
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import read_bytes, shown
+from evalveto.formats.report import Report, decode_report
+from evalveto.present.terminal import terminal
+
+
+@click.command()
+@click.argument("path", metavar="REPORT", type=FILE)
+@view_options
+def command(path: Path, **views: Path | None) -> int:
+    """Show a report, or write it in another form. REPORT is a JSON report or a downloaded artifact's zip.
+
+    Exits 0 whatever the report's verdict is.
+    """
+    report = report_or_artifact(path)
+    written = [view for view in views.values() if view]
+    if path.resolve() in map(Path.resolve, written):
+        raise SuiteError(Problem("this would overwrite the report; name another file", shown(path)))
+    check_writable(*written)
+    try:
+        text = terminal(report)
+        write_views(report, **views)
+    except (TypeError, ValueError, AttributeError, LookupError) as error:  # the format leaves `metrics` open
+        raise SuiteError(Problem(f"not a report as evalveto writes it: {error}", shown(path))) from None
+    if written:
+        say(f"Wrote {', '.join(map(shown, written))}", err=True)
+    else:
+        say(text)
+    return 0
+
+
+def report_or_artifact(path: Path) -> Report:
+    data = read_bytes(path, limits.REPORT_BYTES)
+    if data.startswith(b"PK"):
+        from evalveto.publish.archive import read_member
+        from evalveto.publish.failures import PublishError
+
+        try:
+            data = read_member(data, "report.json", limits.REPORT_BYTES)
+        except PublishError as error:
+            raise SuiteError(Problem(f"not an artifact of evalveto: {error}", shown(path))) from None
+    return decode_report(data, shown(path))

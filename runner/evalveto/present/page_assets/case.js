@@ -1,0 +1,103 @@
+// One opened case: its input, an attempt of each side, and how the checks came out.
+
+const MARKS = { passed: "✔", failed: "✘", error: "!", skipped: "–" };
+const SIDE_NAMES = { baseline: "Baseline", base: "Base branch", candidate: "Candidate" };
+const PARTS = { error: "Error", output: "Answer", trace: "Trace", ledger: "Calls to scripted tools", chunks: "Chunks" };
+
+function caseView(item, { pool, wholeAnswers }) {
+  const choices = (...sides) => sides.flatMap((side) => (item[side] ?? []).map((attempt, at) => ({ side, at, attempt })));
+  const columns = [choices("baseline", "base"), choices("candidate")].filter((column) => column.length);
+  const isCandidatesFailure = ({ side, attempt }) => side === "candidate" && attempt.status !== "passed";
+  const chosen = columns.map((column) => column.find(isCandidatesFailure) ?? column[0]);
+  const heads = columns.map(() => el("div.muted.small"));
+  const evidence = el("div");
+  const draw = () => {
+    const attempts = chosen.map((choice) => choice.attempt);
+    heads.forEach((head, at) => head.replaceChildren(attemptFacts(attempts[at], pool)));
+    evidence.replaceChildren(el("div", turnViews(attempts, pool), checkTable(attempts, pool)));
+  };
+  const pickers = columns.map((column, at) =>
+    attemptPicker(column, chosen[at], (choice) => {
+      chosen[at] = choice;
+      draw();
+    }),
+  );
+  draw();
+  const labels = Object.entries(item.labels ?? {}).map(([field, label]) => `expected ${field}: ${label}`);
+  return el(
+    "div.case",
+    el("p.muted.small", [item.place, ...labels].filter(Boolean).join(" · ")),
+    (item.remarks ?? []).map((remark) => el("p", withCode(remark))),
+    "input" in item && [el("h4", "Input"), textView([pool[item.input]])],
+    el("div.sides", pickers.map((picker, at) => el("div", picker, heads[at]))),
+    evidence,
+    !wholeAnswers && el("p.muted.small", withCode("Inputs and answers are shown with `report.include_raw_outputs`.")),
+  );
+}
+
+function attemptPicker(choices, first, onchoice) {
+  const buttons = choices.map((choice) => {
+    const { side, at, attempt } = choice;
+    const choose = () => {
+      for (const other of buttons) other.ariaPressed = other === pick;
+      onchoice(choice);
+    };
+    const pick = button(`button.pill.${attempt.status}`, choose, `${MARKS[attempt.status]} ${at + 1}`);
+    pick.title = pick.ariaLabel = `${SIDE_NAMES[side]}, ${attempt.again ? "confirmation" : "attempt"} ${at + 1}: ${attempt.status}`;
+    pick.ariaPressed = choice === first;
+    return pick;
+  });
+  return el(
+    "div.picker",
+    choices.map(({ side, at, attempt }, position) => [
+      at === 0 && el("strong", SIDE_NAMES[side]),
+      attempt.again && !choices[position - 1].attempt.again && el("span.muted.small", "run again"),
+      choices.length > 1 ? buttons[position] : el(`span.pill.${attempt.status}`, attempt.status),
+    ]),
+  );
+}
+
+function attemptFacts({ model, ms, tokens, retries, cached }, pool) {
+  const facts = [pool[model], ms >= 0 && `${ms.toLocaleString("en")} ms`, tokens && counted(tokens, "token")];
+  return [...facts, retries && `retried ${counted(retries, "time")}`, cached && "from the cache"].filter(Boolean).join(" · ");
+}
+
+function turnViews(attempts, pool) {
+  const turns = attempts.map((attempt) => [...(attempt.earlier ?? []), attempt]);
+  const length = Math.max(...turns.map((side) => side.length));
+  return Array.from({ length }, (_, turn) =>
+    Object.entries(PARTS).map(([part, title]) => {
+      const texts = turns.map((side) => pool[side[turn]?.[part]]);
+      if (texts.every((text) => text === undefined)) return null;
+      const same = texts.length > 1 && texts[0] === texts[1] && el("span.muted", " · the same on both sides");
+      return [el("h4", length > 1 && `Turn ${turn + 1}: `, title, same), textView(texts.map((text) => text ?? ""))];
+    }),
+  );
+}
+
+function checkTable(attempts, pool) {
+  const title = (check) => check.name + (check.turn ? ` (turn ${check.turn})` : "");
+  const sides = attempts.map((attempt) => new Map(pool[attempt.checks].map((check) => [title(check), check])));
+  const names = [...new Set(sides.flatMap((side) => [...side.keys()]))];
+  const isQuiet = (check) => check?.status === "passed" && !check.detail && check.score === undefined;
+  const quiet = names.filter((name) => sides.every((side) => isQuiet(side.get(name))));
+  const rows = names.filter((name) => !quiet.includes(name)).map((name) => sides.map((side) => checkView(name, side.get(name))));
+  return [
+    el("h4", "Checks"),
+    rows.map((row) => el("div.sides.check", row)),
+    quiet.length > 0 && el("p.small", el("span.good", sides.length > 1 ? "✔ Passed on both sides: " : "✔ Passed: "), quiet.join(", ")),
+  ];
+}
+
+function checkView(name, check) {
+  if (!check) return el("div");
+  const notes = [check.score !== undefined && `score ${check.score}`, check.advisory && "advisory", check.needs_review && "needs review"];
+  const violation = ({ rule, step, detail, attribution }) =>
+    el("div", el("code", rule), step >= 0 && ` at step ${step}`, ": ", withCode(detail), attribution && ` (attributed to ${attribution})`);
+  return el(
+    "div",
+    el(`strong.${check.status}`, `${MARKS[check.status]} ${name} `),
+    notes.filter(Boolean).map((note) => el("span.pill", note)),
+    check.violations?.map(violation) ?? el("div", withCode(check.detail)),
+  );
+}
