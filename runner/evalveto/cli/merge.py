@@ -5,8 +5,7 @@ import click
 
 from evalveto.cli.deliver import check_writable, deliver
 from evalveto.cli.options import FILE, view_options
-from evalveto.engine.conclude import conclude
-from evalveto.engine.merge import merge
+from evalveto.engine.evaluate import merge_reports
 from evalveto.formats.report import read_report
 from evalveto.privacy.redactor import Redactor
 
@@ -18,5 +17,5 @@ from evalveto.privacy.redactor import Redactor
 def command(reports: tuple[Path, ...], output: Path, **views: Path | None) -> int:
     """Put the shards' reports together, and decide."""
     check_writable(output, *views.values())
-    run = merge([read_report(path) for path in reports])
-    return deliver(conclude(run, Redactor(environ=os.environ)), output, **views)
+    merged = merge_reports([read_report(path) for path in reports], Redactor(environ=os.environ))
+    return deliver(merged, output, **views)

@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from functools import cache
 
 from evalveto.engine.planner import Design
+from evalveto.engine.replay import input_digest
 from evalveto.engine.retrieval import Contexts
 from evalveto.engine.session import Session
 from evalveto.engine.table import Table
-from evalveto.formats.declare import Affects
 from evalveto.formats.results import CaseResult
-from evalveto.suite.digests import case_digest
+from evalveto.metrics.ranking import relevant_grades
+from evalveto.suite.frozen import question_of
 
 
 def case_results(session: Session, design: Design, table: Table, contexts: Contexts) -> Iterator[CaseResult]:
@@ -31,16 +32,17 @@ def case_results(session: Session, design: Design, table: Table, contexts: Conte
             id=case.id,
             tags=case.tags,
             critical=case.critical,
-            context_digest=None,
+            context_digest=case.context_digest if contexts.mode == "frozen" else None,
             candidate=candidate,
             baseline=baseline,
             base=table.side_result("base", position) if compared and position in table.troubled else None,
             position=position,
             file=from_top(file),
             line=line,
-            input_digest=case_digest(case, Affects.ANSWERS),
-            input=[turn.input for turn in case.turns] if case.turns else case.input,
+            input_digest=input_digest(case),
+            input=question_of(case),
             labels=suite.labels_of(case),
+            relevant=relevant_grades(case) if contexts.mode == "live" else None,
             quarantine=case.quarantine if case.quarantine and today < case.quarantine.until else None,
             closed=file in suite.closed_files,
         )

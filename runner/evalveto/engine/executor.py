@@ -52,8 +52,7 @@ class Executor:
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
         case = self.suite.cases[call.case]
-        observed = await app.observe(case, self.contexts.frozen(case))
-        self.contexts.check_answer(call.side, case, observed)
+        observed = await (self.contexts.observe(call.side, app, case) if self.contexts.mode else app.observe(case))
         await self.record(call, observed)
         if app.failure is None:
             self.health.note(call.side, observed)
@@ -67,5 +66,11 @@ class Executor:
 
     async def record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
-        attempt = await self.grader.grade(case, observed, self.contexts.frozen(case))
-        self.table.record(call, self.scrubber.scrub(attempt, case))
+        frozen = self.contexts.frozen(case)
+        attempt = await self.grader.grade(case, observed, frozen)
+        if self.contexts.mode:
+            from evalveto.engine.chunk_scrub import scrub_with_chunks
+
+            self.table.record(call, scrub_with_chunks(self.scrubber, attempt, case, frozen))
+        else:
+            self.table.record(call, self.scrubber.scrub(attempt, case))

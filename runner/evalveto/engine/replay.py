@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from evalveto.engine.table import Call, Purpose, Table
+from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects
 from evalveto.formats.report import Report
 from evalveto.formats.results import REPLAY, Attempt, CheckResult, Observation, Side, SideResult
 from evalveto.suite.digests import case_digest
 from evalveto.suite.model import Suite
+
+
+def input_digest(case: Case) -> str:
+    """Without its frozen chunks, which have their own digest and don't bear on a live answer."""
+    return case_digest(replace(case, context_digest=None) if case.context_digest else case, Affects.ANSWERS)
 
 
 def _ungradable(why: str) -> Attempt:
@@ -35,7 +43,7 @@ def stored_observations(
     for position in positions:
         case = suite.cases[position]
         before = stored.get(case.id)
-        if before is None or before.input_digest != case_digest(case, Affects.ANSWERS):
+        if before is None or before.input_digest != input_digest(case):
             why = "its input has changed since" if before else "the report doesn't have this case"
             for side in sides:
                 table.record(Call(side, position, 0), _ungradable(why))
@@ -46,4 +54,8 @@ def stored_observations(
                     table.record(call, _ungradable(obstacle))
                 else:
                     found.append((call, Observation(**{n: getattr(attempt, n) for n in Observation.__struct_fields__})))
+    if report.run.retrieval == "frozen":
+        from evalveto.engine.frozen_replay import on_frozen_chunks
+
+        return on_frozen_chunks(report, suite, found)
     return found

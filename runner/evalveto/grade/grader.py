@@ -13,6 +13,7 @@ from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt, CheckResult, Observation, Status
 from evalveto.formats.retrieval import Chunk
 from evalveto.metrics.classes import OTHER_LABEL
+from evalveto.metrics.ranking import gains_of
 from evalveto.suite.model import Suite, turn_cases
 
 _NO_ANSWER = Finding("skipped", "no answer to check")
@@ -46,7 +47,10 @@ class Grader:
                 finding = called.get(name) or self._run(name, context)
                 results.append(self._passed(name, number) if finding is PASSED else self._result(name, finding, number))
         labels = self._labels(context) if self.suite.label_fields else None
-        return Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
+        attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
+        if case.relevant and frozen is None and observed.chunks is not None:
+            attempt.gains = gains_of(case, observed.chunks)
+        return attempt
 
     async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:
         names = [name for name in names if name in self.callers]

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from evalveto.formats.report import Policy
-from evalveto.metrics import classes, quality, spending
+from evalveto.metrics import classes, quality, ranking, spending
 from evalveto.metrics.base import Metric, Rows, plain
 
 CRITICAL_FAILURES, REGRESSED_CASES = "critical_failures", "regressed_cases"
@@ -30,6 +30,8 @@ def standard_metrics(policy: Policy) -> dict[str, Metric]:
 def find_metric(name: str, policy: Policy) -> Metric | None:
     if standard := standard_metrics(policy).get(name):
         return standard
+    if ranking.is_ranking(name):
+        return ranking.ranking_metric(name, policy.relevance_level)
     if name.endswith(PASS_RATE):
         return quality.pass_rate(name.removesuffix(PASS_RATE))
     if name.startswith(COUNTER):
@@ -67,4 +69,9 @@ def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
     confusions = {field: classes.Confusion(rows, field) for field in policy.label_fields}
     if labels := {field: confusion.summary() for field, confusion in confusions.items() if confusion.matrix}:
         summary["labels"] = labels
+    if ranked := ranking.ranking_metric("mrr", policy.relevance_level).select([row for row in rows if row[0].relevant]):
+        measures = [*ranking.STANDARD, *filter(ranking.is_ranking, policy.thresholds)]
+        summary["ranking"] = {
+            name: plain(ranking.ranking_metric(name, policy.relevance_level).measure(ranked)) for name in measures
+        }
     return summary

@@ -72,6 +72,10 @@ class _Comment:
         yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
         said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, "suite_change")
         yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
+        if report.run.retrieval:
+            from evalveto.present.retrieval import markdown_sections
+
+            yield from markdown_sections(report, self.setting.side_name, room.explained, room.ids)
         yield from self._suite_changes()
         yield folds.tag_table(report, facts.notable_tags(report), self.setting.side_name, room.rows, overall=True)
         yield from self._regressed(set(report.critical_vetoes[: room.explained]))

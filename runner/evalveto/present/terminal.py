@@ -48,6 +48,10 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         *(f"Note: {one_line(note)}" for note in facts.notes(report)),
         *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in report.warnings),
     ]
+    if report.run.retrieval:
+        from evalveto.present.retrieval import terminal_paragraphs
+
+        yield from terminal_paragraphs(report)
     mark, colour = _VERDICTS[report.verdict]
     yield [
         style(f"{mark} Evals {facts.headline(report)}", fg=colour, bold=True),

@@ -17,6 +17,7 @@ from evalveto.formats.config import Config
 from evalveto.formats.report import Policy
 from evalveto.metrics.catalog import CLASS_SCORE
 from evalveto.readers.cases import Located
+from evalveto.suite.frozen import Frozen
 
 
 def check_names(case: Case) -> list[str]:
@@ -47,6 +48,7 @@ class Suite:
     checks: dict[str, Check] = field(default_factory=dict)
     closed_files: set[Path] = field(default_factory=set)
     warnings: list[Problem] = field(default_factory=list)
+    frozen: Frozen | None = None
 
     @property
     def folder(self) -> Path:
@@ -59,6 +61,10 @@ class Suite:
     @cached_property
     def cases(self) -> list[Case]:
         return [located.case for located in self.located]
+
+    def forget_cases(self) -> None:
+        """After `located` has grown. The new cases are copies, so the tags and classes still hold."""
+        self.__dict__.pop("cases", None)
 
     @cached_property
     def known_checks(self) -> set[str]:
@@ -103,4 +109,5 @@ class Suite:
             schema_checks=[name for name, check in self.checks.items() if type(check) is KINDS["valid_schema"]],
             judged_checks=self.judged_checks if self.config.judge and self.config.judge.enabled else [],
             prices=self.config.prices,
+            relevance_level=self.config.retrieval.relevance_level if self.config.retrieval else 1,
         )

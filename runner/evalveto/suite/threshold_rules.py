@@ -9,6 +9,7 @@ from evalveto.core.errors import nearest
 from evalveto.formats.config import Threshold
 from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, PASS_RATE, find_metric, standard_metrics
 from evalveto.metrics.classes import SCORES
+from evalveto.metrics.ranking import STANDARD, is_ranking, relevant_grades
 from evalveto.metrics.spending import TOKEN_KINDS
 from evalveto.readers.convert import Fault
 from evalveto.suite.model import Suite, check_names
@@ -22,16 +23,30 @@ def threshold_faults(suite: Suite) -> Iterator[Fault]:
     for name, threshold in suite.config.thresholds.items():
         if name.startswith(COUNTER):
             lack = None if suite.config.app.reply.counters else "app.reply.counters"
+        elif is_ranking(name):
+            lack = _ranking_lacks(suite)
         elif name in names:
             lack = names[name]
         else:
             tag = name.removesuffix(PASS_RATE)
             cause = f"no case has the tag `{tag}`" if tag != name else f"unknown metric `{name}`"
-            yield ("thresholds", name), f"{cause}{nearest(name, names)}"
+            yield (
+                ("thresholds", name),
+                f"{cause}{nearest(name, [*names, *(STANDARD if suite.config.app.reply.chunks else ())])}",
+            )
             continue
         if lack:
             yield ("thresholds", name), f"`{name}` can't be measured without {lack}"
         yield from ((("thresholds", name), f"`{name}`: {fault}") for fault in _limit_faults(name, threshold, suite))
+
+
+def _ranking_lacks(suite: Suite) -> str | None:
+    if not suite.config.app.reply.chunks:
+        return "app.reply.chunks"
+    level = suite.policy().relevance_level
+    if not any(grades[0] >= level for grades in map(relevant_grades, suite.cases) if grades):
+        return "a case that has `relevant` ids" + (f" of grade {level} or more" if level > 1 else "")
+    return None
 
 
 def _measurable(suite: Suite) -> dict[str, str | None]:

@@ -1,0 +1,154 @@
+"""Checks on an answer that was made from retrieved chunks. Their details name ids and the case's own words only."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.checks.phrases import Wording
+from evalveto.checks.reading import joined, leaves, listed
+from evalveto.core.paths import MISSING
+from evalveto.core.wording import quote
+from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects, Loosens, about
+
+_BRACKETS = r"\[\^?([^\[\]\n]{1,1000})\](?!\()"  # not a Markdown link
+
+
+class SourcedSettings(Settings):
+    field: Annotated[str | None, about("A path to the answer's text. Default: all of it.", Affects.GRADES)] = None
+    citations: Annotated[str | None, about("A path to a list of cited ids, in place of marks.", Affects.GRADES)] = None
+    pattern: Annotated[str | None, about("Finds a citation mark; its group is the id.", Affects.GRADES)] = None
+    numbered: Annotated[bool | None, about("[1] cites the first chunk.", Affects.GRADES)] = None
+
+
+def _own_words(value: Any, chunks: dict[str, str | None]) -> Iterator[str]:
+    """A reply that repeats its chunks beside the answer has not thereby said what they say."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _own_words(item, chunks)
+    elif not isinstance(value, dict):
+        yield from leaves(value)
+    elif "text" not in value or chunks.get(str(value.get("id")), MISSING) != value["text"]:
+        yield from _own_words(list(value.values()), chunks)
+
+
+class _Sourced(Check):
+    """How citations are written is said once, under `valid_citations`, and holds for the others too."""
+
+    settings: SourcedSettings
+
+    def __init__(self, settings: SourcedSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        shared = surroundings.settings.get("valid_citations") or {}
+
+        def setting(name: str, kind: type) -> Any:
+            value = shared.get(name) if getattr(settings, name) is None else getattr(settings, name)
+            return value if isinstance(value, kind) else None
+
+        self.field, self.list_path = setting("field", str), setting("citations", str)
+        self.numbered, self.own_pattern = setting("numbered", bool), setting("pattern", str)
+        try:
+            self.marks = re.compile(self.own_pattern or _BRACKETS)
+        except re.error as error:
+            raise ValueError(f"`pattern` is not a valid regular expression: {error}") from None
+        if self.marks.groups != 1:
+            raise ValueError("`pattern` needs exactly one group, in parentheses, around the id")
+
+    def run(self, context: Context) -> Finding:
+        answer = context.field(self.field) if self.field or context.data is MISSING else context.data
+        if answer is MISSING:
+            return failed(f"`{self.field}` is missing")
+        chunks = {chunk.id: chunk.text for chunk in context.chunks or ()}
+        cited: list[str] = []
+
+        def take(mark: re.Match[str]) -> str:
+            cited.extend(ids := self._ids(mark[1] or "", chunks))
+            return " " if ids else mark[0]
+
+        wording = Wording([self.marks.sub(take, text) for text in _own_words(answer, chunks)])
+        if self.list_path:
+            given = context.field(self.list_path)
+            items = given if isinstance(given, list) else [] if given is MISSING or given is None else [given]
+            cited = [str(item.get("id") if isinstance(item, dict) else item) for item in items]
+        if self.numbered:
+            by_number = {str(number): chunk.id for number, chunk in enumerate(context.chunks or (), 1)}
+            cited = [by_number.get(name, name) for name in cited]
+        return self.judge(context, wording, list(dict.fromkeys(cited)))
+
+    def _ids(self, inside: str, known: dict[str, str | None]) -> list[str]:
+        if inside in known or self.own_pattern:
+            return [inside]
+        names = [name.strip() for name in re.split("[,;]", inside)]
+        return names if all(name in known or len(name.split()) == 1 for name in names) else []  # else an aside
+
+    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+        """`wording` is the answer without its citation marks."""
+        raise NotImplementedError
+
+
+class ExpectedFacts(_Sourced):
+    def lacks(self, case: Case) -> str | None:
+        return None if case.retrieval and case.retrieval.facts else "give it `retrieval.facts`"
+
+    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+        assert context.case.retrieval
+        absent = [fact.name for fact in context.case.retrieval.named_facts() if not wording.says(fact.any_of)]
+        return failed(f"the answer lacks {listed(absent)}", absent) if absent else PASSED
+
+
+class ValidCitations(_Sourced):
+    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+        if context.chunks is None:
+            return Finding("error", "the app doesn't report its chunks; set app.reply.chunks")
+        known = {chunk.id for chunk in context.chunks}
+        unknown = [name for name in cited if name not in known]
+        return failed(f"the answer cites {listed(unknown)}, not among its chunks") if unknown else PASSED
+
+
+class RequiredSources(_Sourced):
+    def lacks(self, case: Case) -> str | None:
+        return None if case.retrieval and case.retrieval.sources else "give it `retrieval.sources`"
+
+    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+        assert context.case.retrieval
+        if not (absent := [name for name in context.case.retrieval.sources if name not in cited]):
+            return PASSED
+        found = absent if context.chunks is None else [chunk.id for chunk in context.chunks]
+        faults = [f"{quote(name)} is not cited{'' if name in found else ', and was not retrieved'}" for name in absent]
+        return failed(joined(faults), absent)
+
+
+class RevisionSettings(SourcedSettings):
+    may_mention_others: Annotated[
+        bool, about("Allow the other revisions' words beside the right one's.", Affects.GRADES, Loosens.WHEN_HIGHER)
+    ] = False
+
+
+class FollowsRevision(_Sourced):
+    settings: RevisionSettings
+
+    def lacks(self, case: Case) -> str | None:
+        if not (revision := case.retrieval and case.retrieval.revision):
+            return "give it `retrieval.revision`"
+        if revision.follow not in revision.says or len(revision.says) < 2:
+            return "`retrieval.revision.says` needs the revision that `follow` names, and another"
+        right = Wording(revision.says[revision.follow])
+        if any(right.says(words) for name, words in revision.says.items() if name != revision.follow):
+            return "in `retrieval.revision.says`, give each revision words that the right one doesn't have"
+        return None
+
+    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+        assert context.case.retrieval
+        assert context.case.retrieval.revision
+        right, says = context.case.retrieval.revision.follow, context.case.retrieval.revision.says
+        others = [name for name in says if name != right]
+        followed = [name for name in others if wording.says(says[name])]
+        if not wording.says(says[right]):
+            instead = f"follows {listed(followed)}, not" if followed else "doesn't follow"
+            return failed(f"the answer {instead} {quote(right)}")
+        if followed and not self.settings.may_mention_others:
+            return failed(f"the answer mixes {listed(followed)} with {quote(right)}")
+        if right not in cited and (wrong := [name for name in others if name in cited]):
+            return failed(f"the answer cites {listed(wrong)}, not {quote(right)}")
+        return PASSED

@@ -1,0 +1,97 @@
+"""Asking the app's real retriever for each case's chunks."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from evalveto.call.app import RunningApp
+from evalveto.call.chunks import about_the_index, read_chunks
+from evalveto.call.limiter import Limiter
+from evalveto.call.spending import Spending
+from evalveto.call.target import CallFailed
+from evalveto.call.targets import make_target
+from evalveto.core.errors import Incomplete, Problem, SuiteError
+from evalveto.core.files import shown
+from evalveto.core.values import parse_json
+from evalveto.engine.executor import each
+from evalveto.engine.interrupts import interruptible, run_to_the_end
+from evalveto.engine.retrieval import configured_index
+from evalveto.engine.session import Session
+from evalveto.engine.sides import candidate_checkout, make_ready, variables_of
+from evalveto.formats.app import ReplyPaths
+from evalveto.formats.case import Case
+from evalveto.formats.results import Observation
+from evalveto.formats.retrieval import RETRIEVAL, FrozenChunk
+from evalveto.present.progress import Progress
+
+_UNWRITTEN = "no fixture was written"
+
+
+class Found(NamedTuple):
+    chunks: list[FrozenChunk]
+    about: dict[str, Any]  # the index's version and settings, and the documents' revision, as far as they are known
+
+
+def retrieve(session: Session, cases: Sequence[Case], concurrency: int | None, python: str | None) -> dict[str, Found]:
+    """By case id. Raises Incomplete unless every case has its chunks."""
+    progress = Progress()
+    try:
+        with interruptible():
+            return run_to_the_end(_retrieve(session, cases, concurrency, python, progress))
+    except KeyboardInterrupt:
+        raise Incomplete("interrupted", f"stopped by a signal; {_UNWRITTEN}") from None
+    finally:
+        progress.end()
+
+
+async def _retrieve(
+    session: Session, cases: Sequence[Case], concurrency: int | None, python: str | None, progress: Progress
+) -> dict[str, Found]:
+    config, checkout = session.suite.config, candidate_checkout(session)
+    retriever = config.retrieval.retriever if config.retrieval else None
+    if not retriever and not config.app.reply.chunks:
+        remedy = "set app.reply.chunks to where the app reports them, or name the search as `retrieval.retriever`"
+        raise SuiteError(Problem(f"`freeze` can't see the chunks; {remedy}", shown(session.suite.path)))
+
+    def failure(detail: str) -> Incomplete:
+        return Incomplete(RETRIEVAL, session.redactor.text(f"{detail}; {_UNWRITTEN}"))
+
+    variables_of(session, checkout)
+    workspace = make_ready(session, checkout, python)
+    if isinstance(workspace, CallFailed):
+        raise failure(str(workspace))
+    target = make_target(
+        retriever or config.app, workspace, start_timeout=config.app.start_timeout_seconds, home=session.home
+    )
+    limiter = Limiter(concurrency or config.generation.concurrency)
+    paths = ReplyPaths() if retriever else config.app.reply
+    spending = Spending(config.budget, config.prices)
+    app = RunningApp(target, paths, checkout.parameters, config.generation.timeout_seconds, limiter, spending)
+    found: dict[str, Found] = {}
+
+    async def ask(case: Case) -> None:
+        try:
+            chunks, index = _read(await app.observe(case), is_whole_reply=retriever is not None)
+        except (CallFailed, ValueError) as error:
+            raise failure(f"no chunks for `{case.id}`: {error}") from None
+        found[case.id] = Found(chunks, configured_index(session.suite) | index)
+
+    try:
+        await app.start()
+        progress.begin("Searching", len(cases))
+        await each(cases, ask, limiter.ceiling, progress)
+    finally:
+        await target.close()
+    return found
+
+
+def _read(observed: Observation, is_whole_reply: bool) -> Found:
+    if observed.error is not None:
+        raise ValueError(observed.error)
+    chunks = observed.chunks
+    if is_whole_reply:
+        chunks = read_chunks(parse_json(observed.output) if isinstance(observed.output, str) else observed.output)
+    if chunks is None:
+        raise ValueError("the reply has none")
+    if any(chunk.text is None for chunk in chunks):
+        raise ValueError("a fixture needs each chunk's whole `text`, and an id or a link is not enough")
+    return Found([FrozenChunk(chunk.id, chunk.text or "") for chunk in chunks], about_the_index(chunks))
