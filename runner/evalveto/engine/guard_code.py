@@ -1,0 +1,94 @@
+"""Changes to the code that stands between the app and its grades: adapters, a judge of the suite's own, and helpers."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from evalveto.checks.custom import CustomCheck, python_sources
+from evalveto.core.errors import SuiteError
+from evalveto.core.values import digest
+from evalveto.engine.sides import Checkout
+from evalveto.formats.app import App, Target
+from evalveto.formats.report import SuiteChange
+from evalveto.suite.changes_declared import change
+from evalveto.suite.model import Suite
+
+Code = dict[str, str]  # by path from the repository's top
+
+
+class OwnCode:
+    def __init__(self, suite: Suite, top: Path) -> None:
+        self.suite, self.top = suite, top
+        judge = suite.config.judge
+        self.adapter = self._entry_files(suite.config.app)
+        self.judge = self._entry_files(judge) | self._imported(judge.python) if judge else {}
+        self.checks = {
+            name: self._imported(check.settings.python)
+            for name, check in suite.checks.items()
+            if isinstance(check, CustomCheck)
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self.adapter or self.judge or self.checks)
+
+    def of_the_app(self) -> Code:
+        return self._imported(self.suite.config.app.python)
+
+    def _imported(self, entry: str | None) -> Code:
+        """A Python entry point, and all that it imports from the repository."""
+        if entry and ".py:" in entry:
+            entry = os.path.relpath(self.suite.folder / entry, self.top)
+        with suppress(ValueError, SuiteError):
+            return python_sources(entry, self.top, self.suite.root) if entry else {}
+        return {}
+
+    def _entry_files(self, target: Target) -> Code:
+        """Those in the suite's folder, with what they import from there unless the app lives there too."""
+        suite = self.suite
+        app = App(python=target.python, command=target.command, http=target.http, root=suite.config.app.root)
+        found: Code = {}
+        for file in Checkout("candidate", self.top, suite.folder, app, {}).adapters:
+            name = os.path.relpath(file, self.top)
+            code = self._imported(f"{os.path.relpath(file, suite.folder)}:_") if file.suffix == ".py" else {}
+            found[name] = code.get(name) or file.read_text(errors="replace")
+            if not suite.root.is_relative_to(suite.folder):
+                found |= {path: text for path, text in code.items() if (self.top / path).is_relative_to(suite.folder)}
+        return found
+
+
+def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tuple[SuiteChange, str | None]]:
+    """Each change, and the check whose grades it bears on."""
+    for path, content in _differing(old.adapter, new.adapter):
+        yield change("adapter_changed", f"the adapter's file `{path}` changed", True, path, content), None
+    for path, content in _differing(old.judge, new.judge) if old.judge else ():
+        yield change("judge_changed", f"the judge's file `{path}` changed", True, path, content), None
+    under_test = old.of_the_app() if old.checks else {}
+    for name in (name for name in old.checks if name in new.checks):
+        own_sources = {new.suite.root / path for path in new.suite.checks[name].sources["code"]}
+        for path, content in _differing(old.checks[name], new.checks[name]):
+            if not (file := new.top / path).is_relative_to(new.suite.folder) and file not in own_sources:
+                # Holding the app's own modules to an approval would block every pull request.
+                is_helper = path not in under_test
+                detail = f"`{path}` changed, which the check `{name}` imports" + ("" if is_helper else " from the app")
+                yield change("custom_check_changed", detail, is_helper, name, path, content), name
+    yield from ((found, None) for found in _named_files(old, new, changed))
+
+
+def _differing(old: Code, new: Code) -> Iterator[tuple[str, list[str | None]]]:
+    return ((path, [old.get(path), new.get(path)]) for path in old | new if old.get(path) != new.get(path))
+
+
+def _named_files(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[SuiteChange]:
+    """Other files in the suite's folder that its code names: a list of banned words, a script's own modules."""
+    code = {path: text for part in (old.adapter, old.judge, *old.checks.values()) for path, text in part.items()}
+    text = "\n".join(text for path, text in code.items() if (old.top / path).is_relative_to(old.suite.folder))
+    compared = {old.suite.path, *{item.file for item in old.suite.located}, *(old.top / path for path in code)}
+    compared |= {old.suite.root / prompt for prompt in old.suite.config.app.prompts}
+    for path in changed if text else ():
+        file = old.top / path
+        named = rf"""["'`/]{re.escape(file.name)}["'`]|\./{re.escape(file.stem)}["']"""
+        if file.is_relative_to(old.suite.folder) and file not in compared and re.search(named, text):
+            content = [digest(side.read_bytes()) if side.is_file() else None for side in (file, new.top / path)]
+            yield change("file_changed", f"`{path}` changed, which the suite's own code names", True, path, content)

@@ -1,0 +1,128 @@
+"""How a config and its checks differ from the base branch's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalveto.checks.base import Check
+from evalveto.checks.fields import BusinessInvariants
+from evalveto.core.values import canonical
+from evalveto.formats.config import FULL_PROFILE, Threshold
+from evalveto.formats.declare import Loosens
+from evalveto.formats.report import SuiteChange
+from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
+from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
+from evalveto.suite.model import Suite, check_names
+from evalveto.suite.select import in_profile
+
+QUICK_PROFILE = "quick"  # what a pull request runs, where the suite has it
+_MAY_BE_SECRET = {"env", "headers", "url", "base_url", "patterns"}
+_SOURCE_KINDS = {"code": "custom_check"}
+
+
+def config_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
+    for found in field_differences(old.config, new.config, skip=("checks", "thresholds", "profiles")):
+        if found.route[0] == "judge" and found.old is None:
+            # A first judge only adds checks. A judge's setting that was unset had a default.
+            found = found._replace(loosens=len(found.route) > 1)
+        elif found.route == ("app", "ignore"):
+            continue
+        yield _config_change(found.route[0], found)
+    yield from _ignore_changes(old.config.app.ignore, new.config.app.ignore)
+    yield from _threshold_changes(old, new)
+    for found in differences(old.config.profiles, new.config.profiles, Loosens.NEVER, ("profiles",)):
+        yield _config_change("profile", found)  # the cases that this takes out are listed by themselves
+
+
+def _config_change(section: str, found: Difference) -> SuiteChange:
+    values = _MAY_BE_SECRET.isdisjoint(found.route) and found.route[-1] not in ("judge", "http")
+    return change(f"{section}_changed", found.wording(values=values), found.loosens, found.content)
+
+
+def _ignore_changes(old: list[str], new: list[str]) -> Iterator[SuiteChange]:
+    """With an exception (`!path`) among the globs, their order counts, and removing one can ignore more."""
+    rule = Loosens.ON_ANY_CHANGE if any(glob.startswith("!") for glob in old) else Loosens.WHEN_ADDED
+    return (_config_change("app", found) for found in differences(old, new, rule, ("app", "ignore")))
+
+
+def _threshold_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
+    before, after = ({"execution_rate": Threshold(minimum=1.0)} | suite.config.thresholds for suite in (old, new))
+    for name in before | after:
+        limits = (side.get(name, Threshold()) for side in (before, after))
+        rule = Loosens.NEVER if name == CRITICAL_FAILURES else Loosens.ON_ANY_CHANGE  # the veto always applies
+        for found in differences(next(limits), next(limits), rule, ("thresholds", name)):
+            yield _config_change("threshold", found)
+    if REGRESSED_CASES in before:
+        return
+    for profile in (FULL_PROFILE, *old.config.profiles):
+        if not _gated_rates(old, profile) and (instead := _replaces_any_regression(new, profile)):
+            where = "" if profile == FULL_PROFILE else f" in the profile `{profile}`"
+            detail = f"`{instead}` switches off the rule that any regressed case blocks{where}"
+            remedy = f"`{REGRESSED_CASES}: {{maximum: 0}}` keeps it"
+            yield change("threshold_changed", f"{detail}; {remedy}", True, profile, new.config.thresholds)
+            return
+
+
+def _gated_rates(suite: Suite, profile: str) -> list[str]:
+    """The pass-rate thresholds that a run of this profile has cases for."""
+    rules = [rule for rule in suite.config.thresholds if rule.endswith(PASS_RATE)]
+    if not rules or not (part := suite.config.profiles.get(profile)):
+        return rules
+    tags = {"overall"}.union(*{case.tags for case in suite.cases if in_profile(case, part)})
+    return [rule for rule in rules if rule.removesuffix(PASS_RATE) in tags]
+
+
+def _replaces_any_regression(suite: Suite, profile: str) -> str | None:
+    thresholds = suite.config.thresholds
+    if thresholds.get(f"overall{PASS_RATE}", Threshold()).minimum == 1:
+        return None
+    if REGRESSED_CASES in thresholds:
+        return REGRESSED_CASES if thresholds[REGRESSED_CASES].maximum else None
+    return next(iter(_gated_rates(suite, profile)), None)
+
+
+class CheckChanges:
+    """`added` and `edited` hold, for a check, entries of the form `check` or `check:part`."""
+
+    def __init__(self, old: Suite, new: Suite) -> None:
+        self.changes: list[SuiteChange] = []
+        self.added: dict[str, list[str]] = {}
+        self.edited: dict[str, list[str]] = {}
+        used = {name for case in old.cases for name in (check_names(case) if case.turns else case.checks)}
+        for name in old.checks | new.checks:
+            before, after = old.checks.get(name), new.checks.get(name)
+            if before and after:
+                self._compare(name, before, after, name in used)
+            else:  # a case that loses it is listed by itself
+                what = "added" if after else "removed"
+                self.changes.append(change(f"check_{what}", f"the check `{name}` was {what}", False, name))
+
+    def _compare(self, name: str, old: Check, new: Check, is_used: bool) -> None:
+        if type(old) is not type(new):
+            content = [(type(check).__name__, check.settings, check.sources) for check in (old, new)]
+            self.changes.append(change("check_changed", f"`{name}` is now another kind of check", is_used, content))
+            self.edited[name] = [name]
+            return
+        before, after = _in_order(old.sources), _in_order(new.sources)
+        for found in field_differences(old.settings, new.settings, ("checks", name)):
+            only_moved = found.route[2:] == ("schema",) and bool(before) and alike(before, after)
+            loosens = is_used and not only_moved and (found.loosens or getattr(old.settings, "negate", False))
+            self.changes.append(change("check_changed", found.wording(), loosens, found.content))
+            if isinstance(old, BusinessInvariants) and len(found.route) > 3:
+                is_new = len(found.route) == 4 and found.old is ABSENT
+                (self.added if is_new else self.edited).setdefault(name, []).append(f"{name}:{found.route[3]}")
+            elif not only_moved:
+                self.edited.setdefault(name, []).append(name)
+        for kind in before | after:
+            if not alike(*(both := (before.get(kind), after.get(kind)))):
+                detail = f"the {kind} of the check `{name}` changed"
+                self.changes.append(change(f"{_SOURCE_KINDS.get(kind, kind)}_changed", detail, is_used, name, both))
+                self.edited.setdefault(name, []).append(name)
+
+
+def _in_order(source: Any, key: str = "") -> Any:
+    """In a schema, the order of `required` and `enum` says nothing."""
+    if isinstance(source, dict) and key != "const":
+        return {name: _in_order(value, name) for name, value in source.items()}
+    if isinstance(source, list) and key != "const":
+        return sorted(source, key=canonical) if key in ("required", "enum") else list(map(_in_order, source))
+    return source
