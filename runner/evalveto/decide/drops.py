@@ -1,19 +1,20 @@
 """The paired results on which a change from the baseline is measured."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import product, starmap
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.compare.change import evidence, graded
+from evalveto.compare.change import Evidence, evidence, graded
 from evalveto.compare.statistics import chance_of_decline
 from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.metrics.base import Metric, Row
 from evalveto.metrics.quality import passes
 
-# For all of a suite's drop limits together.
-FALSE_ALARM_RATE = 0.02
+# For each of the two tests below, shared among all of a suite's drop limits.
+FALSE_ALARM_RATE = 0.01
 
 
 class Pairs(NamedTuple):
@@ -28,6 +29,7 @@ class View(NamedTuple):
 
     against_base: bool  # where a case was looked up on the base commit, that is its reference
     only_unchanged: bool  # without the cases and checks that the pull request added or changed
+    thin_decline: bool  # flaky cases count by their planned attempts, where together they show a decline
 
     @property
     def wording(self) -> str:
@@ -56,46 +58,62 @@ class Drops:
     def views(self, metric: Metric) -> Iterator[View]:
         looked_up = metric.by_grades and any(case.base for case in self.cases)
         edited = any(case.new or case.new_checks for case in self.cases)
-        for against_base in (False, True) if looked_up else (False,):
-            for only_unchanged in (False, True) if edited else (False,):
-                yield View(against_base, only_unchanged)
+        wavered = metric.by_grades and any(
+            case.change == "flaky" and case.candidate.confirmations for case in self.cases
+        )
+        return starmap(View, product(*((False, True) if used else (False,) for used in (looked_up, edited, wavered))))
 
     def pairs(self, metric: Metric, view: View) -> Pairs:
         return self._pairs(view, metric.by_grades, metric.tag)
 
     def _pairs_for(self, view: View, by_grades: bool, tag: str | None) -> Pairs:
         pairs = Pairs([], [])
-        rerun: dict[int, tuple[int, int, int, int]] = {}
+        rerun: dict[int, tuple[Evidence, Evidence]] = {}  # by position in the pairs: the fresh runs, and the planned
         for case in self.cases:
             reference = case.base if view.against_base and case.base and graded(case.base.attempts) else case.baseline
             if reference is None or (view.only_unchanged and case.new) or (tag is not None and tag not in case.tags):
                 continue
-            before, after, confirmed = self._attempts(case, reference, view, by_grades)
-            if confirmed:
-                rerun[len(pairs.before)] = (passes(before), len(before), passes(after), len(after))
-            if before:
-                pairs.before.append((case, before))
-                pairs.after.append((case, after))
-        # Flaky cases count only when the fresh runs, taken together, show a decline that chance doesn't explain.
-        flaky = [at for at in rerun if pairs.before[at][0].change == "flaky"]
-        if flaky and chance_of_decline(rerun.values()) > self.alarm_level:
-            for at in flaky:
-                pairs.after[at] = pairs.before[at]
+            seen = self._evidence(case, reference, view, by_grades)
+            if seen.confirmed:
+                planned = Evidence(graded(reference.attempts) or seen.before, case.candidate.attempts, False)
+                rerun[len(pairs.before)] = seen, _in_view(planned, case, view)
+            if seen.before:
+                pairs.before.append((case, seen.before))
+                pairs.after.append((case, seen.after))
+        if flaky := {at: runs for at, runs in rerun.items() if pairs.before[at][0].change == "flaky"}:
+            counts = (
+                self._is_thin_decline(flaky.values())
+                if view.thin_decline
+                else self._is_decline(fresh for fresh, _ in rerun.values())
+            )
+            for at, (fresh, planned) in flaky.items():
+                case, (before, after, _) = pairs.before[at][0], planned if view.thin_decline else fresh
+                pairs.before[at], pairs.after[at] = (case, before), (case, after if counts else before)
         return pairs
 
-    def _attempts(
-        self, case: CaseResult, reference: SideResult, view: View, by_grades: bool
-    ) -> tuple[Sequence[Attempt], Sequence[Attempt], bool]:
+    def _is_decline(self, runs: Iterable[Evidence]) -> bool:
+        """Flaky cases count only where the runs, taken together, show a decline that chance doesn't explain."""
+        tallies = ((passes(before), len(before), passes(after), len(after)) for before, after, _ in runs)
+        return chance_of_decline(tallies) <= self.alarm_level
+
+    def _is_thin_decline(self, flaky: Collection[tuple[Evidence, Evidence]]) -> bool:
+        """Many cases that each got a little worse. The fresh runs see only those that happened to change."""
+        leaning = sum(passes(before) / len(before) - passes(after) / len(after) for (before, after, _), _ in flaky)
+        return leaning > 0 and self._is_decline(seen for runs in flaky for seen in runs)
+
+    def _evidence(self, case: CaseResult, reference: SideResult, view: View, by_grades: bool) -> Evidence:
+        planned = Evidence(reference.attempts, case.candidate.attempts, False)
         if reference.status == case.candidate.status == "passed":
-            return reference.attempts, case.candidate.attempts, False
-        if by_grades:
-            before, after, confirmed = evidence(reference, case.candidate)
-        elif len(graded(reference.attempts)) == len(reference.attempts):
-            before, after, confirmed = reference.attempts, case.candidate.attempts, False
-        else:  # totals compare only over the same number of attempts
-            return (), (), False
-        if by_grades and case.id in self.waived:
-            return before, before, False
-        if view.only_unchanged and case.new_checks:
-            before, after = ([_without_new_checks(a, case.new_checks) for a in side] for side in (before, after))
-        return before, after, confirmed
+            return planned
+        if not by_grades:  # totals compare only over the same number of attempts
+            whole = len(graded(reference.attempts)) == len(reference.attempts)
+            return _in_view(planned, case, view) if whole else Evidence((), (), False)
+        seen = evidence(reference, case.candidate)
+        return Evidence(seen.before, seen.before, False) if case.id in self.waived else _in_view(seen, case, view)
+
+
+def _in_view(seen: Evidence, case: CaseResult, view: View) -> Evidence:
+    if not (view.only_unchanged and case.new_checks):
+        return seen
+    before, after = ([_without_new_checks(attempt, case.new_checks) for attempt in side] for side in seen[:2])
+    return Evidence(before, after, seen.confirmed)

@@ -1,0 +1,82 @@
+import zlib
+from collections import Counter
+
+import msgspec
+import pytest
+
+from tests.support.tickets import app_that, calls, cases, compared
+
+APP = {"python": "app:answer", "env": {"MODEL": "${MODEL_CHOICE}"}, "shared_files": ["index"]}
+
+
+@pytest.fixture
+def second_push(project):
+    project.env["MODEL_CHOICE"] = "small"
+    project.write(".gitignore", "index\n")
+    project.write("index", "one")
+    assert compared(project, cases(5), {"raises": ["c4"]}, app=APP).code == 0
+
+    def run(*options, **env):
+        calls(project)
+        result = project.run("--baseline", "HEAD", *options, env=env)
+        return result, Counter(side for side, _ in calls(project))
+
+    return run
+
+
+def test_a_second_push_pays_for_one_side_but_for_errors_and_regressions(project, second_push):
+    result, made = second_push()
+    assert (made, result.report["run"]["reused"]) == ({"candidate": 5, "baseline": 1}, {"baseline results": 4})
+    app_that(project, wrong=["c0"])
+    project.suite(cases(5), app=APP, generation={"temperature": 1})
+    result, made = second_push()
+    assert (made["baseline"], result.report["regressed"]) == (2, ["c0"])
+    assert not result.attempt("c0", "baseline").get("cached")
+    assert second_push("--no-cache")[1]["baseline"] == 5
+
+
+def test_whatever_shapes_a_result_is_in_the_key(project, second_push):
+    assert second_push(MODEL_CHOICE="large")[1]["baseline"] == 5
+    assert second_push(OPENAI_BASE_URL="http://127.0.0.1:9")[1]["baseline"] == 5
+    suite = cases(5)
+    suite[0]["input"], suite[1]["expected"] = "other", {"label_in": ["yes"]}
+    project.suite(suite, app=APP)
+    assert second_push()[1]["baseline"] == 3
+    project.suite(suite, app=APP, generation={"attempts_per_case": 2})
+    assert second_push()[1]["baseline"] == 6
+    project.write("index", "two")
+    assert second_push()[1]["baseline"] == 10
+    project.suite(suite, app=APP, checks={"json_only": {"advisory": True}})
+    assert second_push()[1]["baseline"] == 5
+
+
+def test_a_cached_latency_is_never_compared_with_a_fresh_one(project, second_push):
+    project.suite(cases(5), app=APP, thresholds={"latency_p95_ms": {"maximum_increase_from_baseline": 60_000}})
+    assert second_push()[1]["baseline"] == 5
+
+
+def test_a_damaged_or_day_old_entry_is_a_miss(project, second_push):
+    [entry] = (project.scratch / "cache/results").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-3])
+    assert second_push()[1]["baseline"] == 5
+    kept = msgspec.json.decode(zlib.decompress(entry.read_bytes()))
+    for stored in kept["attempts"].values():
+        stored[0] -= 24 * 3600
+    entry.write_bytes(zlib.compress(msgspec.json.encode(kept)))
+    assert second_push()[1]["baseline"] == 5
+
+
+def test_an_outage_is_not_blamed_on_the_candidate_because_the_baseline_was_cached(project):
+    project.suite(cases(300))
+    app = """
+        import os
+        def answer(text):
+            if os.environ.get("OUTAGE"):
+                raise RuntimeError("Error code: 429 - insufficient_quota")
+            return {"label": "yes"}
+    """
+    project.write("app.py", app)
+    project.commit()
+    assert project.run("--baseline", "HEAD").code == 0
+    result = project.run("--baseline", "HEAD", env={"OUTAGE": "1"})
+    assert (result.code, result.rules) == (3, ["provider"])

@@ -1,0 +1,119 @@
+"""Commands and web services."""
+
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.processes import wait_for, working_in
+from tests.support.tickets import cases
+
+COMMAND = """
+import json, os, sys, time
+request = json.load(sys.stdin)
+assert sorted(request) == ["input", "params"]
+text = request["input"]
+print("noise", file=sys.stderr)
+if text in {broken}:
+    if text == "c1":
+        sys.exit("no route")
+    if text == "c2":
+        time.sleep(600)
+    while text == "c3":
+        print("x" * 100_000)
+    sys.exit(0)
+print(json.dumps({{"answer": {{"label": "yes"}}, "usage": {{"prompt_tokens": 7, "completion_tokens": 2}}}}))
+"""
+
+
+def test_a_command_runs_from_each_checkout(project):
+    app = {"command": [sys.executable, "cli.py"], "reply": {"output": "answer", "usage": "usage"}}
+    project.suite(cases(5), app=app, generation={"timeout_seconds": 3})
+    project.write("cli.py", COMMAND.format(broken=[]))
+    project.commit()
+    project.write("cli.py", COMMAND.format(broken=["c1", "c2", "c3", "c4"]))
+    result = project.run("--baseline", "HEAD")
+    assert (result.code, result.report["regressed"]) == (1, ["c1", "c2", "c3", "c4"])
+    for case_id, cause in {
+        "c1": "code 1: noise no route",
+        "c2": "timed out",
+        "c3": "larger",
+        "c4": "printed nothing",
+    }.items():
+        assert cause in result.attempt(case_id)["error"]
+    assert result.report["baseline"]["metrics"]["total_tokens"] == 45
+    wait_for(lambda: not working_in(project.path))
+
+
+SERVICE = """
+import json, os, sys, time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+ready_at = time.time() + 0.2
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200 if time.time() > ready_at else 503)
+        self.end_headers()
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        assert time.time() > ready_at and self.headers["X-Auth"] == "Key hunter2-hunter2"
+        text = body["q"]
+        assert body == {{"q": text, "said": "Ticket: " + text, "t": 0}}
+        if text in {broken}:
+            os._exit(1) if text == "c1" else time.sleep(600)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'{{"label": "yes"}}')
+HTTPServer.request_queue_size = 64
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+
+
+def test_a_service_is_started_in_each_checkout_and_again_after_it_dies_or_hangs(project):
+    http = {
+        "start": [sys.executable, "server.py", "{port}"],
+        "url": "http://127.0.0.1:{port}/route",
+        "ready": "/health",
+        "headers": {"X-Auth": "Key ${SERVICE_AUTH}"},
+        "body": {"q": "{input}", "said": "Ticket: {input}", "t": "{params.temperature}"},
+    }
+    suite = cases(6)
+    suite[0]["input"] = 'quotes " and {params} and ${SERVICE_AUTH}\n'
+    project.suite(suite, app={"http": http}, generation={"timeout_seconds": 2, "temperature": 0})
+    project.write("server.py", SERVICE.format(broken=[]))
+    project.commit()
+    project.write("server.py", SERVICE.format(broken=["c1", "c3"]))
+    result = project.run("--baseline", "HEAD", env={"SERVICE_AUTH": "hunter2-hunter2"})
+    assert (result.code, result.report["regressed"]) == (1, ["c1", "c3"]), result.text
+    wait_for(lambda: not working_in(project.path))
+    assert project.run("--baseline", "HEAD").rules == ["environment"]
+
+
+@pytest.fixture
+def deployments():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"label": "no" if (self.path, text) == ("/new", "c1") else "yes"}).encode())
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_each_side_may_have_a_url_but_not_the_same_one(project, deployments):
+    project.suite(cases(2), app={"http": {"url": {"candidate": "${NEW_URL}", "baseline": f"{deployments}/old"}}})
+    project.commit()
+    assert project.run("--baseline", "HEAD", env={"NEW_URL": f"{deployments}/new"}).report["regressed"] == ["c1"]
+    through_a_variable = project.run("--baseline", "HEAD", env={"NEW_URL": f"{deployments}/old"})
+    project.suite(cases(2), app={"http": {"url": deployments}})
+    for result in (through_a_variable, project.run("--baseline", "HEAD")):
+        assert result.code == 2
+        assert "compared with itself" in result.stderr

@@ -1,0 +1,104 @@
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalveto.formats.config import Threshold
+from tests.support.runs import decided, outcomes
+from tests.support.tickets import app_that, cases, compared
+
+DROP = {"overall_pass_rate": {"maximum_drop_from_baseline": 0.1}}
+
+
+def test_a_drop_from_80_to_70_percent_is_within_a_limit_of_a_tenth(project):
+    before, after = {"wrong": ["c0", "c1"]}, {"wrong": ["c0", "c1", "c2"]}
+    result = compared(project, cases(10), before, after, thresholds=DROP)
+    assert (result.code, result.report["regressed"]) == (0, ["c2"])
+    project.suite(cases(10), thresholds={"overall_pass_rate": {"maximum_drop_from_baseline": 0, "minimum": 0.75}})
+    result = project.run("--baseline", "HEAD")
+    assert result.rules == ["overall_pass_rate", "overall_pass_rate"]
+
+
+def test_a_critical_failure_is_a_veto_whatever_the_averages_and_the_baseline_say(project):
+    suite = cases(30)
+    suite[0]["critical"] = True
+    thresholds = DROP | {"critical_failures": {"maximum": 5}}
+    result = compared(project, suite, {"wrong": ["c0"]}, {"wrong": ["c0"]}, thresholds=thresholds)
+    assert (result.code, result.rules, result.report["critical_vetoes"]) == (1, ["critical_failures"], ["c0"])
+
+
+def test_an_error_is_not_a_failure_and_stays_in_every_denominator(project):
+    project.write("evals/schema.json", '{"type": "object"}')
+    suite = cases(4, checks=["valid_schema", "expected_fields"], tags=["core"])
+    result = compared(
+        project, suite, None, {"raises": ["c0"], "wrong": ["c1"]}, checks={"valid_schema": {"schema": "schema.json"}}
+    )
+    metrics = result.report["candidate"]["metrics"]
+    assert [metrics[name] for name in ("execution_rate", "schema_validity", "overall_pass_rate")] == [0.75, 0.75, 0.5]
+    assert [result.case(id_)["candidate"]["status"] for id_ in ("c0", "c1")] == ["error", "failed"]
+    assert result.attempt("c0")["error"].startswith("RuntimeError: no route (app.py:")
+    assert result.rules == ["execution_rate", "regressed_cases"]
+
+
+def test_cases_where_the_baseline_errored_offset_no_regression(project):
+    result = compared(project, cases(10), {"raises": ["c0", "c1"]}, {"wrong": ["c2"]}, thresholds=DROP)
+    assert (result.code, result.report["uncompared"], result.report["fixed"]) == (1, ["c0", "c1"], [])
+
+
+def test_a_baseline_that_errors_on_most_cases_is_incomplete(project):
+    result = compared(project, cases(3), {"raises": ["c0", "c1"]})
+    assert (result.code, result.rules) == (3, ["baseline"])
+
+
+def test_a_field_regresses_though_the_baseline_fails_another(project):
+    suite = cases(2, expected={"label": "yes", "urgent": True})
+    before = {"other": {"c0": {"label": "yes", "urgent": False}, "c1": "no JSON"}}
+    after = {"other": {"c0": {"label": "no", "urgent": True}, "c1": {"label": "no", "urgent": True}}}
+    assert compared(project, suite, before, after).report["regressed"] == ["c0"]
+
+
+@pytest.mark.parametrize("thresholds", [{}, DROP, {"regressed_cases": {"maximum": 3}}])
+def test_without_a_baseline_or_a_minimum_any_failed_case_blocks(project, thresholds):
+    project.suite(cases(30), thresholds=thresholds)
+    app_that(project, wrong=["c3"])
+    result = project.run()
+    assert (result.code, result.rules, result.report["baseline"]) == (1, ["failed_cases"], None)
+
+
+def test_an_advisory_check_decides_nothing(project):
+    checks = {"short": {"type": "regex", "pattern": "^x$", "advisory": True}}
+    result = compared(project, cases(1, checks=["expected_fields", "short"], critical=True), checks=checks)
+    assert (result.code, list(result.failures("c0"))) == (0, ["short"])
+
+
+def test_a_quarantined_case_runs_and_decides_nothing_until_its_date(project):
+    suite = cases(2)
+    suite[0] |= {"critical": True, "quarantine": {"until": "2999-01-01", "reason": "flaky"}}
+    result = compared(project, suite, None, {"wrong": ["c0"]})
+    assert (result.code, result.report["quarantined"], result.case("c0")["candidate"]["status"]) == (
+        0,
+        ["c0"],
+        "failed",
+    )
+    assert project.run("--baseline", "HEAD", "--case", "c0").code == 3
+    suite[0]["quarantine"]["until"] = "2020-01-01"
+    project.suite(suite)
+    assert project.run("--baseline", "HEAD").report["critical_vetoes"] == ["c0"]
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=40),
+    st.integers(0, 100),
+    st.integers(0, 100),
+    st.booleans(),
+)
+def test_the_gate_is_whole_number_arithmetic_for_an_app_that_always_answers_the_same(pairs, minimum, drop, confirm):
+    threshold = Threshold(minimum=minimum / 100, maximum_drop_from_baseline=drop / 100)
+    results = [outcomes([b], [a], [b] * 4 * (confirm and a != b), [a] * 4 * (confirm and a != b)) for b, a in pairs]
+    report = decided(results, {"overall_pass_rate": threshold})
+    before, after = (sum(side) for side in zip(*pairs, strict=True))
+    holds = Fraction(after, len(pairs)) >= Fraction(minimum, 100) and 100 * (before - after) <= drop * len(pairs)
+    assert report.verdict == ("passed" if holds else "blocked")
+    assert report.regressed == [f"c{at}" for at, (b, a) in enumerate(pairs) if b and not a]
+    assert report.fixed == [f"c{at}" for at, (b, a) in enumerate(pairs) if a and not b]
