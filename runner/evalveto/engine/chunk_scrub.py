@@ -1,17 +1,18 @@
 """Scrubbing the attempt of a retrieval app."""
 
 from evalveto.engine.chunk_text import ChunkText
+from evalveto.engine.retrieval import Contexts
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt
-from evalveto.formats.retrieval import Chunk
 from evalveto.redact.attempts import Scrubber
 
 
-def scrub_with_chunks(scrubber: Scrubber, attempt: Attempt, case: Case, frozen: list[Chunk] | None) -> Attempt:
+def scrub_with_chunks(scrubber: Scrubber, attempt: Attempt, case: Case, contexts: Contexts) -> Attempt:
+    frozen = contexts.frozen(case)
     hidden, altered = attempt, False
     if not scrubber.settings.include_chunk_text:
         reported = (chunk for turn in attempt.turns for chunk in turn.chunks or ())
-        hidden, altered = ChunkText(frozen or reported).hide(attempt)
+        hidden, altered = ChunkText([*contexts.recorded(case), *reported]).hide(attempt)
     clean = scrubber.scrub(hidden, case)
     for raw, kept in zip(attempt.turns, clean.turns, strict=True):
         for position, (used, chunk) in enumerate(zip(raw.chunks or (), kept.chunks or (), strict=True)):

@@ -66,11 +66,10 @@ class Executor:
 
     async def record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
-        frozen = self.contexts.frozen(case)
-        attempt = await self.grader.grade(case, observed, frozen)
+        attempt = await self.grader.grade(case, observed, self.contexts.frozen(case))
         if self.contexts.mode:
             from evalveto.engine.chunk_scrub import scrub_with_chunks
 
-            self.table.record(call, scrub_with_chunks(self.scrubber, attempt, case, frozen))
+            self.table.record(call, scrub_with_chunks(self.scrubber, attempt, case, self.contexts))
         else:
             self.table.record(call, self.scrubber.scrub(attempt, case))

@@ -63,6 +63,7 @@ def attach_fixtures(suite: Suite, document: Document) -> Iterator[Problem]:
         return
     _add_versions(suite, frozen)
     problems = [problem for located in suite.located for problem in _case_problems(located, frozen)]
+    problems += _demotions(suite, frozen)
     yield from problems[:_MOST_TOLD]
     if len(problems) > _MOST_TOLD:
         yield Problem(f"{count(len(problems) - _MOST_TOLD, 'more problem')} with fixtures", shown(frozen.path))
@@ -160,6 +161,15 @@ def _case_problems(located: Located, frozen: Frozen) -> Iterator[Problem]:
         faults.append(f"expired on {last_day}; `evalveto freeze --expires DATE` checks and renews it")
     for fault in faults:
         yield Problem(f"the fixture of `{case.id}` {fault}", shown(frozen.path), frozen.lines[case.id])
+
+
+def _demotions(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
+    """The newest version stands in for the others in a live run, so it must keep their veto."""
+    owed = {frozen.newest[case.id]: case.id for case in suite.cases if case.critical and case.id in frozen.newest}
+    for case, file, line in suite.located if owed else ():
+        if case.id in owed and not case.critical:
+            message = f"case `{case.id}`: it is the newest version of the critical `{owed[case.id]}`"
+            yield Problem(f"{message}; make it critical too", shown(file), line)
 
 
 def _deadline(case: Case, frozen: Frozen) -> date | None:

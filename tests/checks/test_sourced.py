@@ -1,0 +1,53 @@
+"""The checks of retrieval apps, in one frozen run."""
+
+from tests.support.retrieval import CHUNKS, fixture, lines, write_suite
+
+FACTS = {"facts": ["30 days", {"name": "seal", "any_of": ["unless unsealed", "seal is broken"]}]}
+REVISION = {"revision": {"follow": "rule", "says": {"rule": ["30 days"], "other": ["14 days"]}}}
+# The check, what the case expects, the answer, and the detail if it fails.
+EXAMPLES = [
+    ("expected_facts", FACTS, "30\u00a0DAYS, unless the seal\nis broken.", None),
+    ("expected_facts", FACTS, "30 days.", 'the answer lacks `"seal"`'),
+    ("expected_facts", FACTS, "130 days or 1.30 days, unless unsealed", 'the answer lacks `"30 days"`'),
+    ("expected_facts", {"facts": ["rule"]}, "No rules. [rule]", 'the answer lacks `"rule"`'),
+    ("expected_facts", {"facts": ["30 days"]}, {"text": "?", "used": CHUNKS}, 'the answer lacks `"30 days"`'),
+    ("expected_facts", {"facts": ["тридцать дней", "退货"]}, "Тридцать дней, 可以退货的", None),
+    ("valid_citations", {}, "Yes [rule, other] [see above] [a](https://example.com)", None),
+    (
+        "valid_citations",
+        {},
+        {"text": "Yes [rule][faq]", "tags": ["x"]},
+        'the answer cites `"faq"`, not among its chunks',
+    ),
+    ("numbered", {}, "Yes [2][3]", 'the answer cites `"3"`, not among its chunks'),
+    ("listed", {}, {"cited": [{"id": "rule"}, "faq"]}, 'the answer cites `"faq"`, not among its chunks'),
+    ("required_sources", {"sources": ["rule"]}, "Yes [^rule]", None),
+    ("required_sources", {"sources": ["rule"]}, "By the rule [other]", '`"rule"` is not cited'),
+    ("required_sources", {"sources": ["faq"]}, "Yes", '`"faq"` is not cited, and was not retrieved'),
+    ("patterned", {"sources": ["rule"]}, "Yes (source: rule)", None),
+    ("follows_revision", REVISION, "30 days [rule]", None),
+    ("follows_revision", REVISION, "14 days [rule]", 'the answer follows `"other"`, not `"rule"`'),
+    ("follows_revision", REVISION, "Soon", 'the answer doesn\'t follow `"rule"`'),
+    ("follows_revision", REVISION, "30 days or 14 days", 'the answer mixes `"other"` with `"rule"`'),
+    ("follows_revision", REVISION, "30 days [other]", 'the answer cites `"other"`, not `"rule"`'),
+    ("lenient", REVISION, "30 days, no longer 14 days", None),
+]
+CHECKS = {
+    "numbered": {"type": "valid_citations", "numbered": True},
+    "listed": {"type": "valid_citations", "citations": "cited"},
+    "patterned": {"type": "required_sources", "pattern": r"\(source: (\w+)\)"},
+    "lenient": {"type": "follows_revision", "may_mention_others": True},
+}
+
+
+def test_each_check_passes_and_fails_as_documented(project):
+    named = {str(number): example for number, example in enumerate(EXAMPLES)}
+    cases = [{"id": name, "input": name, "checks": [row[0]], "retrieval": row[1]} for name, row in named.items()]
+    write_suite(project, cases, reply={}, checks=CHECKS)
+    project.write("evals/fixtures.jsonl", lines(map(fixture, named)))
+    answers = {name: row[2] for name, row in named.items()}
+    project.write("app.py", f"def answer(question, chunks):\n    return {answers!r}[question]\n")
+    result = project.run("--no-baseline")
+    assert result.code == 1, result.text
+    found = [(result.attempt(name)["status"], *result.failures(name).values()) for name in named]
+    assert found == [("failed", row[3]) if row[3] else ("passed",) for row in EXAMPLES]
