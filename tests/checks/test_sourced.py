@@ -1,6 +1,8 @@
 """The checks of retrieval apps, in one frozen run."""
 
-from tests.support.retrieval import CHUNKS, fixture, lines, write_suite
+import json
+
+from tests.support.retrieval import CHUNKS, case, fixture, lines, set_up, write_app, write_suite
 
 FACTS = {"facts": ["30 days", {"name": "seal", "any_of": ["unless unsealed", "seal is broken"]}]}
 REVISION = {"revision": {"follow": "rule", "says": {"rule": ["30 days"], "other": ["14 days"]}}}
@@ -51,3 +53,25 @@ def test_each_check_passes_and_fails_as_documented(project):
     assert result.code == 1, result.text
     found = [(result.attempt(name)["status"], *result.failures(name).values()) for name in named]
     assert found == [("failed", row[3]) if row[3] else ("passed",) for row in EXAMPLES]
+
+
+JUDGE = """
+def judge(question):
+    source = " ".join(chunk["text"] for chunk in question.chunks)
+    return {"score": 2 if question.output in source else 0, "reason": f"The source says: {source[3:]}"}
+"""
+
+
+def test_the_judge_grounds_an_answer_in_the_chunks_without_publishing_them(project):
+    set_up(project, "ab")
+    cases = [case(name, checks=["groundedness"]) for name in "ab"]
+    write_suite(project, cases, judge={"rubric": "groundedness", "python": "judge.py:judge"})
+    project.write("evals/judge.py", JUDGE)
+    write_app(project, "text = '90 days' if question == 'b' else text")
+    result = project.run("--baseline", "HEAD", "--retrieval", "both")
+    assert result.report["regressed"] == result.report["live"]["regressed"] == ["b"], result.text
+    assert "[chunk text]" in result.failures("b")["groundedness"]
+    assert "vault-grade" not in json.dumps(result.report) + result.text
+
+    write_app(project, "used = [chunk['id'] for chunk in used]")
+    assert project.run("--no-baseline", "--retrieval", "live").code == 3  # ids alone ground nothing

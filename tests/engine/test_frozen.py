@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+import zlib
 
 import pytest
 from hypothesis import given
@@ -99,9 +100,8 @@ def test_chunk_text_is_stored_only_when_asked_for(project):
     page = project.scratch / "comment.md"
     result = project.run("--baseline", "HEAD", "--retrieval", "both", "--markdown", page, output="both.json")
     assert result.report["regressed"] == ["b"]
-    cached = "".join(
-        f.read_text(errors="replace") for f in (project.scratch / "cache").rglob("results*") if f.is_file()
-    )
+    cached = "".join(zlib.decompress(f.read_bytes()).decode() for f in project.scratch.glob("cache/results/*"))
+    assert "digest" in cached
     assert "vault-grade" not in json.dumps(result.report) + result.text + page.read_text() + cached
 
     # The text comes back from the fixture, so the stored answer can still be graded on all that it held.

@@ -66,10 +66,13 @@ class Executor:
 
     async def record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
-        attempt = await self.grader.grade(case, observed, self.contexts.frozen(case))
+        frozen = self.contexts.frozen(case)
+        attempt = await self.grader.grade(case, observed, frozen)
         if self.contexts.mode:
             from evalveto.engine.chunk_scrub import scrub_with_chunks
 
-            self.table.record(call, scrub_with_chunks(self.scrubber, attempt, case, self.contexts))
+            self.table.record(
+                call, scrub_with_chunks(self.scrubber, attempt, case, frozen, self.contexts.recorded(case))
+            )
         else:
             self.table.record(call, self.scrubber.scrub(attempt, case))
