@@ -2,8 +2,7 @@
 
 import json
 
-from evalveto.engine.planner import Design, further_calls, planned_calls
-from evalveto.engine.table import Table
+from evalveto.engine.planner import Design, play_out
 from evalveto.formats.config import Threshold
 from tests.support.runs import ATTEMPTS, decided
 
@@ -21,13 +20,8 @@ def pass_chances(file):
 def pull_request(before, after, random, thresholds=OVERALL, confirmations=4, fields=lambda position: {}):
     """The report, and the calls made as a multiple of one for each case and side."""
     design = Design(range(len(before)), ["candidate", "baseline"], 1, confirmations, False)
-    table = Table()
-    calls = planned_calls(design, table)
-    while calls:
-        for call in calls:
-            chance = (after if call.side == "candidate" else before)[call.case]
-            table.record(call, ATTEMPTS[random.random() < chance])
-        calls = further_calls(design, table)
+    chances = {"baseline": before, "candidate": after}
+    table = play_out(design, lambda call: ATTEMPTS[random.random() < chances[call.side][call.case]])
     sides = [(table.side_result("baseline", case), table.side_result("candidate", case)) for case in design.cases]
     return decided(sides, thresholds, fields), len(table.results) / (2 * len(before))
 

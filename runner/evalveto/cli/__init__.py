@@ -11,7 +11,20 @@ import click
 from evalveto import __version__
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 
-COMMANDS = ("run", "demo", "init", "validate", "accept", "drill", "calibrate", "freeze", "from-trace", "merge", "show")
+COMMANDS = (
+    "run",
+    "demo",
+    "init",
+    "validate",
+    "accept",
+    "drill",
+    "noise",
+    "calibrate",
+    "freeze",
+    "from-trace",
+    "merge",
+    "show",
+)
 
 
 class _Commands(click.Group):

@@ -69,10 +69,13 @@ def change_from(reference: SideResult, candidate: SideResult) -> tuple[Change | 
     if not seen.before:
         return "uncompared", ()
     keys = set().union(*map(failures, seen.after))
-    if broke := {key[0] for key in keys if _worse(key, seen)}:
+    before, after = passes(seen.before), passes(seen.after)
+    broke = {key[0] for key in keys if _worse(key, seen)}
+    if not broke and keys and not after and before == len(seen.before):  # always, though not always in one way
+        broke = {key[0] for key in keys}
+    if broke:
         in_order = dict.fromkeys(check.name for attempt in seen.after for check in attempt.checks)
         return "regressed", tuple(name for name in (NO_ANSWER[0], *in_order) if name in broke)
-    before, after = passes(seen.before), passes(seen.after)
     if seen.confirmed:
         return "fixed" if clearly_more(after, len(seen.after), before, len(seen.before)) else "flaky", ()
     if candidate.status == "passed" and before < len(seen.before):

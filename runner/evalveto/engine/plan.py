@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from evalveto.cache.store import Store
 from evalveto.core.files import read_text, shown
@@ -10,12 +10,21 @@ from evalveto.engine.session import Session
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import BaselineSource, Report, RetrievalMode, Run
+from evalveto.grade.grader import Grader
 
 
 class Baseline(NamedTuple):
     ref: str
     source: BaselineSource
     accepted: Accepted | None = None
+
+
+class Probe(Protocol):
+    """Sees the raw answers, and can grade further ones before the checks' workers and the judge stop."""
+
+    def watch(self, grader: Grader) -> Grader: ...
+
+    async def follow(self, run: Run, lanes: int) -> None: ...
 
 
 @dataclass
@@ -28,12 +37,12 @@ class Plan:
     shard: tuple[int, int] | None = None
     retrieval: RetrievalMode | Literal["both"] | None = None
     replay: Report | None = None
+    attempts: int | None = None  # in place of the suite's attempts_per_case
     concurrency: int | None = None
     interpreter: str | None = None
     store: Store | None = None  # the cache
-    review: Callable[[Run], None] | None = (
-        None  # adds what a pull request's guard and approvals say, before the verdict
-    )
+    review: Callable[[Run], None] | None = None  # adds what the guard and approvals say, before the verdict
+    probe: Probe | None = None
     notes: list[str] = field(default_factory=list)
 
     def replay_of(self, report: Report, *, with_baseline: bool, narrowed: bool) -> None:

@@ -1,11 +1,11 @@
 """Which calls are still needed. Pure: it reads the table and calls nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from evalveto.compare.change import differs, failures
 from evalveto.engine.table import Call, Purpose, Table
-from evalveto.formats.results import Side
+from evalveto.formats.results import Attempt, Side
 
 
 class Design(NamedTuple):
@@ -33,6 +33,17 @@ def planned_calls(design: Design, table: Table) -> list[Call]:
 def further_calls(design: Design, table: Table) -> list[Call]:
     """The next round, once the planned attempts are in. An empty one ends the run."""
     return [call for case in sorted(table.troubled) for call in _for_case(design, table, case)]
+
+
+def play_out(design: Design, attempt: Callable[[Call], Attempt]) -> Table:
+    """Every round, where the results can be had without calling anything: for simulating the gate."""
+    table = Table()
+    calls = planned_calls(design, table)
+    while calls:
+        for call in calls:
+            table.record(call, attempt(call))
+        calls = further_calls(design, table)
+    return table
 
 
 def _for_case(design: Design, table: Table, case: int) -> list[Call]:

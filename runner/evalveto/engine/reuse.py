@@ -76,9 +76,7 @@ def _why_not(run: Run, baseline: Checkout) -> str | None:
 class Reuse:
     def __init__(self, store: Store, session: Session, plan: Plan, run: Run, baseline: Checkout | None) -> None:
         self.session, self.run = session, run
-        self.serves_baseline = bool(
-            baseline and run.baseline and run.baseline.source != "itself" and not _why_not(run, baseline)
-        )
+        self.serves_baseline = bool(baseline and not _why_not(run, baseline))
         conditions = {
             "evalveto": run.info.evalveto,
             "suite": run.info.suite,

@@ -83,7 +83,8 @@ class _Runner:
         self.suite, config = session.suite, session.suite.config
         self.run, positions = blank_run(session, plan)
         generation = config.generation
-        self.design = Design(positions, ["candidate"], generation.attempts_per_case, generation.confirm_attempts, False)
+        attempts = plan.attempts or generation.attempts_per_case
+        self.design = Design(positions, ["candidate"], attempts, generation.confirm_attempts, False)
         self.table = Table()
         self.limiter = Limiter(plan.concurrency or generation.concurrency)
         self.spending = Spending(config.budget, config.prices)
@@ -124,6 +125,9 @@ class _Runner:
     async def _work(self) -> None:
         async with self.stack:
             await (self._replay(self.plan.replay) if self.plan.replay else self._call_the_apps())
+            if self.plan.probe:
+                cases = list(case_results(self.session, self.design, self.table, self.contexts))
+                await self.plan.probe.follow(replace(self.run, cases=cases), self._lanes())
 
     async def _call_the_apps(self) -> None:
         repository = self.session.repository
@@ -173,6 +177,7 @@ class _Runner:
 
     def _executor(self, grader: Grader) -> Executor:
         scrubber = Scrubber(self.session.redactor, self.suite.config.report)
+        grader = self.plan.probe.watch(grader) if self.plan.probe else grader
         return Executor(self.suite, self.apps, self.contexts, grader, scrubber, self.table)
 
     def _check_out_baseline(self, baseline: Baseline) -> None:

@@ -15,7 +15,7 @@ from evalveto.formats.results import CaseResult
 
 FORMAT = 1
 Outcome = Literal["passed", "blocked", "incomplete"]
-BaselineSource = Literal["accepted", "option", "base", "itself"]
+BaselineSource = Literal["accepted", "option", "base"]
 Unit = Literal["rate", "score", "count", "ms", "money"]
 EXIT_CODES: dict[Outcome, int] = {"passed": 0, "blocked": 1, "incomplete": 3}
 RetrievalMode = Literal["frozen", "live"]

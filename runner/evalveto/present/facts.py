@@ -16,7 +16,7 @@ DIAGNOSES = {
     "search": "worse only with live search: look at search and the preparation of sources",
     "generation": "worse with frozen chunks too: look at the prompt, context assembly and generation",
 }
-_SOURCES = {"accepted": "accepted ", "base": "the base commit ", "itself": "itself, "}
+_SOURCES = {"accepted": "accepted ", "base": "the base commit "}
 _INCOMPLETE = {
     "baseline": "no working baseline",
     "provider": "the provider is not answering",
