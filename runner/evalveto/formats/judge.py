@@ -3,39 +3,86 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
-from evalveto.formats.app import Seconds, Target
+from evalveto.formats.app import ReplyPaths, Seconds, Target
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
+
+Evidence = Literal["input", "expected", "chunks"]
+DEFAULT_SCALE = (0, 2)
+
+# A rubric's settings, which the section itself also takes for its one `rubric`.
+_Field = Annotated[str | None, about("The part of the answer to grade. Default: all of it.")]
+_Scale = Annotated[tuple[int, int], about("The lowest and the highest score.")]
+_Minimum = Annotated[
+    int | None, about("The lowest passing score. Default: the scale's middle.", loosens=Loosens.WHEN_LOWER)
+]
+_Sees = Annotated[list[Evidence] | None, about("What the judge gets beside the answer. Default: the input.")]
+_Review = Annotated[list[int], about("Borderline scores, listed for review.", Affects.GRADES, Loosens.NEVER)]
+_Kappa = Annotated[
+    Annotated[float, Meta(gt=0, le=1)] | None,
+    about("No run passes unless the judge's calibration reaches this.", Affects.VERDICT, Loosens.WHEN_LOWER),
+]
+_Owner = Annotated[str | None, remark("Who answers for the rubric.")]
 
 
 class Rubric(Strict):
-    path: Annotated[str, about("A Markdown file, or the name of a shipped rubric. It names the check.")]
-    field: Annotated[str | None, about("The part of the answer to grade. Default: all of it.")] = None
-    scale: Annotated[tuple[int, int], about("The lowest and the highest score.")] = (0, 2)
-    minimum_case_score: Annotated[int | None, about("The lowest passing score.", loosens=Loosens.WHEN_LOWER)] = None
-    owner: Annotated[str | None, remark("Who answers for this rubric.")] = None
+    path: Annotated[str, about("A Markdown file beside the config, or the name of a shipped rubric.")]
+    name: Annotated[str | None, about("The check's name. Default: the file's, with _ for -.")] = None
+    field: _Field = None
+    scale: _Scale = DEFAULT_SCALE
+    minimum_case_score: _Minimum = None
+    sees: _Sees = None
+    review_scores: _Review = []
+    minimum_kappa: _Kappa = None
+    owner: _Owner = None
 
 
 class Judge(Target):
     enabled: Annotated[bool, about("When false, judged checks are skipped.", loosens=Loosens.WHEN_LOWER)] = True
-    rubric: Annotated[str | None, about("A Markdown file. Its name is the check's name.")] = None
-    field: Annotated[str | None, about("The part of the answer to grade. Default: all of it.")] = None
-    minimum_case_score: Annotated[int | None, about("The lowest passing score.", loosens=Loosens.WHEN_LOWER)] = None
-    rubrics: list[Rubric] = []
-    provider: Literal["openai", "anthropic", "azure"] | None = None
-    model: str | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
-    deadline_seconds: Annotated[Seconds, about("For one verdict, with retries.", Affects.NOTHING, Loosens.NEVER)] = 60
+    rubric: Annotated[str | None, about("A Markdown file, or a shipped rubric. Its name is the check's.")] = None
+    field: _Field = None
+    scale: _Scale = DEFAULT_SCALE
+    minimum_case_score: _Minimum = None
+    sees: _Sees = None
+    review_scores: _Review = []
+    minimum_kappa: _Kappa = None
+    owner: _Owner = None
+    rubrics: Annotated[
+        list[Rubric], about("Further rubrics, each with its own settings.", loosens=Loosens.WHEN_REMOVED)
+    ] = []
+    provider: Annotated[Literal["openai", "anthropic", "azure"] | None, about("Or `python`, or `command`.")] = None
+    model: Annotated[str | None, about("The model's id; on Azure, the deployment's name.")] = None
+    base_url: Annotated[str | None, about("Default: the provider's variable for it, or its own address.")] = None
+    api_version: Annotated[str | None, about("For Azure's deployment URLs. Default: its v1 API.")] = None
+    api_key_env: Annotated[str | None, remark("The variable that holds the key. Default: the provider's.")] = None
+    params: Annotated[dict[str, Any], about("Further fields of the request. A null takes one out.")] = {}
+    reply: Annotated[ReplyPaths, about("For `python` and `command`: where the verdict, usage and model stand.")] = (
+        msgspec.field(default_factory=ReplyPaths)
+    )
+    deadline_seconds: Annotated[Seconds, remark("For one verdict, with its retries.")] = 60
+    concurrency: Annotated[
+        Annotated[int, Meta(ge=1, le=1024)] | None, remark("The most judge calls at once. Default: as for the app.")
+    ] = None
 
 
 class JudgeVersion(msgspec.Struct, kw_only=True):
     """One rubric's judge, as it ran."""
 
     check: str
-    model: str | None
+    model: str | None  # as the config names it
     rubric_digest: str
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = {}  # as sent, so without those that the model refused
+    refused_parameters: list[str] = []
+    provider: str = ""  # or python, or command
+    answered_by: list[str] = []  # the models that the replies named
+    fingerprints: list[str] = []
+    verdict_schema: dict[str, Any] = {}
+    template: int = 0  # the version of the request's wording
+    digest: str = ""  # of all that the suite says about how this judge scores; a calibration is tied to it
+    owner: str | None = None
+    calibration: Literal["current", "changed", "none"] = "none"
+    kappa: float | None = None  # only of a current calibration
 
 
 class StoredVerdict(msgspec.Struct):
@@ -43,3 +90,4 @@ class StoredVerdict(msgspec.Struct):
 
     score: int
     reason: str
+    model: str | None = None

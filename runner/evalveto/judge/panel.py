@@ -1,12 +1,22 @@
-"""A run's judges."""
+"""A run's judges, one for each rubric. Equal questions share one verdict."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 
 from evalveto.call.spending import Spending
-from evalveto.checks.base import Caller
-from evalveto.core.errors import Incomplete
+from evalveto.checks.base import Caller, Context, Finding, failed
+from evalveto.checks.judged import JudgedCheck
+from evalveto.checks.reading import not_an_object
+from evalveto.core.paths import MISSING
+from evalveto.core.values import digest
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
+from evalveto.judge.aliases import moving_alias
+from evalveto.judge.client import Client
+from evalveto.judge.question import Question, graded_part, make_question, view_of
+from evalveto.judge.standing import Standing
+from evalveto.judge.verdict import NoVerdict
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
@@ -16,16 +26,88 @@ class Panel:
     def __init__(
         self, suite: Suite, variables: Mapping[str, str], redactor: Redactor, spending: Spending, ceiling: int
     ) -> None:
+        """Raises Incomplete for a missing key, and for a calibration that is required and lacking."""
         self.verdicts: dict[str, StoredVerdict] = {}  # the cache fills this before the calls, and keeps it after them
-        self.reused = 0
-        self.retries = 0
-        raise Incomplete("judge", "no judge can be called yet")
+        self._redactor, self._whole_answers = redactor, suite.config.report.include_raw_outputs
+        self._client = Client(suite, variables, redactor, spending, ceiling)
+        checks = [check for check in suite.checks.values() if isinstance(check, JudgedCheck)]
+        self._standings = {check: Standing(check, self._client.identity(check)) for check in checks}
+        self._models: dict[JudgedCheck, set[str]] = {check: set() for check in checks}
+        self._under_way: dict[str, asyncio.Task[StoredVerdict]] = {}
+        self._met: set[str] = set()
+        self.reused = 0  # verdicts that came from the cache
+        for standing in self._standings.values():
+            standing.require()
+
+    @property
+    def retries(self) -> int:
+        return self._client.retries
 
     async def start(self, workspace: Workspace | None, stack: AsyncExitStack) -> dict[str, Caller]:
-        return {}
+        await self._client.voice.start(workspace, stack)
+        return {check.name: partial(self._grade, check) for check in self._standings}
+
+    async def _grade(self, check: JudgedCheck, context: Context) -> Finding:
+        if (part := graded_part(check, context)) is MISSING:
+            is_json = isinstance(context.data, dict | list)
+            lack = failed(f"`{check.rubric.field}` is missing" if is_json else not_an_object(context))
+            return lack._replace(score=check.scores[0])  # so that leaving it out can't raise the mean
+        if "chunks" in check.sees and (context.chunks is None or any(c.text is None for c in context.chunks)):
+            return Finding("error", "the judge needs the text of the chunks, and this answer came without it")
+        view = view_of(context, self._redactor)
+        try:
+            verdict = await self._verdict(check, make_question(check, context, part, view), view)
+        except NoVerdict as error:
+            return Finding("error", str(error))
+        if verdict.model:
+            self._models[check].add(verdict.model)
+            if check.rubric.minimum_kappa is not None and (doubt := self._standings[check].doubt([verdict.model])):
+                return Finding("error", f"`minimum_kappa` is set, and the {doubt}")
+        return self._finding(check, verdict)
+
+    def _finding(self, check: JudgedCheck, verdict: StoredVerdict) -> Finding:
+        score, review = verdict.score, verdict.score in check.rubric.review_scores
+        if score < check.minimum:
+            detail = f"score {score}, below the minimum of {check.minimum}: {verdict.reason}"
+            return Finding("failed", detail, score=score, needs_review=review)
+        detail = f"score {score}: {verdict.reason}" if review or self._whole_answers else ""
+        return Finding("passed", detail, score=score, needs_review=review)
+
+    async def _verdict(self, check: JudgedCheck, question: Question, view: Redactor) -> StoredVerdict:
+        key = digest([self._standings[check].identity, self._client.voice.address, question])
+        known = self.verdicts.get(key)
+        self.reused += known is not None and key not in self._met
+        self._met.add(key)
+        if known:
+            return known
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(self._fetch(key, check, question, view))
+        return await self._under_way[key]
+
+    async def _fetch(self, key: str, check: JudgedCheck, question: Question, view: Redactor) -> StoredVerdict:
+        try:
+            self.verdicts[key] = await self._client.ask(check, question, view)
+            return self.verdicts[key]
+        finally:
+            del self._under_way[key]
 
     def versions(self) -> list[JudgeVersion]:
-        return []
+        found = []
+        for check, standing in self._standings.items():
+            version = self._client.version(check, self._models[check])
+            version.calibration = standing.state(self._models[check])
+            if standing.record and version.calibration == "current":
+                version.kappa = standing.record.outcomes.kappa
+            found.append(version)
+        return found
 
     def notes(self) -> list[str]:
-        return []
+        doubts = (standing.doubt(self._models[check]) for check, standing in self._standings.items())
+        notes = [f"The {doubt}." for doubt in doubts if doubt]
+        judge = self._client.judge
+        # A deployment's name is free text.
+        if judge.model and judge.provider != "azure" and moving_alias(judge.model):
+            notes.append(f"The judge's model `{judge.model}` is a moving alias; name a dated version.")
+        if unsteady := [f"`{name}`" for name in ("temperature", "seed") if name in self._client.voice.refused]:
+            notes.append(f"The judge's model refused {' and '.join(unsteady)}, so its verdicts may vary more.")
+        return notes

@@ -1,0 +1,159 @@
+"""Getting one verdict: retries within a deadline, the budget, and knowing when to stop asking."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from evalveto.call.limiter import Limiter
+from evalveto.call.retry import persist
+from evalveto.call.spending import Spending
+from evalveto.call.target import Answer, CallFailed
+from evalveto.checks.judged import JudgedCheck
+from evalveto.core.values import digest
+from evalveto.core.wording import clip
+from evalveto.formats.judge import JudgeVersion, StoredVerdict
+from evalveto.judge.own_code import OwnCode
+from evalveto.judge.prompt import TEMPLATE
+from evalveto.judge.question import Question
+from evalveto.judge.verdict import NoVerdict, read_verdict, verdict_schema
+from evalveto.judge.voice import Voice
+from evalveto.privacy.redactor import Redactor
+from evalveto.suite.model import Suite
+
+_HEAD_START_SECONDS = 2  # for the first request, so that a bad key or a refused field costs one request
+_OUTAGE_AFTER = 10  # verdicts in a row that failed through all their retries
+_LONGEST_REASON = 300  # a reason may quote the whole answer, which the cache must not hold
+_LONGEST_NAME = 100
+_deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
+
+
+class _Queue(Limiter):
+    async def acquire(self) -> None:
+        """A verdict's clock stands still while it waits its turn: a long queue is no fault of the judge."""
+        deadline, now = _deadline.get(), asyncio.get_running_loop().time
+        left = (deadline.when() or 0) - now()
+        deadline.reschedule(None)
+        await super().acquire()
+        deadline.reschedule(now() + left)
+
+
+class Client:
+    def __init__(
+        self, suite: Suite, variables: Mapping[str, str], redactor: Redactor, spending: Spending, ceiling: int
+    ) -> None:
+        """Raises Incomplete for a missing key."""
+        assert suite.config.judge
+        self.judge, self.redactor, self.spending = suite.config.judge, redactor, spending
+        self.voice: Voice
+        if self.judge.provider:
+            from evalveto.judge.model import Model
+
+            self.voice = Model(self.judge, variables, redactor)
+        else:
+            self.voice = OwnCode(self.judge, suite.config.app.start_timeout_seconds)
+        self.retries = 0
+        self._configured = dict(self.voice.parameters)
+        self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling))
+        self._first_reply: asyncio.Event | None = None
+        self._stopped: str | None = None  # why nothing more is asked
+        self._failures_in_a_row = 0
+        self._throttled_since: float | None = None
+
+    def identity(self, check: JudgedCheck) -> str:
+        """Of all that the suite says about how this judge scores."""
+        judge = self.judge
+        shaping: dict[str, Any] = {
+            "judge": [judge.provider, judge.model, judge.python, judge.command, judge.reply.output],
+            "code": [check.name, check.sources.get("code")] if judge.kinds else None,
+            "parameters": [self._configured, judge.params],
+            "rubric": [check.sources["rubric"], check.rubric.field, sorted(check.sees), check.minimum],
+            "request": [TEMPLATE, verdict_schema(check.scores)],
+        }
+        return digest(shaping)
+
+    def version(self, check: JudgedCheck, models: set[str]) -> JudgeVersion:
+        judge, voice = self.judge, self.voice
+        return JudgeVersion(
+            check=check.name,
+            provider=judge.provider or judge.kinds[0],
+            model=judge.model and self._name(judge.model),
+            answered_by=sorted(models)[:20],
+            fingerprints=sorted(map(self._name, voice.fingerprints))[:20],
+            rubric_digest=digest(check.sources["rubric"]),
+            parameters=self.redactor.value(voice.parameters),
+            refused_parameters=sorted(voice.refused),
+            verdict_schema=verdict_schema(check.scores),
+            template=TEMPLATE,
+            digest=self.identity(check),
+            owner=check.rubric.owner and self._name(check.rubric.owner),
+        )
+
+    def _name(self, text: str) -> str:
+        return clip(self.redactor.text(text), _LONGEST_NAME)
+
+    async def ask(self, check: JudgedCheck, question: Question, view: Redactor) -> StoredVerdict:
+        """Always a fresh call. Raises NoVerdict, or Incomplete once the budget is spent."""
+        if self._first_reply is None:
+            self._first_reply = asyncio.Event()
+        elif not self._first_reply.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._first_reply.wait(), _HEAD_START_SECONDS)
+        if self._stopped:
+            raise NoVerdict(self._stopped)
+        try:
+            outcome = await self._persist(check, question)
+        finally:
+            self._first_reply.set()
+        if isinstance(outcome, CallFailed):
+            self._failures_in_a_row += outcome.fault not in ("exception", "oversized")
+            if self._failures_in_a_row >= _OUTAGE_AFTER:
+                self._stopped = self._stopped or f"the judge keeps failing, and is asked no more: {outcome}"
+            raise NoVerdict(self._stopped or f"the judge failed: {outcome}")
+        self._failures_in_a_row, self._throttled_since = 0, None
+        reply = self.voice.read(outcome)
+        self.spending.after_answer(reply.usage, reply.model or self.judge.model)
+        if reply.error is not None:
+            raise NoVerdict(reply.error)
+        score, reason = read_verdict(reply.output, check.scores)
+        return StoredVerdict(score, clip(view.text(reason), _LONGEST_REASON), self._name(reply.model or "") or None)
+
+    async def _persist(self, check: JudgedCheck, question: Question) -> Answer | CallFailed:
+        seconds = self.judge.deadline_seconds
+        failures: list[CallFailed] = []
+
+        async def call(alone: bool) -> Answer:
+            self.retries += bool(failures) and not self._stopped
+            try:
+                return await self.voice.send(check, question, seconds, alone, self._before_call)
+            except CallFailed as failure:
+                failures.append(failure)
+                self._consider_stopping(failure)
+                if self._stopped:
+                    raise CallFailed("refused", self._stopped) from None
+                raise
+
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                _deadline.set(deadline)
+                return (await persist(call, self._limiter)).outcome
+        except TimeoutError:
+            cause = f"; last: {failures[-1]}" if failures else ""
+            return CallFailed("timeout", f"no verdict within `judge.deadline_seconds` ({seconds:g} s){cause}")
+
+    def _before_call(self) -> None:
+        if self._stopped:
+            raise CallFailed("refused", self._stopped)
+        self.spending.before_call()
+
+    def _consider_stopping(self, failure: CallFailed) -> None:
+        if self._stopped:
+            return
+        if failure.fault == "refused":
+            self._stopped = f"the judge is asked no more; check its key, quota and model: {failure}"
+        elif failure.fault == "throttled":  # the whole queue would wait for it, with its clocks stopped
+            self._throttled_since = self._throttled_since or time.monotonic()
+            if time.monotonic() - self._throttled_since + (failure.retry_after or 0) > self.judge.deadline_seconds:
+                self._stopped = f"the judge is throttled for longer than `judge.deadline_seconds`: {failure}"
