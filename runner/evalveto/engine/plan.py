@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple, Protocol
 
 from evalveto.cache.store import Store
 from evalveto.core.files import read_text, shown
+from evalveto.engine.executor import Executor
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import BaselineSource, Report, RetrievalMode, Run
-from evalveto.grade.grader import Grader
 
 
 class Baseline(NamedTuple):
@@ -22,7 +22,7 @@ class Baseline(NamedTuple):
 class Probe(Protocol):
     """Sees the raw answers, and can grade further ones before the checks' workers and the judge stop."""
 
-    def watch(self, grader: Grader) -> Grader: ...
+    def watch(self, executor: Executor) -> None: ...
 
     async def follow(self, run: Run, lanes: int) -> None: ...
 

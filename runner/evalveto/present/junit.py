@@ -69,7 +69,8 @@ def _gates(report: Report) -> Iterator[_Test]:
 
 
 def _cases(report: Report, deciding: bool = True) -> Iterator[_Test]:
-    at_fault = set(report.critical_vetoes).union(*(reason.cases for reason in report.reasons))
+    own_reasons = [reason for reason in report.reasons if not (report.live and reason.rule.startswith("live."))]
+    at_fault = set(report.critical_vetoes).union(*(reason.cases for reason in own_reasons))
     mark = _VERDICTS[report.verdict] if deciding else None
     for case in report.cases:
         seconds = sum(attempt.latency_ms or 0 for attempt in case.candidate.attempts) / 1000

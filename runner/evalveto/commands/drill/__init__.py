@@ -1,0 +1,1 @@
+"""`evalveto drill`: break the passing answers one way at a time, and see whether the gate notices."""

@@ -1,0 +1,42 @@
+"""Putting broken answers to the real gate, with the unbroken ones as their baseline."""
+
+from msgspec.structs import replace
+
+from evalveto.engine.conclude import conclude
+from evalveto.formats.report import Report, Run
+from evalveto.formats.results import REPLAY, Attempt, CaseResult, SideResult
+from evalveto.privacy.redactor import Redactor
+
+
+class Gate:
+    """It first decides on the unbroken answers, so that no drill gets the credit for what already blocks."""
+
+    def __init__(self, run: Run, redactor: Redactor) -> None:
+        self.redactor = redactor
+        info = replace(run.info, whole_answers=False, scope=replace(run.info.scope, shard=None))
+        cases = [replace(case, baseline=case.candidate, base=None, input=None) for case in run.cases]
+        self.run = replace(run, info=info, baseline=run.candidate, cases=cases)
+        self.control = self.decide({})
+        found = self.control.reasons if self.control.verdict == "incomplete" else self.control.warnings
+        self.doubts = [reason.detail for reason in found if reason.rule in ("judge", "provider", "check")]
+        self.notes = [f"Not drilled: {reason.detail}." for reason in found if reason.rule == REPLAY]
+        self.passing = [case for case in cases if case.candidate.status == "passed" and not case.quarantine]
+        self.causes = [reason.detail for reason in self.control.reasons]
+        if self.control.verdict != "passed" and self.passing:
+            if self.control.verdict == "blocked":
+                self.notes.append(f"Only passing cases count here, since the gate already blocks: {self.causes[0]}.")
+            self.run.cases = self.passing
+            self.control = self.decide({})
+
+    def decide(self, broken: dict[str, Attempt]) -> Report:
+        def with_broken(case: CaseResult) -> CaseResult:
+            if (attempt := broken.get(case.id)) is None:
+                return case
+            return replace(case, candidate=SideResult(attempt.status, (attempt,) * len(case.candidate.attempts)))
+
+        return conclude(replace(self.run, cases=list(map(with_broken, self.run.cases))), self.redactor)
+
+    def newly_broken(self, report: Report) -> list[str]:
+        already = {(gate.rule, gate.kind) for gate in self.control.gates if gate.status == "failed"}
+        failed = (gate for gate in report.gates if gate.status == "failed" and (gate.rule, gate.kind) not in already)
+        return list(dict.fromkeys(gate.rule for gate in failed))
