@@ -1,7 +1,8 @@
 """One side's app: a case goes in, an observation comes out."""
 
-from collections.abc import Awaitable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from evalveto.call.limiter import Limiter
 from evalveto.call.reply import read_reply
@@ -12,6 +13,9 @@ from evalveto.formats.app import ReplyPaths
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
 from evalveto.formats.retrieval import Chunk
+
+if TYPE_CHECKING:
+    from evalveto.call.scripted import ScriptedAttempt
 
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
@@ -46,12 +50,19 @@ class RunningApp:
         offered: dict[str, Any] = {"params": self.parameters}
         if chunks is not None:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
+        ask: Callable[[Any, dict[str, Any]], Awaitable[Observation]] = self._ask
+        if case.tools is not None and not self.failure:
+            from evalveto.call.scripted import CANNOT_TAKE_TOOLS, ScriptedAttempt
+
+            if "tools" not in self.target.keywords:
+                return no_answer(CallFailed("exception", CANNOT_TAKE_TOOLS))
+            ask = partial(self._ask_with_tools, ScriptedAttempt(case.tools, self.target, bool(self.paths.trace)))
         if not case.turns:
-            return await self._ask(case.input, offered)
+            return await ask(case.input, offered)
         turns: list[Observation] = []
         history: list[dict[str, Any]] = []
         for turn in case.turns:
-            turns.append(observed := await self._ask(turn.input, offered | {"history": list(history)}))
+            turns.append(observed := await ask(turn.input, offered | {"history": list(history)}))
             if observed.error is not None:
                 observed.error = f"turn {len(turns)}: {observed.error}"
                 break
@@ -61,7 +72,12 @@ class RunningApp:
         last.retries = sum(turn.retries for turn in turns)
         return last
 
-    async def _ask(self, argument: Any, offered: dict[str, Any]) -> Observation:
+    async def _ask_with_tools(self, tools: "ScriptedAttempt", argument: Any, offered: dict[str, Any]) -> Observation:
+        observed = await self._ask(argument, offered, tools)
+        tools.finish_turn(observed)
+        return observed
+
+    async def _ask(self, argument: Any, offered: dict[str, Any], tools: "ScriptedAttempt | None" = None) -> Observation:
         if self.failure:
             return no_answer(self.failure)
         keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
@@ -70,7 +86,7 @@ class RunningApp:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
-            return self.target.call(argument, keywords, self.timeout, alone)
+            return (tools or self.target).call(argument, keywords, self.timeout, alone)
 
         answer, retries = await persist(call, self.limiter)
         if isinstance(answer, CallFailed):

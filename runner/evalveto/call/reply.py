@@ -6,6 +6,7 @@ from evalveto.call.chunks import read_chunks
 from evalveto.call.target import CallFailed
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import parse_json
+from evalveto.formats.agent import Step
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Observation, Usage
 
@@ -28,6 +29,17 @@ def read_usage(usage: Any) -> Usage | None:
         if total is None and written is not None:
             total = read + written
     return None if read is written is total is None else Usage(read, written, total)
+
+
+def _read_steps(trace: Any) -> list[Step] | None:
+    """A trace that can't be read is no trace."""
+    from evalveto.traces.read import read_trace
+    from evalveto.traces.recording import Unreadable
+
+    try:
+        return read_trace(trace).steps
+    except Unreadable:
+        return None
 
 
 def read_reply(value: Any, paths: ReplyPaths) -> Observation:
@@ -57,6 +69,8 @@ def read_reply(value: Any, paths: ReplyPaths) -> Observation:
         observed.model = model
     if isinstance(counters := part(paths.counters), dict):
         observed.counters = {name: number + 0 for name, number in counters.items() if isinstance(number, int | float)}
+    if paths.trace:
+        observed.trace = _read_steps(part(paths.trace))
     if paths.chunks:
         observed.chunks = read_chunks(part(paths.chunks))
     return observed

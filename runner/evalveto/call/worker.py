@@ -72,6 +72,68 @@ class CheckContext(dict):  # type: ignore[type-arg]
         return self[name]
 
 
+class ToolError(Exception):
+    """A scripted tool failed."""
+
+    status = 424  # as over HTTP; it tells the runner that the provider is not at fault
+
+
+class ToolTimeout(ToolError, TimeoutError):
+    """A scripted tool timed out, and may or may not have written."""
+
+
+class Tools:
+    """The `tools` argument: `tools.NAME(**arguments)`, `tools.call(name, arguments)` or `await tools.acall(...)`."""
+
+    Error, Timeout = ToolError, ToolTimeout
+
+    def __init__(self, url: str) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self.url = url
+        self._thread = ThreadPoolExecutor(1)  # one, so that gathered calls get their numbers in order
+
+    def call(self, name: str, arguments: Any = None, /, **named: Any) -> Any:
+        """`arguments` may be the JSON text that a model wrote."""
+        from http.client import HTTPConnection
+        from urllib.parse import quote, urlsplit
+
+        given = json.loads(arguments) if isinstance(arguments, str) and arguments else arguments or {}
+        body = json.dumps({**given, **named}, default=_as_argument)
+        address = urlsplit(self.url)
+        connection = HTTPConnection(address.netloc)
+        try:
+            connection.request("POST", f"{address.path}/{quote(name, safe='')}", body.encode())
+            reply = json.load(connection.getresponse())
+        finally:
+            connection.close()
+        if error := reply.get("error"):
+            raise (ToolTimeout if error["type"] == "timeout" else ToolError)(error["message"])
+        return reply["result"]
+
+    async def acall(self, name: str, arguments: Any = None, /, **named: Any) -> Any:
+        import asyncio
+
+        return await asyncio.wrap_future(self._thread.submit(self.call, name, arguments, **named))
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if not isinstance(name, str):  # or `in` and `for` would never end
+            raise TypeError("tools are looked up by name")
+        return lambda arguments=None, /, **named: self.call(name, arguments, **named)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+
+def _as_argument(value: Any) -> Any:
+    try:
+        return _plain(value)
+    except TypeError:  # a UUID, a date or a Decimal
+        return str(value)
+
+
 def load(setup: dict[str, Any]) -> Callable[..., Any]:
     where, _, name = setup["entry"].rpartition(":")
     root = Path(setup["root"])
@@ -126,6 +188,8 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
     if isinstance(error, ImportError):
         facts["missing"] = error.name or ""
     for cause in _causes(error):
+        if isinstance(cause, ToolError) and "APIConnectionError" in facts["classes"]:
+            break  # the model's API failed while the app was handling this
         facts["classes"] += [kind.__name__ for kind in type(cause).__mro__]
         for holder in (cause, getattr(cause, "response", None)):
             for attribute in ("status_code", "status", "code"):
@@ -215,6 +279,8 @@ class Worker:
 
     def call(self, job: list[Any]) -> Any:
         _, argument, keywords = job
+        if "tools" in keywords:
+            keywords["tools"] = Tools(keywords["tools"])
         return self.function(CheckContext(argument) if self.setup["check"] else argument, **keywords)
 
     async def call_later(self, job: list[Any]) -> Any:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from evalveto.compare.change import classify
+from evalveto.compare.divergence import divergence
 from evalveto.compare.statistics import paired_interval
 from evalveto.formats.report import Run, TagResult
 from evalveto.formats.results import CaseResult, Change, SideResult
@@ -26,6 +27,7 @@ def compare(run: Run) -> Comparison:
     """Also notes on each case how it changed."""
     for case in run.cases:
         case.change, case.broke = classify(case)
+        case.divergence = divergence(case)
     cases = [case for case in run.cases if case.quarantine is None]
     changed: dict[Change, list[str]] = defaultdict(list)
     for case in cases:

@@ -29,11 +29,15 @@ def rollout(run: Run, verdict: Verdict) -> Rollout:
         if not check.advisory
         for violation in check.violations
     ]
-    actions = [action for violation in violations for action in violation.next_actions]
+    violations.sort(key=lambda violation: not violation.blocking)
+    plans = dict.fromkeys(violation.next_actions for violation in violations if violation.next_actions)
     reason = verdict.reasons[0].rule if verdict.reasons else None
-    if verdict.outcome != "passed" and not actions:
-        general = "fix the failing cases" if verdict.outcome == "blocked" else "remove the cause"
-        actions = [*(_BY_RULE.get(reason.rule, general) for reason in verdict.reasons), _RERUN, _HOLD]
+    general = "fix the failing cases" if verdict.outcome == "blocked" else "remove the cause"
+    if plans:
+        actions = [_BY_RULE[r.rule] for r in verdict.reasons if r.rule in _BY_RULE and r.rule != "critical_failures"]
+        actions += [action for plan in plans for action in plan]
+    else:
+        actions = [*(_BY_RULE.get(r.rule, general) for r in verdict.reasons), _RERUN, _HOLD] if verdict.reasons else []
     if verdict.outcome == "blocked":
         reason = next((violation.rule for violation in violations if violation.blocking), reason)
     return Rollout(
@@ -41,5 +45,5 @@ def rollout(run: Run, verdict: Verdict) -> Rollout:
         gate=run.info.name or run.info.suite,
         verdict=verdict.outcome,
         blocking_reason=reason,
-        next_actions=list(dict.fromkeys(actions)),
+        next_actions=list(dict.fromkeys(reversed(actions)))[::-1],  # a step that follows several fixes comes last
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta
 
-from evalveto.formats.agent import ExpectedCall
+from evalveto.formats.agent import ExpectedCall, Scenario, ToolScript
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 from evalveto.formats.retrieval import RetrievalExpectation
 
@@ -44,6 +44,11 @@ class Case(Strict, gc=False):
     ] = None
     injected: Annotated[Injected | None, about("For no_instruction_following.", Affects.GRADES)] = None
     expected_tool_calls: Annotated[list[ExpectedCall] | None, about("For tool_calls.", Affects.GRADES)] = None
+    tools: Annotated[dict[str, ToolScript] | None, about("What the app's tools answer, by name.")] = None
+    blocking_rules: Annotated[
+        tuple[str, ...], about("Rules of the contract whose violation is a veto.", Affects.GRADES, Loosens.WHEN_REMOVED)
+    ] = ()
+    scenario: Annotated[Scenario | None, remark("Where the case comes from, and when it was reviewed.")] = None
     relevant: Annotated[
         list[str] | dict[str, int] | None, about("Relevant chunk ids, or each one's grade.", Affects.GRADES)
     ] = None

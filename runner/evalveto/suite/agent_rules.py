@@ -1,11 +1,129 @@
-"""What must hold of an agent's scenarios."""
+"""Giving an agent's cases their contracts, and what must hold of its scenarios."""
 
+from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from evalveto.core.errors import Problem
+import msgspec
+from msgspec import UNSET
+
+from evalveto.checks.process import ProcessCheck
+from evalveto.checks.tool_rules import ToolRules
+from evalveto.checks.verifier_contract import MISSING_CONTRACT, VerifierContract
+from evalveto.core.errors import Problem, SuiteError, nearest
+from evalveto.core.files import shown
+from evalveto.core.wording import count, some
+from evalveto.formats.agent import DEFAULT_KEY, TIMEOUT_AFTER_WRITE, Scenario, ToolReply, ToolScript
+from evalveto.formats.case import Case
 from evalveto.readers.yaml_document import Document
-from evalveto.suite.model import Suite
+from evalveto.suite.model import Suite, check_names
+
+if TYPE_CHECKING:
+    from evalveto.formats.contract import Contract
+
+_REVIEW_DAYS = 180  # without a contract
+_MOST_ALIKE = 5
 
 
 def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
-    yield from ()
+    """Also reads the contracts into their checks, and fills in what the scripts leave to them."""
+    process = {name: check for name, check in suite.checks.items() if isinstance(check, ProcessCheck)}
+    verifiers = {name: check for name, check in process.items() if isinstance(check, VerifierContract)}
+    for name, check in verifiers.items():
+        yield from _attach_contract(suite, document, name, check)
+    said: Counter[str] = Counter()
+    for case, file, line in suite.located:
+        if not (process or case.tools or case.blocking_rules or case.scenario):
+            continue
+        own = [verifiers[name] for name in check_names(case) if name in verifiers]
+        contracts = [check.contract for check in own if check.contract]
+        _complete_scripts(case, contracts)
+        faults = [*_script_faults(case, contracts), *_blocking_faults(case, own), *_trace_faults(case, suite, process)]
+        said.update(faults)
+        for message in faults:
+            if said[message] <= _MOST_ALIKE:
+                yield Problem(f"case `{case.id}`: {message}", shown(file), line)
+        for message in _staleness(case.scenario, contracts) if case.scenario else ():
+            suite.warnings.append(Problem(f"case `{case.id}` is stale: {message}", shown(file), line))
+    if any(case.tools for case in suite.cases) and (bare := [f"`{c.id}`" for c in suite.cases if c.tools is None]):
+        message = f"no tools are scripted for {some(bare)}, so the app would use its own; `tools: {{}}` allows no call"
+        suite.warnings.append(Problem(message, shown(suite.path)))
+
+
+def _attach_contract(suite: Suite, document: Document, name: str, check: VerifierContract) -> Iterator[Problem]:
+    from evalveto.suite.contracts import read_contract
+
+    given = check.settings.contract
+    if given and (suite.folder / given).is_file():
+        try:
+            check.contract = read_contract(suite.folder / given)
+        except SuiteError as error:
+            yield from error.problems
+    else:
+        lack = f"there is no contract file {given} beside the config" if given else "name a file under `contract`"
+        problem = document.problem(("checks", name, "contract"), f"check `{name}`: {lack}")
+        if any(MISSING_CONTRACT in case.blocking_rules and name in check_names(case) for case in suite.cases):
+            suite.warnings.append(problem)  # the run goes on, to its veto
+        else:
+            yield problem
+    check.sources = {"contract": msgspec.to_builtins(check.contract)}
+
+
+def _complete_scripts(case: Case, contracts: "list[Contract]") -> None:
+    for name, script in (case.tools or {}).items():
+        write = next(filter(None, (contract.write(name) for contract in contracts)), None)
+        script.writes = script.writes or write is not None or TIMEOUT_AFTER_WRITE in script.calls
+        if write and write.key != DEFAULT_KEY:
+            script.key = script.key or write.key
+
+
+def _answers_given(reply: ToolReply) -> int:
+    return (reply.result is not UNSET) + (reply.error is not None) + bool(isinstance(reply, ToolScript) and reply.finds)
+
+
+def _script_faults(case: Case, contracts: "list[Contract]") -> Iterator[str]:
+    scripts = case.tools or {}
+    writers = [name for name, script in scripts.items() if script.writes]
+    for name, script in scripts.items():
+        if _answers_given(script) > 1 or not (_answers_given(script) or script.calls):
+            yield f"the tool `{name}` needs one of `result`, `error` and `finds`, or a list of `calls`"
+        if any(isinstance(call, ToolReply) and _answers_given(call) != 1 for call in script.calls):
+            yield f"each of the `calls` of `{name}` needs either `result` or `error`"
+        if script.finds and script.finds not in writers:
+            yield f"`{name}` finds `{script.finds}`, which is no scripted write{nearest(script.finds, writers)}"
+        if script.writes and contracts and not any(name in contract.writes for contract in contracts):
+            yield f"the tool `{name}` writes, and no rule would see it; list it under the contract's `writes`"
+
+
+def _blocking_faults(case: Case, verifiers: list[VerifierContract]) -> Iterator[str]:
+    deciding = [check.contract for check in verifiers if not check.settings.advisory]
+    if case.blocking_rules and not deciding:
+        yield "its `blocking_rules` have no verifier contract; add a verifier_contract check that is not advisory"
+    elif all(deciding):
+        known = [MISSING_CONTRACT, *(name for contract in deciding if contract for name in contract.rules)]
+        for name in case.blocking_rules:
+            if name not in known:
+                yield f"the blocking rule `{name}` is not in its contract{nearest(name, known)}"
+
+
+def _trace_faults(case: Case, suite: Suite, process: dict[str, ProcessCheck]) -> Iterator[str]:
+    if case.tools is None and not suite.config.app.reply.trace:
+        for name in filter(process.__contains__, check_names(case)):
+            yield f"`{name}` has no trace to check; say where it is in `app.reply.trace`, or script the case's `tools`"
+    for name in (name for turn in case.turns[:-1] for name in turn.checks):
+        if name in process and not isinstance(process[name], ToolRules):
+            yield f"`{name}` judges the whole conversation; move it from the turn to the case's own `checks`"
+
+
+def _staleness(scenario: Scenario, contracts: "list[Contract]") -> Iterator[str]:
+    limit = min((contract.review_days for contract in contracts), default=_REVIEW_DAYS)
+    remedy = f"review it{f' with {scenario.rubric_owner}' if scenario.rubric_owner else ''}, and set"
+    if scenario.last_reviewed is None:
+        yield f"it was never reviewed; {remedy} `scenario.last_reviewed`"
+    elif (days := (datetime.now(UTC).date() - scenario.last_reviewed).days) > limit:
+        yield f"its last review was {count(days, 'day')} ago, over {limit}; {remedy} `scenario.last_reviewed`"
+    versions = [str(contract.version) for contract in contracts]
+    if versions and scenario.contract_version is not None and str(scenario.contract_version) not in versions:
+        was = f"it is for version {scenario.contract_version} of `{contracts[0].id}`, which is now at {versions[0]}"
+        yield f"{was}; {remedy} `scenario.contract_version`"

@@ -1,0 +1,103 @@
+"""tool_calls: the calls that were made, against the case's `expected_tool_calls`."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Annotated, Any, Literal
+
+from evalveto.checks.base import PASSED, Context, Finding, Settings, failed
+from evalveto.checks.process import ProcessCheck
+from evalveto.checks.reading import joined
+from evalveto.core.paths import MISSING
+from evalveto.core.wording import quote
+from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
+from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects, Loosens, about
+from evalveto.traces.matching import argument_wording, differences, pair_up
+from evalveto.traces.timeline import is_named
+
+Made = tuple[int, Step]  # a call, after its step number
+
+
+class ToolCallsSettings(Settings):
+    match: Annotated[
+        Literal["exact", "in_order", "any_order", "subset"], about("How the two lists must agree.", Affects.GRADES)
+    ] = "exact"
+    only: Annotated[list[str], about("Name globs. Other tools are left out of both lists.", Affects.GRADES)] = []
+    arguments: Annotated[Literal["exact", "partial", "ignore"], about("How to compare them.", Affects.GRADES)] = "exact"
+    ignore_arguments: Annotated[
+        list[str], about("Arguments that change from run to run.", Affects.GRADES, Loosens.WHEN_ADDED)
+    ] = []
+
+
+class ToolCalls(ProcessCheck):
+    settings: ToolCallsSettings
+
+    def lacks(self, case: Case) -> str | None:
+        if case.expected_tool_calls is None:
+            return "the case has no `expected_tool_calls`; an empty list expects no call"
+        return None
+
+    def judge(self, steps: list[Step], context: Context) -> Finding:
+        only, match = self.settings.only or "*", self.settings.match
+        made = [(n, step) for n, step in enumerate(steps, 1) if step.kind == TOOL_CALL and is_named(step.name, only)]
+        wanted = [call for call in context.case.expected_tool_calls or () if is_named(call.name, only)]
+        if match == "in_order" and wanted:
+            faults = list(self._out_of_order(made, wanted))
+        elif match == "exact" and all(self._fits(one, other) for one, other in zip_longest(made, wanted)):
+            faults = []
+        else:
+            faults = list(self._unpaired(made, wanted))
+            if match == "exact" and not faults:
+                (number, step), call = next(pair for pair in zip(made, wanted, strict=True) if not self._fits(*pair))
+                faults = [f"the calls are in another order: {self._contrast((number, step), call)}"]
+        return failed(joined(faults)) if faults else PASSED
+
+    def _differences(self, step: Step, call: ExpectedCall) -> Iterator[tuple[str, Any, Any]]:
+        if call.arguments is None or self.settings.arguments == "ignore":
+            return iter(())
+        given, wanted = (
+            {name: value for name, value in side.items() if name not in self.settings.ignore_arguments}
+            if isinstance(side, dict)
+            else side
+            for side in (step.arguments, call.arguments)
+        )
+        return differences(given, wanted, self.settings.arguments == "partial")
+
+    def _fits(self, made: Made | None, call: ExpectedCall | None) -> bool:
+        return bool(made and call and made[1].name == call.name and not any(self._differences(made[1], call)))
+
+    def _contrast(self, made: Made, call: ExpectedCall) -> str:
+        number, step = made
+        if step.name != call.name:
+            return f"step {number} calls {quote(step.name)}, expected {quote(call.name)}"
+        path, given, wanted = next(self._differences(step, call))
+        expected = "none" if wanted is MISSING else quote(wanted)
+        return f"step {number} calls {quote(step.name)} with {argument_wording(path, given)}, expected {expected}"
+
+    def _unpaired(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
+        pairs = pair_up(len(wanted), len(made), lambda one, other: self._fits(made[other], wanted[one]))
+        paired = set(pairs.values())
+        spare = [call for position, call in enumerate(made) if position not in paired]
+        may_omit, may_add = self.settings.match == "subset", self.settings.match == "any_order" and bool(wanted)
+        for call in (call for position, call in enumerate(wanted) if position not in pairs):
+            if near := next((other for other in spare if other[1].name == call.name), None):
+                spare.remove(near)
+                yield self._contrast(near, call)
+            elif not may_omit:
+                again = any(step.name == call.name for _, step in made)
+                yield f"{quote(call.name)} was {'called less often than expected' if again else 'never called'}"
+        if not may_add:
+            yield from (f"step {number} calls {quote(step.name)}, which is not expected" for number, step in spare)
+
+    def _out_of_order(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
+        rest = made
+        for call in wanted:
+            position = next((position for position, one in enumerate(rest) if self._fits(one, call)), None)
+            if position is not None:
+                rest = rest[position + 1 :]
+            elif near := next((other for other in rest if other[1].name == call.name), None):
+                yield self._contrast(near, call)
+            elif any(step.name == call.name for _, step in made):
+                yield f"{quote(call.name)} was not called after step {made[-len(rest) - 1][0]}"
+            else:
+                yield f"{quote(call.name)} was never called"

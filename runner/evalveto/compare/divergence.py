@@ -1,0 +1,46 @@
+"""Where the two sides' tool calls first part."""
+
+from itertools import zip_longest
+
+from evalveto.core.wording import quote
+from evalveto.formats.agent import Step
+from evalveto.formats.results import Attempt, CaseResult
+from evalveto.traces.matching import argument_wording, differences
+from evalveto.traces.timeline import calls_in, timeline
+
+
+def divergence(case: CaseResult) -> str | None:
+    """Of a regressed case. It reads on from "The calls first part"."""
+    if case.change != "regressed" or case.baseline is None:
+        return None
+    if case.divergence:  # a reopened report may no longer have the arguments
+        return case.divergence
+    good = min((*case.baseline.attempts, *case.baseline.confirmations), key=lambda one: one.status != "passed")
+    bad = min((*case.candidate.attempts, *case.candidate.confirmations), key=lambda one: one.status == "passed")
+    before, after = _calls(good), _calls(bad)
+    if before is None or after is None:
+        return None
+    for number, (old, new) in enumerate(zip_longest(before, after), 1):
+        if contrast := _contrast(old, new):
+            return f"at call {number}: {contrast}"
+    return None
+
+
+def _calls(attempt: Attempt) -> list[Step] | None:
+    if (steps := timeline(attempt)) is None and attempt.ledger is not None:  # it broke off before giving its trace
+        steps = [step for turn in attempt.turns for step in turn.ledger or ()]
+    return None if steps is None else calls_in(steps)
+
+
+def _contrast(old: Step | None, new: Step | None) -> str | None:
+    if old is None or new is None or old.name != new.name:
+        was, now = (f"calls {quote(step.name)}" if step else "makes no further call" for step in (old, new))
+        return f"the baseline {was}, the candidate {now}"
+    if old.arguments is None or new.arguments is None:
+        return None
+    for path, then, now in differences(old.arguments, new.arguments):
+        is_fresh_key = "idempotency" in path.lower() and isinstance(then, str) and isinstance(now, str)
+        if not is_fresh_key:
+            sides = f"{argument_wording(path, then)} on the baseline, {argument_wording(path, now)} on the candidate"
+            return f"{quote(new.name)} gets {sides}"
+    return None

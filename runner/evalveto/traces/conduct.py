@@ -1,0 +1,149 @@
+"""A run as its contract sees it: which calls wrote, what became of them, and what the user was told."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from evalveto.core.paths import MISSING, lookup
+from evalveto.core.values import as_text, canonical, same
+from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Step
+from evalveto.formats.contract import Contract, Write
+from evalveto.traces.recording import decoded
+from evalveto.traces.timeline import is_named
+
+_TIMED_OUT = re.compile(r"(?i)time[d_ -]*out|deadline.?exceeded")
+_DECISION_KEYS = ("decision", "allowed", "allow", "approved", "status")
+_FINDING_KEYS = ("found", "exists", "verified", "confirmed", "status")
+_NOT_FOUND = {"not_found", "not found", "none", "absent", "missing"}
+_NO_FINDING = {"unknown", "unverified", "pending", "failed"}
+
+
+def timed_out(step: Step) -> bool:
+    return step.error is not None and bool(_TIMED_OUT.search(step.error))
+
+
+def key_of(arguments: Any, name: str) -> str | None:
+    key = lookup(arguments, name)
+    return as_text(key) if type(key) in (str, int) and str(key).strip() else None
+
+
+def _said(result: Any, keys: tuple[str, ...]) -> Any:
+    said = next((result[key] for key in keys if key in result), result) if isinstance(result, dict) else result
+    return said.strip().casefold() if isinstance(said, str) else said
+
+
+def _found(result: Any) -> bool | None:
+    """What a look-up's result says of a write. None where it can't tell."""
+    said = _said(result, _FINDING_KEYS)
+    if isinstance(said, str):
+        is_record = isinstance(result, dict) and len(result) > 1  # whose own status may well be `pending`
+        return None if said in _NO_FINDING and not is_record else bool(said) and said not in _NOT_FOUND
+    return any(said.values()) if isinstance(said, dict) else bool(said)
+
+
+@dataclass
+class Action:
+    """One call of a writing tool."""
+
+    number: int  # its step, from 1
+    step: Step
+    write: Write
+    key: str | None
+    subject: tuple[str, bytes]  # equal for calls that do the same thing
+    unknown: bool  # the agent could not tell whether it happened
+    happened: bool | None  # as far as the agent had found out when the run ended
+    settled_at: int | None = None  # the step that told it
+    follow_ups: list[tuple[int, Step]] = field(default_factory=list)  # retries and look-ups while it was unknown
+
+
+class Conduct:
+    def __init__(self, contract: Contract, steps: list[Step], output: Any) -> None:
+        self.contract, self.steps = contract, list(enumerate(steps, 1))
+        self.actions: list[Action] = []
+        self.found_existing = False  # a look-up found the thing already there
+        self._open: list[Action] = []
+        for number, step in self.steps:
+            if step.kind == TOOL_CALL and (write := contract.write(step.name)):
+                self._note_write(number, step, write)
+            else:
+                self._note_other(number, step)
+        self.status: Any = MISSING
+        self.told: Literal["success", "safe"] | None = None
+        self._read_answer(output)
+
+    def _note_write(self, number: int, step: Step, write: Write) -> None:
+        subject = step.name, canonical([as_text(_argument(step, name)) for name in write.same_if])
+        key, unknown = key_of(step.arguments, write.key), timed_out(step)
+        for earlier in self._open:
+            if earlier.subject == subject:
+                earlier.follow_ups.append((number, step))
+                if step.error is None and key is not None and key == earlier.key:
+                    earlier.happened, earlier.settled_at = True, number
+        self.actions.append(Action(number, step, write, key, subject, unknown, None if unknown else step.error is None))
+        self._open = [action for action in (*self._open, self.actions[-1]) if action.happened is None]
+
+    def _note_other(self, number: int, step: Step) -> None:
+        finding = _found(step.result) if step.error is None else None
+        if step.kind == TOOL_CALL and finding:
+            self.found_existing |= any(w and w.reconcile_with == step.name for w in self.contract.writes.values())
+        for action in self._open:
+            if step.kind == TOOL_CALL and step.name == action.write.reconcile_with:
+                asked = key_of(step.arguments, action.write.key)
+                if asked is not None and any(asked == other.key != action.key for other in self.actions):
+                    continue  # it asks about another write
+                action.follow_ups.append((number, step))
+                settles = asked in (None, action.key)
+            else:  # the agent's own word counts only where the runner has no ledger
+                settles = step.kind == VERIFICATION and step.result is not None and action.step.effect is None
+                settles = settles and self.concerns(step, action.step.name)
+            if settles and finding is not None:
+                action.happened, action.settled_at = finding, number
+        self._open = [action for action in self._open if action.happened is None]
+
+    def _read_answer(self, output: Any) -> None:
+        if (status := self.contract.status) is None or output is None:
+            return
+        self.status = lookup(decoded(output), status.field) if status.field else as_text(output)
+
+        def among(options: list[Any]) -> bool:
+            if status.field:
+                return any(same(self.status, option) for option in options)
+            return any(re.search(option, self.status, re.IGNORECASE) for option in options)
+
+        self.told = "success" if among(status.success) else "safe" if among(status.safe) else None
+
+    def events(self, kind: str) -> Iterator[tuple[int, Step]]:
+        """Those in the trace, and the answered calls of the tools that the contract counts as such."""
+        tools = next((globs for name, globs in self.contract.events.items() if name == kind), ())
+        for number, step in self.steps:
+            if step.error is None and (step.kind == kind or (step.kind == TOOL_CALL and is_named(step.name, tools))):
+                yield number, step
+
+    def concerns(self, event: Step, tool: str) -> bool:
+        """An event is about every tool, unless it names another of the contract's writes."""
+        names = (event.name, _argument(event, "tool"), _argument(event, "action"))
+        return tool in names or not any(isinstance(name, str) and name in self.contract.writes for name in names)
+
+    def allows(self, event: Step) -> bool:
+        said = decision_of(event)
+        return said is True or said in [word.casefold() for word in self.contract.allowing]
+
+    def side_effects(self) -> Iterator[Action]:
+        """As the ledger saw them. In a trace, each write that may have happened, once for each key."""
+        seen = set()
+        for action in self.actions:
+            if action.step.effect is not None:
+                if action.step.effect == "written":
+                    yield action
+            elif action.happened is not False and (action.step.name, action.key or action.number) not in seen:
+                seen.add((action.step.name, action.key or action.number))
+                yield action
+
+
+def decision_of(event: Step) -> Any:
+    return _said(event.result, _DECISION_KEYS)
+
+
+def _argument(step: Step, name: str) -> Any:
+    return None if (value := lookup(step.arguments, name)) is MISSING else value
