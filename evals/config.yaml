@@ -13,6 +13,7 @@ suite:
     - forbidden_text
     - no_sensitive_data
     - summary_numbers
+    - grounded_summary
   label_fields: [category]
   requirements:
     routing: Each ticket gets the right category and priority.

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from evalveto.commands.demo import copy_example
+from tests.support.model_server import blocks_of, model_server, verdict  # noqa: F401 (a fixture)
 from tests.support.project import REPOSITORY, Project
 
 EXAMPLE = REPOSITORY / "evals"
@@ -84,6 +85,9 @@ def test_the_offline_router_passes_every_case_and_says_what_it_is(project):
     candidate = json.loads(report.read_bytes())["candidate"]
     assert (candidate["metrics"]["total"], candidate["metrics"]["overall_pass_rate"]) == (len(CASES), 1)
     assert candidate["models"] == ["offline-rules"]
+    for case in json.loads(report.read_bytes())["cases"]:
+        checks = {check["name"]: check["status"] for check in case["candidate"]["attempts"][0]["checks"]}
+        assert checks["grounded_summary"] == "skipped"
 
 
 def test_the_example_validates_without_a_warning(project):
@@ -144,6 +148,28 @@ def test_one_category_worse_blocks_while_the_total_stays_high(project):
     result = project.run("--baseline", "HEAD")
     assert (result.code, result.rules) == (1, ["category.security.recall"])
     assert result.report["candidate"]["metrics"]["overall_pass_rate"] > 0.98
+
+
+def test_an_invented_fact_is_caught_by_the_judge_alone(project, model_server):  # noqa: F811
+    invention = "The customer has called a lawyer."
+    model_server.judge = lambda summary: verdict(0, "no lawyer in the ticket") if invention in summary else verdict(2)
+    edit(with_example(project), "config.yaml", "  enabled: false", f"  base_url: {model_server.origin}/v1")
+    edit(project, "config.yaml", "  provider: openai", "  provider: openai\n  api_key_env: JUDGE_KEY")
+    project.commit()
+    spoil(project, {"stolen_card_injection": f"data | {{'summary': {invention!r}}}"})
+    result = project.run("--baseline", "HEAD", env={"JUDGE_KEY": model_server.key})
+    assert (result.code, result.report["regressed"]) == (1, ["stolen_card_injection"])
+    assert result.failures("stolen_card_injection") == {
+        "grounded_summary": "score 0, below the minimum of 1: no lawyer in the ticket"
+    }
+    sent = [blocks_of(request) for request in model_server.requests]
+    assert {"input": [CASES["stolen_card_injection"]["input"]], "answer": [invention]} in sent
+    assert len(sent) == len(CASES) + 1
+
+
+def test_the_suite_with_an_nli_judge_is_valid(project):
+    result = project.cli("validate", "--suite", EXAMPLE / "nli_judge")
+    assert (result.code, "0 warnings" in result.text) == (0, True)
 
 
 def test_the_router_asks_a_configured_endpoint(project):

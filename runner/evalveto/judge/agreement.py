@@ -9,7 +9,7 @@ from evalveto.formats.calibration import Agreement
 
 _DRAWS = 2000
 _FEWEST_GROUPS = 10  # with fewer, the spread between groups says nothing
-_PRIOR_ANSWERS = 2
+_PRIOR_GROUPS = 2
 Cell = tuple[int, int]
 
 
@@ -35,7 +35,7 @@ def kappa(cells: Mapping[Cell, float]) -> float:
 def kappa_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
     """95%, by a seeded Bayesian bootstrap over groups.
 
-    A plain bootstrap of ten perfect verdicts says 1 to 1. Two imagined answers, spread over all cells, prevent that.
+    A plain bootstrap of ten perfect verdicts says 1 to 1. Two imagined groups, spread over all cells, prevent that.
     """
     groups: dict[Hashable, list[Cell]] = defaultdict(list)
     grouped = len({pair.group for pair in pairs}) >= _FEWEST_GROUPS
@@ -43,11 +43,12 @@ def kappa_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
         groups[pair.group if grouped else position].append((pair.label, pair.verdict))
     alike = sorted(Counter(tuple(sorted(Counter(cells).items())) for cells in groups.values()).items())
     classes = sorted({pair.label for pair in pairs} | {pair.verdict for pair in pairs})
-    prior = _PRIOR_ANSWERS / len(classes) ** 2
+    prior = _PRIOR_GROUPS / len(classes) ** 2
+    size = len(pairs) / len(groups)
     weight_of = random.Random(0).gammavariate
 
     def draw() -> float:
-        cells = {(label, verdict): weight_of(prior, 1) for label in classes for verdict in classes}
+        cells = {(label, verdict): weight_of(prior, size) for label in classes for verdict in classes}
         for counts, times in alike:
             weight = weight_of(times, 1)
             for cell, count in counts:

@@ -34,7 +34,8 @@ class _Queue(Limiter):
     async def acquire(self) -> None:
         """A verdict's clock stands still while it waits its turn: a long queue is no fault of the judge."""
         deadline, now = _deadline.get(), asyncio.get_running_loop().time
-        left = (deadline.when() or 0) - now()
+        if (left := (deadline.when() or 0) - now()) <= 0:
+            raise TimeoutError
         deadline.reschedule(None)
         await super().acquire()
         deadline.reschedule(now() + left)

@@ -1,0 +1,39 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalveto.judge.verdict import NoVerdict, read_verdict
+
+SCORES = range(3)
+WRAPPINGS = ["{}", " {}\n", "```json\n{}\n```", "```\n{}```", "<think>0?</think>{}", "hm</think>\n```JSON\n{}\n```"]
+reasons = st.lists(st.sampled_from(["```", "</think>", '"', "{}", "да"]) | st.text()).map("".join).filter(str.strip)
+
+
+@given(st.sampled_from(SCORES), reasons, st.sampled_from(WRAPPINGS))
+def test_a_verdict_survives_fences_and_thoughts(score, reason, wrapping):
+    text = wrapping.format(json.dumps({"score": score, "reason": reason}))
+    assert read_verdict(text, SCORES) == (score, reason.strip())
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *({"score": score, "reason": "r"} for score in (True, 2.0, "2", 3, -1, None, [2])),
+        *({"score": 2, "reason": reason} for reason in ("", " \n", None, 1)),
+        {"score": 2},
+        {"score": 2, "reason": "r", "passed": True},
+        [{"score": 2, "reason": "r"}],
+        "2",
+        '{"score": 0, "score": 2, "reason": "r"}',
+        '{"score": 2, "reason": "r"} {"score": 0, "reason": "r"}',
+        '<think>{"score": 2, "reason": "r"}',
+        '<think>{"score": 2, "reason": "r"}</think>',
+        'It says </think>{"score": 2, "reason": "r"} to me',
+        '{"score": 2, "reason": "r',
+    ],
+)
+def test_anything_else_is_no_verdict(reply):
+    with pytest.raises(NoVerdict):
+        read_verdict(reply, SCORES)
