@@ -5,7 +5,8 @@ FROM ${BASE_IMAGE}
 COPY requirements.lock /opt/evalveto/
 # GitHub builds this image for every job that uses the action from source, so apt and pip run side by side.
 RUN set -eu; \
-    (apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends git) & apt=$!; \
+    (apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends git git-lfs) & \
+    apt=$!; \
     python -m venv --without-pip /opt/evalveto/venv; \
     python -m pip --python /opt/evalveto/venv/bin/python install --quiet --no-cache-dir --disable-pip-version-check \
         --require-hashes --no-deps --only-binary :all: --requirement /opt/evalveto/requirements.lock; \
@@ -17,6 +18,8 @@ RUN set -eu; \
 
 COPY entrypoint.py LICENSE /opt/evalveto/
 COPY runner/evalveto /opt/evalveto/runner/evalveto
+# The example, for `evalveto demo`.
+COPY evals /opt/evalveto/evals
 # A path file installs the package without fetching a build backend. The venv stays off PATH, which the app inherits.
 RUN set -eu; \
     python=/opt/evalveto/venv/bin/python; \

@@ -2,7 +2,7 @@
 
 import sys
 
-from evalveto.action import main
+from evalveto.action.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

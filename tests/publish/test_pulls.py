@@ -26,7 +26,8 @@ def test_who_last_added_a_label(github, repository):
 
     for actor, is_bot in [("maintainer", False), ("agent[bot]", True), (None, True)]:
         pull.label("Evals:Approve", by=actor, at="2026-03-01T10:00:00Z")
-        assert repository.labeling(1, "evals:approve") == Labeling(actor, datetime(2026, 3, 1, 10, tzinfo=UTC), is_bot)
+        expected = Labeling(actor, datetime(2026, 3, 1, 10, tzinfo=UTC), is_bot, id=len(pull.events))
+        assert repository.labeling(1, "evals:approve") == expected
         pull.unlabel("Evals:Approve", at="2026-03-01T10:00:00Z")
         assert repository.labeling(1, "evals:approve") is None
 

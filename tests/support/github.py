@@ -138,6 +138,34 @@ class GitHub:
             self.remote.check_out(job.workspace, sha, keep_credentials=keep_credentials)
         return job
 
+    def label_job(self, pull, name, by="maintainer", *, remove=False, **options):
+        """Add or remove a label, and return the job that this starts."""
+        (pull.unlabel if remove else pull.label)(name, by)
+        payload = {"action": "unlabeled" if remove else "labeled", "label": shapes.label(self.api_url, name)}
+        return self.job(pull=pull, payload=payload | {"sender": shapes.user(self.api_url, by)}, **options)
+
+    def queue_job(self, pull):
+        """Merge the pull request onto its base's tip, as the merge queue does, and return the job that checks it."""
+        base_ref = f"refs/heads/{pull.base_ref}"
+        base = self.remote.resolve(base_ref)
+        ref = f"refs/heads/gh-readonly-queue/{pull.base_ref}/pr-{pull.number}-{base}"
+        head = self.remote.merge(base, pull.head_sha, ref)
+        group = {"head_sha": head, "head_ref": ref, "base_sha": base, "base_ref": base_ref}
+        return self.job("merge_group", ref=ref, payload={"action": "checks_requested", "merge_group": group})
+
+    def job_after(self, job, pull, conclusion="failure"):
+        """The `workflow_run` job that follows a pull request's. As for a fork, its payload lists no pull request."""
+        finished = {
+            "id": int(job.env["GITHUB_RUN_ID"]),
+            "event": job.env["GITHUB_EVENT_NAME"],
+            "conclusion": conclusion,
+            "head_sha": pull.head_sha,
+            "head_branch": pull.head_ref,
+            "head_repository": shapes.repository(self.api_url, pull.head_repository),
+            "pull_requests": [],
+        }
+        return self.job("workflow_run", payload={"action": "completed", "workflow_run": finished})
+
     def requests(self, pattern=""):
         """The requests so far, with their replies. Here and below, `pattern` is searched for in "METHOD /path"."""
         return [request for request in self._network.requests if request.matches(pattern)]

@@ -40,6 +40,7 @@ def commands(log):
 class Job:
     def __init__(self, folder, variables, payload, token):
         self.folder, self.workspace, self.token = folder, folder / "workspace", token
+        self.matrix = None
         for name in FOLDERS:
             (folder / name).mkdir(parents=True)
         (folder / "workflow/event.json").write_text(json.dumps(payload))
@@ -69,16 +70,26 @@ class Job:
 
         The result's report is the file that the output `report-path` names.
         """
+        if not container:
+            return self.finish(self.start(inputs, env))
         variables = self.env | (env or {}) | self._inputs(inputs or {})
-        if container:
-            inside = {name: value.replace(str(self.folder), "/github") for name, value in variables.items()}
-            result = run_image(mounts={self.folder / name: f"/github/{name}" for name in FOLDERS}, env=inside)
-        else:
-            host = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)}
-            command = [sys.executable, "-I", REPOSITORY / "entrypoint.py"]
-            variables = host | GIT_ENV | variables
-            done = subprocess.run(command, cwd=self.workspace, env=variables, capture_output=True)
-            result = Result(done.returncode, done.stdout.decode(), done.stderr.decode(), None)  # keeps a lone CR
+        inside = {name: value.replace(str(self.folder), "/github") for name, value in variables.items()}
+        mounts = {self.folder / name: f"/github/{name}" for name in FOLDERS}
+        return self._with_report(run_image(mounts=mounts, env=inside))
+
+    def start(self, inputs=None, env=None, options=()):
+        """`options` are the interpreter's."""
+        host = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)}
+        variables = host | GIT_ENV | self.env | (env or {}) | self._inputs(inputs or {})
+        command = [sys.executable, "-I", *options, REPOSITORY / "entrypoint.py"]
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, cwd=self.workspace, env=variables, stdout=pipe, stderr=pipe)
+
+    def finish(self, process):
+        out, err = process.communicate()
+        return self._with_report(Result(process.returncode, out.decode(), err.decode(), None))  # keeps a lone CR
+
+    def _with_report(self, result):
         if path := self.outputs.get("report-path"):
             result.report = json.loads((self.workspace / path).read_bytes())
         return result
@@ -89,6 +100,5 @@ class Job:
         assert set(given) <= set(declared), "action.yml has no such input"
         values = {name: spec.get("default", "") for name, spec in declared.items()} | given
         texts = {name: json.dumps(value) if isinstance(value, bool) else str(value) for name, value in values.items()}
-        return {
-            f"INPUT_{name.upper()}": text.replace("${{ github.token }}", self.token) for name, text in texts.items()
-        }
+        expressions = {"${{ github.token }}": self.token, "${{ toJSON(matrix) }}": json.dumps(self.matrix, indent=2)}
+        return {f"INPUT_{name.upper()}": expressions.get(text, text) for name, text in texts.items()}

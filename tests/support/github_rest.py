@@ -18,6 +18,7 @@ class Comment:
     id: int
     author: str | None
     body: str
+    updated: str = shapes.TIME
 
 
 @dataclass

@@ -77,7 +77,7 @@ def pull_request(api, full_name, pull):
 def comment(api, full_name, stored):
     node = _node(stored.id, f"{api}/repos/{full_name}/issues/comments/{stored.id}", "html issue")
     author = stored.author and user(api, stored.author)
-    return node | {"body": stored.body, "user": author} | _all("created_at updated_at", TIME)
+    return node | {"body": stored.body, "user": author, "created_at": TIME, "updated_at": stored.updated}
 
 
 def label_event(api, number, event):

@@ -43,12 +43,14 @@ class Comment(NamedTuple):
     id: int
     body: str  # without the marker's line
     url: str
+    updated: datetime
 
 
 class Labeling(NamedTuple):
     login: str | None  # None for a deleted account
     at: datetime
     is_bot: bool  # true unless GitHub says that it was a user
+    id: int  # a new one each time the label is added
 
 
 class Repository:
@@ -57,8 +59,8 @@ class Repository:
         self._name, self._token, self._api_url, self._author = name, token.strip(), api_url.rstrip("/"), author
 
     @classmethod
-    def from_env(cls, env: Mapping[str, str], token: str) -> Self:
-        return cls(env.get("GITHUB_REPOSITORY", ""), token, env.get("GITHUB_API_URL") or PUBLIC_API)
+    def from_env(cls, env: Mapping[str, str], token: str, author: str | None = None) -> Self:
+        return cls(env.get("GITHUB_REPOSITORY", ""), token, env.get("GITHUB_API_URL") or PUBLIC_API, author)
 
     def pull(self, number: int) -> PullRequest:
         """The pull request as it is now. An event's payload is as old as the event, even in a re-run."""
@@ -89,7 +91,8 @@ class Repository:
             if last is None or last.event == "unlabeled":
                 return None
             actor = last.actor
-            return Labeling(actor.login if actor else None, last.created_at, not actor or actor.type != "User")
+            is_bot = not actor or actor.type != "User"
+            return Labeling(actor.login if actor else None, last.created_at, is_bot, last.id)
 
         return self._persist(f"read the label history of pull request {number}", attempt)
 
@@ -242,4 +245,4 @@ def _pull_request(pull: "github.PullRequest.PullRequest") -> PullRequest:
 
 
 def _comment(comment: "IssueComment") -> Comment:
-    return Comment(comment.id, comment.body.partition("\n")[2], comment.html_url)
+    return Comment(comment.id, comment.body.partition("\n")[2], comment.html_url, comment.updated_at)

@@ -45,7 +45,7 @@ class Service:
             content = reply.read()
         try:
             body = json.loads(content, object_hook=_snake_case)
-        except ValueError:
+        except (ValueError, RecursionError):
             body = None
         if not reply.is_success:
             said = body.get("msg") if isinstance(body, dict) else None

@@ -1,0 +1,1 @@
+"""The container action: one step of a GitHub workflow."""

@@ -1,0 +1,31 @@
+"""From the runner's variables to an exit code."""
+
+from collections.abc import Mapping
+
+from evalveto.action.comment_mode import comment
+from evalveto.action.event import read_event
+from evalveto.action.merge_mode import merge
+from evalveto.action.run_mode import run
+from evalveto.action.step import Step
+from evalveto.action.trouble import SUITE_ERROR, tell_trouble
+from evalveto.core.errors import Incomplete, Problem, SuiteError, own_fault
+
+_MODES = {"run": run, "merge": merge, "comment": comment}
+
+
+def perform(env: Mapping[str, str]) -> int:
+    step = Step(env)
+    try:
+        step.event = read_event(env)
+        step.inputs.check()
+        return _MODES[step.inputs.mode](step)
+    except SuiteError as error:
+        tell_trouble(step, SUITE_ERROR, error.problems)
+        return 2
+    except Incomplete as stop:
+        tell_trouble(step, stop.rule, [Problem(stop.detail)])
+    except KeyboardInterrupt:
+        tell_trouble(step, "interrupted", [Problem("the step was stopped by a signal")])
+    except Exception as error:
+        tell_trouble(step, "evalveto", [Problem(own_fault(error))])
+    return 3

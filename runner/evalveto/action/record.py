@@ -1,0 +1,103 @@
+"""What the action remembers in its own comment: what that lists, and who approved what.
+
+The record is read from the line after the marker and nowhere else. Users' text only ever stands below it.
+"""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from evalveto.core.values import canonical, digest
+from evalveto.formats.report import Report, SuiteChange
+from evalveto.formats.results import CaseResult
+
+MOST_ITEMS = 400  # of each kind, so that a record leaves most of the comment to people
+_ITEM_BYTES = 12
+_LINE = re.compile(r"<!-- record ([A-Za-z0-9+/=]+) -->")
+
+
+def _item(name: object) -> bytes:
+    return hashlib.sha256(canonical(name)).digest()[:_ITEM_BYTES]
+
+
+class Items(Struct, array_like=True):
+    """Digests of the first items one by one, and of all of them together."""
+
+    singly: bytes = b""
+    together: str = ""
+
+    @classmethod
+    def of(cls, names: Iterable[object]) -> Self:
+        items = sorted(set(map(_item, names)))
+        return cls(b"".join(items[:MOST_ITEMS]), digest(b"".join(items)) if len(items) > MOST_ITEMS else "")
+
+    def hold(self, groups: Sequence[Sequence[object]]) -> list[bool]:
+        """For each group, whether all of its names are among the items."""
+        if self.together and self == Items.of(name for group in groups for name in group):
+            return [True] * len(groups)
+        known = {self.singly[at : at + _ITEM_BYTES] for at in range(0, len(self.singly), _ITEM_BYTES)}
+        return [known.issuperset(map(_item, group)) for group in groups]
+
+
+def _loosening(changes: Iterable[SuiteChange]) -> list[SuiteChange]:
+    return [change for change in changes if change.loosens]
+
+
+def _approvable(report: Report) -> list[CaseResult]:
+    regressed = set(report.regressed).difference(report.critical_vetoes)
+    return [case for case in report.cases if case.id in regressed and not case.critical]
+
+
+def _breaks(case: CaseResult) -> list[object]:
+    """A case that breaks in a further check is a new regression."""
+    return [(case.id, check) for check in case.broke or ("",)]
+
+
+class Listing(Struct, array_like=True):
+    head: str | None = None  # the commit for which it was made
+    changes: Items = msgspec.field(default_factory=Items)
+    regressions: Items = msgspec.field(default_factory=Items)
+
+    @classmethod
+    def of(cls, head: str | None, changes: Iterable[SuiteChange], report: Report | None) -> Self:
+        breaks = (name for case in (_approvable(report) if report else ()) for name in _breaks(case))
+        return cls(head, Items.of(change.key for change in _loosening(changes)), Items.of(breaks))
+
+    def covered_changes(self, changes: Iterable[SuiteChange]) -> set[str]:
+        keys = [change.key for change in _loosening(changes)]
+        return {key for key, held in zip(keys, self.changes.hold([[key] for key in keys]), strict=True) if held}
+
+    def covered_regressions(self, report: Report) -> list[str]:
+        cases = _approvable(report)
+        held = self.regressions.hold([_breaks(case) for case in cases])
+        return [case.id for case, is_held in zip(cases, held, strict=True) if is_held]
+
+
+class Approval(Struct):
+    by: str
+    labeling: int  # the id of the label event, so that it ends when that label is taken off
+    covers: Listing
+
+
+class Record(Struct, omit_defaults=True):
+    listed: Listing = msgspec.field(default_factory=Listing)
+    approval: Approval | None = None
+    origin: str = ""  # "queue", or "relay" where `mode: comment` wrote it
+
+    def above(self, text: str) -> str:
+        return f"<!-- record {base64.b64encode(msgspec.msgpack.encode(self)).decode()} -->\n{text}"
+
+
+def split(body: str) -> tuple[Record, str]:
+    """A comment's record and its text. A damaged record approves nothing."""
+    line, _, text = body.partition("\n")
+    try:
+        found = _LINE.fullmatch(line.rstrip())
+        return (msgspec.msgpack.decode(base64.b64decode(found[1]), type=Record), text) if found else (Record(), body)
+    except (ValueError, msgspec.DecodeError):
+        return Record(), text

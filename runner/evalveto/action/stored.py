@@ -1,0 +1,72 @@
+"""A label changes no code, so its run decides again from the last one: it neither pays twice nor rolls the dice."""
+
+import time
+
+from msgspec import Struct
+
+from evalveto import __version__
+from evalveto.action.step import Step
+from evalveto.cache.store import is_fresh
+from evalveto.core.values import digest
+from evalveto.engine.plan import Plan
+from evalveto.engine.session import Session
+from evalveto.formats.report import Report
+from evalveto.formats.results import PROVIDER_FAULTS
+
+
+class _Stored(Struct):
+    at: float
+    report: Report  # before any approval
+
+
+class StoredRun:
+    def __init__(self, step: Step, session: Session, plan: Plan, base: str | None) -> None:
+        self.step, app = step, session.suite.config.app
+        self.store = step.store if step.event.is_pull else None
+        conditions = {
+            "evalveto": __version__,
+            "step": [step.env.get("GITHUB_WORKFLOW"), step.env.get("GITHUB_JOB"), step.inputs.identity],
+            "matrix": step.inputs.matrix,
+            "variables": {name: step.env.get(name) for name in app.requires_env},
+            # Not the test merge commit: GitHub may make that anew from the same two.
+            "commits": [step.event.head_sha, base],
+            "baseline": plan.baseline and session.repository and session.repository.resolve(plan.baseline.ref),
+            "cases": [plan.profile, plan.shard],
+        }
+        self.key = f"run-{digest(conditions)}"
+
+    def load(self) -> Report | None:
+        label, inputs = self.step.event.changed_label, self.step.inputs
+        # A re-run is a person's wish for fresh calls.
+        if not self.store or label is None or self.step.env.get("GITHUB_RUN_ATTEMPT", "1") != "1":
+            return None
+        if (stored := self.store.load(self.key, _Stored)) is None:
+            return None
+        unrelated = label not in (inputs.full_label.lower(), inputs.approve_label.lower())
+        # An approval could turn a blocked run with gaps into an incomplete one, which is worth running again.
+        serves = is_fresh(stored.at) and not (stored.report.verdict == "blocked" and _has_gaps(stored.report))
+        if not (serves or (unrelated and stored.report.verdict != "passed")):
+            return None
+        info = stored.report.run
+        info.notes.append(f"A label changed, so this was decided again from the run of {info.started}, with no call.")
+        info.calls = info.retries = 0
+        return stored.report
+
+    def save(self, report: Report) -> None:
+        if self.store and _is_complete(report):
+            with self.step.optional():
+                self.store.save(self.key, _Stored(time.time(), report))
+
+
+def _is_complete(report: Report) -> bool:
+    if not report.run.scope.shard:
+        return report.verdict != "incomplete"
+    # A shard's own verdict is always incomplete.
+    baseline_failed = any(case.baseline and case.baseline.status == "error" for case in report.cases)
+    return not (report.run.faults or baseline_failed or _has_gaps(report))
+
+
+def _has_gaps(report: Report) -> bool:
+    """Whether the provider or the judge left a call without its result."""
+    sides = (side for case in report.cases for side in (case.candidate, case.baseline) if side)
+    return any(attempt.ungraded or attempt.fault in PROVIDER_FAULTS for side in sides for attempt in side.attempts)

@@ -1,0 +1,30 @@
+"""Leaving files in the workspace, for later steps."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from evalveto.action.step import Step
+from evalveto.core.files import write_atomically
+
+FOLDER = "evalveto-reports"
+
+
+def leave(step: Step, path: Path, content: bytes) -> str | None:
+    """Returns the path from the workspace. A pull request chooses paths and links, so nothing outside is written."""
+    path = path.resolve()
+    if not path.is_relative_to(step.workspace):
+        step.warn(f"evalveto won't write {path.name} outside the workspace")
+        return None
+    made = [place for place in (path, *path.parents) if place == path or not place.exists()]
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        step.warn(f"evalveto could not write {path.name}: {error.strerror}")
+        return None
+    # The container is root, and a self-hosted runner can't clean up root's files.
+    owner = step.workspace.stat()
+    with suppress(OSError):
+        for place in made:
+            os.chown(place, owner.st_uid, owner.st_gid)
+    return str(path.relative_to(step.workspace))

@@ -1,0 +1,74 @@
+"""The project's workflows and the documented ones, including those inside pages."""
+
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+import yaml
+
+from evalveto.action.inputs import Inputs
+from tests.support.components import program
+from tests.support.project import REPOSITORY
+
+ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_bytes())
+
+
+@pytest.fixture
+def workflows(project):
+    """Each as a file of a scratch repository."""
+    files = [*REPOSITORY.glob(".github/workflows/*.yml"), *REPOSITORY.glob("docs/workflows/*.yml")]
+    texts = {file.stem: file.read_text() for file in files}
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        blocks = re.findall(r"^```ya?ml\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+        texts |= {
+            f"{page.stem}-{at}": text for at, text in enumerate(blocks) if re.search("^jobs:", text, re.MULTILINE)
+        }
+    assert {"tests", "evals", "release", "shards", "prebuilt", "required-check-0", "forks-1"} <= set(texts)
+    project.write("action.yml", (REPOSITORY / "action.yml").read_bytes())
+    project.write("Dockerfile", "FROM scratch")
+    return [project.write(f".github/workflows/{name}.yml", text.encode()) for name, text in texts.items()]
+
+
+def passes(*command, cwd=REPOSITORY):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def tool(name):
+    return Path(sys.executable).with_name(name)
+
+
+@pytest.mark.component
+def test_actionlint_passes(project, workflows):
+    passes(program("actionlint"), *workflows, cwd=project.path)
+
+
+def test_zizmor_passes(project, workflows):
+    passes(tool("zizmor"), "--offline", "--strict-collection", "action.yml", *workflows, cwd=project.path)
+
+
+def test_the_action_fits_githubs_schema():
+    passes(tool("check-jsonschema"), "--builtin-schema", "vendor.github-actions", "action.yml")
+
+
+def test_the_workflows_give_only_inputs_that_exist(workflows):
+    jobs = [job for file in workflows for job in yaml.safe_load(file.read_bytes())["jobs"].values()]
+    steps = [step for job in jobs for step in job["steps"] if "evalveto" in step.get("uses", "")]
+    assert {name for step in steps for name in step.get("with", {})} <= set(ACTION["inputs"])
+
+
+def test_the_code_the_metadata_and_the_reference_agree():
+    declared = {name: spec.get("default", "") for name, spec in ACTION["inputs"].items()}
+    in_code = {each.name.replace("_", "-"): each.default for each in fields(Inputs)}
+    assert in_code == {name: "" if value.startswith("${{") else value for name, value in declared.items()}
+    reference = (REPOSITORY / "docs/action.md").read_text()
+    assert not [name for name in (*declared, *ACTION["outputs"]) if f"`{name}`" not in reference]
+
+
+def test_the_project_gates_itself_on_each_of_its_suites():
+    job = yaml.safe_load((REPOSITORY / ".github/workflows/evals.yml").read_bytes())["jobs"]["evals"]
+    suites = {str(config.parent.relative_to(REPOSITORY)) for config in REPOSITORY.glob("evals/**/config.yaml")}
+    assert set(job["strategy"]["matrix"]["suite"]) == suites
