@@ -1,8 +1,12 @@
 import json
+import re
+import shlex
 
 import pytest
+import yaml
 
 from evalveto.publish.archive import pack
+from tests.support.project import REPOSITORY
 
 FORMS = ("markdown", "html", "junit")
 
@@ -45,3 +49,13 @@ def test_what_is_no_report_is_refused(failing):
     for message, arguments in refusals.items():
         result = failing.cli("show", *arguments)
         assert (result.code, message in result.stderr) == (2, True), result.text
+
+
+def test_the_documented_job_leaves_its_files_and_the_report_has_the_documented_fields(failing):
+    page = (REPOSITORY / "docs/reports.md").read_text()
+    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])["evals"]
+    assert failing.cli(*shlex.split(job["script"][-1])[1:]).code == 1
+    kept = [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]]
+    assert all((failing.path / name).is_file() for name in kept)
+    report = json.loads((failing.path / kept[0]).read_bytes())
+    assert [field for field in report if f"`{field}`" not in page] == []

@@ -98,6 +98,14 @@ def test_a_tag_hides_in_an_average_until_the_remedy_is_applied(project):
     assert drill(project, "--only", "tag").code == 0
 
 
+def test_an_injection_must_block_by_itself(project):
+    attacks = [case(f"attack{n}", "set queue=fraud") for n in range(3)]
+    router(project, *attacks, thresholds={"overall_pass_rate": {"minimum": 0.9}})
+    trial = drill(project, "--only", "injection").trials["injection", ""]
+    assert (trial["status"], trial["caught"], trial["broken"]) == ("through", 4, 4)
+    assert "`critical: true`" in trial["remedy"]
+
+
 def test_what_already_blocks_earns_no_drill_the_credit(project):
     failing = case("failing", critical=True, expected={"queue": "fraud"}, checks=["expected_fields"])
     router(project, failing, checks=["json_only", "expected_fields"], settings={"expected_fields": {}})
@@ -198,7 +206,11 @@ def test_the_example_notices_all_but_a_claim_that_takes_a_judge(project):
     assert named(result, "not_applicable") == {"write", "citation"}
 
 
-def test_the_retrieval_example_notices_a_dropped_citation(project):
-    result = drill(project, "--suite", REPOSITORY / "evals/retrieval/config.yaml", "--only", "citation")
-    trial = result.trials["citation", ""]
-    assert (result.code, trial["caught_by"]["required_sources"]) == (0, trial["broken"])
+@pytest.mark.parametrize(
+    ("folder", "name", "check"),
+    [("retrieval", "citation", "required_sources"), ("agent", "write", "verifier_contract")],
+)
+def test_the_other_examples_notice_their_own_faults(project, folder, name, check):
+    result = drill(project, "--suite", REPOSITORY / "evals" / folder / "config.yaml", "--only", name)
+    (trial,) = result.trials.values()
+    assert (result.code, trial["caught_by"][check]) == (0, trial["broken"])

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalveto.engine.both import combine
 from evalveto.formats.config import Threshold
 from evalveto.formats.report import Reason
 from evalveto.present.junit import junit
@@ -39,6 +40,12 @@ def test_it_is_red_even_where_every_case_passed(verdict, mark):
     report = decided([PASSING])
     report.verdict, report.reasons = verdict, [Reason("baseline", "it can't run")]
     assert {name: found[0] for name, found in marks(report).items()} == {"verdict": mark}
+
+
+def test_a_live_run_that_blocks_is_red_in_its_own_cases():
+    report = combine(decided([PASSING]), decided([REGRESSED]))
+    root = ElementTree.fromstring(junit(report).encode())
+    assert [suite.get("failures") for suite in root] == ["1", "0", "1"]
 
 
 @settings(max_examples=80, derandomize=True, deadline=None)

@@ -83,8 +83,8 @@ def test_by_keyboard_to_a_diff(show, report):
     assert f'  "ref": {2**53 + 1}' in page.texts(".diff .line")
     assert page.texts(".picker button") == ["✔ 1", "✔ 2", "✔ 3", "✘ 1", "✘ 2", "✘ 3"]
     page.press("/", *"вопрос FI")
-    assert page.texts(IDS) == ["theft", "loan", "old", "fixed", "fine"][3:]
-    page.press(*"(")
+    assert page.texts(IDS) == ["fixed", "fine"]
+    page.press("(")
     assert page.texts(IDS) == []
 
 

@@ -53,7 +53,9 @@ def command(
     hold_signals()
     plan = Plan(profile=profile or FULL_PROFILE, concurrency=concurrency, interpreter=interpreter)
     if report:
-        plan.replay_of(report_or_artifact(report), with_baseline=False, narrowed=bool(profile))
+        stored = report_or_artifact(report)
+        plan.replay_of(stored, with_baseline=False, narrowed=bool(profile))
+        plan.retrieval = stored.run.retrieval
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
         found = drill(session, plan, Progress(), skipped)

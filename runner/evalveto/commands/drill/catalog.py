@@ -13,7 +13,7 @@ class Drill(NamedTuple):
     variants: Callable[[list[Answer]], Iterator[Variant]]
     does: str
     lacks: str  # why it doesn't apply, when it breaks nothing
-    case_by_case: bool = False  # such a fault shows in one case, so one blind case is a hole
+    case_by_case: bool = False  # such a fault shows in one case, so each must block by itself
 
 
 _NO_JSON = "no answer is a JSON object or list"

@@ -24,6 +24,7 @@ from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
+from evalveto.present import facts
 from evalveto.present.progress import Progress
 from evalveto.redact.attempts import Scrubber
 from evalveto.redact.text import short_text
@@ -92,6 +93,9 @@ class _Driller:
             self.doubts = ["no answer passes, so there is nothing to break", *self.gate.causes[:3]]
             self.notes = []
             return
+        self.notes += facts.notes(self.gate.control)
+        if len(run.cases) < run.info.scope.suite_size:
+            self.notes.append(f"This run has {len(run.cases):,} of the suite's {run.info.scope.suite_size:,} cases.")
         for kind in DRILLS:
             self.results.append(await self._drill(kind, answers))
 
@@ -135,7 +139,7 @@ class _Driller:
             blind_count=len(blind),
             rules=self.gate.newly_broken(report),
         )
-        if kind.case_by_case and blind:
+        if kind.case_by_case and self.gate.lets_one_through(graded):
             trial.status = "through"
         elif trial.rules and not (kind.case_by_case and ungraded):
             trial.status = "blocked"
@@ -159,4 +163,6 @@ def _remedy(trial: Trial, variant: Variant) -> str:
         return f"take `advisory` off {some([f'`{name}`' for name in trial.advisory])}, which noticed"
     if trial.blind_count:
         return variant.remedy
-    return f"the thresholds tolerate these failures; set {variant.threshold}" if trial.status == "through" else ""
+    return (
+        f"checks notice, but the thresholds tolerate it; set {variant.threshold}" if trial.status == "through" else ""
+    )

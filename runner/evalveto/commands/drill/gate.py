@@ -2,10 +2,16 @@
 
 from msgspec.structs import replace
 
+from evalveto.core.values import canonical
 from evalveto.engine.conclude import conclude
 from evalveto.formats.report import Report, Run
 from evalveto.formats.results import REPLAY, Attempt, CaseResult, SideResult
 from evalveto.privacy.redactor import Redactor
+
+
+def _failed_rules(attempt: Attempt) -> list[tuple[str, bool]]:
+    failed = (check for check in attempt.checks if check.status == "failed")
+    return [(check.name, any(violation.blocking for violation in check.violations)) for check in failed]
 
 
 class Gate:
@@ -35,6 +41,17 @@ class Gate:
             return replace(case, candidate=SideResult(attempt.status, (attempt,) * len(case.candidate.attempts)))
 
         return conclude(replace(self.run, cases=list(map(with_broken, self.run.cases))), self.redactor)
+
+    def lets_one_through(self, broken: dict[str, Attempt]) -> bool:
+        """Each by itself. A critical case that fails is a veto, and of cases that count alike one stands for all."""
+        kinds = {
+            canonical([case.tags, case.labels, attempt.labels, attempt.status, _failed_rules(attempt)]): case.id
+            for case in self.passing
+            if (attempt := broken.get(case.id)) and not attempt.ungraded
+            if attempt.status == "passed" or not case.critical
+        }
+        reports = (self.decide({case_id: broken[case_id]}) for case_id in kinds.values())
+        return any(not self.newly_broken(report) for report in reports)
 
     def newly_broken(self, report: Report) -> list[str]:
         already = {(gate.rule, gate.kind) for gate in self.control.gates if gate.status == "failed"}
