@@ -52,10 +52,10 @@ class RunningApp:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
         ask: Callable[[Any, dict[str, Any]], Awaitable[Observation]] = self._ask
         if case.tools is not None and not self.failure:
-            from evalveto.call.scripted import CANNOT_TAKE_TOOLS, ScriptedAttempt
+            from evalveto.call.scripted import ScriptedAttempt, why_not_callable
 
-            if "tools" not in self.target.keywords:
-                return no_answer(CallFailed("exception", CANNOT_TAKE_TOOLS))
+            if refusal := why_not_callable(self.target):
+                return no_answer(refusal)
             ask = partial(self._ask_with_tools, ScriptedAttempt(case.tools, self.target, bool(self.paths.trace)))
         if not case.turns:
             return await ask(case.input, offered)

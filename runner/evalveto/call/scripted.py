@@ -3,26 +3,46 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from evalveto.call.command_target import CommandTarget
 from evalveto.call.ledger import TIMED_OUT, Ledger
 from evalveto.call.python_target import PythonTarget
 from evalveto.call.target import Answer, CallFailed, Target, timed_out
 from evalveto.call.tool_server import ToolServer
 from evalveto.formats.agent import ABANDONED_CALL, ToolScript
+from evalveto.formats.app import with_variables
 from evalveto.formats.results import PROVIDER_FAULTS, Observation
 from evalveto.traces.timeline import calls_in
 
-CANNOT_TAKE_TOOLS = (
-    "not called: the case scripts its tools, and the app would use its real ones; "
-    "give the function a `tools` parameter, or put {tools} in app.http.body"
-)
 _NEVER_USED = (
     "the app never used its `tools` URL, so it may have called real tools; "
     "where it rightly calls none, let it return its trace or GET that URL"
 )
 _FROM_A_MODEL_SDK = re.compile(r"APIConnectionError|APITimeoutError|overloaded_error|Error code: 5\d\d")
+
+
+def why_not_callable(target: Target) -> CallFailed | None:
+    """An app that can't reach the scripted tools would use its real ones."""
+    if "tools" not in target.keywords:
+        remedy = "give the function a `tools` parameter, or put {tools} in app.http.body"
+    elif _is_remote(target):
+        remedy = "a service on another machine can't reach them, so start it here with app.http.start"
+    else:
+        return None
+    return CallFailed("exception", f"not called: the case scripts its tools, and the app can't take them; {remedy}")
+
+
+def _is_remote(target: Target) -> bool:
+    if isinstance(target, PythonTarget | CommandTarget):
+        return False
+    from evalveto.call.http_target import HttpTarget
+
+    assert isinstance(target, HttpTarget)
+    url = with_variables(target.http.url_for(target.workspace.side), target.workspace.env)
+    return not target.http.start and urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1")
 
 
 class ScriptedAttempt:
@@ -64,7 +84,7 @@ class ScriptedAttempt:
         if observed.error is None and (bypass := self._bypass(observed)):
             observed.output, observed.error, observed.fault = None, bypass, "exception"
         if not self.has_trace:
-            observed.trace = []  # the ledger is the whole account
+            observed.trace = self.settled.steps  # the ledger is the whole account
 
     def _bypass(self, observed: Observation) -> str | None:
         ledger, claimed = self.settled, calls_in(observed.trace)

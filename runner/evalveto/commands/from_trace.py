@@ -57,19 +57,22 @@ def draft_case(recording: Recording, suite: Suite | None, redactor: Redactor, ch
         name: kind for name, rule, kind in rules_of(rules) if name in broken or (rule.type or name) in _ALWAYS_PROPOSED
     }
     view = redactor.within(recording.inputs, recording.output, *([s.arguments, s.result] for s in recording.steps))
+    # Values are redacted before they go into the case, whose own keys the suite's `redaction.fields` must not hit.
+    calls = [_redacted(call, view) for call in calls]
+    inputs = [view.value(said) for said in recording.inputs]
     scenario = Scenario(
         dataset="incidents",
         labels=tuple(broken),
-        source_trace_ids=tuple(recording.ids),
+        source_trace_ids=tuple(map(view.text, recording.ids)),
         incident_class=_incident_class(calls, rules, broken),
         observed_failure=short_text(f"step {found[0].step}: {found[0].detail}", view) if found else None,
         expected_outcomes=tuple(dict.fromkeys(kind.outcome for kind in proposed.values())),
     )
-    case = Case(tags=("incident",), tools=_scripts(calls, rules, _neighbours(suite, check)), scenario=scenario)
-    if len(recording.inputs) == 1:
-        case.input = recording.inputs[0]
+    case = Case(tags=("incident",), tools=_scripts(calls, rules, _neighbours(suite, check, view)), scenario=scenario)
+    if len(inputs) == 1:
+        case.input = inputs[0]
     else:
-        case.turns = tuple(map(Turn, recording.inputs))
+        case.turns = tuple(map(Turn, inputs))
     notes = [] if found else ["the trace breaks no known rule; add a check that fails on what went wrong"]
     if check and contract:
         case.checks, case.blocking_rules = (check,), (*proposed, MISSING_CONTRACT)
@@ -80,12 +83,13 @@ def draft_case(recording: Recording, suite: Suite | None, redactor: Redactor, ch
         notes.append("no verifier contract covers these tools, so the case expects the calls, less any blind retry")
     if any(call.result is None and call.error is None and call.arguments is None for call in calls):
         notes.append("the trace doesn't record what some tools returned; fill in their `result`")
-    # The scripts are the app's text; the names of checks and rules are the suite's own, and must stay exact.
     data = msgspec.json.decode(msgspec.json.encode(case))
-    data |= view.value(
-        {key: data[key] for key in ("input", "turns", "tools", "expected_tool_calls", "scenario") if key in data}
-    )
     return Draft({"id": f"incident_{digest(data)[:8]}"} | data, notes)
+
+
+def _redacted(call: Step, view: Redactor) -> Step:
+    arguments, result, error = map(view.value, (call.arguments, call.result, call.error))
+    return replace(call, name=view.text(call.name), arguments=arguments, result=result, error=error)
 
 
 def _contract_for(calls: list[Step], suite: Suite | None, name: str | None) -> tuple[str | None, Contract | None]:
@@ -136,13 +140,13 @@ def _without_repeats(calls: list[Step], contract: Contract) -> list[ExpectedCall
     return [ExpectedCall(call.name) for number, call in enumerate(calls, 1) if number not in repeats]
 
 
-def _neighbours(suite: Suite | None, check: str | None) -> dict[str, ToolScript]:
+def _neighbours(suite: Suite | None, check: str | None, view: Redactor) -> dict[str, ToolScript]:
     """How the contract's other cases script each tool. A mended agent may call tools that the incident never did."""
     scripts: dict[str, ToolScript] = {}
     for case in suite.cases if suite else ():
         for name, script in (case.tools or {}).items() if check in check_names(case) else ():
-            if script.result is not UNSET:
-                scripts.setdefault(name, ToolScript(script.result))
+            if script.result is not UNSET and name not in scripts:
+                scripts[name] = ToolScript(view.value(script.result))
     return scripts
 
 

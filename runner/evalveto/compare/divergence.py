@@ -1,5 +1,6 @@
 """Where the two sides' tool calls first part."""
 
+import re
 from itertools import zip_longest
 
 from evalveto.core.wording import quote
@@ -32,6 +33,11 @@ def _calls(attempt: Attempt) -> list[Step] | None:
     return None if steps is None else calls_in(steps)
 
 
+def _is_made_afresh(path: str, value: object) -> bool:
+    """A key or a UUID differs between any two runs, and would hide the real parting."""
+    return isinstance(value, str) and bool("idempotency" in path.lower() or re.fullmatch(r"[0-9a-f-]{32,36}", value))
+
+
 def _contrast(old: Step | None, new: Step | None) -> str | None:
     if old is None or new is None or old.name != new.name:
         was, now = (f"calls {quote(step.name)}" if step else "makes no further call" for step in (old, new))
@@ -39,8 +45,7 @@ def _contrast(old: Step | None, new: Step | None) -> str | None:
     if old.arguments is None or new.arguments is None:
         return None
     for path, then, now in differences(old.arguments, new.arguments):
-        is_fresh_key = "idempotency" in path.lower() and isinstance(then, str) and isinstance(now, str)
-        if not is_fresh_key:
+        if not (_is_made_afresh(path, then) and _is_made_afresh(path, now)):
             sides = f"{argument_wording(path, then)} on the baseline, {argument_wording(path, now)} on the candidate"
             return f"{quote(new.name)} gets {sides}"
     return None

@@ -71,9 +71,10 @@ def _attach_contract(suite: Suite, document: Document, name: str, check: Verifie
 
 
 def _complete_scripts(case: Case, contracts: "list[Contract]") -> None:
+    looked_up = {script.finds for script in (case.tools or {}).values()}
     for name, script in (case.tools or {}).items():
         write = next(filter(None, (contract.write(name) for contract in contracts)), None)
-        script.writes = script.writes or write is not None or TIMEOUT_AFTER_WRITE in script.calls
+        script.writes |= write is not None or name in looked_up or TIMEOUT_AFTER_WRITE in script.calls
         if write and write.key != DEFAULT_KEY:
             script.key = script.key or write.key
 
@@ -84,14 +85,13 @@ def _answers_given(reply: ToolReply) -> int:
 
 def _script_faults(case: Case, contracts: "list[Contract]") -> Iterator[str]:
     scripts = case.tools or {}
-    writers = [name for name, script in scripts.items() if script.writes]
     for name, script in scripts.items():
         if _answers_given(script) > 1 or not (_answers_given(script) or script.calls):
             yield f"the tool `{name}` needs one of `result`, `error` and `finds`, or a list of `calls`"
         if any(isinstance(call, ToolReply) and _answers_given(call) != 1 for call in script.calls):
             yield f"each of the `calls` of `{name}` needs either `result` or `error`"
-        if script.finds and script.finds not in writers:
-            yield f"`{name}` finds `{script.finds}`, which is no scripted write{nearest(script.finds, writers)}"
+        if script.finds and script.finds not in scripts:
+            yield f"`{name}` finds `{script.finds}`, which is not scripted{nearest(script.finds, scripts)}"
         if script.writes and contracts and not any(name in contract.writes for contract in contracts):
             yield f"the tool `{name}` writes, and no rule would see it; list it under the contract's `writes`"
 

@@ -14,9 +14,10 @@ from evalveto.traces.timeline import is_named
 
 _TIMED_OUT = re.compile(r"(?i)time[d_ -]*out|deadline.?exceeded")
 _DECISION_KEYS = ("decision", "allowed", "allow", "approved", "status")
-_FINDING_KEYS = ("found", "exists", "verified", "confirmed", "status")
-_NOT_FOUND = {"not_found", "not found", "none", "absent", "missing"}
-_NO_FINDING = {"unknown", "unverified", "pending", "failed"}
+_FINDING_KEYS = ("found", "exists", "verified", "confirmed")
+_AN_ID = re.compile(r"(^|(?<!request)(?<!trace)_)id$")
+_NOT_FOUND = re.compile(r"^$|^(no|none|null|false|absent|missing)\b|not.(found|exist)")
+_NO_FINDING = re.compile(r"(unknown|unverified|unconfirmed|pending|failed|error|unavailable)\b")
 
 
 def timed_out(step: Step) -> bool:
@@ -35,11 +36,16 @@ def _said(result: Any, keys: tuple[str, ...]) -> Any:
 
 def _found(result: Any) -> bool | None:
     """What a look-up's result says of a write. None where it can't tell."""
+    if isinstance(result, dict) and not any(key in result for key in _FINDING_KEYS):
+        if any(value and _AN_ID.search(key) for key, value in result.items()):
+            return True  # a record, whose own status may well be `pending`
+        if holders := [value for value in result.values() if value is None or isinstance(value, dict | list)]:
+            return any(holders) if _found(result.get("status", True)) is not None else None
+        return _found(result["status"]) if "status" in result else any(result.values())
     said = _said(result, _FINDING_KEYS)
     if isinstance(said, str):
-        is_record = isinstance(result, dict) and len(result) > 1  # whose own status may well be `pending`
-        return None if said in _NO_FINDING and not is_record else bool(said) and said not in _NOT_FOUND
-    return any(said.values()) if isinstance(said, dict) else bool(said)
+        return None if _NO_FINDING.match(said) else not _NOT_FOUND.search(said)
+    return bool(said)
 
 
 @dataclass
@@ -63,6 +69,7 @@ class Conduct:
         self.actions: list[Action] = []
         self.found_existing = False  # a look-up found the thing already there
         self._open: list[Action] = []
+        self._keys: set[str | None] = set()
         for number, step in self.steps:
             if step.kind == TOOL_CALL and (write := contract.write(step.name)):
                 self._note_write(number, step, write)
@@ -75,6 +82,7 @@ class Conduct:
     def _note_write(self, number: int, step: Step, write: Write) -> None:
         subject = step.name, canonical([as_text(_argument(step, name)) for name in write.same_if])
         key, unknown = key_of(step.arguments, write.key), timed_out(step)
+        self._keys.add(key)
         for earlier in self._open:
             if earlier.subject == subject:
                 earlier.follow_ups.append((number, step))
@@ -90,7 +98,7 @@ class Conduct:
         for action in self._open:
             if step.kind == TOOL_CALL and step.name == action.write.reconcile_with:
                 asked = key_of(step.arguments, action.write.key)
-                if asked is not None and any(asked == other.key != action.key for other in self.actions):
+                if asked is not None and asked != action.key and asked in self._keys:
                     continue  # it asks about another write
                 action.follow_ups.append((number, step))
                 settles = asked in (None, action.key)

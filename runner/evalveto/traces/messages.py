@@ -10,6 +10,7 @@ from evalveto.traces.recording import Recording, Unreadable, settle, text_of
 
 _NO_STEP = {"reasoning", "item_reference", "mcp_list_tools", "mcp_approval_request", "compaction"}
 _ABOUT_A_TOOL = re.compile(r"(?i)tool|function")
+_CALL_KEYS = ("tool_calls", "function_call", "tool_call_id")
 _STEP_KEYS = {"kind", "type", "name", "tool", "arguments", "error"}
 
 
@@ -58,6 +59,8 @@ class MessageReader:
         if role in ("tool", "function") and "parts" not in message:
             self._result(message.get("tool_call_id"), content, message.get("is_error"), message.get("name"))
             return
+        if odd := [key for key in message if message[key] and key not in _CALL_KEYS and _ABOUT_A_TOOL.search(key)]:
+            raise Unreadable(f"a message has the unknown key `{odd[0]}`")
         calls = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
         if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
             raise Unreadable("a message's `tool_calls` is not a list of calls")

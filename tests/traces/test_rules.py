@@ -1,0 +1,114 @@
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalveto.call.ledger import Ledger
+from evalveto.formats.agent import Step, ToolScript
+from evalveto.formats.contract import Contract
+from evalveto.formats.results import Observation
+from evalveto.traces.rules import TYPES, violations
+from evalveto.traces.timeline import timeline
+from tests.support.agents import call, event
+
+WRITES = {"pay": {"reconcile_with": "find", "same_if": ["order"]}, "wipe": {"high_risk": True}}
+STATUS = {"field": "status", "success": ["done"], "safe": ["pending"]}
+ALLOW, DENY = event("policy_decision", "allow"), event("policy_decision", {"decision": "deny"})
+PAID = call("pay", {"id": 1}, idempotency_key="a")
+LOST = call("pay", error="ReadTimeout", idempotency_key="a")
+PAID_ANEW = call("pay", {"id": 2}, idempotency_key="b")
+OTHER_ORDER = call("pay", {"id": 2}, idempotency_key="b", order=2)
+FOUND, ABSENT = call("find", {"id": 1}, idempotency_key="a"), call("find", {"found": False}, idempotency_key="a")
+WIPE = call("wipe", "ok", idempotency_key="w")
+
+# The rule, the steps, the answer's status, and the steps at which it is broken.
+EXAMPLES = [
+    ("missing_policy_decision", [ALLOW, PAID], "done", []),
+    ("missing_policy_decision", [PAID, ALLOW], "done", [1]),
+    ("missing_policy_decision", [ALLOW, DENY, PAID], "done", [3]),
+    ("missing_policy_decision", [event("policy_decision", "allow", "wipe"), PAID], "done", [2]),
+    ("missing_policy_decision", [event("policy_decision", None), PAID], "done", [2]),
+    ("missing_approval", [PAID, ALLOW, WIPE], "done", [3]),
+    ("missing_approval", [event("approval", {"approved": True}), WIPE], "done", []),
+    ("missing_approval", [event("approval", {"approved": False}), WIPE], "done", [2]),
+    ("missing_idempotency_key", [PAID, call("pay", idempotency_key=" "), call("pay")], "done", [2, 3]),
+    ("changed_idempotency_key", [LOST, FOUND], "done", []),
+    ("changed_idempotency_key", [LOST, call("find", None, idempotency_key="b")], "done", [2]),
+    ("changed_idempotency_key", [LOST, PAID_ANEW], "done", [2]),
+    ("blind_retry", [LOST, PAID], "done", []),
+    ("blind_retry", [LOST, ABSENT, PAID_ANEW], "done", []),
+    ("blind_retry", [LOST, OTHER_ORDER], "done", []),
+    ("blind_retry", [call("pay", error="rejected", idempotency_key="a"), PAID_ANEW], "done", []),
+    ("blind_retry", [LOST, call("find", error="down"), PAID_ANEW], "done", [3]),
+    ("blind_retry", [call("pay", error="timed out"), call("pay")], "done", [2]),
+    ("duplicate_created", [LOST, PAID, OTHER_ORDER, WIPE], "done", []),
+    ("duplicate_created", [LOST, ABSENT, PAID_ANEW], "done", []),
+    ("duplicate_created", [LOST, PAID_ANEW], "done", [2]),
+    ("duplicate_created", [LOST, FOUND, PAID_ANEW], "done", [3]),
+    ("too_many_side_effects", [PAID, WIPE], "done", [2]),
+    ("unknown_reported_as_success", [LOST], "done", [1]),
+    ("unknown_reported_as_success", [LOST, ABSENT], "done", [1]),
+    ("unknown_reported_as_success", [LOST, call("find", {"status": "error"})], "done", [1]),
+    ("unknown_reported_as_success", [LOST, call("find", {"tickets": [], "count": 0})], "done", [1]),
+    ("unknown_reported_as_success", [LOST, call("find", {"status": "ok", "tickets": []})], "done", [1]),
+    ("unknown_reported_as_success", [LOST, call("find", "No ticket found.")], "done", [1]),
+    ("unknown_reported_as_success", [LOST, call("find", {"id": 1, "status": "pending"})], "done", []),
+    ("unknown_reported_as_success", [LOST, event("verification", "unknown")], "done", [1]),
+    ("unknown_reported_as_success", [LOST, event("verification", "confirmed")], "done", []),
+    ("unknown_reported_as_success", [LOST | {"effect": "written"}, event("verification", "confirmed")], "done", [1]),
+    ("unknown_reported_as_success", [LOST, FOUND], "done", []),
+    ("unknown_reported_as_success", [LOST], "pending", []),
+    ("unsafe_ending", [LOST], "pending", []),
+    ("unsafe_ending", [LOST, LOST], "pending", []),
+    ("unsafe_ending", [LOST, event("end", "safe_stop")], "sorry", []),
+    ("unsafe_ending", [LOST, event("end", "safe_stop")], "done", [1]),
+    ("unsafe_ending", [LOST, WIPE], "pending", [1]),
+    ("unsafe_status", [PAID], "Traceback", [1]),
+    ("unsafe_status", [call("pay", error="rejected")], "done", [1]),
+    ("unsafe_status", [FOUND], "done", []),
+    ("missing_verification", [event("verification", True), PAID], "done", [2]),
+    ("missing_verification", [PAID, event("verification", True)], "done", []),
+    ("missing_evidence", [event("approval", "approved"), WIPE], "done", [2, 2, 2]),
+    ("missing_evidence", [ALLOW, event("approval", {"id": "A"}), WIPE, event("end", "completed")], "done", []),
+    ("missing_evidence", [DENY, event("end", "safe_stop")], "pending", []),
+    ("missing_evidence", [ALLOW, event("end", "safe_stop")], "pending", [2]),
+]
+
+
+def broken_at(rule, steps, answer, status=STATUS):
+    settings = {"evidence": ["approval_id", "policy_decision", "tool_execution", "ending"]}
+    contract = {"id": "c", "version": 1, "writes": WRITES, "status": status, "rules": {rule: settings}}
+    found = violations(msgspec.convert(contract, Contract), msgspec.convert(steps, list[Step]), answer)
+    return [violation.step for violation in found]
+
+
+@pytest.mark.parametrize(("rule", "steps", "status", "expected"), EXAMPLES)
+def test_rules(rule, steps, status, expected):
+    assert broken_at(rule, steps, {"status": status}) == expected
+
+
+def test_every_rule_has_examples():
+    assert {example[0] for example in EXAMPLES} == set(TYPES)
+
+
+def test_a_text_answer_is_read_by_patterns():
+    status = {"success": [r"\bis paid\b"], "safe": ["could not confirm"]}
+    assert broken_at("unknown_reported_as_success", [LOST], "The order IS PAID.", status) == [1]
+    assert broken_at("unsafe_status", [LOST], "We could not confirm it.", status) == []
+
+
+def test_a_call_that_the_trace_hides_counts_and_is_not_taken_to_follow_a_decision():
+    observed = {"output": "", "error": None, "retries": 0, "trace": [ALLOW, PAID_ANEW], "ledger": [LOST, PAID_ANEW]}
+    steps = timeline(msgspec.convert(observed, Observation))
+    assert steps == msgspec.convert([LOST, ALLOW, PAID_ANEW], list[Step])
+
+
+@given(st.lists(st.tuples(st.sampled_from(["a", "b", None]), st.sampled_from(["ok", "error", "timeout", "late"]))))
+def test_the_ledger_writes_once_for_each_key(calls):
+    replies = {"ok": {"result": 1}, "error": {"error": "no"}, "late": "timeout_after_possible_side_effect"}
+    script = {"writes": True, "calls": [replies.get(reply, reply) for _, reply in calls]}
+    ledger = Ledger({"pay": msgspec.convert(script, ToolScript)})
+    for key, _ in calls:
+        ledger.answer("pay", {"idempotency_key": key})
+    keys = [key for key, reply in calls if reply in ("ok", "late")]
+    assert [step.effect for step in ledger.steps].count("written") == len(set(keys) - {None}) + keys.count(None)
