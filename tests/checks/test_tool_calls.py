@@ -5,6 +5,7 @@ from tests.support.agents import call
 A, B, C = call("a", x=1), call("b"), call("c")
 WANT_A, WANT_B = {"name": "a", "arguments": {"x": 1}}, {"name": "b"}
 ANY, ORDER, SUBSET = {"match": "any_order"}, {"match": "in_order"}, {"match": "subset"}
+SECRET = {"name": "a", "arguments": {"password": "correct-horse-7"}}
 RULES = {"type": "tool_rules"}
 
 # The settings, the trace, the expected calls, and the failure's detail.
@@ -18,6 +19,7 @@ EXAMPLES = [
     ({}, [call("a", x=True)], [WANT_A], 'step 1 calls `"a"` with `"x"` = `true`, expected `1`'),
     ({}, [call("a", x=1, y=2)], [WANT_A], 'step 1 calls `"a"` with `"y"` = `2`, expected none'),
     ({}, [A | {"arguments": None}], [WANT_A], 'step 1 calls `"a"` with no recorded arguments, expected `{"x": 1}`'),
+    ({}, [call("a", password="")], [SECRET], 'step 1 calls `"a"` with another `"password"` than expected'),
     ({"arguments": "partial"}, [call("a", x=1, y=2)], [WANT_A], None),
     ({"arguments": "partial"}, [call("a", y=2)], [WANT_A], 'step 1 calls `"a"` with no `"x"`, expected `1`'),
     ({"arguments": "ignore"}, [call("a", x=2)], [WANT_A], None),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Annotated, Any, Literal
 
-from evalveto.checks.base import PASSED, Context, Finding, Settings, failed
+from evalveto.checks.base import PASSED, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.process import ProcessCheck
 from evalveto.checks.reading import joined
 from evalveto.core.paths import MISSING
@@ -12,6 +12,7 @@ from evalveto.core.wording import quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about
+from evalveto.privacy.redactor import Redactor
 from evalveto.traces.matching import argument_wording, differences, pair_up
 from evalveto.traces.timeline import is_named
 
@@ -31,6 +32,10 @@ class ToolCallsSettings(Settings):
 
 class ToolCalls(ProcessCheck):
     settings: ToolCallsSettings
+
+    def __init__(self, settings: ToolCallsSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        self._redactor = Redactor(surroundings.redaction)
 
     def lacks(self, case: Case) -> str | None:
         if case.expected_tool_calls is None:
@@ -71,6 +76,10 @@ class ToolCalls(ProcessCheck):
         if step.name != call.name:
             return f"step {number} calls {quote(step.name)}, expected {quote(call.name)}"
         path, given, wanted = next(self._differences(step, call))
+        # A value that is hidden for its key would not be recognised once it is quoted by itself.
+        values = quote([None if value is MISSING else value for value in (given, wanted)])
+        if self._redactor.within(step.arguments, call.arguments).text(values) != values:
+            return f"step {number} calls {quote(step.name)} with another {quote(path or 'argument')} than expected"
         expected = "none" if wanted is MISSING else quote(wanted)
         return f"step {number} calls {quote(step.name)} with {argument_wording(path, given)}, expected {expected}"
 
