@@ -8,18 +8,26 @@ from msgspec.structs import replace
 
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
-from evalveto.engine.guard_base import config_alone, former_configs, is_config, load_base_suite, surely_untouched
+from evalveto.engine.guard_base import (
+    config_alone,
+    is_config,
+    links_to_the_config,
+    load_checked_out,
+    no_longer_configs,
+    surely_untouched,
+)
 from evalveto.engine.guard_code import OwnCode, code_changes
+from evalveto.engine.guard_marks import Marks
 from evalveto.engine.plan import accepted_baseline
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
 from evalveto.formats.config import Config
 from evalveto.formats.report import Run, SuiteChange
-from evalveto.formats.results import CaseResult
 from evalveto.suite.changes_cases import CaseChanges
 from evalveto.suite.changes_config import CheckChanges, config_changes
 from evalveto.suite.changes_declared import alike, change
 from evalveto.suite.digests import suite_digests
+from evalveto.suite.fixtures import unready_fixtures_allowed
 from evalveto.suite.model import Suite
 
 BASELINE_MOVED = "baseline_moved"
@@ -31,38 +39,15 @@ class Guard:
     base_accepted: Accepted | None = None
     base_config: Config | None = None  # None where the base has no readable config at this path
     unchanged_app: bool = False
-    _new_cases: set[str] = field(default_factory=set)
-    _new_in_profile: dict[str, set[str]] = field(default_factory=dict)
-    _added: dict[str, list[str]] = field(default_factory=dict)  # by case: `check` or `check:part`
-    _edited: dict[str, list[str]] = field(default_factory=dict)
-    _checks: CheckChanges | None = None
+    base_size: int | None = None  # how many cases the base's suite has; None where it has no suite that loads
+    _marks: Marks | None = None
 
     def mark(self, run: Run) -> None:
         """Give a run the changes, and say of each result whether it may offset or mask a drop."""
         run.suite_changes = [replace(found) for found in self.changes]
-        entered = self._new_in_profile.get(run.info.scope.profile, ())
-        for case in run.cases:
-            case.new = case.id in self._new_cases or case.id in entered
-            case.new_checks = tuple(dict.fromkeys(self._new_checks(case))) if self._checks else ()
-
-    def _new_checks(self, case: CaseResult) -> Iterator[str]:
-        """An edited check that the older versions still pass stays in: failing it is a drop like any other."""
-        assert self._checks
-        yield from self._added.get(case.id, ())
-        edited = list(self._edited.get(case.id, ()))
-        if self._checks.added or self._checks.edited:
-            for name in dict.fromkeys(check.name for attempt in case.candidate.attempts for check in attempt.checks):
-                yield from self._checks.added.get(name, ())
-                edited += self._checks.edited.get(name, ())
-        if edited:
-            yield from filter(_failed_before(case).__contains__, edited)
-
-
-def _failed_before(case: CaseResult) -> set[str]:
-    sides = filter(None, (case.baseline, case.base))
-    checks = (check for side in sides for attempt in (*side.attempts, *side.confirmations) for check in attempt.checks)
-    failed = [check for check in checks if check.status == "failed"]
-    return {entry for check in failed for entry in (check.name, *(f"{check.name}:{part}" for part in check.parts))}
+        if self._marks:
+            self._marks.apply(run)
+            run.suite_changes[:0] = self._marks.masks(run.cases)
 
 
 def guard(session: Session, base_commit: str) -> Guard:
@@ -71,15 +56,15 @@ def guard(session: Session, base_commit: str) -> Guard:
     assert repository
     own = baseline.accepted if (baseline := accepted_baseline(session)) else None
     committed, changed = _changed_paths(session, base_commit)
-    formerly = former_configs(session, changed)
-    linked = [path for path in formerly if (session.top / path).exists()]
+    linked = links_to_the_config(session, changed)
     if not suite.folder.is_relative_to(session.top) or (
         not linked and surely_untouched(session, changed) and repository.read(base_commit, session.suite_path)
     ):
-        return Guard([], own, suite.config, _touches_only_ignored(session, suite.config, changed))
+        return Guard([], own, suite.config, _touches_only_ignored(session, suite.config, changed), len(suite.located))
     top = repository.checkout(base_commit).resolve()
     here = [session.suite_path] if (top / session.suite_path).is_file() else []
-    moved_from = [path for path in (linked if here else formerly) if is_config(top / path)]
+    formerly = linked or ([] if here else no_longer_configs(session, changed))
+    moved_from = [path for path in formerly if is_config(top / path)]
     if not (config := next(iter(moved_from + here), None)):
         added = change("suite_added", f"the suite `{session.suite_path}` was added", False, session.suite_path)
         return Guard([added])
@@ -91,7 +76,8 @@ def guard(session: Session, base_commit: str) -> Guard:
     else:
         result.base_config = config_alone(top / config)
     try:
-        base = load_base_suite(session, top, config, committed)
+        with unready_fixtures_allowed():
+            base = load_checked_out(session, top, config, committed)
     except SuiteError as error:
         result.changes.append(_unreadable(session, top, error))
     else:
@@ -123,8 +109,8 @@ def _compare(result: Guard, old: OwnCode, new: OwnCode, changed: list[str]) -> N
     if not found and not _files_of(new.suite).isdisjoint(new.top / path for path in changed):
         found.append(change("layout", "the suite's files changed only in layout, order or notes", False))
     result.changes += found
-    result._new_cases, result._new_in_profile = cases.new_cases, cases.new_in_profile
-    result._added, result._edited, result._checks = cases.added, cases.edited, checks
+    result.base_size = len(old.suite.located)
+    result._marks = Marks(cases, checks, found)
 
 
 def _files_of(suite: Suite) -> set[Path]:
@@ -137,7 +123,7 @@ def _unreadable(session: Session, top: Path, error: SuiteError) -> SuiteChange:
     place = f"{first.file or ''}{f':{first.line}' if first.line else ''}".removeprefix(f"{top}/")
     detail = "the base branch's suite doesn't load" + (f" (see `{place}`)" if place else "")
     code = OwnCode(session.suite, session.top)
-    content = suite_digests(session.suite), code.adapter, code.judge, code.checks
+    content = suite_digests(session.suite), code.adapter, code.checks
     return change("base_unreadable", f"{detail}, so no change to it can be ruled out", True, content)
 
 

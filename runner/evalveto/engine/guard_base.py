@@ -1,20 +1,25 @@
 """Finding and loading the base branch's suite."""
 
+import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import yaml
+import msgspec
+from msgspec.structs import replace
 
 from evalveto.core.errors import SuiteError
-from evalveto.core.files import read_text
 from evalveto.core.values import canonical
 from evalveto.engine.session import Session
+from evalveto.formats.app import with_variables
 from evalveto.formats.config import Config
 from evalveto.readers.convert import convert
 from evalveto.readers.yaml_document import read_yaml
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
+
+_YAML = (".yaml", ".yml")
 
 
 def surely_untouched(session: Session, changed: list[str]) -> bool:
@@ -28,7 +33,7 @@ def surely_untouched(session: Session, changed: list[str]) -> bool:
     config = suite.config
     said = canonical([config.suite, config.checks, config.judge, config.retrieval, config.app.python])
     said += canonical([check.sources for check in suite.checks.values()])
-    if b"../" in said or (b'"python":' in said and any(file.suffix == ".py" for file in files)):
+    if b"../" in said or b"${" in said or (b'"python":' in said and any(file.suffix == ".py" for file in files)):
         return False
     inside = (Path(folder, name) for folder, *names in os.walk(suite.folder) for group in names for name in group)
     return not any(path.is_symlink() for path in inside)
@@ -42,42 +47,52 @@ def _data(path: Path) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def former_configs(session: Session, changed: list[str]) -> list[str]:
-    """Paths that may have held this suite: YAML files that are gone, or that now lead to it through a link."""
-    files = {path: session.top / path for path in changed if path.endswith((".yaml", ".yml"))}
-    linked = [path for path, file in files.items() if file != file.resolve() == session.suite.path.resolve()]
-    return [path for path in linked if path != session.suite_path] or [
-        path for path, file in files.items() if not file.exists()
-    ]
+def links_to_the_config(session: Session, changed: list[str]) -> list[str]:
+    """Changed paths that now lead to this suite through a link, and may have held another."""
+    files = {path: session.top / path for path in changed if path.endswith(_YAML) and path != session.suite_path}
+    return [path for path, file in files.items() if file.resolve() == session.suite.path.resolve()]
+
+
+def no_longer_configs(session: Session, changed: list[str]) -> list[str]:
+    return [path for path in changed if path.endswith(_YAML) and not is_config(session.top / path)]
 
 
 def is_config(path: Path) -> bool:
-    return path.is_file() and "case_files" in read_text(path) and _data(path).keys() >= {"suite", "app"}
+    return path.is_file() and b"case_files" in path.read_bytes() and _data(path).keys() >= {"suite", "app"}
 
 
 def config_alone(path: Path) -> Config | None:
     return convert(_data(path), Config)[0]
 
 
-def load_base_suite(session: Session, top: Path, config: str, committed: list[str]) -> Suite:
-    """A case file that git doesn't hold, such as a closed one, is the same file for both."""
+def load_checked_out(session: Session, top: Path, config: str, committed: Collection[str] = ()) -> Suite:
+    """A checkout's suite. Cases and fixtures that git doesn't hold, such as closed ones, come from the working tree.
+
+    The `committed` paths never do: they are a pull request's own.
+    """
     path, home = top / config, (session.home / config).parent
-    data, touched = _data(path), {session.home / name for name in committed}
-    section = data.get("suite")
-    entries = section.get("case_files") if isinstance(section, dict) else None
-    borrowed = False
-    for position, entry in enumerate(entries if isinstance(entries, list) else ()):
-        entry = entry if isinstance(entry, dict) else {"path": entry}
-        own = Path(os.path.normpath(home / str(entry.get("path"))))
-        if entries and not (path.parent / str(entry.get("path"))).is_file() and own.is_file() and own not in touched:
-            entries[position], borrowed = entry | {"path": str(own)}, True
-    if not borrowed:
+    touched = {session.home / name for name in committed}
+
+    def located(name: str) -> str:
+        own = Path(os.path.normpath(home / name))
+        return str(own) if not (path.parent / name).is_file() and own.is_file() and own not in touched else name
+
+    if not (written := config_alone(path)):
         return load_suite(path)
-    copy = path.with_name(f".base-{path.name}")
+    data = _data(path)
+    data["suite"]["case_files"] = [
+        located(entry) if isinstance(entry, str) else msgspec.to_builtins(replace(entry, path=located(entry.path)))
+        for entry in written.suite.case_files
+    ]
+    if written.retrieval and written.retrieval.fixtures:
+        data["retrieval"]["fixtures"] = located(with_variables(written.retrieval.fixtures, os.environ))
+    if convert(data, Config)[0] == written:
+        return load_suite(path)
+    copy = path.with_name(f".located-{path.name}")
     try:
-        copy.write_text(yaml.safe_dump(data, sort_keys=False))
+        copy.write_text(json.dumps(data, ensure_ascii=False), "utf-8")
         suite = load_suite(copy)
     finally:
         copy.unlink(missing_ok=True)
-    suite.path = path
+    suite.path, suite.config = path, written
     return suite

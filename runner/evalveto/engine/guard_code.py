@@ -1,4 +1,4 @@
-"""Changes to the code that stands between the app and its grades: adapters, a judge of the suite's own, and helpers."""
+"""Changes to the code that stands between the app and its grades: adapters, and what checks and judges use."""
 
 import os
 import re
@@ -10,7 +10,6 @@ from evalveto.checks.custom import CustomCheck, python_sources
 from evalveto.core.errors import SuiteError
 from evalveto.core.values import digest
 from evalveto.engine.sides import Checkout
-from evalveto.formats.app import App, Target
 from evalveto.formats.report import SuiteChange
 from evalveto.suite.changes_declared import change
 from evalveto.suite.model import Suite
@@ -21,17 +20,10 @@ Code = dict[str, str]  # by path from the repository's top
 class OwnCode:
     def __init__(self, suite: Suite, top: Path) -> None:
         self.suite, self.top = suite, top
-        judge = suite.config.judge
-        self.adapter = self._entry_files(suite.config.app)
-        self.judge = self._entry_files(judge) | self._imported(judge.python) if judge else {}
-        self.checks = {
-            name: self._imported(check.settings.python)
-            for name, check in suite.checks.items()
-            if isinstance(check, CustomCheck)
-        }
-
-    def __bool__(self) -> bool:
-        return bool(self.adapter or self.judge or self.checks)
+        self.adapter = self._adapter()
+        entries = dict.fromkeys(suite.judged_checks, suite.config.judge.python) if suite.config.judge else {}
+        entries |= {name: c.settings.python for name, c in suite.checks.items() if isinstance(c, CustomCheck)}
+        self.checks = {name: self._imported(entry) for name, entry in entries.items() if entry}
 
     def of_the_app(self) -> Code:
         return self._imported(self.suite.config.app.python)
@@ -44,12 +36,11 @@ class OwnCode:
             return python_sources(entry, self.top, self.suite.root) if entry else {}
         return {}
 
-    def _entry_files(self, target: Target) -> Code:
-        """Those in the suite's folder, with what they import from there unless the app lives there too."""
+    def _adapter(self) -> Code:
+        """Its entry files in the suite's folder, and their imports from there unless the app lives there too."""
         suite = self.suite
-        app = App(python=target.python, command=target.command, http=target.http, root=suite.config.app.root)
         found: Code = {}
-        for file in Checkout("candidate", self.top, suite.folder, app, {}).adapters:
+        for file in Checkout("candidate", self.top, suite.folder, suite.config.app, {}).adapters:
             name = os.path.relpath(file, self.top)
             code = self._imported(f"{os.path.relpath(file, suite.folder)}:_") if file.suffix == ".py" else {}
             found[name] = code.get(name) or file.read_text(errors="replace")
@@ -62,11 +53,9 @@ def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tup
     """Each change, and the check whose grades it bears on."""
     for path, content in _differing(old.adapter, new.adapter):
         yield change("adapter_changed", f"the adapter's file `{path}` changed", True, path, content), None
-    for path, content in _differing(old.judge, new.judge) if old.judge else ():
-        yield change("judge_changed", f"the judge's file `{path}` changed", True, path, content), None
     under_test = old.of_the_app() if old.checks else {}
     for name in (name for name in old.checks if name in new.checks):
-        own_sources = {new.suite.root / path for path in new.suite.checks[name].sources["code"]}
+        own_sources = {new.suite.root / path for path in new.suite.checks[name].sources.get("code", ())}
         for path, content in _differing(old.checks[name], new.checks[name]):
             if not (file := new.top / path).is_relative_to(new.suite.folder) and file not in own_sources:
                 # Holding the app's own modules to an approval would block every pull request.
@@ -82,7 +71,7 @@ def _differing(old: Code, new: Code) -> Iterator[tuple[str, list[str | None]]]:
 
 def _named_files(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[SuiteChange]:
     """Other files in the suite's folder that its code names: a list of banned words, a script's own modules."""
-    code = {path: text for part in (old.adapter, old.judge, *old.checks.values()) for path, text in part.items()}
+    code = {path: text for part in (old.adapter, *old.checks.values()) for path, text in part.items()}
     text = "\n".join(text for path, text in code.items() if (old.top / path).is_relative_to(old.suite.folder))
     compared = {old.suite.path, *{item.file for item in old.suite.located}, *(old.top / path for path in code)}
     compared |= {old.suite.root / prompt for prompt in old.suite.config.app.prompts}

@@ -14,7 +14,13 @@ class Accepted(msgspec.Struct, kw_only=True, omit_defaults=True):
     commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-fA-F]{7,64}\Z")]
     metrics: dict[str, Any] = {}
     digests: dict[str, str] = {}
-    models: dict[str, list[str]] = {}
+    models: dict[str, list[str]] = {}  # the app's and the judge's
+    failing: list[str] = []  # the cases that it didn't pass, without closed ones; the list may be cut short
+
+
+def encode_accepted(accepted: Accepted) -> bytes:
+    """Indented, since it is reviewed in a pull request."""
+    return msgspec.json.format(msgspec.json.encode(accepted)) + b"\n"
 
 
 def decode_accepted(text: str, name: str) -> Accepted:

@@ -41,6 +41,7 @@ class CaseChanges:
         self.new_in_profile: dict[str, set[str]] = defaultdict(set)
         self.added: dict[str, list[str]] = defaultdict(list)  # by case: `check` or `check:part`
         self.edited: dict[str, list[str]] = defaultdict(list)
+        self.tightened: dict[str, list[str]] = defaultdict(list)  # edited in a way that needs no approval
         self._found: dict[tuple[str, str, bool, bool], list[_Found]] = defaultdict(list)
         self._today = datetime.now(UTC).date()
         self._added_or_dropped = cache(
@@ -143,6 +144,10 @@ class CaseChanges:
                 found = found._replace(loosens=False)
             elif level is Affects.GRADES:
                 self.edited[new.id] += check_names(old)
+                if not found.loosens and getattr(old, field):
+                    kept = {name: self.new.checks[name] for name in new.checks if name in old.checks}
+                    without = replace(new, **{field: getattr(Case(), field)})
+                    self.tightened[new.id] += [name for name, check in kept.items() if check.lacks(without)]
             elif field == "quarantine" and old.quarantine and new.quarantine:
                 found = found._replace(loosens=found.route[1] == "until" and found.new > found.old)
             yield found
@@ -170,12 +175,15 @@ class CaseChanges:
                 continue
             kept = {name: self.new.checks[name] for name in after.checks if name in before.checks}
             misled = [name for name, check in kept.items() if reads_otherwise(check, before, after)]
-            self.edited[new.id] += misled
+            if misled:
+                self.edited[new.id] += misled
             readers = [name for name, check in kept.items() if isinstance(check, ExpectedFields)]
             for found in changed:
                 is_new = found.old is ABSENT and len(found.route) == 2 and not old.turns
                 parts = [f"{name}:{key}" for name in readers for key in found.route[1:2]]
                 (self.added if is_new else self.edited)[new.id] += parts
+                if not (found.loosens or (found.old is ABSENT and len(found.route) == 2)):
+                    self.tightened[new.id] += parts
                 yield found._replace(loosens=found.loosens or bool(misled))
 
     def changes(self) -> Iterator[SuiteChange]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from evalveto.checks.base import Check
 from evalveto.checks.fields import BusinessInvariants
+from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import canonical
 from evalveto.formats.config import FULL_PROFILE, Threshold
 from evalveto.formats.declare import Loosens
@@ -16,14 +17,14 @@ from evalveto.suite.select import in_profile
 
 QUICK_PROFILE = "quick"  # what a pull request runs, where the suite has it
 _MAY_BE_SECRET = {"env", "headers", "url", "base_url", "patterns"}
-_SOURCE_KINDS = {"code": "custom_check"}
 
 
 def config_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
     for found in field_differences(old.config, new.config, skip=("checks", "thresholds", "profiles")):
-        if found.route[0] == "judge" and found.old is None:
-            # A first judge only adds checks. A judge's setting that was unset had a default.
-            found = found._replace(loosens=len(found.route) > 1)
+        if found.route == ("judge",) and found.old is None:  # a first judge only adds checks
+            found = found._replace(loosens=False)
+        elif found.route[-1] == "minimum_case_score" and None in (found.old, found.new):  # unset, it has a default
+            found = found._replace(loosens=min(_minimum_rises(old, new).values(), default=0) < 0)
         elif found.route == ("app", "ignore"):
             continue
         yield _config_change(found.route[0], found)
@@ -31,6 +32,15 @@ def config_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
     yield from _threshold_changes(old, new)
     for found in differences(old.config.profiles, new.config.profiles, Loosens.NEVER, ("profiles",)):
         yield _config_change("profile", found)  # the cases that this takes out are listed by themselves
+
+
+def _minimum_rises(old: Suite, new: Suite) -> dict[str, int]:
+    """By how much each judged check's lowest passing score went up."""
+    return {
+        name: after.minimum - before.minimum
+        for name, before in old.checks.items()
+        if isinstance(before, JudgedCheck) and isinstance(after := new.checks.get(name), JudgedCheck)
+    }
 
 
 def _config_change(section: str, found: Difference) -> SuiteChange:
@@ -87,6 +97,7 @@ class CheckChanges:
         self.changes: list[SuiteChange] = []
         self.added: dict[str, list[str]] = {}
         self.edited: dict[str, list[str]] = {}
+        self.tightened: set[str] = set()  # edited in a way that needs no approval
         used = {name for case in old.cases for name in (check_names(case) if case.turns else case.checks)}
         for name in old.checks | new.checks:
             before, after = old.checks.get(name), new.checks.get(name)
@@ -95,6 +106,9 @@ class CheckChanges:
             else:  # a case that loses it is listed by itself
                 what = "added" if after else "removed"
                 self.changes.append(change(f"check_{what}", f"the check `{name}` was {what}", False, name))
+        for name in new.judged_checks if not alike(old.config.judge, new.config.judge) else ():
+            self.edited.setdefault(name, []).append(name)
+        self.tightened.update(name for name, rise in _minimum_rises(old, new).items() if rise > 0)
 
     def _compare(self, name: str, old: Check, new: Check, is_used: bool) -> None:
         if type(old) is not type(new):
@@ -112,10 +126,12 @@ class CheckChanges:
                 (self.added if is_new else self.edited).setdefault(name, []).append(f"{name}:{found.route[3]}")
             elif not only_moved:
                 self.edited.setdefault(name, []).append(name)
+                self.tightened.update([] if loosens or old.settings.advisory else [name])
         for kind in before | after:
             if not alike(*(both := (before.get(kind), after.get(kind)))):
                 detail = f"the {kind} of the check `{name}` changed"
-                self.changes.append(change(f"{_SOURCE_KINDS.get(kind, kind)}_changed", detail, is_used, name, both))
+                subject = kind if kind != "code" else "judge" if isinstance(old, JudgedCheck) else "custom_check"
+                self.changes.append(change(f"{subject}_changed", detail, is_used, name, both))
                 self.edited.setdefault(name, []).append(name)
 
 

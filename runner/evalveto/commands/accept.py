@@ -1,0 +1,141 @@
+"""Making a commit the accepted baseline."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.values import digest
+from evalveto.core.wording import count, some
+from evalveto.decide.gates import ABSOLUTE
+from evalveto.decide.verdict import FAILED_CASES
+from evalveto.engine.evaluate import decide_again, evaluate
+from evalveto.engine.guard_base import load_checked_out
+from evalveto.engine.plan import Baseline, Plan, accepted_baseline
+from evalveto.engine.session import Session
+from evalveto.engine.sides import MISSING_ENVIRONMENT, commit_checkout, lacks_the_app
+from evalveto.formats.accepted import ACCEPTED_FILE, Accepted
+from evalveto.formats.report import Report, Run
+from evalveto.formats.results import PROVIDER_FAULTS
+from evalveto.metrics.catalog import REGRESSED_CASES
+from evalveto.present.progress import Progress
+
+_MOST_FAILING = 1000
+
+
+def session_for(session: Session, ref: str, outputs: list[Path]) -> Session:
+    """With that commit as the candidate. Raises SuiteError where there is nothing definite to accept."""
+    repository = session.repository
+    if not repository or not repository.head():
+        raise SuiteError("only a commit can be accepted, and there is none; commit the app and its suite first")
+    usual = [session.suite.folder / ACCEPTED_FILE, session.suite.root / session.suite.config.report.output]
+    own = {session.from_top(path.resolve()) for path in (*outputs, *usual)}
+    if dirty := [path for path in repository.changed_files() if path not in own]:
+        raise SuiteError(f"the working tree has uncommitted changes ({some(dirty)}); commit, stash or ignore them")
+    try:
+        commit = repository.resolve(ref)
+    except Incomplete as error:
+        raise SuiteError(error.detail) from None
+    if commit == repository.head():
+        return replace(session, commit=commit)
+    if not session.suite.folder.is_relative_to(session.top):
+        raise SuiteError(f"a suite outside the repository can accept only HEAD; check `{ref}` out first")
+    top = repository.checkout(commit).resolve()
+    if not (top / session.suite_path).is_file():
+        _lend_the_suite(session, commit)
+    return replace(session, suite=load_checked_out(session, top, session.suite_path), top=top, commit=commit)
+
+
+def _lend_the_suite(session: Session, commit: str) -> None:
+    checkout = commit_checkout(session, "baseline", commit)
+    if lacks_the_app(session, checkout):
+        raise SuiteError(f"{commit[:7]} doesn't have the app yet; accept a later commit")
+    if session.suite.root.is_relative_to(session.suite.folder):  # the copy would bring today's app along
+        raise SuiteError(f"{commit[:7]} has no suite, and this one shares its folder with the app; accept a later one")
+    shutil.copytree(session.suite.folder, checkout.folder, dirs_exist_ok=True)
+
+
+def last_accepted(session: Session, plan: Plan) -> Accepted | None:
+    try:
+        baseline = accepted_baseline(session)
+    except SuiteError:
+        plan.notes.append(f"{ACCEPTED_FILE} is damaged, so there is nothing to compare with.")
+        return None
+    return baseline.accepted if baseline else None
+
+
+def run_in_full(session: Session, plan: Plan, last: Accepted | None) -> Report:
+    """Beside the last accepted commit where that still runs. Its faults must not keep the team from replacing it."""
+    if not last or (session.commit or "").startswith(last.commit.lower()):
+        return evaluate(session, plan, Progress())
+    report = evaluate(session, replace(plan, baseline=Baseline(last.commit, "accepted")), Progress())
+    faults = report.run.faults
+    causes = faults or (report.reasons if report.verdict == "incomplete" else [])
+    if not causes or any(fault.rule not in ("baseline", MISSING_ENVIRONMENT) for fault in faults):
+        return report
+    note = f"No comparison with the last accepted commit, {last.commit[:7]}: {causes[0].detail}"
+    if faults:
+        return evaluate(session, replace(plan, notes=[*plan.notes, note]), Progress())
+
+    def forget_the_baseline(run: Run) -> None:
+        run.baseline = None
+        run.info.notes.append(note)
+        for case in run.cases:
+            case.baseline = None
+
+    return decide_again(report, session.redactor, forget_the_baseline)
+
+
+def refusal(report: Report) -> tuple[int, str] | None:
+    """The exit code, and why this commit can't be the baseline."""
+    if report.verdict == "incomplete":
+        return 3, "the run is incomplete"
+    if report.critical_vetoes:
+        return 1, f"{count(len(report.critical_vetoes), 'critical case')} failed"
+    attempts = [attempt for case in report.cases if not case.quarantine for attempt in case.candidate.attempts]
+    if any(attempt.ungraded or attempt.fault in PROVIDER_FAULTS for attempt in attempts):
+        return 3, "some cases were not answered or not graded"
+    if any(
+        gate.rule == "execution_rate" and gate.kind == "minimum" for gate in report.gates if gate.status == "failed"
+    ):
+        return 1, "the app didn't answer every case"
+    return None
+
+
+def record(report: Report) -> Accepted:
+    version = report.candidate
+    assert version.commit
+    asked_for = [model] if isinstance(model := version.parameters.get("model"), str) else []
+    judges = {name for judge in report.run.judges for name in judge.answered_by or [judge.model or judge.provider]}
+    failing = (c.id for c in report.cases if c.candidate.status != "passed" and not (c.closed or c.quarantine))
+    return Accepted(
+        format=1,
+        commit=version.commit,
+        metrics={name: value for name, value in version.metrics.items() if value is not None},
+        digests=report.run.digests | {"prompts": digest(version.prompts)},
+        models={"app": version.models or asked_for, "judge": sorted(judges)},
+        failing=sorted(failing)[:_MOST_FAILING],
+    )
+
+
+def differences(last: Accepted, new: Accepted) -> Iterator[str]:
+    """What the run's own comparison doesn't show."""
+    if changed := [name for name, value in new.digests.items() if last.digests.get(name, value) != value]:
+        yield f"Changed since {last.commit[:7]}: {', '.join(changed).replace('_', ' ')}"
+    for whose, models in new.models.items():
+        if (before := last.models.get(whose, models)) != models:
+            yield f"The {whose}'s model: {some(before) or 'none'} → {some(models) or 'none'}"
+
+
+def cautions(session: Session, report: Report) -> Iterator[str]:
+    assert session.repository
+    assert session.commit
+    for gate in report.gates:
+        if gate.status == "failed" and gate.kind in ABSOLUTE and gate.rule not in (REGRESSED_CASES, FAILED_CASES):
+            yield f"{gate.detail}; accepting waives no threshold, so pull requests stay blocked until that is met"
+    if session.repository.on_default_branch(session.commit) is False:
+        yield (
+            f"{session.commit[:7]} is not on the default branch, so a squash or rebase merge would orphan it; "
+            "merge first and accept the merged commit, or keep this one with a tag"
+        )

@@ -1,0 +1,116 @@
+"""A first suite for an app: its cases, and checks that fit what the app answers."""
+
+import json
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from math import floor
+from pathlib import Path
+from typing import Any
+
+from evalveto.checks.fields import mismatches
+from evalveto.checks.reading import fold
+from evalveto.commands.init_infer import as_data, infer_schema, steady_labels
+from evalveto.commands.init_probe import Seen
+from evalveto.commands.init_table import Examples
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import shown
+from evalveto.core.values import as_text
+from evalveto.core.wording import count, some
+from evalveto.formats.case import Case
+
+_SCHEMA = "schemas/answer.schema.json"
+_PINNED = "`expected` is what the app answered at first; correct it where that is wrong"
+
+
+@dataclass
+class Draft:
+    files: dict[str, str | bytes] = field(default_factory=dict)  # by path from the config's folder
+    case_files: list[Any] = field(default_factory=list)
+    default_checks: list[str] = field(default_factory=list)
+    checks: dict[str, Any] = field(default_factory=dict)
+    fields: list[str] = field(default_factory=list)  # that every answer has
+    minimum: float = 0
+    notes: list[str] = field(default_factory=list)
+
+    def fit_to(self, seen: list[Seen]) -> None:
+        """The checks that every case gets."""
+        data = [as_data(answer) for one in seen for answer in one.answers]
+        schema = infer_schema(data * 2 if len(seen) == 1 else data)
+        if schema.get("type") in ("object", "array"):
+            self.fields = schema.get("required", [])
+            document = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+            self.files[_SCHEMA] = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+            self.checks["valid_schema"] = {"schema": _SCHEMA}
+            self.default_checks += ["json_only"] * (schema["type"] == "object")
+        else:
+            self.checks["not_empty"] = {"type": "length", "minimum": 1}
+        self.checks["forbidden_text"] = {"fragments": ["Traceback (most recent call last)"]}
+        self.default_checks += self.checks
+        if any(one.sensitive for one in seen):
+            self.notes.append("An answer held a secret or personal data. If none may, add the check no_sensitive_data.")
+        else:
+            self.default_checks.append("no_sensitive_data")
+
+    def add_cases(self, starters: list[dict[str, Any]], seen: list[Seen]) -> None:
+        cases = []
+        for starter, one in zip_longest(starters, seen):
+            if one and one.error:
+                self.notes.append(f"The case `{starter['id']}` is left out, since the app failed on it: {one.error}")
+                continue
+            case, own = dict(starter), ["no_instruction_following"] * ("injected" in starter)
+            if one and (expected := steady_labels(list(map(as_data, one.answers)), self.fields)):
+                case |= {"expected": expected, "note": _PINNED}
+                own.append("expected_fields")
+            cases.append(case | ({"checks": self.default_checks + own} if own else {}))
+        self.files["cases/starter.jsonl"] = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
+        self.case_files.append("cases/starter.jsonl")
+        if any("expected" in case for case in cases):
+            self.notes.append("Each case expects what the app answers today. Read them, and add your own.")
+        else:
+            self.notes.append("These cases check only the answers' form. Add what each must say, in `expected`.")
+
+    def add_examples(self, examples: Examples, seen: dict[int, Seen]) -> None:
+        """`seen`: by row, for the rows that were tried."""
+        answers = {row: as_data(one.answers[0]) for row, one in seen.items() if one.answers}
+        if self.fields:
+            examples.expect_fields(answers, self.fields)
+        else:
+            examples.expect_text()
+        cases = examples.cases()
+        self.default_checks += _comparison(examples.path, cases, answers, self.checks)
+        name = f"cases/examples{examples.path.suffix.lower()}"
+        self.files[name] = examples.path.read_bytes()
+        self.case_files.append({"path": name, "fields": examples.fields} if examples.fields else name)
+        if examples.spare:
+            unused = some([f"`{column}`" for column in examples.spare])
+            self.notes.append(f"Nothing checks the columns {unused}; map them under `fields` in the config.")
+        passed = sum(row in answers and self._meets(cases[row], answers[row]) for row in seen)
+        if passed < len(seen):
+            self.notes.append(f"The app met {passed:,} of the {count(len(seen), 'example')} that it was tried on.")
+            margin = 0 if len(seen) == len(cases) else 0.15  # two standard errors of a sample of fifty
+            self.minimum = max(0, floor((passed / len(seen) - margin) * 20) / 20)
+
+    def _meets(self, case: Case, answer: Any) -> bool:
+        if "expected_fields" in self.default_checks:
+            return not any(mismatches(answer, case.expected))
+        wanted, given = fold(as_text(case.expected)), fold(as_text(answer))
+        if "equals" in self.default_checks:
+            return wanted.strip() == given.strip()
+        return "contains" not in self.default_checks or wanted in given
+
+
+def _comparison(path: Path, cases: list[Case], answers: dict[int, Any], checks: dict[str, Any]) -> list[str]:
+    """The check that holds answers to the examples' expectations."""
+    lacking = [number for number, case in enumerate(cases, 1) if case.expected in (None, "") and not case.checks]
+    if not any(case.expected for case in cases):
+        return []
+    if lacking:
+        rows = some([str(number) for number in lacking])
+        raise SuiteError(Problem(f"these examples expect nothing: {rows}; fill them in or take them out", shown(path)))
+    if any(isinstance(case.expected, dict) for case in cases):
+        return ["expected_fields"]
+    # Where the app answers with the label alone, "valid" must not be found inside "invalid".
+    exact = sum(fold(as_text(answer).strip()) == fold(as_text(cases[row].expected)) for row, answer in answers.items())
+    kind = "equals" if 2 * exact > len(answers) else "contains"
+    checks[kind] = {"ignore_case": True}
+    return [kind]

@@ -1,0 +1,88 @@
+"""Noticing that the accepted commit no longer does what it did: against a broken baseline, anything looks good."""
+
+from math import sqrt
+
+from msgspec.structs import replace
+
+from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.wording import count
+from evalveto.decide.drops import _without_new_checks
+from evalveto.engine.retrieval import default_mode
+from evalveto.engine.session import Session
+from evalveto.formats.accepted import Accepted
+from evalveto.formats.report import Reason, Run
+from evalveto.formats.results import PROVIDER_FAULTS, CaseResult
+from evalveto.metrics.units import show
+
+_FAR = 0.2  # of the pass rate
+_STANDARD_ERRORS = 2.4  # three cases that all passed and now all fail just reach it
+
+
+def broken_baseline(session: Session, accepted: Accepted, run: Run) -> Reason | None:
+    """Whether the baseline now scores far below its accepted pass rate, on what is unchanged since then."""
+    rate, total = accepted.metrics.get("overall_pass_rate"), accepted.metrics.get("total")
+    if not run.baseline or not isinstance(rate, int | float) or not 0 < rate <= 1:
+        return None
+    if run.info.retrieval == "live" and default_mode(session.suite) == "frozen":  # it was accepted on the fixtures
+        return None
+    total = total if isinstance(total, int) and total > 0 else None
+    # Reading the accepted commit's suite takes time, so first see whether there is anything to explain.
+    failures = _failures([case for case in run.cases if not case.new])
+    known = len(failures) * min(1, total / run.info.scope.suite_size if total else 1)
+    if sum(failures.values()) - (1 - rate) * known < max(2, _FAR / 2 * known):
+        return None
+    unchanged, size, unknown = _unchanged_since(session, accepted, run, total)
+    if not (failures := _failures(unchanged)):
+        return None
+    # Failures that accepted.json doesn't list may all lie in this profile. A shard gets its share of them.
+    unlisted = max(0, (1 - rate) * size - len(accepted.failing)) + unknown
+    listed = sum(case_id in failures for case_id in accepted.failing)
+    cases, now = len(failures), sum(failures.values())
+    then = max(listed + unlisted * min(1, len(run.cases) / run.info.scope.selected), (1 - rate) * cases)
+    pooled = (now + then) / (2 * cases)
+    if now - then < _FAR * cases or now - then < _STANDARD_ERRORS * sqrt(2 * cases * pooled * (1 - pooled)):
+        return None
+    detail = (
+        f"the baseline {accepted.commit[:7]} is broken: it passes {show(1 - now / cases, 'rate')} of "
+        f"{count(cases, 'unchanged case')}, and was accepted at {show(rate, 'rate')}. Mend what it depends on "
+        "(its model, data or keys), or move it with `evalveto accept`"
+    )
+    return Reason("baseline", detail, [case_id for case_id, share in failures.items() if share])
+
+
+def _failures(cases: list[CaseResult]) -> dict[str, float]:
+    """The share of each case's attempts that the baseline failed. A judge's or a provider's fault says nothing."""
+    shares: dict[str, float] = {}
+    for case in cases:
+        if case.baseline is None or case.quarantine:
+            continue
+        if case.baseline.status == "passed":
+            shares[case.id] = 0
+        elif attempts := [a for a in case.baseline.attempts if not a.ungraded and a.fault not in PROVIDER_FAULTS]:
+            failed = sum(_without_new_checks(attempt, case.new_checks).status != "passed" for attempt in attempts)
+            shares[case.id] = failed / len(attempts)
+    return shares
+
+
+def _unchanged_since(
+    session: Session, accepted: Accepted, run: Run, total: int | None
+) -> tuple[list[CaseResult], int, int]:
+    """The results to go by, the accepted suite's size, and how many of those results may be of later cases."""
+    from evalveto.engine.guard import guard
+
+    size = run.info.scope.suite_size
+    changed = {name for name, value in run.info.digests.items() if accepted.digests.get(name, value) != value}
+    if run.info.digests.keys() <= accepted.digests.keys() and not changed:
+        return [replace(case, new_checks=()) for case in run.cases], total or size, 0
+    try:
+        since = guard(session, accepted.commit)
+    except (Incomplete, SuiteError):
+        return [], 0, 0
+    if since.base_size:
+        since.mark(copy := replace(run, cases=[replace(case) for case in run.cases]))
+        return [case for case in copy.cases if not case.new], total or since.base_size, 0
+    # The commit is from before the suite, so all that is known of the accepted suite is its digests and its size.
+    if changed - {"cases"} or (changed and size <= (total or size)):
+        return [], 0, 0
+    older = [case for case in run.cases if not case.new]
+    return older, total or size, max(0, size - (total or size) - (len(run.cases) - len(older)))

@@ -1,0 +1,155 @@
+"""How a valid suite's cases are spread, and where it checks less than it seems to."""
+
+import unicodedata
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from evalveto.checks.reading import leaves
+from evalveto.core.errors import Problem, nearest
+from evalveto.core.files import shown
+from evalveto.core.values import exact
+from evalveto.core.wording import count
+from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects
+from evalveto.metrics.catalog import PASS_RATE
+from evalveto.readers.cases import Located
+from evalveto.suite.digests import case_digest
+from evalveto.suite.health_schema import expectation_faults
+from evalveto.suite.model import Suite
+
+_LENGTHS = {0: "under 20", 20: "20 to 99", 100: "100 to 499", 500: "500 to 1,999", 2000: "2,000 or more"}
+_SCRIPTS = {"Cjk": "Han", "Hiragana": "Kana", "Katakana": "Kana"}
+
+
+def open_cases(suite: Suite) -> list[Located]:
+    """Nothing is said of a closed case."""
+    return [item for item in suite.located if item.file not in suite.closed_files]
+
+
+def about_case(item: Located, message: str) -> Problem:
+    return Problem(f"case `{item.case.id}` {message}", shown(item.file), item.line)
+
+
+def _text(case: Case) -> str:
+    if isinstance(case.input, str):
+        return case.input
+    return " ".join(leaves([turn.input for turn in case.turns] or case.input))
+
+
+@lru_cache(maxsize=65_536)
+def _script_of(letter: str) -> str:
+    words = unicodedata.name(letter, "other").title().removeprefix("Fullwidth ").removeprefix("Halfwidth ")
+    first = words.replace("-", " ").split()[0]
+    return _SCRIPTS.get(first, first)
+
+
+def _script(text: str) -> str:
+    """That of most of its first letters."""
+    if text.isascii():
+        return "Latin" if text.lower() != text.upper() else "no letters"
+    scripts = Counter(_script_of(letter) for letter in text[:200] if letter.isalpha())
+    return scripts.most_common(1)[0][0] if scripts else "no letters"
+
+
+def spread(suite: Suite) -> dict[str, list[tuple[str, int]]]:
+    """For each way to sort the cases: the groups and their sizes."""
+    cases = [item.case for item in open_cases(suite)]
+    texts, starts = list(map(_text, cases)), list(_LENGTHS)
+    lengths = Counter(starts[bisect_right(starts, len(text)) - 1] for text in texts)
+    classes: dict[str, Counter[str]] = defaultdict(Counter)
+    for case in cases:
+        for field, label in (suite.labels_of(case) or {}).items():
+            classes[field][label] += 1
+    return {
+        "Tags": Counter(tag for case in cases for tag in case.tags or ["(none)"]).most_common(),
+        **{f"Classes of {field}": labels.most_common() for field, labels in classes.items()},
+        "Characters": [(name, lengths[start]) for start, name in _LENGTHS.items() if lengths[start]],
+        "Scripts": Counter(map(_script, texts)).most_common(),
+    }
+
+
+def weaknesses(suite: Suite) -> dict[str, Iterator[Problem]]:
+    """Warnings by kind."""
+    cases = open_cases(suite)
+    return {
+        "duplicate inputs": _duplicates(cases),
+        "empty inputs": (
+            about_case(item, "has an empty input; fill it in or, if that is meant, tag it `edge` or give it a `note`")
+            for item in cases
+            if _is_empty(item.case) and not item.case.note and "edge" not in item.case.tags
+        ),
+        "tags too small for their threshold": _small_tags(suite),
+        "requirements and risks": _uncovered(suite),
+        "unknown ids in `covers`": _unknown_covers(suite, cases),
+        "expectations that the schema contradicts": (
+            about_case(item, fault) for item, fault in expectation_faults(suite, cases)
+        ),
+        "expired quarantines": _expired(cases),
+    }
+
+
+def _is_empty(case: Case) -> bool:
+    return not case.input.strip() if isinstance(case.input, str) else case.input in ({}, [])
+
+
+def _duplicates(cases: list[Located]) -> Iterator[Problem]:
+    """The same input with other chunks or other scripted tools is another question."""
+    seen: dict[str, Located] = {}
+    for item in cases:
+        if (first := seen.setdefault(case_digest(item.case, Affects.ANSWERS), item)) is not item:
+            yield about_case(item, f"has the same input as `{first.case.id}`, so it counts twice; merge them")
+
+
+def _small_tags(suite: Suite) -> Iterator[Problem]:
+    sizes = Counter(tag for case in suite.cases for tag in case.tags)
+    for rule, threshold in suite.config.thresholds.items():
+        if not rule.endswith(PASS_RATE) or not (size := sizes[tag := rule.removesuffix(PASS_RATE)]):
+            continue
+        allowances = {"maximum_drop_from_baseline": exact(threshold.maximum_drop_from_baseline or 0)}
+        allowances["minimum"] = 1 - exact(1 if threshold.minimum is None else threshold.minimum)
+        for kind, allowed in allowances.items():
+            if 0 < allowed * size < 1:
+                yield Problem(
+                    f"`{tag}` has only {count(size, 'case')}, so one failure breaks the {kind} of `{rule}`; "
+                    f"it would take {-(-1 // allowed):,} cases to allow one",
+                    shown(suite.path),
+                )
+
+
+def coverage(suite: Suite) -> list[tuple[str, str, int, int]]:
+    """Each requirement and risk: which it is, its id, its deciding cases, and how many of those are critical."""
+    section, today = suite.config.suite, datetime.now(UTC).date()
+    deciding = [case for case in suite.cases if case.covers and not (case.quarantine and today < case.quarantine.until)]
+    cases = Counter(name for case in deciding for name in set(case.covers))
+    critical = Counter(name for case in deciding if case.critical for name in set(case.covers))
+    kinds = (("requirement", section.requirements), ("risk", section.risks))
+    return [(what, name, cases[name], critical[name]) for what, names in kinds for name in names]
+
+
+def _uncovered(suite: Suite) -> Iterator[Problem]:
+    """A requirement may rightly be held to a rate alone. What must never happen needs a veto."""
+    for what, name, cases, critical in coverage(suite):
+        if not cases:
+            yield Problem(f"nothing checks the {what} `{name}`; name it in a case's `covers`", shown(suite.path))
+        elif not critical and what == "risk":
+            yield Problem(f"the risk `{name}` has no critical case, so an average can hide it", shown(suite.path))
+
+
+def _unknown_covers(suite: Suite, cases: list[Located]) -> Iterator[Problem]:
+    known = suite.config.suite.requirements | suite.config.suite.risks
+    told = set()
+    for item in cases:
+        for name in item.case.covers:
+            if name not in known and name not in told:
+                told.add(name)
+                yield about_case(item, f"covers `{name}`, which is no requirement or risk{nearest(name, known)}")
+
+
+def _expired(cases: list[Located]) -> Iterator[Problem]:
+    today = datetime.now(UTC).date()
+    for item in cases:
+        if (quarantine := item.case.quarantine) and quarantine.until <= today:
+            yield about_case(item, f"has decided again since its quarantine expired on {quarantine.until}; remove that")
