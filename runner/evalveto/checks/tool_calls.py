@@ -35,7 +35,7 @@ class ToolCalls(ProcessCheck):
 
     def __init__(self, settings: ToolCallsSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
-        self._redactor = Redactor(surroundings.redaction)
+        self._redactor = surroundings.redactor or Redactor()
 
     def lacks(self, case: Case) -> str | None:
         if case.expected_tool_calls is None:
@@ -78,7 +78,7 @@ class ToolCalls(ProcessCheck):
         path, given, wanted = next(self._differences(step, call))
         # A value that is hidden for its key would not be recognised once it is quoted by itself.
         values = quote([None if value is MISSING else value for value in (given, wanted)])
-        if self._redactor.within(step.arguments, call.arguments).text(values) != values:
+        if self._redactor.within(step.arguments, call.arguments).findings(values):
             return f"step {number} calls {quote(step.name)} with another {quote(path or 'argument')} than expected"
         expected = "none" if wanted is MISSING else quote(wanted)
         return f"step {number} calls {quote(step.name)} with {argument_wording(path, given)}, expected {expected}"
