@@ -8,10 +8,10 @@ from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import parse_json
 from evalveto.formats.agent import Violation
 from evalveto.formats.case import Case
-from evalveto.formats.config import Redaction
 from evalveto.formats.declare import Loosens, Strict, about
 from evalveto.formats.results import CheckStatus, Observation
 from evalveto.formats.retrieval import Chunk
+from evalveto.privacy.redactor import Redactor
 
 
 class Context:
@@ -68,7 +68,7 @@ class Surroundings(NamedTuple):
     folder: Path  # the config's
     settings: dict[str, dict[str, Any] | None]  # the whole `checks:` section
     root: Path = Path()  # the app's
-    redaction: Redaction | None = None
+    redactor: Redactor | None = None
 
 
 class Check:

@@ -8,6 +8,8 @@ from evalveto.checks.negatable import FieldCheck, FieldSettings
 from evalveto.core.errors import nearest
 from evalveto.core.values import as_text
 from evalveto.formats.declare import Affects, about
+from evalveto.privacy.detect import KINDS
+from evalveto.privacy.redactor import Redactor
 
 
 class SensitiveSettings(FieldSettings):
@@ -18,14 +20,11 @@ class NoSensitiveData(FieldCheck):
     settings: SensitiveSettings
 
     def __init__(self, settings: SensitiveSettings, surroundings: Surroundings) -> None:
-        from evalveto.privacy.detect import KINDS
-        from evalveto.privacy.redactor import Redactor
-
         super().__init__(settings, surroundings)
         for kind in settings.allow:
             if kind not in KINDS:
                 raise ValueError(f"`allow` names the unknown kind `{kind}`{nearest(kind, KINDS)}")
-        self._redactor = Redactor(environ=os.environ)
+        self._redactor = surroundings.redactor or Redactor(environ=os.environ)
 
     def _kinds(self, value: Any) -> set[str]:
         return {finding.kind for finding in self._redactor.findings(as_text(value))}.difference(self.settings.allow)

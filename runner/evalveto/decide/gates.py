@@ -3,23 +3,18 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from evalveto.core.values import exact
 from evalveto.decide.doubt import with_benefit_of_doubt
 from evalveto.decide.drops import Drops, Pairs, View
-from evalveto.formats.config import Threshold
+from evalveto.formats.config import ABSOLUTE, Threshold
 from evalveto.formats.report import Gate, Policy
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.base import Metric, Rows
 from evalveto.metrics.units import show, show_change
 
-ABSOLUTE = ("minimum", "maximum")
 Checked = tuple[Gate, list[str]]  # with the cases at fault
-
-
-def limits_of(threshold: Threshold) -> dict[str, float]:
-    return {kind: limit for kind, limit in asdict(threshold).items() if limit is not None}
 
 
 class Gatekeeper:
@@ -29,12 +24,12 @@ class Gatekeeper:
         self.rows_at_best: Rows = [(case, case.candidate.attempts) for case in at_best]
         self.has_baseline = any(case.baseline for case in cases)
         self.waived = waived
-        relative = [kind for limit in policy.thresholds.values() for kind in limits_of(limit) if kind not in ABSOLUTE]
+        relative = [kind for limit in policy.thresholds.values() for kind in limit.limits if kind not in ABSOLUTE]
         self.drops = Drops(at_best, waived, len(relative))
 
     def check(self, rule: str, metric: Metric, threshold: Threshold) -> Iterator[Checked]:
         rows = metric.select(self.rows)
-        for kind, limit in limits_of(threshold).items():
+        for kind, limit in threshold.limits.items():
             gate = Gate(rule=rule, kind=kind, limit=limit, unit=metric.unit, status="skipped")
             if not rows:
                 gate.detail = "this run has no cases for it"

@@ -47,7 +47,7 @@ class Executor:
     ) -> None:
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.grader, self.scrubber, self.table = grader, scrubber, table
-        self.health = Health([side for side in apps if side != "base"])
+        self.health = Health(apps)
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from evalveto.call.spending import Spending
 from evalveto.core.wording import some
 from evalveto.engine.both import own_run
 from evalveto.engine.plan import Plan
 from evalveto.engine.retrieval import default_mode
-from evalveto.engine.run import _Runner, blank_run
+from evalveto.engine.run import Runner, blank_run
 from evalveto.engine.session import Session
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import Reason, Run
@@ -24,15 +25,14 @@ def retrieval_runs(session: Session, plan: Plan, progress: Progress) -> list[Run
     mode = _mode(session.suite, plan)
     if mode == "live":
         return [_live(session, plan, _live_runner(session, plan, progress))]
-    first = _Runner(session, _frozen_plan(plan), progress)
+    first = Runner(session, _frozen_plan(plan), progress)
     if mode == "frozen":
         run = _frozen(session, first)
         if ranked := [f"`{name}`" for name in run.policy.thresholds if is_ranking(name)]:
             run.info.notes.append(f"Skipped, as nothing is searched in a frozen run: {some(ranked)}.")
         return [run]
     # Without the cache: it holds no live results, and opening it again would number placeholders twice.
-    second = _live_runner(session, replace(plan, store=None), progress)
-    second.spending = first.spending  # the budget is for both
+    second = _live_runner(session, replace(plan, store=None), progress, first.spending)  # one budget for both
     frozen = _frozen(session, first)
     live = _live(session, plan, second, frozen.info.faults)
     live.info.calls -= frozen.info.calls if live.info.calls else 0
@@ -52,7 +52,7 @@ def _frozen_plan(plan: Plan) -> Plan:
     return replace(plan, retrieval="frozen", replay=stored)
 
 
-def _execute(runner: _Runner, stopped_by: list[Reason]) -> Run:
+def _execute(runner: Runner, stopped_by: list[Reason]) -> Run:
     stored, mode = runner.plan.replay, runner.plan.retrieval
     if stored and (stored.run.retrieval or "live") != mode and not stopped_by:
         detail = f"the report's answers are of a {stored.run.retrieval or 'live'} run, and can't stand for a {mode} one"
@@ -64,25 +64,25 @@ def _execute(runner: _Runner, stopped_by: list[Reason]) -> Run:
     return run
 
 
-def _frozen(session: Session, runner: _Runner) -> Run:
+def _frozen(session: Session, runner: Runner) -> Run:
     run = _execute(runner, [])
     assert session.suite.frozen
-    closed = {case.id for case, file, _ in session.suite.located if file in session.suite.closed_files}
+    closed = session.suite.closed_ids
     run.info.notes += [f"{text}." for name, text in session.suite.frozen.outdated.items() if name not in closed][:5]
     return run
 
 
-def _live_runner(session: Session, plan: Plan, progress: Progress) -> _Runner:
+def _live_runner(session: Session, plan: Plan, progress: Progress, spending: Spending | None = None) -> Runner:
     """A superseded version expects what the documents no longer say, so the newest one stands in for it."""
     suite = session.suite
     plan = replace(plan, retrieval="live", replay=plan.replay and (plan.replay.live or plan.replay))
     if suite.frozen and (newest := suite.frozen.newest):
         chosen = (suite.cases[position].id for position in select(suite, plan.profile, plan.tags, plan.cases)[0])
         plan = replace(plan, profile=FULL_PROFILE, tags=(), cases=[newest.get(name, name) for name in chosen])
-    return _Runner(session, plan, progress)
+    return Runner(session, plan, progress, spending)
 
 
-def _live(session: Session, plan: Plan, runner: _Runner, stopped_by: list[Reason] | None = None) -> Run:
+def _live(session: Session, plan: Plan, runner: Runner, stopped_by: list[Reason] | None = None) -> Run:
     run = _execute(runner, stopped_by or [])
     info, stored, frozen = run.info, runner.plan.replay, session.suite.frozen
     info.retrieval_versions = session.redactor.value(

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
-
 from evalveto.cache.results import KeptResults
 from evalveto.cache.store import Store
 from evalveto.core.values import digest
@@ -16,7 +14,7 @@ from evalveto.engine.planner import Design
 from evalveto.engine.session import Session
 from evalveto.engine.sides import Checkout, variables_of
 from evalveto.engine.table import Call, Table
-from evalveto.formats.config import Config
+from evalveto.formats.config import ABSOLUTE, Config
 from evalveto.formats.declare import Affects, affecting
 from evalveto.formats.judge import StoredVerdict
 from evalveto.formats.report import Run
@@ -61,22 +59,19 @@ def _shared_settings(config: Config) -> dict[str, Any]:
     return affecting(config, Affects.GRADES) | {"app": None, "generation": config.generation.timeout_seconds}
 
 
-def _why_not(run: Run, baseline: Checkout) -> str | None:
-    if baseline.app.http and not baseline.app.http.start:
-        return "what is deployed at its URL can change"
-    if run.info.retrieval == "live":
-        return "live search results can change"
-    for name, threshold in run.policy.thresholds.items():
-        relative = (limit for kind, limit in asdict(threshold).items() if kind not in ("minimum", "maximum"))
-        if name.startswith("latency") and any(limit is not None for limit in relative):
-            return "its latency is compared, and that takes calls made side by side"
-    return None
+def _can_be_reused(run: Run, baseline: Checkout) -> bool:
+    """A deployment and a search index can change under the same commit, and latency compares only side by side."""
+    compares_latency = any(
+        name.startswith("latency") and not threshold.limits.keys() <= set(ABSOLUTE)
+        for name, threshold in run.policy.thresholds.items()
+    )
+    return not (baseline.app.is_deployed or run.info.retrieval == "live" or compares_latency)
 
 
 class Reuse:
     def __init__(self, store: Store, session: Session, plan: Plan, run: Run, baseline: Checkout | None) -> None:
         self.session, self.run = session, run
-        self.serves_baseline = bool(baseline and not _why_not(run, baseline))
+        self.serves_baseline = bool(baseline and _can_be_reused(run, baseline))
         conditions = {
             "evalveto": run.info.evalveto,
             "suite": run.info.suite,

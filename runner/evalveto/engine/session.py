@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalveto.privacy.redactor import Redactor
@@ -19,10 +19,18 @@ class Session:
     suite: Suite
     repository: Repository | None
     scratch: Path
-    redactor: Redactor
     home: Path  # the user's working tree
     top: Path  # the candidate's tree: the same, unless a commit was named
     commit: str | None = None  # the commit that was named
+    token: str | None = field(default=None, repr=False)  # for the remote
+
+    def __post_init__(self) -> None:
+        self.redactor.learn(env_file_variables(self.suite.config.app, self.home_root))
+        self.redactor.learn_secret(self.token or "")
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.suite.redactor
 
     @property
     def suite_path(self) -> str:
@@ -42,24 +50,15 @@ class Session:
         assert self.repository
         top = self.repository.checkout(commit).resolve()
         suite = load_suite(top / self.suite_path)
-        return replace(self, suite=suite, top=top, commit=commit, redactor=_redactor(suite, self.home_root))
-
-
-def _redactor(suite: Suite, root: Path) -> Redactor:
-    redactor = Redactor(suite.config.redaction, os.environ)
-    redactor.learn(env_file_variables(suite.config.app, root))
-    return redactor
+        return replace(self, suite=suite, top=top, commit=commit)
 
 
 @contextmanager
 def open_session(suite_path: Path, remote: Remote | None = None) -> Iterator[Session]:
     suite = load_suite(suite_path)
-    redactor = _redactor(suite, suite.root)
-    if remote and remote.token:
-        redactor.learn_secret(remote.token)
     with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         # A suite may be kept outside the repository that it tests.
         repository = Repository.open(suite.root, scratch, remote)
         home = repository.top.resolve() if repository else suite.root
-        yield Session(suite, repository, scratch, redactor, home, home)
+        yield Session(suite, repository, scratch, home, home, token=remote.token if remote else None)

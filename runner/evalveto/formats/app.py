@@ -83,3 +83,8 @@ class App(Target):
     ] = []
     prompts: Annotated[list[str], remark("Prompt files whose digests go in the report; relative to the root.")] = []
     reply: ReplyPaths = msgspec.field(default_factory=ReplyPaths)
+
+    @property
+    def is_deployed(self) -> bool:
+        """It already runs somewhere, and isn't started from a checkout."""
+        return self.http is not None and not self.http.start

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import asdict
 
 from evalveto.formats.app import App, Seconds
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
@@ -10,6 +11,7 @@ from evalveto.formats.judge import Judge
 from evalveto.formats.retrieval import Retrieval
 
 FULL_PROFILE = "full"
+ABSOLUTE = ("minimum", "maximum")  # the limits that need no baseline
 NotNegative = Annotated[float, Meta(ge=0)]
 
 
@@ -70,6 +72,10 @@ class Threshold(Strict):
     maximum_relative_increase: Annotated[
         NotNegative | None, about("As a share of the baseline's value: 0.2 is 20% more.", loosens=Loosens.WHEN_HIGHER)
     ] = None
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return {kind: limit for kind, limit in asdict(self).items() if limit is not None}
 
 
 class Profile(Strict):

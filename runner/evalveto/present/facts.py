@@ -162,6 +162,7 @@ def reproduction(report: Report) -> str:
     )
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     at_fault = at_fault or next((reason.cases[:5] for reason in report.reasons if reason.cases), [])
+    at_fault = [case_id for case_id in at_fault if not case_id.startswith("(closed ")]
     words += [word for case_id in at_fault for word in ("--case", case_id)]
     words += ["--profile", run.scope.profile] if not at_fault and run.scope.profile != FULL_PROFILE else []
     words += ["--retrieval", "both"] if report.live else ["--retrieval", "live"] if run.retrieval == "live" else []

@@ -88,7 +88,11 @@ def _tags(report: Report) -> list[str]:
 def _cases(title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
     lines = [style(f"{title} ({len(cases):,})", bold=True)] if cases else []
     for case in cases[:most]:
-        remarks = [f"{case.file}:{case.line}", facts.tally(case), "inherited" * (case.change == "inherited")]
+        remarks = [
+            f"{case.file}:{case.line}" if case.file else "",
+            facts.tally(case),
+            "inherited" * (case.change == "inherited"),
+        ]
         lines.append(f"  {one_line(case.id)}  " + style(one_line(" · ".join(filter(None, remarks))), dim=True))
         points = facts.causes(case.candidate)[:5]
         points += [f"the calls first part {case.divergence}"] if case.divergence else []

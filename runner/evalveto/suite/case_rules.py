@@ -23,7 +23,11 @@ def case_problems(suite: Suite) -> Iterator[Problem]:
         for message in messages:
             found[message] += 1
             if found[message] <= 20:
-                yield Problem(f"case `{case.id}`: {message}", shown(file), line)
+                yield Problem(
+                    f"{'a closed case' if file in suite.closed_files else f'case `{case.id}`'}: {message}",
+                    shown(file),
+                    line,
+                )
         if (found and found.total() > _MOST_PROBLEMS * 20) or len(found) > _MOST_PROBLEMS:
             yield Problem("further problems are not listed", shown(file))
             return

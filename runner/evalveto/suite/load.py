@@ -1,5 +1,6 @@
 """Reading a config and its cases, with all of their errors at once."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from evalveto.checks.registry import KINDS, kind_of, settings_type
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import shown
-from evalveto.formats.app import App
+from evalveto.formats.app import App, with_variables
 from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Fault, convert
@@ -84,7 +85,7 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
     default_checks = tuple(suite.config.suite.default_checks)
     for position, entry in enumerate(suite.config.suite.case_files):
         entry = CaseFile(entry) if isinstance(entry, str) else entry
-        if not (file := suite.folder / entry.path).is_file():
+        if not (file := suite.folder / with_variables(entry.path, os.environ)).is_file():
             beside = (other.name for other in file.parent.glob("*"))
             message = f"there is no case file {entry.path} beside the config{nearest(file.name, beside)}"
             problems.append(document.problem(("suite", "case_files", position), message))
@@ -115,7 +116,7 @@ def _pattern_faults(config: Config) -> Iterator[Fault]:
 
 def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
     entries = suite.config.checks
-    surroundings = Surroundings(suite.folder, entries, suite.root, suite.config.redaction)
+    surroundings = Surroundings(suite.folder, entries, suite.root, suite.redactor)
     used = dict.fromkeys(name for case in suite.cases for name in (check_names(case) if case.turns else case.checks))
     for position, name in enumerate(suite.config.suite.default_checks):
         if name not in suite.known_checks:

@@ -1,5 +1,6 @@
 """A loaded, valid suite."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from evalveto.formats.case import Case
 from evalveto.formats.config import Config
 from evalveto.formats.report import Policy
 from evalveto.metrics.catalog import CLASS_SCORE
+from evalveto.privacy.redactor import Redactor
 from evalveto.readers.cases import Located
 from evalveto.suite.frozen import Frozen
 
@@ -65,6 +67,15 @@ class Suite:
     def forget_cases(self) -> None:
         """After `located` has grown. The new cases are copies, so the tags and classes still hold."""
         self.__dict__.pop("cases", None)
+
+    @property
+    def closed_ids(self) -> set[str]:
+        return {case.id for case, file, _ in self.located if file in self.closed_files} if self.closed_files else set()
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """One for the suite's checks and its reports, so that both know the secrets that a run learns."""
+        return Redactor(self.config.redaction, os.environ)
 
     @cached_property
     def known_checks(self) -> set[str]:

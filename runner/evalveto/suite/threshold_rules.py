@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import asdict
-
 from evalveto.checks.registry import KINDS, kind_of
 from evalveto.core.errors import nearest
 from evalveto.formats.config import Threshold
@@ -72,7 +70,7 @@ def _measurable(suite: Suite) -> dict[str, str | None]:
 
 
 def _limit_faults(name: str, threshold: Threshold, suite: Suite) -> Iterator[str]:
-    limits = {kind: limit for kind, limit in asdict(threshold).items() if limit is not None}
+    limits = threshold.limits
     metric = find_metric(name, suite.policy())
     if not limits:
         yield "it sets no limit; give it `minimum`, `maximum` or `maximum_drop_from_baseline`"

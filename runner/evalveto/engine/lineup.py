@@ -1,0 +1,125 @@
+"""A run's sides, from their commits to apps that can be called."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
+from evalveto.call.app import RunningApp
+from evalveto.call.limiter import Limiter
+from evalveto.call.spending import Spending
+from evalveto.call.target import CallFailed, Target
+from evalveto.call.targets import make_target
+from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.engine.plan import Plan
+from evalveto.engine.session import Session
+from evalveto.engine.sides import (
+    Checkout,
+    candidate_checkout,
+    check_variables,
+    commit_checkout,
+    lacks_the_app,
+    make_ready,
+    variables_of,
+)
+from evalveto.formats.report import Run
+from evalveto.formats.results import Side
+from evalveto.present.progress import Progress
+from evalveto.workspace.side import Workspace
+
+_NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
+
+
+class Lineup:
+    """Notes on `run` what it finds out about the versions."""
+
+    def __init__(self, session: Session, plan: Plan, run: Run, spending: Spending, progress: Progress) -> None:
+        self.session, self.plan, self.run, self.spending, self.progress = session, plan, run, spending, progress
+        self.limiter = Limiter(plan.concurrency or session.suite.config.generation.concurrency)
+        self.checkouts: dict[Side, Checkout] = {"candidate": candidate_checkout(session)}
+        self.workspaces: dict[Side, Workspace | CallFailed] = {}
+        self.apps: dict[Side, RunningApp] = {}
+        self.stack = AsyncExitStack()  # stops whatever was started
+
+    def check_out(self) -> None:
+        session = self.session
+        if (repository := session.repository) and not session.commit:
+            if self.plan.baseline and repository.lacks_submodules():
+                self.run.info.notes.append("This checkout lacks a submodule: `git submodule update --init` fetches it.")
+            output = session.from_top(session.suite.root / session.suite.config.report.output)
+            self.run.candidate.dirty = any(path != output for path in repository.changed_files())
+        if baseline := self.plan.baseline:
+            commit = self._resolve(baseline.ref)
+            checkout = commit_checkout(session, "baseline", commit)
+            if baseline.source == "base" and lacks_the_app(session, checkout):
+                self.run.info.notes.append(_NO_APP_YET)
+            else:
+                self.checkouts["baseline"] = checkout
+                self.run.baseline = replace(checkout.version(commit), source=baseline.source)
+        check_variables(session, list(self.checkouts.values()))
+
+    def _resolve(self, ref: str) -> str:
+        if self.session.repository is None:
+            raise Incomplete("baseline", "a baseline needs a git repository, and the app is not in one")
+        return self.session.repository.resolve(ref)
+
+    @property
+    def can_look_up(self) -> bool:
+        """Whether the base branch is past the baseline. A service that is already running has no such deployment."""
+        if self.run.baseline is None or self.plan.base_commit in (None, self.run.baseline.commit):
+            return False
+        return not self.checkouts["baseline"].app.is_deployed
+
+    def install(self, side: Side) -> None:
+        self.progress.begin(f"Setting up the {side}")
+        self.workspaces[side] = make_ready(self.session, self.checkouts[side], self.plan.interpreter)
+
+    def grading_workspace(self) -> Workspace:
+        """The candidate's. Where that can't be installed, the baseline must still be graded, to show that it works."""
+        workspace, other = self.workspaces["candidate"], self.workspaces.get("baseline")
+        if isinstance(workspace, Workspace):
+            return workspace
+        if not isinstance(other, Workspace):
+            raise Incomplete("baseline" if other else "check", str(other or workspace))
+        suite = self.session.suite
+        return other._replace(top=self.session.top, root=suite.root, folder=suite.folder)
+
+    async def start(self) -> None:
+        """A candidate that won't start gives errors. A baseline that won't ends the run."""
+        await asyncio.gather(*map(self._start, self.checkouts))
+        if not ((baseline := self.run.baseline) and (failure := self.apps["baseline"].failure)):
+            return
+        if baseline.source != "base" or not lacks_the_app(self.session, self.checkouts["baseline"], failure):
+            raise Incomplete("baseline", f"the baseline {(baseline.commit or '')[:7]} can't run: {failure}")
+        del self.apps["baseline"], self.checkouts["baseline"]
+        self.run.baseline = None
+        self.run.info.notes.append(_NO_APP_YET)
+
+    async def start_base(self) -> bool:
+        """Where the base commit can't run, nothing is excused as inherited."""
+        try:
+            self.checkouts["base"] = commit_checkout(self.session, "base", self._resolve(self.plan.base_commit or ""))
+            variables_of(self.session, self.checkouts["base"])
+            self.install("base")
+            await self._start("base")
+            trouble: Exception | None = self.apps["base"].failure
+        except (Incomplete, SuiteError) as error:
+            trouble = error
+        if trouble:
+            self.run.info.notes.append(f"Failing cases could not be run on the base commit: {trouble}")
+        return trouble is None
+
+    async def _start(self, side: Side) -> None:
+        checkout, workspace = self.checkouts[side], self.workspaces[side]
+        section, timeout = checkout.app, self.session.suite.config.generation.timeout_seconds
+        target = Target()
+        if isinstance(workspace, Workspace):
+            shared = [self.session.home_root / path for path in section.shared_files]
+            shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
+            target = make_target(
+                section, workspace, start_timeout=section.start_timeout_seconds, home=self.session.home, shared=shared
+            )
+            self.stack.push_async_callback(target.close)
+        app = RunningApp(target, section.reply, checkout.parameters, timeout, self.limiter, self.spending)
+        self.apps[side] = app
+        await (app.give_up(workspace) if isinstance(workspace, CallFailed) else app.start())

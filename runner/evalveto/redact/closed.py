@@ -1,0 +1,60 @@
+"""Closed cases: only what adds up to totals is kept, under a name that leads nowhere."""
+
+import os
+
+from msgspec.structs import replace
+
+from evalveto.formats.results import Attempt, CaseResult, Observation, SideResult
+
+_WITHHELD = "withheld: a closed case"
+_LAST = 2**31  # their place in the suite would tell them apart
+
+
+def _observation(seen: Observation) -> Observation:
+    earlier = seen.earlier_turns and [_observation(turn) for turn in seen.earlier_turns]
+    error = seen.error and _WITHHELD
+    return replace(seen, output=None, error=error, trace=None, ledger=None, chunks=None, earlier_turns=earlier)
+
+
+def _attempt(attempt: Attempt) -> Attempt:
+    checks = tuple(
+        replace(
+            check,
+            detail=check.detail and _WITHHELD,
+            violations=tuple(replace(found, detail=_WITHHELD, step=None) for found in check.violations),
+        )
+        for check in attempt.checks
+    )
+    sealed = _observation(replace(attempt, checks=checks, stored=None))
+    assert isinstance(sealed, Attempt)
+    return sealed
+
+
+def _side(side: SideResult) -> SideResult:
+    return SideResult(side.status, tuple(map(_attempt, side.attempts)), tuple(map(_attempt, side.confirmations)))
+
+
+def _sealed(case: CaseResult) -> CaseResult:
+    number = int.from_bytes(os.urandom(6))
+    return replace(
+        case,
+        id=f"(closed {number:012x})",
+        position=_LAST + number,
+        file=None,
+        line=None,
+        input=None,
+        input_digest="",
+        context_digest=None,
+        divergence=None,
+        quarantine=case.quarantine and replace(case.quarantine, reason=_WITHHELD),
+        candidate=_side(case.candidate),
+        baseline=case.baseline and _side(case.baseline),
+        base=case.base and _side(case.base),
+    )
+
+
+def seal_closed(cases: list[CaseResult]) -> list[CaseResult]:
+    """Before the comparison, so that no list or reason ever holds a real id. A reopened report's are sealed already."""
+    if not any(case.closed and case.position < _LAST for case in cases):
+        return cases
+    return sorted((_sealed(case) if case.closed else case for case in cases), key=lambda case: case.position)
