@@ -13,7 +13,7 @@ from evalveto.call.target import CallFailed
 from evalveto.core import limits
 
 _MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
-_groups: set[int] = set()
+_open: "set[Child]" = set()  # started, and not yet stopped
 
 
 class Child(asyncio.SubprocessProtocol):
@@ -28,6 +28,7 @@ class Child(asyncio.SubprocessProtocol):
         self.output = bytearray()
         self._log = bytearray()
         self._answers = False
+        self._killed = False
 
     @classmethod
     async def spawn(
@@ -55,7 +56,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        _groups.add(transport.get_pid())
+        _open.add(self)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1 and self._answers:
@@ -74,7 +75,10 @@ class Child(asyncio.SubprocessProtocol):
         self.drained.set_result(None)
 
     def kill(self) -> None:
-        _kill_group(self.transport.get_pid())
+        if not self._killed:  # later, its number may be another process's
+            self._killed = True
+            with contextlib.suppress(OSError):
+                os.killpg(self.transport.get_pid(), signal.SIGKILL)
 
     async def stop(self) -> None:
         """Kill it, and collect what it had still to say."""
@@ -83,6 +87,7 @@ class Child(asyncio.SubprocessProtocol):
         if not self.drained.done():
             await asyncio.wait([self.drained], timeout=0.5)  # a daemon that it started may hold the pipes
         self.transport.close()
+        _open.discard(self)
 
     def last_words(self) -> str:
         """How it ended, and the end of its log."""
@@ -94,17 +99,14 @@ class Child(asyncio.SubprocessProtocol):
         return f"{ending}: {log.strip()}" if log.strip() else ending
 
 
-def _kill_group(group: int) -> None:
-    if group in _groups:
-        _groups.discard(group)
-        with contextlib.suppress(OSError):
-            os.killpg(group, signal.SIGKILL)
+async def stop_all() -> None:
+    await asyncio.gather(*(child.stop() for child in list(_open)))
 
 
 def kill_all() -> None:
     """Every child's group and, where /proc shows them, descendants that left their group."""
-    for group in list(_groups):
-        _kill_group(group)
+    for child in _open:
+        child.kill()
     mark = f"{_MARK_NAME}={_MARK}".encode()
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

@@ -3,10 +3,10 @@
 import asyncio
 import signal
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from evalveto.call.process import kill_all
+from evalveto.call.process import kill_all, stop_all
 
 T = TypeVar("T")
 
@@ -47,11 +47,15 @@ def run_to_the_end(work: Coroutine[Any, Any, T]) -> T:
     try:
         return loop.run_until_complete(work)
     finally:
+        armed, _signals.armed = _signals.armed, False
         loop.set_exception_handler(lambda *_: None)  # what the cancelled calls have to say no longer matters
-        if tasks := asyncio.all_tasks(loop):
-            for task in tasks:
-                task.cancel()
-            kill_all()
-            loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+        tasks = asyncio.all_tasks(loop)
+        for task in tasks:
+            task.cancel()
         kill_all()
+        ending = loop.create_task(asyncio.wait([*tasks, loop.create_task(stop_all())], timeout=1))
+        while not ending.done():
+            with suppress(KeyboardInterrupt):  # each task that awaited the interrupted one raises it again
+                loop.run_until_complete(ending)
         loop.close()
+        _signals.armed = armed

@@ -171,9 +171,11 @@ class Runner:
         workspace, stack = self.lineup.grading_workspace() if self._grades_with_own_code() else None, self.lineup.stack
         callers = await start_own_checks(self.suite, workspace, stack) if workspace else {}
         grader = Grader(self.suite, callers | (await self.panel.start(workspace, stack) if self.panel else {}))
-        grader = self.plan.probe.watch(grader) if self.plan.probe else grader
         scrubber = Scrubber(self.session.redactor, self.suite.config.report)
-        return Executor(self.suite, self.lineup.apps, self.contexts, grader, scrubber, self.table)
+        executor = Executor(self.suite, self.lineup.apps, self.contexts, grader, scrubber, self.table)
+        if self.plan.probe:
+            self.plan.probe.watch(executor)
+        return executor
 
     def _consult_cache(self) -> None:
         # Nothing of a closed case is stored: on GitHub, any pull request can read the default branch's cache.

@@ -1,7 +1,8 @@
 """Making a graded attempt fit to keep. Nothing else of the app's answer outlives its grading."""
 
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -29,10 +30,13 @@ class Scrubber:
     def scrub(self, attempt: Attempt, case: Case) -> Attempt:
         has_text = attempt.error is not None or any(check.detail or check.violations for check in attempt.checks)
         view = self.redactor
-        if has_text or self.settings.include_raw_outputs or attempt.trace or attempt.ledger:
-            steps = [[step.arguments, step.result] for step in (*(attempt.trace or ()), *(attempt.ledger or ()))]
-            inputs = [turn.input for turn in case.turns] or [case.input]
-            view = view.within(*(turn.output for turn in attempt.turns), *inputs, case.expected, *steps)
+        turns = attempt.turns
+        steps = [
+            step for turn in turns if turn.trace or turn.ledger for step in (*(turn.trace or ()), *(turn.ledger or ()))
+        ]
+        if has_text or steps or self.settings.include_raw_outputs:
+            calls = (part for step in steps for part in (step.arguments, step.result))
+            view = view.within(*(turn.output for turn in turns), *calls, *_given(case))
         clean = self._observation(attempt, view)
         if has_text:
             clean.checks = tuple(self._check(check, view) for check in attempt.checks)
@@ -70,6 +74,15 @@ class Scrubber:
         violations = tuple(replace(found, detail=short_text(found.detail, view)) for found in check.violations)
         parts = tuple(map(self._name, check.parts))
         return replace(check, detail=short_text(check.detail, view), parts=parts, violations=violations)
+
+
+def _given(case: Case) -> Iterator[Any]:
+    """The case's own values, in which a hidden field may stand too."""
+    for asked in (case, *case.turns):
+        yield from (value for value in (asked.input, asked.expected) if value)
+    yield from (call.arguments for call in case.expected_tool_calls or ())
+    if case.tools:
+        yield msgspec.to_builtins(case.tools)
 
 
 def _step(step: Step, view: Redactor) -> Step:
