@@ -1,6 +1,6 @@
 name: Evals
 on:
-  pull_request: {types: [opened, synchronize, reopened, labeled, unlabeled]}
+  pull_request: {types: [opened, synchronize, reopened, labeled, unlabeled, edited]}
   merge_group:
   push: {branches: [main]} # fills the cache that pull requests read
 permissions: {}

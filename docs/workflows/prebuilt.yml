@@ -1,7 +1,7 @@
 # The published image, in place of a build at the start of each job.
 name: Evals
 on:
-  pull_request: {types: [opened, synchronize, reopened, labeled, unlabeled]}
+  pull_request: {types: [opened, synchronize, reopened, labeled, unlabeled, edited]}
   merge_group:
   push: {branches: [main]} # fills the cache that pull requests read
 permissions: {}

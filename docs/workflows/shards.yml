@@ -1,7 +1,7 @@
 # One suite on four machines. Require the job `evals`, and not the shards: a shard decides nothing.
 name: Evals
 on:
-  pull_request: {types: [opened, synchronize, reopened, labeled, unlabeled]}
+  pull_request: {types: [opened, synchronize, reopened, labeled, unlabeled, edited]}
   merge_group:
   push: {branches: [main]} # fills the cache that pull requests read
 permissions: {}

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.github_git import git
-from tests.support.github_team import CASES, FULL, annotations, case
+from tests.support.github_team import CASES, FORK, FULL, annotations, case
+from tests.support.project import REPOSITORY
 
 QUICK = ["fraud", "refund", "login", "invoice"]
 
@@ -65,6 +66,8 @@ def test_the_live_labels_choose_the_profile_and_another_label_keeps_red_red_with
     unrelated = team.label("documentation")
     assert (unrelated.code, unrelated.calls, unrelated.report["regressed"]) == (1, [], ["typo"])
     assert "decided again" in team.comment
+    edited = team.run(github.job(pull=pull, payload={"action": "edited", "changes": {"title": {"from": "Draft"}}}))
+    assert (edited.code, edited.calls) == (1, [])
     assert team.run(older).code == 1, "its payload has no label, as in a re-run"
     quick = team.label("Evals:Full", remove=True)
     assert (quick.code, quick.calls, ids(quick)) == (0, [], QUICK)
@@ -184,3 +187,39 @@ def test_a_checkout_without_its_submodule_is_completed(team, project):
     result = team.run(job)
     assert (result.code, result.report["candidate"]["commit"]) == (0, team.pull.merge_sha), result.text
     assert result.job.outputs["report-path"] == "evalveto-reports/evalveto-evals/report.json"
+
+
+def test_new_cases_are_free_and_offset_no_drop(team):
+    team.app("new", "newer")
+    team.sections["thresholds"] = {"overall_pass_rate": {"maximum_drop_from_baseline": 0.1}}
+    team.suite()
+    team.land()
+    team.app("refund")
+    team.suite(cases=[case("new"), case("newer"), *reversed(CASES)])
+    team.propose()
+    result = team.run()
+    assert result.rules == ["overall_pass_rate"]
+    assert "left unchanged" in team.comment
+    assert {change["loosens"] for change in result.report["suite_changes"]} == {False}
+
+
+def test_a_baseline_far_below_its_accepted_metrics_is_broken(team):
+    team.project.write("app.py", "import os\n\ndef answer(text):\n    return {'route': os.environ['MODEL']}\n")
+    team.suite(cases=[case(f"ticket{number}") for number in range(40)], profiles={})
+    team.project.commit()
+    assert team.project.cli("accept", env={"MODEL": "ok"}).code == 0
+    team.land()
+    team.propose()
+    result = team.run(env={"MODEL": "drifted"})
+    assert (result.code, result.rules) == (3, ["baseline"])
+
+
+def test_a_fork_without_the_judges_key_is_incomplete_before_any_call(team):
+    team.start()
+    team.project.write("evals/polite.md", (REPOSITORY / "evals/rubrics/grounded-summary.md").read_bytes())
+    judge = {"enabled": True, "rubric": "polite.md", "provider": "openai", "model": "any"}
+    team.suite(cases=[*CASES, case("judged", checks=["polite"])], judge=judge)
+    team.propose(head_repository=FORK)
+    result = team.run()
+    assert (result.code, result.rules, result.calls) == (3, ["environment"], []), result.text
+    assert all(part in result.job.summary for part in ("OPENAI_API_KEY", "A maintainer"))

@@ -32,6 +32,7 @@ class Event:
     labels: tuple[str, ...] = ()  # as they were when the event fired
     changed_label: str | None = None  # in lower case, as GitHub ignores a label's case
     labeling: Labeling | None = None  # if that label was added
+    brings_no_code: bool = False
     from_fork: bool = False
     from_dependabot: bool = False
     finished_run: FinishedRun | None = None
@@ -74,6 +75,7 @@ def _event(name: str, payload: dict[str, Any], env: Mapping[str, str]) -> Event:
         event.labels = tuple(label["name"] for label in pull.get("labels", ()))
         event.from_fork = is_fork(pull["head"]["repo"])
         event.from_dependabot = _DEPENDABOT in (env.get("GITHUB_ACTOR"), (pull.get("user") or {}).get("login"))
+        event.brings_no_code = payload.get("action") in ("labeled", "unlabeled", "edited")
         if payload.get("action") in ("labeled", "unlabeled"):
             event.changed_label = payload.get("label", {}).get("name", "").lower()
         if payload.get("action") == "labeled":

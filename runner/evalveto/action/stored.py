@@ -1,4 +1,4 @@
-"""A label changes no code, so its run decides again from the last one: it neither pays twice nor rolls the dice."""
+"""An event that changes no code decides again from the last run: it neither pays twice nor rolls the dice again."""
 
 import time
 
@@ -38,7 +38,7 @@ class StoredRun:
     def load(self) -> Report | None:
         label, inputs = self.step.event.changed_label, self.step.inputs
         # A re-run is a person's wish for fresh calls.
-        if not self.store or label is None or self.step.env.get("GITHUB_RUN_ATTEMPT", "1") != "1":
+        if not self.store or not self.step.event.brings_no_code or self.step.env.get("GITHUB_RUN_ATTEMPT", "1") != "1":
             return None
         if (stored := self.store.load(self.key, _Stored)) is None:
             return None
@@ -48,7 +48,7 @@ class StoredRun:
         if not (serves or (unrelated and stored.report.verdict != "passed")):
             return None
         info = stored.report.run
-        info.notes.append(f"A label changed, so this was decided again from the run of {info.started}, with no call.")
+        info.notes.append(f"No code changed, so this was decided again from the run of {info.started}, with no call.")
         info.calls = info.retries = 0
         return stored.report
 
