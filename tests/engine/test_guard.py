@@ -320,3 +320,46 @@ ANSWERS = [a | b for a in [{}, *({"a": value} for value in INNER)] for b in [{},
 def test_a_free_change_of_expectation_never_passes_an_answer_that_failed(old, new):
     if not any(found.loosens for found in expected_differences(old, new)):
         assert all(any(mismatches(answer, new)) for answer in ANSWERS if any(mismatches(answer, old)))
+
+
+JUDGE = {"rubric": "tone.md", "provider": "openai", "model": "m"}
+RUBRIC = "# Tone\n\nScore 2 if it is kind,\nand 0 if it is rude.\n"
+
+
+@pytest.mark.parametrize(
+    ("judge", "rubric", "kinds"),
+    [
+        ({"minimum_case_score": 0}, RUBRIC, {"judge_changed"}),
+        ({"enabled": False}, RUBRIC, {"judge_changed"}),
+        ({"model": "lenient"}, RUBRIC, {"judge_changed"}),
+        ({}, RUBRIC.replace("0", "2"), {"rubric_changed"}),
+        ({"minimum_case_score": 2, "rubrics": [{"path": "relevance"}]}, RUBRIC.replace(",\n", ", "), set()),
+    ],
+)
+def test_the_judge_and_its_rubrics(project, judge, rubric, kinds):
+    cases = [{"input": "hi", "checks": ["json_only", "tone"]}]
+    project.suite(cases, judge=JUDGE)
+    project.write("evals/tone.md", RUBRIC)
+    base = project.commit()
+    project.suite(cases, judge=JUDGE | judge)
+    project.write("evals/tone.md", rubric)
+    assert loosening(guard_of(project, base)) == kinds
+
+
+def test_a_fixture_counts_by_its_chunks_and_an_expired_one_can_be_renewed(project):
+    def fixture(text, expires):
+        row = {
+            "case_id": "c0",
+            "question": "text 0",
+            "chunks": [{"id": "a", "text": text}],
+            "meta": {"expires": expires},
+        }
+        project.write("evals/fixtures.jsonl", json.dumps(row))
+
+    project.suite(PLAIN[:1], retrieval={"fixtures": "fixtures.jsonl"})
+    fixture("30 days", "2020-01-01")
+    base = project.commit()
+    fixture("30 days", "2999-01-01")
+    assert loosening(guard_of(project, base)) == set()
+    fixture("14 days", "2999-01-01")
+    assert loosening(guard_of(project, base)) == {"fixture_changed"}

@@ -8,7 +8,6 @@ from pathlib import Path
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.values import digest
 from evalveto.core.wording import count, some
-from evalveto.decide.gates import ABSOLUTE
 from evalveto.decide.verdict import FAILED_CASES
 from evalveto.engine.evaluate import decide_again, evaluate
 from evalveto.engine.guard_base import load_checked_out
@@ -16,6 +15,7 @@ from evalveto.engine.plan import Baseline, Plan, accepted_baseline
 from evalveto.engine.session import Session
 from evalveto.engine.sides import MISSING_ENVIRONMENT, commit_checkout, lacks_the_app
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Report, Run
 from evalveto.formats.results import PROVIDER_FAULTS
 from evalveto.metrics.catalog import REGRESSED_CASES

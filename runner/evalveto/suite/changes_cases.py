@@ -13,6 +13,7 @@ from evalveto.checks.fields import ExpectedFields
 from evalveto.core.values import canonical
 from evalveto.core.wording import count, some
 from evalveto.formats.case import Case
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
 from evalveto.formats.report import SuiteChange
 from evalveto.metrics.catalog import PASS_RATE
@@ -162,7 +163,7 @@ class CaseChanges:
         for found in self._added_or_dropped(old.tags, new.tags, "tags"):
             threshold = self.old.config.thresholds.get(f"{found.old or found.new}{PASS_RATE}")
             limits = {kind for kind, limit in asdict(threshold).items() if limit is not None} if threshold else set()
-            yield found._replace(loosens=bool(limits if found.old else limits - {"minimum", "maximum"}))
+            yield found._replace(loosens=bool(limits if found.old else limits.difference(ABSOLUTE)))
 
     def _contract(self, old: Case, new: Case) -> Iterator[Difference]:
         """The checks and expectations, turn by turn."""
