@@ -4,7 +4,6 @@ A classifier with 77 classes, one tag for each, whose candidate gets one case in
 """
 
 import json
-import resource
 import sys
 import tempfile
 import time
@@ -62,7 +61,6 @@ def measure(scratch, size):
     drill = timed(project.cli, "drill", "--output", scratch / "drill.json")
     trials = sum(len(found["trials"]) for found in json.loads((scratch / "drill.json").read_bytes())["drills"])
     print(f"  drill {drill:.1f} s ({drill / run:.1f} times the run), {trials} trials")
-    print(f"  the largest process so far: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000} MB")
 
 
 if __name__ == "__main__":

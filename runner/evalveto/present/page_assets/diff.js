@@ -6,7 +6,7 @@ const MOST_CHARACTERS = 50000;
 // Works on the text, so that numbers and the order of keys stay as the app wrote them.
 function indented(text) {
   try {
-    if (typeof JSON.parse(text) !== "object") return text;
+    if (text.length > MOST_CHARACTERS || typeof JSON.parse(text) !== "object") return text;
   } catch {
     return text;
   }
