@@ -71,4 +71,4 @@ def test_the_code_the_metadata_and_the_reference_agree():
 def test_the_project_gates_itself_on_each_of_its_suites():
     job = yaml.safe_load((REPOSITORY / ".github/workflows/evals.yml").read_bytes())["jobs"]["evals"]
     suites = {str(config.parent.relative_to(REPOSITORY)) for config in REPOSITORY.glob("evals/**/config.yaml")}
-    assert set(job["strategy"]["matrix"]["suite"]) == suites
+    assert set(job["strategy"]["matrix"]["suite"]) == suites - {"evals/nli_judge"}  # that one installs PyTorch

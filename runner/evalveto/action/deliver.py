@@ -1,6 +1,8 @@
 """A report's ways out: the file first, then all that needs the network, none of which changes the verdict."""
 
 import json
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -79,12 +81,16 @@ def _upload(step: Step, name: str, files: dict[str, bytes]) -> str | None:
     return None
 
 
+def _ids(lists: Iterable[list[str]]) -> str:
+    return json.dumps(list(dict.fromkeys(chain.from_iterable(lists))))
+
+
 def _outputs(report: Report) -> dict[str, str]:
     rollout = report.rollout
     return {
         "verdict": report.verdict,
-        "regressed": json.dumps(report.regressed),
-        "critical-vetoes": json.dumps(report.critical_vetoes),
+        "regressed": _ids(part.regressed for part in report.parts),
+        "critical-vetoes": _ids(part.critical_vetoes for part in report.parts),
         "change-id": rollout.change_id or "",
         "gate": rollout.gate,
         "blocking-reason": rollout.blocking_reason or "",

@@ -49,8 +49,9 @@ def _loosening(changes: Iterable[SuiteChange]) -> list[SuiteChange]:
 
 
 def _approvable(report: Report) -> list[CaseResult]:
-    regressed = set(report.regressed).difference(report.critical_vetoes)
-    return [case for case in report.cases if case.id in regressed and not case.critical]
+    vetoed = {case_id for part in report.parts for case_id in part.critical_vetoes}
+    regressed = (case for part in report.parts for case in part.cases if case.change == "regressed")
+    return [case for case in regressed if not (case.critical or case.quarantine or case.id in vetoed)]
 
 
 def _breaks(case: CaseResult) -> list[object]:
@@ -75,7 +76,8 @@ class Listing(Struct, array_like=True):
     def covered_regressions(self, report: Report) -> list[str]:
         cases = _approvable(report)
         held = self.regressions.hold([_breaks(case) for case in cases])
-        return [case.id for case, is_held in zip(cases, held, strict=True) if is_held]
+        uncovered = {case.id for case, is_held in zip(cases, held, strict=True) if not is_held}
+        return list(dict.fromkeys(case.id for case in cases if case.id not in uncovered))
 
 
 class Approval(Struct):

@@ -151,6 +151,10 @@ class Report(Struct, kw_only=True):
     live: "Report | None" = None  # with --retrieval both: the live run, beside this frozen one
     cases: list[CaseResult]
 
+    @property
+    def parts(self) -> "list[Report]":
+        return [self, self.live] if self.live else [self]
+
 
 class Run(Struct, kw_only=True):
     """Graded results and their rules: what `compare` and `decide` read."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, count, some
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Reason, Report
 from evalveto.formats.results import CaseResult, SideResult
 from evalveto.metrics.catalog import CRITICAL_FAILURES, REGRESSED_CASES
@@ -85,6 +86,7 @@ class _Comment:
             yield self._explained(
                 "**Also failing**" if listed else "**Failing**", self._known(others), min(5, room.explained), room.rows
             )
+        yield self._how_to_approve()
         yield self._reasons("**Warnings**", report.warnings, with_cases=True)
         yield "\n".join(f"- Note: {prose(note)}" for note in facts.notes(report)[: room.rows])
         yield from folds.folds(report, self.setting.side_name, room.rows)
@@ -162,10 +164,23 @@ class _Comment:
             approved = count(sum(change.approved for change in changes), "suite change")
             regressions = count(len(policy.approved_regressions), "regression")
             yield f"Approved by {code(policy.approved_by)}: {approved}, {regressions}."
-        if self.setting.approve_label and any(reason.rule == "suite_change" for reason in self.report.reasons):
-            again = " (take it off first)" if policy.approved_by else ""
-            label = code(self.setting.approve_label)
-            yield f"If these are meant, a maintainer approves them by adding the label {label}{again}."
+
+    def _how_to_approve(self) -> str:
+        """Regressions are offered only where no veto or minimum would still block."""
+        report = self.report
+        firm = (
+            gate for part in report.parts for gate in part.gates if gate.status == "failed" and gate.kind in ABSOLUTE
+        )
+        rules = {reason.rule for reason in report.reasons}
+        liftable = bool(report.regressed) and all(gate.rule == REGRESSED_CASES for gate in firm)
+        what = ["these suite changes"] * ("suite_change" in rules) + ["these regressions"] * (
+            liftable and rules != {"suite_change"}
+        )
+        if not (self.setting.approve_label and report.verdict == "blocked" and what):
+            return ""
+        again = " (take it off first)" if report.policy.approved_by else ""
+        label = code(self.setting.approve_label)
+        return f"If {' and '.join(what)} are meant, a maintainer approves them by adding the label {label}{again}."
 
     def _footer(self) -> Iterator[str]:
         if self.report.verdict == "blocked" and any(reason.rule != "suite_change" for reason in self.report.reasons):

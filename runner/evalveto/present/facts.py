@@ -35,16 +35,17 @@ def headline(report: Report) -> str:
     if report.verdict == "incomplete":
         return f"incomplete: {_INCOMPLETE.get(rules[0] if rules else '', 'no sound comparison')}"
     other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, "suite_change"}
+    excuse = "approved " if set(report.regressed) <= set(report.policy.approved_regressions) else "tolerated "
     counts = [
         (len(report.critical_vetoes), "critical veto", "critical vetoes"),
-        (len(report.regressed), "regression" if rules else "tolerated regression", None),
+        (len(report.regressed), f"{'' if rules else excuse}regression", None),
         (0 if report.regressed else len(other_rules), "rule broken", "rules broken"),
         (rules.count("suite_change"), "suite change to approve", "suite changes to approve"),
         (0 if rules else len(report.fixed), "case fixed", "cases fixed"),
     ]
     said = ", ".join(count(*entry) for entry in counts if entry[0])
     if report.run.not_run and not said:
-        return "not needed" if report.verdict == "passed" else report.verdict
+        return "passed without a run" if report.verdict == "passed" else report.verdict
     return f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalveto.core.values import digest
 from evalveto.formats.agent import Step
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, Turn
 from evalveto.formats.config import ReportSection
 from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
@@ -78,7 +78,8 @@ class Scrubber:
 
 def _given(case: Case) -> Iterator[Any]:
     """The case's own values, in which a hidden field may stand too."""
-    for asked in (case, *case.turns):
+    questions: tuple[Case | Turn, ...] = (case, *case.turns)
+    for asked in questions:
         yield from (value for value in (asked.input, asked.expected) if value)
     yield from (call.arguments for call in case.expected_tool_calls or ())
     if case.tools:
