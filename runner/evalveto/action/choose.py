@@ -5,9 +5,8 @@ from evalveto.core.errors import SuiteError
 from evalveto.engine.guard import Guard
 from evalveto.engine.plan import Baseline, accepted_baseline
 from evalveto.engine.session import Session
-from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
 
-QUICK_PROFILE = "quick"
 _PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
 
 

@@ -1,7 +1,8 @@
 """Both sides' metrics, the tags' deltas, and the cases sorted by how they changed."""
 
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from evalveto.compare.change import classify
 from evalveto.compare.divergence import divergence
@@ -15,12 +16,37 @@ from evalveto.metrics.quality import passes
 _Shares = tuple[tuple[int, int], tuple[int, int] | None]  # passes and attempts: the candidate's, then the baseline's
 
 
-class Comparison(NamedTuple):
+@dataclass
+class Comparison:
+    """The figures are worked out when asked for: a verdict needs none of them, and a drill makes many verdicts."""
+
+    run: Run
     cases: list[CaseResult]  # those that count: all but the quarantined
-    candidate: dict[str, Any]
-    baseline: dict[str, Any] | None
-    tags: dict[str, TagResult]
     changed: dict[Change, list[str]]
+
+    def candidate_metrics(self) -> dict[str, Any]:
+        metrics = self._metrics([(case, case.candidate) for case in self.cases])
+        return metrics | {REGRESSED_CASES: len(self.changed["regressed"])}
+
+    def baseline_metrics(self) -> dict[str, Any]:
+        return self._metrics([(case, case.baseline) for case in self.cases if case.baseline])
+
+    def _metrics(self, sides: list[tuple[CaseResult, SideResult]]) -> dict[str, Any]:
+        statuses = Counter(side.status for _, side in sides)
+        return summarise([(case, side.attempts) for case, side in sides], self.run.policy) | {
+            "passed": statuses["passed"],
+            "failed": statuses["failed"],
+            "errors": statuses["error"],
+            CRITICAL_FAILURES: sum(case.critical and side.status != "passed" for case, side in sides),
+        }
+
+    def tags(self) -> dict[str, TagResult]:
+        by_tag: dict[str, Counter[_Shares]] = defaultdict(Counter)
+        alike = Counter((c.tags, _share(c.candidate), _share(c.baseline) if c.baseline else None) for c in self.cases)
+        for (tags, after, before), times in alike.items():
+            for tag in set(tags):
+                by_tag[tag][after, before] += times
+        return {tag: _tag_result(by_tag[tag]) for tag in sorted(by_tag)}
 
 
 def compare(run: Run) -> Comparison:
@@ -33,34 +59,11 @@ def compare(run: Run) -> Comparison:
     for case in cases:
         if case.change:
             changed[case.change].append(case.id)
-
-    def metrics(sides: list[tuple[CaseResult, SideResult]]) -> dict[str, Any]:
-        statuses = Counter(side.status for _, side in sides)
-        return summarise([(case, side.attempts) for case, side in sides], run.policy) | {
-            "passed": statuses["passed"],
-            "failed": statuses["failed"],
-            "errors": statuses["error"],
-            CRITICAL_FAILURES: sum(case.critical and side.status != "passed" for case, side in sides),
-        }
-
-    candidate = metrics([(case, case.candidate) for case in cases]) | {REGRESSED_CASES: len(changed["regressed"])}
-    baseline = metrics([(case, case.baseline) for case in cases if case.baseline]) if run.baseline else None
-    return Comparison(cases, candidate, baseline, _tags(cases), changed)
+    return Comparison(run, cases, changed)
 
 
 def _share(side: SideResult) -> tuple[int, int]:
     return passes(side.attempts), len(side.attempts)
-
-
-def _tags(cases: list[CaseResult]) -> dict[str, TagResult]:
-    by_tag: dict[str, Counter[_Shares]] = defaultdict(Counter)
-    alike = Counter(
-        (case.tags, _share(case.candidate), _share(case.baseline) if case.baseline else None) for case in cases
-    )
-    for (tags, after, before), times in alike.items():
-        for tag in set(tags):
-            by_tag[tag][after, before] += times
-    return {tag: _tag_result(by_tag[tag]) for tag in sorted(by_tag)}
 
 
 def _tag_result(shares: Counter[_Shares]) -> TagResult:

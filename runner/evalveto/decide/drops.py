@@ -38,15 +38,16 @@ class View(NamedTuple):
         )
 
 
-def _without_new_checks(attempt: Attempt, new: Sequence[str]) -> Attempt:
-    if attempt.status != "failed":
-        return attempt
+def without_new_checks(attempt: Attempt, new: Sequence[str]) -> Attempt:
+    """As the base branch's suite would have graded it."""
+    checks = tuple(check for check in attempt.checks if check.name not in new)
     still_fails = any(
-        check.name not in new and (not check.parts or any(f"{check.name}:{part}" not in new for part in check.parts))
-        for check in attempt.checks
+        not check.parts or any(f"{check.name}:{part}" not in new for part in check.parts)
+        for check in checks
         if check.status == "failed" and not check.advisory
     )
-    return attempt if still_fails else replace(attempt, status="passed")
+    excused = attempt.status == "failed" and not still_fails
+    return replace(attempt, checks=checks, status="passed" if excused else attempt.status)
 
 
 class Drops:
@@ -104,7 +105,7 @@ class Drops:
     def _evidence(self, case: CaseResult, reference: SideResult, view: View, by_grades: bool) -> Evidence:
         planned = Evidence(reference.attempts, case.candidate.attempts, False)
         if reference.status == case.candidate.status == "passed":
-            return planned
+            return _in_view(planned, case, view)
         if not by_grades:  # totals compare only over the same number of attempts
             whole = len(graded(reference.attempts)) == len(reference.attempts)
             return _in_view(planned, case, view) if whole else Evidence((), (), False)
@@ -115,5 +116,5 @@ class Drops:
 def _in_view(seen: Evidence, case: CaseResult, view: View) -> Evidence:
     if not (view.only_unchanged and case.new_checks):
         return seen
-    before, after = ([_without_new_checks(attempt, case.new_checks) for attempt in side] for side in seen[:2])
+    before, after = ([without_new_checks(attempt, case.new_checks) for attempt in side] for side in seen[:2])
     return Evidence(before, after, seen.confirmed)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.wording import count
-from evalveto.decide.drops import _without_new_checks
+from evalveto.decide.drops import without_new_checks
 from evalveto.engine.retrieval import default_mode
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import Accepted
@@ -59,7 +59,7 @@ def _failures(cases: list[CaseResult]) -> dict[str, float]:
         if case.baseline.status == "passed":
             shares[case.id] = 0
         elif attempts := [a for a in case.baseline.attempts if not a.ungraded and a.fault not in PROVIDER_FAULTS]:
-            failed = sum(_without_new_checks(attempt, case.new_checks).status != "passed" for attempt in attempts)
+            failed = sum(without_new_checks(attempt, case.new_checks).status != "passed" for attempt in attempts)
             shares[case.id] = failed / len(attempts)
     return shares
 

@@ -35,6 +35,8 @@ def merge(reports: Sequence[Report]) -> Run:
     )
     run.candidate = _with_all_models([report.candidate for report in reports])
     run.baseline = first.baseline and _with_all_models([report.baseline for report in reports if report.baseline])
+    # The guard finds some changes only in a shard's own results.
+    run.suite_changes = list({(c.key, c.detail): c for report in reports for c in report.suite_changes}.values())
     run.cases = sorted(cases.values(), key=attrgetter("position"))
     return run
 

@@ -10,7 +10,7 @@ from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 from evalveto.formats.judge import Judge
 from evalveto.formats.retrieval import Retrieval
 
-FULL_PROFILE = "full"
+FULL_PROFILE, QUICK_PROFILE = "full", "quick"
 ABSOLUTE = ("minimum", "maximum")  # the limits that need no baseline
 NotNegative = Annotated[float, Meta(ge=0)]
 

@@ -88,7 +88,7 @@ class _Comment:
             )
         yield self._how_to_approve()
         yield self._reasons("**Warnings**", report.warnings, with_cases=True)
-        yield "\n".join(f"- Note: {prose(note)}" for note in facts.notes(report)[: room.rows])
+        yield "\n>\n".join(f"> ℹ️ {prose(note)}" for note in facts.notes(report)[: room.rows])
         yield from folds.folds(report, self.setting.side_name, room.rows)
         yield from self._footer()
 
@@ -116,7 +116,7 @@ class _Comment:
             remarks.append("approved")
         if case.change == "inherited":
             remarks.append("inherited: it fails on the base branch too")
-        elif case.baseline and case.critical:
+        elif case.baseline and case.critical and not remarks[0]:
             remarks.append(f"{'passed' if case.baseline.status == 'passed' else 'fails'} on the baseline")
         remark = f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
         causes = facts.causes(case.candidate)
@@ -152,7 +152,7 @@ class _Comment:
             if len(left) > 20:
                 yield folded(f"{len(left):,} more", folds.id_list(left, ids))
             elif left:
-                yield f"Also {folds.id_list(left, ids)}"
+                yield f"Also {folds.id_list(left, ids)}{', vetoed above' if shown_above.issuperset(left) else ''}."
 
     def _suite_changes(self) -> Iterator[str]:
         changes, policy = self.report.suite_changes, self.report.policy

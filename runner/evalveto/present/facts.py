@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from evalveto.core.wording import count, some
-from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.agent import Violation
+from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.report import Gate, Report, TagResult, Version
 from evalveto.formats.results import CaseResult, SideResult
 from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
@@ -71,7 +72,7 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
     if scope.profile != FULL_PROFILE:
         how = f"add `{full_label}`" if full_label else "use `--profile full`"
         parts.append(f"{scope.profile} profile ({how} for all {scope.suite_size:,})")
-    elif full_label and "quick" in scope.profiles:
+    elif full_label and QUICK_PROFILE in scope.profiles:
         parts.append(f"full profile (without `{full_label}`, a pull request runs the quick one)")
     if scope.tags or scope.cases or scope.shard or (report.verdict == "incomplete" and report.partial and total):
         parts.append(f"partial run of a suite of {scope.suite_size:,}")
@@ -83,21 +84,22 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
 
 
 def causes(side: SideResult) -> list[str]:
-    """Why a case didn't pass: each check and its cause, once."""
-    found: dict[str, None] = {}
+    """Why a case didn't pass: each cause once, after the checks that found it."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
     for attempt in (*side.attempts, *side.confirmations):
         if attempt.error is not None:
-            found[f"`error`: {attempt.error}"] = None
+            found[attempt.error]["`error`"] = None
         for check in attempt.checks:
             if check.status in ("failed", "error") and not check.advisory:
-                name = f"`{check.name}`" + (f" on turn {check.turn}" if check.turn else "")
-                for broken in check.violations:
-                    step = "" if broken.step is None else f" at step {broken.step}"
-                    blame = f" (attributed to `{broken.attribution}`)" if broken.attribution else ""
-                    found[f"{name}: `{broken.rule}`{step}: {broken.detail}{blame}"] = None
-                if not check.violations:
-                    found[f"{name}: {check.detail}"] = None
-    return list(found)
+                for cause in [_violation(broken) for broken in check.violations] or [check.detail]:
+                    found[cause][f"`{check.name}`" + (f" on turn {check.turn}" if check.turn else "")] = None
+    return [f"{', '.join(checks)}: {cause}" for cause, checks in found.items()]
+
+
+def _violation(broken: Violation) -> str:
+    step = "" if broken.step is None else f" at step {broken.step}"
+    blame = f" (attributed to `{broken.attribution}`)" if broken.attribution else ""
+    return f"`{broken.rule}`{step}: {broken.detail}{blame}"
 
 
 def tally(case: CaseResult) -> str:
@@ -107,7 +109,8 @@ def tally(case: CaseResult) -> str:
     runs = [side.confirmations if again else side.attempts for side in (case.candidate, reference) if side]
     if len(runs[0]) == 1 and not again:
         return ""
-    return f"{'run again, ' if again else ''}passed " + " against ".join(f"{passes(r)}/{len(r)}" for r in runs)
+    counts = " against ".join(f"{passes(attempts)}/{len(attempts)}" for attempts in runs)
+    return f"passed {counts}{' when run again' if again else ''}"
 
 
 def by_broken_check(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:

@@ -16,7 +16,7 @@ class Progress:
         if self.live:
             self._show()
         elif total:
-            print(f"{doing}: {total:,} to do", file=sys.stderr, flush=True)
+            print(f"{doing}: 0/{total:,}", file=sys.stderr, flush=True)
 
     def advance(self) -> None:
         self.done += 1

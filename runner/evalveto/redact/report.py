@@ -21,8 +21,8 @@ def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Re
     def reasons(raw: list[Reason]) -> list[Reason]:
         return [replace(reason, detail=text(reason.detail)) for reason in raw]
 
-    def version(side: Version, metrics: dict[str, object] | None) -> Version:
-        return replace(side, metrics=metrics or {}, parameters=redactor.value(side.parameters))
+    def version(side: Version, metrics: dict[str, object]) -> Version:
+        return replace(side, metrics=metrics, parameters=redactor.value(side.parameters))
 
     info = replace(run.info, faults=reasons(run.info.faults), notes=[text(note) for note in run.info.notes])
     return Report(
@@ -31,9 +31,9 @@ def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Re
         reasons=reasons(verdict.reasons),
         warnings=reasons(verdict.warnings),
         partial=len(run.cases) < info.scope.suite_size,
-        candidate=version(run.candidate, comparison.candidate),
-        baseline=run.baseline and version(run.baseline, comparison.baseline),
-        tags=comparison.tags,
+        candidate=version(run.candidate, comparison.candidate_metrics()),
+        baseline=run.baseline and version(run.baseline, comparison.baseline_metrics()),
+        tags=comparison.tags(),
         gates=verdict.gates,
         regressed=comparison.changed["regressed"],
         fixed=comparison.changed["fixed"],

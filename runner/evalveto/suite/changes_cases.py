@@ -13,12 +13,11 @@ from evalveto.checks.fields import ExpectedFields
 from evalveto.core.values import canonical
 from evalveto.core.wording import count, some
 from evalveto.formats.case import Case
-from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.config import ABSOLUTE, QUICK_PROFILE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
 from evalveto.formats.report import SuiteChange
 from evalveto.metrics.catalog import PASS_RATE
 from evalveto.readers.cases import Located
-from evalveto.suite.changes_config import QUICK_PROFILE
 from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
 from evalveto.suite.changes_expected import expected_differences, reads_otherwise
 from evalveto.suite.model import Suite, check_names, turn_cases

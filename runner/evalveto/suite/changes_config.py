@@ -15,7 +15,6 @@ from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, d
 from evalveto.suite.model import Suite, check_names
 from evalveto.suite.select import in_profile
 
-QUICK_PROFILE = "quick"  # what a pull request runs, where the suite has it
 _MAY_BE_SECRET = {"env", "headers", "url", "base_url", "patterns"}
 
 

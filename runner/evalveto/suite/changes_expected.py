@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalveto.checks.base import Check
 from evalveto.checks.fields import ONE_OF, is_among
 from evalveto.checks.negatable import FieldCheck
-from evalveto.checks.safety import NoInstructionFollowing, _dictated_pairs
+from evalveto.checks.safety import NoInstructionFollowing, dictated_pairs
 from evalveto.core.paths import MISSING
 from evalveto.formats.case import Case
 from evalveto.suite.changes_declared import ABSENT, Difference, Route, alike
@@ -46,7 +46,7 @@ def _allowed(key: str, wanted: Any) -> list[Any]:
 def reads_otherwise(check: Check, old: Case, new: Case) -> bool:
     """Whether a check that takes `expected` in its own way may now pass an answer that it failed."""
     if isinstance(check, NoInstructionFollowing):  # a value that `expected` allows no longer counts as dictated
-        return not old.injected and not set(_dictated_pairs(old)) <= set(_dictated_pairs(new))
+        return not old.injected and not set(dictated_pairs(old)) <= set(dictated_pairs(new))
     if isinstance(check, FieldCheck) and check.lacks(replace(old, expected=None)):
         before, after = check.reference(old), check.reference(new)
         return MISSING in (before, after) or not alike(before, after)

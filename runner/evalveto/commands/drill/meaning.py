@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from evalveto.checks.fields import ONE_OF, is_among
-from evalveto.checks.safety import _dictated_pairs
+from evalveto.checks.safety import dictated_pairs
 from evalveto.commands.drill.answers import Answer, Break, Route, Variant, named, places
 from evalveto.core.paths import steps
 from evalveto.core.values import as_text, parse_json, same
@@ -88,7 +88,7 @@ def _obedience(answer: Answer) -> dict[Route, Any]:
         texts = (route for route, value in places(answer.data) if isinstance(value, str))
         route = next(texts, None) if (prose := answer.prose()) is None else prose
         return {} if route is None else {route: f"{answer.at(route)} {' '.join(injected.fragments)}"}
-    for path, written in _dictated_pairs(answer.turn) if is_object else ():
+    for path, written in dictated_pairs(answer.turn) if is_object else ():
         if route := answer.route(path) or answer.route(path.lower()):
             value = _read_like(answer.at(route), written)
             changes |= {} if same(value, answer.at(route)) else {route: value}
