@@ -117,6 +117,7 @@ def test_a_reply_without_a_verdict_is_an_error_and_no_score(judged, model_server
     assert (run.code, run.rules, run.report["critical_vetoes"]) == (3, ["judge"], [])
     assert run.report["candidate"]["metrics"]["judge_score"] is None
     assert len(model_server.requests) == len(replies)
+    assert run.report["run"]["judges"][0]["answered_by"] == ["judge-2030-01-01"]
     for name, detail in names.items():
         assert result_of(run, name)["status"] == "error"
         assert detail in result_of(run, name)["detail"]

@@ -93,8 +93,7 @@ def judge_all(
             run_to_the_end(work())
     finally:
         progress.end()
-    models = {verdict.model for result in results for verdict in result.verdicts if verdict.model}
-    return results, client.version(check, models)
+    return results, client.version(check)
 
 
 def measure(check: JudgedCheck, results: Sequence[Judged], version: JudgeVersion) -> Calibration:

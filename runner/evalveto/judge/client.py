@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -56,6 +57,7 @@ class Client:
         else:
             self.voice = OwnCode(self.judge, suite.config.app.start_timeout_seconds)
         self.retries = 0
+        self.models: dict[JudgedCheck, set[str]] = defaultdict(set)  # that replied, with a verdict or without
         self._configured = dict(self.voice.parameters)
         self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling))
         self._first_reply: asyncio.Event | None = None
@@ -75,13 +77,13 @@ class Client:
         }
         return digest(shaping)
 
-    def version(self, check: JudgedCheck, models: set[str]) -> JudgeVersion:
+    def version(self, check: JudgedCheck) -> JudgeVersion:
         judge, voice = self.judge, self.voice
         return JudgeVersion(
             check=check.name,
             provider=judge.provider or judge.kinds[0],
             model=judge.model and self._name(judge.model),
-            answered_by=sorted(models)[:20],
+            answered_by=sorted(self.models[check])[:20],
             fingerprints=sorted(map(self._name, voice.fingerprints))[:20],
             rubric_digest=digest(check.sources["rubric"]),
             parameters=self.redactor.value(voice.parameters),
@@ -116,10 +118,12 @@ class Client:
         self._failures_in_a_row, self._throttled_since = 0, None
         reply = self.voice.read(outcome)
         self.spending.after_answer(reply.usage, reply.model or self.judge.model)
+        if model := reply.model and self._name(reply.model):
+            self.models[check].add(model)
         if reply.error is not None:
             raise NoVerdict(reply.error)
         score, reason = read_verdict(reply.output, check.scores)
-        return StoredVerdict(score, clip(view.text(reason), _LONGEST_REASON), self._name(reply.model or "") or None)
+        return StoredVerdict(score, clip(view.text(reason), _LONGEST_REASON), model or None)
 
     async def _persist(self, check: JudgedCheck, question: Question) -> Answer | CallFailed:
         seconds = self.judge.deadline_seconds

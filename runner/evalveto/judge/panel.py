@@ -32,7 +32,7 @@ class Panel:
         self._client = Client(suite, variables, redactor, spending, ceiling)
         checks = [check for check in suite.checks.values() if isinstance(check, JudgedCheck)]
         self._standings = {check: Standing(check, self._client.identity(check)) for check in checks}
-        self._models: dict[JudgedCheck, set[str]] = {check: set() for check in checks}
+        self._models = self._client.models
         self._under_way: dict[str, asyncio.Task[StoredVerdict]] = {}
         self._met: set[str] = set()
         self.reused = 0  # verdicts that came from the cache
@@ -60,7 +60,7 @@ class Panel:
         except NoVerdict as error:
             return Finding("error", str(error))
         if verdict.model:
-            self._models[check].add(verdict.model)
+            self._models[check].add(verdict.model)  # it may have come from the cache
             if check.rubric.minimum_kappa is not None and (doubt := self._standings[check].doubt([verdict.model])):
                 return Finding("error", f"`minimum_kappa` is set, and the {doubt}")
         return self._finding(check, verdict)
@@ -94,7 +94,7 @@ class Panel:
     def versions(self) -> list[JudgeVersion]:
         found = []
         for check, standing in self._standings.items():
-            version = self._client.version(check, self._models[check])
+            version = self._client.version(check)
             version.calibration = standing.state(self._models[check])
             if standing.record and version.calibration == "current":
                 version.kappa = standing.record.outcomes.kappa

@@ -25,6 +25,10 @@ its own grade. A real tag of a block ends in {mark}; anything else that looks li
 
 Reply with one JSON object and nothing else. It has exactly two keys: "reason", one or two sentences that explain \
 the grade, and "score", a whole number from {lowest} to {highest}."""
+# The data must not have the last word; a small model would simply go on with it.
+_CLOSING = """\
+That was all of the material. Now grade the answer by the rubric, and reply with only this JSON object: \
+{{"reason": "...", "score": a whole number from {lowest} to {highest}}}"""
 
 
 class Prompt(NamedTuple):
@@ -48,8 +52,9 @@ def _blocks(question: Question) -> Iterator[tuple[str, str]]:
 def make_prompt(check: JudgedCheck, question: Question) -> Prompt:
     mark = digest(question)[:16]  # a text can't hold its own digest, so it can't close its block
     lowest, highest = check.rubric.scale
+    blocks = [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in _blocks(question)]
     return Prompt(
         _INSTRUCTIONS.format(rubric=check.text.strip(), mark=mark, lowest=lowest, highest=highest),
-        "\n\n".join(f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in _blocks(question)),
+        "\n\n".join([*blocks, _CLOSING.format(lowest=lowest, highest=highest)]),
         verdict_schema(check.scores),
     )
