@@ -4,8 +4,6 @@ import itertools
 import json
 import sys
 
-import pytest
-
 from tests.support.model_server import blocks_of, verdict
 
 OWN_JUDGE = """
@@ -232,7 +230,6 @@ def test_every_fault_of_the_section_is_told_at_once(judged):
         assert message in result.text
 
 
-@pytest.mark.xfail(strict=True, reason="judge_score is gated on the verdicts that are left")
 def test_a_lost_verdict_cannot_block_through_the_mean_score(judged, model_server):
     model_server.judge = lambda answer: verdict(int(answer)) if answer.isdigit() else "no verdict"
     limits = {"minimum": 1.5, "maximum_drop_from_baseline": 0.1}

@@ -47,9 +47,14 @@ def judge_score(judged_checks: Collection[str]) -> Metric:
     def scores(attempts: Sequence[Attempt]) -> list[int]:
         return [c.score for a in attempts for c in a.checks if c.score is not None and c.name in judged_checks]
 
+    def needs(rows: Rows) -> str | None:
+        checks = (c for _, attempts in rows for a in attempts for c in a.checks if c.name in judged_checks)
+        return "a verdict is missing" if any(c.score is None and c.status != "skipped" for c in checks) else None
+
     return Metric(
         lambda rows: mean_of_shares((sum(given), len(given)) for given in (scores(row[1]) for row in rows)),
         "score",
         applies=lambda row: any(check.name in judged_checks for check in row[1][0].checks),
         by_grades=True,
+        needs=needs,
     )
