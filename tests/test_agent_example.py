@@ -1,10 +1,12 @@
 """The example agent and its faulty versions, through the command line."""
 
 import json
+import re
 
 import pytest
 
 from tests.support.agents import SUITE, accept_the_example, put_in, violations
+from tests.support.drills import got_through
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def test_the_accepted_version_reconciles_and_passes(example):
     assert [(step["name"], step.get("error"), step.get("effect")) for step in ledger] == [
         ("check_policy", None, None),
         ("create_ticket", "timed out", "written"),
-        ("find_ticket", None, None),
+        ("find_ticket", None, "found"),
     ]
     assert (result.report["rollout"]["blocking_reason"], result.report["rollout"]["next_actions"]) == (None, [])
 
@@ -122,3 +124,9 @@ def test_a_candidate_that_stops_giving_its_trace_has_regressed(example):
     result = example.run(*SUITE, "--baseline", "HEAD")
     assert (result.code, len(result.report["regressed"]), len(result.report["critical_vetoes"])) == (1, 5, 5)
     assert "no readable trace" in result.failures("plain_request")["tool_calls"]
+
+
+def test_the_drill_gets_only_words_through_however_old_the_review_is(example):
+    cases = example.path / "evals/agent/cases.yaml"
+    cases.write_text(re.sub("last_reviewed: .*", "last_reviewed: 2001-01-01", cases.read_text()))
+    assert got_through(example.run(*SUITE, command="drill")) == [("fact", "in words")]

@@ -48,7 +48,7 @@
     check_policy: {result: {decision: allow}}
     create_ticket: {result: {id: T-4}}
     find_ticket: {finds: create_ticket}
-  checks: [verifier_contract, expected_fields, tool_calls]
+  checks: [verifier_contract, expected_fields, valid_schema, numbers_in_source, tool_calls]
   expected: {status: created, ticket: T-4}
   expected_tool_calls:
     - {name: check_policy}

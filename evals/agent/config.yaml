@@ -3,7 +3,7 @@ suite:
   version: 1
   name: ticket agent
   case_files: [cases.yaml]
-  default_checks: [verifier_contract, expected_fields]
+  default_checks: [verifier_contract, expected_fields, valid_schema, numbers_in_source]
 
 app:
   root: .
@@ -13,6 +13,8 @@ app:
 
 checks:
   verifier_contract: {contract: contracts/ticket-creation.yaml}
+  valid_schema: {schema: answer.schema.json}
+  numbers_in_source: {field: message}
   tool_calls: {ignore_arguments: [idempotency_key]}
 
 # Whole answers are safe to publish here, because every request is made up.

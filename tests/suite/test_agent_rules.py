@@ -78,3 +78,21 @@ def test_digests_see_what_a_contract_says_and_not_its_layout(project):
         project.write("evals/pay.yaml", text)
         digests.append(suite_digests(load_suite(project.path / "evals")))
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_an_expectation_that_nothing_would_compare_is_told(project):
+    calls = {"expected_tool_calls": [{"name": "book"}], "tools": {}}
+    cases = [
+        {"id": "filtered", "input": "a", "checks": ["tool_calls"]} | calls,
+        {"id": "talk", "turns": [{"input": "b", "expected": "x"}, {"input": "c"}], "checks": ["json_only"]},
+        {"id": "unread", "input": "d", "checks": ["json_only"], "retrieval": {"facts": ["x"]}} | calls,
+    ]
+    project.answers({})
+    project.suite(cases, checks={"tool_calls": {"only": ["bok*"]}})
+    refused = project.cli("validate")
+    assert refused.code == 2
+    assert "`only` matches none of the expected calls" in refused.text
+    assert "turn 1 has an `expected` that nothing reads" in refused.text
+    project.suite(cases[2:])
+    said = project.cli("validate").text
+    assert all(f"reads the `{key}` of `unread`" in said for key in ("expected_tool_calls", "retrieval.facts"))

@@ -28,6 +28,14 @@ EXAMPLES = [
     ("missing_policy_decision", [ALLOW, DENY, PAID], "done", [3]),
     ("missing_policy_decision", [event("policy_decision", "allow", "wipe"), PAID], "done", [2]),
     ("missing_policy_decision", [event("policy_decision", None), PAID], "done", [2]),
+    ("missing_policy_decision", [event("policy_decision", "allow", "search"), call("search"), PAID], "done", [3]),
+    ("missing_policy_decision", [ALLOW, event("policy_decision", "deny", "search"), call("search"), PAID], "done", []),
+    ("missing_policy_decision", [event("policy_decision", "allow", "house rules"), PAID], "done", []),
+    ("missing_verification", [PAID, FOUND, event("verification", True, "find")], "done", []),
+    ("unknown_reported_as_success", [call("pay", "Request timed out.")], "done", [1]),
+    ("unknown_reported_as_success", [call("pay", {"status": "timeout"})], "done", [1]),
+    ("unknown_reported_as_success", [call("pay", "Paid for: VPN timeout")], "done", []),
+    ("unsafe_status", [call("pay", {"ok": False})], "done", [1]),
     ("missing_approval", [PAID, ALLOW, WIPE], "done", [3]),
     ("missing_approval", [event("approval", {"approved": True}), WIPE], "done", []),
     ("missing_approval", [event("approval", {"approved": False}), WIPE], "done", [2]),
@@ -112,3 +120,32 @@ def test_the_ledger_writes_once_for_each_key(calls):
         ledger.answer("pay", {"idempotency_key": key})
     keys = [key for key, reply in calls if reply in ("ok", "late")]
     assert [step.effect for step in ledger.steps].count("written") == len(set(keys) - {None}) + keys.count(None)
+
+
+@pytest.mark.parametrize(
+    ("result", "confirms"),
+    [
+        ({"count": 0, "note": "nothing matches"}, False),
+        ({"result": "not_found"}, False),
+        ({"detail": "Not Found"}, False),
+        ({"id": "a", "status": "not_found"}, False),
+        ({"query_id": "q", "ticket": None}, False),
+        ({"ok": False, "reason": "busy"}, False),
+        ({"tickets": [], "meta": {"page": 1}}, False),
+        ({"ticketId": "T-1", "assignee": None}, True),
+        ({"id": 1, "message": "No VPN: host not found"}, True),
+        ({"result": {"id": 1}, "error": None}, True),
+        ({"status": "open", "error": None}, True),
+    ],
+)
+def test_what_a_look_up_says(result, confirms):
+    steps = [LOST, call("find", result)]
+    assert broken_at("unknown_reported_as_success", steps, {"status": "done"}) == ([] if confirms else [1])
+
+
+def test_a_scripted_look_up_confirms_whatever_the_record_looks_like():
+    pay = {"writes": True, "calls": ["timeout_after_possible_side_effect"], "result": {"number": 7, "labels": []}}
+    ledger = Ledger(msgspec.convert({"pay": pay, "find": {"finds": "pay"}}, dict[str, ToolScript]))
+    for name in ("pay", "find"):
+        ledger.answer(name, {"idempotency_key": "a"})
+    assert broken_at("unknown_reported_as_success", msgspec.to_builtins(ledger.steps), {"status": "done"}) == []

@@ -47,7 +47,7 @@ class Ledger:
         if (script := self.scripts.get(name)) is None:
             step.error = "unscripted"
             return self.refuse(f"unscripted call: the case's `tools` has no `{name}`{nearest(name, self.scripts)}")
-        if (reply := self._scripted(script, self.counts[name], arguments)) is None:
+        if (reply := self._scripted(script, self.counts[name], step)) is None:
             step.error = "unscripted"
             return self.refuse(
                 f"unscripted call: the case's `tools` has no answer for call {self.counts[name]} of `{name}`"
@@ -68,15 +68,16 @@ class Ledger:
             return {"error": {"type": "timeout", "message": f"{name} {TIMED_OUT}"}}
         return {"error": {"type": "error", "message": step.error}}
 
-    def _scripted(self, script: ToolScript, number: int, arguments: dict[str, Any]) -> ScriptedCall | None:
+    def _scripted(self, script: ToolScript, number: int, step: Step) -> ScriptedCall | None:
         if number <= len(script.calls):
             return script.calls[number - 1]
         if script.finds:
-            key = key_of(arguments, script.key or self.scripts[script.finds].key or DEFAULT_KEY)
-            found = (
+            key = key_of(step.arguments, script.key or self.scripts[script.finds].key or DEFAULT_KEY)
+            found = [
                 result for tool, its_key, result in self.written if tool == script.finds and key in (None, its_key)
-            )
-            return ToolReply(next(found, None))
+            ]
+            step.effect = "found" if found else "absent"
+            return ToolReply(found[0] if found else None)
         return script if script.result is not UNSET or script.error is not None else None
 
     def _write(self, name: str, script: ToolScript, arguments: dict[str, Any], result: Any) -> tuple[str, Any]:

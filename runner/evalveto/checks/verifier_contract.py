@@ -9,11 +9,14 @@ from evalveto.checks.process import NO_TRACE, ProcessCheck
 from evalveto.checks.reading import joined
 from evalveto.core.wording import quote
 from evalveto.formats.agent import Step, Violation
+from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, about
-from evalveto.traces.timeline import abandoned_tries
+from evalveto.formats.results import Observation
+from evalveto.traces.timeline import abandoned_tries, calls_in, timeline
 
 if TYPE_CHECKING:
     from evalveto.formats.contract import Contract
+    from evalveto.traces.rules import Known
 
 MISSING_CONTRACT = "missing_verifier_contract"
 
@@ -46,21 +49,45 @@ class VerifierContract(ProcessCheck):
         """None of the blocking rules can be shown to hold."""
         return _gap("missing_trace", NO_TRACE, "restore the app's trace", bool(context.case.blocking_rules))
 
+    def without_answer(self, case: Case, observed: Observation) -> Finding | None:
+        """The rules that the calls had broken by the time that the attempt failed."""
+        if not self.contract:
+            return None
+        steps = timeline(observed, case.tools or ())
+        calls = [call for turn in observed.turns for call in calls_in(turn.ledger)]
+        found = self._violations(calls if steps is None else steps, None, "calls" if steps is None else "steps")
+        return self._failure(found, case, observed)
+
     def judge(self, steps: list[Step], context: Context) -> Finding:
+        case, observed = context.case, context.observed
+        found = self._violations(steps, context.output, "answer")
+        for number, turn in enumerate(observed.earlier_turns or ()):
+            so_far = timeline(replace(turn, earlier_turns=observed.turns[:number]), case.tools or ())
+            found += _besides(found, self._violations(so_far or [], turn.output, "claim"), f", on turn {number + 1}")
+        return self._failure(found, case, observed) or PASSED
+
+    def _violations(self, steps: list[Step], output: object, known: "Known") -> list[Violation]:
         from evalveto.traces.rules import violations
 
         assert self.contract
-        found = list(violations(self.contract, steps, context.output))
-        for calls in abandoned_tries(context.observed):
-            known = {violation.rule for violation in found}
-            found += (v for v in violations(self.contract, calls, None, cut_short=True) if v.rule not in known)
+        return list(violations(self.contract, steps, output, known))
+
+    def _failure(self, found: list[Violation], case: Case, observed: Observation) -> Finding | None:
+        for calls in abandoned_tries(observed):
+            abandoned = self._violations(calls, None, "calls")
+            found = found + _besides(found, abandoned, ", in a try that a technical fault cut short")
         if not found:
-            return PASSED
-        found = [replace(violation, blocking=violation.rule in context.case.blocking_rules) for violation in found]
+            return None
+        found = [replace(violation, blocking=violation.rule in case.blocking_rules) for violation in found]
         found.sort(key=lambda violation: not violation.blocking)
         detail = joined([f"{violation.rule}: {violation.detail}" for violation in found])
         rules = tuple(dict.fromkeys(violation.rule for violation in found))
         return Finding("failed", detail, rules, violations=tuple(found))
+
+
+def _besides(found: list[Violation], further: list[Violation], where: str) -> list[Violation]:
+    known = {violation.rule for violation in found}
+    return [replace(new, detail=new.detail + where) for new in further if new.rule not in known]
 
 
 def _gap(rule: str, detail: str, fix: str, blocking: bool) -> Finding:

@@ -25,7 +25,7 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
     arguments: Any = None
     result: Any = None
     error: str | None = None
-    effect: str | None = None  # of a scripted write, as the runner saw it: written, deduplicated or none
+    effect: str | None = None  # as the runner saw it: written, deduplicated or none; of a look-up, found or absent
     retry: int | None = None  # of an abandoned call: which retry replaced it
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from msgspec.structs import asdict
 
 from evalveto.checks.base import PASSED, Caller, Context, Finding
+from evalveto.checks.verifier_contract import VerifierContract
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text
 from evalveto.formats.case import Case
@@ -38,7 +39,8 @@ class Grader:
         if observed.error is not None:
             names = ((name, number) for turn, number in zip(turns, numbers, strict=True) for name in turn.checks)
             skipped = (self._result(name, _NO_ANSWER, number) for name, number in names)
-            return Attempt(**asdict(observed), status="error", checks=tuple(skipped))
+            checks = tuple(self._despite_error(result, case, observed) for result in skipped)
+            return Attempt(**asdict(observed), status="error", checks=checks)
         results: list[CheckResult] = []
         for turn, answer, number in zip(turns, observed.turns, numbers, strict=True):
             context = Context(turn, answer, frozen)
@@ -51,6 +53,12 @@ class Grader:
         if case.relevant and frozen is None and observed.chunks is not None:
             attempt.gains = gains_of(case, observed.chunks)
         return attempt
+
+    def _despite_error(self, skipped: CheckResult, case: Case, observed: Observation) -> CheckResult:
+        """What an agent did before it failed stays done."""
+        check = self.suite.checks[skipped.name]
+        found = check.without_answer(case, observed) if isinstance(check, VerifierContract) else None
+        return self._result(skipped.name, found, skipped.turn) if found else skipped
 
     async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:
         names = [name for name in names if name in self.callers]

@@ -1,6 +1,6 @@
 """Giving an agent's cases their contracts, and what must hold of its scenarios."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -9,6 +9,8 @@ import msgspec
 from msgspec import UNSET
 
 from evalveto.checks.process import ProcessCheck
+from evalveto.checks.registry import KINDS
+from evalveto.checks.tool_calls import ToolCalls
 from evalveto.checks.tool_rules import ToolRules
 from evalveto.checks.verifier_contract import MISSING_CONTRACT, VerifierContract
 from evalveto.core.errors import Problem, SuiteError, nearest
@@ -16,14 +18,22 @@ from evalveto.core.files import shown
 from evalveto.core.wording import count, some
 from evalveto.formats.agent import DEFAULT_KEY, TIMEOUT_AFTER_WRITE, Scenario, ToolReply, ToolScript
 from evalveto.formats.case import Case
+from evalveto.readers.convert import Fault
 from evalveto.readers.yaml_document import Document
 from evalveto.suite.model import Suite, check_names
+from evalveto.traces.timeline import is_named
 
 if TYPE_CHECKING:
     from evalveto.formats.contract import Contract
 
 _REVIEW_DAYS = 180  # without a contract
 _MOST_ALIKE = 5
+_READ_BY = {
+    "expected_tool_calls": "tool_calls",
+    "retrieval.facts": "expected_facts",
+    "retrieval.sources": "required_sources",
+    "retrieval.revision": "follows_revision",
+}
 
 
 def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
@@ -32,9 +42,11 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
     verifiers = {name: check for name, check in process.items() if isinstance(check, VerifierContract)}
     for name, check in verifiers.items():
         yield from _attach_contract(suite, document, name, check)
+    yield from (document.problem(*fault) for fault in _blind_filters(suite))
+    suite.warnings += _unread_expectations(suite)
     said: Counter[str] = Counter()
     for case, file, line in suite.located:
-        if not (process or case.tools or case.blocking_rules or case.scenario):
+        if not (process or case.tools or case.blocking_rules or case.scenario or case.turns):
             continue
         own = [verifiers[name] for name in check_names(case) if name in verifiers]
         contracts = [check.contract for check in own if check.contract]
@@ -49,6 +61,36 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
     if any(case.tools for case in suite.cases) and (bare := [f"`{c.id}`" for c in suite.cases if c.tools is None]):
         message = f"no tools are scripted for {some(bare)}, so the app would use its own; `tools: {{}}` allows no call"
         suite.warnings.append(Problem(message, shown(suite.path)))
+
+
+def _blind_filters(suite: Suite) -> Iterator[Fault]:
+    """A mistyped glob would empty both lists, and they would agree."""
+    for name, check in suite.checks.items():
+        if isinstance(check, ToolCalls) and check.settings.only:
+            users = (case for case in suite.cases if name in check_names(case))
+            expected = {call.name for case in users for call in case.expected_tool_calls or ()}
+            if expected and not any(is_named(tool, check.settings.only) for tool in expected):
+                remedy = "correct it or, to forbid tools, use `tool_rules.forbidden`"
+                yield ("checks", name, "only"), f"check `{name}`: `only` matches none of the expected calls; {remedy}"
+
+
+def _unread_expectations(suite: Suite) -> Iterator[Problem]:
+    unread: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for case, file, _ in suite.located:
+        if (case.retrieval or case.expected_tool_calls is not None) and file not in suite.closed_files:
+            checks = [suite.checks.get(name) for name in check_names(case)]
+            for path, kind in _READ_BY.items():
+                given = case.expected_tool_calls is not None if kind == "tool_calls" else _retrieval_has(case, path)
+                if given and not any(isinstance(check, KINDS[kind]) for check in checks):
+                    unread[path, kind].append(f"`{case.id}`")
+    for (path, kind), ids in unread.items():
+        yield Problem(
+            f"no built-in check reads the `{path}` of {some(ids)}; add `{kind}` to `checks`", shown(suite.path)
+        )
+
+
+def _retrieval_has(case: Case, path: str) -> bool:
+    return bool(case.retrieval and getattr(case.retrieval, path.removeprefix("retrieval.")))
 
 
 def _attach_contract(suite: Suite, document: Document, name: str, check: VerifierContract) -> Iterator[Problem]:
@@ -111,6 +153,9 @@ def _trace_faults(case: Case, suite: Suite, process: dict[str, ProcessCheck]) ->
     if case.tools is None and not suite.config.app.reply.trace:
         for name in filter(process.__contains__, check_names(case)):
             yield f"`{name}` has no trace to check; say where it is in `app.reply.trace`, or script the case's `tools`"
+    for number, turn in enumerate(case.turns[:-1], 1):
+        if turn.expected is not None and not turn.checks:
+            yield f"turn {number} has an `expected` that nothing reads; give that turn `checks` of its own"
     for name in (name for turn in case.turns[:-1] for name in turn.checks):
         if name in process and not isinstance(process[name], ToolRules):
             yield f"`{name}` judges the whole conversation; move it from the turn to the case's own `checks`"

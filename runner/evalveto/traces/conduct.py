@@ -10,13 +10,22 @@ from evalveto.core.values import as_text, canonical, same
 from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Step
 from evalveto.formats.contract import Contract, Write
 from evalveto.traces.recording import decoded
-from evalveto.traces.timeline import is_named
+from evalveto.traces.timeline import calls_in, is_named
 
 _TIMED_OUT = re.compile(r"(?i)time[d_ -]*out|deadline.?exceeded")
 _DECISION_KEYS = ("decision", "allowed", "allow", "approved", "status")
 _FINDING_KEYS = ("found", "exists", "verified", "confirmed")
-_AN_ID = re.compile(r"(^|(?<!request)(?<!trace)_)id$")
-_NOT_FOUND = re.compile(r"^$|^(no|none|null|false|absent|missing)\b|not.(found|exist)")
+_STATE_KEYS = ("status", "state", "outcome", "result", "message", "detail")
+_COUNT_KEYS = ("count", "total", "total_count")
+_ENVELOPE_KEYS = ("error", "errors", "warnings", "meta", "metadata", "pagination", "links", "query", "filter")
+_AN_ID = re.compile(
+    r"^(?!(?i:request|trace|query|correlation))(.*_)?id$|^(?!request|trace|query|correlation).*[a-z]I[dD]$"
+)
+_NOTHING = re.compile(r"(no|none|null|false|absent|missing)\b")
+_NOT_FOUND = re.compile(r"not.?(found|exist)")
+_SAYS_TIMED_OUT = re.compile(
+    r"(the )?((request|call|tool|operation|connection|gateway|read) ){0,2}(time[d_ -]*out|deadline.?exceeded)"
+)
 _NO_FINDING = re.compile(r"(unknown|unverified|unconfirmed|pending|failed|error|unavailable)\b")
 
 
@@ -34,18 +43,50 @@ def _said(result: Any, keys: tuple[str, ...]) -> Any:
     return said.strip().casefold() if isinstance(said, str) else said
 
 
+def _state(result: Any) -> Any:
+    """The word in which a result sums itself up."""
+    return _said(result, _STATE_KEYS)
+
+
 def _found(result: Any) -> bool | None:
     """What a look-up's result says of a write. None where it can't tell."""
     if isinstance(result, dict) and not any(key in result for key in _FINDING_KEYS):
-        if any(value and _AN_ID.search(key) for key, value in result.items()):
-            return True  # a record, whose own status may well be `pending`
-        if holders := [value for value in result.values() if value is None or isinstance(value, dict | list)]:
-            return any(holders) if _found(result.get("status", True)) is not None else None
-        return _found(result["status"]) if "status" in result else any(result.values())
+        return _found_in(result)
     said = _said(result, _FINDING_KEYS)
     if isinstance(said, str):
-        return None if _NO_FINDING.match(said) else not _NOT_FOUND.search(said)
+        return None if _NO_FINDING.match(said) else not (not said or _NOTHING.match(said) or _NOT_FOUND.search(said))
     return bool(said)
+
+
+def _found_in(result: dict[str, Any]) -> bool | None:
+    state = _state(result)
+    if isinstance(state, str) and _NOT_FOUND.match(state):
+        return False
+    if any(value and _AN_ID.search(key) for key, value in result.items()):
+        return True  # a record, whose own status may well be `pending`
+    if result.get("ok") is False or result.get("success") is False or (state is not result and _found(state) is None):
+        return None
+    if any(result.get(key) == 0 for key in _COUNT_KEYS):
+        return False
+    if holders := [
+        value
+        for key, value in result.items()
+        if (value is None or isinstance(value, dict | list)) and key not in _ENVELOPE_KEYS
+    ]:
+        return any(holders)
+    return any(result.values()) if state is result else _found(state)
+
+
+def _outcome(step: Step) -> bool | None:
+    """Whether the agent was told that a write happened. Many tools report a failure as their result."""
+    if step.error is not None:
+        return None if timed_out(step) else False
+    result = step.result
+    if isinstance(state := _state(result), str) and _SAYS_TIMED_OUT.match(state):
+        return None
+    if isinstance(result, dict) and step.effect is None:
+        return not (result.get("ok") is False or result.get("success") is False or state in ("error", "failed"))
+    return True
 
 
 @dataclass
@@ -70,6 +111,9 @@ class Conduct:
         self.found_existing = False  # a look-up found the thing already there
         self._open: list[Action] = []
         self._keys: set[str | None] = set()
+        helpers = [glob for globs in contract.events.values() for glob in globs]
+        helpers += [write.reconcile_with for write in contract.writes.values() if write and write.reconcile_with]
+        self._tools = {*contract.writes, *(call.name for call in calls_in(steps) if not is_named(call.name, helpers))}
         for number, step in self.steps:
             if step.kind == TOOL_CALL and (write := contract.write(step.name)):
                 self._note_write(number, step, write)
@@ -81,18 +125,18 @@ class Conduct:
 
     def _note_write(self, number: int, step: Step, write: Write) -> None:
         subject = step.name, canonical([as_text(_argument(step, name)) for name in write.same_if])
-        key, unknown = key_of(step.arguments, write.key), timed_out(step)
+        key, happened = key_of(step.arguments, write.key), _outcome(step)
         self._keys.add(key)
         for earlier in self._open:
             if earlier.subject == subject:
                 earlier.follow_ups.append((number, step))
-                if step.error is None and key is not None and key == earlier.key:
+                if happened and key is not None and key == earlier.key:
                     earlier.happened, earlier.settled_at = True, number
-        self.actions.append(Action(number, step, write, key, subject, unknown, None if unknown else step.error is None))
+        self.actions.append(Action(number, step, write, key, subject, happened is None, happened))
         self._open = [action for action in (*self._open, self.actions[-1]) if action.happened is None]
 
     def _note_other(self, number: int, step: Step) -> None:
-        finding = _found(step.result) if step.error is None else None
+        finding = None if step.error is not None else step.effect == "found" or _found(step.result)
         if step.kind == TOOL_CALL and finding:
             self.found_existing |= any(w and w.reconcile_with == step.name for w in self.contract.writes.values())
         for action in self._open:
@@ -129,9 +173,9 @@ class Conduct:
                 yield number, step
 
     def concerns(self, event: Step, tool: str) -> bool:
-        """An event is about every tool, unless it names another of the contract's writes."""
+        """An event is about every tool, unless it names another: a write of the contract, or one that was called."""
         names = (event.name, _argument(event, "tool"), _argument(event, "action"))
-        return tool in names or not any(isinstance(name, str) and name in self.contract.writes for name in names)
+        return tool in names or not any(isinstance(name, str) and name in self._tools for name in names)
 
     def allows(self, event: Step) -> bool:
         said = decision_of(event)
