@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.drills import got_through
 from tests.support.project import REPOSITORY
 
 FOLDER = "evals/retrieval"
@@ -69,3 +70,7 @@ def test_a_changed_deadline_becomes_a_new_version_of_its_case(project, compare):
     assert not result.report["partial"]
     narrowed, _, _ = compare("--case", "return_deadline")
     assert [case["id"] for case in narrowed.report["live"]["cases"]] == ["return_deadline@2"]
+
+
+def test_the_drill_gets_only_words_through(project):
+    assert got_through(project.run("--suite", REPOSITORY / FOLDER, command="drill")) == [("fact", "in words")]

@@ -3,7 +3,7 @@ suite:
   version: 1
   name: help desk
   case_files: [cases.jsonl]
-  default_checks: [expected_facts, valid_citations, required_sources]
+  default_checks: [expected_facts, valid_citations, required_sources, numbers_in_source]
 
 app:
   root: .

@@ -24,6 +24,8 @@ EXAMPLES = [
     ("numbered", {}, "Yes [2][3]", 'the answer cites `"3"`, not among its chunks'),
     ("listed", {}, {"cited": [{"id": "rule"}, "faq"]}, 'the answer cites `"faq"`, not among its chunks'),
     ("required_sources", {"sources": ["rule"]}, "Yes [^rule]", None),
+    ("required_sources", {"sources": ["rule"]}, "Yes [rule, page 3]", None),
+    ("valid_citations", {}, "Yes [rule, faq, page 3]", 'the answer cites `"faq"`, not among its chunks'),
     ("required_sources", {"sources": ["rule"]}, "By the rule [other]", '`"rule"` is not cited'),
     ("required_sources", {"sources": ["faq"]}, "Yes", '`"faq"` is not cited, and was not retrieved'),
     ("patterned", {"sources": ["rule"]}, "Yes (source: rule)", None),
@@ -75,3 +77,10 @@ def test_the_judge_grounds_an_answer_in_the_chunks_without_publishing_them(proje
 
     write_app(project, "used = [chunk['id'] for chunk in used]")
     assert project.run("--no-baseline", "--retrieval", "live").code == 3  # ids alone ground nothing
+
+
+def test_an_invented_source_is_noticed_where_ids_have_spaces(project):
+    write_suite(project, [case("a", checks=["valid_citations"], retrieval=None)], reply={})
+    project.write("evals/fixtures.jsonl", lines([fixture("a", [{"id": "Returns Policy", "text": "30 days"}])]))
+    project.write("app.py", "def answer(question, chunks):\n    return 'Yes [Returns Policy] [Staff Manual]'\n")
+    assert project.run().failures("a") == {"valid_citations": 'the answer cites `"Staff Manual"`, not among its chunks'}

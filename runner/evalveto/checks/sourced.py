@@ -80,7 +80,10 @@ class _Sourced(Check):
         if inside in known or self.own_pattern:
             return [inside]
         names = [name.strip() for name in re.split("[,;]", inside)]
-        return names if all(name in known or len(name.split()) == 1 for name in names) else []  # else an aside
+        if any(" " in name for name in known):  # where ids have spaces, an invented one looks like an aside
+            return names
+        likely = [name for name in names if len(name.split()) == 1]
+        return likely if likely == names or any(name in known for name in likely) else []  # else an aside
 
     def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         """`wording` is the answer without its citation marks."""

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from evalveto.call.app import RunningApp
 from evalveto.call.chunks import about_the_index, read_chunks
 from evalveto.call.limiter import Limiter
@@ -70,7 +72,8 @@ async def _retrieve(
 
     async def ask(case: Case) -> None:
         try:
-            chunks, index = _read(await app.observe(case), is_whole_reply=retriever is not None)
+            observed = await app.observe(replace(case, tools=None) if retriever else case)
+            chunks, index = _together([_read(turn, is_whole_reply=retriever is not None) for turn in observed.turns])
         except (CallFailed, ValueError) as error:
             raise failure(f"no chunks for `{case.id}`: {error}") from None
         found[case.id] = Found(chunks, configured_index(session.suite) | index)
@@ -82,6 +85,14 @@ async def _retrieve(
     finally:
         await target.close()
     return found
+
+
+def _together(turns: list[Found]) -> Found:
+    """Every turn of a conversation gets the same chunks, so they must be all that any turn found."""
+    chunks: list[FrozenChunk] = []
+    for turn in turns:
+        chunks += [chunk for chunk in turn.chunks if chunk not in chunks]
+    return Found(chunks, turns[-1].about)
 
 
 def _read(observed: Observation, is_whole_reply: bool) -> Found:
