@@ -97,7 +97,7 @@ def test_a_damaged_record_is_an_error_that_calibrating_mends(judged):
 
 def test_a_table_with_its_own_columns_and_only_the_graded_field(judged, model_server):
     project = judged({"one": "2"}, judge={"field": "summary"})
-    project.write("labels.csv", 'doc,text,ok\na,2 alone,yes\nb,"{""summary"": ""0 inside""}",0\n')
+    project.write("labels.csv", 'doc,text,ok\na,2 alone,yes\nb,"{""summary"": ""0 inside""}",0.0\n')
     result = project.cli("calibrate", "labels.csv", "--map", "input=doc", "--map", "output=text", "--map", "passed=ok")
     assert (result.code, record_of(project)["outcomes"]["kappa"], record_of(project)["scores"]) == (0, 1, None)
     assert blocks_of(model_server.requests[-1]) in (

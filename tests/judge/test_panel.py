@@ -3,8 +3,10 @@
 import itertools
 import json
 import sys
+import zlib
 
 from tests.support.model_server import blocks_of, verdict
+from tests.support.retrieval import RULE, fixture, lines
 
 OWN_JUDGE = """
     import json, sys
@@ -238,3 +240,18 @@ def test_a_lost_verdict_cannot_block_through_the_mean_score(judged, model_server
     project.answers({"about high": "reworded", "about low": "1"})
     run = project.run("--baseline", "HEAD")
     assert (run.code, run.rules) == (3, ["judge"])
+
+
+def test_the_cache_holds_no_reason_that_a_report_could_not(judged, model_server):
+    model_server.judge = lambda answer: verdict(2, f"{answer} is right") if "fine" in answer else verdict(0, RULE[5:])
+    project = judged({"a": "a fine private answer", "b": "wrong"}, retrieval={"fixtures": "fixtures.jsonl"})
+    project.write("app.py", (project.path / "app.py").read_text().replace("(text)", "(text, chunks)"))
+    project.write("evals/fixtures.jsonl", lines(fixture(name, question=f"about {name}") for name in "ab"))
+    project.commit()
+    first, second = (project.run("--baseline", "HEAD") for _ in range(2))
+    assert "[chunk text]" in first.failures("b")["faithful"]
+    assert "`--no-cache` asks again" in second.failures("b")["faithful"]
+    assert (len(model_server.requests), second.report["candidate"]["metrics"]["judge_score"]) == (2, 1)
+    cached = "".join(zlib.decompress(file.read_bytes()).decode() for file in project.scratch.glob("cache/results/*"))
+    assert "score" in cached
+    assert not any(text in cached for text in ("vault-grade", "private answer"))

@@ -69,7 +69,8 @@ def _labelled(row: dict[str, Any], place: str, check: JudgedCheck) -> Labelled:
 
 
 def _label(row: dict[str, Any], check: JudgedCheck) -> tuple[bool, int | None]:
-    score, passed = (as_text(row.get(key, "")).strip().lower() for key in ("score", "passed"))
+    # A data frame writes 2.0 for 2.
+    score, passed = (re.sub(r"\.0+$", "", as_text(row.get(key, "")).strip().lower()) for key in ("score", "passed"))
     if bool(score) == bool(passed):
         raise ValueError("the row needs one label, `score` or `passed`; --map passed=COLUMN names another column")
     if passed:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 
+from msgspec.structs import replace
+
 from evalveto.call.spending import Spending
 from evalveto.checks.base import Caller, Context, Finding, failed
 from evalveto.checks.judged import JudgedCheck
@@ -12,6 +14,7 @@ from evalveto.checks.reading import not_an_object
 from evalveto.core.paths import MISSING
 from evalveto.core.values import digest
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
+from evalveto.formats.retrieval import Chunk
 from evalveto.judge.aliases import moving_alias
 from evalveto.judge.client import Client
 from evalveto.judge.question import Question, graded_part, make_question, view_of
@@ -21,6 +24,14 @@ from evalveto.privacy.redactor import Redactor
 from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
 
+_NOT_KEPT = "the cache doesn't hold this reason, as it may quote what is confidential; `--no-cache` asks again"
+_EXCERPT = 40
+
+
+def _quotes(reason: str, chunks: list[Chunk]) -> bool:
+    pieces = [reason[at : at + _EXCERPT] for at in range(len(reason) - _EXCERPT + 1)]
+    return any(text in reason or any(piece in text for piece in pieces) for chunk in chunks if (text := chunk.text))
+
 
 class Panel:
     def __init__(
@@ -28,11 +39,12 @@ class Panel:
     ) -> None:
         """Raises Incomplete for a missing key, and for a calibration that is required and lacking."""
         self.verdicts: dict[str, StoredVerdict] = {}  # the cache fills this before the calls, and keeps it after them
-        self._redactor, self._whole_answers = redactor, suite.config.report.include_raw_outputs
+        self._redactor, self._report = redactor, suite.config.report
         self._client = Client(suite, variables, redactor, spending, ceiling)
         checks = [check for check in suite.checks.values() if isinstance(check, JudgedCheck)]
         self._standings = {check: Standing(check, self._client.identity(check)) for check in checks}
         self._models = self._client.models
+        self._unabridged: dict[str, StoredVerdict] = {}  # of this run, with the reasons that may not be kept
         self._under_way: dict[str, asyncio.Task[StoredVerdict]] = {}
         self._met: set[str] = set()
         self.reused = 0  # verdicts that came from the cache
@@ -56,7 +68,7 @@ class Panel:
             return Finding("error", "the judge needs the text of the chunks, and this answer came without it")
         view = view_of(context, self._redactor)
         try:
-            verdict = await self._verdict(check, make_question(check, context, part, view), view)
+            verdict = await self._verdict(check, make_question(check, context, part, view), view, context)
         except NoVerdict as error:
             return Finding("error", str(error))
         if verdict.model:
@@ -65,31 +77,43 @@ class Panel:
                 return Finding("error", f"`minimum_kappa` is set, and the {doubt}")
         return self._finding(check, verdict)
 
+    def _tells_reason(self, check: JudgedCheck, score: int) -> bool:
+        return score < check.minimum or score in check.rubric.review_scores or self._report.include_raw_outputs
+
     def _finding(self, check: JudgedCheck, verdict: StoredVerdict) -> Finding:
         score, review = verdict.score, verdict.score in check.rubric.review_scores
         if score < check.minimum:
             detail = f"score {score}, below the minimum of {check.minimum}: {verdict.reason}"
             return Finding("failed", detail, score=score, needs_review=review)
-        detail = f"score {score}: {verdict.reason}" if review or self._whole_answers else ""
+        detail = f"score {score}: {verdict.reason}" if self._tells_reason(check, score) else ""
         return Finding("passed", detail, score=score, needs_review=review)
 
-    async def _verdict(self, check: JudgedCheck, question: Question, view: Redactor) -> StoredVerdict:
+    async def _verdict(self, check: JudgedCheck, question: Question, view: Redactor, context: Context) -> StoredVerdict:
         key = digest([self._standings[check].identity, self._client.voice.address, question])
-        known = self.verdicts.get(key)
+        known = self._unabridged.get(key) or self.verdicts.get(key)
         self.reused += known is not None and key not in self._met
         self._met.add(key)
         if known:
             return known
+
+        async def fetch() -> StoredVerdict:
+            try:
+                verdict = self._unabridged[key] = await self._client.ask(check, question, view)
+                self.verdicts[key] = self._fit_to_keep(check, verdict, context)
+                return verdict
+            finally:
+                del self._under_way[key]
+
         if key not in self._under_way:
-            self._under_way[key] = asyncio.create_task(self._fetch(key, check, question, view))
+            self._under_way[key] = asyncio.create_task(fetch())
         return await self._under_way[key]
 
-    async def _fetch(self, key: str, check: JudgedCheck, question: Question, view: Redactor) -> StoredVerdict:
-        try:
-            self.verdicts[key] = await self._client.ask(check, question, view)
-            return self.verdicts[key]
-        finally:
-            del self._under_way[key]
+    def _fit_to_keep(self, check: JudgedCheck, verdict: StoredVerdict, context: Context) -> StoredVerdict:
+        """The cache may hold no more of the answer and the chunks than a report."""
+        confidential = [] if self._report.include_chunk_text else context.chunks or []
+        if self._tells_reason(check, verdict.score) and not _quotes(verdict.reason, confidential):
+            return verdict
+        return replace(verdict, reason=_NOT_KEPT)
 
     def versions(self) -> list[JudgeVersion]:
         found = []
