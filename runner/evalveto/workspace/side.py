@@ -50,13 +50,15 @@ def prepare(
     # A committed env file belongs to its commit; any other is a link to the user's by now.
     has_own_file = app.env_file and (root / app.env_file).resolve().is_relative_to(top)
     variables = app_variables(app, root if has_own_file else home_root, side)
+    # The bytes that the user's file has, also where the locale can't spell them.
+    variables = {name: os.fsdecode(value.encode(errors="surrogateescape")) for name, value in variables.items()}
     env = _relocated(_inherited() | variables, home, top) | {"PYTHONDONTWRITEBYTECODE": "1", "PWD": str(root)}
 
     installs = not interpreter and app.setup != "none"
     manifest = _manifest(top, root) if installs and not app.setup else None
     if not (manifest or (installs and app.setup)):
         python = _named(interpreter) if interpreter else sys.executable
-        return Workspace(side, top, root, folder, python, _with_existing(python, app, env, home, top, root))
+        return Workspace(side, top, root, folder, python, _with_existing(python, env, home, top, root))
 
     from evalveto.workspace.install import Installer, activated
 
@@ -117,7 +119,7 @@ def _relocated(env: dict[str, str], old: Path, new: Path) -> dict[str, str]:
     }
 
 
-def _with_existing(python: str, app: App, env: dict[str, str], home: Path, top: Path, root: Path) -> dict[str, str]:
+def _with_existing(python: str, env: dict[str, str], home: Path, top: Path, root: Path) -> dict[str, str]:
     """The variables for an interpreter that both sides share."""
     prefix = Path(python).parents[1]
     is_venv = (prefix / "pyvenv.cfg").exists()
@@ -125,12 +127,12 @@ def _with_existing(python: str, app: App, env: dict[str, str], home: Path, top: 
         env["PATH"] = f"{Path(python).parent}{os.pathsep}{env.get('PATH', os.defpath)}"
     if is_venv:
         env["VIRTUAL_ENV"] = str(prefix)
-    if app.python is None:
-        # A command or a service has no worker to keep it from a copy of the project installed in that interpreter.
-        folders = [_moved(path, home, top) for path in _editable_folders(prefix) if path.is_relative_to(home)]
-        folders += [root / "src"] if any(root.glob("src/*/__init__.py")) else []
-        if folders:
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), *map(str, folders)]))
+    # A command, a service or a process that the app starts has no import hook to keep it from a copy of the project
+    # installed in that interpreter.
+    folders = [_moved(path, home, top) for path in _editable_folders(prefix) if path.is_relative_to(home)]
+    folders += [root / "src"] if any(root.glob("src/*/__init__.py")) else []
+    if folders:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), *map(str, folders)]))
     return env
 
 

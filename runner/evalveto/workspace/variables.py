@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from evalveto.core.errors import SuiteError
-from evalveto.core.files import read_text
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import read_text, shown
 from evalveto.formats.app import App
 from evalveto.formats.results import Side
 
@@ -60,10 +60,26 @@ def env_file_variables(app: App, root: Path) -> dict[str, str]:
     """All that `app.env_file` holds, also what a real variable overrides."""
     if not app.env_file or not (root / app.env_file).exists():
         return {}
+    import logging
+
     from dotenv import dotenv_values
 
-    values = dotenv_values(stream=io.StringIO(read_text(root / app.env_file), newline=None))
+    logging.getLogger("dotenv").setLevel(logging.ERROR)  # `env_file_warnings` says it once, and names the file
+    values = dotenv_values(stream=_lines(root / app.env_file))
     return {name: value for name, value in values.items() if value is not None}
+
+
+def env_file_warnings(app: App, root: Path) -> list[Problem]:
+    if not app.env_file or not (file := root / app.env_file).exists():
+        return []
+    from dotenv.parser import parse_stream
+
+    message = "this line is left out, as it doesn't read NAME=value; check its quotes"
+    return [Problem(message, shown(file), line.original.line) for line in parse_stream(_lines(file)) if line.error]
+
+
+def _lines(file: Path) -> io.StringIO:
+    return io.StringIO(read_text(file), newline=None)
 
 
 def app_variables(app: App, home_root: Path, side: Side) -> dict[str, str]:
