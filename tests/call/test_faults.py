@@ -188,7 +188,7 @@ def test_one_call_at_a_time_runs_on_the_main_thread(project):
     assert project.run("--concurrency", "1").code == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_a_partial_report_that_is_not_a_pass(project, number):
     stuck = project.scratch / "stuck"
     project.suite(cases(6))
@@ -204,7 +204,12 @@ def test_a_signal_leaves_a_partial_report_that_is_not_a_pass(project, number):
     project.write("app.py", app)
     command = [*EVALVETO, "run", "--concurrency", "1"]
     with subprocess.Popen(
-        command, cwd=project.path, env=project.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        command,
+        cwd=project.path,
+        env=project.env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     ) as process:
         wait_for(stuck.exists)
         process.send_signal(number)

@@ -10,6 +10,7 @@ from evalveto.formats.results import Fault
 LONGEST_WAIT_SECONDS = 120
 
 _NO_MONEY = r"insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded|billing_error"
+_NO_MONEY_AS_400 = r"credit balance is too low|reached your specified (workspace )?API usage limits"  # Anthropic's
 _BY_CLASS: dict[Fault, set[str]] = {
     "throttled": {"RateLimitError", "ThrottlingException", "TooManyRequests"},
     "unavailable": {"ConnectTimeout"},
@@ -56,11 +57,18 @@ def _kind(message: str, status: int | None, classes: Collection[str]) -> Fault:
 
 
 def classify(
-    message: str, status: int | None = None, headers: Mapping[str, str] = {}, classes: Collection[str] = ()
+    message: str,
+    status: int | None = None,
+    headers: Mapping[str, str] = {},
+    classes: Collection[str] = (),
+    body: str = "",
 ) -> CallFailed:
-    """`classes` names the exception's class, its bases and its causes."""
+    """`classes` names the exception's class, its bases and its causes. `body` is read, and never passed on."""
     fault = _kind(message, status, classes)
     wait = retry_after(headers) if headers else None
-    if fault in ("throttled", "unavailable") and (re.search(_NO_MONEY, message) or (wait or 0) > LONGEST_WAIT_SECONDS):
+    said = f"{message} {body}"
+    if fault in ("throttled", "unavailable") and (re.search(_NO_MONEY, said) or (wait or 0) > LONGEST_WAIT_SECONDS):
+        fault = "refused"
+    if fault == "exception" and re.search(_NO_MONEY_AS_400, said):
         fault = "refused"
     return CallFailed(fault, message, retry_after=wait)

@@ -7,6 +7,8 @@ import time
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
+import httpx
+
 from evalveto.call.process import Child
 from evalveto.call.target import Answer, CallFailed, Target
 from evalveto.call.web import Web
@@ -48,7 +50,10 @@ class _Service:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = str(probe.getsockname()[1])
         self.url = self.expand(http.url_for(workspace.side))
-        self.web = Web(self.url)
+        try:
+            self.web = Web(self.url)
+        except httpx.InvalidURL:  # its text would quote the URL, which may hold a secret
+            raise CallFailed("start", "`app.http.url` is not a valid URL; check its host and port") from None
         self.headers = {name: self.expand(value) for name, value in http.headers.items()}
 
     def expand(self, text: str) -> str:

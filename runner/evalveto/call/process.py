@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 from evalveto.call.target import CallFailed
 from evalveto.core import limits
+from evalveto.core.errors import Incomplete
 
 _MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
 _open: "set[Child]" = set()  # started, and not yet stopped
@@ -42,12 +44,15 @@ class Child(asyncio.SubprocessProtocol):
                 lambda: child,
                 *command,
                 cwd=cwd,
-                env={**env, _MARK_NAME: _MARK},
+                env={**env, _MARK_NAME: _MARK, "PYTHONIOENCODING": "utf-8"},  # as its pipes are read and written
                 stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
                 start_new_session=True,
                 **options,
             )
         except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM):  # no fault of the app's
+                remedy = "lower --concurrency, or raise the limit with ulimit"
+                raise Incomplete("evalveto", f"no more processes can be started ({error.strerror}); {remedy}") from None
             raise CallFailed("start", f"`{command[0]}` can't be started: {error.strerror}") from None
         if isinstance(pipe := child.transport.get_pipe_transport(0), asyncio.WriteTransport) and stdin is not None:
             pipe.write(stdin)
@@ -92,7 +97,8 @@ class Child(asyncio.SubprocessProtocol):
     def last_words(self) -> str:
         """How it ended, and the end of its log."""
         code = self.transport.get_returncode() or 0
-        ending = f"exited with code {code}" if code >= 0 else f"was killed by {signal.Signals(-code).name}"
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        ending = f"exited with code {code}" if code >= 0 else f"was killed by {name}"
         log = self._log.decode(errors="replace")
         if len(self._log) == limits.LOG_BYTES:
             log = "".join(log.split(maxsplit=1)[1:])  # the cut may have gone through a secret

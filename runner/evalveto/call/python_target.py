@@ -1,6 +1,7 @@
 """A Python function, called in worker processes."""
 
 import asyncio
+import re
 import socket
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,11 @@ from evalveto.workspace.side import Workspace
 
 _WORKER = Path(__file__).with_name("worker.py")
 _MOST_ALONE = 8  # each holds a whole copy of the app
+# What sqlite3, Django, signal, asyncio and greenlet say when a call has a thread other than the importing one.
+_NEEDS_MAIN_THREAD = re.compile(
+    "can only be used in that same thread|only works in main thread|no current event loop in thread"
+    "|This event loop is already running|[Cc]annot switch to a different thread"
+)
 
 
 class _Raised(msgspec.Struct):
@@ -25,6 +31,7 @@ class _Raised(msgspec.Struct):
     status: int | None = None
     place: str | None = None
     missing: str | None = None
+    body: str = ""
 
 
 class _Reply(msgspec.Struct):
@@ -46,7 +53,7 @@ def _outcome(data: bytes) -> Answer | CallFailed:
         return CallFailed("oversized", f"the answer can't be read: {error}")
     if raised := reply.error:
         message = f"{raised.message} ({raised.place})" if raised.place else raised.message
-        failure = classify(message, raised.status, raised.headers, raised.classes)
+        failure = classify(message, raised.status, raised.headers, raised.classes, raised.body)
         failure.missing = raised.missing
         return failure
     return oversized() if reply.oversized else Answer(reply.value, reply.seconds)
@@ -149,6 +156,7 @@ class PythonTarget(Target):
         self.spare: list[_Worker] = []
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Semaphore(_MOST_ALONE)
+        self.needs_main_thread = False
         self.closed = False
 
     async def start(self) -> None:
@@ -168,10 +176,16 @@ class PythonTarget(Target):
         return worker
 
     async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
-        if not alone:
+        if not (alone or self.needs_main_thread):
             while not (self.common and self.common.usable):
                 await self.start()
-            return await self.common.call(argument, keywords, timeout)
+            try:
+                return await self.common.call(argument, keywords, timeout)
+            except CallFailed as failure:
+                if failure.fault != "exception" or not _NEEDS_MAIN_THREAD.search(str(failure)):
+                    raise
+                self.needs_main_thread = True  # the threads are our doing, so the call gets another try, alone
+                raise CallFailed("crash", str(failure), had_company=True) from None
         async with self.room_alone:
             self.spare = [worker for worker in self.spare if worker.usable]
             worker = self.spare.pop() if self.spare else await self._new_worker()

@@ -6,17 +6,19 @@ set-up; each later one is `[id, input, keywords]`. A reply is `ID<tab>JSON`, wit
 
 from __future__ import annotations
 
+import os
 import sys
 
-if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
-    del sys.path[0]  # this file's folder, whose modules must not hide the app's
+if __name__ == "__main__":
+    if not getattr(sys.flags, "safe_path", False):
+        del sys.path[0]  # this file's folder, whose modules must not hide the app's
+    sys.path.insert(0, os.__file__.rpartition("/")[0])  # nor may a queue.py on PYTHONPATH hide the standard one
 
 import importlib
 import importlib.machinery
 import importlib.util
 import inspect
 import json
-import os
 import queue
 import signal
 import socket
@@ -152,7 +154,9 @@ def load(setup: dict[str, Any]) -> Callable[..., Any]:
 
 def _load_file(file: Path) -> Any:
     sys.path.append(str(file.parent))
-    name = f"evalveto_{file.stem}"  # an adapter called app.py may well import the real `app`
+    # An adapter called app.py may well import the real `app`. Any other keeps the name that multiprocessing needs.
+    usual = file.stem.isidentifier() and file.stem not in sys.modules and importlib.util.find_spec(file.stem)
+    name = file.stem if usual and usual.origin == str(file) else f"evalveto_{file.stem}"
     spec = importlib.util.spec_from_file_location(name, file)
     if not file.is_file() or spec is None or spec.loader is None:
         raise ImportError(f"there is no {file.name} beside the config")
@@ -174,11 +178,18 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         if error is None:
             return
         yield error
-        error = error.__cause__ or error.__context__
+        error = _first_member(error) or error.__cause__ or error.__context__
+
+
+def _first_member(error: BaseException) -> BaseException | None:
+    """Of an exception group, as a task group raises. Its own text says only how many there are."""
+    return error.exceptions[0] if type(error).__name__.endswith("ExceptionGroup") else None  # type: ignore[attr-defined]
 
 
 def describe(error: BaseException, root: str) -> dict[str, Any]:
     """The facts from which the runner tells throttling and outages from the app's own mistakes."""
+    while member := _first_member(error):
+        error = member
     facts: dict[str, Any] = {"message": f"{type(error).__name__}: {error}", "classes": [], "headers": {}}
     frame = error.__traceback__
     while frame:
@@ -196,6 +207,9 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
                 status = getattr(holder, attribute, None)
                 if isinstance(status, int) and 400 <= status < 600 and not isinstance(cause, SystemExit):
                     facts.setdefault("status", status)
+            # The reply's body, where it has been read: httpx and requests leave a spent quota out of their message.
+            if isinstance(body := getattr(holder, "_content", None), bytes):
+                facts.setdefault("body", body[:2000].decode(errors="replace"))
             headers = getattr(holder, "headers", None)
             if headers is not None and hasattr(headers, "items"):
                 facts["headers"].update(
@@ -230,8 +244,12 @@ class Worker:
         self.pending: set[int] = set()
         self.threads = 1
         self.loop: Any = None
+        self.forked = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
 
     def send(self, number: int, message: dict[str, Any]) -> None:
+        if self.forked:  # a copy that the app made must not answer for it
+            os._exit(0)
         data = self.encode(message).encode("utf-8", "replace")
         if len(data) > self.setup["limit"]:
             data = b'{"oversized": true}'
@@ -240,7 +258,14 @@ class Worker:
             self.channel.sendall(b"%d\t%s\n" % (number, data))
 
     def fail(self, number: int, error: BaseException) -> None:
-        self.send(number, {"error": describe(error, self.setup["root"])})
+        if self.forked:
+            code = (error.code or 0) if isinstance(error, SystemExit) else 1
+            os._exit(code if isinstance(code, int) else 1)
+        try:
+            facts = describe(error, self.setup["root"])
+        except Exception:  # its __str__, or one of its properties, is broken too
+            facts = {"message": type(error).__name__, "classes": [], "headers": {}}
+        self.send(number, {"error": facts})
 
     def listen(self) -> None:
         try:

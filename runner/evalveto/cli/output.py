@@ -14,7 +14,7 @@ from evalveto.publish.runner import plain_log
 def say(text: str, *, err: bool = False) -> None:
     """For text that is already redacted."""
     coloured = (sys.stderr if err else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
-    with contextlib.suppress(BrokenPipeError):  # `| head` must not change the exit code
+    with contextlib.suppress(OSError):  # `| head`, or a terminal that was closed, must not change the exit code
         click.echo(text if coloured else plain_log(click.unstyle(text)), err=err)
 
 

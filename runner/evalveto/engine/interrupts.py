@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM stop a run only where a partial report can still be written."""
+"""SIGINT, SIGTERM and SIGHUP stop a run only where a partial report can still be written."""
 
 import asyncio
 import signal
@@ -28,6 +28,8 @@ def hold_signals() -> None:
     """From now on a signal waits for the next `interruptible` block."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _signals.handle)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # not under nohup
+        signal.signal(signal.SIGHUP, _signals.handle)
 
 
 @contextmanager
