@@ -81,3 +81,22 @@ def test_checks_see_the_raw_answer_and_by_default_no_whole_answer_is_published(p
     assert result.case(EMAIL)["candidate"]["status"] == "passed"
     assert result.report["regressed"] == ["c1"]
     assert NAME not in result.text + json.dumps(result.report)
+
+
+def test_suite_errors_and_warnings_hide_what_only_the_suite_knows_to_be_secret(project):
+    sections = {
+        "app": {"python": "app:answer", "env_file": ".env"},
+        "checks": {"own": {"python": "own.py:own"}},
+        "redaction": {"env": ["TENANT"], "patterns": {"name": NAME}},
+    }
+    project.write(".env", f"DB_PASSWORD={FROM_FILE}\nnot a setting {FROM_FILE}\n")
+    project.write("evals/own.py", "import os\nraise ValueError(os.environ['DB_PASSWORD'], os.environ['TENANT'])\n")
+    project.suite(cases(1, checks=["own"]), **sections)
+    started = project.run(env={"TENANT": NAMED})
+    project.suite(cases(1, checks=["own"], critical=NAME), **sections)
+    loaded = project.run(env={"TENANT": NAMED})
+    assert (started.code, loaded.code) == (2, 2)
+    assert "ValueError: ('[SECRET_1]', '[SECRET_2]')" in started.stderr
+    assert (started.stderr.count(".env:2: this line is left out"), len(started.stderr.splitlines())) == (1, 2)
+    assert "[NAME_1]" in loaded.stderr
+    assert not any(secret in started.text + loaded.text for secret in (FROM_FILE, NAMED, NAME))

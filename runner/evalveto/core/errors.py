@@ -1,6 +1,6 @@
 """The two ways in which a run ends without a verdict on the candidate."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 
@@ -22,6 +22,9 @@ class SuiteError(Exception):
     def __init__(self, *problems: Problem | str) -> None:
         self.problems = [Problem(problem) if isinstance(problem, str) else problem for problem in problems]
         super().__init__("\n".join(map(str, self.problems)))
+
+    def redacted(self, redact: Callable[[str], str]) -> "SuiteError":
+        return SuiteError(*(problem._replace(message=redact(problem.message)) for problem in self.problems))
 
 
 class Incomplete(Exception):

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
 from evalveto.workspace.git import Remote, Repository
-from evalveto.workspace.variables import env_file_variables
+from evalveto.workspace.variables import env_file_variables, env_file_warnings
 
 
 @dataclass
@@ -56,9 +57,16 @@ class Session:
 @contextmanager
 def open_session(suite_path: Path, remote: Remote | None = None) -> Iterator[Session]:
     suite = load_suite(suite_path)
+    suite.warnings += env_file_warnings(suite.config.app, suite.root)
     with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         # A suite may be kept outside the repository that it tests.
         repository = Repository.open(suite.root, scratch, remote)
         home = repository.top.resolve() if repository else suite.root
-        yield Session(suite, repository, scratch, home, home, token=remote.token if remote else None)
+        # Whoever shows these errors doesn't know the suite's patterns, or the secrets that the run has learnt.
+        try:
+            yield Session(suite, repository, scratch, home, home, token=remote.token if remote else None)
+        except SuiteError as error:
+            raise error.redacted(suite.redactor.text) from None
+        except Incomplete as stop:
+            raise Incomplete(stop.rule, suite.redactor.text(stop.detail), stop.cases) from None

@@ -59,7 +59,8 @@ def load_suite(given: Path) -> Suite:
     problems += sorted((document.problem(*fault) for fault in faults), key=lambda problem: problem.line or 0)
     problems += [*unreadable, *case_problems(suite)]
     if problems:
-        raise SuiteError(*dict.fromkeys(problems))
+        error = SuiteError(*dict.fromkeys(problems))
+        raise error if any(_pattern_faults(config)) else error.redacted(suite.redactor.text)
     return suite
 
 
