@@ -90,6 +90,53 @@ def test_a_service_with_inputs_of_its_own(project):
     assert json.loads(files(project)["evals/schemas/answer.schema.json"])["properties"] == {"size": {"type": "number"}}
 
 
+def test_a_service_with_a_body_of_its_own(project):
+    project.write("server.py", SERVER.replace('["input"]["q"]', '["question"]'))
+    url, start = "http://127.0.0.1:{port}/", f"{PYTHON} server.py"
+    for body in ("question", '{"question": "always the same"}'):
+        result = project.cli("init", "--url", url, "--start", start, "--body", body)
+        assert (result.code, "{input} in a string" in result.stderr) == (2, True)
+    works(project, stdin=f'{url}\n{start}\n{{"question": "{{input}}"}}\n')
+
+
+def test_the_baseline_gets_an_env_file_that_git_ignores(project):
+    project.write(".gitignore", ".env\n")
+    project.write(".env", "GREETING=good-morning\n")
+    project.write("app.py", "SETTINGS = open('.env').read()\n\ndef answer(text):\n    return 'Hello'\n")
+    said = project.cli("init", "--app", "app:answer").stdout
+    assert "GREETING" in said
+    assert "good-morning" not in said
+    assert project.run("--baseline", project.commit()).code == 0
+
+
+@pytest.mark.component
+def test_the_baseline_of_a_node_app_gets_its_packages_and_its_build(project):
+    program("npm")
+    project.write(".gitignore", "node_modules\nbuilt.js\n")
+    manifest = {"dependencies": {"word": "file:word"}, "scripts": {"build": "cp cli.js built.js"}}
+    project.write("package.json", json.dumps(manifest))
+    project.write("word/package.json", '{"name": "word", "version": "1.0.0"}')
+    project.write("word/index.js", "module.exports = 'Hello'")
+    project.write("cli.js", "console.log(require('word'))")
+    project.env |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+    assert project.cli("init", "--command", "node built.js", "--input", "hi", "--no-call").code == 0
+    result = project.run("--baseline", project.commit())
+    assert result.code == 0, result.text
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_another_toolchain_is_left_to_the_user(project):
+    assert "`app.setup`" in project.cli("init", "--command", "ruby cli.rb", "--no-call").stdout
+
+
+def test_a_spreadsheet_whose_labels_are_spelt_otherwise_is_told_so(project):
+    project.write("router.py", ROUTER)
+    project.write("sheet.csv", "\ufeffNo.;Customer Message;Team\r\n17;charged;Billing\r\n;;\r\n".encode())
+    said = project.cli("init", "--app", "router:route", "--csv", "sheet.csv").stdout
+    assert 'example 1: `category` is `"billing"`, expected `"Billing"`' in said
+    assert "A run is blocked until" in said
+
+
 def test_a_table_is_mapped_by_names_and_by_values(project):
     project.write("router.py", ROUTER)
     rows = ["charged twice,billing,true,x", "charged,billing,false,x", "hello,other,false,x", "refund,billing,false,x"]
@@ -107,7 +154,7 @@ def test_a_table_is_mapped_by_names_and_by_values(project):
 @pytest.mark.parametrize(("answer", "check"), [("'valid'", "equals"), ("'It is valid.'", "contains")])
 def test_a_table_of_text_answers(project, answer, check):
     project.write("app.py", f"def answer(text):\n    return {answer}\n")
-    project.write("examples.csv", "question,answer\nIs it?,Valid\n")
+    project.write("examples.csv", "Question,Expected answer\nIs it?,Valid\n")
     works(project, "--app", "app:answer", "--csv", "examples.csv")
     assert check in yaml.safe_load(files(project)["evals/config.yaml"])["suite"]["default_checks"]
 

@@ -12,6 +12,7 @@ from evalveto.commands.validate import findings
 from evalveto.core.files import shown
 from evalveto.engine.session import open_session
 from evalveto.present.escape import one_line
+from evalveto.redact.text import short_text
 from evalveto.suite.load import DEFAULT_SUITE
 
 
@@ -21,6 +22,7 @@ from evalveto.suite.load import DEFAULT_SUITE
 @click.option("--command", "program", metavar="COMMAND", help='The app reads {"input": ...} and prints its answer.')
 @click.option("--url", metavar="URL", help="The app is an HTTP service, such as http://127.0.0.1:{port}/ask.")
 @click.option("--start", metavar="COMMAND", help="With --url: starts the service on {port} or $PORT.")
+@click.option("--body", metavar="JSON", help='With --url: what it takes, such as {"question": "{input}"}.')
 @click.option("--input", "inputs", multiple=True, metavar="TEXT", help="A typical input: text or JSON. Repeatable.")
 @click.option("--csv", "table", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Your examples.")
 @click.option("--input-column", metavar="NAME", help="With --csv: the inputs' column, where the guess is wrong.")
@@ -33,6 +35,7 @@ def command(
     program: str | None,
     url: str | None,
     start: str | None,
+    body: str | None,
     inputs: tuple[str, ...],
     table: Path | None,
     input_column: str | None,
@@ -44,8 +47,8 @@ def command(
 
     It calls the app on the starter inputs, or on up to 50 of your examples, to see what its answers are like.
     """
-    if sum(map(bool, (function, program, url))) > 1 or (start and not url):
-        raise click.UsageError("give one of --app, --command and --url; --start goes with --url")
+    if sum(map(bool, (function, program, url))) > 1 or ((start or body) and not url):
+        raise click.UsageError("give one of --app, --command and --url; --start and --body go with --url")
     if (inputs and table) or (input_column and not table):
         raise click.UsageError("give --input or --csv, not both; --input-column goes with --csv")
     if not re.fullmatch(r"[\w./@:-]+", action):
@@ -53,9 +56,8 @@ def command(
     config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name
     init.refuse_to_overwrite(config)
     examples = Examples(table, input_column) if table else None
-    if not (function or program or url):
-        function, program, url, start = _ask()
-    app = init.app_section(function, program, url, start)
+    entry = init.Entry(function, program, url, start, body)
+    app = init.app_section(entry if any(entry) else _ask())
     written = init.set_up(
         init.Request(config, app, list(map(init.read_input, inputs)), examples, not no_call, interpreter, action)
     )
@@ -64,17 +66,19 @@ def command(
     with open_session(config) as session:
         complain(*findings(session)[0], level="warning", redactor=session.redactor)
         owner = ["In the workflow, put the action's owner in place of OWNER."] * action.startswith("OWNER/")
-        say("\n" + "\n".join(one_line(session.redactor.text(note)) for note in written.notes + owner))
+        say("\n" + "\n".join(one_line(short_text(note, session.redactor, 1000)) for note in written.notes + owner))
     option = "" if config == DEFAULT_SUITE else f" --suite {one_line(str(config))}"
     say(f"\nNext: `evalveto run{option}`, then commit these files and open a pull request.")
     return 0
 
 
-def _ask() -> tuple[str | None, str | None, str | None, str | None]:
+def _ask() -> init.Entry:
     try:
         answer: str = click.prompt("The app's entry point (module:function, a command, or a URL)").strip()
         if answer.startswith(("http://", "https://")):
-            return None, None, answer, click.prompt("The command that starts it") if "{side}" not in answer else None
+            start = click.prompt("The command that starts it") if "{side}" not in answer else None
+            body = click.prompt("The JSON that it takes", '{"input": "{input}"}')
+            return init.Entry(url=answer, start=start, body=body)
     except click.Abort:
         raise click.UsageError("name the app with --app module:function, --command or --url") from None
-    return (answer, None, None, None) if re.fullmatch(r"\S+:[\w.]+", answer) else (None, answer, None, None)
+    return init.Entry(function=answer) if re.fullmatch(r"\S+:[\w.]+", answer) else init.Entry(command=answer)

@@ -3,11 +3,12 @@
 import os
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalveto.commands.init_draft import Draft
+from evalveto.commands.init_needs import model_keys, needed_settings, unmet_needs
 from evalveto.commands.init_probe import Seen, probe
 from evalveto.commands.init_table import Examples
 from evalveto.commands.init_texts import EDITOR_FOLDER, STARTER_CASES, config_text, workflow_text
@@ -20,8 +21,6 @@ from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.workspace.git_command import git
 
 _MOST_TRIED = 50
-_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
-_MANIFESTS = ("pyproject.toml", "requirements.txt", "package.json")
 
 
 @dataclass
@@ -40,19 +39,43 @@ class Written(NamedTuple):
     notes: list[str]
 
 
-def app_section(function: str | None, command: str | None, url: str | None, start: str | None) -> dict[str, Any]:
+class Entry(NamedTuple):
+    """How the user named the app."""
+
+    function: str | None = None
+    command: str | None = None
+    url: str | None = None
+    start: str | None = None
+    body: str | None = None
+
+
+def app_section(entry: Entry) -> dict[str, Any]:
     """Its paths count from the current folder, which becomes `app.root`."""
+    function, command, url, start, body = entry
     if function:
         where, _, name = function.rpartition(":")
         module = ".".join(Path(where).with_suffix("").parts) if where.endswith(".py") else where
         if not re.fullmatch(r"\w[\w.-]*", module) or not re.fullmatch(r"[\w.]+", name):
             raise SuiteError(f"`{function}` must read module:function, such as app.router:route")
         return {"python": f"{module}:{name}"}
-    if Redactor(environ=os.environ).findings(" ".join(filter(None, (command, url, start)))):
-        raise SuiteError("that command or URL seems to hold a secret; have the app read it from the environment")
+    if Redactor(environ=os.environ).findings(" ".join(filter(None, entry))):
+        raise SuiteError("that command, URL or body seems to hold a secret; have the app read it from the environment")
     if command:
         return {"command": _words(command)}
-    return {"http": ({"start": _words(start)} if start else {}) | {"url": url}}
+    return {
+        "http": ({"start": _words(start)} if start else {}) | {"url": url} | ({"body": _template(body)} if body else {})
+    }
+
+
+def _template(body: str) -> Any:
+    example = '{"question": "{input}"}'
+    try:
+        template = parse_json(body)
+    except ValueError:
+        template = body if body == "{input}" else None
+    if template is None or "{input" not in body:
+        raise SuiteError(f"the body must be JSON with {{input}} in a string, such as {example}")
+    return template
 
 
 def _words(command: str) -> list[str]:
@@ -77,6 +100,7 @@ def refuse_to_overwrite(*paths: Path) -> None:
 
 def set_up(request: Request) -> Written:
     root, folder = Path.cwd().resolve(), request.config.parent.resolve()
+    request = replace(request, app=request.app | needed_settings(request.app, root))
     draft = _draft(request, root)
     app = request.app | ({} if folder.parent == root else {"root": os.path.relpath(root, folder)})
     output = os.path.relpath(folder / "reports/latest.json", root)
@@ -93,7 +117,8 @@ def set_up(request: Request) -> Written:
             write_atomically(path, content)
         except OSError as error:
             raise SuiteError(Problem(f"can't be written: {error.strerror}", shown(path))) from None
-    return Written(list(files), [*draft.notes, *(f"{shown(path)} was there, and is left as it is." for path in kept)])
+    left = [f"{shown(path)} was there, and is left as it is." for path in kept]
+    return Written(list(files), [*draft.notes, *unmet_needs(app, root), *left])
 
 
 def _draft(request: Request, root: Path) -> Draft:
@@ -123,11 +148,9 @@ def _workflow(request: Request, root: Path, config: Path) -> dict[Path, str]:
     default = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
     has_master = not git(root, "rev-parse", "--verify", "-q", "refs/heads/master").code
     branch = ("master" if has_master else "main") if default.code else default.text.removeprefix("origin/")
-    manifests = "".join((root / name).read_text(errors="replace") for name in _MANIFESTS if (root / name).is_file())
-    secrets = [variable for package, variable in _KEYS.items() if package in manifests]
     # Each suite gets its own file and job, since a required check goes by the job's name.
     name = "evals" if suite == DEFAULT_SUITE else "evals-" + re.sub(r"[^a-z0-9]+", "-", str(suite.parent).lower())
     text = workflow_text(
-        name.strip("-"), request.action, None if suite == DEFAULT_SUITE else str(suite), branch, secrets
+        name.strip("-"), request.action, None if suite == DEFAULT_SUITE else str(suite), branch, model_keys(root)
     )
     return {top / f".github/workflows/{name.strip('-')}.yml": text}

@@ -83,20 +83,25 @@ class Draft:
         self.case_files.append({"path": name, "fields": examples.fields} if examples.fields else name)
         if examples.spare:
             unused = some([f"`{column}`" for column in examples.spare])
-            self.notes.append(f"Nothing checks the columns {unused}; map them under `fields` in the config.")
-        passed = sum(row in answers and self._meets(cases[row], answers[row]) for row in seen)
-        if passed < len(seen):
+            self.notes.append(f"Not used: {unused}. To check a column, map it under `fields` in the config.")
+        found = {row: self._miss(cases[row], answers[row]) if row in answers else seen[row].error for row in seen}
+        if misses := [f"example {row + 1:,}: {miss}" for row, miss in found.items() if miss]:
+            passed = len(seen) - len(misses)
             self.notes.append(f"The app met {passed:,} of the {count(len(seen), 'example')} that it was tried on.")
+            self.notes += [f"- {miss}" for miss in misses[:3]]
             margin = 0 if len(seen) == len(cases) else 0.15  # two standard errors of a sample of fifty
             self.minimum = max(0, floor((passed / len(seen) - margin) * 20) / 20)
+            if not self.minimum:
+                self.notes.append(f"A run is blocked until you correct {name} or the app, or set a minimum pass rate.")
 
-    def _meets(self, case: Case, answer: Any) -> bool:
+    def _miss(self, case: Case, answer: Any) -> str | None:
         if "expected_fields" in self.default_checks:
-            return not any(mismatches(answer, case.expected))
+            return next((str(fault) for _, fault in mismatches(answer, case.expected)), None)
         wanted, given = fold(as_text(case.expected)), fold(as_text(answer))
         if "equals" in self.default_checks:
-            return wanted.strip() == given.strip()
-        return "contains" not in self.default_checks or wanted in given
+            return None if wanted.strip() == given.strip() else "the answer is not the expected text"
+        lacks = "contains" in self.default_checks and wanted not in given
+        return "the answer lacks the expected text" if lacks else None
 
 
 def _comparison(path: Path, cases: list[Case], answers: dict[int, Any], checks: dict[str, Any]) -> list[str]:

@@ -14,7 +14,8 @@ from evalveto.present.progress import Progress
 from evalveto.redact.text import short_text
 
 _SENSITIVE = "no_sensitive_data"
-_REMEDY = "Nothing was written. Give inputs that it takes with --input or --csv, or pass --no-call"
+_REMEDY = "give inputs that it takes with --input or --csv, or pass --no-call"
+_FOR_A_SERVICE = """describe its request with --body '{"question": "{input}"}', """
 
 
 class Seen(NamedTuple):
@@ -44,7 +45,8 @@ def probe(app: dict[str, Any], root: Path, inputs: list[Any], attempts: int, int
     seen = [_seen(case.candidate.attempts) for case in run.cases]
     if run.info.faults or all(one.error for one in seen):
         cause = run.info.faults[0].detail if run.info.faults else seen[0].error
-        raise SuiteError(f"the app gave no answer: {short_text(cause or '', session.redactor, 700)}. {_REMEDY}")
+        said, remedy = short_text(cause or "", session.redactor, 700), _FOR_A_SERVICE * ("http" in app) + _REMEDY
+        raise SuiteError(f"the app gave no answer: {said}. Nothing was written; {remedy}")
     return seen
 
 

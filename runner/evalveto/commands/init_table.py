@@ -13,7 +13,14 @@ from evalveto.readers.mapping import CASE_KEYS, folded
 from evalveto.readers.records import TABLE_SEPARATORS, read_records
 
 _INPUT_NAMES = ("text", "question", "prompt", "query", "message", "ticket", "utterance", "body")
-_ANSWER_NAMES = ("answer", "output", "label", "ideal", "reference", "target", "response", "expected_output")
+_ANSWER_NAMES = (
+    *(
+        f"{kind}{noun}"
+        for kind in ("expected_", "correct_", "ideal_", "reference_", "")
+        for noun in ("answer", "output", "label", "response", "reply")
+    ),
+    *("ideal", "reference", "target", "ground_truth"),
+)
 
 
 class Examples:
@@ -66,7 +73,9 @@ class Examples:
         for column in [*self.spare, *plain]:
             name = folded(column).removeprefix("expected_")
             agreeing = {
-                field: sum(as_text(answer[field]) == self.rows[row][column].strip() for row, answer in answers.items())
+                field: sum(
+                    folded(as_text(answer[field])) == folded(self.rows[row][column]) for row, answer in answers.items()
+                )
                 for field in free
             }
             likely = [field for field in free if folded(field) == name]

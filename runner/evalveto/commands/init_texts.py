@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from textwrap import indent
 from typing import Any
 
 import yaml
@@ -33,7 +34,7 @@ suite:
 
 app:
 {app}
-  # setup: pip install -e .          # default: from uv.lock, pyproject.toml or requirements.txt
+{setup}
   # requires_env: [OPENAI_API_KEY]   # without it, a run is incomplete before any call
   # ignore: ["docs/**"]              # a pull request that changes only these needs no run
 
@@ -62,6 +63,8 @@ report:
   output: {output}
   include_raw_outputs: false   # true puts whole answers, redacted, in reports and comments
 """
+_NO_SETUP = "  # setup: pip install -e .          # default: from uv.lock, pyproject.toml or requirements.txt"
+_SETUP = "  setup: |   # runs in each side's checkout; the action's image has only Python\n"
 _NO_THRESHOLD = "  # overall_pass_rate: {minimum: 0.90, maximum_drop_from_baseline: 0.02}"
 _THRESHOLD = """\
   overall_pass_rate: {{minimum: {minimum}}}   # a little under what the app scored on your examples
@@ -113,7 +116,8 @@ def config_text(
         editor=f"./{EDITOR_FOLDER}",
         case_files=_flow(case_files),
         default_checks=_flow(default_checks),
-        app=_entries(app),
+        app=_entries({key: value for key, value in app.items() if key != "setup"}),
+        setup=_SETUP + indent(app["setup"].rstrip(), "    ") if "setup" in app else _NO_SETUP,
         checks=_entries(checks),
         thresholds=_THRESHOLD.format(minimum=minimum) if minimum else _NO_THRESHOLD,
         output=_flow(output),
