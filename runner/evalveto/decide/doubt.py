@@ -46,6 +46,9 @@ def doubts(cases: list[CaseResult], policy: Policy) -> Iterator[Reason]:
                 found["provider", "the provider did not answer"][case.id] = attempt.error or ""
             elif attempt.ungraded and not any(c.status == "error" and not c.advisory for c in attempt.checks):
                 found["judge", "nothing was checked"][case.id] = "the judge is off, and no other check applies"
+        if case.change == "uncompared" and case.candidate.status == "failed" and case.baseline:
+            for attempt in (attempt for attempt in case.baseline.attempts if attempt.fault in PROVIDER_FAULTS):
+                found["provider", "the provider did not answer the baseline"][case.id] = attempt.error or ""
         for side in filter(None, (case.candidate, case.baseline)):
             for check in (check for attempt in side.attempts for check in attempt.checks):
                 if check.status != "error" or check.advisory:

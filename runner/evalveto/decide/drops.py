@@ -59,28 +59,30 @@ class Drops:
     def views(self, metric: Metric) -> Iterator[View]:
         looked_up = metric.by_grades and any(case.base for case in self.cases)
         edited = any(case.new or case.new_checks for case in self.cases)
-        wavered = metric.by_grades and any(
-            case.change == "flaky" and case.candidate.confirmations for case in self.cases
-        )
+        flaky = (case for case in self.cases if case.change == "flaky" and case.candidate.confirmations)
+        wavered = metric.by_grades and metric.confirmable and any(flaky)
         return starmap(View, product(*((False, True) if used else (False,) for used in (looked_up, edited, wavered))))
 
     def pairs(self, metric: Metric, view: View) -> Pairs:
-        return self._pairs(view, metric.by_grades, metric.tag)
+        return self._pairs(view, metric.by_grades, metric.by_grades and metric.confirmable, metric.tag)
 
-    def _pairs_for(self, view: View, by_grades: bool, tag: str | None) -> Pairs:
+    def _pairs_for(self, view: View, by_grades: bool, confirmable: bool, tag: str | None) -> Pairs:
         pairs = Pairs([], [])
         rerun: dict[int, tuple[Evidence, Evidence]] = {}  # by position in the pairs: the fresh runs, and the planned
         for case in self.cases:
-            reference = case.base if view.against_base and case.base and graded(case.base.attempts) else case.baseline
+            reference = case.base if view.against_base and _base_speaks(case) else case.baseline
             if reference is None or (view.only_unchanged and case.new) or (tag is not None and tag not in case.tags):
                 continue
-            seen = self._evidence(case, reference, view, by_grades)
+            seen = _evidence(case, reference, view, confirmable)
+            if by_grades and case.id in self.waived:
+                seen = Evidence(seen.before, seen.before, False)
             if seen.confirmed:
                 planned = Evidence(graded(reference.attempts) or seen.before, case.candidate.attempts, False)
                 rerun[len(pairs.before)] = seen, _in_view(planned, case, view)
             if seen.before:
-                pairs.before.append((case, seen.before))
-                pairs.after.append((case, seen.after))
+                counted = _without_new_labels(case) if view.only_unchanged and case.new_checks else case
+                pairs.before.append((counted, seen.before))
+                pairs.after.append((counted, seen.after))
         if flaky := {at: runs for at, runs in rerun.items() if pairs.before[at][0].change == "flaky"}:
             counts = (
                 self._is_thin_decline(flaky.values())
@@ -102,15 +104,29 @@ class Drops:
         leaning = sum(passes(before) / len(before) - passes(after) / len(after) for (before, after, _), _ in flaky)
         return leaning > 0 and self._is_decline(seen for runs in flaky for seen in runs)
 
-    def _evidence(self, case: CaseResult, reference: SideResult, view: View, by_grades: bool) -> Evidence:
-        planned = Evidence(reference.attempts, case.candidate.attempts, False)
-        if reference.status == case.candidate.status == "passed":
-            return _in_view(planned, case, view)
-        if not by_grades:  # totals compare only over the same number of attempts
-            whole = len(graded(reference.attempts)) == len(reference.attempts)
-            return _in_view(planned, case, view) if whole else Evidence((), (), False)
-        seen = evidence(reference, case.candidate)
-        return Evidence(seen.before, seen.before, False) if case.id in self.waived else _in_view(seen, case, view)
+
+def _base_speaks(case: CaseResult) -> bool:
+    """It has a grade for the case, or the very fault that the candidate has."""
+    return case.base is not None and (case.change == "inherited" or bool(graded(case.base.attempts)))
+
+
+def _evidence(case: CaseResult, reference: SideResult, view: View, confirmable: bool) -> Evidence:
+    planned = Evidence(reference.attempts, case.candidate.attempts, False)
+    if reference.status == case.candidate.status == "passed":
+        return _in_view(planned, case, view)
+    if confirmable:
+        return _in_view(evidence(reference, case.candidate), case, view)
+    whole = len(graded(reference.attempts)) == len(reference.attempts)  # totals compare only over as many attempts
+    return _in_view(planned, case, view) if whole else Evidence((), (), False)
+
+
+def _without_new_labels(case: CaseResult) -> CaseResult:
+    """A class that this pull request began to expect of the case would dilute that class's scores."""
+    new = {entry.partition(":")[2] for entry in case.new_checks}
+    labels = (case.labels or {}).items()
+    return replace(
+        case, labels={field: label for field, label in labels if new.isdisjoint((field, field.split(".")[0]))}
+    )
 
 
 def _in_view(seen: Evidence, case: CaseResult, view: View) -> Evidence:

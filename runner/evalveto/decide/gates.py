@@ -23,7 +23,6 @@ class Gatekeeper:
         at_best = list(map(with_benefit_of_doubt, cases))
         self.rows_at_best: Rows = [(case, case.candidate.attempts) for case in at_best]
         self.has_baseline = any(case.baseline for case in cases)
-        self.waived = waived
         relative = [kind for limit in policy.thresholds.values() for kind in limit.limits if kind not in ABSOLUTE]
         self.drops = Drops(at_best, waived, len(relative))
 
@@ -83,8 +82,13 @@ class Gatekeeper:
         return broken.get(True) or broken.get(False) or (gate, [])
 
     def _changed(self, metric: Metric, pairs: Pairs) -> list[CaseResult]:
-        rows = metric.select(pairs.after) if metric.by_grades else []
-        return [case for case, _ in rows if case.change in ("regressed", "inherited") and case.id not in self.waived]
+        """The regressions that the drop is made of. One that leaves this metric as it was is no part of it."""
+        rows = zip(pairs.before, pairs.after, strict=True) if metric.by_grades else ()
+        return [
+            after[0]
+            for before, after in rows
+            if after[0].change in ("regressed", "inherited") and metric.value([before]) != metric.value([after])
+        ]
 
 
 def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction) -> str:

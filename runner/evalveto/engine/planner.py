@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.compare.change import differs, failures
+from evalveto.compare.change import change_from, differs, failures
 from evalveto.engine.table import Call, Purpose, Table
 from evalveto.formats.results import Attempt, Side
 
@@ -15,7 +15,7 @@ class Design(NamedTuple):
     sides: Sequence[Side]
     attempts: int
     confirmations: int
-    look_up: bool  # run the candidate's failing cases on the base commit
+    look_up: bool  # run the candidate's failing and fixed cases on the base commit
 
 
 def _alternating(sides: Sequence[Side], case: int, attempts: int, purpose: Purpose) -> Iterator[Call]:
@@ -53,10 +53,11 @@ def _for_case(design: Design, table: Table, case: int) -> list[Call]:
     broken = any(map(failures, candidate.attempts))
     if broken and any(attempt.cached for attempt in baseline.attempts) and differs(baseline, candidate):
         return list(_alternating(["baseline"], case, design.attempts, "planned"))
-    if broken and design.look_up and base is None:
+    # What the base branch had already fixed must not offset what this pull request breaks.
+    if design.look_up and base is None and (broken or change_from(baseline, candidate)[0] == "fixed"):
         return list(_alternating(["base"], case, design.attempts, "planned"))
     if candidate.confirmations or any(attempt.fault == "start" for attempt in candidate.attempts):
         return []
     references: list[Side] = ["baseline"] if differs(baseline, candidate) else []
-    references += ["base"] if base and (references or differs(base, candidate)) else []
+    references += ["base"] if base and ((references and broken) or differs(base, candidate)) else []
     return list(_alternating(["candidate", *references], case, design.confirmations, "confirm")) if references else []

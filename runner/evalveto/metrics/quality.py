@@ -40,7 +40,7 @@ def pass_hat(k: int) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
         return mean_of_shares((comb(passes(attempts), k), comb(len(attempts), k)) for _, attempts in rows)
 
-    return Metric(measure, "rate")
+    return Metric(measure, "rate", by_grades=True, confirmable=False)
 
 
 def judge_score(judged_checks: Collection[str]) -> Metric:
