@@ -109,7 +109,7 @@ def test_freeze_and_compare_the_russian_questions_of_xquad(project):
     result = project.run("--baseline", "HEAD", "--retrieval", "both")
 
     report, live = result.report, result.report["live"]
-    assert (result.code, report["candidate"]["metrics"]["verdicts"]) == (1, {"frozen": "passed", "live": "blocked"})
+    assert (result.code, report["verdicts"]) == (1, {"frozen": "passed", "live": "blocked"})
     assert len({case["context_digest"] for case in report["cases"]}) == 612
     assert report["candidate"]["metrics"]["overall_pass_rate"] == live["baseline"]["metrics"]["overall_pass_rate"] > 0.7
     assert "live.mrr" in result.rules

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from evalveto.suite.select import shard_of
+
 APP = """
     import os
 
@@ -50,7 +52,29 @@ def test_a_large_fall_is_incomplete_and_noise_or_a_hard_profile_is_not(project, 
     assert not broken(project, range(2, 10))
     assert not broken(project, range(5), "--profile", "quick")
     assert broken(project, range(10), "--profile", "quick")
-    assert broken(project, range(40), "--shard", "1/4")
+
+
+def test_shards_are_judged_together_as_the_single_run_is(project, commit):
+    by_hand(project, commit, 1)
+    first = [n for n in range(40) if shard_of(f"c{n}", 2) == 1]
+    second = sorted(set(range(40)) - set(first))
+    reports = [project.scratch / f"{n}.json" for n in (1, 2)]
+    for failing, code in ((first[:6], 0), (first[:4] + second[:4], 3)):
+        for n in (1, 2):
+            assert project.run("--no-cache", "--shard", f"{n}/2", env=down(failing), output=f"{n}.json").code == 0
+        merged, single = project.run(*reports, command="merge"), project.run("--no-cache", env=down(failing))
+        assert (merged.code, merged.report["reasons"]) == (code, single.report["reasons"])
+
+
+def test_a_broken_baseline_names_no_closed_case(project):
+    project.write("app.py", APP)
+    closed = [case | {"id": f"hidden{case['id']}"} for case in cases(range(5, 20))]
+    (project.scratch / "closed.json").write_text(json.dumps(closed))
+    project.suite(cases(range(5)), suite={"case_files": ["cases.jsonl", {"path": "../../closed.json", "closed": True}]})
+    by_hand(project, project.commit(), 1)
+    result = project.run(env=down(range(20)))
+    assert result.rules == ["baseline"]
+    assert "hidden" not in json.dumps(result.report) + result.text
 
 
 def test_a_file_with_only_a_pass_rate_serves(project, commit):

@@ -60,7 +60,7 @@ def test_both_survives_shards_a_replay_and_a_new_decision(project):
     stored = read_report(project.scratch / "whole.json")
     assert json.loads(encode_report(decide_again(stored, Redactor()))) == whole.report
     half = decide_again(stored, Redactor(), approving("b"))
-    assert (half.verdict, half.candidate.metrics["verdicts"]) == ("blocked", {"frozen": "passed", "live": "blocked"})
+    assert (half.verdict, half.verdicts) == ("blocked", {"frozen": "passed", "live": "blocked"})
     assert decide_again(half, Redactor(), approving("a", "b")).verdict == "passed"
 
 
@@ -70,7 +70,7 @@ def test_a_signal_during_the_live_run_is_never_a_pass(project):
     result = project.run("--no-baseline", output="stopped.json")
     assert (result.code, result.rules) == (3, ["live.interrupted"])
     again = decide_again(read_report(project.scratch / "stopped.json"), Redactor())
-    assert again.candidate.metrics["verdicts"] == {"frozen": "passed", "live": "incomplete"}
+    assert again.verdicts == {"frozen": "passed", "live": "incomplete"}
     assert project.run("--no-baseline", "--shard", "1/1").code == 3
 
 

@@ -1,5 +1,6 @@
 """Noticing that the accepted commit no longer does what it did: against a broken baseline, anything looks good."""
 
+from collections.abc import Sequence
 from math import sqrt
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from evalveto.decide.drops import without_new_checks
 from evalveto.engine.retrieval import default_mode
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import Accepted
-from evalveto.formats.report import Reason, Run
+from evalveto.formats.report import Decay, Reason, Run
 from evalveto.formats.results import PROVIDER_FAULTS, CaseResult
 from evalveto.metrics.units import show
 
@@ -18,36 +19,53 @@ _FAR = 0.2  # of the pass rate
 _STANDARD_ERRORS = 2.4  # three cases that all passed and now all fail just reach it
 
 
-def broken_baseline(session: Session, accepted: Accepted, run: Run) -> Reason | None:
-    """Whether the baseline now scores far below its accepted pass rate, on what is unchanged since then."""
+def measure_decay(session: Session, accepted: Accepted, run: Run) -> Decay | None:
+    """None where there is nothing to hold the baseline to, or nothing to explain."""
     rate, total = accepted.metrics.get("overall_pass_rate"), accepted.metrics.get("total")
     if not run.baseline or not isinstance(rate, int | float) or not 0 < rate <= 1:
         return None
     if run.info.retrieval == "live" and default_mode(session.suite) == "frozen":  # it was accepted on the fixtures
         return None
     total = total if isinstance(total, int) and total > 0 else None
-    # Reading the accepted commit's suite takes time, so first see whether there is anything to explain.
+    # Reading the accepted commit's suite takes time, so first see whether it can matter. A shard can't tell.
     failures = _failures([case for case in run.cases if not case.new])
     known = len(failures) * min(1, total / run.info.scope.suite_size if total else 1)
-    if sum(failures.values()) - (1 - rate) * known < max(2, _FAR / 2 * known):
+    if not run.info.scope.shard and sum(failures.values()) - (1 - rate) * known < max(2, _FAR / 2 * known):
         return None
-    unchanged, size, unknown = _unchanged_since(session, accepted, run, total)
-    if not (failures := _failures(unchanged)):
-        return None
+    unchanged, size, later = _unchanged_since(session, accepted, run, total)
+    failures, closed = _failures(unchanged), session.suite.closed_ids
+    share = min(1, len(run.cases) / run.info.scope.selected)
     # Failures that accepted.json doesn't list may all lie in this profile. A shard gets its share of them.
-    unlisted = max(0, (1 - rate) * size - len(accepted.failing)) + unknown
-    listed = sum(case_id in failures for case_id in accepted.failing)
-    cases, now = len(failures), sum(failures.values())
-    then = max(listed + unlisted * min(1, len(run.cases) / run.info.scope.selected), (1 - rate) * cases)
+    unlisted = max(0, (1 - rate) * size - len(accepted.failing)) * share
+    return Decay(
+        accepted_rate=rate,
+        cases=len(failures),
+        failed=sum(failures.values()),
+        excused=sum(case_id in failures for case_id in accepted.failing) + unlisted,
+        undated=later * share - (len(run.cases) - len(unchanged)) if later else 0,
+        failing=[case_id for case_id, failed in failures.items() if failed and case_id not in closed],
+    )
+
+
+def broken_baseline(parts: Sequence[Decay], run: Run) -> Reason | None:
+    """Whether the baseline now scores far below its accepted pass rate. `parts` are of a run, or of its shards."""
+    cases, now = sum(part.cases for part in parts), sum(part.failed for part in parts)
+    if not cases or not run.baseline:
+        return None
+    rate = parts[0].accepted_rate
+    excused = sum(part.excused for part in parts) + max(0, sum(part.undated for part in parts))
+    then = max(excused, (1 - rate) * cases)
     pooled = (now + then) / (2 * cases)
-    if now - then < _FAR * cases or now - then < _STANDARD_ERRORS * sqrt(2 * cases * pooled * (1 - pooled)):
+    variance = max(0, 2 * cases * pooled * (1 - pooled))
+    if round(now - then, 9) < _FAR * cases or now - then < _STANDARD_ERRORS * sqrt(variance):
         return None
     detail = (
-        f"the baseline {accepted.commit[:7]} is broken: it passes {show(1 - now / cases, 'rate')} of "
+        f"the baseline {(run.baseline.commit or '')[:7]} is broken: it passes {show(1 - now / cases, 'rate')} of "
         f"{count(cases, 'unchanged case')}, and was accepted at {show(rate, 'rate')}. Mend what it depends on "
         "(its model, data or keys), or move it with `evalveto accept`"
     )
-    return Reason("baseline", detail, [case_id for case_id, share in failures.items() if share])
+    failing = {case_id for part in parts for case_id in part.failing}
+    return Reason("baseline", detail, [case.id for case in run.cases if case.id in failing])
 
 
 def _failures(cases: list[CaseResult]) -> dict[str, float]:
@@ -67,7 +85,7 @@ def _failures(cases: list[CaseResult]) -> dict[str, float]:
 def _unchanged_since(
     session: Session, accepted: Accepted, run: Run, total: int | None
 ) -> tuple[list[CaseResult], int, int]:
-    """The results to go by, the accepted suite's size, and how many of those results may be of later cases."""
+    """The results to go by, the accepted suite's size, and how many later cases it can't tell apart."""
     from evalveto.engine.guard import guard
 
     size = run.info.scope.suite_size
@@ -85,4 +103,4 @@ def _unchanged_since(
     if changed - {"cases"} or (changed and size <= (total or size)):
         return [], 0, 0
     older = [case for case in run.cases if not case.new]
-    return older, total or size, max(0, size - (total or size) - (len(run.cases) - len(older)))
+    return older, total or size, max(0, size - (total or size))

@@ -14,7 +14,7 @@ _SEVERITY: tuple[Outcome, ...] = ("passed", "incomplete", "blocked")
 
 
 def combine(frozen: Report, live: Report) -> Report:
-    """The frozen report, with the worse verdict and the reasons for it. Its own is in `candidate.metrics.verdicts`."""
+    """The frozen report, with the worse verdict and the reasons for it. Its own is in `verdicts`."""
     _diagnose(frozen, live)
     worse = max(frozen, live, key=lambda report: _SEVERITY.index(report.verdict))
     said_once = [reason for reason in frozen.reasons if reason.rule in ("suite_change", SHARD)] + frozen.run.faults
@@ -30,14 +30,13 @@ def combine(frozen: Report, live: Report) -> Report:
     warnings = frozen.warnings + of_live([warning for warning in live.warnings if warning not in frozen.warnings])
     for report, its_reasons in ((frozen, frozen.reasons), (live, of_live(live.reasons))):
         (reasons if report.verdict == worse.verdict else warnings).extend(its_reasons)
-    verdicts = {"frozen": frozen.verdict, "live": live.verdict}
     return replace(
         frozen,
         verdict=worse.verdict,
         reasons=reasons,
         warnings=warnings,
         partial=frozen.partial or live.partial,
-        candidate=replace(frozen.candidate, metrics=frozen.candidate.metrics | {"verdicts": verdicts}),
+        verdicts={"frozen": frozen.verdict, "live": live.verdict},
         rollout=worse.rollout,
         run=replace(frozen.run, faults=frozen.run.faults + of_live(live.run.faults)),  # a shard's exit code reads them
         live=live,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evalveto.core.wording import some
 from evalveto.decide.verdict import SHARD
+from evalveto.engine.accepted_health import broken_baseline
 from evalveto.formats.report import Reason, Report, Run, Version, reopen
 
 
@@ -31,6 +32,7 @@ def merge(reports: Sequence[Report]) -> Run:
         retries=sum(info.retries for info in infos),
         reused=dict(reused),
         faults=faults,
+        decay=None,
         notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
     )
     run.candidate = _with_all_models([report.candidate for report in reports])
@@ -38,6 +40,8 @@ def merge(reports: Sequence[Report]) -> Run:
     # The guard finds some changes only in a shard's own results.
     run.suite_changes = list({(c.key, c.detail): c for report in reports for c in report.suite_changes}.values())
     run.cases = sorted(cases.values(), key=attrgetter("position"))
+    if not faults and (broken := broken_baseline([info.decay for info in infos if info.decay], run)):
+        faults.append(broken)
     return run
 
 
@@ -71,7 +75,7 @@ def _mismatches(reports: Sequence[Report], whole: bool) -> Iterator[str]:
         return
     shards = [report.run.scope.shard or (1, 1) for report in reports]
     seen, total = Counter(number for number, _ in shards), shards[0][1]
-    if missing := [str(number) for number in range(1, min(total, 1000) + 1) if number not in seen]:
+    if missing := [str(number) for number in range(1, total + 1) if number not in seen]:
         yield f"of {total} shards, these are missing: {some(missing, 20)}"
     if repeated := [str(number) for number, times in seen.items() if times > 1]:
         yield f"these shards were given more than once: {some(repeated, 20)}"

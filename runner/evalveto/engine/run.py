@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalveto import __version__
 from evalveto.call.spending import Spending
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
-from evalveto.engine.accepted_health import broken_baseline
+from evalveto.engine.accepted_health import broken_baseline, measure_decay
 from evalveto.engine.accounts import account
 from evalveto.engine.assemble import case_results
 from evalveto.engine.executor import Executor, each
@@ -105,8 +105,11 @@ class Runner:
         if self.plan.review:
             self.plan.review(self.run)
         accepted = self.plan.baseline and self.plan.baseline.accepted
-        if accepted and not faults and (broken := broken_baseline(self.session, accepted, self.run)):
-            faults.append(broken)
+        if accepted and not faults and (decay := measure_decay(self.session, accepted, self.run)):
+            if self.plan.shard:
+                self.run.info.decay = decay
+            elif broken := broken_baseline([decay], self.run):
+                faults.append(broken)
         self.run.info.seconds = round(time.monotonic() - started, 2)
         return self.run
 

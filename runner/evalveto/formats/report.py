@@ -1,10 +1,10 @@
 """The report: one versioned JSON file, and the only form in which results leave a run."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
@@ -19,12 +19,33 @@ BaselineSource = Literal["accepted", "option", "base"]
 Unit = Literal["rate", "score", "count", "ms", "money"]
 EXIT_CODES: dict[Outcome, int] = {"passed": 0, "blocked": 1, "incomplete": 3}
 RetrievalMode = Literal["frozen", "live"]
+_Amount = Annotated[float, Meta(ge=0, le=2**53)]
+_ShardNumber = Annotated[int, Meta(ge=1, le=999)]
 
 
 class Reason(Struct):
     rule: str
     detail: str
     cases: list[str] = []
+
+
+class _Labels(Struct):
+    macro_f1: float
+    classes: dict[str, dict[str, _Amount]]
+    confusion: dict[str, dict[str, _Amount]]
+
+
+class _Metrics(Struct):
+    """What `Version.metrics` must fit when it is read. Any other entry is a number, or null."""
+
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    pass_hat_k: dict[str, float | None] = {}
+    counters: dict[str, float | None] = {}
+    ranking: dict[str, float | None] = {}
+    labels: dict[str, _Labels] = {}
 
 
 class Version(Struct, kw_only=True):
@@ -89,9 +110,20 @@ class Scope(Struct, kw_only=True):
     profiles: list[str] = []
     tags: list[str] = []
     cases: list[str] = []
-    shard: tuple[int, int] | None = None
+    shard: tuple[_ShardNumber, _ShardNumber] | None = None
     selected: int = 0  # over all shards
     suite_size: int = 0
+
+
+class Decay(Struct, kw_only=True):
+    """How the baseline fares beside its acceptance, on what is unchanged since. The counts add up over shards."""
+
+    accepted_rate: float
+    cases: int
+    failed: float  # a case counts by the share of its attempts
+    excused: float  # how many failures the acceptance accounts for
+    undated: float  # how many of the cases may have come after it
+    failing: list[str]  # without closed ones
 
 
 class RunInfo(Struct, kw_only=True):
@@ -104,7 +136,7 @@ class RunInfo(Struct, kw_only=True):
     replay: bool = False
     whole_answers: bool = False
     retrieval: RetrievalMode | None = None
-    retrieval_versions: dict[str, Any] = {}
+    retrieval_versions: dict[str, list[dict[str, Any]]] = {}
     base_commit: str | None = None
     change_id: str | None = None
     not_run: str | None = None  # why no call was needed
@@ -114,6 +146,7 @@ class RunInfo(Struct, kw_only=True):
     retries: int = 0
     reused: dict[str, int] = {}
     faults: list[Reason] = []  # what kept the run from a sound comparison
+    decay: Decay | None = None  # only in a shard, for the merge to judge
     notes: list[str] = []
 
 
@@ -149,6 +182,7 @@ class Report(Struct, kw_only=True):
     policy: Policy
     run: RunInfo
     live: "Report | None" = None  # with --retrieval both: the live run, beside this frozen one
+    verdicts: dict[RetrievalMode, Outcome] = {}  # and the verdict of each by itself
     cases: list[CaseResult]
 
     @property
@@ -189,9 +223,22 @@ def encode_report(report: Report) -> bytes:
     return msgspec.json.encode(report)
 
 
+def _check_metrics(metrics: dict[str, Any]) -> None:
+    others = {name: value for name, value in metrics.items() if name not in _Metrics.__struct_fields__}
+    try:
+        msgspec.convert(metrics, _Metrics)
+        msgspec.convert(others, dict[str, float | None])
+    except msgspec.ValidationError as error:
+        raise msgspec.ValidationError(f"in `metrics`: {error}") from None
+
+
 def decode_report(data: bytes, name: str) -> Report:
     try:
-        return msgspec.json.decode(data, type=Report)
+        report = msgspec.json.decode(data, type=Report)
+        for part in report.parts:
+            for version in filter(None, (part.candidate, part.baseline)):
+                _check_metrics(version.metrics)
+        return report
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise SuiteError(Problem(f"not an evalveto report of format {FORMAT}: {error}", name)) from None
 

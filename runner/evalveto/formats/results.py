@@ -1,8 +1,8 @@
 """What calls gave and how they were graded. The same records fill the results table, the cache and the report."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from evalveto.formats.agent import Step, Violation
 from evalveto.formats.case import Quarantine
@@ -72,7 +72,7 @@ class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
 
 class SideResult(Struct, omit_defaults=True, gc=False):
     status: Status
-    attempts: tuple[Attempt, ...]  # the planned ones
+    attempts: Annotated[tuple[Attempt, ...], Meta(min_length=1)]  # the planned ones
     confirmations: tuple[Attempt, ...] = ()
 
 

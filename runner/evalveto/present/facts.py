@@ -179,4 +179,4 @@ def overall(report: Report) -> TagResult | None:
         return None
     before = report.baseline.metrics.get("overall_pass_rate") if report.baseline else None
     delta = None if before is None else after - before
-    return TagResult(cases=report.candidate.metrics["total"], baseline=before, candidate=after, delta=delta)
+    return TagResult(cases=report.candidate.metrics.get("total", 0), baseline=before, candidate=after, delta=delta)

@@ -118,7 +118,9 @@ def _metrics(report: Report, side_name: str, most: int) -> str:
     sides = [version.metrics for version in (report.baseline, report.candidate) if version]
     entries = [(title, unit, [side.get(name) for side in sides]) for name, (title, unit) in _METRICS.items()]
     for k in list(sides[-1].get("pass_hat_k", {}))[1:]:
-        entries.append((f"Passes {prose(k)} times in a row", "rate", [side["pass_hat_k"].get(k) for side in sides]))
+        entries.append(
+            (f"Passes {prose(k)} times in a row", "rate", [side.get("pass_hat_k", {}).get(k) for side in sides])
+        )
     for name in sides[-1].get("counters", {}):
         entries.append((code(name), "count", [side.get("counters", {}).get(name) for side in sides]))
     for name in sides[-1].get("ranking", {}):

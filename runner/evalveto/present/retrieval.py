@@ -22,7 +22,7 @@ def _live(report: Report) -> Report | None:
 def _verdicts(report: Report) -> list[str]:
     if report.live is None:
         return []
-    own = report.candidate.metrics.get("verdicts", {}).get("frozen", report.verdict)
+    own = report.verdicts.get("frozen", report.verdict)
     lines = []
     for name, verdict, run in (("Frozen chunks", own, report), ("Live search", report.live.verdict, report.live)):
         tallies = [count(len(run.critical_vetoes), "critical veto", "critical vetoes")] if run.critical_vetoes else []
