@@ -80,3 +80,23 @@ def test_an_outage_is_not_blamed_on_the_candidate_because_the_baseline_was_cache
     assert project.run("--baseline", "HEAD").code == 0
     result = project.run("--baseline", "HEAD", env={"OUTAGE": "1"})
     assert (result.code, result.rules) == (3, ["provider"])
+
+
+def test_a_new_class_threshold_is_not_held_against_results_without_labels(project):
+    limits = {"regressed_cases": {"maximum": 1}}
+    assert compared(project, cases(4), thresholds=limits).code == 0
+    project.suite(cases(4), thresholds=limits | {"label.yes.recall": {"maximum_drop_from_baseline": 0}})
+    app_that(project, wrong=["c0"])
+    assert project.run("--baseline", "HEAD").rules == ["label.yes.recall"]
+
+
+def test_what_a_custom_check_imports_or_names_is_in_the_key(project):
+    check = "import wanted\n\ndef own(context):\n    return wanted.OK and open('evals/ok.txt').read() == 'yes'\n"
+    project.write("evals/checks.py", check)
+    project.write("wanted.py", "OK = True")
+    project.write("evals/ok.txt", "no")
+    compared(project, cases(1, checks=["own"]), checks={"own": {"python": "checks.py:own"}})
+    for name, text, status in [("evals/ok.txt", "yes", "passed"), ("wanted.py", "OK = False", "failed")]:
+        project.write(name, text)
+        report = project.run("--baseline", "HEAD").report
+        assert (report["run"]["reused"], report["cases"][0]["baseline"]["status"]) == ({}, status)

@@ -89,16 +89,16 @@ def run_in_full(session: Session, plan: Plan, last: Accepted | None) -> Report:
 
 def refusal(report: Report) -> tuple[int, str] | None:
     """The exit code, and why this commit can't be the baseline."""
-    if report.verdict == "incomplete":
+    if report.verdict == "incomplete" or "incomplete" in report.verdicts.values():
         return 3, "the run is incomplete"
-    if report.critical_vetoes:
-        return 1, f"{count(len(report.critical_vetoes), 'critical case')} failed"
-    attempts = [attempt for case in report.cases if not case.quarantine for attempt in case.candidate.attempts]
+    if vetoes := {case_id for part in report.parts for case_id in part.critical_vetoes}:
+        return 1, f"{count(len(vetoes), 'critical case')} failed"
+    cases = (case for part in report.parts for case in part.cases if not case.quarantine)
+    attempts = (attempt for case in cases for attempt in case.candidate.attempts)
     if any(attempt.ungraded or attempt.fault in PROVIDER_FAULTS for attempt in attempts):
         return 3, "some cases were not answered or not graded"
-    if any(
-        gate.rule == "execution_rate" and gate.kind == "minimum" for gate in report.gates if gate.status == "failed"
-    ):
+    failed = (gate for part in report.parts for gate in part.gates if gate.status == "failed")
+    if any(gate.rule == "execution_rate" and gate.kind == "minimum" for gate in failed):
         return 1, "the app didn't answer every case"
     return None
 

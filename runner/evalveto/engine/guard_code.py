@@ -25,6 +25,18 @@ class OwnCode:
         entries |= {name: c.settings.python for name, c in suite.checks.items() if isinstance(c, CustomCheck)}
         self.checks = {name: self._imported(entry) for name, entry in entries.items() if entry}
 
+    def grading(self) -> dict[str, object]:
+        """All that the suite's own checks and judge are known to read."""
+        text = self.in_the_folder(*self.checks.values())
+        files = (file for file in self.suite.folder.rglob("*") if _names(text, file) and file.is_file()) if text else ()
+        named = {str(file.relative_to(self.suite.folder)): digest(file.read_bytes()) for file in files}
+        return {"code": self.checks, "files": named}
+
+    def in_the_folder(self, *parts: Code) -> str:
+        """The text of those files that are the suite's."""
+        code = {path: text for part in parts for path, text in part.items()}
+        return "\n".join(text for path, text in code.items() if (self.top / path).is_relative_to(self.suite.folder))
+
     def of_the_app(self) -> Code:
         return self._imported(self.suite.config.app.python)
 
@@ -69,15 +81,19 @@ def _differing(old: Code, new: Code) -> Iterator[tuple[str, list[str | None]]]:
     return ((path, [old.get(path), new.get(path)]) for path in old | new if old.get(path) != new.get(path))
 
 
+def _names(code: str, file: Path) -> bool:
+    named = rf"""["'`/]{re.escape(file.name)}["'`]|\./{re.escape(file.stem)}["']"""
+    return file.stem in code and bool(re.search(named, code))
+
+
 def _named_files(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[SuiteChange]:
     """Other files in the suite's folder that its code names: a list of banned words, a script's own modules."""
     code = {path: text for part in (old.adapter, *old.checks.values()) for path, text in part.items()}
-    text = "\n".join(text for path, text in code.items() if (old.top / path).is_relative_to(old.suite.folder))
+    text = old.in_the_folder(code)
     compared = {old.suite.path, *{item.file for item in old.suite.located}, *(old.top / path for path in code)}
     compared |= {old.suite.root / prompt for prompt in old.suite.config.app.prompts}
     for path in changed if text else ():
         file = old.top / path
-        named = rf"""["'`/]{re.escape(file.name)}["'`]|\./{re.escape(file.stem)}["']"""
-        if file.is_relative_to(old.suite.folder) and file not in compared and re.search(named, text):
+        if file.is_relative_to(old.suite.folder) and file not in compared and _names(text, file):
             content = [digest(side.read_bytes()) if side.is_file() else None for side in (file, new.top / path)]
             yield change("file_changed", f"`{path}` changed, which the suite's own code names", True, path, content)

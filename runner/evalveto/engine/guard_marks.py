@@ -19,13 +19,14 @@ class Marks:
         # Not `cases` itself, which would keep the base's whole suite in memory for the run.
         self.new_cases, self.new_in_profile = cases.new_cases, cases.new_in_profile
         self.added, self.edited, self.tightened = cases.added, cases.edited, cases.tightened
-        self.checks = checks
+        self.stand_ins, self.checks = cases.stand_ins, checks
         self.free_edits = sorted(c.key for c in changes if not c.loosens and c.kind.endswith("_changed"))
 
     def apply(self, run: Run) -> None:
         entered = self.new_in_profile.get(run.info.scope.profile, ())
+        new = self.new_cases - self.stand_ins if run.info.retrieval == "live" else self.new_cases
         for case in run.cases:
-            case.new = case.id in self.new_cases or case.id in entered
+            case.new = case.id in new or case.id in entered
             case.new_checks = tuple(dict.fromkeys(self._new_checks(case)))
 
     def _new_checks(self, case: CaseResult) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from evalveto.cache.results import KeptResults
 from evalveto.cache.store import Store
 from evalveto.core.values import digest
+from evalveto.engine.guard_code import OwnCode
 from evalveto.engine.plan import Plan
 from evalveto.engine.planner import Design
 from evalveto.engine.session import Session
@@ -77,6 +78,9 @@ class Reuse:
             "suite": run.info.suite,
             "settings": _shared_settings(session.suite.config),
             "files": {kind: run.info.digests[kind] for kind in ("schemas", "rubrics", "check_files")},
+            "own code": OwnCode(session.suite, session.top).grading(),
+            # A threshold or another case can add to these, and a stored attempt has only the labels known then.
+            "classes": {field: sorted(labels) for field, labels in session.suite.classes.items()},
             "commit": run.baseline.commit if run.baseline else None,
             "baseline": _conditions(session, baseline) if baseline and self.serves_baseline else None,
             "interpreter": plan.interpreter,

@@ -5,7 +5,7 @@ Digests, cache keys, replay, shard matching and the suite guard all read these d
 
 from enum import Enum, IntEnum
 from functools import cache
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
@@ -61,19 +61,34 @@ def effects(kind: type[msgspec.Struct]) -> dict[str, Effect]:
     return found
 
 
+def _holds_structs(hint: Any) -> bool:
+    return isinstance(hint, msgspec.StructMeta) or any(map(_holds_structs, get_args(hint)))
+
+
 @cache
-def _fields_affecting(kind: type[msgspec.Struct], level: Affects) -> list[tuple[str, Any]]:
+def _fields_affecting(kind: type[msgspec.Struct], level: Affects) -> list[tuple[str, Any, bool]]:
+    """Each with its default, and whether there may be further declarations inside it."""
+    hints = get_type_hints(kind)
     defaults = {
         field.name: field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
         for field in msgspec.structs.fields(kind)
     }
-    return [(name, defaults[name]) for name, effect in effects(kind).items() if effect.affects >= level]
+    names = (name for name, effect in effects(kind).items() if effect.affects >= level)
+    return [(name, defaults[name], _holds_structs(hints[name])) for name in names]
+
+
+def _within(value: Any, level: Affects) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return affecting(value, level)
+    if isinstance(value, dict):
+        return {key: _within(item, level) for key, item in value.items()}
+    return [_within(item, level) for item in value] if isinstance(value, list | tuple) else value
 
 
 def affecting(struct: msgspec.Struct, level: Affects) -> dict[str, Any]:
     """The fields that bear on `level`, for a digest. Defaults are left out, so a new field keeps old digests."""
     return {
-        name: affecting(value, level) if isinstance(value, msgspec.Struct) else value
-        for name, default in _fields_affecting(type(struct), level)
+        name: _within(value, level) if nested else value
+        for name, default, nested in _fields_affecting(type(struct), level)
         if (value := getattr(struct, name)) != default
     }

@@ -42,6 +42,7 @@ class CaseChanges:
         self.added: dict[str, list[str]] = defaultdict(list)  # by case: `check` or `check:part`
         self.edited: dict[str, list[str]] = defaultdict(list)
         self.tightened: dict[str, list[str]] = defaultdict(list)  # edited in a way that needs no approval
+        self.stand_ins: set[str] = set()  # new versions that, with live search, are their old case as it was
         self._found: dict[tuple[str, str, bool, bool], list[_Found]] = defaultdict(list)
         self._today = datetime.now(UTC).date()
         self._added_or_dropped = cache(
@@ -74,9 +75,26 @@ class CaseChanges:
             before, after = self._pair(before, after, likeness) if before and after else (before, after)
         for item in before:
             self._note("case_removed", "removed", True, item, item, "removed", affecting(item.case, Affects.VERDICT))
+        self._supersede()
         for item in after:
             self._note("case_added", "added", False, item, item, "added")
             self.new_cases.add(item.case.id)
+
+    def _supersede(self) -> None:
+        """With live search a newer version runs in place of its case, so it counts as an edit of that case."""
+        if not (self.new.frozen and (newest := self.new.frozen.newest)):
+            return
+        already = self.old.frozen.newest if self.old.frozen else {}
+        by_id = {item.case.id: item for item in self.new.located}
+        for item in self.old.located:
+            if item.case.id in newest and item.case.id not in already:
+                heir = by_id[newest[item.case.id]]
+                what = f"replaces `{item.case.id}` with live search"
+                self._note("case_superseded", "replace older versions", False, item, heir, what)
+                as_heir = replace(item.case, id=heir.case.id, context_digest=heir.case.context_digest)
+                self._compare(item._replace(case=as_heir), heir)
+                if heir.case.id not in self.new_cases:
+                    self.stand_ins.add(heir.case.id)
 
     def _pair(
         self, before: list[Located], after: list[Located], likeness: Callable[[Case], Hashable]

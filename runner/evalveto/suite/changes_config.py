@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import convert, structs
+
 from evalveto.checks.base import Check
 from evalveto.checks.fields import BusinessInvariants
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import canonical
 from evalveto.formats.config import FULL_PROFILE, Threshold
+from evalveto.formats.contract import Contract, Rule
 from evalveto.formats.declare import Loosens
 from evalveto.formats.report import SuiteChange
 from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
@@ -24,10 +27,17 @@ def config_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
             found = found._replace(loosens=False)
         elif found.route[-1] == "minimum_case_score" and None in (found.old, found.new):  # unset, it has a default
             found = found._replace(loosens=min(_minimum_rises(old, new).values(), default=0) < 0)
+        elif found.route == ("retrieval", "mode") and found.new == "both":  # it only adds a run
+            found = found._replace(loosens=False)
+        elif found.route[0] == "prices":
+            found = found._replace(loosens="cost" in old.config.thresholds)
         elif found.route == ("app", "ignore"):
             continue
         yield _config_change(found.route[0], found)
     yield from _ignore_changes(old.config.app.ignore, new.config.app.ignore)
+    if new.config.app.ignore:  # being listed is what keeps a prompt from being ignored
+        prompts = differences(old.config.app.prompts, new.config.app.prompts, Loosens.WHEN_REMOVED, ("app", "prompts"))
+        yield from (_config_change("app", found) for found in prompts if found.loosens)
     yield from _threshold_changes(old, new)
     for found in differences(old.config.profiles, new.config.profiles, Loosens.NEVER, ("profiles",)):
         yield _config_change("profile", found)  # the cases that this takes out are listed by themselves
@@ -127,11 +137,26 @@ class CheckChanges:
                 self.edited.setdefault(name, []).append(name)
                 self.tightened.update([] if loosens or old.settings.advisory else [name])
         for kind in before | after:
-            if not alike(*(both := (before.get(kind), after.get(kind)))):
+            if kind == "contract" and before.get(kind) and after.get(kind):
+                self._compare_contracts(name, old.sources[kind], new.sources[kind], is_used)
+            elif not alike(*(both := (before.get(kind), after.get(kind)))):
                 detail = f"the {kind} of the check `{name}` changed"
                 subject = kind if kind != "code" else "judge" if isinstance(old, JudgedCheck) else "custom_check"
                 self.changes.append(change(f"{subject}_changed", detail, is_used, name, both))
                 self.edited.setdefault(name, []).append(name)
+
+    def _compare_contracts(self, name: str, old: Any, new: Any, is_used: bool) -> None:
+        """Only new rules and remarks are free: even a further write could back up a false claim of success."""
+        for found in field_differences(_contract(old), _contract(new), ("checks", name, "contract")):
+            is_new_rule = found.route[3] == "rules" and len(found.route) == 5 and found.old is ABSENT
+            self.changes.append(change("contract_changed", found.wording(), is_used and not is_new_rule, found.content))
+            entry = f"{name}:{found.route[4]}" if is_new_rule else name
+            (self.added if is_new_rule else self.edited).setdefault(name, []).append(entry)
+
+
+def _contract(source: Any) -> Contract:
+    contract = convert(source, Contract)
+    return structs.replace(contract, rules={name: rule or Rule() for name, rule in contract.rules.items()})
 
 
 def _in_order(source: Any, key: str = "") -> Any:
