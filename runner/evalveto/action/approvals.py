@@ -53,12 +53,12 @@ class Approvals:
         if self.label.lower() not in self.step.live_labels():
             record.approval = None
             return standing
-        labeling, history_is_known = self._given_here, False
-        with self.step.optional(PERMISSION):
-            labeling, history_is_known = self.step.github.labeling(number, self.label), True
+        labeling = self._given_here
+        with self.step.optional(PERMISSION):  # the label is on, so a history without it only lags
+            labeling = self.step.github.labeling(number, self.label) or labeling
         standing.labeling = labeling
         if labeling is None or labeling.is_bot or labeling.login is None:
-            record.approval = None if labeling or history_is_known else record.approval
+            record.approval = None if labeling else record.approval
         elif not record.approval or record.approval.labeling != labeling.id:
             seen = record.listed if comment and comment.updated <= labeling.at else Listing()
             record.approval = Approval(labeling.login, labeling.id, seen)

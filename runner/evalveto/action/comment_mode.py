@@ -38,7 +38,7 @@ def comment(step: Step) -> int:
     if pull is None:
         step.log("Nothing to post: no open pull request has that run's commit as its head.")
         return 0
-    event.number, event.labels = pull.number, pull.labels
+    event.number, event.labels = pull.number, pull.labels or ()
     approvals = Approvals(step)
     standing = approvals.look()
     if standing.is_own and standing.record.listed.head == event.head_sha:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalveto.core.errors import SuiteError
-from evalveto.publish.repository import Labeling
+from evalveto.publish.repository import Labeling, is_bot
 
 _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+$")
 _DEPENDABOT = "dependabot[bot]"
@@ -57,7 +57,7 @@ def read_event(env: Mapping[str, str]) -> Event:
 
 def _event(name: str, payload: dict[str, Any], env: Mapping[str, str]) -> Event:
     def is_fork(repository: dict[str, Any] | None) -> bool:  # a deleted fork is null
-        return not repository or repository["full_name"].lower() != env["GITHUB_REPOSITORY"].lower()
+        return not repository or repository.get("full_name", "").lower() != env["GITHUB_REPOSITORY"].lower()
 
     event = Event(name)
     if name == "merge_group":
@@ -72,15 +72,16 @@ def _event(name: str, payload: dict[str, Any], env: Mapping[str, str]) -> Event:
     elif name.startswith("pull_request"):
         pull = payload["pull_request"]
         event.number, event.head_sha, event.base_sha = pull["number"], pull["head"]["sha"], pull["base"]["sha"]
-        event.labels = tuple(label["name"] for label in pull.get("labels", ()))
-        event.from_fork = is_fork(pull["head"]["repo"])
+        event.labels = tuple(label["name"] for label in pull.get("labels") or ())
+        event.from_fork = is_fork(pull["head"].get("repo"))
         event.from_dependabot = _DEPENDABOT in (env.get("GITHUB_ACTOR"), (pull.get("user") or {}).get("login"))
         event.brings_no_code = payload.get("action") in ("labeled", "unlabeled", "edited")
         if payload.get("action") in ("labeled", "unlabeled"):
-            event.changed_label = payload.get("label", {}).get("name", "").lower()
+            event.changed_label = (payload.get("label") or {}).get("name", "").lower()
         if payload.get("action") == "labeled":
-            sender, when = payload["sender"], pull.get("updated_at")
+            sender, when = payload.get("sender") or {}, pull.get("updated_at")
+            login = sender.get("login") or env.get("GITHUB_ACTOR")
             at = datetime.fromisoformat(when) if when else datetime.now(UTC)
             # A payload has no id for the labeling. The run's stays the same in a re-run, and meets no real one.
-            event.labeling = Labeling(sender["login"], at, sender["type"] != "User", -int(env["GITHUB_RUN_ID"]))
+            event.labeling = Labeling(login, at, is_bot(login, sender.get("type")), -int(env["GITHUB_RUN_ID"]))
     return event

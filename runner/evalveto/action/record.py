@@ -50,7 +50,9 @@ def _loosening(changes: Iterable[SuiteChange]) -> list[SuiteChange]:
 
 def _approvable(report: Report) -> list[CaseResult]:
     vetoed = {case_id for part in report.parts for case_id in part.critical_vetoes}
-    regressed = (case for part in report.parts for case in part.cases if case.change == "regressed")
+    shown = {case_id for part in report.parts for case_id in part.regressed}  # a relayed report may mark others
+    marked = (case for part in report.parts for case in part.cases if case.change == "regressed")
+    regressed = (case for case in marked if case.id in shown)
     return [case for case in regressed if not (case.critical or case.quarantine or case.id in vetoed)]
 
 

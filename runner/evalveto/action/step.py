@@ -87,8 +87,8 @@ class Step:
 
     def live_labels(self) -> set[str]:
         """The pull request's, in lower case. A payload's are as old as its event, even in a re-run."""
-        labels = self.event.labels
+        labels = None
         if self.event.number:
             with self.optional(PERMISSION):
                 labels = self.github.pull(self.event.number).labels
-        return {label.lower() for label in labels}
+        return {label.lower() for label in (self.event.labels if labels is None else labels)}

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
+
+import msgspec
 
 from evalveto.publish.archive import Artifact, newest_per_name, read_member
 from evalveto.publish.failures import (
@@ -22,7 +24,7 @@ from evalveto.publish.transfer import USER_AGENT, download_blob
 
 if TYPE_CHECKING:
     import github
-    from github.IssueComment import IssueComment
+    from github.GithubObject import GithubObject
 
 COMMENT_BYTES = 60_000  # safely under GitHub's 65,536 characters, marker included
 WORKFLOW_BOT = "github-actions[bot]"
@@ -36,7 +38,7 @@ class PullRequest(NamedTuple):
     head_repository: str | None  # owner/name; None once a fork is deleted
     base_ref: str
     base_sha: str
-    labels: tuple[str, ...]
+    labels: tuple[str, ...] | None  # None where the server doesn't tell them
 
 
 class Comment(NamedTuple):
@@ -49,8 +51,52 @@ class Comment(NamedTuple):
 class Labeling(NamedTuple):
     login: str | None  # None for a deleted account
     at: datetime
-    is_bot: bool  # true unless GitHub says that it was a user
+    is_bot: bool
     id: int  # a new one each time the label is added
+
+
+class _Named(msgspec.Struct):
+    """A user, a label or a repository."""
+
+    login: str | None = None
+    type: str | None = None
+    name: str = ""
+    full_name: str | None = None
+
+
+class _Branch(msgspec.Struct):
+    sha: str = ""
+    ref: str = ""
+    repo: _Named | None = None
+
+
+class _Reply(msgspec.Struct):
+    """What is read of a pull request, a comment or an event. Servers other than GitHub leave fields out."""
+
+    id: int = 0
+    number: int = 0
+    state: str = "open"
+    head: _Branch = msgspec.field(default_factory=_Branch)
+    base: _Branch = msgspec.field(default_factory=_Branch)
+    labels: list[_Named] | None = None
+    user: _Named | None = None
+    body: str | None = None
+    html_url: str = ""
+    created_at: datetime = datetime.fromtimestamp(0, UTC)
+    updated_at: datetime | None = None
+    event: str = ""
+    label: _Named | None = None
+    actor: _Named | None = None
+
+
+def _read(received: "GithubObject") -> _Reply:
+    """From what came: for an absent field, PyGithub's own attributes would make another request."""
+    return msgspec.convert(received._rawData, _Reply)
+
+
+def is_bot(login: str | None, kind: str | None) -> bool:
+    """`kind` is the account's `type`, where the server gives one."""
+    return login is None or (kind != "User" if kind else login.endswith("[bot]"))
 
 
 class Repository:
@@ -64,14 +110,14 @@ class Repository:
 
     def pull(self, number: int) -> PullRequest:
         """The pull request as it is now. An event's payload is as old as the event, even in a re-run."""
-        return self._persist(f"read pull request {number}", lambda: _pull_request(self._repo.get_pull(number)))
+        return self._persist(f"read pull request {number}", lambda: _pull_request(self._pull(number)))
 
     def find_pull(self, head_sha: str, head_repository: str, head_branch: str) -> PullRequest | None:
         """The oldest open pull request whose head is that commit on that branch, here or in a fork."""
 
         def attempt() -> PullRequest | None:
             listed = self._repo.get_pulls(state="open", head=f"{head_repository.partition('/')[0]}:{head_branch}")
-            pulls = map(_pull_request, listed)
+            pulls = map(_pull_request, map(_read, listed))
             return min(
                 (p for p in pulls if (p.head_sha, p.head_repository) == (head_sha, head_repository)), default=None
             )
@@ -84,15 +130,14 @@ class Repository:
         def attempt() -> Labeling | None:
             changes = [
                 event
-                for event in self._repo.get_issue(number).get_events()
+                for event in map(_read, self._repo.get_issue(number).get_events())
                 if event.event in ("labeled", "unlabeled") and event.label and event.label.name.lower() == label.lower()
             ]
             last = max(changes, key=lambda event: (event.created_at, event.id), default=None)
             if last is None or last.event == "unlabeled":
                 return None
-            actor = last.actor
-            is_bot = not actor or actor.type != "User"
-            return Labeling(actor.login if actor else None, last.created_at, is_bot, last.id)
+            actor = last.actor or _Named()
+            return Labeling(actor.login, last.created_at, is_bot(actor.login, actor.type), last.id)
 
         return self._persist(f"read the label history of pull request {number}", attempt)
 
@@ -109,32 +154,32 @@ class Repository:
         text = f"{marker}\n{body}".encode(errors="replace").decode()
 
         def is_current() -> bool:
-            return head_sha is None or self._repo.get_pull(number).head.sha == head_sha
+            return head_sha is None or self._pull(number).head.sha == head_sha
 
         # Every attempt starts by looking, so a write whose reply was lost is found, not repeated.
         def attempt() -> Comment | None:
             from github import UnknownObjectException
 
-            own = self._own_comments(number, marker)
+            issue, own = self._repo.get_issue(number), self._own_comments(number, marker)
             if not own:
                 if not is_current():
                     return None
-                created = self._repo.get_issue(number).create_comment(text)
-                self._author = created.user.login
+                created = _read(issue.create_comment(text))
+                self._author = (created.user and created.user.login) or self._author
                 # The API has no conditional write, so another run may have created one too. All keep the oldest.
                 own = self._own_comments(number, marker) or [created]
             kept, *extras = own
             current = is_current()  # as late as possible: a push between this and the write goes unseen
             if current and kept.body != text:
                 try:
-                    kept.edit(text)
+                    issue.get_comment(kept.id).edit(text)
                 except UnknownObjectException:
                     raise Transient("the comment was deleted meanwhile", 404, wait=0) from None
             for extra in extras:
                 if current or extra.body == text:
                     with suppress(UnknownObjectException):
-                        extra.delete()
-            return _comment(kept) if current else None
+                        issue.get_comment(extra.id).delete()
+            return _comment(msgspec.structs.replace(kept, body=text)) if current else None
 
         return self._persist(f"comment on pull request {number}", attempt)
 
@@ -183,15 +228,21 @@ class Repository:
     def _repo(self) -> "github.Repository.Repository":
         return self._client.get_repo(self._name)
 
-    def _own_comments(self, number: int, marker: str) -> "list[IssueComment]":
+    def _pull(self, number: int) -> _Reply:
+        pull = msgspec.convert(self._repo.get_pull(number).raw_data, _Reply)
+        if not pull.head.sha:
+            raise PublishError("the answer is no pull request")
+        return pull
+
+    def _own_comments(self, number: int, marker: str) -> list[_Reply]:
         """Oldest first."""
         self._author = self._author or self._ask_login()
         return [
             comment
-            for comment in self._repo.get_issue(number).get_comments()
+            for comment in map(_read, self._repo.get_issue(number).get_comments())
             if comment.user
             and comment.user.login == self._author
-            and comment.body.partition("\n")[0].rstrip() == marker
+            and (comment.body or "").partition("\n")[0].rstrip() == marker
         ]
 
     def _ask_login(self) -> str:
@@ -200,7 +251,7 @@ class Repository:
         try:
             return self._client.get_user().login
         except GithubException as error:
-            if error.status == 403 and not isinstance(self._explain(error), Transient):
+            if error.status in (403, 404) and not isinstance(self._explain(error), Transient):
                 return WORKFLOW_BOT  # a workflow's token is no user
             raise
 
@@ -238,11 +289,13 @@ class Repository:
         return PublishError(message, error.status)
 
 
-def _pull_request(pull: "github.PullRequest.PullRequest") -> PullRequest:
-    head, base, labels = pull.head, pull.base, tuple(label.name for label in pull.labels)
+def _pull_request(pull: _Reply) -> PullRequest:
+    head, base = pull.head, pull.base
+    labels = None if pull.labels is None else tuple(label.name for label in pull.labels)
     head_repository = head.repo.full_name if head.repo else None
     return PullRequest(pull.number, pull.state == "open", head.sha, head_repository, base.ref, base.sha, labels)
 
 
-def _comment(comment: "IssueComment") -> Comment:
-    return Comment(comment.id, comment.body.partition("\n")[2], comment.html_url, comment.updated_at)
+def _comment(comment: _Reply) -> Comment:
+    text = (comment.body or "").partition("\n")[2]
+    return Comment(comment.id, text, comment.html_url, comment.updated_at or comment.created_at)
