@@ -142,6 +142,7 @@ def test_a_report_is_drilled_without_the_app(project):
     bare = drill(project, "--report", project.scratch / "bare.json")
     assert bare.code == 3
     assert "include_raw_outputs" in bare.stdout
+    assert "no answer passes" not in bare.stdout
 
 
 def test_raw_answers_are_drilled_by_one_worker_and_stay_private(project):

@@ -90,7 +90,8 @@ class _Driller:
         self.positions = {case.id: case.position for case in run.cases}
         answers = [self.keeper.answers[case.id] for case in self.gate.passing]
         if not answers:
-            self.doubts = ["no answer passes, so there is nothing to break", *self.gate.causes[:3]]
+            nothing = ["no answer passes, so there is nothing to break", *self.gate.causes[:3]]
+            self.doubts = self.gate.unreplayable or nothing
             self.notes = []
             return
         self.notes += facts.notes(self.gate.control)
@@ -126,7 +127,7 @@ class _Driller:
 
     async def _try(self, kind: Drill, variant: Variant) -> Trial:
         graded = await self._graded(variant)
-        report = self.gate.decide(graded)
+        verdict = self.gate.decide(graded)
         blind = [case_id for case_id, attempt in graded.items() if attempt.status == "passed"]
         ungraded = [attempt for attempt in graded.values() if attempt.ungraded]
         trial = Trial(
@@ -137,17 +138,17 @@ class _Driller:
             advisory=sorted({name for case_id in blind for name in _failed(graded[case_id], True)}),
             blind=[case_id for case_id in blind if case_id not in self.closed],
             blind_count=len(blind),
-            rules=self.gate.newly_broken(report),
+            rules=self.gate.newly_broken(verdict),
         )
         if kind.case_by_case and self.gate.lets_one_through(graded):
             trial.status = "through"
         elif trial.rules and not (kind.case_by_case and ungraded):
             trial.status = "blocked"
-        elif report.verdict == "passed" or len(blind) == len(graded):
+        elif verdict.outcome == "passed" or len(blind) == len(graded):
             trial.status = "through"
         else:
-            open_questions = report.warnings if ungraded and report.verdict == "blocked" else report.reasons
-            trial.detail = (open_questions or report.reasons)[0].detail
+            open_questions = verdict.warnings if ungraded and verdict.outcome == "blocked" else verdict.reasons
+            trial.detail = short_text((open_questions or verdict.reasons)[0].detail, self.redactor, 1000)
         trial.remedy = _remedy(trial, variant)
         return trial
 
