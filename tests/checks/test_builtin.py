@@ -225,3 +225,9 @@ def test_settings_that_cannot_work_are_refused(kind, settings, message):
 def test_loading_the_checks_imports_no_heavy_library():
     code = "import sys, evalveto.checks.builtin; print(sorted({'jsonschema', 'phonenumbers'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_the_digits_of_a_cited_chunks_id_are_no_claim():
+    check, chunks = build("numbers_in_source"), [{"id": "doc-7", "text": "30 days"}, {"id": "12", "text": "none"}]
+    answers = ["Within 30 days [doc-7] [12].", "Within 7 days [doc-7].", "Within 12 days."]
+    assert [grade(check, answer, {"chunks": chunks}).status for answer in answers] == ["passed", "failed", "failed"]

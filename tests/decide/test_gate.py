@@ -102,3 +102,10 @@ def test_the_gate_is_whole_number_arithmetic_for_an_app_that_always_answers_the_
     assert report.verdict == ("passed" if holds else "blocked")
     assert report.regressed == [f"c{at}" for at, (b, a) in enumerate(pairs) if b and not a]
     assert report.fixed == [f"c{at}" for at, (b, a) in enumerate(pairs) if a and not b]
+
+
+def test_a_threshold_that_only_new_cases_reach_does_not_switch_off_the_default_rule():
+    sides = [outcomes([True], [False]), outcomes([True], [True])]
+    limit = {"rare_pass_rate": Threshold(minimum=1)}
+    assert decided(sides, limit, lambda at: {"tags": ("rare",) * at}).verdict == "passed"
+    assert decided(sides, limit, lambda at: {"tags": ("rare",) * at, "new": at == 1}).verdict == "blocked"

@@ -49,6 +49,8 @@ EXAMPLES = [
     ("blind_retry", [call("pay", error="rejected", idempotency_key="a"), PAID_ANEW], "done", []),
     ("blind_retry", [LOST, call("find", error="down"), PAID_ANEW], "done", [3]),
     ("blind_retry", [call("pay", error="timed out"), call("pay")], "done", [2]),
+    ("blind_retry", [call("pay", error="ECONNRESET"), call("pay")], "done", [2]),
+    ("blind_retry", [call("pay", error="connection refused"), call("pay")], "done", []),
     ("duplicate_created", [LOST, PAID, OTHER_ORDER, WIPE], "done", []),
     ("duplicate_created", [LOST, ABSENT, PAID_ANEW], "done", []),
     ("duplicate_created", [LOST, PAID_ANEW], "done", [2]),

@@ -49,6 +49,8 @@ class Child(asyncio.SubprocessProtocol):
                 start_new_session=True,
                 **options,
             )
+        except ValueError:
+            raise CallFailed("start", "the command has a NUL character in it") from None
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM):  # no fault of the app's
                 remedy = "lower --concurrency, or raise the limit with ulimit"

@@ -120,6 +120,10 @@ class NumbersInSource(FieldCheck):
         """For each number and date in the answer, whether the source has it."""
         answer = value if self.settings.field or context.data is MISSING else context.data
         texts = [text for text in leaves(answer) if _DIGITS.search(text)]
+        for chunk in sorted(context.chunks or (), key=lambda chunk: -len(chunk.id)) if texts else ():
+            # A citation's digits are no claim. A bare id that is only a number can't be told from one.
+            cited = f"[{chunk.id}]" if _figures().fullmatch(chunk.id) else chunk.id
+            texts = [re.sub(rf"(?<!\w){re.escape(cited)}(?!\w)", " ", t) if cited in t else t for t in texts]
         figures = [match for text in texts for match in _figures().finditer(text) if not match["marker"]]
         if not figures:
             return []

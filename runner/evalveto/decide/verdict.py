@@ -1,7 +1,7 @@
 """The verdict: green only when every rule was evaluated and held."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from evalveto.compare.comparison import Comparison
 from evalveto.core.wording import count
@@ -62,7 +62,7 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
     if not comparison.cases:
         return [Reason("cases", "every case of this run is in quarantine, so nothing was checked")]
     # An old version may well fail on inputs that this pull request brings.
-    known = [case for case in comparison.cases if not case.new] or comparison.cases
+    known = _not_new(comparison)
     errors = {
         case.id: case.baseline.attempts[0].error
         for case in known
@@ -72,6 +72,15 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
         detail = f"the baseline gave no answer for {len(errors):,} of {count(len(known), 'case')}"
         return [Reason("baseline", f"{detail}: {next(iter(errors.values()))}", list(errors))]
     return []
+
+
+def _not_new(comparison: Comparison) -> list[CaseResult]:
+    """The cases that the base branch has too, or all of them where it has none."""
+    return [case for case in comparison.cases if not case.new] or comparison.cases
+
+
+def _unchecked(rule: str, limit: float, status: Literal["skipped", "unknown"], detail: str) -> Checked:
+    return Gate(rule=rule, kind="maximum", limit=limit, unit="count", status=status, detail=detail), []
 
 
 def _at_most(rule: str, limit: float, ids: list[str], wording: str) -> Checked:
@@ -87,37 +96,24 @@ def _gates(run: Run, comparison: Comparison, failing: list[CaseResult], vetoes: 
     thresholds = {"execution_rate": Threshold(minimum=1.0)} | run.policy.thresholds
     waived = set(run.policy.approved_regressions).difference(vetoes)
     gatekeeper = Gatekeeper(comparison.cases, run.policy, waived)
-    quality_is_gated = False
+    quality_is_gated, known = False, _not_new(comparison)
     for rule, threshold in thresholds.items():
         if rule in CASE_COUNTS:
             continue
         if (metric := find_metric(rule, run.policy)) is None:
-            yield (
-                Gate(
-                    rule=rule, kind="minimum", limit=0, unit="count", status="unknown", detail=f"unknown metric {rule}"
-                ),
-                [],
-            )
+            yield _unchecked(rule, 0, "unknown", f"unknown metric {rule}")
             continue
         for gate, culprits in gatekeeper.check(rule, metric, threshold):
-            quality_is_gated |= rule.endswith(PASS_RATE) and gate.status != "skipped"
+            # Adding cases is free, so it must not be what puts a threshold in the default rule's place.
+            if rule.endswith(PASS_RATE) and gate.status != "skipped":
+                quality_is_gated |= metric.tag is None or any(metric.tag in case.tags for case in known)
             yield gate, culprits
     limit = thresholds[REGRESSED_CASES].maximum if REGRESSED_CASES in thresholds else None
     if run.baseline and (limit is not None or not quality_is_gated):
         regressed = [case_id for case_id in comparison.changed["regressed"] if case_id not in waived]
         yield _at_most(REGRESSED_CASES, limit or 0, regressed, "regressed")
     elif limit is not None:
-        yield (
-            Gate(
-                rule=REGRESSED_CASES,
-                kind="maximum",
-                limit=limit,
-                unit="count",
-                status="skipped",
-                detail="there is no baseline",
-            ),
-            [],
-        )
+        yield _unchecked(REGRESSED_CASES, limit, "skipped", "there is no baseline")
     if not run.baseline and not quality_is_gated:
         failed = [case.id for case in failing if case.candidate.status == "failed"]
         yield _at_most(

@@ -21,7 +21,7 @@ _SOURCES = {"accepted": "accepted ", "base": "the base commit "}
 _INCOMPLETE = {
     "baseline": "no working baseline",
     "provider": "the provider is not answering",
-    "judge": "the judge gave no verdict",
+    "judge": "no verdict from the judge",
     "environment": "a variable is missing",
     "interrupted": "interrupted",
     "budget": "the budget is spent",

@@ -12,7 +12,7 @@ from evalveto.readers.findings import Findings
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _FOREIGN_SYNTAX = {
     ("```",): "remove the Markdown fence",
-    ("//", "/*", "#"): "JSON has no comments; use the case's `note`",
+    ("//", "/*", "#"): "JSON has no comments; remove the line (a case can have a `note`)",
     ("'", "“", "«"): 'JSON takes only straight double quotes (")',
     ("Tru", "Fal", "Non"): "write true, false and null in lower case",
     ("\ufeff",): "remove the byte-order mark, which joining two files left here",

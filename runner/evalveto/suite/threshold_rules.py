@@ -28,6 +28,7 @@ def threshold_faults(suite: Suite) -> Iterator[Fault]:
         else:
             tag = name.removesuffix(PASS_RATE)
             cause = f"no case has the tag `{tag}`" if tag != name else f"unknown metric `{name}`"
+            cause += " (a class's is written FIELD.CLASS.recall)" if name.endswith(SCORES) and "." not in name else ""
             yield (
                 ("thresholds", name),
                 f"{cause}{nearest(name, [*names, *(STANDARD if suite.config.app.reply.chunks else ())])}",

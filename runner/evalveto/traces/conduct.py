@@ -12,7 +12,8 @@ from evalveto.formats.contract import Contract, Write
 from evalveto.traces.recording import decoded
 from evalveto.traces.timeline import calls_in, is_named
 
-_TIMED_OUT = re.compile(r"(?i)time[d_ -]*out|deadline.?exceeded")
+# A connection that broke, like a time-out, may have carried the write; one that was refused can't have.
+_TIMED_OUT = re.compile(r"(?i)time[d_ -]*out|deadline.?exceeded|conn(ection.?)?(reset|aborted)|disconnected|hang up")
 _DECISION_KEYS = ("decision", "allowed", "allow", "approved", "status")
 _FINDING_KEYS = ("found", "exists", "verified", "confirmed")
 _STATE_KEYS = ("status", "state", "outcome", "result", "message", "detail")
