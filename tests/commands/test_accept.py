@@ -80,3 +80,17 @@ def test_a_last_baseline_that_is_no_use_can_be_replaced(project, last):
     result = project.cli("accept")
     assert (result.code, accepted(project)["commit"]) == (0, new)
     assert "compar" in result.stdout
+
+
+def test_a_commit_that_works_only_with_ignored_files_is_refused_until_they_are_shared(project):
+    project.write(".gitignore", "weights\n")
+    project.write("weights", "")
+    project.write("app.py", "open('weights')\ndef answer(text):\n    return {'ok': True}\n")
+    project.suite([case | {"critical": False} for case in CASES])
+    project.commit()
+    refused = project.cli("accept")
+    assert (refused.code, (project.path / FILE).exists()) == (1, False)
+    assert "app.shared_files" in refused.stdout
+    project.suite(CASES, app={"python": "app:answer", "shared_files": ["weights"]})
+    project.commit()
+    assert project.cli("accept").code == 0

@@ -159,3 +159,13 @@ def test_an_output_that_cannot_be_written_is_said_before_any_call(project):
     app_that(project)
     result = project.cli("run", "--output", "app.py/report.json")
     assert (result.code, calls(project)) == (2, [])
+
+
+def test_equal_texts_share_a_grade_but_not_where_a_check_reads_what_the_call_spent(project):
+    app = "def answer(text):\n    return {{'out': 'same', 'usage': {}}}\n"
+    reply = {"python": "app:answer", "reply": {"output": "out", "usage": "usage"}}
+    project.suite(cases(4, checks=["tokens"]), app=reply, checks={"tokens": {"maximum": 10}})
+    project.write("app.py", app.format(5))
+    project.commit()
+    project.write("app.py", app.format(50))
+    assert len(project.run("--baseline", "HEAD", "--concurrency", "1").report["regressed"]) == 4

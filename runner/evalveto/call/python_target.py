@@ -80,7 +80,11 @@ class _Worker(asyncio.Protocol):
             self.child = await Child.spawn(command, workspace.root, workspace.env, pass_fds=[theirs.fileno()])
         self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
         self.watcher = self.loop.create_task(self._watch())
-        keywords: list[str] = (await self._exchange(0, setup, timeout)).value
+        try:
+            keywords: list[str] = (await self._exchange(0, setup, timeout)).value
+        except CallFailed:
+            self.child.kill()
+            raise
         return keywords
 
     async def call(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:

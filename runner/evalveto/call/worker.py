@@ -240,6 +240,7 @@ class Worker:
         self.encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
         self.lock = threading.Lock()
         self.jobs: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
+        self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.dispatch: Callable[[list[Any]], object] = self.jobs.put
         self.pending: set[int] = set()
         self.threads = 1
@@ -254,8 +255,14 @@ class Worker:
         if len(data) > self.setup["limit"]:
             data = b'{"oversized": true}'
         self.pending.discard(number)
-        with self.lock:
-            self.channel.sendall(b"%d\t%s\n" % (number, data))
+        self.replies.put(b"%d\t%s\n" % (number, data))
+
+    def write(self) -> None:
+        """Replies that are ready together go out together: waking the runner costs more than a quick call."""
+        while True:
+            ready = [self.replies.get()]
+            ready += (self.replies.get() for _ in range(self.replies.qsize()))
+            self.channel.sendall(b"".join(ready))
 
     def fail(self, number: int, error: BaseException) -> None:
         if self.forked:
@@ -270,17 +277,20 @@ class Worker:
     def listen(self) -> None:
         try:
             for line in self.lines:
-                self.dispatch(json.loads(line))
+                self.dispatch(json.loads(line.decode()))
         finally:  # the runner is gone, and nothing may outlive it
             os.killpg(0, signal.SIGKILL)
 
     def serve(self) -> None:
-        threading.Thread(target=self.listen, daemon=True).start()
+        listener = threading.Thread(target=self.listen, daemon=True)
+        listener.start()
+        threading.Thread(target=self.write, daemon=True).start()
         try:
             self.function = load(self.setup)
             ready = {"value": keywords_of(self.function)}
         except BaseException as error:
             self.fail(0, error)
+            listener.join()  # until the runner has read that, and ends this process
             return
         if inspect.iscoroutinefunction(self.function):
             import asyncio

@@ -78,6 +78,7 @@ class Check:
     """
 
     settings: Settings
+    reads_spending = False  # the call's latency or tokens, which differ even between equal answers
 
     def __init__(self, settings: Any, surroundings: Surroundings) -> None:
         self.settings = settings

@@ -38,7 +38,6 @@ class ValidSchema(Check):
         files = _read(surroundings, settings.schema)
         self.sources = files.sources
         self._validator = Validator(files, formats=not settings.ignore_formats)
-        self._lately_valid: set[str] = set()  # the two sides mostly give the same answer, moments apart
         try:
             self._validator.faults({})
         except RecursionError:
@@ -47,15 +46,8 @@ class ValidSchema(Check):
     def run(self, context: Context) -> Finding:
         if context.data is MISSING:
             return failed(not_an_object(context))
-        text = context.output
-        is_short_text = isinstance(text, str) and len(text) < 10_000
-        if not (is_short_text and text in self._lately_valid) and (faults := self._validator.faults(context.data)):
-            return failed(joined(faults))
-        if is_short_text:
-            if len(self._lately_valid) > 500:
-                self._lately_valid.clear()
-            self._lately_valid.add(text)
-        return PASSED
+        faults = self._validator.faults(context.data)
+        return failed(joined(faults)) if faults else PASSED
 
 
 class Choice(NamedTuple):

@@ -25,11 +25,8 @@ def command(path: Path, **views: Path | None) -> int:
     if path.resolve() in map(Path.resolve, written):
         raise SuiteError(Problem("this would overwrite the report; name another file", shown(path)))
     check_writable(*written)
-    try:
-        text = terminal(report)
-        write_views(report, **views)
-    except (TypeError, ValueError, AttributeError, LookupError) as error:  # the format leaves `metrics` open
-        raise SuiteError(Problem(f"not a report as evalveto writes it: {error}", shown(path))) from None
+    text = terminal(report)
+    write_views(report, **views)
     if written:
         say(f"Wrote {', '.join(map(shown, written))}", err=True)
     else:

@@ -37,10 +37,11 @@ def session_for(session: Session, ref: str, outputs: list[Path]) -> Session:
         commit = repository.resolve(ref)
     except Incomplete as error:
         raise SuiteError(error.detail) from None
-    if commit == repository.head():
-        return replace(session, commit=commit)
     if not session.suite.folder.is_relative_to(session.top):
-        raise SuiteError(f"a suite outside the repository can accept only HEAD; check `{ref}` out first")
+        if commit != repository.head():
+            raise SuiteError(f"a suite outside the repository can accept only HEAD; check `{ref}` out first")
+        return replace(session, commit=commit)
+    # HEAD too runs from a fresh checkout, as a baseline will: what only the working tree has would be missing then.
     top = repository.checkout(commit).resolve()
     if not (top / session.suite_path).is_file():
         _lend_the_suite(session, commit)
@@ -99,7 +100,8 @@ def refusal(report: Report) -> tuple[int, str] | None:
         return 3, "some cases were not answered or not graded"
     failed = (gate for part in report.parts for gate in part.gates if gate.status == "failed")
     if any(gate.rule == "execution_rate" and gate.kind == "minimum" for gate in failed):
-        return 1, "the app didn't answer every case"
+        remedy = "it ran in a fresh checkout, which has ignored files only through app.env_file and app.shared_files"
+        return 1, f"the app didn't answer every case ({remedy})"
     return None
 
 

@@ -65,6 +65,8 @@ def broken_baseline(parts: Sequence[Decay], run: Run) -> Reason | None:
         "(its model, data or keys), or move it with `evalveto accept`"
     )
     failing = {case_id for part in parts for case_id in part.failing}
+    errors = (case.baseline.attempts[0].error for case in run.cases if case.baseline and case.id in failing)
+    detail += f". Its first error: {error}" if (error := next(filter(None, errors), None)) else ""
     return Reason("baseline", detail, [case.id for case in run.cases if case.id in failing])
 
 

@@ -43,14 +43,19 @@ def tag_table(report: Report, names: list[str], side_name: str, most: int, overa
     if overall and (total := facts.overall(report)):
         entries.insert(0, ("**all**", total, gates["overall"]))
 
+    is_gated = any(its_gates for _, _, its_gates in entries)
+
     def row(name: str, tag: TagResult, its_gates: list[Gate]) -> list[str]:
         before, delta = ([show(tag.baseline, "rate")], [show_delta(tag.delta)]) if report.baseline else ([], [])
-        return [name, f"{tag.cases:,}", *before, show(tag.candidate, "rate"), *delta, _gate_cell(its_gates)]
+        gate = [_gate_cell(its_gates)] * is_gated
+        return [name, f"{tag.cases:,}", *before, show(tag.candidate, "rate"), *delta, *gate]
 
     if not entries:
         return ""
-    header = ["Tag", "Cases", *(["Baseline", side_name, "Δ"] if report.baseline else [side_name]), "Gate"]
-    text = table(header, f"l{'r' * (len(header) - 2)}l", (row(*entry) for entry in entries))
+    header = ["Tag", "Cases", *(["Baseline", side_name, "Δ"] if report.baseline else [side_name])]
+    text = table(
+        header + ["Gate"] * is_gated, f"l{'r' * (len(header) - 1)}{'l' * is_gated}", (row(*entry) for entry in entries)
+    )
     return text + (f"\n\n{count(len(names) - most, 'more tag')} in the report." if len(names) > most else "")
 
 

@@ -2,6 +2,12 @@
 
 import sys
 import time
+from contextlib import suppress
+
+
+def _write(text: str) -> None:
+    with suppress(OSError):  # a terminal that has hung up must not cost the report
+        print(text, end="", file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -16,7 +22,7 @@ class Progress:
         if self.live:
             self._show()
         elif total:
-            print(f"{doing}: 0/{total:,}", file=sys.stderr, flush=True)
+            _write(f"{doing}: 0/{total:,}\n")
 
     def advance(self) -> None:
         self.done += 1
@@ -27,11 +33,11 @@ class Progress:
         self.shown_at = time.monotonic()
         tally = f"{self.done:,}/{self.total:,}"
         if not self.live:
-            print(f"{self.doing}: {tally}", file=sys.stderr, flush=True)
+            _write(f"{self.doing}: {tally}\n")
             return
         bar = f"{'━' * (24 * self.done // self.total):┄<24} {tally}" if self.total else "…"
-        print(f"\r\x1b[K{self.doing} {bar}", end="", file=sys.stderr, flush=True)
+        _write(f"\r\x1b[K{self.doing} {bar}")
 
     def end(self) -> None:
         if self.live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _write("\r\x1b[K")
