@@ -96,7 +96,7 @@ def test_the_image_gates_real_tickets_as_a_separate_calculation_does(team, proje
 
     assert not [id_ for id_ in regressed if f"`{id_}`" not in team.comment]
     assert all(f"`{id_}`" in team.comment.split("**Critical vetoes**")[1].split("\n\n")[0] for id_ in vetoes)
-    table = {cells[1].strip(" `"): cells for line in team.comment.split("\n") if len(cells := line.split("|")) == 8}
+    table = {cells[1].strip(" `"): cells for line in team.comment.split("\n") if len(cells := line.split("|")) >= 7}
     shown = {label: float(table[label][5].replace("−", "-")) for label in deltas}
     assert shown == pytest.approx({label: 100 * delta for label, delta in deltas.items()}, abs=0.051)
     assert json.loads(job.outputs["critical-vetoes"]) == vetoes

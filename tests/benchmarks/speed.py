@@ -13,12 +13,15 @@ import subprocess
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
-from tests.benchmarks.workloads import SCHEMA, router, tickets
+from evalveto.core.wording import count as count_of
+from tests.benchmarks.workloads import APPS, SCHEMA, router, tickets
+from tests.support.github import GitHub
 from tests.support.project import EVALVETO
 
 RUN = [*EVALVETO, "run", "--baseline", "HEAD"]
@@ -110,7 +113,10 @@ def beside_peers(make, pydantic_python, promptfoo):
             promptfoo_seconds(promptfoo, project, number, times // 2) if promptfoo and number < 100_000 else None,
         ]
         cells = " | ".join(f"{peer:.2f} s ({peer / seconds:.1f}×)" if peer else "" for peer in peers)
-        print(f"| {number:,} cases, an instant app | {seconds:.2f} s, {megabytes:.0f} MB | {cells} |", flush=True)
+        print(
+            f"| {count_of(number, 'case')}, an instant app | {seconds:.2f} s, {megabytes:.0f} MB | {cells} |",
+            flush=True,
+        )
     project = make(500)
     seconds = timed(project, RUN, SLOW, times=3)[0]
     peer = f"{pydantic(project, 'sync', '64', env=SLOW)[0]:.2f} s" if pydantic_python else ""
@@ -165,6 +171,48 @@ def other_paths(make):
     for app in ("async", "http", "command"):
         seconds = timed(make(500, app), RUN, SLOW)[0]
         print(f"| {app} | {seconds:.2f} | {seconds / 3.2:.2f}× |", flush=True)
+    seconds = bare_commands(make(1))
+    print(f"| the same commands without evalveto | {seconds:.2f} | {seconds / 3.2:.2f}× |")
+
+
+def interfaces(make):
+    """A pull request on the GitHub stand-in: fetch, guard, run, page, upload and comment."""
+    print("\n| Interface | 10 cases | 10,000 cases |\n|---|--:|--:|")
+
+    def pull_request_seconds(number, container):
+        project = make(number)
+        with GitHub(project.scratch / "github") as github:
+            github.push(project)
+            project.write("NOTES.md", "A harmless change.")
+            project.commit()
+            job = github.job(pull=github.open_pull(project))
+            started = time.perf_counter()
+            assert job.run(container=container).code == 0
+            return time.perf_counter() - started
+
+    ways = {"The action, by entrypoint.py": False}
+    ways |= {"The action in its image, with buildah's start": True} if "EVALVETO_TEST_IMAGE" in os.environ else {}
+    for name, container in ways.items():
+        print(f"| {name} | " + " | ".join(f"{pull_request_seconds(n, container):.2f} s" for n in (10, 10_000)) + " |")
+
+
+def bare_commands(project):
+    """The command app's processes alone, 64 at a time, with nothing of evalveto."""
+
+    def call(_):
+        subprocess.run(
+            APPS["command"]["command"],
+            cwd=project.path,
+            env=project.env | SLOW,
+            input=b'{"input": "a"}',
+            capture_output=True,
+            check=True,
+        )
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(64) as pool:
+        list(pool.map(call, range(1000)))
+    return time.perf_counter() - started
 
 
 def main():
@@ -183,6 +231,7 @@ def main():
             beside_peers(make, options.pydantic_evals, options.promptfoo)
         if options.only != "peers":
             other_paths(make)
+            interfaces(make)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def test_what_is_no_report_is_refused(failing):
     refusals = {
         "not an evalveto report": [failing.write("empty.json", "{}")],
         "it holds no report.json": [failing.write("other.zip", pack({"a.txt": b""}))],
-        "not a report as evalveto writes it": [failing.write("odd.json", json.dumps(report)), "--html", "a.html"],
+        "in `metrics`": [failing.write("odd.json", json.dumps(report)), "--html", "a.html"],
         "would overwrite the report": [good, "--html", good],
         "would share this file": [good, "--html", "a", "--junit", "a"],
     }

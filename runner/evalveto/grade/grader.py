@@ -38,8 +38,8 @@ class Grader:
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
         """The two sides mostly give the same text, moments apart, and it is then graded once."""
-        is_bare_text = isinstance(observed.output, str) and observed.trace is observed.ledger is observed.chunks is None
-        if not (self._shares and is_bare_text) or frozen or case.turns:
+        has_more = (observed.trace, observed.ledger, observed.chunks, frozen, observed.earlier_turns) != (None,) * 5
+        if has_more or not self._shares or not isinstance(observed.output, str):
             return await self._grade(case, observed, frozen)
         same_case, twin = self._lately.pop(case.id, (None, None))
         if twin and same_case is case and twin.output == observed.output:
