@@ -1,5 +1,7 @@
 import json
+import subprocess
 
+from tests.support.project import EVALVETO
 from tests.support.tickets import RIGHT, app_that, calls, cases, compared
 
 
@@ -169,3 +171,16 @@ def test_equal_texts_share_a_grade_but_not_where_a_check_reads_what_the_call_spe
     project.commit()
     project.write("app.py", app.format(50))
     assert len(project.run("--baseline", "HEAD", "--concurrency", "1").report["regressed"]) == 4
+
+
+def test_a_report_goes_through_a_link_or_into_a_redirected_stream_and_replaces_neither(project):
+    project.suite(cases(1))
+    app_that(project)
+    link, real, log = (project.scratch / name for name in ("link.json", "real.json", "log"))
+    link.symlink_to(real)
+    with log.open("ab") as stream:
+        command = [*EVALVETO, "run", "--output", link, "--markdown", "/dev/fd/1"]
+        assert subprocess.run(command, cwd=project.path, env=project.env, stdout=stream).returncode == 0
+    assert (link.is_symlink(), json.loads(real.read_bytes())["verdict"]) == (True, "passed")
+    assert "## ✅ Evals passed" in log.read_text()
+    assert "Report:" in log.read_text()

@@ -50,7 +50,7 @@ def test_every_problem_is_told_at_once(tmp_path):
         '{"turns": [{"inptu": "b"}]}': "in `turns[0]`; did you mean `input`?",
         '{"input": "a", "critcal": true}': "did you mean `critical`? To read a file with its own names",
         '{"input": "a", "expected": "x", "expected.y": 1}': "not a mapping",
-        '{"input": ' + "[" * 5000: "nested more than",
+        '{"input": ' + "[" * 100_000: "nested more than",
     }
     problems = read(tmp_path, "c.jsonl", "\n".join(rows))[1]
     assert [problem.line for problem in problems] == list(range(1, len(rows) + 1))

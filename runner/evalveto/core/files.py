@@ -6,6 +6,8 @@ from pathlib import Path
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
 
+_STREAM_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")  # /dev/stdout looks like a plain file once it is redirected
+
 
 def shown(path: Path) -> str:
     """The path as the user would type it."""
@@ -31,11 +33,14 @@ def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """A link is followed and stays a link. A device, a pipe or one of our own streams is written to, never replaced."""
     data = content.encode() if isinstance(content, str) else content
-    if path.exists() and not path.is_file():  # a device or a pipe, such as /dev/stdout, must not be replaced
-        path.write_bytes(data)
+    if str(path.absolute().parent) in _STREAM_FOLDERS or (path.exists() and not path.is_file()):
+        with path.open("ab") as stream:
+            stream.write(data)
         return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         draft.write_bytes(data)

@@ -40,7 +40,8 @@ def cause(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
         before, after = error.doc[: error.pos].rstrip(" \t"), error.doc[error.pos : error.pos + 3]
         words = error.msg.removesuffix(" at").removesuffix(" starting")
-        if after.startswith(("}", "]")) and before.rstrip().endswith(","):
+        # Python 3.13 points at the comma, and earlier versions at the bracket.
+        if "trailing comma" in words or (after.startswith(("}", "]")) and before.rstrip().endswith(",")):
             words = "remove the comma after the last item"
         elif error.msg == "Extra data":
             words = "there is more after the value; in JSONL, end each object with a line feed"
@@ -81,7 +82,7 @@ def array_rows(text: str, findings: Findings) -> Iterator[tuple[int, str]]:
         except json.JSONDecodeError as error:
             raise findings.refusal(error.lineno, cause(error)) from None
         except RecursionError:
-            raise findings.refusal(line, f"nested more than {limits.NESTING} levels deep") from None
+            raise findings.refusal(line, limits.TOO_DEEP) from None
         yield line, text[position:end]
         position, token = token_from(end)
         if token == ",":
