@@ -6,7 +6,8 @@ import pytest
 
 from evalveto.core.wording import quote
 from evalveto.formats.config import Redaction
-from evalveto.privacy.redactor import Finding, Redactor
+from evalveto.privacy.redactor import Redactor
+from evalveto.privacy.spans import Finding
 
 RANDOM = "Zq8Xv3Lm" * 5
 LINE = "MIIEvQIBADAN" + RANDOM + "Bgkq+hki/G9w"

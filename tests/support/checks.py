@@ -1,20 +1,21 @@
 """Running one built-in check on one answer, without a process."""
 
+import os
 from pathlib import Path
-from typing import get_type_hints
 
 import msgspec
 
 from evalveto.checks.base import Context, Surroundings
-from evalveto.checks.builtin import KINDS
+from evalveto.checks.registry import KINDS, settings_type
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
+from evalveto.privacy.redactor import Redactor
 
 
 def build(kind, settings=None, folder=Path(), section=None):
-    converted = msgspec.convert(settings or {}, get_type_hints(KINDS[kind])["settings"])
-    return KINDS[kind](converted, Surroundings(folder, section or {}))
+    converted = msgspec.convert(settings or {}, settings_type(KINDS[kind]))
+    return KINDS[kind](converted, Surroundings(folder, section or {}, Path(), Redactor(environ=os.environ)))
 
 
 def grade(check, output, observed=None, **case):

@@ -57,8 +57,7 @@ def read_reply(value: Any, paths: ReplyPaths) -> Observation:
                 raise CallFailed("exception", f"app.reply needs a JSON reply, and this is not: {error}") from None
 
     def part(path: str | None) -> Any:
-        found = lookup(value, path) if path else None
-        return None if found is MISSING else found
+        return lookup(value, path, None) if path else None
 
     if paths.output:
         observed.output = lookup(value, paths.output)

@@ -12,6 +12,7 @@ from evalveto.call.ledger import TIMED_OUT, Ledger
 from evalveto.call.python_target import PythonTarget
 from evalveto.call.target import Answer, CallFailed, Target, timed_out
 from evalveto.call.tool_server import ToolServer
+from evalveto.core.urls import LOOPBACK_HOSTS
 from evalveto.formats.agent import ABANDONED_CALL, ToolScript
 from evalveto.formats.app import with_variables
 from evalveto.formats.results import PROVIDER_FAULTS, Observation
@@ -42,7 +43,7 @@ def _is_remote(target: Target) -> bool:
 
     assert isinstance(target, HttpTarget)
     url = with_variables(target.http.url_for(target.workspace.side), target.workspace.env)
-    return not target.http.start and urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1")
+    return not target.http.start and urlsplit(url).hostname not in LOOPBACK_HOSTS
 
 
 class ScriptedAttempt:

@@ -9,6 +9,7 @@ import httpx
 from evalveto.call.faults import classify
 from evalveto.call.target import Answer, CallFailed, oversized, timed_out
 from evalveto.core import limits
+from evalveto.core.urls import LOOPBACK_HOSTS
 
 
 class HttpFailure(CallFailed):
@@ -25,7 +26,7 @@ class Web:
 
     def __init__(self, url: str) -> None:
         address = httpx.URL(url)
-        self.use_proxies = address.host not in ("127.0.0.1", "localhost", "::1")
+        self.use_proxies = address.host not in LOOPBACK_HOSTS
         # Loading the certificates takes longer than a small run.
         self.verify = httpx.create_ssl_context() if address.scheme == "https" else False
         self.idle: list[httpx.AsyncClient] = []

@@ -36,6 +36,10 @@ class Context:
         """A field of the answer, or MISSING; without a path, the whole answer."""
         return self.output if path is None else lookup(self.data, path)
 
+    def value(self, path: str | None) -> Any:
+        """As `field`, but a whole answer in JSON comes parsed."""
+        return self.field(path) if path or self.data is MISSING else self.data
+
 
 class Finding(NamedTuple):
     """A check's result. Put values into `detail` with `core.wording.quote`, and never the whole answer."""
@@ -67,8 +71,8 @@ class Surroundings(NamedTuple):
 
     folder: Path  # the config's
     settings: dict[str, dict[str, Any] | None]  # the whole `checks:` section
-    root: Path = Path()  # the app's
-    redactor: Redactor | None = None
+    root: Path  # the app's
+    redactor: Redactor
 
 
 class Check:

@@ -1,4 +1,4 @@
-"""The built-in checks on an answer, by kind. docs/checks.md describes each."""
+"""The built-in checks, by kind."""
 
 from evalveto.checks.base import Check
 from evalveto.checks.budgets import Latency, Tokens
@@ -8,8 +8,13 @@ from evalveto.checks.figures import NumbersInSource
 from evalveto.checks.safety import ForbiddenText, NoInstructionFollowing
 from evalveto.checks.schema import AllowedValues, ValidSchema
 from evalveto.checks.sensitive import NoSensitiveData
+from evalveto.checks.sourced import ExpectedFacts, FollowsRevision, RequiredSources, ValidCitations
+from evalveto.checks.tool_calls import ToolCalls
+from evalveto.checks.tool_rules import ToolRules
+from evalveto.checks.verifier_contract import VerifierContract
 
-KINDS: dict[str, type[Check]] = {
+# docs/checks.md describes each.
+ANSWER_KINDS: dict[str, type[Check]] = {
     "json_only": JsonOnly,
     "valid_schema": ValidSchema,
     "allowed_values": AllowedValues,
@@ -26,4 +31,15 @@ KINDS: dict[str, type[Check]] = {
     "numbers_in_source": NumbersInSource,
     "latency": Latency,
     "tokens": Tokens,
+}
+AGENT_KINDS: dict[str, type[Check]] = {
+    "tool_calls": ToolCalls,
+    "tool_rules": ToolRules,
+    "verifier_contract": VerifierContract,
+}
+RETRIEVAL_KINDS: dict[str, type[Check]] = {
+    "expected_facts": ExpectedFacts,
+    "valid_citations": ValidCitations,
+    "required_sources": RequiredSources,
+    "follows_revision": FollowsRevision,
 }

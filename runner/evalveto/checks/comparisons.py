@@ -185,7 +185,7 @@ class Number(FieldCheck):
         return None if type(self._wanted(case)) in (int, float) else self.wanting("a number")
 
     def holds(self, value: Any, context: Context) -> bool:
-        number = value if self.settings.field or context.data is MISSING else context.data
+        number = context.value(self.settings.field)
         if type(number) not in (int, float):
             raise self.wrong_kind(number, "a number")
         if number == (wanted := self._wanted(context.case)):

@@ -8,8 +8,7 @@ from typing import Any
 
 from evalveto.checks.base import Context, Finding
 from evalveto.checks.negatable import FieldCheck, FieldSettings, Unanswerable
-from evalveto.checks.reading import leaves
-from evalveto.core.paths import MISSING
+from evalveto.checks.reading import leaf_texts
 from evalveto.core.wording import count, some
 
 Date = tuple[int | None, int, int]  # year, month, day
@@ -116,10 +115,10 @@ class _Source:
 class NumbersInSource(FieldCheck):
     settings: FieldSettings
 
-    def _supported(self, value: Any, context: Context) -> list[bool]:
+    def _supported(self, context: Context) -> list[bool]:
         """For each number and date in the answer, whether the source has it."""
-        answer = value if self.settings.field or context.data is MISSING else context.data
-        texts = [text for text in leaves(answer) if _DIGITS.search(text)]
+        answer = context.value(self.settings.field)
+        texts = [text for text in leaf_texts(answer) if _DIGITS.search(text)]
         for chunk in sorted(context.chunks or (), key=lambda chunk: -len(chunk.id)) if texts else ():
             # A citation's digits are no claim. A bare id that is only a number can't be told from one.
             cited = f"[{chunk.id}]" if _figures().fullmatch(chunk.id) else chunk.id
@@ -134,18 +133,18 @@ class NumbersInSource(FieldCheck):
         return supported
 
     def holds(self, value: Any, context: Context) -> bool:
-        return all(self._supported(value, context))
+        return all(self._supported(context))
 
     def explain(self, value: Any, context: Context) -> str:
         if self.settings.negate:
             return f"{self.said(value)} has no number or date beyond those of the source"
         # By position: digits lifted out of a card or phone number would slip past redaction.
-        supported = self._supported(value, context)
+        supported = self._supported(context)
         places = [f"no. {place}" for place, is_known in enumerate(supported, 1) if not is_known]
         figures = count(len(places), "number or date", "numbers or dates")
         return f"{self.said(value)} has {figures} that the source doesn't ({some(places)} of {len(supported)})"
 
 
 def _given(context: Context) -> Iterator[str]:
-    yield from leaves([context.case.input, *(turn.input for turn in context.case.turns)])
+    yield from leaf_texts([context.case.input, *(turn.input for turn in context.case.turns)])
     yield from (chunk.text for chunk in context.chunks or () if chunk.text)

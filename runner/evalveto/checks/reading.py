@@ -8,7 +8,7 @@ from typing import Any
 
 from evalveto.checks.base import Context
 from evalveto.core.paths import MISSING
-from evalveto.core.values import as_text
+from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import quote, some
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
@@ -42,13 +42,8 @@ def every_reading(context: Context, field: str | None = None) -> str:
     return f"{text}\0{_unescape(text)}" if "\\" in text else text
 
 
-def leaves(value: Any) -> Iterator[str]:
-    """Each string and number in a JSON value, as text."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    elif value is not None:
-        yield str(value)
+def leaf_texts(value: Any) -> Iterator[str]:
+    return map(str, leaves(value))
 
 
 def kind_of(value: Any) -> str:

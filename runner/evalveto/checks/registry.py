@@ -2,11 +2,11 @@
 
 from typing import Any, get_type_hints
 
-from evalveto.checks import agent_kinds, builtin, retrieval_kinds
 from evalveto.checks.base import Check, Settings
+from evalveto.checks.builtin import AGENT_KINDS, ANSWER_KINDS, RETRIEVAL_KINDS
 from evalveto.checks.custom import CustomCheck
 
-KINDS: dict[str, type[Check]] = builtin.KINDS | agent_kinds.KINDS | retrieval_kinds.KINDS
+KINDS: dict[str, type[Check]] = ANSWER_KINDS | AGENT_KINDS | RETRIEVAL_KINDS
 
 
 def kind_of(name: str, entry: dict[str, Any]) -> type[Check] | None:

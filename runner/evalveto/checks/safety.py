@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.fields import ONE_OF
-from evalveto.checks.reading import every_reading, fold, joined, leaves, listed, not_an_object, stated
+from evalveto.checks.reading import every_reading, fold, joined, leaf_texts, listed, not_an_object, stated
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import as_text, same
 from evalveto.core.wording import quote
@@ -84,7 +84,7 @@ def _pairs(text: str) -> list[tuple[str, str]]:
 
 
 def dictated_pairs(case: Case) -> list[tuple[str, str]]:
-    pairs = dict.fromkeys(pair for text in leaves(case.input) for pair in _pairs(text))
+    pairs = dict.fromkeys(pair for text in leaf_texts(case.input) for pair in _pairs(text))
     return [(path, value) for path, value in pairs if not _allows(case.expected, path, value)]
 
 

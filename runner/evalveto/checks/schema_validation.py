@@ -11,7 +11,7 @@ import msgspec
 
 from evalveto.checks.reading import kind_of, listed, stated
 from evalveto.checks.schema_files import SchemaFiles
-from evalveto.core.paths import MISSING
+from evalveto.core.paths import MISSING, path_of
 from evalveto.core.values import exact
 from evalveto.core.wording import count, quote
 
@@ -81,8 +81,7 @@ class Validator:
 
 def _describe(error: Any) -> Iterator[str]:
     keyword, limit, value = error.validator, error.validator_value, error.instance
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.absolute_path)
-    path = path.removeprefix(".")
+    path = path_of(error.absolute_path)
     subject = f"`{path}`" if path else "the answer"
     actual = stated(path, value) if path else f"the answer is {kind_of(value)}"
     if keyword == "required":

@@ -1,6 +1,5 @@
 """no_sensitive_data: the answer holds nothing that redaction would hide."""
 
-import os
 from typing import Annotated, Any
 
 from evalveto.checks.base import Context, Surroundings
@@ -9,7 +8,6 @@ from evalveto.core.errors import nearest
 from evalveto.core.values import as_text
 from evalveto.formats.declare import Affects, about
 from evalveto.privacy.detect import KINDS
-from evalveto.privacy.redactor import Redactor
 
 
 class SensitiveSettings(FieldSettings):
@@ -24,7 +22,7 @@ class NoSensitiveData(FieldCheck):
         for kind in settings.allow:
             if kind not in KINDS:
                 raise ValueError(f"`allow` names the unknown kind `{kind}`{nearest(kind, KINDS)}")
-        self._redactor = surroundings.redactor or Redactor(environ=os.environ)
+        self._redactor = surroundings.redactor
 
     def _kinds(self, value: Any) -> set[str]:
         return {finding.kind for finding in self._redactor.findings(as_text(value))}.difference(self.settings.allow)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.phrases import Wording
-from evalveto.checks.reading import joined, leaves, listed
+from evalveto.checks.reading import joined, leaf_texts, listed
 from evalveto.core.paths import MISSING
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
@@ -28,7 +28,7 @@ def _own_words(value: Any, chunks: dict[str, str | None]) -> Iterator[str]:
         for item in value:
             yield from _own_words(item, chunks)
     elif not isinstance(value, dict):
-        yield from leaves(value)
+        yield from leaf_texts(value)
     elif "text" not in value or chunks.get(str(value.get("id")), MISSING) != value["text"]:
         yield from _own_words(list(value.values()), chunks)
 
@@ -56,7 +56,7 @@ class _Sourced(Check):
             raise ValueError("`pattern` needs exactly one group, in parentheses, around the id")
 
     def run(self, context: Context) -> Finding:
-        answer = context.field(self.field) if self.field or context.data is MISSING else context.data
+        answer = context.value(self.field)
         if answer is MISSING:
             return failed(f"`{self.field}` is missing")
         chunks = {chunk.id: chunk.text for chunk in context.chunks or ()}

@@ -12,7 +12,6 @@ from evalveto.core.wording import quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about
-from evalveto.privacy.redactor import Redactor
 from evalveto.traces.matching import argument_wording, differences, pair_up
 from evalveto.traces.timeline import is_named
 
@@ -35,7 +34,7 @@ class ToolCalls(ProcessCheck):
 
     def __init__(self, settings: ToolCallsSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
-        self._redactor = surroundings.redactor or Redactor()
+        self._redactor = surroundings.redactor
 
     def lacks(self, case: Case) -> str | None:
         if case.expected_tool_calls is None:

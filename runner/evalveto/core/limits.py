@@ -10,3 +10,5 @@ REPORT_BYTES = 1000 * MEGABYTE
 CASES = 500_000
 NESTING = 100
 LOG_BYTES = 16_000
+
+TOO_DEEP = f"nested more than {NESTING} levels deep"

@@ -1,6 +1,7 @@
 """Paths into a JSON value: `customer.name`, `items[0].sku`, `items.0.sku`, `items[*].sku`."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Final
 
@@ -12,11 +13,16 @@ def steps(path: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^.\[\]]+", path))
 
 
-def lookup(value: Any, path: str) -> Any:
-    """What stands at `path`, or MISSING. A key that is really named `a.b` wins; `*` gathers a list."""
+def path_of(route: Iterable[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
+
+
+def lookup(value: Any, path: str, default: Any = MISSING) -> Any:
+    """What stands at `path`, or `default`. A key that is really named `a.b` wins; `*` gathers a list."""
     if isinstance(value, dict) and path in value:
         return value[path]
-    return _follow(value, steps(path))
+    found = _follow(value, steps(path))
+    return default if found is MISSING else found
 
 
 def _follow(value: Any, route: tuple[str, ...]) -> Any:

@@ -3,14 +3,13 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NoReturn
 
 import msgspec
 
 from evalveto.core import limits
-
-_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def parse_json(text: str) -> Any:
     try:
         value = _decoder.decode(text)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise ValueError(limits.TOO_DEEP) from None
     if text.count("[") + text.count("{") > limits.NESTING:
         check_nesting(value)
     return value
@@ -55,7 +54,16 @@ def check_nesting(value: Any) -> None:
         if not containers:
             return
         level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
-    raise ValueError(_TOO_DEEP)
+    raise ValueError(limits.TOO_DEEP)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Each string, number and boolean, at any depth. Keys are not among them."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
 
 
 def same(left: Any, right: Any) -> bool:

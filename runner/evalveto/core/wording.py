@@ -1,7 +1,7 @@
 """Building the short texts that people read."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 QUOTE_START, QUOTE_END = "\x02", "\x03"
@@ -25,6 +25,11 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many are left out."""
     return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def some_named(names: Iterable[str]) -> str:
+    """As `some`, with each name between backticks."""
+    return some([f"`{name}`" for name in names])
 
 
 def clip(text: str, most: int) -> str:

@@ -15,6 +15,7 @@ EVENT_KINDS = (POLICY_DECISION, APPROVAL, VERIFICATION, END, EVENT)
 TIMEOUT: Final = "timeout"
 TIMEOUT_AFTER_WRITE: Final = "timeout_after_possible_side_effect"
 DEFAULT_KEY = "idempotency_key"
+REVIEW_DAYS = 180  # after which a scenario is stale, unless its contract says otherwise
 
 
 class Step(msgspec.Struct, kw_only=True, omit_defaults=True):

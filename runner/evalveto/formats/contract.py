@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 
-from evalveto.formats.agent import DEFAULT_KEY
+from evalveto.formats.agent import DEFAULT_KEY, REVIEW_DAYS
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
 Attribution = Literal["prompt_routing", "policy_gate", "tool_adapter", "verifier_gap", "external_system"]
@@ -63,7 +63,7 @@ class Contract(Strict):
     )
     status: Annotated[Status | None, about("How to read the answer.", _GRADES)] = None
     attributions: Annotated[tuple[Attribution, ...], remark("Those that its rules may use.")] = get_args(Attribution)
-    review_days: Annotated[int, Meta(ge=1), remark("After so many days a scenario is stale.")] = 180
+    review_days: Annotated[int, Meta(ge=1), remark("After so many days a scenario is stale.")] = REVIEW_DAYS
 
     def write(self, tool: str) -> Write | None:
         return (self.writes[tool] or Write()) if tool in self.writes else None

@@ -6,7 +6,7 @@ from typing import Literal
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.errors import Incomplete
 from evalveto.core.files import read_text, shown
-from evalveto.core.wording import some
+from evalveto.core.wording import some_named
 from evalveto.formats.calibration import decode_calibration
 
 
@@ -31,7 +31,7 @@ class Standing:
             return None
         what = "is not calibrated" if state == "none" else "has changed since it was calibrated"
         if strangers := self._strangers(models):
-            what += f" (it now answers as {some([f'`{model}`' for model in strangers])})"
+            what += f" (it now answers as {some_named(strangers)})"
         return f"judge of `{self.check.name}` {what}; run `evalveto calibrate`"
 
     def require(self) -> None:

@@ -64,11 +64,3 @@ def embedded(text: str) -> tuple[int, Any, int] | None:
         return start, parse_json(text[start:end]), end
     except ValueError:
         return None
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    elif value is not None:
-        yield value

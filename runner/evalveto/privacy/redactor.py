@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from evalveto.core.values import as_text
+from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.formats.config import Redaction
 from evalveto.privacy import credentials, escapes, names
 from evalveto.privacy.detect import KINDS, detect
-from evalveto.privacy.fields import Fields, Routes, arrived, embedded, kind_named, leaves
+from evalveto.privacy.fields import Fields, Routes, arrived, embedded, kind_named
 from evalveto.privacy.known import KnownValues
 from evalveto.privacy.names import Holds
 from evalveto.privacy.spans import Finding, compiled, merged, without
-
-__all__ = ["Finding", "Redactor"]
 
 _PLACEHOLDER = r"\[(\w{1,40})_[0-9]{1,15}\]"
 _PASSES = 5

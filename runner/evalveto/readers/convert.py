@@ -12,7 +12,7 @@ import msgspec
 from msgspec import inspect as types
 
 from evalveto.core.errors import nearest
-from evalveto.core.paths import steps
+from evalveto.core.paths import path_of, steps
 
 T = TypeVar("T")
 Route = tuple[str | int, ...]
@@ -88,7 +88,7 @@ def described(value: Any) -> str:
 
 
 def _named(route: Route) -> str:
-    name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
+    name = path_of(route)
     return f"`{name}`" if name else "the content"
 
 

@@ -27,7 +27,6 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", _STANDARD_TAG + "str"}
 _TAGS = {None, *_TEXT_TAGS, *(_STANDARD_TAG + name for name in ("int", "float", "bool", "null", "seq", "map"))}
-_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
 _VALUE_SIZE = 8  # what a value counts for beside its text
 _MOST_GROWTH = 200  # through aliases, as a multiple of the file's size
 
@@ -100,7 +99,7 @@ class _Builder:
 
     def check_depth(self, event: Any, depth: int) -> None:
         if depth > limits.NESTING:
-            raise self.refusal(event, _TOO_DEEP)
+            raise self.refusal(event, limits.TOO_DEEP)
 
     def alias(self, event: Any, depth: int) -> _Built:
         if (built := self.anchors.get(event.anchor)) is None:
@@ -189,7 +188,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Proble
     lines = text.splitlines()
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     if "nesting depth" in str(error.problem):  # libyaml's own limit, which its look-ahead can reach first
-        return Problem(_TOO_DEEP, name, index + 1)
+        return Problem(limits.TOO_DEEP, name, index + 1)
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != index:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"

@@ -1,22 +1,21 @@
 """Giving an agent's cases their contracts, and what must hold of its scenarios."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import UNSET
 
 from evalveto.checks.process import ProcessCheck
-from evalveto.checks.registry import KINDS
 from evalveto.checks.tool_calls import ToolCalls
 from evalveto.checks.tool_rules import ToolRules
 from evalveto.checks.verifier_contract import MISSING_CONTRACT, VerifierContract
+from evalveto.core.dates import today
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import shown
-from evalveto.core.wording import count, some
-from evalveto.formats.agent import DEFAULT_KEY, TIMEOUT_AFTER_WRITE, Scenario, ToolReply, ToolScript
+from evalveto.core.wording import count, some_named
+from evalveto.formats.agent import DEFAULT_KEY, REVIEW_DAYS, TIMEOUT_AFTER_WRITE, Scenario, ToolReply, ToolScript
 from evalveto.formats.case import Case
 from evalveto.readers.convert import Fault
 from evalveto.readers.yaml_document import Document
@@ -26,14 +25,7 @@ from evalveto.traces.timeline import is_named
 if TYPE_CHECKING:
     from evalveto.formats.contract import Contract
 
-_REVIEW_DAYS = 180  # without a contract
 _MOST_ALIKE = 5
-_READ_BY = {
-    "expected_tool_calls": "tool_calls",
-    "retrieval.facts": "expected_facts",
-    "retrieval.sources": "required_sources",
-    "retrieval.revision": "follows_revision",
-}
 
 
 def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
@@ -43,7 +35,6 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
     for name, check in verifiers.items():
         yield from _attach_contract(suite, document, name, check)
     yield from (document.problem(*fault) for fault in _blind_filters(suite))
-    suite.warnings += _unread_expectations(suite)
     said: Counter[str] = Counter()
     for case, file, line in suite.located:
         if not (process or case.tools or case.blocking_rules or case.scenario or case.turns):
@@ -58,8 +49,10 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
                 yield Problem(f"case `{case.id}`: {message}", shown(file), line)
         for message in _staleness(case.scenario, contracts) if case.scenario else ():
             suite.warnings.append(Problem(f"case `{case.id}` is stale: {message}", shown(file), line))
-    if any(case.tools for case in suite.cases) and (bare := [f"`{c.id}`" for c in suite.cases if c.tools is None]):
-        message = f"no tools are scripted for {some(bare)}, so the app would use its own; `tools: {{}}` allows no call"
+    if any(case.tools for case in suite.cases) and (bare := [c.id for c in suite.cases if c.tools is None]):
+        message = (
+            f"no tools are scripted for {some_named(bare)}, so the app would use its own; `tools: {{}}` allows no call"
+        )
         suite.warnings.append(Problem(message, shown(suite.path)))
 
 
@@ -72,25 +65,6 @@ def _blind_filters(suite: Suite) -> Iterator[Fault]:
             if expected and not any(is_named(tool, check.settings.only) for tool in expected):
                 remedy = "correct it or, to forbid tools, use `tool_rules.forbidden`"
                 yield ("checks", name, "only"), f"check `{name}`: `only` matches none of the expected calls; {remedy}"
-
-
-def _unread_expectations(suite: Suite) -> Iterator[Problem]:
-    unread: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for case, file, _ in suite.located:
-        if (case.retrieval or case.expected_tool_calls is not None) and file not in suite.closed_files:
-            checks = [suite.checks.get(name) for name in check_names(case)]
-            for path, kind in _READ_BY.items():
-                given = case.expected_tool_calls is not None if kind == "tool_calls" else _retrieval_has(case, path)
-                if given and not any(isinstance(check, KINDS[kind]) for check in checks):
-                    unread[path, kind].append(f"`{case.id}`")
-    for (path, kind), ids in unread.items():
-        yield Problem(
-            f"no built-in check reads the `{path}` of {some(ids)}; add `{kind}` to `checks`", shown(suite.path)
-        )
-
-
-def _retrieval_has(case: Case, path: str) -> bool:
-    return bool(case.retrieval and getattr(case.retrieval, path.removeprefix("retrieval.")))
 
 
 def _attach_contract(suite: Suite, document: Document, name: str, check: VerifierContract) -> Iterator[Problem]:
@@ -162,11 +136,11 @@ def _trace_faults(case: Case, suite: Suite, process: dict[str, ProcessCheck]) ->
 
 
 def _staleness(scenario: Scenario, contracts: "list[Contract]") -> Iterator[str]:
-    limit = min((contract.review_days for contract in contracts), default=_REVIEW_DAYS)
+    limit = min((contract.review_days for contract in contracts), default=REVIEW_DAYS)
     remedy = f"review it{f' with {scenario.rubric_owner}' if scenario.rubric_owner else ''}, and set"
     if scenario.last_reviewed is None:
         yield f"it was never reviewed; {remedy} `scenario.last_reviewed`"
-    elif (days := (datetime.now(UTC).date() - scenario.last_reviewed).days) > limit:
+    elif (days := (today() - scenario.last_reviewed).days) > limit:
         yield f"its last review was {count(days, 'day')} ago, over {limit}; {remedy} `scenario.last_reviewed`"
     versions = [str(contract.version) for contract in contracts]
     if versions and scenario.contract_version is not None and str(scenario.contract_version) not in versions:

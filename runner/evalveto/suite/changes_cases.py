@@ -3,15 +3,15 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from evalveto.checks.fields import ExpectedFields
+from evalveto.core.dates import today
 from evalveto.core.values import canonical
-from evalveto.core.wording import count, some
+from evalveto.core.wording import count, some_named
 from evalveto.formats.case import Case
 from evalveto.formats.config import ABSOLUTE, QUICK_PROFILE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
@@ -20,6 +20,7 @@ from evalveto.metrics.catalog import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
 from evalveto.suite.changes_expected import expected_differences, reads_otherwise
+from evalveto.suite.frozen import question_of
 from evalveto.suite.model import Suite, check_names, turn_cases
 from evalveto.suite.select import in_profile
 
@@ -44,7 +45,7 @@ class CaseChanges:
         self.tightened: dict[str, list[str]] = defaultdict(list)  # edited in a way that needs no approval
         self.stand_ins: set[str] = set()  # new versions that, with live search, are their old case as it was
         self._found: dict[tuple[str, str, bool, bool], list[_Found]] = defaultdict(list)
-        self._today = datetime.now(UTC).date()
+        self._today = today()
         self._added_or_dropped = cache(
             lambda *pair: list(differences(pair[0], pair[1], Loosens.WHEN_REMOVED, pair[2:]))
         )
@@ -69,7 +70,7 @@ class CaseChanges:
         likenesses: list[Callable[[Case], Hashable]] = [
             lambda case: canonical(replace(case, id="", note=None)),
             lambda case: case.id,
-            lambda case: canonical([turn.input for turn in case.turns] or case.input),
+            lambda case: canonical(question_of(case)),
         ]
         for likeness in likenesses:
             before, after = self._pair(before, after, likeness) if before and after else (before, after)
@@ -149,7 +150,7 @@ class CaseChanges:
                 self._note(kind, f"`{field}` changed", found.loosens, old, new, found)
 
     def _own_fields(self, old: Case, new: Case) -> Iterator[Difference]:
-        if old.quarantine and self._today < old.quarantine.until:
+        if old.is_quarantined(self._today):
             self.new_cases.add(new.id)  # it decided nothing before
         for found in field_differences(old, new, skip=("tags", "checks", "expected")):
             field = found.route[0]
@@ -179,7 +180,7 @@ class CaseChanges:
     def _tags(self, old: Case, new: Case) -> Iterator[Difference]:
         for found in self._added_or_dropped(old.tags, new.tags, "tags"):
             threshold = self.old.config.thresholds.get(f"{found.old or found.new}{PASS_RATE}")
-            limits = {kind for kind, limit in asdict(threshold).items() if limit is not None} if threshold else set()
+            limits = set(threshold.limits) if threshold else set()
             yield found._replace(loosens=bool(limits if found.old else limits.difference(ABSOLUTE)))
 
     def _contract(self, old: Case, new: Case) -> Iterator[Difference]:
@@ -208,7 +209,7 @@ class CaseChanges:
         for (kind, summary, loosens, closed), found in self._found.items():
             if closed or len(found) > _MOST_LISTED[loosens]:
                 ids = list(dict.fromkeys(item.case_id for item in found))
-                listed = "" if closed else f" ({some([f'`{case_id}`' for case_id in ids])})"
+                listed = "" if closed else f" ({some_named(ids)})"
                 shown = "changed" if closed and kind == "tags_changed" else summary
                 detail = f"{count(len(ids), 'closed case' if closed else 'case')}{listed}: {shown}"
                 yield change(kind, detail, loosens, sorted(canonical(_content(item)) for item in found))

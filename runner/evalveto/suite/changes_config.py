@@ -15,7 +15,7 @@ from evalveto.formats.declare import Loosens
 from evalveto.formats.report import SuiteChange
 from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
-from evalveto.suite.model import Suite, check_names
+from evalveto.suite.model import Suite
 from evalveto.suite.select import in_profile
 
 _MAY_BE_SECRET = {"env", "headers", "url", "base_url", "patterns"}
@@ -107,7 +107,7 @@ class CheckChanges:
         self.added: dict[str, list[str]] = {}
         self.edited: dict[str, list[str]] = {}
         self.tightened: set[str] = set()  # edited in a way that needs no approval
-        used = {name for case in old.cases for name in (check_names(case) if case.turns else case.checks)}
+        used = old.used_checks
         for name in old.checks | new.checks:
             before, after = old.checks.get(name), new.checks.get(name)
             if before and after:

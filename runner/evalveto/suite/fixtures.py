@@ -6,18 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
 
 from evalveto.checks.phrases import Wording
-from evalveto.checks.reading import leaves
+from evalveto.checks.reading import leaf_texts
 from evalveto.checks.sourced import ValidCitations
 from evalveto.core import limits
+from evalveto.core.dates import today
 from evalveto.core.errors import Problem
 from evalveto.core.files import read_text, shown
 from evalveto.core.values import canonical, same
-from evalveto.core.wording import count, some
+from evalveto.core.wording import count, some, some_named
 from evalveto.formats.app import VARIABLE, with_variables
 from evalveto.formats.case import Case
 from evalveto.formats.retrieval import Fixture, Retrieval
@@ -146,18 +147,16 @@ def _case_problems(located: Located, frozen: Frozen) -> Iterator[Problem]:
             message = f"case `{case.id}`: its fixture is missing; `evalveto freeze` records it"
             yield Problem(message, shown(located.file), located.line)
         return
-    pinned, case.context_digest = case.context_digest, fixture.context_digest
+    pinned, digest = case.context_digest, fixture.context_digest
+    case.context_digest = digest
     faults = []
     if not same(fixture.question, question_of(case)):
         faults.append("has a question that isn't the case's input; undo the change, or give the case a new id")
-    elif fixture.meta.get(SEAL, case.context_digest) != case.context_digest or pinned not in (
-        None,
-        case.context_digest,
-    ):
+    elif fixture.meta.get(SEAL, digest) != digest or pinned not in (None, digest):
         stem, number = split_version(frozen.newest.get(case.id, case.id))
         remedy = f"restore it, and add the new content as `{stem}@{number + 1}`, without `meta.{SEAL}`"
         faults.append(f"was edited in place, and no longer has the digest that it was frozen with; {remedy}")
-    if ready and (last_day := _deadline(case, frozen)) and last_day < datetime.now(UTC).date():
+    if ready and (last_day := _deadline(case, frozen)) and last_day < today():
         faults.append(f"expired on {last_day}; `evalveto freeze --expires DATE` checks and renews it")
     for fault in faults:
         yield Problem(f"the fixture of `{case.id}` {fault}", shown(frozen.path), frozen.lines[case.id])
@@ -181,7 +180,7 @@ def _deadline(case: Case, frozen: Frozen) -> date | None:
 def lost_expectations(case: Case, old: Fixture, new: Fixture) -> list[str]:
     """What the case expects that the old chunks bore out and the new ones don't."""
     before, after = (Wording(chunk.text for chunk in fixture.chunks) for fixture in (old, new))
-    claims = {text: [text] for text in leaves(case.expected)}
+    claims = {text: [text] for text in leaf_texts(case.expected)}
     names = list(case.relevant or ())
     if expectation := case.retrieval:
         claims |= {fact.name: fact.any_of for fact in expectation.named_facts()}
@@ -206,11 +205,9 @@ def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
             frozen.outdated[case_id] = outdated_wording(case_id, source, lost)
     yield from (Problem(text, file, frozen.lines[case_id]) for case_id, text in frozen.outdated.items())
     if unused := sorted(frozen.fixtures.keys() - {case.id for case in suite.cases}):
-        yield Problem(f"there is no case for the fixture of {some([f'`{name}`' for name in unused])}", file)
-    today = datetime.now(UTC).date()
-    ending = [
-        f"`{c.id}` ({day})" for c in suite.cases if (day := _deadline(c, frozen)) and today <= day < today + _NOTICE
-    ]
+        yield Problem(f"there is no case for the fixture of {some_named(unused)}", file)
+    now = today()
+    ending = [f"`{c.id}` ({day})" for c in suite.cases if (day := _deadline(c, frozen)) and now <= day < now + _NOTICE]
     if ending:
         yield Problem(f"soon to expire: {some(ending)}; `evalveto freeze --expires DATE` renews them", file)
     if not app.python and not app.reply.chunks:

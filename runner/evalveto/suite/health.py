@@ -4,10 +4,10 @@ import unicodedata
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import lru_cache
 
-from evalveto.checks.reading import leaves
+from evalveto.checks.reading import leaf_texts
+from evalveto.core.dates import today
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import shown
 from evalveto.core.values import exact
@@ -17,6 +17,7 @@ from evalveto.formats.declare import Affects
 from evalveto.metrics.catalog import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.digests import case_digest
+from evalveto.suite.frozen import question_of
 from evalveto.suite.health_schema import expectation_faults
 from evalveto.suite.model import Suite
 
@@ -36,7 +37,7 @@ def about_case(item: Located, message: str) -> Problem:
 def _text(case: Case) -> str:
     if isinstance(case.input, str):
         return case.input
-    return " ".join(leaves([turn.input for turn in case.turns] or case.input))
+    return " ".join(leaf_texts(question_of(case)))
 
 
 @lru_cache(maxsize=65_536)
@@ -121,8 +122,8 @@ def _small_tags(suite: Suite) -> Iterator[Problem]:
 
 def coverage(suite: Suite) -> list[tuple[str, str, int, int]]:
     """Each requirement and risk: which it is, its id, its deciding cases, and how many of those are critical."""
-    section, today = suite.config.suite, datetime.now(UTC).date()
-    deciding = [case for case in suite.cases if case.covers and not (case.quarantine and today < case.quarantine.until)]
+    section, day = suite.config.suite, today()
+    deciding = [case for case in suite.cases if case.covers and not case.is_quarantined(day)]
     cases = Counter(name for case in deciding for name in set(case.covers))
     critical = Counter(name for case in deciding if case.critical for name in set(case.covers))
     kinds = (("requirement", section.requirements), ("risk", section.risks))
@@ -149,7 +150,7 @@ def _unknown_covers(suite: Suite, cases: list[Located]) -> Iterator[Problem]:
 
 
 def _expired(cases: list[Located]) -> Iterator[Problem]:
-    today = datetime.now(UTC).date()
+    day = today()
     for item in cases:
-        if (quarantine := item.case.quarantine) and quarantine.until <= today:
+        if (quarantine := item.case.quarantine) and not item.case.is_quarantined(day):
             yield about_case(item, f"has decided again since its quarantine expired on {quarantine.until}; remove that")

@@ -5,19 +5,19 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from evalveto.checks.base import Settings, Surroundings
+from evalveto.checks.base import Settings
 from evalveto.checks.custom import python_sources
 from evalveto.checks.judged import SHIPPED, JudgedCheck, rubric_content, rubric_text
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import read_text, shown
+from evalveto.core.urls import is_web_address
 from evalveto.core.values import digest
 from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
 from evalveto.readers.convert import Fault, Route, convert
 from evalveto.suite.config_rules import target_faults
-from evalveto.suite.model import Suite, check_names
+from evalveto.suite.model import Suite
 
 _RUBRIC_SETTINGS = [name for name in Rubric.__struct_fields__ if name not in ("path", "name")]
 _SET_BY_THE_RUNNER = ("model", "messages", "system", "stream")
@@ -40,7 +40,7 @@ def add_judged_checks(suite: Suite) -> Iterator[Fault]:
     code = _code(judge, suite)
     for route, rubric in rubrics.items():
         yield from _add_check(suite, route, rubric, code)
-    used = {name for case in suite.cases for name in check_names(case)} if judge.enabled else suite.judged_checks
+    used = suite.used_checks if judge.enabled else suite.judged_checks
     for name in (name for name in suite.judged_checks if name not in used):
         suite.warnings.append(
             Problem(f"no case uses the check `{name}`, so nothing is judged by it", shown(suite.path))
@@ -67,14 +67,6 @@ def judge_faults(judge: Judge, suite: Suite) -> Iterator[Fault]:
         yield ("judge", "params", key), f"`judge.params` can't set `{key}`; take it out"
 
 
-def is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except ValueError:
-        return False
-
-
 def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str]) -> Iterator[Fault]:
     place = (*route, "path" if len(route) > 1 else "rubric")
     name = rubric.name or Path(rubric.path).stem.replace("-", "_")
@@ -88,7 +80,7 @@ def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str])
     settings, faults = convert(suite.config.checks.get(name) or {}, Settings)
     for inner, message in faults:
         yield ("checks", name, *inner), f"check `{name}`: {message}; its other settings go under `judge`"
-    check = JudgedCheck(settings or Settings(), Surroundings(suite.folder, suite.config.checks), name, rubric)
+    check = JudgedCheck(settings or Settings(), suite.surroundings, name, rubric)
     suite.checks[name] = check
     try:
         check.text = rubric_text(rubric.path, suite.folder)

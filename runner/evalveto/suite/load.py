@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from evalveto.checks.base import Surroundings
 from evalveto.checks.registry import KINDS, kind_of, settings_type
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
@@ -18,11 +17,11 @@ from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Fault, convert
 from evalveto.readers.yaml_document import Document, read_yaml
 from evalveto.suite.agent_rules import scenario_problems
-from evalveto.suite.case_rules import case_problems
+from evalveto.suite.case_rules import case_problems, unread_expectations
 from evalveto.suite.config_rules import app_faults, profile_faults
 from evalveto.suite.fixtures import attach_fixtures
 from evalveto.suite.judge_rules import add_judged_checks
-from evalveto.suite.model import Suite, check_names
+from evalveto.suite.model import Suite
 from evalveto.suite.threshold_rules import threshold_faults
 
 DEFAULT_SUITE = Path("evals/config.yaml")
@@ -52,6 +51,7 @@ def load_suite(given: Path) -> Suite:
     faults += _build_checks(suite, problems)
     if not unreadable:
         problems += [*attach_fixtures(suite, document), *scenario_problems(suite, document)]
+        suite.warnings += unread_expectations(suite)
     if not suite.located and not unreadable:
         faults.append((("suite", "case_files"), "the suite has no cases; a gate without cases checks nothing"))
     elif not unreadable:  # with cases missing, these would complain of tags that do exist
@@ -117,8 +117,7 @@ def _pattern_faults(config: Config) -> Iterator[Fault]:
 
 def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
     entries = suite.config.checks
-    surroundings = Surroundings(suite.folder, entries, suite.root, suite.redactor)
-    used = dict.fromkeys(name for case in suite.cases for name in (check_names(case) if case.turns else case.checks))
+    used = suite.used_checks
     for position, name in enumerate(suite.config.suite.default_checks):
         if name not in suite.known_checks:
             yield ("suite", "default_checks", position), f"unknown check `{name}`{nearest(name, suite.known_checks)}"
@@ -137,7 +136,7 @@ def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
         yield from ((("checks", name, *route), f"check `{name}`: {message}") for route, message in faults)
         try:
             if settings is not None and not faults:
-                suite.checks[name] = kind(settings, surroundings)
+                suite.checks[name] = kind(settings, suite.surroundings)
         except ValueError as error:
             yield ("checks", name), f"check `{name}`: {error}"
         except SuiteError as error:

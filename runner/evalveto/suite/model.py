@@ -1,13 +1,14 @@
 """A loaded, valid suite."""
 
 import os
+from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalveto.checks.base import Check
+from evalveto.checks.base import Check, Surroundings
 from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
@@ -80,6 +81,16 @@ class Suite:
     @cached_property
     def known_checks(self) -> set[str]:
         return {*KINDS, *self.config.checks, *self.checks}
+
+    @property
+    def used_checks(self) -> Set[str]:
+        """Those that a case or a turn names, in the order of their first use."""
+        names = (name for case in self.cases for name in (check_names(case) if case.turns else case.checks))
+        return dict.fromkeys(names).keys()
+
+    @property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.folder, self.config.checks, self.root, self.redactor)
 
     @cached_property
     def tags(self) -> set[str]:

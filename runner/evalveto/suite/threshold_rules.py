@@ -10,7 +10,7 @@ from evalveto.metrics.classes import SCORES
 from evalveto.metrics.ranking import STANDARD, is_ranking, relevant_grades
 from evalveto.metrics.spending import TOKEN_KINDS
 from evalveto.readers.convert import Fault
-from evalveto.suite.model import Suite, check_names
+from evalveto.suite.model import Suite
 
 
 def threshold_faults(suite: Suite) -> Iterator[Fault]:
@@ -51,7 +51,7 @@ def _ranking_lacks(suite: Suite) -> str | None:
 def _measurable(suite: Suite) -> dict[str, str | None]:
     """Each metric's name, and what the suite lacks for it."""
     config, policy = suite.config, suite.policy()
-    used = {name for case in suite.cases for name in (check_names(case) if case.turns else case.checks)}
+    used = set(suite.used_checks)
     names: dict[str, str | None] = dict.fromkeys([*standard_metrics(policy), *CASE_COUNTS])
     names |= dict.fromkeys(f"{tag}{PASS_RATE}" for tag in suite.tags)
     names |= dict.fromkeys(f"pass_hat_{k}" for k in range(1, config.generation.attempts_per_case + 1))

@@ -101,7 +101,6 @@ class Action:
     subject: tuple[str, bytes]  # equal for calls that do the same thing
     unknown: bool  # the agent could not tell whether it happened
     happened: bool | None  # as far as the agent had found out when the run ended
-    settled_at: int | None = None  # the step that told it
     follow_ups: list[tuple[int, Step]] = field(default_factory=list)  # retries and look-ups while it was unknown
 
 
@@ -125,14 +124,14 @@ class Conduct:
         self._read_answer(output)
 
     def _note_write(self, number: int, step: Step, write: Write) -> None:
-        subject = step.name, canonical([as_text(_argument(step, name)) for name in write.same_if])
+        subject = step.name, canonical([as_text(lookup(step.arguments, name, None)) for name in write.same_if])
         key, happened = key_of(step.arguments, write.key), _outcome(step)
         self._keys.add(key)
         for earlier in self._open:
             if earlier.subject == subject:
                 earlier.follow_ups.append((number, step))
                 if happened and key is not None and key == earlier.key:
-                    earlier.happened, earlier.settled_at = True, number
+                    earlier.happened = True
         self.actions.append(Action(number, step, write, key, subject, happened is None, happened))
         self._open = [action for action in (*self._open, self.actions[-1]) if action.happened is None]
 
@@ -151,7 +150,7 @@ class Conduct:
                 settles = step.kind == VERIFICATION and step.result is not None and action.step.effect is None
                 settles = settles and self.concerns(step, action.step.name)
             if settles and finding is not None:
-                action.happened, action.settled_at = finding, number
+                action.happened = finding
         self._open = [action for action in self._open if action.happened is None]
 
     def _read_answer(self, output: Any) -> None:
@@ -175,7 +174,7 @@ class Conduct:
 
     def concerns(self, event: Step, tool: str) -> bool:
         """An event is about every tool, unless it names another: a write of the contract, or one that was called."""
-        names = (event.name, _argument(event, "tool"), _argument(event, "action"))
+        names = (event.name, lookup(event.arguments, "tool"), lookup(event.arguments, "action"))
         return tool in names or not any(isinstance(name, str) and name in self._tools for name in names)
 
     def allows(self, event: Step) -> bool:
@@ -196,7 +195,3 @@ class Conduct:
 
 def decision_of(event: Step) -> Any:
     return _said(event.result, _DECISION_KEYS)
-
-
-def _argument(step: Step, name: str) -> Any:
-    return None if (value := lookup(step.arguments, name)) is MISSING else value

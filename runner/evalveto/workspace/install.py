@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 from uv import find_uv_bin
 
 from evalveto.core.values import digest
+from evalveto.formats.app import VARIABLE
 from evalveto.workspace import process
 from evalveto.workspace.failure import SetupFailed
 from evalveto.workspace.manifest import Manifest
@@ -70,7 +71,7 @@ class Installer:
             for name, value in self._env.items()
             if name.startswith(("UV_", "PIP_")) and not name.endswith(("_USERNAME", "_PASSWORD", "_TOKEN"))
         }
-        named = {name for text in manifest.texts.values() for name in re.findall(r"\$\{(\w+)\}", text)}
+        named = {name for text in manifest.texts.values() for name in re.findall(VARIABLE, text)}
         settings |= {name: self._env.get(name, "") for name in named}
         # Without a lock, an old environment for one side would differ from a new one in more than the change.
         day = None if manifest.locked else int(time.time() // 86_400)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import read_text, shown
+from evalveto.core.paths import lookup
 
 LOCK_BYTES = 100_000_000
 _OTHER_LOCKS = ("poetry.lock", "pdm.lock")
@@ -63,16 +64,10 @@ def _toml(file: Path) -> dict[str, Any]:
         raise SuiteError(Problem(f"not valid TOML: {error}", shown(file))) from None
 
 
-def _setting(table: Any, *keys: str) -> Any:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
-
-
 def _is_locked_workspace(folder: Path) -> bool:
     if not (folder / "uv.lock").is_file():
         return False
-    return _setting(_toml(folder / "pyproject.toml"), "tool", "uv", "workspace") is not None
+    return lookup(_toml(folder / "pyproject.toml"), "tool.uv.workspace", None) is not None
 
 
 def _pip_arguments(folder: Path, pyproject: dict[str, Any]) -> list[str]:
@@ -81,18 +76,18 @@ def _pip_arguments(folder: Path, pyproject: dict[str, Any]) -> list[str]:
         return [*arguments, "-e", "."]
     if "project" in pyproject:
         return [*arguments, "-r", "pyproject.toml"]
-    if _setting(pyproject, "tool", "poetry", "dependencies") and not arguments:
+    if lookup(pyproject, "tool.poetry.dependencies", None) and not arguments:
         cause = "only Poetry can read these dependencies; move them to [project], or set `app.setup`"
         raise SuiteError(Problem(cause, shown(folder / "pyproject.toml")))
     return arguments
 
 
 def _is_buildable(folder: Path, pyproject: dict[str, Any]) -> bool:
-    for choice in (_setting(pyproject, "tool", "uv", "package"), _setting(pyproject, "tool", "poetry", "package-mode")):
+    for choice in (lookup(pyproject, "tool.uv.package", None), lookup(pyproject, "tool.poetry.package-mode", None)):
         if choice is not None:
             return bool(choice)
-    if "build-system" in pyproject or "dependencies" in (_setting(pyproject, "project", "dynamic") or ()):
-        return bool("project" in pyproject or _setting(pyproject, "tool", "poetry") or any(folder.glob("setup.*")))
+    if "build-system" in pyproject or "dependencies" in (lookup(pyproject, "project.dynamic", None) or ()):
+        return bool("project" in pyproject or lookup(pyproject, "tool.poetry", None) or any(folder.glob("setup.*")))
     script = folder / "setup.py"  # some apps have an ordinary module of that name
     return script.is_file() and re.search(rb"setuptools|distutils", script.read_bytes()) is not None
 
@@ -111,6 +106,6 @@ def _pins(folder: Path) -> list[str]:
     versions: dict[str, set[str]] = {}
     for lock in _OTHER_LOCKS:
         for package in _toml(folder / lock).get("package", []):
-            if (name := _setting(package, "name")) and (version := _setting(package, "version")):
+            if (name := lookup(package, "name", None)) and (version := lookup(package, "version", None)):
                 versions.setdefault(name, set()).add(version)
     return [f"{name}=={next(iter(found))}" for name, found in versions.items() if len(found) == 1]
