@@ -1,12 +1,11 @@
 """Commands and web services."""
 
-import json
+import contextlib
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.github_http import Network, Reply
 from tests.support.processes import wait_for, working_in
 from tests.support.tickets import cases
 
@@ -92,20 +91,11 @@ def test_a_service_is_started_in_each_checkout_and_again_after_it_dies_or_hangs(
 
 @pytest.fixture
 def deployments():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"label": "no" if (self.path, text) == ("/new", "c1") else "yes"}).encode())
+    def serve(request, path):
+        return Reply(body={"label": "no" if (path, request.json["input"]) == ("/new", "c1") else "yes"})
 
-        def log_message(self, *args):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with contextlib.closing(Network()) as network:
+        yield network.listen({"POST (.*)": serve})
 
 
 def test_each_side_may_have_a_url_but_not_the_same_one(project, deployments):
@@ -117,3 +107,27 @@ def test_each_side_may_have_a_url_but_not_the_same_one(project, deployments):
     for result in (through_a_variable, project.run("--baseline", "HEAD")):
         assert result.code == 2
         assert "compared with itself" in result.stderr
+
+
+HALF_AN_EMOJI = r"""
+import json
+text = "ok \ud83d"
+trace = [{"name": "search", "arguments": json.dumps({"for": text})}]
+print(json.dumps({"answer": json.dumps([text]), "plain": text, "trace": trace, "used": [{"id": "a", "text": text}]}))
+"""
+READS_IT = r"""
+def mended(context):
+    texts = [context.trace[0]["arguments"]["for"], context.chunks[0]["text"], *(context.data or [context.output])]
+    return texts == ["ok \ufffd"] * 3
+"""
+
+
+@pytest.mark.parametrize("output", ["answer", "plain"])
+def test_half_a_character_in_a_reply_is_replaced_wherever_it_stands(project, output):
+    app = {"command": [sys.executable, "app.py"], "reply": {"output": output, "trace": "trace", "chunks": "used"}}
+    conversation = {"turns": [{"input": "one"}, {"input": "two"}], "checks": ["mended"]}
+    project.suite([conversation], app=app, checks={"mended": {"python": "checks.py:mended"}})
+    project.write("app.py", HALF_AN_EMOJI)
+    project.write("evals/checks.py", READS_IT)
+    result = project.run()
+    assert result.code == 0, result.text

@@ -5,7 +5,7 @@ from typing import Any
 from evalveto.call.chunks import read_chunks
 from evalveto.call.target import CallFailed
 from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import parse_json
+from evalveto.core.values import parse_answer
 from evalveto.formats.agent import Step
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Observation, Usage
@@ -51,7 +51,7 @@ def read_reply(value: Any, paths: ReplyPaths) -> Observation:
         return observed
     if isinstance(value, str):
         try:
-            value = parse_json(value)
+            value = parse_answer(value)
         except ValueError as error:
             if paths.output:
                 raise CallFailed("exception", f"app.reply needs a JSON reply, and this is not: {error}") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import parse_json
+from evalveto.core.values import parse_answer
 from evalveto.formats.agent import Violation
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about
@@ -28,7 +28,7 @@ class Context:
         self.json_error: ValueError | None = None
         if isinstance(self.output, str):
             try:
-                self.data = parse_json(self.output)
+                self.data = parse_answer(self.output)
             except ValueError as error:
                 self.data, self.json_error = MISSING, error.with_traceback(None)
 

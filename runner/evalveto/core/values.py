@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NoReturn
@@ -10,6 +11,8 @@ from typing import Any, NoReturn
 import msgspec
 
 from evalveto.core import limits
+
+SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -45,6 +48,17 @@ def parse_json(text: str) -> Any:
     if text.count("[") + text.count("{") > limits.NESTING:
         check_nesting(value)
     return value
+
+
+def parse_answer(text: str) -> Any:
+    """As `parse_json`, for what an app sent: JavaScript that cuts a text inside an emoji leaves half a character."""
+    value = parse_json(text)
+    return parse_json(encodable(json.dumps(value, ensure_ascii=False))) if SURROGATE_ESCAPE.search(text) else value
+
+
+def encodable(text: str) -> str:
+    """Lone surrogates become U+FFFD, one for one. The very same object when it has none."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def check_nesting(value: Any) -> None:

@@ -6,9 +6,8 @@ import msgspec
 
 from evalveto.checks.base import Context
 from evalveto.checks.judged import JudgedCheck
-from evalveto.core.values import as_text
+from evalveto.core.values import as_text, encodable
 from evalveto.formats.retrieval import Chunk
-from evalveto.privacy.escapes import encodable
 from evalveto.privacy.redactor import Redactor
 
 

@@ -51,10 +51,3 @@ def without_backslashes(text: str) -> Reading:
 
 def without_percents(text: str) -> Reading:
     return Reading(text, _PERCENTED, lambda match: bytes.fromhex(match[0].replace("%", "")).decode(errors="replace")[0])
-
-
-def encodable(text: str) -> str:
-    """Lone surrogates become U+FFFD, one for one."""
-    if text.isascii() or not (surrogate := compiled("[\ud800-\udfff]")).search(text):
-        return text
-    return surrogate.sub("\ufffd", text)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from evalveto.core.values import as_text, leaves
+from evalveto.core.values import as_text, encodable, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.formats.config import Redaction
 from evalveto.privacy import credentials, escapes, names
@@ -70,7 +70,7 @@ class Redactor:
                     self.learn_secret(unquote(part))
 
     def learn_secret(self, value: str) -> None:
-        value = escapes.encodable(value).strip()
+        value = encodable(value).strip()
         # The lines of a key, or the keys of a list, turn up singly too.
         parts = [value, *(part for part in value.replace(",", " ").split() if len(part) >= _SHORTEST_PART)]
         scheme, _, token = value.partition(" ")
@@ -112,7 +112,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """The very same object when there is nothing to hide."""
-        text = escapes.encodable(text)
+        text = encodable(text)
         # A placeholder changes what its neighbours stand beside, which can bring another value to light.
         for _ in range(_PASSES):
             if not (found := self.findings(text)):
@@ -199,7 +199,7 @@ class Redactor:
         if kind := _selected(value, begun, key):
             holds = None if arrived(begun) else names.key_holds(key)
             for leaf in leaves(value):
-                text = escapes.encodable(as_text(leaf))
+                text = encodable(as_text(leaf))
                 if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
                     add(text, kind, is_secret=bool(holds))
         elif isinstance(value, str):

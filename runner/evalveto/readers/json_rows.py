@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalveto.core import limits
-from evalveto.core.values import canonical, parse_json
+from evalveto.core.values import SURROGATE_ESCAPE, canonical, parse_json
 from evalveto.readers.findings import Findings
 
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _FOREIGN_SYNTAX = {
     ("```",): "remove the Markdown fence",
     ("//", "/*", "#"): "JSON has no comments; remove the line (a case can have a `note`)",
@@ -23,7 +22,7 @@ _NEXT_TOKEN = re.compile(r"[^ \t\r\n]|\Z")
 def parse_storable(text: str) -> Any:
     """Strict JSON that can be written as UTF-8 again. Raises ValueError."""
     value = parse_json(text)
-    if _SURROGATE_ESCAPE.search(text):
+    if SURROGATE_ESCAPE.search(text):
         try:
             canonical(value)
         except UnicodeEncodeError as error:

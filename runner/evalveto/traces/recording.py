@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalveto.core.values import as_text, parse_json
+from evalveto.core.values import as_text, parse_answer
 from evalveto.formats.agent import TOOL_CALL, Step
 
 _READS_AS_ERROR = re.compile(r"\s*(\w*(Error|Exception)|ERROR|error)\s*:")
@@ -18,7 +18,7 @@ def decoded(value: Any) -> Any:
     """Providers carry arguments and results as JSON inside text."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[", "null")):
         try:
-            return parse_json(value)
+            return parse_answer(value)
         except ValueError:
             pass
     return value
