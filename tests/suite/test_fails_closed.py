@@ -1,5 +1,10 @@
+import json
+from datetime import timedelta
+
 import pytest
 
+from evalveto.core.dates import today
+from tests.support.retrieval import case, fixture, lines, write_app, write_suite
 from tests.support.tickets import app_that, calls, cases
 
 CONFIG = """\
@@ -90,3 +95,38 @@ def test_validate_warns_of_real_looking_data_unless_it_is_marked_as_invented(pro
     assert result.code == 0
     assert ["cases.jsonl:1" in line for line in result.stderr.splitlines() if "EMAIL" in line] == [True]
     assert "somebody@" not in result.text
+
+
+@pytest.mark.parametrize("pattern", ["(a{99999999999999999999})", "(?a)(?u)(a)", "(" * 2000], ids=range(3))
+def test_a_pattern_that_python_cannot_compile_is_an_error_of_the_suite(project, pattern):
+    checks = {kind: {"pattern": pattern} for kind in ("regex", "valid_citations")}
+    checks["verifier_contract"] = {"contract": "contract.yaml"}
+    contract = {"id": "c", "version": 1, "rules": {"unsafe_status": None}, "status": {"success": [pattern]}}
+    project.suite(cases(1), checks=checks, redaction={"patterns": {"order": pattern}})
+    project.write("evals/contract.yaml", json.dumps(contract))
+    result = project.cli("validate")
+    assert result.code == 2, result.text
+    assert result.stderr.count("is not a valid regular expression") == 3
+    assert "contract.yaml:1" in result.stderr
+
+
+def test_no_warning_or_error_names_a_closed_case(project):
+    soon = {"meta": {"expires": str(today() + timedelta(days=2))}}
+    closed = {"case_files": [{"path": "cases.jsonl", "closed": True}]}
+    suite_cases = [case("zorblat", scenario={}), case("other", tools={"find": {"result": 1}})]
+    fixtures = [fixture("zorblat"), fixture("zorblat@2", [], **soon), fixture("other")]
+    write_suite(project, suite_cases, suite=closed)
+    write_app(project)
+    project.write("evals/fixtures.jsonl", lines(fixtures))
+    warned = project.cli("validate")
+    assert warned.code == 0, warned.text
+    for warning in ("is stale", "no tools are scripted", "soon to expire", "no longer have"):
+        assert warning in warned.text
+
+    suite_cases[0] |= {"critical": True, "blocking_rules": ["blind_retry"], "context_digest": "0"}
+    write_suite(project, [*suite_cases, case("zorblat@2"), case("zorblat_too")], suite=closed)
+    refused = project.cli("validate")
+    assert refused.code == 2
+    for error in ("no verifier contract", "edited in place", "make it critical", "its fixture is missing"):
+        assert error in refused.text
+    assert "zorblat" not in warned.text + refused.text

@@ -11,6 +11,7 @@ from evalveto.checks.negatable import FieldCheck, FieldSettings
 from evalveto.checks.reading import answer_text, fold, listed, readable, stated
 from evalveto.checks.safety import Fragment
 from evalveto.core.paths import MISSING
+from evalveto.core.patterns import user_pattern
 from evalveto.core.values import as_text, exact, parse_json, same
 from evalveto.core.wording import count, quote
 from evalveto.formats.case import Case
@@ -108,10 +109,7 @@ class Regex(FieldCheck):
         super().__init__(settings, surroundings)
         if not settings.pattern:
             raise ValueError("it has nothing to check; give it a `pattern`")
-        try:
-            self._pattern = re.compile(settings.pattern, re.IGNORECASE if settings.ignore_case else 0)
-        except (re.error, OverflowError) as error:
-            raise ValueError(f"`pattern` is not a valid regular expression: {error}") from None
+        self._pattern = user_pattern(settings.pattern, "pattern", re.IGNORECASE if settings.ignore_case else 0)
 
     def holds(self, value: Any, context: Context) -> bool:
         return self._pattern.search(answer_text(context, self.settings.field)) is not None

@@ -8,6 +8,7 @@ from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surr
 from evalveto.checks.phrases import Wording
 from evalveto.checks.reading import joined, leaf_texts, listed
 from evalveto.core.paths import MISSING
+from evalveto.core.patterns import user_pattern
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about
@@ -48,10 +49,7 @@ class _Sourced(Check):
 
         self.field, self.list_path = setting("field", str), setting("citations", str)
         self.numbered, self.own_pattern = setting("numbered", bool), setting("pattern", str)
-        try:
-            self.marks = re.compile(self.own_pattern or _BRACKETS)
-        except re.error as error:
-            raise ValueError(f"`pattern` is not a valid regular expression: {error}") from None
+        self.marks = user_pattern(self.own_pattern or _BRACKETS, "pattern")
         if self.marks.groups != 1:
             raise ValueError("`pattern` needs exactly one group, in parentheses, around the id")
 

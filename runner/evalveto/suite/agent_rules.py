@@ -14,7 +14,7 @@ from evalveto.checks.verifier_contract import MISSING_CONTRACT, VerifierContract
 from evalveto.core.dates import today
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import shown
-from evalveto.core.wording import count, some_named
+from evalveto.core.wording import count, some
 from evalveto.formats.agent import DEFAULT_KEY, REVIEW_DAYS, TIMEOUT_AFTER_WRITE, Scenario, ToolReply, ToolScript
 from evalveto.formats.case import Case
 from evalveto.readers.convert import Fault
@@ -36,7 +36,8 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
         yield from _attach_contract(suite, document, name, check)
     yield from (document.problem(*fault) for fault in _blind_filters(suite))
     said: Counter[str] = Counter()
-    for case, file, line in suite.located:
+    for located in suite.located:
+        case, file, line = located
         if not (process or case.tools or case.blocking_rules or case.scenario or case.turns):
             continue
         own = [verifiers[name] for name in check_names(case) if name in verifiers]
@@ -46,13 +47,14 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
         said.update(faults)
         for message in faults:
             if said[message] <= _MOST_ALIKE:
-                yield Problem(f"case `{case.id}`: {message}", shown(file), line)
+                yield Problem(f"{suite.subject(located)}: {message}", shown(file), line)
         for message in _staleness(case.scenario, contracts) if case.scenario else ():
-            suite.warnings.append(Problem(f"case `{case.id}` is stale: {message}", shown(file), line))
-    if any(case.tools for case in suite.cases) and (bare := [c.id for c in suite.cases if c.tools is None]):
-        message = (
-            f"no tools are scripted for {some_named(bare)}, so the app would use its own; `tools: {{}}` allows no call"
-        )
+            suite.warnings.append(Problem(f"{suite.subject(located)} is stale: {message}", shown(file), line))
+    if any(case.tools for case in suite.cases) and (
+        bare := [item for item in suite.located if item.case.tools is None]
+    ):
+        names = some([suite.subject(item, noun="") for item in bare])
+        message = f"no tools are scripted for {names}, so the app would use its own; `tools: {{}}` allows no call"
         suite.warnings.append(Problem(message, shown(suite.path)))
 
 

@@ -32,11 +32,7 @@ def case_problems(suite: Suite) -> Iterator[Problem]:
         for message in messages:
             found[message] += 1
             if found[message] <= _MOST_ALIKE:
-                yield Problem(
-                    f"{'a closed case' if file in suite.closed_files else f'case `{case.id}`'}: {message}",
-                    shown(file),
-                    line,
-                )
+                yield Problem(f"{suite.subject(located)}: {message}", shown(file), line)
         if (found and found.total() > _MOST_PROBLEMS * _MOST_ALIKE) or len(found) > _MOST_PROBLEMS:
             yield Problem("further problems are not listed", shown(file))
             return

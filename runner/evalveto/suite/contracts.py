@@ -1,10 +1,10 @@
 """Reading a verifier contract, with all of its errors at once."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from evalveto.core.errors import SuiteError, nearest
+from evalveto.core.patterns import user_pattern
 from evalveto.formats.contract import Contract, Rule
 from evalveto.readers.convert import Fault, convert
 from evalveto.readers.yaml_document import read_yaml
@@ -31,8 +31,8 @@ def _status_faults(contract: Contract) -> Iterator[Fault]:
     status = contract.status
     for pattern in (*status.success, *status.safe) if status and not status.field else ():
         try:
-            re.compile(pattern)
-        except (re.error, TypeError):
+            user_pattern(pattern, "status")
+        except (ValueError, TypeError):
             yield ("status",), f"`{pattern}` is not a regular expression; for plain values, give `status` a `field`"
 
 

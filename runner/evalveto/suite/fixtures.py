@@ -33,6 +33,7 @@ from evalveto.suite.model import Suite
 
 _NOTICE = timedelta(days=14)
 _MOST_TOLD = 20
+_OUTDATED_AND_CLOSED = "a closed case inherits expectations that its chunks no longer have; write a case with its id"
 _must_be_ready = ContextVar("must_be_ready", default=True)
 
 
@@ -63,7 +64,7 @@ def attach_fixtures(suite: Suite, document: Document) -> Iterator[Problem]:
         yield from unreadable
         return
     _add_versions(suite, frozen)
-    problems = [problem for located in suite.located for problem in _case_problems(located, frozen)]
+    problems = [problem for located in suite.located for problem in _case_problems(suite, located, frozen)]
     problems += _demotions(suite, frozen)
     yield from problems[:_MOST_TOLD]
     if len(problems) > _MOST_TOLD:
@@ -140,11 +141,11 @@ def _add_versions(suite: Suite, frozen: Frozen) -> None:
     suite.forget_cases()
 
 
-def _case_problems(located: Located, frozen: Frozen) -> Iterator[Problem]:
+def _case_problems(suite: Suite, located: Located, frozen: Frozen) -> Iterator[Problem]:
     case, ready = located.case, _must_be_ready.get()
     if (fixture := frozen.fixtures.get(case.id)) is None:
         if ready:
-            message = f"case `{case.id}`: its fixture is missing; `evalveto freeze` records it"
+            message = f"{suite.subject(located)}: its fixture is missing; `evalveto freeze` records it"
             yield Problem(message, shown(located.file), located.line)
         return
     pinned, digest = case.context_digest, fixture.context_digest
@@ -154,21 +155,27 @@ def _case_problems(located: Located, frozen: Frozen) -> Iterator[Problem]:
         faults.append("has a question that isn't the case's input; undo the change, or give the case a new id")
     elif fixture.meta.get(SEAL, digest) != digest or pinned not in (None, digest):
         stem, number = split_version(frozen.newest.get(case.id, case.id))
+        stem = "ID" if located.file in suite.closed_files else stem
         remedy = f"restore it, and add the new content as `{stem}@{number + 1}`, without `meta.{SEAL}`"
         faults.append(f"was edited in place, and no longer has the digest that it was frozen with; {remedy}")
     if ready and (last_day := _deadline(case, frozen)) and last_day < today():
         faults.append(f"expired on {last_day}; `evalveto freeze --expires DATE` checks and renews it")
     for fault in faults:
-        yield Problem(f"the fixture of `{case.id}` {fault}", shown(frozen.path), frozen.lines[case.id])
+        yield Problem(
+            f"the fixture of {suite.subject(located, noun='')} {fault}", shown(frozen.path), frozen.lines[case.id]
+        )
 
 
 def _demotions(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
     """The newest version stands in for the others in a live run, so it must keep their veto."""
-    owed = {frozen.newest[case.id]: case.id for case in suite.cases if case.critical and case.id in frozen.newest}
-    for case, file, line in suite.located if owed else ():
-        if case.id in owed and not case.critical:
-            message = f"case `{case.id}`: it is the newest version of the critical `{owed[case.id]}`"
-            yield Problem(f"{message}; make it critical too", shown(file), line)
+    owed = {
+        frozen.newest[old.case.id]: old for old in suite.located if old.case.critical and old.case.id in frozen.newest
+    }
+    for item in suite.located if owed else ():
+        if (old := owed.get(item.case.id)) and not item.case.critical:
+            critical = "a critical closed case" if old.file in suite.closed_files else f"the critical `{old.case.id}`"
+            message = f"{suite.subject(item)}: it is the newest version of {critical}; make it critical too"
+            yield Problem(message, shown(item.file), item.line)
 
 
 def _deadline(case: Case, frozen: Frozen) -> date | None:
@@ -203,11 +210,17 @@ def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
         old = frozen.fixtures.get(source.id)
         if old and (lost := lost_expectations(source, old, frozen.fixtures[case_id])):
             frozen.outdated[case_id] = outdated_wording(case_id, source, lost)
-    yield from (Problem(text, file, frozen.lines[case_id]) for case_id, text in frozen.outdated.items())
+    closed = suite.closed_ids
+    for case_id, text in frozen.outdated.items():
+        yield Problem(_OUTDATED_AND_CLOSED if case_id in closed else text, file, frozen.lines[case_id])
     if unused := sorted(frozen.fixtures.keys() - {case.id for case in suite.cases}):
         yield Problem(f"there is no case for the fixture of {some_named(unused)}", file)
     now = today()
-    ending = [f"`{c.id}` ({day})" for c in suite.cases if (day := _deadline(c, frozen)) and now <= day < now + _NOTICE]
+    ending = [
+        f"{suite.subject(item, noun='')} ({day})"
+        for item in suite.located
+        if (day := _deadline(item.case, frozen)) and now <= day < now + _NOTICE
+    ]
     if ending:
         yield Problem(f"soon to expire: {some(ending)}; `evalveto freeze --expires DATE` renews them", file)
     if not app.python and not app.reply.chunks:

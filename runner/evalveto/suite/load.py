@@ -1,7 +1,6 @@
 """Reading a config and its cases, with all of their errors at once."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from evalveto.checks.registry import KINDS, kind_of, settings_type
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import shown
+from evalveto.core.patterns import user_pattern
 from evalveto.formats.app import App, with_variables
 from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
@@ -110,9 +110,9 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
 def _pattern_faults(config: Config) -> Iterator[Fault]:
     for name, pattern in config.redaction.patterns.items():
         try:
-            re.compile(pattern)
-        except re.error as error:
-            yield ("redaction", "patterns", name), f"`{name}` is not a valid regular expression: {error}"
+            user_pattern(pattern, name)
+        except ValueError as error:
+            yield ("redaction", "patterns", name), str(error)
 
 
 def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:

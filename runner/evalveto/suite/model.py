@@ -73,6 +73,10 @@ class Suite:
     def closed_ids(self) -> set[str]:
         return {case.id for case, file, _ in self.located if file in self.closed_files} if self.closed_files else set()
 
+    def subject(self, located: Located, noun: str = "case ") -> str:
+        """How a message names a case. A closed one is known only by its place."""
+        return "a closed case" if located.file in self.closed_files else f"{noun}`{located.case.id}`"
+
     @cached_property
     def redactor(self) -> Redactor:
         """One for the suite's checks and its reports, so that both know the secrets that a run learns."""
