@@ -17,6 +17,25 @@ def git(folder, *args, env=None):
     return done.stdout.strip()
 
 
+def http_backend(root, path, request):
+    """The reply of git's own server to a request for `path` under `root`."""
+    env = {
+        "PATH": os.environ["PATH"],
+        "GIT_PROJECT_ROOT": str(root),
+        "GIT_HTTP_EXPORT_ALL": "1",
+        "PATH_INFO": path,
+        "REQUEST_METHOD": request.method,
+        "QUERY_STRING": "&".join(map("=".join, request.query.items())),
+        "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+        "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+        "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+    }
+    output = subprocess.run(["git", "http-backend"], env=env, input=request.body, capture_output=True).stdout
+    head, _, body = output.partition(b"\r\n\r\n")
+    headers = dict(email.message_from_bytes(head))
+    return Reply(int(headers.pop("Status", "200")[:3]), body, headers)
+
+
 class Remote:
     def __init__(self, github):
         self.github = github
@@ -69,18 +88,4 @@ class Remote:
             return Reply(400, b'Duplicate header: "Authorization"')
         if [(scheme.lower(), credentials) for scheme, _, credentials in sent] != [("basic", self.credentials)]:
             return Reply(401, b"Authentication failed", {"WWW-Authenticate": 'Basic realm="GitHub"'})
-        env = {
-            "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.path),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": tail,
-            "REQUEST_METHOD": request.method,
-            "QUERY_STRING": "&".join(map("=".join, request.query.items())),
-            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
-            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
-            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
-        }
-        output = subprocess.run(["git", "http-backend"], env=env, input=request.body, capture_output=True).stdout
-        head, _, body = output.partition(b"\r\n\r\n")
-        headers = dict(email.message_from_bytes(head))
-        return Reply(int(headers.pop("Status", "200")[:3]), body, headers)
+        return http_backend(self.path, tail, request)

@@ -1,7 +1,6 @@
+import contextlib
 import os
 import shutil
-import subprocess
-from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -9,7 +8,8 @@ from evalveto.core.errors import Incomplete
 from evalveto.workspace.git import Remote, Repository
 from evalveto.workspace.git_command import submodule_url
 from evalveto.workspace.variables import basic_credentials
-from tests.support.packages import serving
+from tests.support.github_git import http_backend
+from tests.support.github_http import Network, Reply
 from tests.support.project import Project
 
 TOKEN = "token-" + "for-the-test"
@@ -33,28 +33,18 @@ def opened(project, folder=None, remote=None):
     return Repository.open(folder or project.path, project.scratch / "run", remote)
 
 
+@contextlib.contextmanager
 def git_server(folder, seen, token=None):
-    """git's own HTTP back end, serving `folder`; with a token, only to those who bring it."""
+    """Serves `folder`; with a token, only to those who bring it."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            seen.append(self.headers.get_all("Authorization"))
-            if token and seen[-1] != [f"basic {basic_credentials(token)}"]:
-                return self.send_error(401)
-            path, _, query = self.path.partition("?")
-            env = os.environ | {"GIT_PROJECT_ROOT": str(folder), "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": path}
-            env |= {"QUERY_STRING": query, "REQUEST_METHOD": self.command}
-            env |= {"CONTENT_TYPE": self.headers["Content-Type"] or "", "GIT_PROTOCOL": self.headers["Git-Protocol"]}
-            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-            reply = subprocess.run(["git", "http-backend"], input=body, env=env, capture_output=True).stdout
-            return self.wfile.write(b"HTTP/1.0 200 OK\r\n" + reply)
+    def serve(request, path):
+        seen.append(request.headers.get_all("Authorization"))
+        if token and seen[-1] != [f"basic {basic_credentials(token)}"]:
+            return Reply(401)
+        return http_backend(folder, path, request)
 
-        do_POST = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    return serving(Handler)
+    with contextlib.closing(Network()) as network:
+        yield network.listen({"(?:GET|POST) (.*)": serve}).removeprefix("http://")
 
 
 def test_outside_a_repository_and_before_the_first_commit(project):
