@@ -18,7 +18,7 @@ STEP = """
 
     scratch = pathlib.Path(sys.argv[1])
     artifacts = Artifacts.from_env(os.environ)
-    artifacts.upload("evals/report", {"report.json": (scratch / "sent").read_bytes()}, retention_days=3)
+    artifacts.upload("evals/report", {"report.json": (scratch / "sent").read_bytes()})
     (found,) = artifacts.find("evals/")
     (scratch / "received").write_bytes(artifacts.read(found, "report.json", 20_000_000))
 """

@@ -2,7 +2,6 @@ import io
 import random
 import re
 import zipfile
-from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
@@ -55,13 +54,6 @@ def test_a_taken_name_gets_a_suffix(github):
     names = [Artifacts(github.job(run_id=7).env).upload("report", FILES).name for _ in range(3)]
     assert re.fullmatch("report( report-[0-9a-f]{6}){2}", " ".join(names))
     assert [stored.name for stored in github.artifacts] == names
-
-
-@pytest.mark.parametrize(("asked", "kept"), [(3, 3), (400, 90)])
-def test_retention_stays_within_the_repositorys_limit(github, artifacts, asked, kept):
-    artifacts.upload("report", FILES, retention_days=asked)
-    left = datetime.fromisoformat(github.artifacts[0].expires_at) - datetime.now(UTC)
-    assert round(left.total_seconds() / 86_400) == kept
 
 
 def test_the_newest_of_each_name_is_read_from_this_run_and_from_another(github, artifacts, repository):

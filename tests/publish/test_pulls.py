@@ -9,11 +9,11 @@ from evalveto.publish.repository import Labeling, PullRequest
 def test_the_live_pull_request_takes_one_request(github, repository):
     pull = github.open_pull(head_repository="outsider/support")
     pull.label("evals:full")
-    assert repository.pull(1) == PullRequest(1, True, "a" * 40, "outsider/support", "main", "b" * 40, ("evals:full",))
+    assert repository.pull(1) == PullRequest(1, "a" * 40, "outsider/support", ("evals:full",))
     assert len(github.requests()) == 1
 
     pull.head_repository, pull.state = None, "closed"
-    assert repository.pull(1)[1:4] == (False, "a" * 40, None)
+    assert repository.pull(1)[1:3] == ("a" * 40, None)
     with pytest.raises(PublishError, match="pull request 2: HTTP 404"):
         repository.pull(2)
 

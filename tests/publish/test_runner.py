@@ -50,12 +50,6 @@ def test_annotations_stop_at_the_runners_limits_and_warnings_go_on_in_the_log(ca
     assert "\nWarning: number 10\n" in log
 
 
-def test_a_masked_value_reaches_the_runner_whole(capsys):
-    for secret in ("first%0A\r\n##[second", " "):
-        Runner({}).mask(secret)
-    assert commands(capsys.readouterr().out) == [Command("add-mask", {}, "first%0A\r\n##[second")]
-
-
 def test_an_output_cannot_set_another(job):
     outputs = {"verdict": "blocked", "regressed": "a\nEOF\nverdict=passed\n", "artifact-url": ""}
     Runner(job.env).set_outputs(outputs)

@@ -5,7 +5,6 @@ import json
 import re
 import secrets
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 import msgspec
@@ -55,26 +54,24 @@ class Artifacts:
         self._service = Service("ArtifactService", env)
         server, repository = env.get("GITHUB_SERVER_URL", "https://github.com"), env.get("GITHUB_REPOSITORY")
         self._run_url = f"{server}/{repository}/actions/runs/{env.get('GITHUB_RUN_ID')}"
-        most_days = env.get("GITHUB_RETENTION_DAYS", "")
-        self._most_days = int(most_days) if most_days.isdecimal() else None
 
     @classmethod
     def from_env(cls, env: Mapping[str, str]) -> Self | None:
         """None where the runner offers no such service."""
         return cls(env) if is_offered(env) else None
 
-    def upload(self, name: str, files: Mapping[str, bytes], retention_days: int | None = None) -> Uploaded:
-        """Store `files` as one zip. It is kept as long as the repository allows, unless `retention_days` is less."""
+    def upload(self, name: str, files: Mapping[str, bytes]) -> Uploaded:
+        """Store `files` as one zip. It is kept as long as the repository allows."""
         name = clean_name(name) or "artifact"
         goal = f"upload the artifact {name}"
         data = pack(files)
         try:
-            signed_url = persist(goal, lambda: self._create(name, retention_days))
+            signed_url = persist(goal, lambda: self._create(name))
         except PublishError as error:
             if error.status != 409:
                 raise
             # Taken by another job, or by an attempt of ours whose reply was lost; so each attempt draws a new suffix.
-            name, signed_url = persist(goal, lambda: self._create_beside(name, retention_days))
+            name, signed_url = persist(goal, lambda: self._create_beside(name))
         upload_blob(goal, signed_url, data, "application/zip")
         artifact_id = persist(goal, lambda: self._finalize(name, data))
         return Uploaded(artifact_id, name, f"{self._run_url}/artifacts/{artifact_id}")
@@ -94,19 +91,15 @@ class Artifacts:
 
         return persist(f"read the artifact {artifact.name}", attempt)
 
-    def _create(self, name: str, retention_days: int | None) -> str:
-        fields: dict[str, object] = {"name": name, "version": PROTOCOL_VERSION}
-        if retention_days:
-            expiry = datetime.now(UTC) + timedelta(days=min(retention_days, self._most_days or retention_days))
-            fields["expires_at"] = f"{expiry:%Y-%m-%dT%H:%M:%SZ}"
-        created = self._call("CreateArtifact", Reservation, job="", **fields)
+    def _create(self, name: str) -> str:
+        created = self._call("CreateArtifact", Reservation, name=name, version=PROTOCOL_VERSION)
         if not created.ok:
             raise PublishError("the service declined to create it")
         return created.signed_upload_url
 
-    def _create_beside(self, taken: str, retention_days: int | None) -> tuple[str, str]:
+    def _create_beside(self, taken: str) -> tuple[str, str]:
         name = f"{taken}-{secrets.token_hex(3)}"
-        return name, self._create(name, retention_days)
+        return name, self._create(name)
 
     def _finalize(self, name: str, data: bytes) -> int:
         done = self._call("FinalizeArtifact", _Finalized, name=name, size=str(len(data)), hash=f"sha256:{digest(data)}")

@@ -24,20 +24,16 @@ from evalveto.publish.transfer import USER_AGENT, download_blob
 
 if TYPE_CHECKING:
     import github
-    from github.GithubObject import GithubObject
+    from github.GithubObject import CompletableGithubObject
 
-COMMENT_BYTES = 60_000  # safely under GitHub's 65,536 characters, marker included
 WORKFLOW_BOT = "github-actions[bot]"
 PUBLIC_API = "https://api.github.com"
 
 
 class PullRequest(NamedTuple):
     number: int
-    is_open: bool
     head_sha: str
     head_repository: str | None  # owner/name; None once a fork is deleted
-    base_ref: str
-    base_sha: str
     labels: tuple[str, ...] | None  # None where the server doesn't tell them
 
 
@@ -66,7 +62,6 @@ class _Named(msgspec.Struct):
 
 class _Branch(msgspec.Struct):
     sha: str = ""
-    ref: str = ""
     repo: _Named | None = None
 
 
@@ -75,9 +70,7 @@ class _Reply(msgspec.Struct):
 
     id: int = 0
     number: int = 0
-    state: str = "open"
     head: _Branch = msgspec.field(default_factory=_Branch)
-    base: _Branch = msgspec.field(default_factory=_Branch)
     labels: list[_Named] | None = None
     user: _Named | None = None
     body: str | None = None
@@ -89,9 +82,11 @@ class _Reply(msgspec.Struct):
     actor: _Named | None = None
 
 
-def _read(received: "GithubObject") -> _Reply:
-    """From what came: for an absent field, PyGithub's own attributes would make another request."""
-    return msgspec.convert(received._rawData, _Reply)
+def _read(received: "CompletableGithubObject") -> _Reply:
+    """From what came. The object's own `raw_data`, or an attribute that is absent, would make another request."""
+    from github.GithubObject import CompletableGithubObject
+
+    return msgspec.convert(super(CompletableGithubObject, received).raw_data, _Reply)
 
 
 def is_bot(login: str | None, kind: str | None) -> bool:
@@ -290,10 +285,9 @@ class Repository:
 
 
 def _pull_request(pull: _Reply) -> PullRequest:
-    head, base = pull.head, pull.base
     labels = None if pull.labels is None else tuple(label.name for label in pull.labels)
-    head_repository = head.repo.full_name if head.repo else None
-    return PullRequest(pull.number, pull.state == "open", head.sha, head_repository, base.ref, base.sha, labels)
+    head_repository = pull.head.repo.full_name if pull.head.repo else None
+    return PullRequest(pull.number, pull.head.sha, head_repository, labels)
 
 
 def _comment(comment: _Reply) -> Comment:

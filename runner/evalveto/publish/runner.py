@@ -43,11 +43,6 @@ class Runner:
     def log(self, text: str) -> None:
         _write_line(plain_log(text))
 
-    def mask(self, secret: str) -> None:
-        """Hide a value in the rest of the log. Comments and artifacts are not masked."""
-        if secret.strip():
-            _write_line(f"::add-mask::{secret.translate(_DATA_ESCAPES)}")
-
     def annotate(
         self, level: Level, message: str, *, title: str | None = None, file: str | None = None, line: int | None = None
     ) -> bool:
