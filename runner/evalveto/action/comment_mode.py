@@ -9,13 +9,14 @@ import re
 
 from evalveto.action.approvals import Approvals
 from evalveto.action.comment import post, rendered
-from evalveto.action.deliver import REPORT_FILE, tell_runner
+from evalveto.action.deliver import tell_runner
 from evalveto.action.record import Listing
 from evalveto.action.step import Step
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.engine.interrupts import interruptible
 from evalveto.formats.report import Report, decode_report
+from evalveto.publish.archive import REPORT_FILE
 from evalveto.publish.failures import PublishError
 
 UNTRUSTED_BYTES = 100 * limits.MEGABYTE

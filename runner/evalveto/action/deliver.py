@@ -14,12 +14,12 @@ from evalveto.action.record import Listing
 from evalveto.action.step import Step
 from evalveto.action.workspace_files import FOLDER, leave
 from evalveto.core.wording import count
+from evalveto.decide.rules import INTERRUPTED
 from evalveto.formats.report import Report, encode_report, exit_code
 from evalveto.present.terminal import terminal
+from evalveto.publish.archive import REPORT_FILE
 from evalveto.publish.artifacts import Artifacts
 from evalveto.publish.failures import PublishError
-
-REPORT_FILE = "report.json"
 
 
 def deliver(step: Step, report: Report, approvals: Approvals, own_place: Path | None = None) -> int:
@@ -39,7 +39,7 @@ def deliver(step: Step, report: Report, approvals: Approvals, own_place: Path | 
     if own_place:
         leave(step, own_place, data)
     files = {REPORT_FILE: data}
-    if not (shard or any(fault.rule == "interrupted" for fault in report.run.faults)):  # no time for the page
+    if not (shard or any(fault.rule == INTERRUPTED for fault in report.run.faults)):  # no time for the page
         from evalveto.present.page import html
 
         files["report.html"] = html(report).encode()

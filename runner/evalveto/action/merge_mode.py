@@ -4,15 +4,15 @@ import re
 from collections import defaultdict
 
 from evalveto.action.approvals import Approvals
-from evalveto.action.deliver import REPORT_FILE, deliver
+from evalveto.action.deliver import deliver
 from evalveto.action.step import Step
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.decide.verdict import SHARD
+from evalveto.decide.rules import SHARD
 from evalveto.engine.evaluate import merge_reports
 from evalveto.engine.interrupts import interruptible
 from evalveto.formats.report import Report, decode_report
-from evalveto.publish.archive import Artifact
+from evalveto.publish.archive import REPORT_FILE, Artifact
 from evalveto.publish.artifacts import Artifacts
 from evalveto.publish.failures import PublishError
 

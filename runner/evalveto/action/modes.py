@@ -9,6 +9,7 @@ from evalveto.action.run_mode import run
 from evalveto.action.step import Step
 from evalveto.action.trouble import SUITE_ERROR, tell_trouble
 from evalveto.core.errors import Incomplete, Problem, SuiteError, own_fault
+from evalveto.decide.rules import INTERRUPTED, OWN_FAULT
 
 _MODES = {"run": run, "merge": merge, "comment": comment}
 
@@ -25,7 +26,7 @@ def perform(env: Mapping[str, str]) -> int:
     except Incomplete as stop:
         tell_trouble(step, stop.rule, [Problem(stop.detail)])
     except KeyboardInterrupt:
-        tell_trouble(step, "interrupted", [Problem("the step was stopped by a signal")])
+        tell_trouble(step, INTERRUPTED, [Problem("the step was stopped by a signal")])
     except Exception as error:
-        tell_trouble(step, "evalveto", [Problem(own_fault(error))])
+        tell_trouble(step, OWN_FAULT, [Problem(own_fault(error))])
     return 3

@@ -6,6 +6,7 @@ from evalveto.action.deliver import deliver
 from evalveto.action.step import Step
 from evalveto.action.stored import StoredRun
 from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.decide.rules import ENVIRONMENT, INTERRUPTED
 from evalveto.engine.conclude import conclude
 from evalveto.engine.evaluate import evaluate
 from evalveto.engine.guard import BASELINE_MOVED, Guard, guard
@@ -13,7 +14,6 @@ from evalveto.engine.interrupts import interruptible
 from evalveto.engine.plan import Plan
 from evalveto.engine.run import blank_run
 from evalveto.engine.session import Session, open_session
-from evalveto.engine.sides import MISSING_ENVIRONMENT
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import Reason, Report, Run, SuiteChange
 from evalveto.present.progress import Progress
@@ -63,9 +63,9 @@ class _Gate:
         except Incomplete as stop:
             return self._without_calls(fault=Reason(stop.rule, stop.detail))
         except KeyboardInterrupt:
-            return self._without_calls(fault=Reason("interrupted", "the run was stopped by a signal before any call"))
+            return self._without_calls(fault=Reason(INTERRUPTED, "the run was stopped by a signal before any call"))
         report = evaluate(self.session, self.plan, Progress())
-        if any(fault.rule == MISSING_ENVIRONMENT for fault in report.run.faults):
+        if any(fault.rule == ENVIRONMENT for fault in report.run.faults):
             return self._lacking_secrets(report)
         stored.save(report)
         return report

@@ -9,7 +9,7 @@ from pathlib import Path
 from evalveto.action.event import Event
 from evalveto.action.inputs import Inputs
 from evalveto.cache.store import ServiceStore
-from evalveto.engine.interrupts import interruptible
+from evalveto.engine.interrupts import interruptible, was_signalled
 from evalveto.privacy.redactor import Redactor
 from evalveto.publish.cache import CacheService
 from evalveto.publish.failures import PublishError
@@ -69,15 +69,11 @@ class Step:
     @contextmanager
     def _bounded(self) -> Iterator[None]:
         """A signal ends the wait. Those that begin after a signal share a short time."""
-        try:
-            with interruptible():
-                pass
-        except KeyboardInterrupt:
-            self._deadline = self._deadline or time.monotonic() + _LAST_SECONDS
-        if self._deadline is None:
+        if not was_signalled():
             with interruptible():
                 yield
             return
+        self._deadline = self._deadline or time.monotonic() + _LAST_SECONDS
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, max(self._deadline - time.monotonic(), 0.05))
         try:

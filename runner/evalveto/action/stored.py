@@ -8,10 +8,10 @@ from evalveto import __version__
 from evalveto.action.step import Step
 from evalveto.cache.store import is_fresh
 from evalveto.core.values import digest
+from evalveto.decide.doubt import lacks_result
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import Session
 from evalveto.formats.report import Report
-from evalveto.formats.results import PROVIDER_FAULTS
 
 
 class _Stored(Struct):
@@ -69,4 +69,4 @@ def _is_complete(report: Report) -> bool:
 def _has_gaps(report: Report) -> bool:
     """Whether the provider or the judge left a call without its result."""
     sides = (side for case in report.cases for side in (case.candidate, case.baseline) if side)
-    return any(attempt.ungraded or attempt.fault in PROVIDER_FAULTS for side in sides for attempt in side.attempts)
+    return any(lacks_result(attempt) for side in sides for attempt in side.attempts)

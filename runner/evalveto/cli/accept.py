@@ -11,7 +11,9 @@ from evalveto.engine.interrupts import hold_signals
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import open_session
 from evalveto.formats.accepted import ACCEPTED_FILE, encode_accepted
+from evalveto.formats.report import EXIT_CODES
 from evalveto.metrics.units import show
+from evalveto.present.console import marked
 from evalveto.present.escape import one_line
 
 
@@ -32,7 +34,7 @@ def command(
     hold_signals()
     with open_session(suite) as home:
         file = home.suite.folder / ACCEPTED_FILE
-        output = output or home.suite.root / home.suite.config.report.output
+        output = output or home.report_file
         check_writable(output, file, *views.values())
         session = accept.session_for(home, ref, [path for path in (output, *views.values()) if path])
         plan = Plan(concurrency=concurrency, interpreter=interpreter)
@@ -40,12 +42,13 @@ def command(
         report = accept.run_in_full(session, plan, last)
         deliver(report, output, **views)
         if refused := accept.refusal(report):
-            say("\n" + click.style("✘ Not accepted", fg="red", bold=True) + f": {refused[1]}. The baseline stays.")
-            return refused[0]
+            outcome, why = refused
+            say(f"\n{marked('blocked', 'Not accepted')}: {why}. The baseline stays.")
+            return EXIT_CODES[outcome]
         accepted = accept.record(report)
         write_atomically(file, encode_accepted(accepted))
         rate = show(accepted.metrics.get("overall_pass_rate"), "rate")
-        say("\n" + click.style(f"✔ Accepted {accepted.commit[:7]}", fg="green", bold=True) + f" at {rate} passed")
+        say("\n" + marked("passed", f"Accepted {accepted.commit[:7]}") + f" at {rate} passed")
         for line in accept.differences(last, accepted) if last else ():
             say(f"  {one_line(home.redactor.text(line))}")
         say(f"  Commit {one_line(shown(file))} in a pull request of its own.")

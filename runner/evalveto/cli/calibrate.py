@@ -7,8 +7,9 @@ from evalveto.cli.output import complain, say
 from evalveto.commands.calibrate import choose_check, judge_all, measure
 from evalveto.commands.calibrate_labels import KEYS, read_labelled
 from evalveto.commands.calibrate_view import lines
-from evalveto.core.errors import Incomplete, Problem, SuiteError, nearest
-from evalveto.core.files import shown, write_atomically
+from evalveto.commands.saving import save
+from evalveto.core.errors import Problem, SuiteError, nearest
+from evalveto.core.files import shown
 from evalveto.core.wording import count
 from evalveto.engine.interrupts import hold_signals
 from evalveto.engine.session import open_session
@@ -62,13 +63,9 @@ def command(
             raise SuiteError(Problem("the record would overwrite these labels; rename the file", shown(output)))
         rows = read_labelled(files, columns, check)
         hold_signals()
-        try:
-            results, version = judge_all(
-                session, check, rows, Progress(), repeats=repeats, concurrency=concurrency, interpreter=interpreter
-            )
-        except Incomplete as stop:
-            complain(stop.detail, redactor=session.redactor)
-            return EXIT_CODES["incomplete"]
+        results, version = judge_all(
+            session, check, rows, Progress(), repeats=repeats, concurrency=concurrency, interpreter=interpreter
+        )
         if errors := [f"{result.row.name}: {error}" for result in results for error in result.errors]:
             # A kappa of only the answers that it could grade would flatter the judge.
             total = f"no verdict for {len(errors):,} of {count(len(rows), 'answer')}, so no record is stored"
@@ -76,10 +73,7 @@ def command(
             return EXIT_CODES["incomplete"]
         record = measure(check, results, version)
         say("\n".join(lines(check, record, results, session.redactor)))
-    try:
-        write_atomically(output, encode_calibration(record))
-    except OSError as error:
-        raise SuiteError(Problem(f"can't be written: {error.strerror}", shown(output))) from None
+    save(output, encode_calibration(record))
     say(f"\nStored in {shown(output)}" + ("; commit it." if output == check.record_file else "."))
     if (minimum := check.rubric.minimum_kappa) is not None and record.outcomes.kappa < minimum:
         complain(f"the kappa is below `minimum_kappa` ({minimum:g}), so no run can pass with this judge")

@@ -6,7 +6,7 @@ import msgspec
 from evalveto.cli.deliver import check_writable
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
-from evalveto.cli.show import report_or_artifact
+from evalveto.cli.stored_report import report_or_artifact
 from evalveto.commands.drill.catalog import DRILLS
 from evalveto.commands.drill.driller import drill
 from evalveto.core.files import write_atomically

@@ -11,6 +11,7 @@ from evalveto.core.files import shown
 from evalveto.core.wording import some
 from evalveto.engine.interrupts import hold_signals
 from evalveto.engine.session import open_session
+from evalveto.present.console import marked
 from evalveto.present.escape import one_line
 from evalveto.suite.fixtures import unready_fixtures_allowed
 
@@ -54,7 +55,7 @@ def command(
         if expired := freeze.still_expired(results):
             warning = f"unchanged, and still expired: {some(expired)}; `--expires DATE` renews them"
             complain(warning, level="warning", redactor=session.redactor)
-        title = "Nothing was written" if dry_run else "✔ Frozen"
+        title = click.style("Nothing was written", bold=True) if dry_run else marked("passed", "Frozen")
         where = one_line(session.redactor.text(shown(frozen.path)))
-        say(f"{click.style(title, fg=None if dry_run else 'green', bold=True)}: {freeze.tally(results)} ({where})")
+        say(f"{title}: {freeze.tally(results)} ({where})")
     return 0

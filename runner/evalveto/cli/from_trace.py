@@ -8,9 +8,10 @@ from evalveto.cli.options import FILE
 from evalveto.cli.output import complain, say
 from evalveto.commands.from_trace import draft_case
 from evalveto.commands.from_trace_source import read_incident
+from evalveto.commands.saving import save
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import read_text, shown, write_atomically
+from evalveto.core.files import read_text, shown
 from evalveto.engine.session import open_session
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.load import DEFAULT_SUITE
@@ -56,7 +57,7 @@ def command(
         say(_safe_in_a_log(json.dumps(case, ensure_ascii=False)))
         return 0
     before = read_text(output, limits.CASE_FILE_BYTES).rstrip("\n") if output.exists() else ""
-    write_atomically(output, f"{before}\n{json.dumps(case, ensure_ascii=False)}\n".lstrip("\n"))
+    save(output, f"{before}\n{json.dumps(case, ensure_ascii=False)}\n".lstrip("\n"))
     say(f"Added `{case['id']}` to {shown(output)}. Review it, and see that suite.case_files lists the file.")
     return 0
 

@@ -11,6 +11,7 @@ from evalveto.commands.init_texts import ACTION
 from evalveto.commands.validate import findings
 from evalveto.core.files import shown
 from evalveto.engine.session import open_session
+from evalveto.present.console import marked
 from evalveto.present.escape import one_line
 from evalveto.redact.text import short_text
 from evalveto.suite.load import DEFAULT_SUITE
@@ -61,7 +62,7 @@ def command(
     written = init.set_up(
         init.Request(config, app, list(map(init.read_input, inputs)), examples, not no_call, interpreter, action)
     )
-    say(click.style("✔ Wrote", fg="green", bold=True))
+    say(marked("passed", "Wrote"))
     say("\n".join(f"  {one_line(shown(path))}" for path in written.files))
     with open_session(config) as session:
         complain(*findings(session)[0], level="warning", redactor=session.redactor)

@@ -60,7 +60,7 @@ def command(
     plan.store = None if no_cache else FolderStore(cache_folder() / "results")
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
-        output = output or session.suite.root / session.suite.config.report.output
+        output = output or session.report_file
         check_writable(output, *views.values())
         if replay:
             plan.replay_of(read_report(replay), with_baseline=not no_baseline, narrowed=bool(profile or tags or cases))

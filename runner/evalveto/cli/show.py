@@ -5,10 +5,9 @@ import click
 from evalveto.cli.deliver import check_writable, write_views
 from evalveto.cli.options import FILE, view_options
 from evalveto.cli.output import say
-from evalveto.core import limits
+from evalveto.cli.stored_report import report_or_artifact
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import read_bytes, shown
-from evalveto.formats.report import Report, decode_report
+from evalveto.core.files import shown
 from evalveto.present.terminal import terminal
 
 
@@ -32,16 +31,3 @@ def command(path: Path, **views: Path | None) -> int:
     else:
         say(text)
     return 0
-
-
-def report_or_artifact(path: Path) -> Report:
-    data = read_bytes(path, limits.REPORT_BYTES)
-    if data.startswith(b"PK"):
-        from evalveto.publish.archive import read_member
-        from evalveto.publish.failures import PublishError
-
-        try:
-            data = read_member(data, "report.json", limits.REPORT_BYTES)
-        except PublishError as error:
-            raise SuiteError(Problem(f"not an artifact of evalveto: {error}", shown(path))) from None
-    return decode_report(data, shown(path))

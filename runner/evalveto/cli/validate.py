@@ -8,6 +8,7 @@ from evalveto.commands.validate import changes_against, findings
 from evalveto.commands.validate_view import change_lines, spread_lines
 from evalveto.core.wording import count
 from evalveto.engine.session import open_session
+from evalveto.present.console import marked
 
 
 @click.command()
@@ -26,5 +27,5 @@ def command(suite: Path, against: str | None) -> int:
             say("\n".join(change_lines(changes_against(session, against), against, session.redactor)))
         complain(*warnings, level="warning", redactor=session.redactor)
         size = f"{count(len(session.suite.cases), 'case')}, {count(len(session.suite.checks), 'check')}"
-        say(click.style("✔ The suite is valid", fg="green", bold=True) + f": {size}, {count(total, 'warning')}")
+        say(marked("passed", "The suite is valid") + f": {size}, {count(total, 'warning')}")
     return 0

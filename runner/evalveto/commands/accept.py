@@ -8,16 +8,16 @@ from pathlib import Path
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.values import digest
 from evalveto.core.wording import count, some
-from evalveto.decide.verdict import FAILED_CASES
+from evalveto.decide.doubt import lacks_result
+from evalveto.decide.rules import BASELINE, ENVIRONMENT, FAILED_CASES
 from evalveto.engine.evaluate import decide_again, evaluate
 from evalveto.engine.guard_base import load_checked_out
 from evalveto.engine.plan import Baseline, Plan, accepted_baseline
 from evalveto.engine.session import Session
-from evalveto.engine.sides import MISSING_ENVIRONMENT, commit_checkout, lacks_the_app
+from evalveto.engine.sides import commit_checkout, lacks_the_app
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted
 from evalveto.formats.config import ABSOLUTE
-from evalveto.formats.report import Report, Run
-from evalveto.formats.results import PROVIDER_FAULTS
+from evalveto.formats.report import Outcome, Report, Run
 from evalveto.metrics.catalog import REGRESSED_CASES
 from evalveto.present.progress import Progress
 
@@ -29,7 +29,7 @@ def session_for(session: Session, ref: str, outputs: list[Path]) -> Session:
     repository = session.repository
     if not repository or not repository.head():
         raise SuiteError("only a commit can be accepted, and there is none; commit the app and its suite first")
-    usual = [session.suite.folder / ACCEPTED_FILE, session.suite.root / session.suite.config.report.output]
+    usual = [session.suite.folder / ACCEPTED_FILE, session.report_file]
     own = {session.from_top(path.resolve()) for path in (*outputs, *usual)}
     if dirty := [path for path in repository.changed_files() if path not in own]:
         raise SuiteError(f"the working tree has uncommitted changes ({some(dirty)}); commit, stash or ignore them")
@@ -73,7 +73,7 @@ def run_in_full(session: Session, plan: Plan, last: Accepted | None) -> Report:
     report = evaluate(session, replace(plan, baseline=Baseline(last.commit, "accepted")), Progress())
     faults = report.run.faults
     causes = faults or (report.reasons if report.verdict == "incomplete" else [])
-    if not causes or any(fault.rule not in ("baseline", MISSING_ENVIRONMENT) for fault in faults):
+    if not causes or any(fault.rule not in (BASELINE, ENVIRONMENT) for fault in faults):
         return report
     note = f"No comparison with the last accepted commit, {last.commit[:7]}: {causes[0].detail}"
     if faults:
@@ -88,20 +88,20 @@ def run_in_full(session: Session, plan: Plan, last: Accepted | None) -> Report:
     return decide_again(report, session.redactor, forget_the_baseline)
 
 
-def refusal(report: Report) -> tuple[int, str] | None:
-    """The exit code, and why this commit can't be the baseline."""
+def refusal(report: Report) -> tuple[Outcome, str] | None:
+    """Why this commit can't be the baseline, if it can't."""
     if report.verdict == "incomplete" or "incomplete" in report.verdicts.values():
-        return 3, "the run is incomplete"
+        return "incomplete", "the run is incomplete"
     if vetoes := {case_id for part in report.parts for case_id in part.critical_vetoes}:
-        return 1, f"{count(len(vetoes), 'critical case')} failed"
+        return "blocked", f"{count(len(vetoes), 'critical case')} failed"
     cases = (case for part in report.parts for case in part.cases if not case.quarantine)
     attempts = (attempt for case in cases for attempt in case.candidate.attempts)
-    if any(attempt.ungraded or attempt.fault in PROVIDER_FAULTS for attempt in attempts):
-        return 3, "some cases were not answered or not graded"
+    if any(lacks_result(attempt) for attempt in attempts):
+        return "incomplete", "some cases were not answered or not graded"
     failed = (gate for part in report.parts for gate in part.gates if gate.status == "failed")
     if any(gate.rule == "execution_rate" and gate.kind == "minimum" for gate in failed):
         remedy = "it ran in a fresh checkout, which has ignored files only through app.env_file and app.shared_files"
-        return 1, f"the app didn't answer every case ({remedy})"
+        return "blocked", f"the app didn't answer every case ({remedy})"
     return None
 
 

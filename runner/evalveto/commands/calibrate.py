@@ -13,8 +13,9 @@ from evalveto.commands.calibrate_labels import Labelled
 from evalveto.core.errors import Incomplete, Problem, SuiteError, nearest
 from evalveto.core.files import shown
 from evalveto.core.values import digest
-from evalveto.engine.executor import each
+from evalveto.decide.rules import JUDGE
 from evalveto.engine.interrupts import interruptible, run_to_the_end
+from evalveto.engine.lanes import each
 from evalveto.engine.session import Session
 from evalveto.engine.sides import candidate_checkout, make_ready
 from evalveto.formats.calibration import Calibration, Stability
@@ -27,7 +28,7 @@ from evalveto.present.progress import Progress
 from evalveto.redact.text import short_text
 from evalveto.suite.judge_rules import judge_faults
 from evalveto.suite.model import Suite
-from evalveto.workspace.side import app_variables
+from evalveto.workspace.variables import app_variables
 
 
 class Judged(NamedTuple):
@@ -82,7 +83,7 @@ def judge_all(
     async def work() -> None:
         workspace = make_ready(session, candidate_checkout(session), interpreter) if client.judge.kinds else None
         if isinstance(workspace, CallFailed):
-            raise Incomplete("judge", session.redactor.text(f"the judge runs beside the app, and {workspace}"))
+            raise Incomplete(JUDGE, f"the judge runs beside the app, and {workspace}")
         async with AsyncExitStack() as stack:
             await client.voice.start(workspace, stack)
             progress.begin("Judging", len(results))

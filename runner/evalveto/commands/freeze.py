@@ -10,9 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from evalveto.commands.freeze_calls import Found
+from evalveto.commands.saving import save
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import read_text, shown, write_atomically
+from evalveto.core.files import read_text, shown
 from evalveto.core.wording import count
 from evalveto.formats.case import Case
 from evalveto.formats.config import FULL_PROFILE
@@ -90,9 +91,7 @@ def write(frozen: Frozen, results: Sequence[Outcome]) -> None:
     # A confidential file keeps its permissions, also while it is a draft.
     mask = os.umask(0o777 & ~stat.S_IMODE(path.stat().st_mode)) if path.exists() else None
     try:
-        write_atomically(path, content)
-    except OSError as error:
-        raise SuiteError(Problem(f"can't be written: {error.strerror}", shown(path))) from None
+        save(path, content)
     finally:
         if mask is not None:
             os.umask(mask)

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from evalveto.call.app import RunningApp
 from evalveto.call.chunks import about_the_index, read_chunks
 from evalveto.call.limiter import Limiter
 from evalveto.call.spending import Spending
 from evalveto.call.target import CallFailed
-from evalveto.call.targets import make_target
 from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import shown
 from evalveto.core.values import parse_json
-from evalveto.engine.executor import each
+from evalveto.decide.rules import INTERRUPTED
 from evalveto.engine.interrupts import interruptible, run_to_the_end
+from evalveto.engine.lanes import each
+from evalveto.engine.lineup import app_of
 from evalveto.engine.retrieval import configured_index
 from evalveto.engine.session import Session
 from evalveto.engine.sides import candidate_checkout, make_ready, variables_of
@@ -40,7 +40,7 @@ def retrieve(session: Session, cases: Sequence[Case], concurrency: int | None, p
         with interruptible():
             return run_to_the_end(_retrieve(session, cases, concurrency, python, progress))
     except KeyboardInterrupt:
-        raise Incomplete("interrupted", f"stopped by a signal; {_UNWRITTEN}") from None
+        raise Incomplete(INTERRUPTED, f"stopped by a signal; {_UNWRITTEN}") from None
     finally:
         progress.end()
 
@@ -55,19 +55,16 @@ async def _retrieve(
         raise SuiteError(Problem(f"`freeze` can't see the chunks; {remedy}", shown(session.suite.path)))
 
     def failure(detail: str) -> Incomplete:
-        return Incomplete(RETRIEVAL, session.redactor.text(f"{detail}; {_UNWRITTEN}"))
+        return Incomplete(RETRIEVAL, f"{detail}; {_UNWRITTEN}")
 
     variables_of(session, checkout)
     workspace = make_ready(session, checkout, python)
     if isinstance(workspace, CallFailed):
         raise failure(str(workspace))
-    target = make_target(
-        retriever or config.app, workspace, start_timeout=config.app.start_timeout_seconds, home=session.home
-    )
+    if retriever:  # it is called in the app's place, and its whole reply is the chunks
+        checkout.app = replace(checkout.app, **asdict(retriever), reply=ReplyPaths())
     limiter = Limiter(concurrency or config.generation.concurrency)
-    paths = ReplyPaths() if retriever else config.app.reply
-    spending = Spending(config.budget, config.prices)
-    app = RunningApp(target, paths, checkout.parameters, config.generation.timeout_seconds, limiter, spending)
+    app = app_of(session, checkout, workspace, limiter, Spending(config.budget, config.prices))
     found: dict[str, Found] = {}
 
     async def ask(case: Case) -> None:
@@ -83,7 +80,7 @@ async def _retrieve(
         progress.begin("Searching", len(cases))
         await each(cases, ask, limiter.ceiling, progress)
     finally:
-        await target.close()
+        await app.target.close()
     return found
 
 

@@ -12,9 +12,10 @@ from evalveto.commands.init_needs import model_keys, needed_settings, unmet_need
 from evalveto.commands.init_probe import Seen, probe
 from evalveto.commands.init_table import Examples
 from evalveto.commands.init_texts import EDITOR_FOLDER, STARTER_CASES, config_text, workflow_text
+from evalveto.commands.saving import save
 from evalveto.commands.schemas import schema_files
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import shown, write_atomically
+from evalveto.core.files import shown
 from evalveto.core.values import parse_json
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.load import DEFAULT_SUITE
@@ -113,10 +114,7 @@ def set_up(request: Request) -> Written:
     kept = [path for path in extras if os.path.lexists(path)]
     files = needed | {path: content for path, content in extras.items() if path not in kept}
     for path, content in files.items():
-        try:
-            write_atomically(path, content)
-        except OSError as error:
-            raise SuiteError(Problem(f"can't be written: {error.strerror}", shown(path))) from None
+        save(path, content)
     left = [f"{shown(path)} was there, and is left as it is." for path in kept]
     return Written(list(files), [*draft.notes, *unmet_needs(app, root), *left])
 

@@ -6,8 +6,8 @@ from click import style
 
 from evalveto.core.wording import count
 from evalveto.formats.report import SuiteChange
+from evalveto.present.console import columns
 from evalveto.present.escape import one_line
-from evalveto.present.terminal import columns
 from evalveto.privacy.redactor import Redactor
 from evalveto.redact.text import short_text
 from evalveto.suite.health import coverage, spread
@@ -25,7 +25,7 @@ def spread_lines(suite: Suite, redactor: Redactor) -> Iterator[str]:
         for groups in sections.values()
         for name, cases in _ends(groups)
     ]
-    lines = iter(columns(rows, "lrrl") if rows else ())
+    lines = iter(columns(rows, "lrrl"))
     for title, groups in sections.items():
         left_out = len(groups) - len(_ends(groups))
         yield style(one_line(title), bold=True) + style(f" ({left_out:,} more not shown)" * bool(left_out), dim=True)

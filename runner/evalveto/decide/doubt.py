@@ -6,8 +6,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from evalveto.core.wording import count
+from evalveto.decide.rules import CHECK, JUDGE, PROVIDER
 from evalveto.formats.report import Policy, Reason
 from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult
+
+
+def lacks_result(attempt: Attempt) -> bool:
+    """The provider didn't answer, or a judge or a check didn't grade: it says nothing of the app."""
+    return attempt.ungraded or attempt.fault in PROVIDER_FAULTS
 
 
 def _providers_fault(attempt: Attempt, case: CaseResult) -> bool:
@@ -43,23 +49,23 @@ def doubts(cases: list[CaseResult], policy: Policy) -> Iterator[Reason]:
             continue
         for attempt in case.candidate.attempts:
             if _providers_fault(attempt, case):
-                found["provider", "the provider did not answer"][case.id] = attempt.error or ""
+                found[PROVIDER, "the provider did not answer"][case.id] = attempt.error or ""
             elif attempt.ungraded and not any(c.status == "error" and not c.advisory for c in attempt.checks):
-                found["judge", "nothing was checked"][case.id] = "the judge is off, and no other check applies"
+                found[JUDGE, "nothing was checked"][case.id] = "the judge is off, and no other check applies"
         if case.change == "uncompared" and case.candidate.status == "failed" and case.baseline:
             for attempt in (attempt for attempt in case.baseline.attempts if attempt.fault in PROVIDER_FAULTS):
-                found["provider", "the provider did not answer the baseline"][case.id] = attempt.error or ""
+                found[PROVIDER, "the provider did not answer the baseline"][case.id] = attempt.error or ""
         for side in filter(None, (case.candidate, case.baseline)):
             for check in (check for attempt in side.attempts for check in attempt.checks):
                 if check.status != "error" or check.advisory:
                     continue
                 if check.name in policy.judged_checks:
-                    found["judge", "the judge gave no verdict"][case.id] = check.detail
+                    found[JUDGE, "the judge gave no verdict"][case.id] = check.detail
                 elif case.candidate.status == "passed":
                     continue  # whatever the baseline's grade would have been, this is no regression
                 elif check.name == REPLAY:
                     found[REPLAY, "the stored answer can't be graded again"][case.id] = check.detail
                 else:
-                    found["check", f"`{check.name}` gave no result"][case.id] = check.detail
+                    found[CHECK, f"`{check.name}` gave no result"][case.id] = check.detail
     for (rule, wording), causes in found.items():
         yield Reason(rule, f"{wording} for {count(len(causes), 'case')}: {next(iter(causes.values()))}", list(causes))

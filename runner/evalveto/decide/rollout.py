@@ -1,19 +1,21 @@
 """What the verdict means for a release."""
 
+from evalveto.decide.rules import BASELINE, CHECK, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.decide.verdict import Verdict
 from evalveto.formats.report import Rollout, Run
+from evalveto.metrics.catalog import CRITICAL_FAILURES
 
 _HOLD = "hold the rollout at its present wave"
 _RERUN = "rerun the offline eval"
 _BY_RULE = {
-    "critical_failures": "fix the vetoed cases",
+    CRITICAL_FAILURES: "fix the vetoed cases",
     "execution_rate": "fix the errors and time-outs",
-    "suite_change": "have a maintainer approve the suite's changes, or undo them",
-    "baseline": "repair the baseline, or accept a commit that runs",
-    "provider": "wait for the provider, or check its key and quota",
-    "judge": "check the judge's key, quota and settings",
-    "check": "fix the check that gave no result",
-    "shard": "merge the shards' reports",
+    SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
+    BASELINE: "repair the baseline, or accept a commit that runs",
+    PROVIDER: "wait for the provider, or check its key and quota",
+    JUDGE: "check the judge's key, quota and settings",
+    CHECK: "fix the check that gave no result",
+    SHARD: "merge the shards' reports",
 }
 
 
@@ -34,7 +36,7 @@ def rollout(run: Run, verdict: Verdict) -> Rollout:
     reason = verdict.reasons[0].rule if verdict.reasons else None
     general = "fix the failing cases" if verdict.outcome == "blocked" else "remove the cause"
     if plans:
-        actions = [_BY_RULE[r.rule] for r in verdict.reasons if r.rule in _BY_RULE and r.rule != "critical_failures"]
+        actions = [_BY_RULE[r.rule] for r in verdict.reasons if r.rule in _BY_RULE and r.rule != CRITICAL_FAILURES]
         actions += [action for plan in plans for action in plan]
     else:
         actions = [*(_BY_RULE.get(r.rule, general) for r in verdict.reasons), _RERUN, _HOLD] if verdict.reasons else []

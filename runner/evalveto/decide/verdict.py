@@ -7,13 +7,11 @@ from evalveto.compare.comparison import Comparison
 from evalveto.core.wording import count
 from evalveto.decide.doubt import doubts, with_benefit_of_doubt
 from evalveto.decide.gates import Checked, Gatekeeper
+from evalveto.decide.rules import BASELINE, FAILED_CASES, SHARD, SUITE_CHANGE
 from evalveto.formats.config import Threshold
 from evalveto.formats.report import Gate, Outcome, Reason, Run
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.catalog import CASE_COUNTS, CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES, find_metric
-
-FAILED_CASES = "failed_cases"
-SHARD = "shard"
 
 
 class Verdict(NamedTuple):
@@ -30,7 +28,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     vetoes = [case.id for case in failing if case.critical or _breaks_a_blocking_rule(case)]
     warnings = list(_warnings(comparison))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
-    blocking = [Reason("suite_change", change.detail) for change in unapproved if run.policy.suite_changes_block]
+    blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
 
     if unsound := _unsound(run, comparison):
         return Verdict("incomplete", unsound, warnings, [], vetoes)
@@ -70,7 +68,7 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
     }
     if 2 * len(errors) > len(known):
         detail = f"the baseline gave no answer for {len(errors):,} of {count(len(known), 'case')}"
-        return [Reason("baseline", f"{detail}: {next(iter(errors.values()))}", list(errors))]
+        return [Reason(BASELINE, f"{detail}: {next(iter(errors.values()))}", list(errors))]
     return []
 
 
@@ -124,6 +122,6 @@ def _gates(run: Run, comparison: Comparison, failing: list[CaseResult], vetoes: 
 def _warnings(comparison: Comparison) -> Iterator[Reason]:
     if uncompared := comparison.changed["uncompared"]:
         detail = f"the baseline has no graded answer for {count(len(uncompared), 'case')}, left out of every drop"
-        yield Reason("baseline", detail, uncompared)
+        yield Reason(BASELINE, detail, uncompared)
     if inherited := comparison.changed["inherited"]:
         yield Reason("inherited", f"{count(len(inherited), 'regression')} inherited from the base branch", inherited)

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.wording import count
+from evalveto.decide.doubt import lacks_result
 from evalveto.decide.drops import without_new_checks
+from evalveto.decide.rules import BASELINE
 from evalveto.engine.retrieval import default_mode
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import Accepted
 from evalveto.formats.report import Decay, Reason, Run
-from evalveto.formats.results import PROVIDER_FAULTS, CaseResult
+from evalveto.formats.results import CaseResult
 from evalveto.metrics.units import show
 
 _FAR = 0.2  # of the pass rate
@@ -67,7 +69,7 @@ def broken_baseline(parts: Sequence[Decay], run: Run) -> Reason | None:
     failing = {case_id for part in parts for case_id in part.failing}
     errors = (case.baseline.attempts[0].error for case in run.cases if case.baseline and case.id in failing)
     detail += f". Its first error: {error}" if (error := next(filter(None, errors), None)) else ""
-    return Reason("baseline", detail, [case.id for case in run.cases if case.id in failing])
+    return Reason(BASELINE, detail, [case.id for case in run.cases if case.id in failing])
 
 
 def _failures(cases: list[CaseResult]) -> dict[str, float]:
@@ -78,7 +80,7 @@ def _failures(cases: list[CaseResult]) -> dict[str, float]:
             continue
         if case.baseline.status == "passed":
             shares[case.id] = 0
-        elif attempts := [a for a in case.baseline.attempts if not a.ungraded and a.fault not in PROVIDER_FAULTS]:
+        elif attempts := [a for a in case.baseline.attempts if not lacks_result(a)]:
             failed = sum(without_new_checks(attempt, case.new_checks).status != "passed" for attempt in attempts)
             shares[case.id] = failed / len(attempts)
     return shares

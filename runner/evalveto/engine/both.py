@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalveto.decide.verdict import SHARD
+from evalveto.decide.rules import LIVE, SHARD, SUITE_CHANGE
 from evalveto.engine.merge import merge
 from evalveto.formats.report import Outcome, Reason, Report, Run, reopen
 
-LIVE = "live."  # before the rule of a reason that is the live run's
 # A broken rule stands, whatever else could not be checked.
 _SEVERITY: tuple[Outcome, ...] = ("passed", "incomplete", "blocked")
 
@@ -17,7 +16,7 @@ def combine(frozen: Report, live: Report) -> Report:
     """The frozen report, with the worse verdict and the reasons for it. Its own is in `verdicts`."""
     _diagnose(frozen, live)
     worse = max(frozen, live, key=lambda report: _SEVERITY.index(report.verdict))
-    said_once = [reason for reason in frozen.reasons if reason.rule in ("suite_change", SHARD)] + frozen.run.faults
+    said_once = [reason for reason in frozen.reasons if reason.rule in (SUITE_CHANGE, SHARD)] + frozen.run.faults
 
     def of_live(reasons: list[Reason]) -> list[Reason]:
         return [
@@ -66,19 +65,9 @@ def own_run(report: Report) -> Run:
 
 def merge_runs(reports: Sequence[Report]) -> list[Run]:
     """The merged run and, where the shards have them, the merged live run."""
-    runs = [_merge([replace(report, run=own_run(report).info) for report in reports])]
+    runs = [merge([replace(report, run=own_run(report).info) for report in reports])]
     if live := [report.live for report in reports if report.live]:
-        runs.append(_merge(live))
+        runs.append(merge(live))
         if len(live) < len(reports):
             runs[0].info.faults.append(Reason(SHARD, "only some of the shards ran with `--retrieval both`"))
     return runs
-
-
-def _merge(reports: list[Report]) -> Run:
-    run = merge(reports)
-    run.info.retrieval_versions = {}
-    for report in reports:
-        for side, entries in report.run.retrieval_versions.items():
-            known = run.info.retrieval_versions.setdefault(side, [])
-            known += [entry for entry in entries if entry not in known]
-    return run

@@ -29,9 +29,9 @@ def decide_again(report: Report, redactor: Redactor, review: Review | None = Non
     return _decide([own_run(report), *([reopen(report.live)] if report.live else [])], redactor, review)
 
 
-def merge_reports(reports: Sequence[Report], redactor: Redactor, review: Review | None = None) -> Report:
-    """The shards' reports as one. `review` is as for `decide_again`."""
-    return _decide(merge_runs(reports), redactor, review)
+def merge_reports(reports: Sequence[Report], redactor: Redactor) -> Report:
+    """The shards' reports as one."""
+    return _decide(merge_runs(reports), redactor, None)
 
 
 def _decide(runs: list[Run], redactor: Redactor, review: Review | None) -> Report:

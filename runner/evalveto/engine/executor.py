@@ -1,8 +1,6 @@
 """Carrying out a round of calls: observe, grade, scrub, record."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping
 
 from evalveto.call.app import RunningApp
 from evalveto.call.target import CallFailed
@@ -11,28 +9,8 @@ from evalveto.engine.retrieval import Contexts
 from evalveto.engine.table import Call, Table
 from evalveto.formats.results import PROVIDER_FAULTS, Observation, Side
 from evalveto.grade.grader import Grader
-from evalveto.present.progress import Progress
 from evalveto.redact.attempts import Scrubber
 from evalveto.suite.model import Suite
-
-T = TypeVar("T")
-
-
-async def each(items: Sequence[T], work: Callable[[T], Awaitable[None]], lanes: int, progress: Progress) -> None:
-    """In order, `lanes` at a time. The first exception stops them all."""
-    waiting = iter(items)
-
-    async def lane() -> None:
-        for item in waiting:
-            await work(item)
-            progress.advance()
-
-    tasks = [asyncio.create_task(lane()) for _ in range(min(lanes, len(items)))]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 class Executor:

@@ -40,14 +40,14 @@ class Guard:
     base_config: Config | None = None  # None where the base has no readable config at this path
     unchanged_app: bool = False
     base_size: int | None = None  # how many cases the base's suite has; None where it has no suite that loads
-    _marks: Marks | None = None
+    marks: Marks | None = None
 
     def mark(self, run: Run) -> None:
         """Give a run the changes, and say of each result whether it may offset or mask a drop."""
         run.suite_changes = [replace(found) for found in self.changes]
-        if self._marks:
-            self._marks.apply(run)
-            run.suite_changes[:0] = self._marks.masks(run.cases)
+        if self.marks:
+            self.marks.apply(run)
+            run.suite_changes[:0] = self.marks.masks(run.cases)
 
 
 def guard(session: Session, base_commit: str) -> Guard:
@@ -94,9 +94,7 @@ def _changed_paths(session: Session, base_commit: str) -> tuple[list[str], list[
     assert repository
     head = session.commit or repository.head()
     committed = repository.changed_paths(base_commit, head) if head else []
-    output = session.from_top(session.suite.root / session.suite.config.report.output)
-    uncommitted = [] if session.commit else [path for path in repository.changed_files() if path != output]
-    return committed, list(dict.fromkeys(committed + uncommitted))
+    return committed, list(dict.fromkeys(committed + session.uncommitted()))
 
 
 def _compare(result: Guard, old: OwnCode, new: OwnCode, changed: list[str]) -> None:
@@ -110,7 +108,7 @@ def _compare(result: Guard, old: OwnCode, new: OwnCode, changed: list[str]) -> N
         found.append(change("layout", "the suite's files changed only in layout, order or notes", False))
     result.changes += found
     result.base_size = len(old.suite.located)
-    result._marks = Marks(cases, checks, found)
+    result.marks = Marks(cases, checks, found)
 
 
 def _files_of(suite: Suite) -> set[Path]:

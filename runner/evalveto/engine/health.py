@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from evalveto.core.errors import Incomplete
+from evalveto.decide.rules import PROVIDER
 from evalveto.formats.results import PROVIDER_FAULTS, CaseResult, Observation, Side
 
-OUTAGE = "provider"
 _OUTAGE_AFTER = 5  # cases in a row, on each side, that failed through all their retries
 _HOPELESS_AFTER = 16
 
@@ -53,7 +53,7 @@ class Health:
                 calls.last_outage = max(calls.last_outage, first)
         if all(self.calls[each].last_outage > self.calls[each].last_answered for each in sides):
             whose = "both sides keep" if len(sides) > 1 else "the app keeps"
-            raise Incomplete(OUTAGE, f"{whose} failing to get an answer from the provider: {observed.error}")
+            raise Incomplete(PROVIDER, f"{whose} failing to get an answer from the provider: {observed.error}")
 
     def is_hopeless(self, side: Side) -> bool:
         """It has only ever hung, crashed or been refused, and each further case would take as long."""

@@ -32,6 +32,10 @@ def hold_signals() -> None:
         signal.signal(signal.SIGHUP, _signals.handle)
 
 
+def was_signalled() -> bool:
+    return _signals.received
+
+
 @contextmanager
 def interruptible() -> Iterator[None]:
     try:

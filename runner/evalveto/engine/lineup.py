@@ -11,6 +11,7 @@ from evalveto.call.spending import Spending
 from evalveto.call.target import CallFailed, Target
 from evalveto.call.targets import make_target
 from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.decide.rules import BASELINE, CHECK
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import Session
 from evalveto.engine.sides import (
@@ -30,6 +31,21 @@ from evalveto.workspace.side import Workspace
 _NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
 
 
+def app_of(
+    session: Session, checkout: Checkout, workspace: Workspace | CallFailed, limiter: Limiter, spending: Spending
+) -> RunningApp:
+    """Not yet started. Whoever starts it closes its target."""
+    section, timeout = checkout.app, session.suite.config.generation.timeout_seconds
+    target = Target()
+    if isinstance(workspace, Workspace):
+        shared = [session.home_root / path for path in section.shared_files]
+        shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
+        target = make_target(
+            section, workspace, start_timeout=section.start_timeout_seconds, home=session.home, shared=shared
+        )
+    return RunningApp(target, section.reply, checkout.parameters, timeout, limiter, spending)
+
+
 class Lineup:
     """Notes on `run` what it finds out about the versions."""
 
@@ -46,8 +62,7 @@ class Lineup:
         if (repository := session.repository) and not session.commit:
             if self.plan.baseline and repository.lacks_submodules():
                 self.run.info.notes.append("This checkout lacks a submodule: `git submodule update --init` fetches it.")
-            output = session.from_top(session.suite.root / session.suite.config.report.output)
-            self.run.candidate.dirty = any(path != output for path in repository.changed_files())
+            self.run.candidate.dirty = bool(session.uncommitted())
         if baseline := self.plan.baseline:
             commit = self._resolve(baseline.ref)
             checkout = commit_checkout(session, "baseline", commit)
@@ -60,7 +75,7 @@ class Lineup:
 
     def _resolve(self, ref: str) -> str:
         if self.session.repository is None:
-            raise Incomplete("baseline", "a baseline needs a git repository, and the app is not in one")
+            raise Incomplete(BASELINE, "a baseline needs a git repository, and the app is not in one")
         return self.session.repository.resolve(ref)
 
     @property
@@ -80,7 +95,7 @@ class Lineup:
         if isinstance(workspace, Workspace):
             return workspace
         if not isinstance(other, Workspace):
-            raise Incomplete("baseline" if other else "check", str(other or workspace))
+            raise Incomplete(BASELINE if other else CHECK, str(other or workspace))
         suite = self.session.suite
         return other._replace(top=self.session.top, root=suite.root, folder=suite.folder)
 
@@ -90,7 +105,7 @@ class Lineup:
         if not ((baseline := self.run.baseline) and (failure := self.apps["baseline"].failure)):
             return
         if baseline.source != "base" or not lacks_the_app(self.session, self.checkouts["baseline"], failure):
-            raise Incomplete("baseline", f"the baseline {(baseline.commit or '')[:7]} can't run: {failure}")
+            raise Incomplete(BASELINE, f"the baseline {(baseline.commit or '')[:7]} can't run: {failure}")
         del self.apps["baseline"], self.checkouts["baseline"]
         self.run.baseline = None
         self.run.info.notes.append(_NO_APP_YET)
@@ -111,15 +126,6 @@ class Lineup:
 
     async def _start(self, side: Side) -> None:
         checkout, workspace = self.checkouts[side], self.workspaces[side]
-        section, timeout = checkout.app, self.session.suite.config.generation.timeout_seconds
-        target = Target()
-        if isinstance(workspace, Workspace):
-            shared = [self.session.home_root / path for path in section.shared_files]
-            shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
-            target = make_target(
-                section, workspace, start_timeout=section.start_timeout_seconds, home=self.session.home, shared=shared
-            )
-            self.stack.push_async_callback(target.close)
-        app = RunningApp(target, section.reply, checkout.parameters, timeout, self.limiter, self.spending)
-        self.apps[side] = app
+        app = self.apps[side] = app_of(self.session, checkout, workspace, self.limiter, self.spending)
+        self.stack.push_async_callback(app.target.close)
         await (app.give_up(workspace) if isinstance(workspace, CallFailed) else app.start())

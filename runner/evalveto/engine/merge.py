@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
+from typing import Any
 
 from msgspec.structs import replace
 
 from evalveto.core.wording import some
-from evalveto.decide.verdict import SHARD
+from evalveto.decide.rules import SHARD
 from evalveto.engine.accepted_health import broken_baseline
-from evalveto.formats.report import Reason, Report, Run, Version, reopen
+from evalveto.formats.report import Reason, Report, Run, RunInfo, Version, reopen
 
 
 def merge(reports: Sequence[Report]) -> Run:
@@ -31,6 +32,7 @@ def merge(reports: Sequence[Report]) -> Run:
         calls=sum(info.calls for info in infos),
         retries=sum(info.retries for info in infos),
         reused=dict(reused),
+        retrieval_versions=_all_indexes(infos),
         faults=faults,
         decay=None,
         notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
@@ -47,6 +49,15 @@ def merge(reports: Sequence[Report]) -> Run:
 
 def _with_all_models(versions: list[Version]) -> Version:
     return replace(versions[0], models=sorted({model for version in versions for model in version.models}))
+
+
+def _all_indexes(infos: list[RunInfo]) -> dict[str, list[dict[str, Any]]]:
+    found: dict[str, list[dict[str, Any]]] = {}
+    for info in infos:
+        for side, entries in info.retrieval_versions.items():
+            known = found.setdefault(side, [])
+            known += [entry for entry in entries if entry not in known]
+    return found
 
 
 def _identity(report: Report) -> dict[str, object]:

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from evalveto import __version__
 from evalveto.call.spending import Spending
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
+from evalveto.decide.rules import INTERRUPTED, OWN_FAULT, PROVIDER
 from evalveto.engine.accepted_health import broken_baseline, measure_decay
 from evalveto.engine.accounts import account
 from evalveto.engine.assemble import case_results
-from evalveto.engine.executor import Executor, each
-from evalveto.engine.health import OUTAGE, caught_in_outage
+from evalveto.engine.executor import Executor
+from evalveto.engine.health import caught_in_outage
 from evalveto.engine.interrupts import interruptible, run_to_the_end
+from evalveto.engine.lanes import each
 from evalveto.engine.lineup import Lineup
 from evalveto.engine.plan import Plan
 from evalveto.engine.planner import Design, further_calls, planned_calls
@@ -23,9 +25,7 @@ from evalveto.engine.replay import stored_observations
 from evalveto.engine.retrieval import Contexts
 from evalveto.engine.reuse import Reuse
 from evalveto.engine.session import Session
-from evalveto.engine.sides import (
-    candidate_checkout,
-)
+from evalveto.engine.sides import candidate_checkout
 from evalveto.engine.table import Table
 from evalveto.formats.report import Reason, Report, Run, RunInfo
 from evalveto.formats.results import CaseResult
@@ -35,7 +35,7 @@ from evalveto.present.progress import Progress
 from evalveto.redact.attempts import Scrubber
 from evalveto.suite.digests import suite_digests
 from evalveto.suite.select import select
-from evalveto.workspace.side import app_variables
+from evalveto.workspace.variables import app_variables
 
 if TYPE_CHECKING:
     from evalveto.judge.panel import Panel
@@ -94,11 +94,11 @@ class Runner:
         except Incomplete as stop:
             faults.append(self._published(stop))
         except KeyboardInterrupt:
-            faults.append(Reason("interrupted", "the run was stopped by a signal before it had finished"))
+            faults.append(Reason(INTERRUPTED, "the run was stopped by a signal before it had finished"))
         except SuiteError:
             raise
         except Exception as error:
-            faults.append(Reason("evalveto", own_fault(error)))
+            faults.append(Reason(OWN_FAULT, own_fault(error)))
         finally:
             self.progress.end()
         self._total_up()
@@ -195,8 +195,8 @@ class Runner:
     def _total_up(self) -> None:
         run, stopped_by = self.run, {fault.rule for fault in self.run.info.faults}
         run.cases = self._cases()
-        if OUTAGE in stopped_by:
+        if PROVIDER in stopped_by:
             run.cases = [case for case in run.cases if not caught_in_outage(case)]
-        if self.reuse and stopped_by.isdisjoint({"interrupted", "evalveto"}):
+        if self.reuse and stopped_by.isdisjoint({INTERRUPTED, OWN_FAULT}):
             self.reuse.keep(self.table, self.panel.verdicts if self.panel else {})
         account(run, self.table, self.spending, self.panel)

@@ -43,6 +43,17 @@ class Session:
         """Where the files are that git ignores."""
         return (self.home / self.from_top(self.suite.root)).resolve()
 
+    @property
+    def report_file(self) -> Path:
+        return self.suite.root / self.suite.config.report.output
+
+    def uncommitted(self) -> list[str]:
+        """The candidate's paths that differ from its commit. An earlier run's report doesn't count."""
+        if self.commit or not self.repository:
+            return []
+        report = self.from_top(self.report_file)
+        return [path for path in self.repository.changed_files() if path != report]
+
     def from_top(self, path: Path) -> str:
         return os.path.relpath(path, self.top)
 

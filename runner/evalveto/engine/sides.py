@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from evalveto.call.target import CallFailed
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.wording import some
+from evalveto.decide.rules import BASELINE, ENVIRONMENT
 from evalveto.engine.session import Session
 from evalveto.formats.app import VARIABLE, App, with_variables
 from evalveto.formats.report import Version
@@ -17,10 +20,8 @@ from evalveto.formats.results import Side
 from evalveto.suite.config_rules import SAME_URL
 from evalveto.suite.digests import prompt_digests
 from evalveto.suite.load import load_own_part
-from evalveto.workspace.side import SetupFailed, Workspace, app_variables, prepare
-from evalveto.workspace.variables import env_file_variables, inherited_variables
-
-MISSING_ENVIRONMENT = "environment"
+from evalveto.workspace.side import SetupFailed, Workspace, prepare
+from evalveto.workspace.variables import app_variables, env_file_variables, inherited_variables
 
 
 @dataclass
@@ -57,15 +58,14 @@ def commit_checkout(session: Session, side: Side, commit: str) -> Checkout:
     top = session.repository.checkout(commit).resolve()
     candidate = candidate_checkout(session)
     if not candidate.folder.is_relative_to(session.top):
-        app = App(**{name: getattr(candidate.app, name) for name in App.__struct_fields__})
-        app.root = str(top / session.from_top(candidate.root))
+        app = replace(candidate.app, root=str(top / session.from_top(candidate.root)))
         return Checkout(side, top, candidate.folder, app, candidate.parameters, borrowed=True)
     config = top / session.suite_path
     if config.is_file():
         try:
             app, generation = load_own_part(config)
         except SuiteError as error:
-            raise Incomplete("baseline", f"the config of {commit[:7]} can't be read: {error}") from None
+            raise Incomplete(BASELINE, f"the config of {commit[:7]} can't be read: {error}") from None
         return Checkout(side, top, config.parent, app, generation.model_parameters())
     config.parent.mkdir(parents=True, exist_ok=True)
     for adapter in candidate.adapters:
@@ -116,7 +116,7 @@ def variables_of(session: Session, checkout: Checkout) -> dict[str, str]:
     needed = [*app.requires_env, *(app.http.variables if app.http else ())]
     if missing := [name for name in dict.fromkeys(needed) if not variables.get(name)]:
         names = some([f"`{name}`" for name in missing])
-        raise Incomplete(MISSING_ENVIRONMENT, f"the {checkout.side}'s app needs {names}, which is not set or is empty")
+        raise Incomplete(ENVIRONMENT, f"the {checkout.side}'s app needs {names}, which is not set or is empty")
     return variables
 
 

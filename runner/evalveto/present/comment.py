@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, count, some
+from evalveto.decide.rules import SUITE_CHANGE
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Reason, Report
 from evalveto.formats.results import CaseResult, SideResult
@@ -71,7 +72,7 @@ class _Comment:
         yield " · ".join(named + [prose(part) for part in facts.overview(report, self.setting.full_label)])
         vetoes = self._known(report.critical_vetoes)
         yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
-        said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, "suite_change")
+        said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE)
         yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
         if report.run.retrieval:
             from evalveto.present.retrieval import markdown_sections
@@ -173,8 +174,8 @@ class _Comment:
         )
         rules = {reason.rule for reason in report.reasons}
         liftable = bool(report.regressed) and all(gate.rule == REGRESSED_CASES for gate in firm)
-        what = ["these suite changes"] * ("suite_change" in rules) + ["these regressions"] * (
-            liftable and rules != {"suite_change"}
+        what = ["these suite changes"] * (SUITE_CHANGE in rules) + ["these regressions"] * (
+            liftable and rules != {SUITE_CHANGE}
         )
         if not (self.setting.approve_label and report.verdict == "blocked" and what):
             return ""
@@ -183,7 +184,7 @@ class _Comment:
         return f"If {' and '.join(what)} are meant, a maintainer approves them by adding the label {label}{again}."
 
     def _footer(self) -> Iterator[str]:
-        if self.report.verdict == "blocked" and any(reason.rule != "suite_change" for reason in self.report.reasons):
+        if self.report.verdict == "blocked" and any(reason.rule != SUITE_CHANGE for reason in self.report.reasons):
             yield "To see it locally:\n" + "\n".join(block([facts.reproduction(self.report)], "sh"))
         if self.setting.artifact_url:
             yield f"[The full report]({self.setting.artifact_url})"

@@ -8,10 +8,10 @@ from click import style
 
 from evalveto.core.wording import clip, count, some
 from evalveto.formats.drill import DrillReport, DrillResult, Trial
+from evalveto.present.console import LOOKS, columns, joined
 from evalveto.present.escape import one_line
-from evalveto.present.terminal import columns
 
-_LOOKS = {"blocked": ("✔", "green"), "through": ("✘", "red"), "unknown": ("?", "yellow")}
+_LOOKS = {"blocked": LOOKS["passed"], "through": LOOKS["blocked"], "unknown": LOOKS["incomplete"]}  # blocked is good
 _WORDS = {"blocked": "blocked", "through": "GOT THROUGH", "unknown": "can't tell"}
 _MOST_ROWS, _WIDTH = 6, 110
 
@@ -27,7 +27,7 @@ def drill_view(report: DrillReport) -> str:
         [line for note in report.notes for line in _wrapped(note, "Note: ")],
         _verdict(report, tried),
     ]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+    return joined(paragraphs)
 
 
 def _wrapped(text: str, label: str) -> list[str]:

@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from evalveto.core.wording import count, some
+from evalveto.decide.rules import BASELINE, ENVIRONMENT, INTERRUPTED, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.formats.agent import Violation
-from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
+from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.report import Gate, Report, TagResult, Version
-from evalveto.formats.results import CaseResult, SideResult
+from evalveto.formats.results import REPLAY, CaseResult, SideResult
 from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.metrics.quality import passes
 from evalveto.metrics.units import show, show_change
+from evalveto.redact.closed import SEALED_ID
 
 DIAGNOSES = {
     "search": "worse only with live search: look at search and the preparation of sources",
@@ -19,14 +21,14 @@ DIAGNOSES = {
 }
 _SOURCES = {"accepted": "accepted ", "base": "the base commit "}
 _INCOMPLETE = {
-    "baseline": "no working baseline",
-    "provider": "the provider is not answering",
-    "judge": "no verdict from the judge",
-    "environment": "a variable is missing",
-    "interrupted": "interrupted",
+    BASELINE: "no working baseline",
+    PROVIDER: "the provider is not answering",
+    JUDGE: "no verdict from the judge",
+    ENVIRONMENT: "a variable is missing",
+    INTERRUPTED: "interrupted",
     "budget": "the budget is spent",
-    "replay": "some answers can't be graded again",
-    "shard": "not all shards are in",
+    REPLAY: "some answers can't be graded again",
+    SHARD: "not all shards are in",
 }
 
 
@@ -35,13 +37,13 @@ def headline(report: Report) -> str:
     rules = [reason.rule for reason in report.reasons]
     if report.verdict == "incomplete":
         return f"incomplete: {_INCOMPLETE.get(rules[0] if rules else '', 'no sound comparison')}"
-    other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, "suite_change"}
+    other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE}
     excuse = "approved " if set(report.regressed) <= set(report.policy.approved_regressions) else "tolerated "
     counts = [
         (len(report.critical_vetoes), "critical veto", "critical vetoes"),
         (len(report.regressed), f"{'' if rules else excuse}regression", None),
         (0 if report.regressed else len(other_rules), "rule broken", "rules broken"),
-        (rules.count("suite_change"), "suite change to approve", "suite changes to approve"),
+        (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
         (0 if rules else len(report.fixed), "case fixed", "cases fixed"),
     ]
     said = ", ".join(count(*entry) for entry in counts if entry[0])
@@ -122,10 +124,14 @@ def by_broken_check(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
 
 
 def limit_wording(gate: Gate) -> str:
-    if gate.kind in ("minimum", "maximum"):
+    if gate.kind in ABSOLUTE:
         return f"{gate.kind} {show(gate.limit, gate.unit)}"
     amount = show(gate.limit, "rate") if "relative" in gate.kind else show_change(gate.limit, gate.unit)
     return f"{'drop' if 'drop' in gate.kind else 'rise'} at most {amount}"
+
+
+def broken_limits(gates: Iterable[Gate]) -> str:
+    return ", ".join(f"✘ {limit_wording(gate)}" for gate in gates if gate.status == "failed")
 
 
 def tag_gates(report: Report) -> dict[str, list[Gate]]:
@@ -166,7 +172,7 @@ def reproduction(report: Report) -> str:
     )
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     at_fault = at_fault or next((reason.cases[:5] for reason in report.reasons if reason.cases), [])
-    at_fault = [case_id for case_id in at_fault if not case_id.startswith("(closed ")]
+    at_fault = [case_id for case_id in at_fault if not case_id.startswith(SEALED_ID)]
     words += [word for case_id in at_fault for word in ("--case", case_id)]
     words += ["--profile", run.scope.profile] if not at_fault and run.scope.profile != FULL_PROFILE else []
     words += ["--retrieval", "both"] if report.live else ["--retrieval", "live"] if run.retrieval == "live" else []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evalveto.core.values import as_text
 from evalveto.core.wording import count
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Gate, Report, TagResult, Unit, Version
 from evalveto.metrics.units import show, show_delta
 from evalveto.present import facts
@@ -82,7 +83,7 @@ def _gates(gates: list[Gate]) -> str:
     def outcome(gate: Gate) -> str:
         if gate.value is None:
             return f"{gate.status}: {prose(gate.detail)}"
-        return show(gate.value, gate.unit) if gate.kind in ("minimum", "maximum") else show_delta(gate.value, gate.unit)
+        return show(gate.value, gate.unit) if gate.kind in ABSOLUTE else show_delta(gate.value, gate.unit)
 
     rows = [[_MARKS[gate.status], code(gate.rule), facts.limit_wording(gate), outcome(gate)] for gate in gates]
     return table(["", "Rule", "Limit", "Result"], "llll", rows) if rows else ""

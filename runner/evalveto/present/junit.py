@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
+from evalveto.decide.rules import LIVE
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
 from evalveto.present import facts
@@ -69,7 +70,7 @@ def _gates(report: Report) -> Iterator[_Test]:
 
 
 def _cases(report: Report, deciding: bool = True) -> Iterator[_Test]:
-    own_reasons = [reason for reason in report.reasons if not (report.live and reason.rule.startswith("live."))]
+    own_reasons = [reason for reason in report.reasons if not (report.live and reason.rule.startswith(LIVE))]
     at_fault = set(report.critical_vetoes).union(*(reason.cases for reason in own_reasons))
     mark = _VERDICTS[report.verdict] if deciding else None
     for case in report.cases:

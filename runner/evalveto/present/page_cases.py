@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from evalveto.core.values import as_text
-from evalveto.formats.agent import Step
+from evalveto.formats.agent import TOOL_CALL, Step
 from evalveto.formats.report import Report
 from evalveto.formats.results import Attempt, CaseResult, Observation, SideResult
 from evalveto.present import facts
@@ -104,7 +104,7 @@ class _Packer:
 
 
 def _step(step: Step) -> str:
-    title = step.name if step.kind == "tool_call" else f"[{step.kind}] {step.name}".strip()
+    title = step.name if step.kind == TOOL_CALL else f"[{step.kind}] {step.name}".strip()
     rest = {name: value for name, value in msgspec.to_builtins(step).items() if name not in ("kind", "name")}
     call = f"{title}({as_text(rest.pop('arguments'))})" if "arguments" in rest else title
     return "\n".join([call, *(f"    {name}: {as_text(value)}" for name, value in rest.items())])

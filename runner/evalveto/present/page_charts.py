@@ -25,7 +25,7 @@ def tag_chart(report: Report) -> str:
     gates = facts.tag_gates(report)
 
     def row(name: str, tag: TagResult) -> str:
-        broken = ", ".join(f"✘ {facts.limit_wording(gate)}" for gate in gates[name] if gate.status == "failed")
+        broken = facts.broken_limits(gates[name])
         before = [show(tag.baseline, "rate")] if compared else []
         interval = " to ".join(map(show_delta, tag.interval or ()))
         change = [show_delta(tag.delta), interval] if compared else []

@@ -1,6 +1,6 @@
 """The report for a terminal or a log: the evidence, then the verdict and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from click import style
 
@@ -9,22 +9,14 @@ from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.units import show, show_delta
 from evalveto.present import facts
+from evalveto.present.console import columns, joined, marked
 from evalveto.present.escape import one_line
 
-_VERDICTS = {"passed": ("✔", "green"), "blocked": ("✘", "red"), "incomplete": ("?", "yellow")}
 _MOST = 10
 
 
-def columns(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
-    """`alignment` has an l or an r for each column."""
-    rows = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(len(row[at]) for row in rows) for at in range(len(alignment))]
-    formats = [f"{'>' if side == 'r' else '<'}{width}" for side, width in zip(alignment, widths, strict=True)]
-    return ["  " + "  ".join(map(format, row, formats)).rstrip() for row in rows]
-
-
 def terminal(report: Report) -> str:
-    return "\n\n".join("\n".join(lines) for lines in _paragraphs(report) if lines)
+    return joined(_paragraphs(report))
 
 
 def _paragraphs(report: Report) -> Iterator[list[str]]:
@@ -52,9 +44,8 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         from evalveto.present.retrieval import terminal_paragraphs
 
         yield from terminal_paragraphs(report)
-    mark, colour = _VERDICTS[report.verdict]
     yield [
-        style(f"{mark} Evals {facts.headline(report)}", fg=colour, bold=True),
+        marked(report.verdict, f"Evals {facts.headline(report)}"),
         "  " + one_line(" · ".join(facts.overview(report)).replace("`", "")),
         *(f"  - {one_line(reason.detail)}" for reason in report.reasons[: 2 * _MOST]),
     ]
@@ -67,17 +58,8 @@ def _tags(report: Report) -> list[str]:
     gates = facts.tag_gates(report)
     rows = [["Tag", "Cases", "Baseline", "Candidate", "Δ", ""]]
     for name, tag in [("overall", total), *((name, report.tags[name]) for name in names[:_MOST])]:
-        broken = ", ".join(f"✘ {facts.limit_wording(gate)}" for gate in gates[name] if gate.status == "failed")
-        rows.append(
-            [
-                name,
-                f"{tag.cases:,}",
-                show(tag.baseline, "rate"),
-                show(tag.candidate, "rate"),
-                show_delta(tag.delta),
-                broken,
-            ]
-        )
+        rates = [show(tag.baseline, "rate"), show(tag.candidate, "rate"), show_delta(tag.delta)]
+        rows.append([name, f"{tag.cases:,}", *rates, facts.broken_limits(gates[name])])
     if not report.baseline:
         rows = [[row[0], row[1], row[3], row[5]] for row in rows]
     header, *lines = columns(rows, "lrrrrl" if report.baseline else "lrrl")

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from evalveto.publish.failures import PublishError
 
+REPORT_FILE = "report.json"
+
 
 class Artifact(NamedTuple):
     id: int

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from evalveto.formats.results import Attempt, CaseResult, Observation, SideResult
 
+SEALED_ID = "(closed "  # how such a name begins
 _WITHHELD = "withheld: a closed case"
 _LAST = 2**31  # their place in the suite would tell them apart
 
@@ -38,7 +39,7 @@ def _sealed(case: CaseResult) -> CaseResult:
     number = int.from_bytes(os.urandom(6))
     return replace(
         case,
-        id=f"(closed {number:012x})",
+        id=f"{SEALED_ID}{number:012x})",
         position=_LAST + number,
         file=None,
         line=None,

@@ -12,7 +12,8 @@ from evalveto.commands.drill.catalog import DRILLS, Drill
 from evalveto.commands.drill.gate import Gate
 from evalveto.compare.change import NO_ANSWER
 from evalveto.core.wording import some
-from evalveto.engine.executor import Executor, each
+from evalveto.engine.executor import Executor
+from evalveto.engine.lanes import each
 from evalveto.engine.plan import Plan
 from evalveto.engine.run import execute
 from evalveto.engine.session import Session

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from evalveto.compare.comparison import compare
 from evalveto.core.values import canonical
+from evalveto.decide.rules import CHECK, JUDGE, PROVIDER
 from evalveto.decide.verdict import Verdict, decide
 from evalveto.engine.conclude import conclude
 from evalveto.formats.report import Run
@@ -26,7 +27,7 @@ class Gate:
         self.run = replace(run, info=info, baseline=run.candidate, cases=cases)
         self.control = conclude(replace(self.run), redactor)
         found = self.control.reasons if self.control.verdict == "incomplete" else self.control.warnings
-        self.doubts = [reason.detail for reason in found if reason.rule in ("judge", "provider", "check")]
+        self.doubts = [reason.detail for reason in found if reason.rule in (JUDGE, PROVIDER, CHECK)]
         self.unreplayable = [reason.detail for reason in found if reason.rule == REPLAY]
         self.passing = [case for case in cases if case.candidate.status == "passed" and not case.quarantine]
         self.notes = [f"Not drilled: {detail}." for detail in self.unreplayable]

@@ -1,0 +1,14 @@
+"""The rules that a reason can name, beside the thresholds' own. Later stages and deploy jobs go by these names."""
+
+BASELINE = "baseline"
+CHECK = "check"
+ENVIRONMENT = "environment"
+FAILED_CASES = "failed_cases"
+INTERRUPTED = "interrupted"
+JUDGE = "judge"
+OWN_FAULT = "evalveto"
+PROVIDER = "provider"
+SHARD = "shard"
+SUITE_CHANGE = "suite_change"
+
+LIVE = "live."  # before the rule of a reason that is the live run's
