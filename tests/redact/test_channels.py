@@ -7,6 +7,7 @@ import zlib
 
 import pytest
 
+from evalveto.cli import main
 from tests.support.tickets import cases, compared
 
 FROM_ENV, FROM_FILE, NAMED = "tangerine-Walrus-91", "quiet-Harbour-4471", "plain-looking-Value7"
@@ -100,3 +101,16 @@ def test_suite_errors_and_warnings_hide_what_only_the_suite_knows_to_be_secret(p
     assert (started.stderr.count(".env:2: this line is left out"), len(started.stderr.splitlines())) == (1, 2)
     assert "[NAME_1]" in loaded.stderr
     assert not any(secret in started.text + loaded.text for secret in (FROM_FILE, NAMED, NAME))
+
+
+def test_a_fault_of_evalveto_outside_the_run_hides_them_too(project, monkeypatch, capsys):
+    def fail(session):
+        raise ValueError(f"{FROM_FILE} {NAME}")
+
+    project.write(".env", f"DB_PASSWORD={FROM_FILE}\n")
+    project.suite(cases(1), app={"python": "app:answer", "env_file": ".env"}, redaction={"patterns": {"name": NAME}})
+    monkeypatch.setattr("evalveto.cli.validate.findings", fail)
+    with pytest.raises(SystemExit) as ending:
+        main(["validate", "--suite", str(project.path / "evals/config.yaml")])
+    assert ending.value.code == 3
+    assert "evalveto itself failed: ValueError: [SECRET_1] [NAME_2] (test_channels.py:" in capsys.readouterr().err

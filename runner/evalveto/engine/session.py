@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.errors import Incomplete, SuiteError, own_fault
+from evalveto.decide.rules import OWN_FAULT
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
@@ -81,3 +82,5 @@ def open_session(suite_path: Path, remote: Remote | None = None) -> Iterator[Ses
             raise error.redacted(suite.redactor.text) from None
         except Incomplete as stop:
             raise Incomplete(stop.rule, suite.redactor.text(stop.detail), stop.cases) from None
+        except Exception as error:
+            raise Incomplete(OWN_FAULT, suite.redactor.text(own_fault(error))) from None
