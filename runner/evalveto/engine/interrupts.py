@@ -38,13 +38,14 @@ def was_signalled() -> bool:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
+    was_armed = _signals.armed  # blocks nest
     try:
         _signals.armed = True
         if _signals.received:
             raise KeyboardInterrupt
         yield
     finally:
-        _signals.armed = False
+        _signals.armed = was_armed
 
 
 def run_to_the_end(work: Coroutine[Any, Any, T]) -> T:
