@@ -40,6 +40,25 @@ def test_a_forks_verdict_stands_and_a_second_workflow_posts_it(team, github):
     assert team.run(github.queue_job(pull)).code == 0, "the relayed comment holds the approval"
 
 
+@pytest.mark.parametrize(("listed", "in_the_queue"), [(["login", "refund"], 0), (["refund"], 1)])
+def test_a_relayed_report_gets_only_the_regressions_approved_that_it_lists(team, github, listed, in_the_queue):
+    team.start()
+    github.read_only = True
+    team.app("refund", "login")
+    pull = team.propose(head_repository=FORK)
+    first = team.run()
+    assert sorted(first.report["regressed"]) == ["login", "refund"]
+    first.report["regressed"] = first.report["reasons"][0]["cases"] = listed
+    github.artifacts[0].data = pack({"report.json": json.dumps(first.report).encode()})
+    relay(team, first.job)
+    assert ("`login`" in team.comment) == ("login" in listed)
+
+    relay(team, team.label().job)
+    github.read_only = False
+    queued = team.run(github.queue_job(pull))
+    assert (queued.code, sorted(queued.report["policy"]["approved_regressions"])) == (in_the_queue, listed)
+
+
 def test_every_string_of_a_forged_report_stays_text(team, github):
     team.start(report={"include_raw_outputs": True}, thresholds={"core_pass_rate": {"minimum": 1}})
     github.read_only = True

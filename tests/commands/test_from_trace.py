@@ -42,3 +42,10 @@ def test_without_a_suite_the_draft_is_redacted_loads_and_catches_the_retry(proje
 def test_bad_input(project, content, words):
     result = project.cli("from-trace", project.write("trace.json", content))
     assert (result.code, words in result.stderr, result.stdout) == (2, True, "")
+
+
+def test_an_output_that_cannot_be_written_is_the_calls_error(project):
+    project.write("trace.json", json.dumps([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hi"}]))
+    result = project.cli("from-trace", "trace.json", "--output", "trace.json/cases.jsonl")
+    assert result.code == 2
+    assert "trace.json/cases.jsonl: can't be written" in result.stderr
