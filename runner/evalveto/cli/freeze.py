@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -7,6 +7,7 @@ from evalveto.cli.options import concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.commands import freeze
 from evalveto.commands.freeze_calls import retrieve
+from evalveto.core.dates import today
 from evalveto.core.files import shown
 from evalveto.core.wording import some
 from evalveto.engine.interrupts import hold_signals
@@ -37,7 +38,7 @@ def command(
 ) -> int:
     """Record fixtures from the app's real retriever. A changed one becomes a new version of its case."""
     last_day = expires.date() if expires else None
-    if last_day and last_day < datetime.now(UTC).date():
+    if last_day and last_day < today():
         raise click.UsageError("--expires must not be in the past")
     hold_signals()
     with unready_fixtures_allowed(), open_session(suite) as session:

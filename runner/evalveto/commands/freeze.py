@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from evalveto.commands.freeze_calls import Found
 from evalveto.commands.saving import save
 from evalveto.core import limits
+from evalveto.core.dates import today
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import read_text, shown
 from evalveto.core.wording import count
@@ -123,8 +124,7 @@ def _text_changes(old: Fixture, new: Fixture) -> Iterator[str]:
 
 
 def still_expired(results: Sequence[Outcome]) -> list[str]:
-    today = datetime.now(UTC).date()
-    return [result.case.id for result in results if (day := expiry(result.fixture)) and day < today]
+    return [result.case.id for result in results if (day := expiry(result.fixture)) and day < today()]
 
 
 def tally(results: Sequence[Outcome]) -> str:

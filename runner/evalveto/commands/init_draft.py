@@ -15,7 +15,7 @@ from evalveto.commands.init_table import Examples
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import shown
 from evalveto.core.values import as_text
-from evalveto.core.wording import count, some
+from evalveto.core.wording import count, some, some_named
 from evalveto.formats.case import Case
 
 _SCHEMA = "schemas/answer.schema.json"
@@ -82,7 +82,7 @@ class Draft:
         self.files[name] = examples.path.read_bytes()
         self.case_files.append({"path": name, "fields": examples.fields} if examples.fields else name)
         if examples.spare:
-            unused = some([f"`{column}`" for column in examples.spare])
+            unused = some_named(examples.spare)
             self.notes.append(f"Not used: {unused}. To check a column, map it under `fields` in the config.")
         found = {row: self._miss(cases[row], answers[row]) if row in answers else seen[row].error for row in seen}
         if misses := [f"example {row + 1:,}: {miss}" for row, miss in found.items() if miss]:

@@ -1,9 +1,9 @@
 """From the table to one result for each case."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import cache
 
+from evalveto.core.dates import today
 from evalveto.engine.planner import Design
 from evalveto.engine.replay import input_digest
 from evalveto.engine.retrieval import Contexts
@@ -17,7 +17,7 @@ from evalveto.suite.frozen import question_of
 def case_results(session: Session, design: Design, table: Table, contexts: Contexts) -> Iterator[CaseResult]:
     """A run that was stopped has only the cases that every side had finished."""
     suite = session.suite
-    today = datetime.now(UTC).date()
+    day = today()
     from_top = cache(session.from_top)
     compared = "baseline" in design.sides
     for position in design.cases:
@@ -43,6 +43,6 @@ def case_results(session: Session, design: Design, table: Table, contexts: Conte
             input=question_of(case),
             labels=suite.labels_of(case),
             relevant=relevant_grades(case) if contexts.mode == "live" else None,
-            quarantine=case.quarantine if case.quarantine and today < case.quarantine.until else None,
+            quarantine=case.quarantine if case.quarantine and day < case.quarantine.until else None,
             closed=file in suite.closed_files,
         )

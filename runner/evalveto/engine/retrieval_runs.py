@@ -5,7 +5,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from evalveto.call.spending import Spending
-from evalveto.core.wording import some
+from evalveto.core.wording import some_named
 from evalveto.engine.both import own_run
 from evalveto.engine.plan import Plan
 from evalveto.engine.retrieval import default_mode
@@ -28,8 +28,8 @@ def retrieval_runs(session: Session, plan: Plan, progress: Progress) -> list[Run
     first = Runner(session, _frozen_plan(plan), progress)
     if mode == "frozen":
         run = _frozen(session, first)
-        if ranked := [f"`{name}`" for name in run.policy.thresholds if is_ranking(name)]:
-            run.info.notes.append(f"Skipped, as nothing is searched in a frozen run: {some(ranked)}.")
+        if ranked := list(filter(is_ranking, run.policy.thresholds)):
+            run.info.notes.append(f"Skipped, as nothing is searched in a frozen run: {some_named(ranked)}.")
         return [run]
     # Without the cache: it holds no live results, and opening it again would number placeholders twice.
     second = _live_runner(session, replace(plan, store=None), progress, first.spending)  # one budget for both

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from evalveto.call.target import CallFailed
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.core.wording import some
+from evalveto.core.wording import some_named
 from evalveto.decide.rules import BASELINE, ENVIRONMENT
 from evalveto.engine.session import Session
 from evalveto.formats.app import VARIABLE, App, with_variables
@@ -115,7 +115,7 @@ def variables_of(session: Session, checkout: Checkout) -> dict[str, str]:
             session.redactor.learn_secret(variables.get(variable, ""))
     needed = [*app.requires_env, *(app.http.variables if app.http else ())]
     if missing := [name for name in dict.fromkeys(needed) if not variables.get(name)]:
-        names = some([f"`{name}`" for name in missing])
+        names = some_named(missing)
         raise Incomplete(ENVIRONMENT, f"the {checkout.side}'s app needs {names}, which is not set or is empty")
     return variables
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from click import style
 
 from evalveto.core.values import as_text
-from evalveto.core.wording import clip, count, some
+from evalveto.core.wording import clip, count, some_named
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.units import show
@@ -55,7 +55,7 @@ def _points(case: CaseResult) -> list[str]:
     points = facts.causes(case.candidate)[:3]
     sides = {"retrieved": case.candidate, "the baseline retrieved": case.baseline}
     found = [
-        f"{name} {some([f'`{chunk.id}`' for chunk in chunks]) or 'nothing'}"
+        f"{name} {some_named(chunk.id for chunk in chunks) or 'nothing'}"
         for name, side in sides.items()
         if side and (chunks := side.attempts[0].chunks) is not None
     ]

@@ -11,7 +11,7 @@ from evalveto.commands.drill.answers import Answer, Break, Variant
 from evalveto.commands.drill.catalog import DRILLS, Drill
 from evalveto.commands.drill.gate import Gate
 from evalveto.compare.change import NO_ANSWER
-from evalveto.core.wording import some
+from evalveto.core.wording import some_named
 from evalveto.engine.executor import Executor
 from evalveto.engine.lanes import each
 from evalveto.engine.plan import Plan
@@ -162,7 +162,7 @@ def _failed(attempt: Attempt, advisory: bool) -> list[str]:
 
 def _remedy(trial: Trial, variant: Variant) -> str:
     if trial.advisory:
-        return f"take `advisory` off {some([f'`{name}`' for name in trial.advisory])}, which noticed"
+        return f"take `advisory` off {some_named(trial.advisory)}, which noticed"
     if trial.blind_count:
         return variant.remedy
     return (
