@@ -109,3 +109,10 @@ def test_a_threshold_that_only_new_cases_reach_does_not_switch_off_the_default_r
     limit = {"rare_pass_rate": Threshold(minimum=1)}
     assert decided(sides, limit, lambda at: {"tags": ("rare",) * at}).verdict == "passed"
     assert decided(sides, limit, lambda at: {"tags": ("rare",) * at, "new": at == 1}).verdict == "blocked"
+
+
+def test_a_regression_outside_every_gated_tag_is_pointed_out():
+    sides = [outcomes([True], [False]), outcomes([True], [True])]
+    report = decided(sides, {"rare_pass_rate": Threshold(minimum=1)}, lambda at: {"tags": ("rare",) * at})
+    assert [(warning.rule, warning.cases) for warning in report.warnings] == [("regressed_cases", ["c0"])]
+    assert decided(sides, {"overall_pass_rate": Threshold(minimum=0.5)}).warnings == []

@@ -53,7 +53,7 @@ def report(tmp_path_factory):
 def test_both_sides_scores_equal_scikit_learns(report, side):
     found = report[side]["metrics"]["labels"]["category"]
     given = [NO_CLASS.get(label, label) for label in GIVEN[side]]
-    scores = precision_recall_fscore_support(EXPECTED, given, labels=CLASSES, zero_division=0)
+    scores = precision_recall_fscore_support(EXPECTED, given, labels=CLASSES, average=None, zero_division=0)
     for name, values in zip(("precision", "recall", "f1", "support"), scores, strict=True):
         assert [found["classes"][label][name] for label in CLASSES] == pytest.approx(list(values))
     assert found["macro_f1"] == pytest.approx(f1_score(EXPECTED, given, labels=CLASSES, average="macro"))

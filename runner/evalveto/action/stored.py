@@ -12,6 +12,7 @@ from evalveto.decide.doubt import lacks_result
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import Session
 from evalveto.formats.report import Report
+from evalveto.suite.digests import suite_digests
 
 
 class _Stored(Struct):
@@ -32,6 +33,7 @@ class StoredRun:
             "commits": [step.event.head_sha, base],
             "baseline": plan.baseline and session.repository and session.repository.resolve(plan.baseline.ref),
             "cases": [plan.profile, plan.shard],
+            "suite": suite_digests(session.suite),  # closed cases and fixtures may lie outside the commits
         }
         self.key = f"run-{digest(conditions)}"
 
@@ -68,5 +70,6 @@ def _is_complete(report: Report) -> bool:
 
 def _has_gaps(report: Report) -> bool:
     """Whether the provider or the judge left a call without its result."""
-    sides = (side for case in report.cases for side in (case.candidate, case.baseline) if side)
+    cases = (case for part in report.parts for case in part.cases)
+    sides = (side for case in cases for side in (case.candidate, case.baseline) if side)
     return any(lacks_result(attempt) for side in sides for attempt in side.attempts)

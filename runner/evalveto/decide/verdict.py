@@ -41,6 +41,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         by_status[gate.status].append(Reason(gate.rule, gate.detail, culprits))
     warnings += [Reason(r.rule, f"{r.detail}; all of it is inherited", r.cases) for r in by_status["warned"]]
     gates = [gate for gate, _ in checked]
+    warnings += _beyond_every_limit(comparison, gates, vetoes)
     open_questions = list(doubts(cases, run.policy)) or by_status["unknown"]
     if blocking := by_status["failed"] + blocking:
         return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes)
@@ -117,6 +118,16 @@ def _gates(run: Run, comparison: Comparison, failing: list[CaseResult], vetoes: 
         yield _at_most(
             FAILED_CASES, 0, failed, "failed, and with no baseline or minimum pass rate every case must pass"
         )
+
+
+def _beyond_every_limit(comparison: Comparison, gates: list[Gate], vetoes: list[str]) -> Iterator[Reason]:
+    """Thresholds on some tags alone replace the default rule, and leave the other cases with none."""
+    rules = {gate.rule for gate in gates if gate.status != "skipped"}
+    if rules.isdisjoint((f"overall{PASS_RATE}", REGRESSED_CASES)):
+        regressed = (case for case in comparison.cases if case.change == "regressed" and case.id not in vetoes)
+        if ids := [case.id for case in regressed if rules.isdisjoint(tag + PASS_RATE for tag in case.tags)]:
+            remedy = "set one on `overall_pass_rate` or `regressed_cases`"
+            yield Reason(REGRESSED_CASES, f"no threshold covers {count(len(ids), 'regressed case')}; {remedy}", ids)
 
 
 def _warnings(comparison: Comparison) -> Iterator[Reason]:

@@ -181,7 +181,7 @@ class Runner:
         return executor
 
     def _consult_cache(self) -> None:
-        # Nothing of a closed case is stored: on GitHub, any pull request can read the default branch's cache.
+        # Cached results would name closed cases: on GitHub, any pull request can read the default branch's cache.
         if self.plan.store and (self.run.baseline or self.panel) and not self.suite.closed_files:
             baseline = self.lineup.checkouts.get("baseline")
             self.reuse = Reuse(self.plan.store, self.session, self.plan, self.run, baseline)
