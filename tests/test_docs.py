@@ -196,7 +196,9 @@ def test_a_page_s_commands_run_in_order(page, project):
         project.write("app/router.py", "def route(text):\n    return {'category': 'other'}\n")
         project.write("tickets.csv", FILES["evals/tickets.csv"])
     else:
-        shutil.copytree(REPOSITORY / "evals", project.path / "evals", ignore=shutil.ignore_patterns("reports"))
+        shutil.copytree(
+            REPOSITORY / "evals", project.path / "evals", ignore=shutil.ignore_patterns("reports", "baselines")
+        )
     project.commit()
     project.git("tag", "v1.4")
     for words in SESSIONS[page]:

@@ -77,7 +77,7 @@ def test_a_label_runs_afresh_once_the_base_has_moved_or_after_an_incomplete_run(
     team.start(budget={"calls": 3})
     team.propose()
     assert team.run().code == 3
-    assert team.label("one").calls
+    assert team.label("one").report["run"]["calls"] == 3  # the budget may stop them before the app has logged one
     team.suite(budget={})
     team.push()
     assert team.run().code == 0
