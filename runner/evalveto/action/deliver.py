@@ -13,8 +13,8 @@ from evalveto.action.comment import post, rendered
 from evalveto.action.record import Listing
 from evalveto.action.step import Step
 from evalveto.action.workspace_files import FOLDER, leave
+from evalveto.core.rules import INTERRUPTED
 from evalveto.core.wording import count
-from evalveto.decide.rules import INTERRUPTED
 from evalveto.formats.report import Report, encode_report, exit_code
 from evalveto.present.terminal import terminal
 from evalveto.publish.archive import REPORT_FILE

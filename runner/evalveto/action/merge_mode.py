@@ -8,7 +8,7 @@ from evalveto.action.deliver import deliver
 from evalveto.action.step import Step
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.decide.rules import SHARD
+from evalveto.core.rules import SHARD
 from evalveto.engine.evaluate import merge_reports
 from evalveto.engine.interrupts import interruptible
 from evalveto.formats.report import Report, decode_report

@@ -9,7 +9,7 @@ from evalveto.action.run_mode import run
 from evalveto.action.step import Step
 from evalveto.action.trouble import SUITE_ERROR, tell_trouble
 from evalveto.core.errors import Incomplete, Problem, SuiteError, own_fault
-from evalveto.decide.rules import INTERRUPTED, OWN_FAULT
+from evalveto.core.rules import INTERRUPTED, OWN_FAULT
 
 _MODES = {"run": run, "merge": merge, "comment": comment}
 

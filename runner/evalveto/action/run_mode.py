@@ -6,7 +6,7 @@ from evalveto.action.deliver import deliver
 from evalveto.action.step import Step
 from evalveto.action.stored import StoredRun
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.decide.rules import ENVIRONMENT, INTERRUPTED
+from evalveto.core.rules import ENVIRONMENT, INTERRUPTED
 from evalveto.engine.conclude import conclude
 from evalveto.engine.evaluate import evaluate
 from evalveto.engine.guard import BASELINE_MOVED, Guard, guard

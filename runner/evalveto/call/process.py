@@ -13,6 +13,7 @@ from typing import Any, Self
 from evalveto.call.target import CallFailed
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete
+from evalveto.core.rules import OWN_FAULT
 
 _MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
 _open: "set[Child]" = set()  # started, and not yet stopped
@@ -54,7 +55,7 @@ class Child(asyncio.SubprocessProtocol):
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM):  # no fault of the app's
                 remedy = "lower --concurrency, or raise the limit with ulimit"
-                raise Incomplete("evalveto", f"no more processes can be started ({error.strerror}); {remedy}") from None
+                raise Incomplete(OWN_FAULT, f"no more processes can be started ({error.strerror}); {remedy}") from None
             raise CallFailed("start", f"`{command[0]}` can't be started: {error.strerror}") from None
         if isinstance(pipe := child.transport.get_pipe_transport(0), asyncio.WriteTransport) and stdin is not None:
             pipe.write(stdin)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from evalveto.core.errors import Incomplete
+from evalveto.core.rules import BUDGET
 from evalveto.core.values import exact
 from evalveto.formats.config import Budget, Price
 from evalveto.formats.results import Usage
@@ -21,13 +22,13 @@ class Spending:
         """Raises Incomplete once the budget is spent. Calls already under way can take tokens and cost past it."""
         budget = self.budget
         if self._unknown:
-            raise Incomplete("budget", f"the budget can't be kept: {self._unknown}")
+            raise Incomplete(BUDGET, f"the budget can't be kept: {self._unknown}")
         if budget.calls is not None and self.calls >= budget.calls:
-            raise Incomplete("budget", f"the budget of {budget.calls:,} calls is spent; raise budget.calls")
+            raise Incomplete(BUDGET, f"the budget of {budget.calls:,} calls is spent; raise budget.calls")
         if budget.tokens is not None and self.tokens >= budget.tokens:
-            raise Incomplete("budget", f"the budget of {budget.tokens:,} tokens is spent; raise budget.tokens")
+            raise Incomplete(BUDGET, f"the budget of {budget.tokens:,} tokens is spent; raise budget.tokens")
         if budget.cost is not None and self.cost >= exact(budget.cost):
-            raise Incomplete("budget", f"the budget of {budget.cost:g} in cost is spent; raise budget.cost")
+            raise Incomplete(BUDGET, f"the budget of {budget.cost:g} in cost is spent; raise budget.cost")
         self.calls += 1
 
     def after_answer(self, usage: Usage | None, model: str | None) -> None:

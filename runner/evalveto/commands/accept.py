@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.rules import BASELINE, ENVIRONMENT, FAILED_CASES
 from evalveto.core.values import digest
 from evalveto.core.wording import count, some
 from evalveto.decide.doubt import lacks_result
-from evalveto.decide.rules import BASELINE, ENVIRONMENT, FAILED_CASES
 from evalveto.engine.evaluate import decide_again, evaluate
 from evalveto.engine.guard_base import load_checked_out
 from evalveto.engine.plan import Baseline, Plan, accepted_baseline

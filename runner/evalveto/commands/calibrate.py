@@ -12,8 +12,8 @@ from evalveto.checks.judged import JudgedCheck
 from evalveto.commands.calibrate_labels import Labelled
 from evalveto.core.errors import Incomplete, Problem, SuiteError, nearest
 from evalveto.core.files import shown
+from evalveto.core.rules import JUDGE
 from evalveto.core.values import digest
-from evalveto.decide.rules import JUDGE
 from evalveto.engine.interrupts import interruptible, run_to_the_end
 from evalveto.engine.lanes import each
 from evalveto.engine.session import Session

@@ -16,11 +16,11 @@ from evalveto.core.dates import today
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import read_text, shown
 from evalveto.core.wording import count
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.retrieval import Fixture
 from evalveto.suite.fixtures import expiry, lost_expectations, outdated_wording
-from evalveto.suite.frozen import SEAL, Frozen, chunk_changes, question_of, split_version
+from evalveto.suite.frozen import SEAL, Frozen, chunk_changes, split_version
 from evalveto.suite.model import Suite
 from evalveto.suite.select import select
 

@@ -11,8 +11,8 @@ from evalveto.call.spending import Spending
 from evalveto.call.target import CallFailed
 from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import shown
+from evalveto.core.rules import INTERRUPTED
 from evalveto.core.values import parse_json
-from evalveto.decide.rules import INTERRUPTED
 from evalveto.engine.interrupts import interruptible, run_to_the_end
 from evalveto.engine.lanes import each
 from evalveto.engine.lineup import app_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from evalveto.core.rules import CHECK, JUDGE, PROVIDER
 from evalveto.core.wording import count
-from evalveto.decide.rules import CHECK, JUDGE, PROVIDER
 from evalveto.formats.report import Policy, Reason
 from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult
 

@@ -1,6 +1,6 @@
 """What the verdict means for a release."""
 
-from evalveto.decide.rules import BASELINE, CHECK, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.core.rules import BASELINE, CHECK, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.decide.verdict import Verdict
 from evalveto.formats.report import Rollout, Run
 from evalveto.metrics.catalog import CRITICAL_FAILURES

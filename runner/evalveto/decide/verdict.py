@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from evalveto.compare.comparison import Comparison
+from evalveto.core.rules import BASELINE, FAILED_CASES, SHARD, SUITE_CHANGE
 from evalveto.core.wording import count
 from evalveto.decide.doubt import doubts, with_benefit_of_doubt
 from evalveto.decide.gates import Checked, Gatekeeper
-from evalveto.decide.rules import BASELINE, FAILED_CASES, SHARD, SUITE_CHANGE
 from evalveto.formats.config import Threshold
 from evalveto.formats.report import Gate, Outcome, Reason, Run
 from evalveto.formats.results import CaseResult

@@ -6,10 +6,10 @@ from math import sqrt
 from msgspec.structs import replace
 
 from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.rules import BASELINE
 from evalveto.core.wording import count
 from evalveto.decide.doubt import lacks_result
 from evalveto.decide.drops import without_new_checks
-from evalveto.decide.rules import BASELINE
 from evalveto.engine.retrieval import default_mode
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import Accepted

@@ -9,9 +9,9 @@ from evalveto.engine.replay import input_digest
 from evalveto.engine.retrieval import Contexts
 from evalveto.engine.session import Session
 from evalveto.engine.table import Table
+from evalveto.formats.case import question_of
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.ranking import relevant_grades
-from evalveto.suite.frozen import question_of
 
 
 def case_results(session: Session, design: Design, table: Table, contexts: Contexts) -> Iterator[CaseResult]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalveto.decide.rules import LIVE, SHARD, SUITE_CHANGE
+from evalveto.core.rules import LIVE, SHARD, SUITE_CHANGE
 from evalveto.engine.merge import merge
 from evalveto.formats.report import Outcome, Reason, Report, Run, reopen
 

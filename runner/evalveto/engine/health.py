@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from evalveto.core.errors import Incomplete
-from evalveto.decide.rules import PROVIDER
+from evalveto.core.rules import PROVIDER
 from evalveto.formats.results import PROVIDER_FAULTS, CaseResult, Observation, Side
 
 _OUTAGE_AFTER = 5  # cases in a row, on each side, that failed through all their retries

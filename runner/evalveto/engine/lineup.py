@@ -11,7 +11,7 @@ from evalveto.call.spending import Spending
 from evalveto.call.target import CallFailed, Target
 from evalveto.call.targets import make_target
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.decide.rules import BASELINE, CHECK
+from evalveto.core.rules import BASELINE, CHECK
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import Session
 from evalveto.engine.sides import (

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalveto.core.rules import SHARD
 from evalveto.core.wording import some
-from evalveto.decide.rules import SHARD
 from evalveto.engine.accepted_health import broken_baseline
 from evalveto.formats.report import Reason, Report, Run, RunInfo, Version, reopen
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalveto import __version__
 from evalveto.call.spending import Spending
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
-from evalveto.decide.rules import INTERRUPTED, OWN_FAULT, PROVIDER
+from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
 from evalveto.engine.accepted_health import broken_baseline, measure_decay
 from evalveto.engine.accounts import account
 from evalveto.engine.assemble import case_results

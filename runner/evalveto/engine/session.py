@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
-from evalveto.decide.rules import OWN_FAULT
+from evalveto.core.rules import OWN_FAULT
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite

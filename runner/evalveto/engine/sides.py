@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from evalveto.call.target import CallFailed
 from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.rules import BASELINE, ENVIRONMENT
 from evalveto.core.wording import some_named
-from evalveto.decide.rules import BASELINE, ENVIRONMENT
 from evalveto.engine.session import Session
 from evalveto.formats.app import VARIABLE, App, with_variables
 from evalveto.formats.report import Version

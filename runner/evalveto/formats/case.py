@@ -64,3 +64,8 @@ class Case(Strict, gc=False):
 
     def is_quarantined(self, day: date) -> bool:
         return self.quarantine is not None and day < self.quarantine.until
+
+
+def question_of(case: Case) -> Any:
+    """Its input or, for a conversation, each turn's."""
+    return [turn.input for turn in case.turns] if case.turns else case.input

@@ -29,10 +29,10 @@ class Reason(Struct):
     cases: list[str] = []
 
 
-class _Labels(Struct):
+class LabelScores(Struct):
     macro_f1: float
     classes: dict[str, dict[str, _Amount]]
-    confusion: dict[str, dict[str, _Amount]]
+    confusion: dict[str, dict[str, _Amount]]  # by the expected class, then the one that was given
 
 
 class _Metrics(Struct):
@@ -45,7 +45,7 @@ class _Metrics(Struct):
     pass_hat_k: dict[str, float | None] = {}
     counters: dict[str, float | None] = {}
     ranking: dict[str, float | None] = {}
-    labels: dict[str, _Labels] = {}
+    labels: dict[str, LabelScores] = {}
 
 
 class Version(Struct, kw_only=True):

@@ -10,6 +10,7 @@ from evalveto.call.target import Answer, CallFailed
 from evalveto.call.targets import make_target
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.errors import Incomplete
+from evalveto.core.rules import JUDGE
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
 from evalveto.judge.question import Question
@@ -29,7 +30,7 @@ class OwnCode(Voice):
         try:
             await self.target.start()
         except CallFailed as failure:
-            raise Incomplete("judge", f"the judge won't start: {failure}") from None
+            raise Incomplete(JUDGE, f"the judge won't start: {failure}") from None
 
     async def send(
         self, check: JudgedCheck, question: Question, timeout: float, alone: bool, before_call: Callable[[], None]

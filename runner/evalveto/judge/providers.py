@@ -7,6 +7,7 @@ from urllib.parse import urlencode, urlsplit, urlunsplit
 
 from evalveto.core.errors import Incomplete
 from evalveto.core.paths import lookup
+from evalveto.core.rules import ENVIRONMENT
 from evalveto.core.urls import is_web_address
 from evalveto.core.wording import quote
 from evalveto.formats.judge import Judge
@@ -44,14 +45,14 @@ class OpenAI:
         judge = self.judge
         base = judge.base_url or variables.get(self.address_variable, "").strip() or self.address
         if not is_web_address(base):
-            raise Incomplete("environment", f"the judge needs `base_url`, or a URL in `{self.address_variable}`")
+            raise Incomplete(ENVIRONMENT, f"the judge needs `base_url`, or a URL in `{self.address_variable}`")
         names = (judge.api_key_env,) if judge.api_key_env else self.key_variables
         name = next((name for name in names if variables.get(name, "").strip()), names[-1])
         key = variables.get(name, "").strip()
         if not key and (judge.api_key_env or not self.address or base.startswith(self.address)):
-            raise Incomplete("environment", f"the judge needs `{name}`, which is not set or is empty")
+            raise Incomplete(ENVIRONMENT, f"the judge needs `{name}`, which is not set or is empty")
         if not (key.isascii() and key.isprintable()):
-            raise Incomplete("environment", f"the judge's key in `{name}` has a character that no key has")
+            raise Incomplete(ENVIRONMENT, f"the judge's key in `{name}` has a character that no key has")
         headers = {header: value for header, value in self._headers(name, key).items() if value}
         return Endpoint(self._url(base, variables), headers | {"Content-Type": "application/json"}, key)
 

@@ -6,6 +6,7 @@ from typing import Literal
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.errors import Incomplete
 from evalveto.core.files import read_text, shown
+from evalveto.core.rules import JUDGE
 from evalveto.core.wording import some_named
 from evalveto.formats.calibration import decode_calibration
 
@@ -39,8 +40,8 @@ class Standing:
         if (minimum := self.check.rubric.minimum_kappa) is None:
             return
         if doubt := self.doubt():
-            raise Incomplete("judge", f"`minimum_kappa` is set, and the {doubt}")
+            raise Incomplete(JUDGE, f"`minimum_kappa` is set, and the {doubt}")
         assert self.record
         if (kappa := self.record.outcomes.kappa) < minimum:
             found = f"the judge of `{self.check.name}` has a kappa of {kappa:.3f}, below `minimum_kappa` ({minimum:g})"
-            raise Incomplete("judge", f"{found}; improve the rubric or the model, and run `evalveto calibrate`")
+            raise Incomplete(JUDGE, f"{found}; improve the rubric or the model, and run `evalveto calibrate`")

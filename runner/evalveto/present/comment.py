@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from evalveto.core.rules import SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, count, some
-from evalveto.decide.rules import SUITE_CHANGE
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Reason, Report
 from evalveto.formats.results import CaseResult, SideResult

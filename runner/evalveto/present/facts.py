@@ -4,8 +4,8 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 
+from evalveto.core.rules import BASELINE, BUDGET, ENVIRONMENT, INTERRUPTED, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.core.wording import count, some
-from evalveto.decide.rules import BASELINE, ENVIRONMENT, INTERRUPTED, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.report import Gate, Report, TagResult, Version
@@ -26,7 +26,7 @@ _INCOMPLETE = {
     JUDGE: "no verdict from the judge",
     ENVIRONMENT: "a variable is missing",
     INTERRUPTED: "interrupted",
-    "budget": "the budget is spent",
+    BUDGET: "the budget is spent",
     REPLAY: "some answers can't be graded again",
     SHARD: "not all shards are in",
 }

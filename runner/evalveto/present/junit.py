@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
-from evalveto.decide.rules import LIVE
+from evalveto.core.rules import LIVE
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
 from evalveto.present import facts

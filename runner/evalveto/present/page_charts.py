@@ -7,7 +7,7 @@ from html import escape
 import msgspec
 
 from evalveto.core.wording import count
-from evalveto.formats.report import Report, TagResult, Version
+from evalveto.formats.report import LabelScores, Report, TagResult, Version
 from evalveto.metrics.units import show, show_delta
 from evalveto.present import facts
 
@@ -78,11 +78,7 @@ def _rate_plot(tag: TagResult) -> str:
     return f'<svg aria-hidden="true" class="{"good" if tag.candidate == 1 else "warn"}">{bar}</svg>'
 
 
-class _Labels(msgspec.Struct):
-    macro_f1: float = 0
-    classes: dict[str, dict[str, float]] = {}
-    confusion: dict[str, dict[str, float]] = {}  # by the expected class, then the one that was given
-
+class _Labels(LabelScores):
     def cases(self, expected: str, given: str) -> float:
         return self.confusion.get(expected, {}).get(given, 0)
 

@@ -12,7 +12,7 @@ from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import shown
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import digest
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import CaseFile
 from evalveto.readers.convert import convert, misspelt
 from evalveto.readers.findings import Findings
@@ -145,6 +145,6 @@ def _case(record: Record, findings: Findings) -> Case | None:
 
 def _made_id(case: Case, made_ids: Counter[str]) -> str:
     """A digest and not a readable excerpt, because ids are published without redaction."""
-    name = "case-" + digest([turn.input for turn in case.turns] or case.input)[:12]
+    name = "case-" + digest(question_of(case))[:12]
     made_ids[name] += 1
     return name if made_ids[name] == 1 else f"{name}-{made_ids[name]}"

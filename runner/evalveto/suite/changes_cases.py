@@ -12,7 +12,7 @@ from evalveto.checks.fields import ExpectedFields
 from evalveto.core.dates import today
 from evalveto.core.values import canonical
 from evalveto.core.wording import count, some_named
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import ABSOLUTE, QUICK_PROFILE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
 from evalveto.formats.report import SuiteChange
@@ -20,7 +20,6 @@ from evalveto.metrics.catalog import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
 from evalveto.suite.changes_expected import expected_differences, reads_otherwise
-from evalveto.suite.frozen import question_of
 from evalveto.suite.model import Suite, check_names, turn_cases
 from evalveto.suite.select import in_profile
 

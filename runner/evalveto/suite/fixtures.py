@@ -20,7 +20,7 @@ from evalveto.core.files import read_text, shown
 from evalveto.core.values import canonical, same
 from evalveto.core.wording import count, some, some_named
 from evalveto.formats.app import VARIABLE, with_variables
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, question_of
 from evalveto.formats.retrieval import Fixture, Retrieval
 from evalveto.readers.cases import Located
 from evalveto.readers.convert import Fault, convert
@@ -28,7 +28,7 @@ from evalveto.readers.findings import Findings
 from evalveto.readers.json_rows import cause, line_rows, parse_storable
 from evalveto.readers.yaml_document import Document
 from evalveto.suite.config_rules import target_faults
-from evalveto.suite.frozen import SEAL, Frozen, question_of, split_version
+from evalveto.suite.frozen import SEAL, Frozen, split_version
 from evalveto.suite.model import Suite
 
 _NOTICE = timedelta(days=14)

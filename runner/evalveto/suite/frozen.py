@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from evalveto.formats.case import Case
 from evalveto.formats.retrieval import Chunk, Fixture
@@ -21,10 +20,6 @@ class Frozen:
     heirs: dict[str, Case] = field(default_factory=dict)  # versions with no case of their own, and the one they copy
     newest: dict[str, str] = field(default_factory=dict)  # for each superseded case, its last version
     outdated: dict[str, str] = field(default_factory=dict)  # a warning for each heir whose chunks lack what it expects
-
-
-def question_of(case: Case) -> Any:
-    return [turn.input for turn in case.turns] if case.turns else case.input
 
 
 def split_version(case_id: str) -> tuple[str, int]:

@@ -12,12 +12,11 @@ from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import shown
 from evalveto.core.values import exact
 from evalveto.core.wording import count
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, question_of
 from evalveto.formats.declare import Affects
 from evalveto.metrics.catalog import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.digests import case_digest
-from evalveto.suite.frozen import question_of
 from evalveto.suite.health_schema import expectation_faults
 from evalveto.suite.model import Suite
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from evalveto.core.errors import Incomplete
+from evalveto.core.rules import BASELINE
 from evalveto.workspace.git_command import (
     LFS_FILTER,
     NETWORK_KEYS,
@@ -30,7 +31,7 @@ _DEFAULT_BRANCHES += ["refs/heads/main", "refs/heads/master"]
 
 def _checked(done: Finished, failure: str) -> Finished:
     if done.code:
-        raise Incomplete("baseline", f"{failure}:\n{done.log}")
+        raise Incomplete(BASELINE, f"{failure}:\n{done.log}")
     return done
 
 
@@ -139,7 +140,7 @@ class Repository:
                 submodule._check_out(submodule.resolve(recorded), folder / path)
             except Incomplete as error:
                 remedy = "If the app doesn't need it, set `update = none` for it in .gitmodules."
-                raise Incomplete("baseline", f"submodule {path}: {error.detail}\n{remedy}") from None
+                raise Incomplete(BASELINE, f"submodule {path}: {error.detail}\n{remedy}") from None
 
     def _submodule(self, path: str, name: str, url: str) -> "Repository":
         cloned = Repository.open(self.top / path, self._scratch) if (self.top / path / ".git").exists() else None
@@ -203,13 +204,13 @@ class Repository:
     def _fetched(self, ref: str) -> str:
         parts = _FETCHABLE.fullmatch(ref) if ref.isprintable() else None
         if not parts:
-            raise Incomplete("baseline", f"{ref!r} names no commit; give a commit id, a branch or a tag")
+            raise Incomplete(BASELINE, f"{ref!r} names no commit; give a commit id, a branch or a tag")
         name, steps = parts["name"], parts["steps"]
         if commit := self._local(f"refs/remotes/origin/{ref}"):
             return commit
         if not self._url:
             raise Incomplete(
-                "baseline", f"`{ref}` is not in this repository, which has no remote to fetch it from; check the name"
+                BASELINE, f"`{ref}` is not in this repository, which has no remote to fetch it from; check the name"
             )
         wanted = (steps and self._local(name)) or re.sub(r"^(refs/remotes/)?origin/", "refs/heads/", name)
         depth = 1 + sum(int(number or 1) if step == "~" else 1 for step, number in re.findall(r"([~^])(\d*)", steps))
@@ -221,7 +222,7 @@ class Repository:
         _checked(done, f"`{ref}` is not in this clone and can't be fetched; {remedy}")
         if commit := self._local(f"FETCH_HEAD{steps}", self._store):
             return commit
-        raise Incomplete("baseline", f"`{ref}` names no commit: the history of `{name}` doesn't reach that far")
+        raise Incomplete(BASELINE, f"`{ref}` names no commit: the history of `{name}` doesn't reach that far")
 
 
 def _submodules(tree: Path) -> list[tuple[str, str, str, str]]:

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from evalveto.compare.comparison import compare
+from evalveto.core.rules import CHECK, JUDGE, PROVIDER
 from evalveto.core.values import canonical
-from evalveto.decide.rules import CHECK, JUDGE, PROVIDER
 from evalveto.decide.verdict import Verdict, decide
 from evalveto.engine.conclude import conclude
 from evalveto.formats.report import Run

@@ -1,6 +1,7 @@
 """The rules that a reason can name, beside the thresholds' own. Later stages and deploy jobs go by these names."""
 
 BASELINE = "baseline"
+BUDGET = "budget"
 CHECK = "check"
 ENVIRONMENT = "environment"
 FAILED_CASES = "failed_cases"
