@@ -11,11 +11,24 @@ _NO_MARKS = {ord(QUOTE_START): " ", ord(QUOTE_END): " "}
 def quote(value: Any) -> str:
     """Mark a value inside a failure's detail.
 
-    It stays whole here, since a secret cut in two is no longer recognised. The redact stage shortens each marked
-    value after redacting it, and puts it between backticks.
+    It stays whole here, since a secret cut in two is no longer recognised. The redact stage withholds it if it is free
+    text that may not be published; otherwise it redacts it, shortens it and puts it between backticks.
     """
     text = f'"{value.translate(_NO_MARKS)}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"{QUOTE_START}{text}{QUOTE_END}"
+
+
+def foreign(text: str) -> str:
+    """Mark what someone else wrote inside one of our messages: an exception's text, a log, a body, a judge's reason.
+
+    Any of them may repeat an answer, so the redact stage withholds it unless whole answers are published.
+    """
+    return f"{QUOTE_START * 2}{text.translate(_NO_MARKS)}{QUOTE_END}" if text else ""
+
+
+def unmarked(text: str) -> str:
+    """For a message that is only shown on the user's own terminal, or searched."""
+    return text.replace(QUOTE_START, "").replace(QUOTE_END, "")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -15,14 +15,15 @@ from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.privacy.redactor import Redactor
 from evalveto.redact.text import short_text
+from evalveto.suite.model import Suite
 
 Seen = TypeVar("Seen", bound=Observation)
 _LONGEST_ERROR = 700
 
 
 class Scrubber:
-    def __init__(self, redactor: Redactor, settings: ReportSection) -> None:
-        self.redactor, self.settings = redactor, settings
+    def __init__(self, redactor: Redactor, settings: ReportSection, suite: Suite | None = None) -> None:
+        self.redactor, self.settings, self.suite = redactor, settings, suite
         self._name = lru_cache(1024)(lambda name: short_text(name, redactor, 100))
         # An app that won't start gives every case the same long error.
         self._error = lru_cache(16)(lambda text, view: short_text(text, view, _LONGEST_ERROR))

@@ -6,11 +6,14 @@ from evalveto.core.wording import QUOTE_END, QUOTE_START, clip
 from evalveto.privacy.redactor import Redactor
 
 _LONGEST_VALUE = 80
-_QUOTED = re.compile(f"{QUOTE_START}([^{QUOTE_START}{QUOTE_END}]*){QUOTE_END}")
+MARKED = re.compile(f"{QUOTE_START}(?P<foreign>{QUOTE_START})?(?P<text>[^{QUOTE_START}{QUOTE_END}]*){QUOTE_END}")
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
 def short_text(text: str, redactor: Redactor, most: int = 400) -> str:
     """One line, with each quoted value shortened and put between backticks."""
-    text = _QUOTED.sub(lambda value: f"`{clip(value[1], _LONGEST_VALUE)}`", redactor.text(text))
-    return clip(_BLANKS.sub(" ", text).strip(), most)
+    return clip(_BLANKS.sub(" ", MARKED.sub(_shown, redactor.text(text))).strip(), most)
+
+
+def _shown(marked: re.Match[str]) -> str:
+    return marked["text"] if marked["foreign"] else f"`{clip(marked['text'], _LONGEST_VALUE)}`"
