@@ -49,7 +49,7 @@ class _Sourced(Check):
 
         self.field, self.list_path = setting("field", str), setting("citations", str)
         self.numbered, self.own_pattern = setting("numbered", bool), setting("pattern", str)
-        self.marks = user_pattern(self.own_pattern or _BRACKETS, "pattern")
+        self.marks = user_pattern(self.own_pattern, "pattern") if self.own_pattern else re.compile(_BRACKETS)
         if self.marks.groups != 1:
             raise ValueError("`pattern` needs exactly one group, in parentheses, around the id")
 
@@ -60,7 +60,7 @@ class _Sourced(Check):
         chunks = {chunk.id: chunk.text for chunk in context.chunks or ()}
         cited: list[str] = []
 
-        def take(mark: re.Match[str]) -> str:
+        def take(mark: Any) -> str:
             cited.extend(ids := self._ids(mark[1] or "", chunks))
             return " " if ids else mark[0]
 

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from evalveto.checks.base import PASSED, Caller, Context, Finding
 from evalveto.checks.verifier_contract import VerifierContract
 from evalveto.core.paths import MISSING
+from evalveto.core.patterns import PatternTimeout
 from evalveto.core.values import as_text
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt, CheckResult, Observation, Status
@@ -87,6 +88,8 @@ class Grader:
     def _run(self, name: str, context: Context) -> Finding:
         try:
             return self.suite.checks[name].run(context)
+        except PatternTimeout as error:
+            return Finding("error", str(error))
         except Exception as error:  # one odd answer must not cost the whole run; it is no grade, and never a pass
             return Finding("error", f"the check could not run: {type(error).__name__}")
 
