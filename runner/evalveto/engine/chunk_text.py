@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from evalveto.core.excerpts import excerpts
 from evalveto.core.values import digest
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.formats.agent import Step
@@ -15,8 +16,6 @@ from evalveto.formats.retrieval import Chunk
 
 Seen = TypeVar("Seen", bound=Observation)
 _SHORTEST_INSIDE = 20  # a shorter chunk is hidden only where it is a whole value: it may be any answer's words
-_SHORTEST_EXCERPT = 40
-_BLOCK = _SHORTEST_EXCERPT // 2  # so every excerpt holds a whole block
 _PLACEHOLDER = r"\[chunk [0-9a-f]{12}\]"
 
 
@@ -63,28 +62,10 @@ class ChunkText:
                 text, self.hid = text.replace(f'"{form}"', f'"{_placeholder(form)}"'), True
         return text
 
-    def _excerpts(self, text: str) -> Iterator[tuple[int, int]]:
-        starts = ((source, at) for source in self._forms() for at in range(0, len(source) - _BLOCK + 1, _BLOCK))
-        blocks = {source[at : at + _BLOCK]: (source, at) for source, at in starts}
-        position = done = 0
-        while position + _BLOCK <= len(text):
-            if found := blocks.get(text[position : position + _BLOCK]):
-                source, shift = found[0], found[1] - position
-                start, end = position, position + _BLOCK
-                while start > max(done, -shift) and text[start - 1] == source[start - 1 + shift]:
-                    start -= 1
-                while end < min(len(text), len(source) - shift) and text[end] == source[end + shift]:
-                    end += 1
-                if end - start >= _SHORTEST_EXCERPT:
-                    yield start, end
-                    position = done = end
-                    continue
-            position += 1
-
     def without_excerpts(self, text: str) -> str:
         """For details and errors, which are published even where answers are not."""
         text, pieces, done = self._without_whole(text), [], 0
-        for start, end in self._excerpts(text) if len(text) >= _SHORTEST_EXCERPT else ():
+        for start, end in excerpts(text, self._forms()):
             pieces += [text[done:start], "[chunk text]", *re.findall(f"[{QUOTE_START}{QUOTE_END}]", text[start:end])]
             done = end
         return "".join([*pieces, text[done:]])
