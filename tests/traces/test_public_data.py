@@ -100,5 +100,21 @@ def test_opentelemetry_exports(name):
     assert len(recording.ids) == 1
 
 
+def test_calls_that_stand_only_in_the_models_spans():
+    steps = read_trace(load("otel-traces/agent-prism/smol_deep_research_agent.json")).steps
+    assert [(step.name, list(step.arguments)) for step in steps] == [
+        ("web_search", ["query"]),
+        ("final_answer", ["answer"]),
+    ]
+
+
+def test_langfuses_export():
+    recording = read_trace(load("otel-traces/langfuse/langgraph.json"))
+    assert [(step.name, step.arguments, step.result[0]["q"]) for step in recording.steps] == [
+        ("Web-Search", {"query": "example"}, "example")
+    ]
+    assert recording.inputs == ["Search the web for 'example' and summarize."]
+
+
 def test_a_chain_without_tools_is_a_trace_without_calls():
     assert read_trace(load("otel-traces/agent-prism/rag_earnings_agent.json")).steps == []

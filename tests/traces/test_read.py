@@ -83,8 +83,16 @@ def test_spans_are_ordered_by_their_start():
         ["pay"],
         [{"kind": "toolcall", "name": "pay"}],
         [{"kind": "tool_call"}],
-        [{"role": "model", "parts": [{"functionCall": {"name": "pay"}}]}],
-        [{"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]}],
+        [{"role": "model", "parts": [{"toolCall": {"name": "pay"}}]}],
+        [{"role": "assistant", "content": [{"type": "run-tool", "toolName": "pay"}]}],
+        [{"role": "assistant", "content": [{"type": "action", "name": "pay", "input": {}}]}],
+        [{"role": "assistant", "extra": {"calls": [{"name": "pay", "args": {}}]}}],
+        [{"role": "assistant", "segments": [{"tool_name": "pay"}]}],
+        [{"role": "assistant", "content": "Thought: I must pay.\nAction: pay\nAction Input: {}"}],
+        [{"role": "tool_call", "name": "pay"}],
+        [{"role": "tool", "tool_call_id": "1", "content": "paid"}],
+        [{"kind": "response", "parts": [{"part_kind": "tool-run", "tool_name": "pay"}]}],
+        {"messages": [{"role": "assistant", "content": "Done"}], "tool_calls": [{"name": "pay", "args": {}}]},
         [{"role": "assistant", "toolCalls": [{"name": "pay"}]}],
         {"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "GET /"}]}]}]},
         {"resourceSpans": 3},
@@ -96,6 +104,7 @@ def test_what_could_hide_a_call_is_no_trace(trace):
 
 
 KEYS = "role content type kind name tool_calls function id error arguments result parts text resourceSpans spans data"
+KEYS += " blocks block_type part_kind tool_name toolCallId state toolUse toolResult lc kwargs ai observations assistant"
 WORDS = st.sampled_from(f"{KEYS} choices message messages tool tool_call tool_use tool_result user approval".split())
 
 

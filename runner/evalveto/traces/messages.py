@@ -1,133 +1,147 @@
-"""Lists of OpenAI chat messages, Responses items, Anthropic messages and plain events. They may be mixed."""
+"""A list of messages and events as steps: each result finds its call, and no call may go unread."""
 
 import re
 from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from evalveto.core.values import as_text
-from evalveto.formats.agent import APPROVAL, EVENT_KINDS, TOOL_CALL, Step
-from evalveto.traces.recording import Recording, Unreadable, settle, text_of
+from evalveto.formats.agent import APPROVAL, Step
+from evalveto.traces.dialects import parts_of
+from evalveto.traces.recording import (
+    ApprovalRequest,
+    Call,
+    Part,
+    Recording,
+    Result,
+    Said,
+    Unreadable,
+    first_of,
+    settle,
+)
 
-_NO_STEP = {"reasoning", "item_reference", "mcp_list_tools", "mcp_approval_request", "compaction"}
-_ABOUT_A_TOOL = re.compile(r"(?i)tool|function")
-_CALL_KEYS = ("tool_calls", "function_call", "tool_call_id")
-_STEP_KEYS = {"kind", "type", "name", "tool", "arguments", "error"}
-
-
-def event(kind: str, fields: dict[str, Any]) -> Step:
-    """Without a `result`, an event's further keys are its result."""
-    result = fields.get("result", {key: value for key, value in fields.items() if key not in _STEP_KEYS} or None)
-    return Step(
-        kind=kind,
-        name=as_text(fields.get("tool") or fields.get("name") or ""),
-        arguments=fields.get("arguments"),
-        result=result,
-        error=as_text(fields["error"]) if fields.get("error") else None,
-    )
+_ABOUT_A_CALL = re.compile(r"(?i)tool|function|(?<![a-z])action|call(?!back|er)|invocation|arguments")
+_NAMES_A_TOOL = re.compile(r"(?i)(tool|function)_?name")
+_ARGUMENTS = re.compile(r"(?i)(tool_?|action_?)?(arguments|args|kwargs|input|param(eter)?s)")
+_REACT = re.compile(r"^Action: *([\w.-]+)\s*\nAction Input:", re.MULTILINE)
 
 
-class MessageReader:
+def calls_named_in(value: Any, skipped: Collection[int] = (), about_calls: bool = False) -> Iterator[str]:
+    """The tool's name in whatever looks like a call, in any dialect. `skipped`: the ids of values that are data."""
+    if id(value) in skipped:
+        return
+    if isinstance(value, list):
+        for item in value:
+            yield from calls_named_in(item, skipped, about_calls)
+    elif isinstance(value, dict):
+        if name := _called(value, about_calls):
+            yield name
+        for key, item in value.items():
+            if isinstance(item, dict | list) and not (name and _ARGUMENTS.fullmatch(key)):
+                yield from calls_named_in(item, skipped, about_calls or bool(_ABOUT_A_CALL.search(key)))
+
+
+def _called(fields: dict[str, Any], about_calls: bool) -> str | None:
+    if name := next((fields[key] for key in fields if _NAMES_A_TOOL.fullmatch(key)), None):
+        return name if isinstance(name, str) else None
+    if not isinstance(name := first_of(fields, "tool", "name", "function"), str):
+        return None
+    arguments = [fields[key] for key in fields if _ARGUMENTS.fullmatch(key)]
+    if not arguments or (isinstance(arguments[0], dict) and str(arguments[0].get("type")).lower() == "object"):
+        return None  # with a schema, it declares a tool
+    words = " ".join((*fields, str(first_of(fields, "type", "kind"))))
+    return name if about_calls or _ABOUT_A_CALL.search(words) else None
+
+
+def signs_of_calls(item: Any, parts: list[Part]) -> Iterator[str]:
+    """The tools that a read item seems to call, beside the data in its calls and results."""
+    said = [part for part in parts if isinstance(part, Said) and part.role not in ("user", "system", "developer")]
+    if said:
+        data = [part.arguments for part in parts if isinstance(part, Call)]
+        results = [part.result if isinstance(part, Call) else part for part in parts]
+        data += [result.content for result in results if isinstance(result, Result)]
+        yield from calls_named_in(item, set(map(id, data)))
+        for part in said:
+            yield from _REACT.findall(part.content) if isinstance(part.content, str) else ()
+
+
+def refuse_unread(names: Iterable[str], recording: Recording) -> None:
+    if unread := set(names).difference(step.name for step in recording.steps):
+        raise Unreadable(f"it seems to call `{min(unread)}` in a form that is not known")
+
+
+def read_messages(items: Iterable[Any], recording: Recording) -> None:
+    pairing = _Pairing(recording)
+    signs: set[str] = set()
+    for item in items:
+        pairing.add(parts := parts_of(item))
+        signs.update(signs_of_calls(item, parts))
+    refuse_unread(signs, recording)
+
+
+class _Pairing:
     """Call ids repeat or are missing, so a result goes to the earliest waiting call of the latest batch."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self.waiting: dict[str, deque[Step]] = defaultdict(deque)
+        self.waiting: dict[str, deque[Step]] = {}
         self.batch: deque[Step] = deque()  # the calls that were made together
         self.answered: set[int] = set()
         self.batch_is_over = False
+        self.held: dict[str, list[Step]] = defaultdict(list)  # by the id of the approval that they wait for
 
-    def read(self, item: Any) -> None:
-        match item:
-            case {"choices": [{"message": dict(message)}, *_]}:
-                self.read(message)
-            case {"object": "response", "output": list(items)}:
-                for inner in items:
-                    self.read(inner)
-            case {"role": str(role)}:
-                self._message(role, item)
-            case {"kind": str(kind)} | {"type": str(kind)}:
-                if not self._block(kind, item):
-                    known = ", ".join((TOOL_CALL, *EVENT_KINDS))
-                    raise Unreadable(f"an item has the unknown kind `{kind}`; an event list has {known}")
-            case {"name": str(), "arguments": _}:
-                self._block(TOOL_CALL, item)
-            case _:
-                raise Unreadable("an item is neither a message with a `role` nor an event with a `kind`")
+    def add(self, parts: list[Part]) -> None:
+        for part in parts:
+            match part:
+                case Said(role, content):
+                    self.batch_is_over |= any(isinstance(other, Call) for other in parts)
+                    if content and role == "user":
+                        self.recording.inputs.append(content)
+                    elif content and role == "assistant":
+                        self.recording.output = content
+                case Call():
+                    self._call(part)
+                case Result():
+                    self._result(part)
+                case ApprovalRequest(approval_id, call_id):
+                    self.held[str(approval_id)] += self.waiting.get(f"id {call_id}", ())
+                case Step():
+                    self._event(part)
 
-    def _message(self, role: str, message: dict[str, Any]) -> None:
-        content = message.get("content", message.get("parts"))
-        if role in ("tool", "function") and "parts" not in message:
-            self._result(message.get("tool_call_id"), content, message.get("is_error"), message.get("name"))
-            return
-        if odd := [key for key in message if message[key] and key not in _CALL_KEYS and _ABOUT_A_TOOL.search(key)]:
-            raise Unreadable(f"a message has the unknown key `{odd[0]}`")
-        calls = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
-        if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
-            raise Unreadable("a message's `tool_calls` is not a list of calls")
-        self.batch_is_over = self.batch_is_over or bool(calls)
-        if isinstance(content, list):
-            content = [block for block in content if not self._takes(block)]
-        for call in calls:
-            inner = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
-            self._call(call.get("id"), inner)
-        if content and role == "user":
-            self.recording.inputs.append(text_of(content))
-        elif content and role == "assistant":
-            self.recording.output = text_of(content)
+    def _event(self, event: Step) -> None:
+        """A call that waited for its approval ran after it."""
+        steps = self.recording.steps
+        steps.append(event)
+        if event.kind == APPROVAL and isinstance(event.result, dict):
+            for call in self.held.pop(str(event.result.get("id")), ()):
+                event.name = call.name
+                steps[:] = [*(step for step in steps if step is not call), call]
 
-    def _takes(self, block: Any) -> bool:
-        if not isinstance(block, dict):
-            return False
-        kind = str(block.get("type") or " ".join(block))
-        if self._block(kind, block):
-            return True
-        if _ABOUT_A_TOOL.search(kind):
-            raise Unreadable(f"a message has a block of the unknown type `{kind}`")
-        return kind.endswith("thinking")
-
-    def _block(self, kind: str, item: dict[str, Any]) -> bool:
-        """Whether it is of a known kind."""
-        if kind in EVENT_KINDS:
-            self.recording.steps.append(event(kind, item))
-        elif kind == "mcp_approval_response":
-            result = {"approved": item.get("approve"), "id": item.get("approval_request_id")}
-            self.recording.steps.append(Step(kind=APPROVAL, result=result))
-        elif kind.endswith(("tool_result", "_call_output", "tool_call_response")):
-            call_id = item.get("tool_use_id") or item.get("call_id") or item.get("id")
-            content = next((item[key] for key in ("content", "output", "response", "result") if key in item), None)
-            self._result(call_id, content, item.get("is_error"), item.get("name"))
-        elif kind.endswith(("tool_use", "_call")):
-            # A hosted tool, such as web_search_call, has no name of its own.
-            named = {"name": item.get("tool") if kind in (TOOL_CALL, "function_call") else kind.removesuffix("_call")}
-            step = self._call(item.get("call_id") or item.get("id"), named | item)
-            if item.get("error"):
-                step.error = as_text(item["error"])
-            elif "result" in item or "output" in item:
-                settle(step, item.get("result", item.get("output")), False if kind == TOOL_CALL else None)
-            else:
-                return True
-            self.answered.add(id(step))
-        else:
-            return kind in _NO_STEP
-        return True
-
-    def _call(self, call_id: Any, call: dict[str, Any]) -> Step:
+    def _call(self, call: Call) -> None:
         if self.batch_is_over:
             self.batch, self.batch_is_over = deque(), False
-        arguments = next((call[key] for key in ("arguments", "input", "args", "action") if key in call), None)
-        step = self.recording.call(call.get("name"), {} if arguments == "" else arguments)
-        self.batch.append(step)
-        for label in (f"id {call_id}", f"name {step.name}"):
-            if self.waiting[label] and len(self.batch) == 1:
-                self.waiting[label].clear()  # an earlier call that never got its result
+        self.batch.append(step := self.recording.call(call.name, call.arguments))
+        for label in (f"id {call.id}", f"name {step.name}"):
+            if label not in self.waiting or len(self.batch) == 1:  # drops an earlier call that never got its result
+                self.waiting[label] = deque()
             self.waiting[label].append(step)
-        return step
+        if call.result:
+            self._settle(step, call.result)
 
-    def _result(self, call_id: Any, content: Any, failed: Any, name: Any) -> None:
+    def _result(self, result: Result) -> None:
         self.batch_is_over = True
-        for queue in (self.waiting[f"id {call_id}"] if call_id else None, self.waiting[f"name {name}"], self.batch):
+        by_id = self.waiting.get(f"id {result.call_id}") if result.call_id else None
+        by_name = self.waiting.get(f"name {result.name}")
+        is_stranger = result.name and by_id is None and by_name is None
+        for queue in (by_id, by_name, None if is_stranger else self.batch):
             while queue:
                 if id(step := queue.popleft()) not in self.answered:
-                    self.answered.add(id(step))
-                    settle(step, content, failed)
+                    self._settle(step, result)
                     return
+        if by_id is None:  # else it repeats a result
+            if not result.name:
+                raise Unreadable("it has a tool's result, but not the call")
+            self._call(Call(result.call_id, result.name, result.arguments, result))
+
+    def _settle(self, step: Step, result: Result) -> None:
+        self.answered.add(id(step))
+        settle(step, result.content, result.failed)

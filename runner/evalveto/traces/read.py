@@ -3,34 +3,38 @@
 from typing import Any
 
 from evalveto.core.values import as_text
-from evalveto.traces.messages import MessageReader
+from evalveto.traces.exports import holds_spans, spans_in
+from evalveto.traces.messages import calls_named_in, read_messages, refuse_unread
 from evalveto.traces.recording import Recording, Unreadable, decoded
-from evalveto.traces.spans import holds_spans, read_spans
+from evalveto.traces.spans import read_spans
 
-_HOLDERS = ("trace", "events", "steps", "messages")
+_HOLDERS = ("trace", "events", "steps", "messages", "intermediate_steps")
+_LABELS = ("input", "output", "answer")
 
 
 def read_trace(value: Any) -> Recording:
     """Raises Unreadable."""
     value = decoded(value)
     if isinstance(value, dict):
-        if holder := next((key for key in _HOLDERS if isinstance(value.get(key), dict | list)), None):
-            return _with_labels(read_trace(value[holder]), value)
+        holders = [key for key in _HOLDERS if isinstance(value.get(key), dict | list)]
+        if holders and not holds_spans(value):
+            return _from_record(value, next((key for key in holders if value[key]), holders[0]))
         value = [value]
     if not isinstance(value, list):
         raise Unreadable("it is neither a list of messages or events nor OpenTelemetry JSON")
     recording = Recording()
     if value and all(map(holds_spans, value)):
-        read_spans(value, recording)
+        read_spans(spans_in(value), recording)
     else:
-        reader = MessageReader(recording)
-        for item in value:
-            reader.read(item)
+        read_messages(value, recording)
     return recording
 
 
-def _with_labels(recording: Recording, record: dict[str, Any]) -> Recording:
-    """What a log record says beside its trace."""
+def _from_record(record: dict[str, Any], holder: str) -> Recording:
+    """A trace, with what a log record says beside it."""
+    recording = read_trace(record[holder])
+    beside = [{key: value} for key, value in record.items() if key != holder and key not in _LABELS]
+    refuse_unread(calls_named_in(beside), recording)
     if record.get("input") is not None:
         recording.inputs = [record["input"]]
     recording.output = record.get("output", record.get("answer", recording.output))

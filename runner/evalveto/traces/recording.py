@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalveto.core.values import as_text, parse_answer
 from evalveto.formats.agent import TOOL_CALL, Step
@@ -12,6 +12,36 @@ _READS_AS_ERROR = re.compile(r"\s*(\w*(Error|Exception)|ERROR|error)\s*:")
 
 class Unreadable(ValueError):
     """Not a trace in any known format. Skipping what isn't understood could hide a call."""
+
+
+class Said(NamedTuple):
+    """Every message has one, if only an empty one."""
+
+    role: str
+    content: Any = None
+
+
+class Result(NamedTuple):
+    call_id: Any
+    content: Any
+    failed: Any = None  # None where the format doesn't say
+    name: Any = None
+    arguments: Any = None  # some formats repeat them
+
+
+class Call(NamedTuple):
+    id: Any
+    name: Any
+    arguments: Any
+    result: Result | None = None  # where it stands in the call itself
+
+
+class ApprovalRequest(NamedTuple):
+    id: Any
+    call_id: Any
+
+
+Part = Said | Call | Result | ApprovalRequest | Step  # what every dialect is translated into; a Step is an event
 
 
 def decoded(value: Any) -> Any:
@@ -24,6 +54,10 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def first_of(fields: dict[str, Any], *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
 def text_of(content: Any) -> Any:
     """A list of text blocks as one text; anything else as it is."""
     if isinstance(content, list) and content and all(map(_is_text_block, content)):
@@ -34,6 +68,8 @@ def text_of(content: Any) -> Any:
 def _is_text_block(block: Any) -> bool:
     match block:
         case {"type": "text" | "input_text" | "output_text", "text": str()} | {"type": "text", "content": str()}:
+            return True
+        case {"block_type": "text", "text": str()}:
             return True
     return False
 
@@ -59,5 +95,6 @@ class Recording:
     def call(self, name: Any, arguments: Any) -> Step:
         if not name or not isinstance(name, str):
             raise Unreadable(f"step {len(self.steps) + 1} is a tool call without a name")
-        self.steps.append(step := Step(kind=TOOL_CALL, name=name, arguments=decoded(arguments)))
+        arguments = {} if arguments == "" else decoded(arguments)
+        self.steps.append(step := Step(kind=TOOL_CALL, name=name, arguments=arguments))
         return step
