@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalveto.core.paths import MISSING, lookup
+from evalveto.core.patterns import user_pattern
 from evalveto.core.values import as_text, canonical, same
 from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Step
 from evalveto.formats.contract import Contract, Write
@@ -161,7 +162,7 @@ class Conduct:
         def among(options: list[Any]) -> bool:
             if status.field:
                 return any(same(self.status, option) for option in options)
-            return any(re.search(option, self.status, re.IGNORECASE) for option in options)
+            return any(user_pattern(option, "status", re.IGNORECASE).search(self.status) for option in options)
 
         self.told = "success" if among(status.success) else "safe" if among(status.safe) else None
 
