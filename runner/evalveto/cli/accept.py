@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from evalveto.cli.deliver import check_writable, deliver
+from evalveto.cli.deliver import WritesReport, check_writable, deliver
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
 from evalveto.cli.output import complain, say
 from evalveto.commands import accept
@@ -17,7 +17,7 @@ from evalveto.present.console import marked
 from evalveto.present.escape import one_line
 
 
-@click.command()
+@click.command(cls=WritesReport)
 @click.argument("ref", default="HEAD")
 @suite_option
 @concurrency_option

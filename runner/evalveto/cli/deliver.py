@@ -1,15 +1,63 @@
 """Writing a report in the forms that were asked for, and showing its verdict."""
 
 import os
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
 from evalveto.cli.output import say
-from evalveto.core.errors import Problem, SuiteError
+from evalveto.commands.outputs import default_reports, remove_stale
+from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import shown, write_atomically
+from evalveto.core.rules import OWN_FAULT
 from evalveto.formats.report import Report, encode_report, exit_code
 from evalveto.present.terminal import terminal
+
+
+class WritesOutputs(click.Command):
+    """Removes its outputs of an earlier run before anything can fail, as a killed process can't do so later."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        words = list(args)
+        try:
+            rest = super().parse_args(ctx, args)
+        except click.UsageError:
+            lenient = self.make_context(self.name, list(words), resilient_parsing=True, ignore_unknown_options=True)
+            self._remove_stale(lenient.params, words)
+            raise
+        self._remove_stale(ctx.params, words)
+        return rest
+
+    def defaults(self, paths: dict[str, Path]) -> list[Path]:
+        """The outputs that no option names."""
+        return []
+
+    def _remove_stale(self, params: dict[str, Any], words: list[str]) -> None:
+        paths = {name: value for name, value in params.items() if isinstance(value, Path)}
+        named = [paths[name] for name in ("output", "markdown", "html", "junit") if name in paths]
+        # Any other word may name an input, such as a report to replay, whose answers were paid for.
+        given = Counter(Path(word.partition("=")[2] if word.startswith("--") else word) for word in words)
+        inputs = given - Counter(named)
+        outputs = [*named, *self.defaults(paths)]
+        remove_stale(path for path in outputs if not any(_same_file(path, other) for other in inputs))
+
+
+class WritesReport(WritesOutputs):
+    """Without `--output`, it writes the suite's `report.output`."""
+
+    def defaults(self, paths: dict[str, Path]) -> list[Path]:
+        return [] if "output" in paths else default_reports(paths.get("suite"))
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return one.samefile(other)
+    return False
 
 
 def check_writable(*paths: Path | None) -> None:
@@ -24,26 +72,35 @@ def check_writable(*paths: Path | None) -> None:
             raise SuiteError(Problem("a report can't be written here", shown(path)))
 
 
+def write(path: Path, content: str | bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise Incomplete(OWN_FAULT, f"{shown(path)}: can't be written: {error.strerror}") from None
+
+
 def write_views(
     report: Report, markdown: Path | None = None, html: Path | None = None, junit: Path | None = None
 ) -> None:
     if markdown:
         from evalveto.present import comment
 
-        write_atomically(markdown, comment.markdown(report, comment.Setting()))
+        write(markdown, comment.markdown(report, comment.Setting()))
     if html:
         from evalveto.present import page
 
-        write_atomically(html, page.html(report))
+        write(html, page.html(report))
     if junit:
         from evalveto.present.junit import junit as junit_xml
 
-        write_atomically(junit, junit_xml(report))
+        write(junit, junit_xml(report))
 
 
 def deliver(report: Report, output: Path, **views: Path | None) -> int:
-    write_atomically(output, encode_report(report))
-    write_views(report, **views)
-    say(terminal(report))
+    try:
+        write(output, encode_report(report))
+        write_views(report, **views)
+    finally:  # a full disk must not cost the results too
+        say(terminal(report))
     say(click.style(f"  Report: {', '.join(shown(path) for path in (output, *views.values()) if path)}", dim=True))
     return exit_code(report)

@@ -3,13 +3,12 @@ from pathlib import Path
 import click
 import msgspec
 
-from evalveto.cli.deliver import check_writable
+from evalveto.cli.deliver import WritesOutputs, check_writable, write
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.cli.stored_report import report_or_artifact
 from evalveto.commands.drill.catalog import DRILLS
 from evalveto.commands.drill.driller import drill
-from evalveto.core.files import write_atomically
 from evalveto.engine.interrupts import hold_signals
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import open_session
@@ -21,7 +20,7 @@ from evalveto.present.progress import Progress
 _NAMES = click.Choice([kind.name for kind in DRILLS])
 
 
-@click.command()
+@click.command(cls=WritesOutputs)
 @suite_option
 @click.option("--report", type=FILE, metavar="REPORT", help="Break this report's answers; don't call the app.")
 @click.option("--profile", metavar="NAME", help="A profile of the suite. Default: full, or the report's.")
@@ -60,6 +59,6 @@ def command(
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
         found = drill(session, plan, Progress(), skipped)
     if output:
-        write_atomically(output, msgspec.json.encode(found))
+        write(output, msgspec.json.encode(found))
     say(drill_view(found))
     return EXIT_CODES[found.status]

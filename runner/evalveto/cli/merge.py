@@ -3,14 +3,14 @@ from pathlib import Path
 
 import click
 
-from evalveto.cli.deliver import check_writable, deliver
+from evalveto.cli.deliver import WritesOutputs, check_writable, deliver
 from evalveto.cli.options import FILE, view_options
 from evalveto.engine.evaluate import merge_reports
 from evalveto.formats.report import read_report
 from evalveto.privacy.redactor import Redactor
 
 
-@click.command()
+@click.command(cls=WritesOutputs)
 @click.argument("reports", nargs=-1, required=True, type=FILE)
 @click.option("--output", type=FILE, required=True, help="The merged JSON report.")
 @view_options

@@ -4,7 +4,7 @@ from typing import Literal
 import click
 
 from evalveto.cache.store import FolderStore
-from evalveto.cli.deliver import check_writable, deliver
+from evalveto.cli.deliver import WritesReport, check_writable, deliver
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
 from evalveto.cli.output import complain
 from evalveto.engine.evaluate import evaluate
@@ -18,7 +18,7 @@ from evalveto.suite.select import parse_shard
 from evalveto.workspace.cache_folder import cache_folder
 
 
-@click.command()
+@click.command(cls=WritesReport)
 @suite_option
 @click.option("--baseline", metavar="REF", help="Compare with this commit, not with the accepted one.")
 @click.option("--no-baseline", is_flag=True, help="Hold the candidate to the absolute thresholds alone.")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from evalveto.cli.deliver import check_writable, write_views
+from evalveto.cli.deliver import WritesOutputs, check_writable, write_views
 from evalveto.cli.options import FILE, view_options
 from evalveto.cli.output import say
 from evalveto.cli.stored_report import report_or_artifact
@@ -11,7 +11,7 @@ from evalveto.core.files import shown
 from evalveto.present.terminal import terminal
 
 
-@click.command()
+@click.command(cls=WritesOutputs)
 @click.argument("path", metavar="REPORT", type=FILE)
 @view_options
 def command(path: Path, **views: Path | None) -> int:

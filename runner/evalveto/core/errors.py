@@ -1,5 +1,6 @@
 """The two ways in which a run ends without a verdict on the candidate."""
 
+import errno
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -48,8 +49,12 @@ def nearest(name: object, valid: Iterable[str]) -> str:
 
 def own_fault(error: Exception) -> str:
     """For an exception that evalveto didn't expect: enough to report it, and still to be redacted."""
+    import tempfile
     import traceback
 
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        where = error.filename or f"a file in {tempfile.tempdir or 'the temporary folder'} or in evalveto's cache"
+        return f"{where}: can't be written: {error.strerror}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
     return f"evalveto itself failed: {type(error).__name__}: {error} ({place})"

@@ -32,14 +32,30 @@ def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
         raise SuiteError(Problem("not UTF-8 text; save the file as UTF-8", shown(path), line)) from None
 
 
+def is_stream(path: Path) -> bool:
+    """A device, a pipe or one of our own streams, or a link to one."""
+    if path.exists() and not path.is_file():
+        return True
+    if str(path.absolute().parent) in _STREAM_FOLDERS:
+        return True
+    return path.is_symlink() and path.exists() and is_stream(path.parent / path.readlink())
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """A link is followed and stays a link. A device, a pipe or one of our own streams is written to, never replaced."""
+    """A link is followed and stays a link. A stream is written to, never replaced. An OSError names `path`."""
     data = content.encode() if isinstance(content, str) else content
-    if str(path.absolute().parent) in _STREAM_FOLDERS or (path.exists() and not path.is_file()):
-        with path.open("ab") as stream:
-            stream.write(data)
-        return
-    path = path.resolve()
+    try:
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        error.filename, error.filename2 = shown(path), None
+        raise
+
+
+def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
