@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from evalveto.core.wording import unmarked
 from evalveto.present.escape import one_line
 from evalveto.privacy.redactor import Redactor
 from evalveto.publish.runner import plain_log
@@ -22,4 +23,4 @@ def complain(*problems: object, level: str = "error", redactor: Redactor | None 
     redactor = redactor or Redactor(environ=os.environ)
     label = click.style(f"{level}:", fg="red" if level == "error" else "yellow", bold=True)
     for problem in problems:
-        say(f"{label} {one_line(redactor.text(str(problem)))}", err=True)
+        say(f"{label} {one_line(unmarked(redactor.text(str(problem))))}", err=True)

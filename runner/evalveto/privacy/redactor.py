@@ -4,7 +4,6 @@ import copy
 import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from evalveto.core.values import as_text, encodable, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START
@@ -14,24 +13,13 @@ from evalveto.privacy.detect import KINDS, detect
 from evalveto.privacy.fields import Fields, Routes, arrived, embedded, kind_named
 from evalveto.privacy.known import KnownValues
 from evalveto.privacy.names import Holds
+from evalveto.privacy.placeholders import PLACEHOLDER, Placeholders
 from evalveto.privacy.spans import Finding, compiled, merged, without
+from evalveto.privacy.variables import named_secrets
 
-_PLACEHOLDER = r"\[(\w{1,40})_[0-9]{1,15}\]"
 _PASSES = 5
 _SHORTEST_SECRET = 3
 _SHORTEST_PART = 16
-
-
-class _Numbering:
-    def __init__(self) -> None:
-        self.next_number = self.step = 1
-        self._given: dict[str, str] = {}
-
-    def placeholder(self, kind: str, value: str) -> str:
-        if value not in self._given:
-            self._given[value] = f"[{kind}_{self.next_number}]"
-            self.next_number += self.step
-        return self._given[value]
 
 
 class Redactor:
@@ -41,33 +29,22 @@ class Redactor:
         self._patterns = [(kind_named(name), pattern) for name, pattern in settings.patterns.items()]
         self._fields = Fields(settings.fields)
         self._kinds = KINDS | self._fields.kinds | {kind for kind, _ in self._patterns}
-        self._numbering = _Numbering()
+        self.placeholders = Placeholders()
         self._known = [KnownValues()]  # the secrets, then what each `within` adds
         self.learn(environ)
 
     @property
     def next_number(self) -> int:
-        return self._numbering.next_number
+        return self.placeholders.to_keep(None).next_number
 
     def count_from(self, first: int, step: int = 1) -> None:
         """Number later placeholders first, first + step and so on, to keep them apart from another run's."""
-        self._numbering.next_number, self._numbering.step = first, step
+        self.placeholders.count_from(first, step)
 
     def learn(self, variables: Mapping[str, str]) -> None:
         """Secret-looking variables, those that the suite names, and passwords in URLs and connection strings."""
-        for name, value in variables.items():
-            if not value:
-                continue
-            holds = names.variable_holds(name)
-            if name in self._named or (holds and names.is_worth_searching(holds, value.strip())):
-                self.learn_secret(value)
-            inner = list(credentials.url_passwords(value)) if "://" in value and "@" in value else []
-            inner += credentials.announced(value) if "=" in value or value.startswith("{") else []
-            for finding in inner:
-                part = value[finding.start : finding.end]
-                if names.is_worth_searching(Holds.PASSWORD if finding.kind == "PASSWORD" else Holds.KEY, part):
-                    self.learn_secret(part)
-                    self.learn_secret(unquote(part))
+        for secret in named_secrets(variables, self._named):
+            self.learn_secret(secret)
 
     def learn_secret(self, value: str) -> None:
         value = encodable(value).strip()
@@ -89,7 +66,7 @@ class Redactor:
             found = self._search(text)
         if not found:
             return found
-        tokens = compiled(f"{_PLACEHOLDER}|[{QUOTE_START}{QUOTE_END}]").finditer(text)
+        tokens = compiled(f"{PLACEHOLDER}|[{QUOTE_START}{QUOTE_END}]").finditer(text)
         return list(without(merged(found), [t.span() for t in tokens if not t[1] or t[1] in self._kinds]))
 
     def _search(self, text: str) -> list[Finding]:
@@ -121,17 +98,17 @@ class Redactor:
             for kind, start, end, _ in found:
                 value = text[start:end]
                 plain = escapes.without_backslashes(value).text if "\\" in value else value
-                pieces += [text[position:start], self._numbering.placeholder(kind, plain)]
+                pieces += [text[position:start], self.placeholders.of(kind, plain)]
                 position = end
             text = "".join(pieces) + text[position:]
         return compiled(f"[^{QUOTE_START}{QUOTE_END}]+").sub(lambda rest: self._hidden("SECRET", rest[0]), text)
 
     def _hidden(self, kind: str, value: Any) -> str:
         text = as_text(value)
-        return text if self._is_placeholder(text) else self._numbering.placeholder(kind, text)
+        return text if self._is_placeholder(text) else self.placeholders.of(kind, text)
 
     def _is_placeholder(self, text: str) -> bool:
-        match = compiled(_PLACEHOLDER).fullmatch(text)
+        match = compiled(PLACEHOLDER).fullmatch(text)
         return bool(match and match[1] in self._kinds)
 
     def value(self, value: Any) -> Any:

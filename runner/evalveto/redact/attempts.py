@@ -14,6 +14,7 @@ from evalveto.formats.config import ReportSection
 from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.privacy.redactor import Redactor
+from evalveto.redact.labels import Labels
 from evalveto.redact.text import short_text
 from evalveto.suite.model import Suite
 
@@ -24,6 +25,7 @@ _LONGEST_ERROR = 700
 class Scrubber:
     def __init__(self, redactor: Redactor, settings: ReportSection, suite: Suite | None = None) -> None:
         self.redactor, self.settings, self.suite = redactor, settings, suite
+        self._labels = suite and Labels(suite)
         self._name = lru_cache(1024)(lambda name: short_text(name, redactor, 100))
         # An app that won't start gives every case the same long error.
         self._error = lru_cache(16)(lambda text, view: short_text(text, view, _LONGEST_ERROR))
@@ -39,6 +41,8 @@ class Scrubber:
             calls = (part for step in steps for part in (step.arguments, step.result))
             view = view.within(*(turn.output for turn in turns), *calls, *_given(case))
         clean = self._observation(attempt, view)
+        if self._labels:
+            clean.labels = self._labels.published(attempt.labels)
         if has_text:
             clean.checks = tuple(self._check(check, view) for check in attempt.checks)
         if self.settings.include_raw_outputs and attempt.error is None and attempt.stored != "redacted":
