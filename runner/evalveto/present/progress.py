@@ -1,28 +1,53 @@
-"""One line of progress: redrawn in a terminal, and now and then in a log."""
+"""One line of progress: a bar in a terminal, and now and then a line in a log."""
 
 import sys
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import rich.progress
 
 
-def _write(text: str) -> None:
-    with suppress(OSError):  # a terminal that has hung up must not cost the report
-        print(text, end="", file=sys.stderr, flush=True)
+def _bar(doing: str, total: int) -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    columns: list[progress.ProgressColumn] = [progress.TextColumn("{task.description}", markup=False)]
+    columns += [progress.BarColumn(24), progress.MofNCompleteColumn()] if total else [progress.TextColumn("…")]
+    # With no thread of its own it draws only when we do, and leaves our streams as they are.
+    bar = progress.Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task(doing, total=total)
+    return bar
 
 
 class Progress:
+    """A terminal that has hung up must not cost the report, so no failure to draw is raised."""
+
     def __init__(self) -> None:
         self.live = sys.stderr.isatty()
         self.interval = 0.1 if self.live else 10
         self.doing, self.done, self.total = "", 0, 0
         self.shown_at = time.monotonic()
+        self.bar: rich.progress.Progress | None = None
 
     def begin(self, doing: str, total: int = 0) -> None:
+        self.end()
         self.doing, self.done, self.total = doing, 0, total
         if self.live:
-            self._show()
+            self.bar = _bar(doing, total)
+            with suppress(OSError):
+                self.bar.start()
+                self.bar.console.show_cursor()  # a killed run couldn't bring it back
         elif total:
-            _write(f"{doing}: 0/{total:,}\n")
+            self._show()
 
     def advance(self) -> None:
         self.done += 1
@@ -31,13 +56,14 @@ class Progress:
 
     def _show(self) -> None:
         self.shown_at = time.monotonic()
-        tally = f"{self.done:,}/{self.total:,}"
-        if not self.live:
-            _write(f"{self.doing}: {tally}\n")
-            return
-        bar = f"{'━' * (24 * self.done // self.total):┄<24} {tally}" if self.total else "…"
-        _write(f"\r\x1b[K{self.doing} {bar}")
+        with suppress(OSError):
+            if self.bar:
+                self.bar.update(self.bar.task_ids[0], completed=self.done, refresh=True)
+            elif not self.live:
+                print(f"{self.doing}: {self.done:,}/{self.total:,}", file=sys.stderr, flush=True)
 
     def end(self) -> None:
-        if self.live:
-            _write("\r\x1b[K")
+        bar, self.bar = self.bar, None
+        if bar:
+            with suppress(OSError):
+                bar.stop()
