@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.browser import Browser
+from tests.support.browser import Page, chromium
 from tests.support.project import Project
 
 CLASSES = [
@@ -52,10 +52,9 @@ def measure(scratch, size):
     project, page = classifier(scratch, size), scratch / "page.html"
     run = timed(project.cli, "run", "--baseline", "HEAD")
     show = timed(project.cli, "show", "reports/latest.json", "--html", page)
-    browser = Browser(scratch / "profile")
-    browser.open(page)  # the browser's own start is not the page's
-    opening, key = timed(browser.open, page), timed(browser.press, "/", *"ticket") / 7
-    browser.close()
+    with chromium() as browser:
+        opened = Page(browser, page)  # the browser's own start is not the page's
+        opening, key = timed(opened.tab.reload), timed(opened.press, "/", *"ticket") / 7
     print(f"{size:,} cases: run {run:.1f} s, page {show:.1f} s ({show / run:.2f} of the run)")
     print(f"  {page.stat().st_size / 1e6:.1f} MB, opens in {opening:.2f} s, {key * 1000:.0f} ms for a key of a search")
     drill = timed(project.cli, "drill", "--output", scratch / "drill.json")

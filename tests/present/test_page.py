@@ -7,7 +7,7 @@ import pytest
 
 from evalveto.formats.report import decode_report
 from evalveto.present.page import html
-from tests.support.browser import Browser
+from tests.support.browser import Page, chromium
 from tests.support.reports import MARKUP, blocked_report, enlarged, with_markup
 
 pytestmark = pytest.mark.component
@@ -21,29 +21,28 @@ def report(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def show(browser, tmp_path):
-    file = tmp_path / "report.html"
+    file, pages = tmp_path / "report.html", []
 
     def show(report, **settings):
         file.write_text(html(decode_report(json.dumps(report).encode(), "report")), encoding="utf-8")
-        browser.open(file, **settings)
-        return browser
+        pages.append(Page(browser, file, **settings))
+        return pages[-1]
 
     yield show
-    assert browser.complaints == []
-    assert browser.requests == [file.as_uri()]
+    for page in pages:
+        page.tab.close()
+        assert (page.complaints, page.requests) == ([], [file.as_uri()])
 
 
 def choose(page, name, value):
-    page.value(f"document.querySelector('[name=\"{name}\"]').value = {value!r}")
-    page.value("document.querySelector('.filters').dispatchEvent(new Event('input'))")
+    page.tab.select_option(f'[name="{name}"]', value)
 
 
 def test_the_summary_and_the_figures_lead_to_their_cases(show, report):
