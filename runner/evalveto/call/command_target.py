@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evalveto.call.faults import classify
+from evalveto.call.faults import classify_log
 from evalveto.call.process import Child
 from evalveto.call.target import Answer, CallFailed, Target, oversized, timed_out
 from evalveto.core import limits
@@ -38,7 +38,7 @@ class CommandTarget(Target):
         if len(child.output) > limits.ANSWER_BYTES:
             raise oversized()
         if child.transport.get_returncode():
-            raise classify(f"the command {child.last_words()}")
+            raise classify_log(f"the command {child.last_words()}", child.log)
         if not child.output:
             raise CallFailed("exception", f"the command printed nothing and {child.last_words()}")
         return Answer(child.output.decode(errors="replace").removesuffix("\n").removesuffix("\r"), seconds)

@@ -1,33 +1,69 @@
-"""Telling a technical fault, which is worth another try, from the app's own mistake."""
+"""Telling a technical fault, which is worth another try, from the app's own mistake.
+
+A status or the name of an error decides. Text is read for one of those only in the forms that HTTP clients write.
+"""
 
 import re
 import time
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from evalveto.call.target import CallFailed
+from evalveto.core.paths import lookup
+from evalveto.core.values import as_text
 from evalveto.formats.results import Fault
 
 LONGEST_WAIT_SECONDS = 120
 
 _NO_MONEY = r"insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded|billing_error"
-_NO_MONEY_AS_400 = r"credit balance is too low|reached your specified (workspace )?API usage limits"  # Anthropic's
-_BY_CLASS: dict[Fault, set[str]] = {
-    "throttled": {"RateLimitError", "ThrottlingException", "TooManyRequests"},
-    "unavailable": {"ConnectTimeout"},
-    "timeout": {"APITimeoutError", "TimeoutException", "Timeout", "TimeoutError"},
-}
-_CONNECTION_CLASSES = {"ConnectionError", "APIConnectionError", "NetworkError", "RemoteProtocolError", "gaierror"}
-# A command, or an app that wraps its client's error, leaves only text. A bare number could be anything.
-_BY_TEXT: dict[Fault, str] = {
-    "throttled": (
-        r"(?i)too many requests|rate.?limit(ed|.?error|.exceeded|.reached)"
-        r"|\b(http|status|code|error)\W{1,3}429\b"
+# Anthropic's spent quota and Gemini's bad key come as a 400.
+_REFUSED_AS_400 = (
+    r"credit balance is too low|reached your specified (workspace )?API usage limits|API key not valid|API_KEY_INVALID"
+)
+# Exception classes, and the codes that stand for a status inside a stream. The first that matches decides.
+_BY_NAME: list[tuple[Fault, str]] = [
+    ("throttled", "RateLimitError|[Tt]hrottlingException|TooManyRequests|rate_limit_error|rate_limit_exceeded"),
+    ("unavailable", "ConnectTimeout|ConnectTimeoutError|ConnectionTimeoutError"),
+    ("timeout", "API(Connection)?TimeoutError|TimeoutException|(Read)?Timeout(Error)?|AbortError"),
+    ("timeout", "[Mm]odelTimeoutException"),
+    ("unavailable", "(API|Client|Endpoint)?ConnectionError|Connection(Closed|Refused|Reset)Error|ConnectError"),
+    ("unavailable", "NetworkError|RemoteProtocolError|ServerDisconnectedError|RemoteDisconnected|SocketError|gaierror"),
+    ("unavailable", "IncompleteRead|ChunkedEncodingError|ClientPayloadError"),
+    ("unavailable", "(server|api|overloaded)_error|([Ss]erviceUnavailable|[Ii]nternalServer)Exception"),
+    ("unavailable", "[Mm]odelStreamErrorException|MidStreamFallbackError"),
+    ("refused", "(AccessDenied|UnrecognizedClient|ExpiredToken)Exception|insufficient_quota"),
+]
+_BY_PHRASE: list[tuple[Fault, str]] = [
+    ("throttled", r"(?i)too many requests|\brate.?limit(ed|.?error|.exceeded|.reached)"),
+    ("unavailable", r"\bE(CONNREFUSED|CONNRESET|AI_AGAIN|NOTFOUND|TIMEDOUT)\b|APIConnectionError|overloaded_error"),
+    (
+        "unavailable",
+        r"(?i)connection (refused|reset)|bad gateway|other side closed|'server_error'|the server had an error",
     ),
-    "unavailable": (
-        r"(?i)\bE(CONNREFUSED|CONNRESET|AI_AGAIN|NOTFOUND)\b|connection (refused|reset)|APIConnectionError"
-        r"|bad gateway|service unavailable|overloaded_error|\b(http|status|code|error)\W{1,3}(50[0234]|529)\b"
-    ),
-}
+]
+_STATUS = r"([45]\d\d)\b"
+# The surest first. "Product code 500" and "order status 503" are none of these.
+_STATUS_FORMS = [
+    rf"(?m)^[ \t]+(?:status|statusCode|httpStatusCode): {_STATUS}",  # a property, as Node prints an error
+    rf"(?i)\bHTTP(?:/[\d.]+|.?Error)?\W{{1,3}}{_STATUS}",
+    rf"\bError code: {_STATUS}",
+    rf"(?:API|APIStatus|Authentication|PermissionDenied|Client|Response|Unavailable|Server)Error: {_STATUS}",
+    rf"(?im)(?:^|[^\w\s]\s*|\b(?:with|returned|got|received|response|http|error|failed|unexpected|bad|api) )"
+    rf"status(?:.?code)?\W{{1,3}}{_STATUS}",
+    rf"(?i)\b{_STATUS}\W{{1,3}}(?:(?:internal )?server error|client error|service unavailable|gateway time)",
+]
+# A slip of the app's code. Its text is data, such as a key or a model's answer, and says nothing of a provider.
+_SLIP = re.compile(
+    r"\b(Key|Index|Lookup|Value|Type|Attribute|Assertion|Name|Syntax|Reference|Range|JSONDecode|Validation"
+    r"|FileNotFound|ZeroDivision)Error\b"
+)
+# The line on which Python or Node names an exception, or its cause.
+_RAISED = re.compile(
+    r"(?m)^(?P<cause>[ \t]+\[?cause\]?: )?(?:\w+\.)*"
+    r"(?P<name>\w*(?:Error|Exception|Timeout|Disconnected|IncompleteRead))"
+    r"(?: \[(?P<code>\w+)\])?(?::|$)(?: An error occurred \((?P<aws_code>\w+)\))?"
+)
+_LAST_TRACEBACK = re.compile(r"(?s).*(?<!exception:\n\n)(?<!occurred:\n\n)^Traceback \(most recent call last\)", re.M)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -41,34 +77,64 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return max(0, mktime_tz(date) - time.time()) if date else None
 
 
-def _kind(message: str, status: int | None, classes: Collection[str]) -> Fault:
+def _by_status(status: int, text: str) -> Fault:
     if status == 429:
         return "throttled"
-    if status in (401, 402, 403):
+    if status in (401, 402, 403) or (status == 400 and re.search(_REFUSED_AS_400, text)):
         return "refused"
+    return "unavailable" if status >= 500 or status == 408 else "exception"
+
+
+def _kind(text: str, status: int | None, names: Collection[str]) -> Fault:
     if status is not None:
-        return "unavailable" if status >= 500 or status == 408 else "exception"
-    for fault, names in _BY_CLASS.items():
-        if not names.isdisjoint(classes):
+        return _by_status(status, text)
+    for fault, pattern in _BY_NAME:
+        if any(re.fullmatch(pattern, name) for name in names):
             return fault
-    if not _CONNECTION_CLASSES.isdisjoint(classes):
-        return "unavailable"
-    return next((fault for fault, pattern in _BY_TEXT.items() if re.search(pattern, message)), "exception")
+    if any(map(_SLIP.fullmatch, names)) and "fetch failed" not in text:  # which Node raises as a TypeError
+        return "exception"
+    if written := next(filter(None, (re.search(form, text) for form in _STATUS_FORMS)), None):
+        return _by_status(int(written[1]), text)
+    by_phrase = (fault for fault, pattern in _BY_PHRASE if re.search(pattern, text))
+    return next(by_phrase, _by_status(400, text))
 
 
 def classify(
     message: str,
     status: int | None = None,
     headers: Mapping[str, str] = {},
-    classes: Collection[str] = (),
-    body: str = "",
+    names: Collection[str] = (),
+    evidence: str | None = None,
 ) -> CallFailed:
-    """`classes` names the exception's class, its bases and its causes. `body` is read, and never passed on."""
-    fault = _kind(message, status, classes)
+    """`names` are the error's classes and codes, and its causes'. `evidence` is read in the message's place."""
+    text = message if evidence is None else evidence
+    fault = _kind(text, status, names)
     wait = retry_after(headers) if headers else None
-    said = f"{message} {body}"
-    if fault in ("throttled", "unavailable") and (re.search(_NO_MONEY, said) or (wait or 0) > LONGEST_WAIT_SECONDS):
-        fault = "refused"
-    if fault == "exception" and re.search(_NO_MONEY_AS_400, said):
+    if fault in ("throttled", "unavailable") and (re.search(_NO_MONEY, text) or (wait or 0) > LONGEST_WAIT_SECONDS):
         fault = "refused"
     return CallFailed(fault, message, retry_after=wait)
+
+
+def classify_log(message: str, log: str) -> CallFailed:
+    """Of a command that failed. Where an exception ended it, what it logged before says nothing of why."""
+    if traceback := _LAST_TRACEBACK.match(log):
+        log = re.sub(r"(?m)^ .*\n", "", log[traceback.end() :])  # without the lines of source code
+    elif starts := [raised.start() for raised in _RAISED.finditer(log) if not raised["cause"]]:
+        log = log[starts[-1] :]
+    names = [name for raised in _RAISED.finditer(log) for name in raised.group("name", "code", "aws_code") if name]
+    return classify(message, names=names, evidence=log)
+
+
+def classify_reply(status: int, headers: Mapping[str, str], body: str) -> CallFailed:
+    """Of an HTTP reply that isn't 2xx. A service answers 500 for its own slips too, and may say so."""
+    message = f"HTTP {status}: {body}"
+    if status == 500 and _SLIP.search(body):
+        return CallFailed("exception", message)
+    return classify(message, status, headers)
+
+
+def classify_error(message: str, error: Any) -> CallFailed:
+    """Of an error object inside a 2xx reply, as streams and some gateways send one."""
+    codes = [lookup(error, key) for key in ("code", "status", "type")]
+    status = next((code for code in codes if type(code) is int and 400 <= code < 600), None)
+    return classify(f"{message}: {as_text(error)}", status, names=[code for code in codes if isinstance(code, str)])

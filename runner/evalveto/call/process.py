@@ -97,15 +97,20 @@ class Child(asyncio.SubprocessProtocol):
         self.transport.close()
         _open.discard(self)
 
+    @property
+    def log(self) -> str:
+        """The end of what it printed."""
+        log = self._log.decode(errors="replace")
+        if len(self._log) == limits.LOG_BYTES:
+            log = "".join(log.split(maxsplit=1)[1:])  # the cut may have gone through a secret
+        return log.strip()
+
     def last_words(self) -> str:
         """How it ended, and the end of its log."""
         code = self.transport.get_returncode() or 0
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         ending = f"exited with code {code}" if code >= 0 else f"was killed by {name}"
-        log = self._log.decode(errors="replace")
-        if len(self._log) == limits.LOG_BYTES:
-            log = "".join(log.split(maxsplit=1)[1:])  # the cut may have gone through a secret
-        return f"{ending}: {log.strip()}" if log.strip() else ending
+        return f"{ending}: {log}" if (log := self.log) else ending
 
 
 async def stop_all() -> None:

@@ -26,7 +26,7 @@ _NEEDS_MAIN_THREAD = re.compile(
 
 class _Raised(msgspec.Struct):
     message: str
-    classes: list[str]
+    names: list[str]
     headers: dict[str, str]
     status: int | None = None
     place: str | None = None
@@ -53,7 +53,7 @@ def _outcome(data: bytes) -> Answer | CallFailed:
         return CallFailed("oversized", f"the answer can't be read: {error}")
     if raised := reply.error:
         message = f"{raised.message} ({raised.place})" if raised.place else raised.message
-        failure = classify(message, raised.status, raised.headers, raised.classes, raised.body)
+        failure = classify(message, raised.status, raised.headers, raised.names, f"{raised.message} {raised.body}")
         failure.missing = raised.missing
         return failure
     return oversized() if reply.oversized else Answer(reply.value, reply.seconds)

@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from evalveto.call.faults import classify
+from evalveto.call.faults import classify_reply
 from evalveto.call.target import Answer, CallFailed, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.urls import LOOPBACK_HOSTS
@@ -16,7 +16,7 @@ class HttpFailure(CallFailed):
     """A reply that isn't 2xx."""
 
     def __init__(self, status: int, headers: httpx.Headers, body: str) -> None:
-        judged = classify(f"HTTP {status}: {body}", status, headers)
+        judged = classify_reply(status, headers, body)
         super().__init__(judged.fault, str(judged), retry_after=judged.retry_after)
         self.status, self.body = status, body
 

@@ -190,7 +190,7 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
     """The facts from which the runner tells throttling and outages from the app's own mistakes."""
     while member := _first_member(error):
         error = member
-    facts: dict[str, Any] = {"message": f"{type(error).__name__}: {error}", "classes": [], "headers": {}}
+    facts: dict[str, Any] = {"message": f"{type(error).__name__}: {error}", "names": [], "headers": {}}
     frame = error.__traceback__
     while frame:
         if (file := Path(frame.tb_frame.f_code.co_filename)).is_relative_to(root) and str(file) != __file__:
@@ -199,23 +199,38 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
     if isinstance(error, ImportError):
         facts["missing"] = error.name or ""
     for cause in _causes(error):
-        if isinstance(cause, ToolError) and "APIConnectionError" in facts["classes"]:
+        if isinstance(cause, ToolError) and "APIConnectionError" in facts["names"]:
             break  # the model's API failed while the app was handling this
-        facts["classes"] += [kind.__name__ for kind in type(cause).__mro__]
-        for holder in (cause, getattr(cause, "response", None)):
-            for attribute in ("status_code", "status", "code"):
-                status = getattr(holder, attribute, None)
-                if isinstance(status, int) and 400 <= status < 600 and not isinstance(cause, SystemExit):
-                    facts.setdefault("status", status)
-            # The reply's body, where it has been read: httpx and requests leave a spent quota out of their message.
-            if isinstance(body := getattr(holder, "_content", None), bytes):
-                facts.setdefault("body", body[:2000].decode(errors="replace"))
-            headers = getattr(holder, "headers", None)
-            if headers is not None and hasattr(headers, "items"):
-                facts["headers"].update(
-                    {str(k).lower(): str(v) for k, v in headers.items() if "retry" in str(k).lower()}
-                )
+        facts["names"] += (classes := [kind.__name__ for kind in type(cause).__mro__])
+        if not {"HTTPException", "APIException"}.intersection(classes):  # a web framework's: the app's own answer
+            _note_reply(cause, facts)
     return facts
+
+
+def _note_reply(error: BaseException, facts: dict[str, Any]) -> None:
+    """What a client's error holds of the provider's reply."""
+    response = getattr(error, "response", None)
+    holders = [error, response]
+    statuses = [getattr(holder, name, None) for holder in holders for name in ("status_code", "status")]
+    headers = [getattr(holder, "headers", None) for holder in holders]
+    codes = [getattr(error, "type", None)]
+    if hasattr(error, "response") or hasattr(error, "body"):  # any error may have a `code`
+        codes.append(getattr(error, "code", None))
+    if isinstance(response, dict) and isinstance(response.get("Error"), dict):  # botocore's
+        about = response.get("ResponseMetadata", {})
+        statuses.append(about.get("HTTPStatusCode"))
+        headers.append(about.get("HTTPHeaders"))
+        codes.append(response["Error"].get("Code"))
+    facts["names"] += [code for code in codes if isinstance(code, str)]
+    for status in (*statuses, *codes):
+        if isinstance(status, int) and 400 <= status < 600:
+            facts.setdefault("status", status)
+    for found in headers:
+        if found is not None and hasattr(found, "items"):
+            facts["headers"].update({str(k).lower(): str(v) for k, v in found.items() if "retry" in str(k).lower()})
+    # The reply's body, where it has been read: httpx and requests leave a spent quota out of their message.
+    if isinstance(body := getattr(response, "_content", None), bytes):
+        facts.setdefault("body", body[:2000].decode(errors="replace"))
 
 
 def _plain(value: Any) -> Any:
@@ -271,7 +286,7 @@ class Worker:
         try:
             facts = describe(error, self.setup["root"])
         except Exception:  # its __str__, or one of its properties, is broken too
-            facts = {"message": type(error).__name__, "classes": [], "headers": {}}
+            facts = {"message": type(error).__name__, "names": [], "headers": {}}
         self.send(number, {"error": facts})
 
     def listen(self) -> None:

@@ -1,7 +1,7 @@
 """The one error that the clients raise, and how long they try before they raise it."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TypeVar
 
 REQUEST_SECONDS = 20
@@ -34,11 +34,6 @@ def describe(status: int, said: object, token: str) -> str:
     words = str(said or "").replace(token, "***").split()
     text = " ".join("***" if "sig=" in word else word for word in words)[:200]
     return f"HTTP {status}: {text}" if text else f"HTTP {status}"
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    seconds = headers.get("retry-after", "")
-    return float(seconds) if seconds.isdecimal() else None
 
 
 def persist(goal: str, attempt: Callable[[], T]) -> T:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 
+from evalveto.call.faults import retry_after
 from evalveto.publish.archive import Artifact, newest_per_name, read_member
 from evalveto.publish.failures import (
     REQUEST_SECONDS,
@@ -18,7 +19,6 @@ from evalveto.publish.failures import (
     Transient,
     describe,
     persist,
-    retry_after,
 )
 from evalveto.publish.transfer import USER_AGENT, download_blob
 

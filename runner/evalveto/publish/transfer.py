@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from evalveto import __version__
-from evalveto.publish.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, persist, retry_after
+from evalveto.call.faults import retry_after
+from evalveto.publish.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, persist
 
 if TYPE_CHECKING:
     import ssl
