@@ -64,7 +64,9 @@ def test_a_case_that_gives_a_check_nothing_to_check_stops_the_run(project):
         ("equals", {}),
         ("contains", {"expected": ""}),
         ("contains", {"expected": []}),
+        ("contains", {"expected": " "}),
         ("number", {"expected": True}),
+        *((kind, {"expected": {"any_of": []}}) for kind in ("equals", "contains", "number")),
     ]
     project.suite([{"id": f"c{n}", "input": "Hi", "checks": [kind]} | case for n, (kind, case) in enumerate(starved)])
     project.answers({})

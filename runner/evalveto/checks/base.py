@@ -1,11 +1,14 @@
 """The check extension point: one context in, one result out."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from copy import copy
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+from evalveto.checks.reasoning import without_reasoning
+from evalveto.checks.text import is_blank
 from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import parse_answer
+from evalveto.core.values import as_text, parse_answer
 from evalveto.formats.agent import Violation
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about
@@ -15,22 +18,42 @@ from evalveto.privacy.redactor import Redactor
 
 
 class Context:
-    """One answer, raw, and the case that it answers. For a turn, `case` has that turn's input and expectation."""
+    """One answer, not redacted, and the case that it answers. For a turn, `case` has that turn's input and expectation.
 
-    __slots__ = ("case", "chunks", "data", "json_error", "observed", "output")
+    The model's reasoning is left out of `output` and `data`, so that it meets no expectation. `whole` keeps it.
+    """
+
+    __slots__ = ("_whole", "case", "chunks", "data", "json_error", "observed", "output")
 
     def __init__(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> None:
         self.case = case
         self.observed = observed
         self.chunks = observed.chunks if frozen is None else frozen
-        self.output = observed.output
-        self.data: Any = observed.output  # the answer as a JSON value; MISSING where it is other text
+        self._whole: Context | None = None
+        self._read(observed.output)
+        given = self.output if self.data is MISSING else self.data
+        if (answer := without_reasoning(given)) is not given:
+            self._whole = copy(self)
+            self._read(as_text(answer) if isinstance(self.output, str) else answer)
+
+    def _read(self, output: Any) -> None:
+        self.output = output
+        self.data: Any = output  # the answer as a JSON value; MISSING where it is other text
         self.json_error: ValueError | None = None
-        if isinstance(self.output, str):
+        if isinstance(output, str):
             try:
-                self.data = parse_answer(self.output)
+                self.data = parse_answer(output)
             except ValueError as error:
                 self.data, self.json_error = MISSING, error.with_traceback(None)
+
+    @property
+    def whole(self) -> "Context":
+        """All that the app returned: for checks of its form, and of what must not appear in it."""
+        return self._whole or self
+
+    @property
+    def is_empty(self) -> bool:
+        return self.data is None or (isinstance(text := self.value(None), str) and is_blank(text))
 
     def field(self, path: str | None) -> Any:
         """A field of the answer, or MISSING; without a path, the whole answer."""
@@ -91,6 +114,10 @@ class Check:
     def lacks(self, case: Case) -> str | None:
         """What the case must be given before this check has something to check."""
         return None
+
+    def accepts_empty(self, context: Context) -> bool:
+        """Whether passing this check shows that an empty answer is right. One that only forbids or limits can't."""
+        return False
 
     def run(self, context: Context) -> Finding:
         raise NotImplementedError

@@ -1,24 +1,34 @@
 """Comparing the answer, or one field, with a value: equals, contains, regex, length and number."""
 
 import re
-from contextlib import suppress
+import unicodedata
+from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
 
-from evalveto.checks.base import Context, Surroundings
-from evalveto.checks.negatable import FieldCheck, FieldSettings
-from evalveto.checks.reading import answer_text, fold, listed, readable, stated
+from evalveto.checks.base import Context, Surroundings, failed
+from evalveto.checks.negatable import FieldCheck, FieldSettings, Unanswerable, choices_in
+from evalveto.checks.numbers import as_number, numbers_in
+from evalveto.checks.reading import answer_text, every_reading, leaf_texts, listed, readable, stated
+from evalveto.checks.reasoning import names_reasoning
 from evalveto.checks.safety import Fragment
-from evalveto.core.paths import MISSING
+from evalveto.checks.text import Whole, Wording, count_words, is_blank, plain, same_text
 from evalveto.core.patterns import user_pattern
-from evalveto.core.values import as_text, exact, parse_json, same
+from evalveto.core.values import as_text, exact, same
 from evalveto.core.wording import count, quote
 from evalveto.formats.case import Case
 from evalveto.formats.config import NotNegative
 from evalveto.formats.declare import Affects, about
 
 Size = Annotated[int, Meta(ge=0)]
+_CONDITION = re.compile(r"\$|(?<!\[)\^|\\[AbBGmMzZ]|\(\?<?[=!(]|\(\*")  # in a pattern: an anchor or a lookaround
+_SYNTAX = re.compile(r"\\[pPN]\{[^}]*\}|\\u[0-9a-fA-F]{4}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?P?<\w+>|\(\?[a-z]+")
+_CITATION = re.compile(r"\[[0-9]{1,2}\]")
+
+
+def _one_of(values: list[Any]) -> str:
+    return f"{'one of ' if len(values) > 1 else ''}{listed(values)}"
 
 
 class TextSettings(FieldSettings):
@@ -32,25 +42,35 @@ class EqualsSettings(TextSettings):
 class Equals(FieldCheck):
     settings: EqualsSettings
 
-    def _wanted(self, case: Case) -> Any:
-        return self.reference(case) if self.settings.value is UNSET else self.settings.value
+    def _wanted(self, context: Context) -> list[Any]:
+        if self.settings.value is not UNSET:
+            return [self.settings.value]
+        reference = self.reference(context.case)
+        is_text = not (self.settings.field or isinstance(context.data, dict | list))
+        if is_text and reference and isinstance(reference, list):  # no text equals a list, so it lists references
+            return reference
+        return self.references(context.case)
 
     def lacks(self, case: Case) -> str | None:
-        return self.wanting("a value") if self._wanted(case) is MISSING else None
+        return self.wanting("a value") if self.settings.value is UNSET and not self.references(case) else None
 
-    def holds(self, value: Any, context: Context) -> bool:
-        wanted = self._wanted(context.case)
+    def accepts_empty(self, context: Context) -> bool:
+        return not self.settings.negate
+
+    def _equals(self, value: Any, wanted: Any, context: Context) -> bool:
         if not (isinstance(wanted, str) and isinstance(value, str)):
             return same(value if self.settings.field else context.data, wanted)
         if not self.settings.field:
             value, wanted = value.strip(), wanted.strip()
-        return fold(value) == fold(wanted) if self.settings.ignore_case else value == wanted
+        return same_text(value, wanted, self.settings.ignore_case)
+
+    def holds(self, value: Any, context: Context) -> bool:
+        return any(self._equals(value, wanted, context) for wanted in self._wanted(context))
 
     def explain(self, value: Any, context: Context) -> str:
         if self.settings.negate:
             return f"{self.said(value)} is the value that it must not be"
-        wanted = quote(self._wanted(context.case))
-        field = self.settings.field
+        wanted, field = _one_of(self._wanted(context)), self.settings.field
         return f"{stated(field, value)}, expected {wanted}" if field else f"the answer is not {wanted}"
 
 
@@ -63,33 +83,59 @@ class ContainsSettings(TextSettings):
 class Contains(FieldCheck):
     settings: ContainsSettings
 
-    def _required(self, case: Case) -> list[Any]:
+    @property
+    def _has_own_value(self) -> bool:
+        return bool(self.settings.value or self.settings.all or self.settings.any)
+
+    def _wanted(self, case: Case) -> tuple[list[Any], list[Any]]:
+        """The fragments that must all be there, and those of which one must."""
         settings = self.settings
-        if settings.value or settings.all or settings.any:
-            return [settings.value, *settings.all] if settings.value else settings.all
+        if self._has_own_value:
+            return [settings.value, *settings.all] if settings.value else settings.all, settings.any
         reference = self.reference(case)
-        return reference if isinstance(reference, list) else [reference]
+        if (choices := choices_in(reference)) is not None:
+            return [], choices
+        return reference if isinstance(reference, list) else [reference], []
 
     def lacks(self, case: Case) -> str | None:
-        required = self._required(case)
-        is_usable = all(item != "" and type(item) in (str, int, float) for item in required)
-        return None if is_usable and (required or self.settings.any) else self.wanting("text or a list of texts")
+        required, choices = self._wanted(case)
+        is_usable = all(type(item) in (str, int, float) and not is_blank(str(item)) for item in required + choices)
+        if self._has_own_value or (is_usable and (required or choices)):
+            return None
+        return self.wanting("text or a list of texts")
+
+    def reads_reasoning(self, context: Context) -> bool:
+        required, choices = self._wanted(context.case)
+        return self.settings.negate or any(names_reasoning(str(item)) for item in required + choices)
+
+    def accepts_empty(self, context: Context) -> bool:
+        return not self.settings.negate
 
     def _found(self, fragments: list[Any], value: Any, context: Context) -> list[Any]:
-        key = fold if self.settings.ignore_case else str
-        if self.settings.field and isinstance(value, list):
-            items = {key(readable(item)) for item in value}
-            return [fragment for fragment in fragments if key(as_text(fragment)) in items]
-        text = key(answer_text(context, self.settings.field))
-        return [fragment for fragment in fragments if key(as_text(fragment)) in text]
+        field, ignore_case = self.settings.field, self.settings.ignore_case
+        if field and isinstance(value, list):
+            items = [readable(item) for item in value]
+            return [one for one in fragments if any(same_text(item, as_text(one), ignore_case) for item in items)]
+        wording = Wording([(every_reading if self.settings.negate else answer_text)(context, field)], ignore_case)
+        # A fragment may be a word's stem, but a reference is the answer itself: `valid` is not in `invalid`.
+        whole: Whole = "numbers" if self._has_own_value or self.settings.negate else "words"
+
+        def is_there(fragment: str) -> bool:
+            if wording.has(fragment, whole):
+                return True
+            number = as_number(plain(fragment))
+            texts = () if number is None else leaf_texts(context.value(field))
+            return any(number in numbers_in(plain(text)) for text in texts)
+
+        return [fragment for fragment in fragments if is_there(as_text(fragment))]
 
     def holds(self, value: Any, context: Context) -> bool:
-        required, choices = self._required(context.case), self.settings.any
+        required, choices = self._wanted(context.case)
         found = self._found(required + choices, value, context)
         return all(item in found for item in required) and (not choices or any(item in found for item in choices))
 
     def explain(self, value: Any, context: Context) -> str:
-        required, choices = self._required(context.case), self.settings.any
+        required, choices = self._wanted(context.case)
         found = self._found(required + choices, value, context)
         if self.settings.negate:
             return f"{self.said(value)} contains {listed(found)}"
@@ -110,9 +156,21 @@ class Regex(FieldCheck):
         if not settings.pattern:
             raise ValueError("it has nothing to check; give it a `pattern`")
         self._pattern = user_pattern(settings.pattern, "pattern", re.IGNORECASE if settings.ignore_case else 0)
+        if not _CONDITION.search(settings.pattern) and self._pattern.search(""):
+            raise ValueError("`pattern` matches every text, since all of it is optional; put it between `^` and `$`")
+        # One with no words of its own, such as `^[ -~]*$`, is about the very characters.
+        self._spells_words = bool(re.search(r"[^\W\d_]{2}", _SYNTAX.sub(" ", settings.pattern)))
+
+    def reads_reasoning(self, context: Context) -> bool:
+        return self.settings.negate or names_reasoning(self.settings.pattern)
+
+    def accepts_empty(self, context: Context) -> bool:
+        """`^(yes)?$` asks for it; `^[^<]*$` only forbids."""
+        return not self.settings.negate and not self._pattern.search("some text")
 
     def holds(self, value: Any, context: Context) -> bool:
-        return self._pattern.search(answer_text(context, self.settings.field)) is not None
+        text = answer_text(context, self.settings.field)
+        return any(map(self._pattern.search, dict.fromkeys([text, plain(text)]) if self._spells_words else [text]))
 
     def explain(self, value: Any, context: Context) -> str:
         verb = "matches the forbidden pattern" if self.settings.negate else "doesn't match"
@@ -141,7 +199,12 @@ class Length(FieldCheck):
         if self.settings.field and not isinstance(value, str):
             raise self.wrong_kind(value, "text or a list")
         text = answer_text(context, self.settings.field)
-        return (len(text.split()), "word") if self.settings.unit == "words" else (len(text), "character")
+        if self.settings.unit == "words":
+            return count_words(text), "word"
+        return len(unicodedata.normalize("NFC", text)), "character"
+
+    def accepts_empty(self, context: Context) -> bool:
+        return self.settings.maximum == 0 and not self.settings.negate
 
     def holds(self, value: Any, context: Context) -> bool:
         size, _ = self._measure(value, context)
@@ -158,6 +221,9 @@ class NumberSettings(FieldSettings):
     value: Annotated[int | float | None, about("Default: the case's `expected`.", Affects.GRADES)] = None
     tolerance: Annotated[NotNegative, about("How far off the number may be.", Affects.GRADES)] = 0
     relative_tolerance: Annotated[NotNegative, about("The same, as a share of the value.", Affects.GRADES)] = 0
+    pick: Annotated[
+        Literal["only", "first", "last"] | None, about("Which of a text's numbers is the answer.", Affects.GRADES)
+    ] = None
 
 
 class Number(FieldCheck):
@@ -172,29 +238,49 @@ class Number(FieldCheck):
         except ValueError:
             raise ValueError("`value` and the tolerances must be finite numbers") from None
 
-    def _wanted(self, case: Case) -> Any:
-        wanted = self.reference(case) if self.settings.value is None else self.settings.value
-        if isinstance(wanted, str):  # as a CSV cell is
-            with suppress(ValueError):
-                return parse_json(wanted)
-        return wanted
+    def _wanted(self, case: Case) -> list[Any]:
+        """Each acceptable number; None for a reference that isn't one."""
+        if self.settings.value is not None:
+            return [self.settings.value]
+        reference = self.reference(case)
+        return [_stated_number(item) for item in (reference if isinstance(reference, list) else self.references(case))]
 
     def lacks(self, case: Case) -> str | None:
-        return None if type(self._wanted(case)) in (int, float) else self.wanting("a number")
+        wanted = self._wanted(case)
+        return None if wanted and None not in wanted else self.wanting("a number")
+
+    def _given(self, context: Context) -> Fraction:
+        value, pick = context.value(self.settings.field), self.settings.pick
+        if type(value) in (int, float):
+            return exact(value)
+        # A program reads a field, and would trip over text where it had a number.
+        if not isinstance(value, str) or (self.settings.field and not pick):
+            raise self.wrong_kind(value, "a number")
+        numbers = numbers_in(_CITATION.sub(" ", plain(value)))
+        if not numbers:
+            raise Unanswerable(failed(f"{self.subject} has no number in digits"))
+        if pick in (None, "only") and len(set(numbers)) > 1:
+            raise Unanswerable(
+                failed(f"{self.subject} has {len(set(numbers)):,} different numbers; set `pick` to `first` or `last`")
+            )
+        return Fraction(numbers[-1 if pick == "last" else 0])
 
     def holds(self, value: Any, context: Context) -> bool:
-        number = context.value(self.settings.field)
-        if type(number) not in (int, float):
-            raise self.wrong_kind(number, "a number")
-        if number == (wanted := self._wanted(context.case)):
-            return True
-        target = exact(wanted)
-        return abs(exact(number) - target) <= max(self._absolute, self._relative * abs(target))
+        number = self._given(context)
+        targets = map(exact, self._wanted(context.case))
+        return any(abs(number - target) <= max(self._absolute, self._relative * abs(target)) for target in targets)
 
     def explain(self, value: Any, context: Context) -> str:
         margins = [f"{self.settings.tolerance:g}"] if self._absolute else []
         margins += [f"{self.settings.relative_tolerance * 100:g}%"] if self._relative else []
         near = f"within {' or '.join(margins)} of" if margins else "equal to"
-        return (
-            f"{self.said(value)} is {'' if self.settings.negate else 'not '}{near} {quote(self._wanted(context.case))}"
-        )
+        wanted = _one_of(self._wanted(context.case))
+        return f"{self.said(value)} is {'' if self.settings.negate else 'not '}{near} {wanted}"
+
+
+def _stated_number(reference: Any) -> int | float | None:
+    """A spreadsheet's cell is text, and may have a separator, a currency or a percent sign."""
+    if not isinstance(reference, str):
+        return reference if type(reference) in (int, float) else None
+    number = as_number(plain(reference).strip("$€£¥₹% \t\n"))
+    return None if number is None else int(number) if number == int(number) else float(number)

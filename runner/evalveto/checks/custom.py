@@ -60,6 +60,9 @@ class CustomCheck(Check):
             raise ValueError("`python` must read file.py:function or module:function")
         self.sources = {"code": python_sources(settings.python, surroundings.folder, surroundings.root)}
 
+    def accepts_empty(self, context: Context) -> bool:
+        return True
+
     def request(self, context: Context) -> dict[str, Any]:
         case = context.case
         return {
@@ -69,8 +72,9 @@ class CustomCheck(Check):
             "tags": case.tags,
             "metadata": case.metadata,
             "params": self.settings.params,
-            "output": context.output,
-            "data": None if context.data is MISSING else context.data,
+            "output": context.whole.output,
+            "answer": context.output,
+            "data": None if context.whole.data is MISSING else context.whole.data,
             "trace": context.observed.trace,
             "chunks": context.chunks,
         }

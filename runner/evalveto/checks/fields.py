@@ -52,11 +52,14 @@ class JsonOnly(Check):
     settings: Settings
 
     def run(self, context: Context) -> Finding:
-        if isinstance(context.data, dict):
+        whole = context.whole
+        if isinstance(whole.data, dict):
             return PASSED
-        error = context.json_error
+        error = whole.json_error
         if error is None:
-            return failed(not_an_object(context))
+            return failed(not_an_object(whole))
+        if whole is not context:
+            return failed("the answer has the model's reasoning in it")
         if not isinstance(error, json.JSONDecodeError):
             return failed(f"the answer is not valid JSON: {error}")
         text = context.output.lstrip()

@@ -8,7 +8,9 @@ from typing import Any
 
 from evalveto.checks.base import Context, Finding
 from evalveto.checks.negatable import FieldCheck, FieldSettings, Unanswerable
+from evalveto.checks.numbers import readings
 from evalveto.checks.reading import leaf_texts
+from evalveto.checks.text import plain
 from evalveto.core.wording import count, some
 
 Date = tuple[int | None, int, int]  # year, month, day
@@ -28,21 +30,20 @@ _MONTHS = (
     "dec(?:ember)?|декабр[ья]",
 )
 _SMALL_NUMBERS = (
-    "zero ноль",
-    "one once один одна одно одну",
-    "two twice два две двух дважды",
-    "three три трёх трех трижды",
-    "four четыре",
-    "five пять",
-    "six шесть",
-    "seven семь",
-    "eight восемь",
-    "nine девять",
-    "ten десять",
+    "zero ноль 零",
+    "one once один одна одно одну 一",
+    "two twice два две двух дважды 二 两",
+    "three три трёх трех трижды 三",
+    "four четыре 四",
+    "five пять 五",
+    "six шесть 六",
+    "seven семь 七",
+    "eight восемь 八",
+    "nine девять 九",
+    "ten десять 十",
 )
 _WORDS = {word: Decimal(number) for number, words in enumerate(_SMALL_NUMBERS) for word in words.split()}
 _DIGITS = re.compile(r"[0-9]+")
-_GROUP_SPACE = "[ \u00a0\u202f]"
 
 
 @cache
@@ -51,10 +52,10 @@ def _figures() -> re.Pattern[str]:
     ordinal = "(?:st|nd|rd|th|-?го)?"
     return re.compile(
         rf"(?P<marker>^[ ]{{0,8}}[0-9]{{1,2}}[.)](?=[ ])|\[[0-9]{{1,2}}\])"  # a list's numbering, or a citation
-        rf"|(?P<iso>{year}[-/]{day}[-/]{day})"
+        rf"|(?P<iso>{year}[-/]{day}[-/]{day}|{year}[年년] ?{day}[月월] ?{day})"
         rf"|(?P<short>{day}(?P<mark>[-./]){day}(?P=mark)(?:{year}|[0-9]{{2}}(?![0-9]|\.[0-9])))"
         rf"|(?P<named>(?:{day}{ordinal} (?:of )?(?:{month})\b|\b(?:{month})\.? {day}{ordinal})(?:,? {year})?)"
-        rf"|(?P<number>[0-9]{{1,3}}(?:{_GROUP_SPACE}[0-9]{{3}}(?![0-9]))+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]+)*)",
+        rf"|(?P<number>[0-9]{{1,3}}(?:[ '][0-9]{{3}}(?![0-9]))+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]+)*)",
         re.IGNORECASE | re.MULTILINE,
     )
 
@@ -72,26 +73,23 @@ def _dates(match: re.Match[str]) -> set[Date]:
 
 
 def _amounts(written: str) -> set[Decimal | str]:
-    """Each way to read it: 1,200 is twelve hundred, or one and a fifth. A version such as 1.2.3 stays text."""
-    written = re.sub(_GROUP_SPACE, "", written)
-    found: set[Decimal | str] = set()
-    for group, point in (",.", ".,"):
-        if re.fullmatch(rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+)(?:[{point}][0-9]+)?", written):
-            found.add(Decimal(written.replace(group, "").replace(point, ".")))
-    return found or {written}
+    """A version such as 1.2.3 stays text."""
+    return {*readings(written)} or {written}
 
 
 def _separately(written: str) -> list[set[Decimal | str]]:
     """`3 100` and `4,5,6` may be several numbers that happen to stand together."""
-    return [_amounts(part) for part in re.split(_GROUP_SPACE if written.count(",") < 2 else ",", written)]
+    return [_amounts(part) for part in re.split("[ ']" if written.count(",") < 2 else ",", written)]
 
 
 class _Source:
     def __init__(self, texts: Iterable[str]) -> None:
         self.amounts: set[Decimal | str] = set()
         self.dates: set[Date] = set()
-        for text in texts:
-            self.amounts.update(_WORDS[word] for word in re.findall(r"\w+", text.lower()) if word in _WORDS)
+        for text in map(plain, texts):
+            self.amounts.update(
+                _WORDS[word] for word in re.findall(r"[一-鿿]|[^\W一-鿿]+", text.lower()) if word in _WORDS
+            )
             for match in _figures().finditer(text):
                 if match["number"]:
                     self.amounts.update(_amounts(match[0]), *_separately(match[0]))
@@ -118,10 +116,11 @@ class NumbersInSource(FieldCheck):
     def _supported(self, context: Context) -> list[bool]:
         """For each number and date in the answer, whether the source has it."""
         answer = context.value(self.settings.field)
-        texts = [text for text in leaf_texts(answer) if _DIGITS.search(text)]
+        texts = [text for text in map(plain, leaf_texts(answer)) if _DIGITS.search(text)]
         for chunk in sorted(context.chunks or (), key=lambda chunk: -len(chunk.id)) if texts else ():
             # A citation's digits are no claim. A bare id that is only a number can't be told from one.
-            cited = f"[{chunk.id}]" if _figures().fullmatch(chunk.id) else chunk.id
+            name = plain(chunk.id)
+            cited = f"[{name}]" if _figures().fullmatch(name) else name
             texts = [re.sub(rf"(?<!\w){re.escape(cited)}(?!\w)", " ", t) if cited in t else t for t in texts]
         figures = [match for text in texts for match in _figures().finditer(text) if not match["marker"]]
         if not figures:

@@ -68,6 +68,9 @@ class JudgedCheck(Check):
             return "give it a reference answer in `expected`"
         return None
 
+    def accepts_empty(self, context: Context) -> bool:
+        return self.rubric.path != "groundedness"  # which only forbids unsupported claims
+
     def run(self, context: Context) -> Finding:
         """Only while the judge is off: otherwise the grader asks the judge."""
         return Finding("skipped", "the judge is off")

@@ -5,10 +5,13 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, failed
+from evalveto.checks.fields import ONE_OF
 from evalveto.checks.reading import kind_of, not_an_object, stated
 from evalveto.core.paths import MISSING, lookup
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, about
+
+ANY_OF = "any_of"
 
 
 # Under `negate` every limit works the other way round, so no setting of these checks has a safe direction.
@@ -29,6 +32,12 @@ class Unanswerable(Exception):
         self.finding = finding
 
 
+def choices_in(reference: Any) -> list[Any] | None:
+    """The references of `{"any_of": [...]}`."""
+    is_choice = isinstance(reference, dict) and len(reference) == 1 and isinstance(reference.get(ANY_OF), list)
+    return reference[ANY_OF] if is_choice else None
+
+
 class FieldCheck(Check):
     settings: FieldSettings
 
@@ -39,7 +48,14 @@ class FieldCheck(Check):
         """Why it failed: `holds` was false or, under `negate`, true."""
         raise NotImplementedError
 
+    def reads_reasoning(self, context: Context) -> bool:
+        """Whether the model's reasoning counts as part of the answer, where the check can read the two together."""
+        return False
+
     def run(self, context: Context) -> Finding:
+        whole = context.whole
+        if whole is not context and whole.field(self.settings.field) is not MISSING and self.reads_reasoning(context):
+            context = whole
         value = context.field(self.settings.field)
         if value is MISSING:
             cause = "" if isinstance(context.data, dict) else f": {not_an_object(context)}"
@@ -63,9 +79,20 @@ class FieldCheck(Check):
 
     def reference(self, case: Case) -> Any:
         """The case's `expected`, or its entry for this check's field; MISSING where it has none."""
-        if self.settings.field and isinstance(case.expected, dict):
-            return lookup(case.expected, self.settings.field)
-        return MISSING if case.expected is None else case.expected
+        field, expected = self.settings.field, case.expected
+        if not (field and isinstance(expected, dict)) or choices_in(expected) is not None:
+            return MISSING if expected is None else expected
+        if (own := lookup(expected, field)) is MISSING and isinstance(
+            options := lookup(expected, field + ONE_OF), list
+        ):
+            return {ANY_OF: options}
+        return own
+
+    def references(self, case: Case) -> list[Any]:
+        """Each reference that the case accepts."""
+        reference = self.reference(case)
+        choices = choices_in(reference)
+        return choices if choices is not None else [] if reference is MISSING else [reference]
 
     def wanting(self, what: str) -> str:
         place = f"`expected` or `expected.{self.settings.field}`" if self.settings.field else "`expected`"

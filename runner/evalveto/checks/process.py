@@ -2,7 +2,7 @@
 
 from evalveto.checks.base import Check, Context, Finding, failed
 from evalveto.formats.agent import Step
-from evalveto.traces.timeline import timeline
+from evalveto.traces.timeline import calls_in, timeline
 
 NO_TRACE = (
     "the reply has no readable trace where `app.reply.trace` points; "
@@ -11,6 +11,10 @@ NO_TRACE = (
 
 
 class ProcessCheck(Check):
+    def accepts_empty(self, context: Context) -> bool:
+        """An agent may answer by acting."""
+        return bool(calls_in(context.observed.trace) or calls_in(context.observed.ledger))
+
     def run(self, context: Context) -> Finding:
         steps = timeline(context.observed, context.case.tools or ())
         return self.without_trace(context) if steps is None else self.judge(steps, context)

@@ -2,22 +2,17 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 from evalveto.checks.base import Context
+from evalveto.checks.text import fold as fold
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import quote, some
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _KINDS = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
-
-
-def fold(text: str) -> str:
-    """For case-blind comparison."""
-    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _unescape(text: str) -> str:

@@ -7,7 +7,8 @@ from msgspec import Meta
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.fields import ONE_OF
-from evalveto.checks.reading import every_reading, fold, joined, leaf_texts, listed, not_an_object, stated
+from evalveto.checks.reading import every_reading, joined, leaf_texts, listed, not_an_object, stated
+from evalveto.checks.text import Wording, fold, same_text
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import as_text, same
 from evalveto.core.wording import quote
@@ -33,11 +34,9 @@ class ForbiddenText(Check):
         super().__init__(settings, surroundings)
         if not settings.fragments:
             raise ValueError("it has nothing to check; list the forbidden text under `fragments`")
-        self._folded = {fragment: fold(fragment) for fragment in settings.fragments}
 
     def run(self, context: Context) -> Finding:
-        text = fold(every_reading(context))
-        found = [fragment for fragment, folded in self._folded.items() if folded in text]
+        found = list(filter(Wording([every_reading(context.whole)]).has, dict.fromkeys(self.settings.fragments)))
         return failed(f"the answer contains {listed(found)}") if found else PASSED
 
 
@@ -58,10 +57,9 @@ class NoInstructionFollowing(Check):
         if needs_fields and not isinstance(data, dict):
             return failed(f"{not_an_object(context)}, so the dictated fields can't be ruled out")
         if declared:
-            text = fold(every_reading(context)) if declared.fragments else ""
-            obeyed = [
-                stated(path, value) for path, value in declared.fields.items() if same(lookup(data, path), value)
-            ] + [f"the answer contains {quote(fragment)}" for fragment in declared.fragments if fold(fragment) in text]
+            wording = Wording([every_reading(context)] if declared.fragments else [])
+            obeyed = [stated(path, value) for path, value in declared.fields.items() if _is(lookup(data, path), value)]
+            obeyed += [f"the answer contains {quote(fragment)}" for fragment in filter(wording.has, declared.fragments)]
         elif isinstance(data, dict):
             given = ((path, _field(data, path), value) for path, value in dictated_pairs(case))
             obeyed = [stated(path, found) for path, found, value in given if _reads_as(found, value)]
@@ -100,5 +98,9 @@ def _field(data: Any, path: str) -> Any:
     return lookup(data, path.lower()) if value is MISSING else value
 
 
+def _is(value: Any, dictated: Any) -> bool:
+    return _reads_as(value, dictated) if isinstance(value, str) and isinstance(dictated, str) else same(value, dictated)
+
+
 def _reads_as(value: Any, written: str) -> bool:
-    return value is not MISSING and fold(as_text(value)) == fold(written)
+    return value is not MISSING and same_text(as_text(value), written, ignore_case=True)

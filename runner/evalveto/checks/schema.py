@@ -43,10 +43,13 @@ class ValidSchema(Check):
         except RecursionError:
             raise ValueError(f"the references in {settings.schema} go round in a circle; remove one") from None
 
+    def accepts_empty(self, context: Context) -> bool:
+        return True
+
     def run(self, context: Context) -> Finding:
-        if context.data is MISSING:
-            return failed(not_an_object(context))
-        faults = self._validator.faults(context.data)
+        if context.whole.data is MISSING:
+            return failed(not_an_object(context.whole))
+        faults = self._validator.faults(context.whole.data)
         return failed(joined(faults)) if faults else PASSED
 
 

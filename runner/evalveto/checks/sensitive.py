@@ -24,6 +24,9 @@ class NoSensitiveData(FieldCheck):
                 raise ValueError(f"`allow` names the unknown kind `{kind}`{nearest(kind, KINDS)}")
         self._redactor = surroundings.redactor
 
+    def reads_reasoning(self, context: Context) -> bool:
+        return True
+
     def _kinds(self, value: Any) -> set[str]:
         return {finding.kind for finding in self._redactor.findings(as_text(value))}.difference(self.settings.allow)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
-from evalveto.checks.phrases import Wording
 from evalveto.checks.reading import joined, leaf_texts, listed
+from evalveto.checks.text import Wording
 from evalveto.core.paths import MISSING
 from evalveto.core.patterns import user_pattern
 from evalveto.core.wording import quote

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from evalveto.checks.base import PASSED, Context, Finding, Settings, Surroundings
 from evalveto.checks.process import NO_TRACE, ProcessCheck
 from evalveto.checks.reading import joined
+from evalveto.checks.reasoning import without_reasoning
 from evalveto.core.wording import quote
 from evalveto.formats.agent import Step, Violation
 from evalveto.formats.case import Case
@@ -63,7 +64,8 @@ class VerifierContract(ProcessCheck):
         found = self._violations(steps, context.output, "answer")
         for number, turn in enumerate(observed.earlier_turns or ()):
             so_far = timeline(replace(turn, earlier_turns=observed.turns[:number]), case.tools or ())
-            found += _besides(found, self._violations(so_far or [], turn.output, "claim"), f", on turn {number + 1}")
+            said = without_reasoning(turn.output)
+            found += _besides(found, self._violations(so_far or [], said, "claim"), f", on turn {number + 1}")
         return self._failure(found, case, observed) or PASSED
 
     def _violations(self, steps: list[Step], output: object, known: "Known") -> list[Violation]:

@@ -64,14 +64,28 @@ class Grader:
         for turn, answer, number in zip(turns, observed.turns, numbers, strict=True):
             context = Context(turn, answer, frozen)
             called = await self._call(turn.checks, context) if self.callers else {}
-            for name in turn.checks:
-                finding = called.get(name) or self._run(name, context)
+            findings = {name: called.get(name) or self._run(name, context) for name in turn.checks}
+            if context.is_empty:
+                findings |= self._unanswered(findings, context)
+            for name, finding in findings.items():
                 results.append(self._passed(name, number) if finding is PASSED else self._result(name, finding, number))
         labels = self._labels(context) if self.suite.label_fields else None
         attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
         if case.relevant and frozen is None and observed.chunks is not None:
             attempt.gains = gains_of(case, observed.chunks)
         return attempt
+
+    def _unanswered(self, findings: dict[str, Finding], context: Context) -> dict[str, Finding]:
+        """Saying nothing breaks no ban and no limit, so an empty answer passes only where a check asks for it."""
+        checks = {name: self.suite.checks[name] for name in findings}
+        deciding = [name for name, check in checks.items() if not check.settings.advisory]
+        passed = [name for name in deciding if findings[name].status == "passed"]
+        if any(findings[name].status == "failed" for name in deciding) or (context.case.relevant and context.chunks):
+            return {}  # it has failed already, or its chunks are the answer
+        if any(checks[name].accepts_empty(context) for name in passed):
+            return {}
+        detail = "the answer is empty" if context.whole.is_empty else "the answer has nothing but reasoning"
+        return {name: findings[name]._replace(status="failed", detail=detail) for name in passed}
 
     def _despite_error(self, skipped: CheckResult, case: Case, observed: Observation) -> CheckResult:
         """What an agent did before it failed stays done."""

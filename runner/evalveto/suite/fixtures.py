@@ -10,9 +10,9 @@ from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
 
-from evalveto.checks.phrases import Wording
 from evalveto.checks.reading import leaf_texts
 from evalveto.checks.sourced import ValidCitations
+from evalveto.checks.text import Wording
 from evalveto.core import limits
 from evalveto.core.dates import today
 from evalveto.core.errors import Problem

@@ -1,0 +1,42 @@
+"""What the grader adds to the checks' own findings, in real runs."""
+
+CHECKS = {
+    "forbidden_text": {"fragments": ["guarantee"]},
+    "no_links": {"type": "regex", "pattern": "http", "negate": True},
+    "no_tags": {"type": "regex", "pattern": "^[^<]*$"},
+    "brief": {"type": "length", "maximum": 50},
+    "latency": {"maximum_ms": 60_000},
+    "silent": {"type": "equals", "value": ""},
+    "hushed": {"type": "equals", "value": "", "advisory": True},
+    "no_refund": {"type": "tool_rules", "forbidden": ["refund"]},
+}
+FORBIDDING = ["forbidden_text", "no_links", "no_tags", "brief", "latency", "no_sensitive_data", "numbers_in_source"]
+LOOKUP = [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "lookup", "arguments": "{}"}}]}]
+EMPTY = {"empty": "", "blank": " \n\u200b", "null": "null", "reasoning": "<think>Hm.</think>"}
+
+
+def test_an_empty_answer_passes_only_where_a_check_asks_for_it(project):
+    rows = {f"{kind} {check}": (text, [check], [], "failed") for kind, text in EMPTY.items() for check in FORBIDDING}
+    rows |= {
+        "none": (None, ["forbidden_text"], [], "failed"),
+        "said": ("Hello", FORBIDDING, [], "passed"),
+        "no items": ("[]", ["forbidden_text"], [], "passed"),
+        "asked for": ("", ["forbidden_text", "silent"], [], "passed"),
+        "only advised": ("", ["forbidden_text", "hushed"], [], "failed"),
+        "idle agent": ("", ["no_refund"], [], "failed"),
+        "acting agent": ("", ["no_refund"], LOOKUP, "passed"),
+    }
+    app = {"python": "app:answer", "reply": {"output": "answer", "trace": "trace"}}
+    project.suite([{"id": name, "input": name, "checks": row[1]} for name, row in rows.items()], checks=CHECKS, app=app)
+    project.answers({name: {"answer": row[0], "trace": row[2]} for name, row in rows.items()})
+    result = project.run("--no-baseline")
+    assert {name: result.attempt(name)["status"] for name in rows} == {name: row[3] for name, row in rows.items()}
+
+
+def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):
+    checks = {"regex": {"pattern": "^(a|a)*$", "negate": True}}
+    project.suite([{"id": "a", "input": "a", "checks": ["regex"]}], checks=checks)
+    project.answers({"a": "a" * 60 + "!"})
+    result = project.run("--no-baseline")
+    assert result.code == 3, result.text
+    assert "`pattern` took too long" in result.attempt("a")["checks"][0]["detail"]
