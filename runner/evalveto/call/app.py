@@ -1,6 +1,6 @@
 """One side's app: a case goes in, an observation comes out."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,9 @@ from evalveto.call.limiter import Limiter
 from evalveto.call.reply import read_reply
 from evalveto.call.retry import persist
 from evalveto.call.spending import Spending
-from evalveto.call.target import Answer, CallFailed, Target
+from evalveto.call.target import Answer, CallFailed, Isolation, Target
+from evalveto.core.errors import SuiteError
+from evalveto.core.wording import some_named
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
@@ -41,6 +43,22 @@ class RunningApp:
             await self.target.start()
         except CallFailed as failure:
             self.failure = CallFailed("start", f"the app won't start: {failure}", missing=failure.missing)
+
+    def check_settings(self, baseline: Mapping[str, Any] | None, has_turns: bool) -> list[str]:
+        """Notes on what doesn't reach the app. Raises SuiteError where that is the very change to be judged."""
+        if self.failure:
+            return []
+        notes = []
+        if lost := [name for name in self.parameters if not self.target.takes_parameter(name)]:
+            remedy = "give the function a `params` parameter, or put {params.NAME} in app.http.body"
+            if baseline is not None and (changed := [n for n in lost if baseline.get(n) != self.parameters[n]]):
+                what = f"generation: {some_named(changed)} changed, but the app doesn't get that"
+                raise SuiteError(f"{what}, so the change can't be tested; {remedy}")
+            notes.append(f"The app doesn't get {some_named(lost)} of `generation`; {remedy}.")
+        if has_turns and "history" not in self.target.keywords:
+            remedy = "give the function a `history` parameter, or put {history} in app.http.body"
+            notes.append(f"The app doesn't get a conversation's earlier turns; unless it keeps them itself, {remedy}.")
+        return notes
 
     async def give_up(self, failure: CallFailed) -> None:
         self.failure = failure
@@ -82,11 +100,11 @@ class RunningApp:
             return no_answer(self.failure)
         keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
 
-        def call(alone: bool) -> Awaitable[Answer]:
+        def call(isolation: Isolation) -> Awaitable[Answer]:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
-            return (tools or self.target).call(argument, keywords, self.timeout, alone)
+            return (tools or self.target).call(argument, keywords, self.timeout, isolation)
 
         answer, retries = await persist(call, self.limiter)
         if isinstance(answer, CallFailed):

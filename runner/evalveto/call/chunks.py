@@ -1,8 +1,11 @@
 """The chunks that an app says it used."""
 
+from collections import Counter
 from typing import Any
 
 from evalveto.call.target import CallFailed
+from evalveto.core.paths import lookup
+from evalveto.core.values import digest
 from evalveto.formats.retrieval import LONGEST_CHUNK_ID, Chunk
 
 ABOUT_THE_INDEX = ("index_version", "revision", "settings")
@@ -16,8 +19,26 @@ class Described(list[Chunk]):
     about: dict[str, Any]
 
 
-def _chunk(item: Any, number: int) -> Chunk:
-    name, text = (item.get("id"), item.get("text")) if isinstance(item, dict) else (item, None)
+def _id_and_text(item: dict[str, Any], taken: Counter[str]) -> tuple[Any, Any]:
+    """Ours, LangChain's Document, LlamaIndex's nodes and Haystack's Document."""
+    item = item["node"] if isinstance(item.get("node"), dict) else item
+    text = _first(item, "text", "page_content", "pageContent", "content", "text_resource.text")
+    name = _first(item, "id", "id_", "metadata.id", "metadata.chunk_id")
+    if name is None and isinstance(text, str) and "metadata" in item:  # LangChain's ids are optional
+        name = str(_first(item, "metadata.source") or digest(text)[:12])
+        taken[name] += 1
+        name += f"#{taken[name]}" if taken[name] > 1 else ""
+    return name, text
+
+
+def _first(item: dict[str, Any], *paths: str) -> Any:
+    return next((found for path in paths if (found := lookup(item, path, None)) is not None), None)
+
+
+def _chunk(item: Any, number: int, taken: Counter[str]) -> Chunk:
+    if isinstance(item, list) and len(item) == 2 and isinstance(item[0], dict) and isinstance(item[1], int | float):
+        item = item[0]  # with its score
+    name, text = _id_and_text(item, taken) if isinstance(item, dict) else (item, None)
     if type(name) is int:
         name = str(name)
     if not isinstance(name, str) or not 0 < len(name) <= LONGEST_CHUNK_ID:
@@ -38,7 +59,8 @@ def read_chunks(value: Any) -> list[Chunk] | None:
     items = value.get("chunks") if isinstance(value, dict) else value
     if not isinstance(items, list):
         raise CallFailed("exception", f"the reported chunks must be {_SHAPE}")
-    chunks = [_chunk(item, number) for number, item in enumerate(items, 1)]
+    taken: Counter[str] = Counter()
+    chunks = [_chunk(item, number, taken) for number, item in enumerate(items, 1)]
     if items is value:
         return chunks
     described = Described(chunks)

@@ -9,7 +9,7 @@ import msgspec
 
 from evalveto.call.faults import classify_log
 from evalveto.call.process import Child
-from evalveto.call.target import Answer, CallFailed, Target, oversized, timed_out
+from evalveto.call.target import Answer, CallFailed, Isolation, Target, oversized, timed_out
 from evalveto.core import limits
 from evalveto.workspace.side import Workspace
 
@@ -24,7 +24,7 @@ class CommandTarget(Target):
         if not shutil.which(place, path=self.workspace.env.get("PATH")):
             raise CallFailed("start", f"`{program}` is not installed here, or is not executable")
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         request = msgspec.json.encode({"input": argument, **keywords}) + b"\n"
         started = time.perf_counter()
         child = await Child.spawn(self.command, self.workspace.root, self.workspace.env, request)

@@ -9,9 +9,9 @@ from urllib.parse import quote, urljoin, urlsplit
 
 import httpx
 
-from evalveto.call.process import Child
-from evalveto.call.target import Answer, CallFailed, Target
-from evalveto.call.web import Web
+from evalveto.call.process import RAN_OUT, Child
+from evalveto.call.target import Answer, CallFailed, Isolation, Target
+from evalveto.call.web import HttpFailure, Web
 from evalveto.core.values import as_text
 from evalveto.formats.app import Http, with_variables
 from evalveto.workspace.side import Workspace
@@ -46,7 +46,7 @@ class _Service:
         self.http, self.workspace = http, workspace
         self.child: Child | None = None
         self.usable = True
-        self.busy = 0
+        self.busy = self.calls = 0
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = str(probe.getsockname()[1])
         self.url = self.expand(http.url_for(workspace.side))
@@ -92,23 +92,32 @@ class _Service:
         body = values if self.http.body is None else _fill(self.http.body, values)
         request = {} if self.http.method == "GET" else {"json": body}
         self.busy += 1
+        self.calls += 1
         try:
             return await self.web.send(self.http.method, url, timeout, headers=self.headers, **request)
         except CallFailed as failure:
-            if self.child and failure.fault == "timeout":
-                self.usable = False  # it may be stuck for good
-            elif self.child and failure.fault == "unavailable" and not str(failure).startswith("HTTP "):
-                had_company = self.busy > 1 or not self.usable
-                if (await asyncio.wait([self.child.exited], timeout=0.2))[0]:
-                    self.usable = False
-                    await self.child.stop()
-                    message = f"the service {self.child.last_words()}"
-                    raise CallFailed("crash", message, had_company=had_company) from None
-            raise
+            raise (await self._blame(self.child, failure) if self.child else failure) from None
         finally:
             self.busy -= 1
             if not self.usable and not self.busy:
                 await self.stop()
+
+    async def _blame(self, child: Child, failure: CallFailed) -> CallFailed:
+        """The failure, or a crash where the process has died or has run out of memory."""
+        if failure.fault == "timeout":
+            self.usable = False  # it may be stuck for good
+        elif isinstance(failure, HttpFailure):
+            if failure.status == 500 and (RAN_OUT.search(failure.body) or RAN_OUT.search(child.log)):
+                self.usable = False
+                return CallFailed("crash", str(failure), had_company=self.calls > 1)
+        elif failure.fault == "unavailable":
+            had_company = self.busy > 1 or not self.usable
+            if (await asyncio.wait([child.exited], timeout=0.2))[0]:
+                self.usable = False
+                await child.stop()
+                had_company |= self.calls > 1 and child.may_have_run_out
+                return CallFailed("crash", f"the service {child.last_words()}", had_company=had_company)
+        return failure
 
     async def stop(self) -> None:
         self.usable = False
@@ -120,12 +129,18 @@ class _Service:
 class HttpTarget(Target):
     def __init__(self, http: Http, workspace: Workspace, start_timeout: float) -> None:
         self.http, self.workspace, self.start_timeout = http, workspace, start_timeout
+        self.slots = {"input", *Target.keywords}  # the default body has them all
         if http.body is not None or http.method == "GET":
-            self.keywords = {slot[1] for slot in _SLOT.finditer(as_text(http.body) + http.url_for(workspace.side))}
+            sent = http.url_for(workspace.side) + ("" if http.method == "GET" else as_text(http.body))
+            self.slots = {slot[1] + slot[2] for slot in _SLOT.finditer(sent)}
+        self.keywords = {slot.partition(".")[0] for slot in self.slots}
         self.services: dict[bool, _Service] = {}  # the common one, and one for calls that must run alone
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Lock()
         self.closed = False
+
+    def takes_parameter(self, name: str) -> bool:
+        return any(slot == "params" or f"{slot}.".startswith(f"params.{name}.") for slot in self.slots)
 
     async def start(self) -> None:
         await self._service(alone=False)
@@ -139,11 +154,13 @@ class HttpTarget(Target):
                 await self.services[alone].start(self.start_timeout)
             return self.services[alone]
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         values = {"input": argument, **keywords}
-        if not (alone and self.http.start):
+        if not (isolation and self.http.start):
             return await (await self._service(alone=False)).call(values, timeout)
         async with self.room_alone:
+            if isolation == Isolation.FRESH and True in self.services:
+                await self.services[True].stop()
             return await (await self._service(alone=True)).call(values, timeout)
 
     async def close(self) -> None:

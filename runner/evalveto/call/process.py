@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.rules import OWN_FAULT
 
 _MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
+RAN_OUT = re.compile(r"MemoryError|Cannot allocate memory|Too many open files|can't start new thread")
 _open: "set[Child]" = set()  # started, and not yet stopped
 
 
@@ -96,6 +98,11 @@ class Child(asyncio.SubprocessProtocol):
             await asyncio.wait([self.drained], timeout=0.5)  # a daemon that it started may hold the pipes
         self.transport.close()
         _open.discard(self)
+
+    @property
+    def may_have_run_out(self) -> bool:
+        """It ended as a process does that has no memory left: killed by the system, or aborted as Node is."""
+        return self.transport.get_returncode() in (-signal.SIGKILL, -signal.SIGABRT, 137, 134)
 
     @property
     def log(self) -> str:

@@ -9,14 +9,15 @@ from typing import Any
 import msgspec
 
 from evalveto.call.faults import classify
-from evalveto.call.process import Child
-from evalveto.call.target import Answer, CallFailed, Target, oversized, timed_out
+from evalveto.call.process import RAN_OUT, Child
+from evalveto.call.target import Answer, CallFailed, Isolation, Target, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.values import check_nesting
 from evalveto.workspace.side import Workspace
 
 _WORKER = Path(__file__).with_name("worker.py")
 _MOST_ALONE = 8  # each holds a whole copy of the app
+_MOST_DISTURBED = 3  # processes, after which calls no longer share one
 # What sqlite3, Django, signal, asyncio and greenlet say when a call has a thread other than the importing one.
 _NEEDS_MAIN_THREAD = re.compile(
     "can only be used in that same thread|only works in main thread|no current event loop in thread"
@@ -39,24 +40,28 @@ class _Reply(msgspec.Struct):
     seconds: float = 0
     error: _Raised | None = None
     oversized: bool = False
+    moved: bool = False  # a call has changed the working directory, and the worker has changed it back
+    disturbed: bool = False  # it was changed while calls overlapped
 
 
 _decode_reply = msgspec.json.Decoder(_Reply).decode
 
 
-def _outcome(data: bytes) -> Answer | CallFailed:
+def _read(data: bytes) -> _Reply | CallFailed:
     try:
         reply = _decode_reply(data)
         if data.count(b"[") + data.count(b"{") > limits.NESTING:
             check_nesting(reply.value)
     except (ValueError, RecursionError) as error:
         return CallFailed("oversized", f"the answer can't be read: {error}")
-    if raised := reply.error:
-        message = f"{raised.message} ({raised.place})" if raised.place else raised.message
-        failure = classify(message, raised.status, raised.headers, raised.names, f"{raised.message} {raised.body}")
-        failure.missing = raised.missing
-        return failure
-    return oversized() if reply.oversized else Answer(reply.value, reply.seconds)
+    return oversized() if reply.oversized else reply
+
+
+def _failure(raised: _Raised) -> CallFailed:
+    message = f"{raised.message} ({raised.place})" if raised.place else raised.message
+    failure = classify(message, raised.status, raised.headers, raised.names, f"{raised.message} {raised.body}")
+    failure.missing = raised.missing
+    return failure
 
 
 class _Worker(asyncio.Protocol):
@@ -70,6 +75,7 @@ class _Worker(asyncio.Protocol):
         self.waiting: dict[int, asyncio.Future[Answer | CallFailed]] = {}
         self.usable = True
         self.sent = 0
+        self.moved = self.disturbed = False  # as its replies have said
         self.inbox = bytearray()
         self.outbox: list[bytes] = []
 
@@ -117,7 +123,24 @@ class _Worker(asyncio.Protocol):
             *lines, self.inbox = self.inbox.split(b"\n")
             for line in lines:
                 number, _, reply = bytes(line).partition(b"\t")
-                self._settle(int(number), _outcome(reply))
+                self._settle(int(number), self._outcome(_read(reply)))
+
+    def _outcome(self, reply: _Reply | CallFailed) -> Answer | CallFailed:
+        """Where other calls may have spoilt the process, it goes, and this call gets another try."""
+        if isinstance(reply, CallFailed):
+            return reply
+        if reply.disturbed:
+            self.usable, self.disturbed = False, True
+            return CallFailed("crash", "another call changed the working directory", had_company=True)
+        moved_earlier, self.moved = self.moved, reply.moved
+        if reply.error is None:
+            return Answer(reply.value, reply.seconds)
+        failure = _failure(reply.error)
+        if RAN_OUT.search(str(failure)) or (moved_earlier and failure.fault == "exception"):
+            self.usable = False
+            if self.sent > 1:
+                return CallFailed("crash", str(failure), had_company=True)
+        return failure
 
     def _time_out(self, number: int, timeout: float) -> None:
         self.usable = False  # a stuck thread can't be stopped: the other calls finish, and the process goes
@@ -135,7 +158,7 @@ class _Worker(asyncio.Protocol):
         await self.child.stop()
         self.channel.abort()
         message = f"the process {self.child.last_words()}"
-        had_company = len(self.waiting) > 1
+        had_company = len(self.waiting) > 1 or (self.sent > 1 and self.child.may_have_run_out)
         for number in list(self.waiting):
             self._settle(number, CallFailed("crash", message, had_company=had_company))
 
@@ -161,6 +184,8 @@ class PythonTarget(Target):
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Semaphore(_MOST_ALONE)
         self.needs_main_thread = False
+        self.names_params = False
+        self.disturbed: set[_Worker] = set()
         self.closed = False
 
     async def start(self) -> None:
@@ -173,30 +198,43 @@ class PythonTarget(Target):
             raise CallFailed("start", "it was stopped")
         worker = _Worker()
         try:
-            self.keywords = await worker.start(self.workspace, self.setup, self.start_timeout)
+            parameters = await worker.start(self.workspace, self.setup, self.start_timeout)
         except CallFailed as failure:
             raise CallFailed("start", f"{self.setup['entry']}: {failure}", missing=failure.missing) from None
+        # `**kwargs` shows neither that real tools are left alone, nor that the frozen chunks are used.
+        unnamed = ("params", "history") if "**" in parameters else ()
+        self.keywords = [name for name in Target.keywords if name in (*parameters, *unnamed)]
+        self.names_params = "params" in parameters
         self.workers = [other for other in self.workers if not other.watcher.done()] + [worker]
         return worker
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
-        if not (alone or self.needs_main_thread):
-            while not (self.common and self.common.usable):
-                await self.start()
-            try:
-                return await self.common.call(argument, keywords, timeout)
-            except CallFailed as failure:
-                if failure.fault != "exception" or not _NEEDS_MAIN_THREAD.search(str(failure)):
-                    raise
-                self.needs_main_thread = True  # the threads are our doing, so the call gets another try, alone
-                raise CallFailed("crash", str(failure), had_company=True) from None
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
+        if not (self.names_params or keywords.get("params")):  # it may pass its `**kwargs` on to a client
+            keywords = {name: value for name, value in keywords.items() if name != "params"}
+        if not (isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED):
+            return await self._call_shared(argument, keywords, timeout)
         async with self.room_alone:
             self.spare = [worker for worker in self.spare if worker.usable]
-            worker = self.spare.pop() if self.spare else await self._new_worker()
+            if self.spare and isolation == Isolation.FRESH:
+                self.spare.pop().child.kill()  # the new one takes its place
+            worker = self.spare.pop() if self.spare and isolation < Isolation.FRESH else await self._new_worker()
             try:
                 return await worker.call(argument, keywords, timeout)
             finally:
                 self.spare.append(worker)
+
+    async def _call_shared(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:
+        while not ((worker := self.common) and worker.usable):
+            await self.start()
+        try:
+            return await worker.call(argument, keywords, timeout)
+        except CallFailed as failure:
+            if worker.disturbed:
+                self.disturbed.add(worker)
+            if failure.fault != "exception" or not _NEEDS_MAIN_THREAD.search(str(failure)):
+                raise
+            self.needs_main_thread = True  # the threads are our doing, so the call gets another try, alone
+            raise CallFailed("crash", str(failure), had_company=True) from None
 
     async def close(self) -> None:
         self.closed = True

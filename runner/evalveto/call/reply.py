@@ -4,31 +4,14 @@ from typing import Any
 
 from evalveto.call.chunks import read_chunks
 from evalveto.call.target import CallFailed
+from evalveto.call.usage import read_usage
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import parse_answer
 from evalveto.formats.agent import Step
 from evalveto.formats.app import ReplyPaths
-from evalveto.formats.results import Observation, Usage
+from evalveto.formats.results import Observation
 
 _NO_PATHS = ReplyPaths()
-
-
-def _first_count(usage: dict[str, Any], *names: str) -> int | None:
-    return next((usage[name] for name in names if type(usage.get(name)) is int and usage[name] >= 0), None)
-
-
-def read_usage(usage: Any) -> Usage | None:
-    """OpenAI's, Anthropic's or Gemini's counts, or a plain total. What isn't reported is unknown, not zero."""
-    if not isinstance(usage, dict):
-        usage = {"total_tokens": usage}
-    read = _first_count(usage, "input_tokens", "prompt_tokens", "inputTokens", "promptTokenCount")
-    written = _first_count(usage, "output_tokens", "completion_tokens", "outputTokens", "candidatesTokenCount")
-    total = _first_count(usage, "total_tokens", "totalTokens", "totalTokenCount")
-    if read is not None:  # Anthropic counts cached input apart
-        read += sum(_first_count(usage, f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
-        if total is None and written is not None:
-            total = read + written
-    return None if read is written is total is None else Usage(read, written, total)
 
 
 def _read_steps(trace: Any) -> list[Step] | None:

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from evalveto.call.limiter import Limiter
-from evalveto.call.target import Answer, CallFailed
+from evalveto.call.target import Answer, CallFailed, Isolation
 from evalveto.formats.results import Fault
 
-_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 1}
+_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
 
 
 class Tried(NamedTuple):
@@ -17,14 +17,15 @@ class Tried(NamedTuple):
     retries: int
 
 
-async def persist(call: Callable[[bool], Awaitable[Answer]], limiter: Limiter) -> Tried:
-    """`call` is told whether it must run alone: after a crash or a time-out, which may have been a neighbour's."""
+async def persist(call: Callable[[Isolation], Awaitable[Answer]], limiter: Limiter) -> Tried:
+    """`call` is kept further from other calls after each crash or time-out, which may have been theirs."""
     faults: list[Fault] = []
     while True:
         await limiter.acquire()
         failure = None
+        isolation = Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH))
         try:
-            return Tried(await call("crash" in faults or "timeout" in faults), len(faults))
+            return Tried(await call(isolation), len(faults))
         except CallFailed as error:
             failure = error
         finally:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalveto.call.command_target import CommandTarget
 from evalveto.call.ledger import TIMED_OUT, Ledger
 from evalveto.call.python_target import PythonTarget
-from evalveto.call.target import Answer, CallFailed, Target, timed_out
+from evalveto.call.target import Answer, CallFailed, Isolation, Target, timed_out
 from evalveto.call.tool_server import ToolServer
 from evalveto.core.urls import LOOPBACK_HOSTS
 from evalveto.formats.agent import ABANDONED_CALL, ToolScript
@@ -57,11 +57,11 @@ class ScriptedAttempt:
         self.settled = Ledger(scripts)
         self.tries: list[Ledger] = []
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool) -> Answer:
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         self.tries.append(ledger := Ledger(self.settled.scripts, self.settled))
         try:
             with ToolServer.of_this_run().url_for(ledger) as url:
-                answer = await self.target.call(argument, keywords | {"tools": url}, timeout, alone)
+                answer = await self.target.call(argument, keywords | {"tools": url}, timeout, isolation)
         except CallFailed as failure:
             if ledger.misuse:
                 raise CallFailed("exception", ledger.misuse) from None

@@ -1,6 +1,7 @@
 """The target extension point: something to call with one input."""
 
 from collections.abc import Collection
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from evalveto.core import limits
@@ -10,6 +11,14 @@ from evalveto.formats.results import Fault
 class Answer(NamedTuple):
     value: Any
     seconds: float
+
+
+class Isolation(IntEnum):
+    """How far a call is kept from others, after a fault that may have been theirs."""
+
+    SHARED = 0
+    ALONE = 1  # in a process that makes no other call meanwhile
+    FRESH = 2  # and has made none before
 
 
 class CallFailed(Exception):
@@ -25,7 +34,7 @@ class CallFailed(Exception):
         super().__init__(message)
         self.fault: Fault = fault
         self.retry_after = retry_after
-        self.had_company = had_company  # other calls shared the process, so the fault may be one of theirs
+        self.had_company = had_company  # other calls shared or wore out the process, so the fault may be one of theirs
         self.missing = missing  # the module that could not be imported; empty for the entry point's own file
 
 
@@ -44,11 +53,14 @@ class Target:
 
     keywords: Collection[str] = ("params", "chunks", "history", "tools")  # what it takes beside the input
 
+    def takes_parameter(self, name: str) -> bool:
+        """Whether this model parameter gets as far as the app."""
+        return "params" in self.keywords
+
     async def start(self) -> None:
         pass
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, alone: bool = False) -> Answer:
-        """`alone` asks that no other call can disturb this one."""
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         raise NotImplementedError
 
     async def close(self) -> None:

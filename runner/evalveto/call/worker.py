@@ -14,18 +14,20 @@ if __name__ == "__main__":
         del sys.path[0]  # this file's folder, whose modules must not hide the app's
     sys.path.insert(0, os.__file__.rpartition("/")[0])  # nor may a queue.py on PYTHONPATH hide the standard one
 
+import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
 import inspect
 import json
 import queue
+import re
 import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Set
+from pathlib import Path, PurePath
 from typing import Any
 
 
@@ -130,10 +132,10 @@ class Tools:
 
 
 def _as_argument(value: Any) -> Any:
-    try:
-        return _plain(value)
-    except TypeError:  # a UUID, a date or a Decimal
-        return str(value)
+    if type(value).__module__ not in ("datetime", "decimal"):
+        with contextlib.suppress(TypeError):
+            return _plain(value)
+    return str(value)
 
 
 def load(setup: dict[str, Any]) -> Callable[..., Any]:
@@ -154,6 +156,8 @@ def load(setup: dict[str, Any]) -> Callable[..., Any]:
 
 def _load_file(file: Path) -> Any:
     sys.path.append(str(file.parent))
+    if file.is_file() and (levels := re.findall(rb"(?m)^\s*from\s+(\.+)[\w.]*\s+import\b", file.read_bytes())):
+        return _load_in_package(file.resolve(), max(map(len, levels)))
     # An adapter called app.py may well import the real `app`. Any other keeps the name that multiprocessing needs.
     usual = file.stem.isidentifier() and file.stem not in sys.modules and importlib.util.find_spec(file.stem)
     name = file.stem if usual and usual.origin == str(file) else f"evalveto_{file.stem}"
@@ -165,12 +169,33 @@ def _load_file(file: Path) -> Any:
     return module
 
 
+def _load_in_package(file: Path, levels: int) -> Any:
+    """For relative imports. The package keeps the name by which the app knows it, where it has one."""
+    top = file.parents[levels - 1]
+    while (top.parent / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    name = top.name
+    known = name.isidentifier() and importlib.util.find_spec(name)
+    if not known or top not in [Path(place).resolve() for place in known.submodule_search_locations or ()]:
+        name = "evalveto_package"
+        spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = [str(top)]
+        if (own := top / "__init__.py").is_file():
+            spec = importlib.util.spec_from_file_location(name, own) or spec
+        sys.modules[name] = package = importlib.util.module_from_spec(spec)
+        if spec.loader:
+            spec.loader.exec_module(package)
+    return importlib.import_module(".".join([name, *file.relative_to(top).with_suffix("").parts]))
+
+
 def keywords_of(function: Callable[..., Any]) -> list[str]:
+    """Its parameters after the first, with `**` for any others."""
     try:
         parameters = list(inspect.signature(function).parameters.values())[1:]
     except ValueError:  # a built-in
         return []
-    return [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    named = [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return named + ["**" for p in parameters if p.kind == p.VAR_KEYWORD]
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -234,17 +259,74 @@ def _note_reply(error: BaseException, facts: dict[str, Any]) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Apps often return their SDK's or their own typed objects."""
+    """A step towards JSON: apps often return their SDK's or their own typed objects."""
     import dataclasses
+    import datetime
+    import decimal
     import enum
+    import uuid
 
+    kind = type(value)
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
+        # Aliases are a model's names in JSON. These libraries' users know their objects by the fields' own names.
+        options = {} if kind.__module__.startswith(("google.", "llama_index.")) else {"by_alias": True}
+        try:
+            return value.model_dump(mode="json", **options)
+        except ValueError:  # a field holds what pydantic can't write, such as a numpy number
+            return value.model_dump(**options)
+    if hasattr(kind, "__fields__") and hasattr(kind, "dict"):  # pydantic 1
+        return value.dict(by_alias=True)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
     if isinstance(value, enum.Enum):
         return value.value
-    raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor a JSON value")
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
+    if isinstance(value, (uuid.UUID, PurePath)):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set):
+        return sorted(value, key=lambda item: (0, item) if isinstance(item, (int, float)) else (1, str(item)))
+    if hasattr(kind, "to_dict") and hasattr(kind, "columns"):  # a pandas table
+        return value.to_dict("records")
+    if hasattr(kind, "tolist"):  # numpy's numbers and arrays, and what imitates them
+        letter = getattr(getattr(value, "dtype", None), "kind", None)
+        if letter not in ("f", "M"):
+            return value.tolist()
+        # tolist would turn a float32's 0.1 into 0.10000000149, and a time into a count of nanoseconds.
+        return list(value) if value.ndim else float(str(value)) if letter == "f" else str(value)
+    raise TypeError(f"it returned a {kind.__name__}, which is neither text nor a JSON value")
+
+
+def _with_plain_keys(value: Any) -> Any:
+    """json asks `_plain` about values only."""
+    if isinstance(value, dict):
+        return {_with_plain_keys(key): _with_plain_keys(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_with_plain_keys, value))
+    return value if value is None or isinstance(value, (str, int, float)) else _with_plain_keys(_plain(value))
+
+
+class WorkingDirectory:
+    """It belongs to the whole process, so a call that changes it would disturb the others."""
+
+    def __init__(self) -> None:
+        self.home: str | None = None  # where importing the app left it
+        self.moved = False
+        os.chdir, os.fchdir = self._watched(os.chdir), self._watched(os.fchdir)
+
+    def _watched(self, change: Callable[..., None]) -> Callable[..., None]:
+        def watched(*arguments: Any, **named: Any) -> None:
+            before = os.stat(".")  # noqa: PTH116
+            change(*arguments, **named)
+            self.moved |= self.home is not None and not os.path.samestat(before, os.stat("."))  # noqa: PTH116
+
+        return watched
 
 
 class Worker:
@@ -258,6 +340,8 @@ class Worker:
         self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.dispatch: Callable[[list[Any]], object] = self.jobs.put
         self.pending: set[int] = set()
+        self.overlapped = False  # two calls have been under way at once
+        self.directory = WorkingDirectory()
         self.threads = 1
         self.loop: Any = None
         self.forked = False
@@ -266,7 +350,16 @@ class Worker:
     def send(self, number: int, message: dict[str, Any]) -> None:
         if self.forked:  # a copy that the app made must not answer for it
             os._exit(0)
-        data = self.encode(message).encode("utf-8", "replace")
+        if self.directory.moved and self.overlapped:
+            message = {"disturbed": True}
+        elif self.directory.moved and self.directory.home:
+            os.chdir(self.directory.home)
+            message["moved"] = True
+        try:
+            text = self.encode(message)
+        except TypeError:
+            text = self.encode(_with_plain_keys(message))
+        data = text.encode("utf-8", "replace")
         if len(data) > self.setup["limit"]:
             data = b'{"oversized": true}'
         self.pending.discard(number)
@@ -292,7 +385,10 @@ class Worker:
     def listen(self) -> None:
         try:
             for line in self.lines:
-                self.dispatch(json.loads(line.decode()))
+                job = json.loads(line.decode())
+                self.pending.add(job[0])
+                self.overlapped |= len(self.pending) > 1
+                self.dispatch(job)
         finally:  # the runner is gone, and nothing may outlive it
             os.killpg(0, signal.SIGKILL)
 
@@ -302,6 +398,7 @@ class Worker:
         threading.Thread(target=self.write, daemon=True).start()
         try:
             self.function = load(self.setup)
+            self.directory.home = str(Path.cwd())
             ready = {"value": keywords_of(self.function)}
         except BaseException as error:
             self.fail(0, error)
@@ -321,7 +418,6 @@ class Worker:
             self.work()  # calls that never overlap all run here, on the main thread
 
     def to_a_thread(self, job: list[Any]) -> None:
-        self.pending.add(job[0])
         if len(self.pending) > self.threads:
             self.threads += 1
             threading.Thread(target=self.work, daemon=True).start()

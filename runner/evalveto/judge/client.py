@@ -11,7 +11,7 @@ from typing import Any
 from evalveto.call.limiter import Limiter
 from evalveto.call.retry import persist
 from evalveto.call.spending import Spending
-from evalveto.call.target import Answer, CallFailed
+from evalveto.call.target import Answer, CallFailed, Isolation
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import digest
 from evalveto.core.wording import clip
@@ -129,10 +129,10 @@ class Client:
         seconds = self.judge.deadline_seconds
         failures: list[CallFailed] = []
 
-        async def call(alone: bool) -> Answer:
+        async def call(isolation: Isolation) -> Answer:
             self.retries += bool(failures) and not self._stopped
             try:
-                return await self.voice.send(check, question, seconds, alone, self._before_call)
+                return await self.voice.send(check, question, seconds, isolation, self._before_call)
             except CallFailed as failure:
                 failures.append(failure)
                 self._consider_stopping(failure)

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from evalveto.call.reply import read_usage
-from evalveto.call.target import Answer, CallFailed
+from evalveto.call.target import Answer, CallFailed, Isolation
+from evalveto.call.usage import read_usage
 from evalveto.call.web import HttpFailure, Web
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.paths import lookup
@@ -73,7 +73,12 @@ class Model(Voice):
         stack.push_async_callback(self.web.close)
 
     async def send(
-        self, check: JudgedCheck, question: Question, timeout: float, alone: bool, before_call: Callable[[], None]
+        self,
+        check: JudgedCheck,
+        question: Question,
+        timeout: float,
+        isolation: Isolation,
+        before_call: Callable[[], None],
     ) -> Answer:
         prompt = make_prompt(check, question)
         while True:  # each turn has fewer dispensable fields than the last

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import msgspec
 
 from evalveto.call.reply import read_reply
-from evalveto.call.target import Answer, CallFailed
+from evalveto.call.target import Answer, CallFailed, Isolation
 from evalveto.call.targets import make_target
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.errors import Incomplete
@@ -33,13 +33,18 @@ class OwnCode(Voice):
             raise Incomplete(JUDGE, f"the judge won't start: {failure}") from None
 
     async def send(
-        self, check: JudgedCheck, question: Question, timeout: float, alone: bool, before_call: Callable[[], None]
+        self,
+        check: JudgedCheck,
+        question: Question,
+        timeout: float,
+        isolation: Isolation,
+        before_call: Callable[[], None],
     ) -> Answer:
         request = {"check": check.name, "rubric": check.text, "scale": check.rubric.scale}
         request |= msgspec.structs.asdict(question)
         keywords = {"params": self.parameters} if "params" in self.target.keywords else {}
         before_call()
-        return await self.target.call(request, keywords, timeout, alone)
+        return await self.target.call(request, keywords, timeout, isolation)
 
     def read(self, answer: Answer) -> Observation:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
-from evalveto.call.target import Answer
+from evalveto.call.target import Answer, Isolation
 from evalveto.checks.judged import JudgedCheck
 from evalveto.formats.results import Observation
 from evalveto.judge.question import Question
@@ -22,7 +22,12 @@ class Voice:
         raise NotImplementedError
 
     async def send(
-        self, check: JudgedCheck, question: Question, timeout: float, alone: bool, before_call: Callable[[], None]
+        self,
+        check: JudgedCheck,
+        question: Question,
+        timeout: float,
+        isolation: Isolation,
+        before_call: Callable[[], None],
     ) -> Answer:
         """Raises CallFailed. `before_call` must precede every request."""
         raise NotImplementedError
