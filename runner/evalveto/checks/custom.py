@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.core.files import read_text
 from evalveto.core.paths import MISSING
+from evalveto.core.wording import foreign
 from evalveto.formats.declare import about
 
 
@@ -86,7 +87,7 @@ def read_result(value: Any) -> Finding:
         case True | [True, str() | None] | {"passed": True}:
             return PASSED
         case [False, str(detail)] | {"passed": False, "detail": str(detail)} if detail:
-            return failed(detail)
+            return failed(foreign(detail))
         case False | [False, "" | None] | {"passed": False}:
             return failed("the check returned false")
     given = "nothing" if value is None else f"a {type(value).__name__}"
