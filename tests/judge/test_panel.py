@@ -40,13 +40,16 @@ def test_the_material_is_delimited_data_in_its_own_script(judged, model_server):
 def test_secrets_reach_neither_the_judge_nor_the_cache(judged, model_server):
     key, mail = "wq7" + "Zk29Lm48Xp01Rt55", "ann@example.org"
     model_server.judge = lambda answer: verdict(0, f"it says {answer}")
-    project = judged({"leak": f"Use {key} and write to {mail}. {'More. ' * 100}the middle {'More. ' * 100}"})
+    project = judged(
+        {"leak": f"Use {key} and write to {mail}. {'More. ' * 100}the middle {'More. ' * 100}"},
+        report={"include_raw_outputs": True},
+    )
     run = project.run(env={"SHOP_API_KEY": key})
     assert model_server.answers[0].startswith(f"Use [SECRET_1] and write to {mail}.")
     assert "[EMAIL_" in run.failures("leak")["faithful"]
     again = project.run(env={"SHOP_API_KEY": key})
     assert (again.report["run"]["reused"], again.failures("leak")) == ({"verdicts": 1}, run.failures("leak"))
-    assert not any(text in run.text + json.dumps([run.report, again.report]) for text in (key, mail, "the middle"))
+    assert not any(text in run.text + json.dumps([run.report, again.report]) for text in (key, mail))
 
 
 def test_a_noisy_judge_cannot_fake_a_change_and_nothing_is_paid_twice(judged, model_server):

@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from evalveto.cache.store import Store, is_fresh
 from evalveto.formats.judge import StoredVerdict
 from evalveto.formats.results import Attempt
+from evalveto.privacy.placeholders import KeptPlaceholders, Placeholders
 
 
 class _Kept(Struct):
-    next_placeholder: int = 1  # a later run numbers its own from here, so that different values stay apart
+    placeholders: KeptPlaceholders = field(default_factory=KeptPlaceholders)
     attempts: dict[str, tuple[int, Attempt]] = {}
     verdicts: dict[str, tuple[int, StoredVerdict]] = {}
 
@@ -21,7 +22,7 @@ class KeptResults:
     def __init__(self, store: Store, key: str) -> None:
         self.store, self.key = store, key
         kept = store.load(key, _Kept) or _Kept()
-        self.next_placeholder = kept.next_placeholder
+        self.placeholders = kept.placeholders
         self._attempts = {key: entry for key, entry in kept.attempts.items() if is_fresh(entry[0])}
         self._verdicts = {key: entry for key, entry in kept.verdicts.items() if is_fresh(entry[0])}
 
@@ -35,11 +36,12 @@ class KeptResults:
         return {key: verdict for key, (_, verdict) in self._verdicts.items()}
 
     def save(
-        self, attempts: Iterable[tuple[str, Attempt]], verdicts: dict[str, StoredVerdict], next_placeholder: int
+        self, attempts: Iterable[tuple[str, Attempt]], verdicts: dict[str, StoredVerdict], placeholders: Placeholders
     ) -> None:
         """An entry that was reused keeps its age."""
         now = int(time.time())
         fresh = {key: (now, attempt) for key, attempt in attempts}
         judged = {key: (now, verdict) for key, verdict in verdicts.items() if key not in self._verdicts}
         if fresh or judged:
-            self.store.save(self.key, _Kept(next_placeholder, self._attempts | fresh, self._verdicts | judged))
+            kept = self._attempts | fresh
+            self.store.save(self.key, _Kept(placeholders.to_keep(kept), kept, self._verdicts | judged))

@@ -12,12 +12,13 @@ from evalveto.engine.table import Table
 from evalveto.formats.case import question_of
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.ranking import relevant_grades
+from evalveto.redact.labels import Labels
 
 
 def case_results(session: Session, design: Design, table: Table, contexts: Contexts) -> Iterator[CaseResult]:
     """A run that was stopped has only the cases that every side had finished."""
     suite = session.suite
-    day = today()
+    day, labels = today(), Labels(suite)
     from_top = cache(session.from_top)
     compared = "baseline" in design.sides
     for position in design.cases:
@@ -41,7 +42,7 @@ def case_results(session: Session, design: Design, table: Table, contexts: Conte
             line=line,
             input_digest=input_digest(case),
             input=question_of(case),
-            labels=suite.labels_of(case),
+            labels=labels.published(suite.labels_of(case)),
             relevant=relevant_grades(case) if contexts.mode == "live" else None,
             quarantine=case.quarantine if case.quarantine and day < case.quarantine.until else None,
             closed=file in suite.closed_files,

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalveto.cache.results import KeptResults
 from evalveto.cache.store import Store
-from evalveto.core.values import digest
+from evalveto.core.values import canonical, digest
 from evalveto.engine.guard_code import OwnCode
 from evalveto.engine.plan import Plan
 from evalveto.engine.planner import Design
@@ -20,6 +20,7 @@ from evalveto.formats.declare import Affects, affecting
 from evalveto.formats.judge import StoredVerdict
 from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt
+from evalveto.privacy.variables import named_secrets
 from evalveto.redact.attempts import without_contents
 from evalveto.suite.digests import case_digest
 from evalveto.workspace.variables import app_variables
@@ -87,8 +88,8 @@ class Reuse:
             "shard": plan.shard,
         }
         self.kept = KeptResults(store, f"results-{digest(conditions)}")
-        first, step = plan.shard or (1, 1)
-        session.redactor.count_from(first + step * max(0, -((first - self.kept.next_placeholder) // step)), step)
+        secrets = named_secrets(variables_of(session, baseline)) if baseline else []
+        session.redactor.placeholders.resume(self.kept.placeholders, canonical([conditions, secrets]))
 
     def _key(self, call: Call) -> str:
         case = self.session.suite.cases[call.case]
@@ -114,4 +115,4 @@ class Reuse:
             for call, attempt in (table.results.items() if self.serves_baseline else ())
             if worth_keeping(call, attempt)
         )
-        self.kept.save(attempts, verdicts, self.session.redactor.next_number)
+        self.kept.save(attempts, verdicts, self.session.redactor.placeholders)

@@ -83,7 +83,7 @@ class Runner:
         self.contexts = Contexts(self.suite, plan.retrieval)
         self.run.info.retrieval = self.contexts.mode
         if plan.shard:  # so that the shards' placeholders stay apart in the merged report
-            session.redactor.count_from(*plan.shard)
+            session.redactor.placeholders.count_from(*plan.shard)
 
     def execute(self) -> Run:
         started = time.monotonic()
@@ -174,7 +174,7 @@ class Runner:
         workspace, stack = self.lineup.grading_workspace() if self._grades_with_own_code() else None, self.lineup.stack
         callers = await start_own_checks(self.suite, workspace, stack) if workspace else {}
         grader = Grader(self.suite, callers | (await self.panel.start(workspace, stack) if self.panel else {}))
-        scrubber = Scrubber(self.session.redactor, self.suite.config.report)
+        scrubber = Scrubber(self.session.redactor, self.suite.config.report, self.suite)
         executor = Executor(self.suite, self.lineup.apps, self.contexts, grader, scrubber, self.table)
         if self.plan.probe:
             self.plan.probe.watch(executor)

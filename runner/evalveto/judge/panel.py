@@ -11,10 +11,11 @@ from evalveto.call.spending import Spending
 from evalveto.checks.base import Caller, Context, Finding, failed
 from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.reading import not_an_object
+from evalveto.core.excerpts import repeats
 from evalveto.core.paths import MISSING
 from evalveto.core.values import digest
+from evalveto.core.wording import foreign
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
-from evalveto.formats.retrieval import Chunk
 from evalveto.judge.aliases import moving_alias
 from evalveto.judge.client import Client
 from evalveto.judge.question import Question, graded_part, make_question, view_of
@@ -25,12 +26,6 @@ from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
 
 _NOT_KEPT = "the cache doesn't hold this reason, as it may quote what is confidential; `--no-cache` asks again"
-_EXCERPT = 40
-
-
-def _quotes(reason: str, chunks: list[Chunk]) -> bool:
-    pieces = [reason[at : at + _EXCERPT] for at in range(len(reason) - _EXCERPT + 1)]
-    return any(text in reason or any(piece in text for piece in pieces) for chunk in chunks if (text := chunk.text))
 
 
 class Panel:
@@ -77,15 +72,12 @@ class Panel:
                 return Finding("error", f"`minimum_kappa` is set, and the {doubt}")
         return self._finding(check, verdict)
 
-    def _tells_reason(self, check: JudgedCheck, score: int) -> bool:
-        return score < check.minimum or score in check.rubric.review_scores or self._report.include_raw_outputs
-
     def _finding(self, check: JudgedCheck, verdict: StoredVerdict) -> Finding:
         score, review = verdict.score, verdict.score in check.rubric.review_scores
         if score < check.minimum:
-            detail = f"score {score}, below the minimum of {check.minimum}: {verdict.reason}"
+            detail = f"score {score}, below the minimum of {check.minimum}: {foreign(verdict.reason)}"
             return Finding("failed", detail, score=score, needs_review=review)
-        detail = f"score {score}: {verdict.reason}" if self._tells_reason(check, score) else ""
+        detail = f"score {score}: {foreign(verdict.reason)}" if review or self._report.include_raw_outputs else ""
         return Finding("passed", detail, score=score, needs_review=review)
 
     async def _verdict(self, check: JudgedCheck, question: Question, view: Redactor, context: Context) -> StoredVerdict:
@@ -99,7 +91,7 @@ class Panel:
         async def fetch() -> StoredVerdict:
             try:
                 verdict = self._unabridged[key] = await self._client.ask(check, question, view)
-                self.verdicts[key] = self._fit_to_keep(check, verdict, context)
+                self.verdicts[key] = self._fit_to_keep(verdict, context)
                 return verdict
             finally:
                 del self._under_way[key]
@@ -108,10 +100,10 @@ class Panel:
             self._under_way[key] = asyncio.create_task(fetch())
         return await self._under_way[key]
 
-    def _fit_to_keep(self, check: JudgedCheck, verdict: StoredVerdict, context: Context) -> StoredVerdict:
+    def _fit_to_keep(self, verdict: StoredVerdict, context: Context) -> StoredVerdict:
         """The cache may hold no more of the answer and the chunks than a report."""
         confidential = [] if self._report.include_chunk_text else context.chunks or []
-        if self._tells_reason(check, verdict.score) and not _quotes(verdict.reason, confidential):
+        if self._report.include_raw_outputs and not repeats(verdict.reason, [c.text for c in confidential if c.text]):
             return verdict
         return replace(verdict, reason=_NOT_KEPT)
 

@@ -81,7 +81,8 @@ class _Driller:
 
     def watch(self, executor: Executor) -> None:
         self.executor = copy(executor)
-        self.executor.scrubber = Scrubber(self.redactor, ReportSection())  # no broken answer needs to be kept
+        # No broken answer needs to be kept.
+        self.executor.scrubber = Scrubber(self.redactor, ReportSection(), executor.suite)
         self.keeper = executor.grader = _Keeper(executor.grader)
 
     async def follow(self, run: Run, lanes: int) -> None:
