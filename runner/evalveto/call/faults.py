@@ -11,6 +11,7 @@ from typing import Any
 from evalveto.call.target import CallFailed
 from evalveto.core.paths import lookup
 from evalveto.core.values import as_text
+from evalveto.core.wording import foreign
 from evalveto.formats.results import Fault
 
 LONGEST_WAIT_SECONDS = 120
@@ -127,7 +128,7 @@ def classify_log(message: str, log: str) -> CallFailed:
 
 def classify_reply(status: int, headers: Mapping[str, str], body: str) -> CallFailed:
     """Of an HTTP reply that isn't 2xx. A service answers 500 for its own slips too, and may say so."""
-    message = f"HTTP {status}: {body}"
+    message = f"HTTP {status}: {foreign(body)}"
     if status == 500 and _SLIP.search(body):
         return CallFailed("exception", message)
     return classify(message, status, headers)
@@ -137,4 +138,6 @@ def classify_error(message: str, error: Any) -> CallFailed:
     """Of an error object inside a 2xx reply, as streams and some gateways send one."""
     codes = [lookup(error, key) for key in ("code", "status", "type")]
     status = next((code for code in codes if type(code) is int and 400 <= code < 600), None)
-    return classify(f"{message}: {as_text(error)}", status, names=[code for code in codes if isinstance(code, str)])
+    return classify(
+        f"{message}: {foreign(as_text(error))}", status, names=[code for code in codes if isinstance(code, str)]
+    )

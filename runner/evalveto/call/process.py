@@ -15,6 +15,7 @@ from evalveto.call.target import CallFailed
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import OWN_FAULT
+from evalveto.core.wording import foreign
 
 _MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
 RAN_OUT = re.compile(r"MemoryError|Cannot allocate memory|Too many open files|can't start new thread")
@@ -117,7 +118,7 @@ class Child(asyncio.SubprocessProtocol):
         code = self.transport.get_returncode() or 0
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         ending = f"exited with code {code}" if code >= 0 else f"was killed by {name}"
-        return f"{ending}: {log}" if (log := self.log) else ending
+        return f"{ending}: {foreign(log)}" if (log := self.log) else ending
 
 
 async def stop_all() -> None:

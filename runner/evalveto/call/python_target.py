@@ -13,6 +13,7 @@ from evalveto.call.process import RAN_OUT, Child
 from evalveto.call.target import Answer, CallFailed, Isolation, Target, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.values import check_nesting
+from evalveto.core.wording import foreign
 from evalveto.workspace.side import Workspace
 
 _WORKER = Path(__file__).with_name("worker.py")
@@ -26,6 +27,7 @@ _NEEDS_MAIN_THREAD = re.compile(
 
 
 class _Raised(msgspec.Struct):
+    kind: str
     message: str
     names: list[str]
     headers: dict[str, str]
@@ -33,6 +35,7 @@ class _Raised(msgspec.Struct):
     place: str | None = None
     missing: str | None = None
     body: str = ""
+    ours: bool = False  # the worker raised it, so its message holds nothing of the app's
 
 
 class _Reply(msgspec.Struct):
@@ -58,8 +61,10 @@ def _read(data: bytes) -> _Reply | CallFailed:
 
 
 def _failure(raised: _Raised) -> CallFailed:
-    message = f"{raised.message} ({raised.place})" if raised.place else raised.message
-    failure = classify(message, raised.status, raised.headers, raised.names, f"{raised.message} {raised.body}")
+    said = raised.message if raised.ours else foreign(raised.message)
+    message = f"{raised.kind}: {said} ({raised.place})" if raised.place else f"{raised.kind}: {said}".removesuffix(": ")
+    evidence = f"{raised.kind}: {raised.message}\n{raised.body}"
+    failure = classify(message, raised.status, raised.headers, raised.names, evidence)
     failure.missing = raised.missing
     return failure
 

@@ -7,6 +7,7 @@ from evalveto.call.target import CallFailed
 from evalveto.call.usage import read_usage
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import parse_answer
+from evalveto.core.wording import foreign
 from evalveto.formats.agent import Step
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Observation
@@ -37,7 +38,8 @@ def read_reply(value: Any, paths: ReplyPaths) -> Observation:
             value = parse_answer(value)
         except ValueError as error:
             if paths.output:
-                raise CallFailed("exception", f"app.reply needs a JSON reply, and this is not: {error}") from None
+                message = f"app.reply needs a JSON reply, and this is not: {foreign(str(error))}"
+                raise CallFailed("exception", message) from None
 
     def part(path: str | None) -> Any:
         return lookup(value, path, None) if path else None

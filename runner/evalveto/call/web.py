@@ -10,6 +10,7 @@ from evalveto.call.faults import classify_reply
 from evalveto.call.target import Answer, CallFailed, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.urls import LOOPBACK_HOSTS
+from evalveto.core.wording import foreign
 
 
 class HttpFailure(CallFailed):
@@ -48,7 +49,7 @@ class Web:
             # Its text would quote the header or the URL, which may be a secret.
             raise CallFailed("exception", f"the URL or a header is not valid ({type(error).__name__})") from None
         except httpx.RequestError as error:
-            raise CallFailed("unavailable", f"{type(error).__name__}: {error}") from None
+            raise CallFailed("unavailable", f"{type(error).__name__}: {foreign(str(error))}") from None
         finally:
             self.idle.append(client)
         text = body.decode(response.encoding or "utf-8", errors="replace")

@@ -215,11 +215,14 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
     """The facts from which the runner tells throttling and outages from the app's own mistakes."""
     while member := _first_member(error):
         error = member
-    facts: dict[str, Any] = {"message": f"{type(error).__name__}: {error}", "names": [], "headers": {}}
+    facts: dict[str, Any] = {"kind": type(error).__name__, "message": str(error), "names": [], "headers": {}}
     frame = error.__traceback__
     while frame:
         if (file := Path(frame.tb_frame.f_code.co_filename)).is_relative_to(root) and str(file) != __file__:
             facts["place"] = f"{file.relative_to(root)}:{frame.tb_lineno}"
+        # The innermost frame decides. The worker's other functions may call the app's compiled code.
+        own = ("load", "_load_file", "find_spec", "_plain", "__getattr__")
+        facts["ours"] = str(file) == __file__ and frame.tb_frame.f_code.co_name in own
         frame = frame.tb_next
     if isinstance(error, ImportError):
         facts["missing"] = error.name or ""
@@ -379,7 +382,7 @@ class Worker:
         try:
             facts = describe(error, self.setup["root"])
         except Exception:  # its __str__, or one of its properties, is broken too
-            facts = {"message": type(error).__name__, "names": [], "headers": {}}
+            facts = {"kind": type(error).__name__, "message": "", "names": [], "headers": {}}
         self.send(number, {"error": facts})
 
     def listen(self) -> None:
