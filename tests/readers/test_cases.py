@@ -27,6 +27,8 @@ def jsonl(*rows):
         ("c.jsonl", '\ufeff{"id": 7, "input": "a\u2028b"}\r\n\r\n \n{"id": "no", "input": "c", "tags": null}', [1, 4]),
         ("c.json", '[\n {"id": 7,\n  "input": "a\u2028b"},\n\n {"id": "no", "input": "c"}\n]\n', [2, 5]),
         ("c.yml", '# cases\n- id: 7\n  input: "a\\u2028b"\n- {id: no, input: c, tags: }\n', [2, 4]),
+        ("c.yaml", 'name: x\ncases:\n- {id: 7, input: "a\\u2028b", comment: x}\n- {id: no, input: c}\n', [3, 4]),
+        ("c.json", '{"cases": [\n{"id": 7, "input": "a\u2028b"},\n{"id": "no", "input": "c"}], "version": 1}', [2, 3]),
         ("c.tsv", "id\tinput\n7\ta\u2028b\n\nno\tc\n", [2, 4]),
     ],
 )
@@ -71,7 +73,13 @@ def test_every_problem_is_told_at_once(tmp_path):
         ("c.yaml", "- input: a\n  note: b\n  critical: yes\n", "3: `critical` must be true or false"),
         ("c.yaml", "- input: a\n  input: b\n", "2: duplicate key"),
         ("c.csv", "input\ncafé".encode("cp1252"), "2: not UTF-8"),
-        ("c.xlsx", "", "unknown kind of file"),
+        ("c.xls", "", "unknown kind of file"),
+        ("c.xlsx", "input\na\n", "not a readable .xlsx workbook"),
+        ("c.yaml", "cases:\n- input: a\ncritical: true\n", "3: `critical` stands beside the rows"),
+        ("c.json", '{"tests": [{"input": 1}],\n"defaultTest": {"assert": [1]}}', "2: `defaultTest` stands beside"),
+        ("c.json", '{"cases": [{"input": 1}], "cases": [{"input": 2}]}', "`cases` stands beside"),
+        ("c.json", '{"cases": [{"input": 1}]', "the closing } is missing"),
+        ("c.jsonl", '{"question": "a", "ideal": "b"}', "such as `fields: {input: question, expected: ideal}`"),
     ],
 )
 def test_refusals(tmp_path, name, content, words):
@@ -102,11 +110,39 @@ def test_mapping(tmp_path):
         ({"input": "text", "expected": "lable"}, {"label": 1}, "did you mean `lable`, which `fields` names?"),
         ({"input": "text", "expected": "ideal"}, {"label": 1}, "which no row has; choose from label, text"),
         ({"input": "text", "critical": "severe"}, {"sever": True}, "did you mean `severe`"),
+        ({"input": "text"}, {"assert": [{"type": "is-json"}]}, "`assert` holds another tool's checks"),
+        ({"input": "text", "expected": "a"}, {"a": 1, "__expected": "x"}, "`__expected` holds another tool's"),
+        ({"input": "text", "expected": "assert[0].v"}, {"assert": [{"v": 1}, {"v": 2}]}, "`assert` holds another"),
+        ({"input": "text"}, {"expected_output": "x"}, "map it, as in `expected: expected_output`"),
+        ({"input": "text"}, {"evaluators": ["Polite"]}, "`evaluators` says what is expected"),
         ({"text": "input"}, {}, "a case's field on the left"),
     ],
 )
 def test_a_mapping_drops_nothing_by_a_slip(tmp_path, fields, more, words):
     assert words in told(tmp_path, "c.jsonl", jsonl({"text": "a"} | more), fields=fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "asserted"),
+    [({}, []), ({"expected": "assert[0].v"}, [{"v": 1}]), ({"metadata.assert": "assert"}, [{"v": 1}, {"v": 2}])],
+    ids=["empty", "all mapped", "set aside"],
+)
+def test_assertions_that_are_accounted_for(tmp_path, fields, asserted):
+    text = jsonl({"text": "a", "assert": asserted})
+    assert [case["input"] for case in loaded(tmp_path, "c.jsonl", text, fields={"input": "text"} | fields)] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.jsonl", jsonl({"input": "a", "ideal": "Oslo, Norway"}, {"input": "b", "ideal": ["7", "seven"]})),
+        ("c.csv", 'input,ideal\na,"Oslo, Norway"\nb,7 | seven\n'),
+    ],
+    ids=["jsonl", "csv"],
+)
+def test_several_references(tmp_path, name, text):
+    cases = loaded(tmp_path, name, text, fields={"expected.any_of": "ideal"})
+    assert [case["expected"]["any_of"] for case in cases] == [["Oslo, Norway"], ["7", "seven"]]
 
 
 def test_a_mapping_leaves_shared_yaml_values_alone(tmp_path):
@@ -202,6 +238,8 @@ PUBLIC = {
     "case-files/deepeval/convo_goldens.json": {"input": "scenario", "expected": "expected_outcome"},
     "case-files/inspect/biology_qa.jsonl": {"input": "question", "expected": "answer"},
     "case-files/inspect/[ds]*": {"expected": "target"},
+    "case-files/langsmith/data.csv": {"input": "input_question", "expected": "output_text"},
+    "case-files/pydantic-evals/*.yaml": {"id": "name", "input": "inputs", "expected": "expected_output"},
     "banking77/train.csv": {"input": "text", "expected.category": "category"},
 }
 
@@ -214,7 +252,7 @@ def test_public_case_files():
             assert problems == []
             assert all(each.case.input and each.case.expected for each in located)
             total += len({each.case.id for each in located})
-    assert total == 198 + 45 + 33 + 10_003
+    assert total == 198 + 45 + 33 + 50 + 10 + 10_003
 
 
 def test_csv_spectrum():

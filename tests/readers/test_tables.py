@@ -1,6 +1,8 @@
 import csv
 import io
+from datetime import datetime
 
+import openpyxl
 import pytest
 
 from evalveto.core.values import same
@@ -35,6 +37,14 @@ def column(name, cells, separator=","):
         CLEAN.replace(",", ", ").replace("a,  b", "a, b"),
         CLEAN.replace(",", ", ").replace(' "a,  b', '"a, b'),
         CLEAN.replace("x|y", '"x, y"'),
+        CLEAN.replace("\n", ",see Ada\n").replace("see Ada", "Remarks", 1),
+        "My cases\n\n" + CLEAN,
+        "My cases,,,,\nSaved,today,,,\n" + CLEAN,
+        "Cases, March\n" + CLEAN.replace(",", ";").replace("a; b", "a, b"),
+        CLEAN.replace("id,input,critical,tags,expected.ok", "ID,INPUT,CRITICAL,TAGS,EXPECTED.OK"),
+        CLEAN.replace("id,input,critical,tags,expected.ok", "Id,Input,Critical,Tags,Expected.Ok"),
+        CLEAN.replace("no,", "id,input,critical,tags,expected.ok\nno,"),
+        "," + CLEAN.replace("\n007", "\n0,007").replace("\nno", "\n1,no"),
         CLEAN.replace("x|y", '"[""x"", ""y""]"'),
     ],
 )
@@ -86,7 +96,7 @@ def test_expected_cells(tmp_path, name, cells, values):
         ("expected.n_in", ["1|many"], "JSON list"),
         ("expected", ["{'a': 1}"], "2: column `expected`: not valid JSON"),
         ("expected.n:int", ["1"], "unknown type"),
-        ("EXPECTED.CATEGORY", ["a"], "write `expected.category`"),
+        ("Expected.needsHuman", ["a"], "letter case and spaces count"),
         ("expected.needs human", ["a"], "write `expected.needs_human`"),
         ("expcted.category", ["a"], "did you mean `expected`?"),
         ("critical", ["maybe"], "2: `critical` must be true or false"),
@@ -127,7 +137,7 @@ def test_broken_rows_are_told_with_their_lines(tmp_path):
     located, problems = read(tmp_path, "c.csv", 'id,input\na,"two\nlines"\nb,one, two\nc\nd,fine\n')
     assert ([each.line for each in located], [problem.line for problem in problems]) == ([2, 6], [4, 5])
     assert told(tmp_path, "c.csv", 'id,input\na,"open\nb,c\n').startswith("2: a quote in this row isn't closed")
-    assert "the first row must name the columns" in told(tmp_path, "c.csv", "My cases\nid,input\na,b\n")
+    assert "must name the columns" in told(tmp_path, "c.csv", "id,text\na,b\nc,input\nd,e\n")
 
 
 def test_a_mapping_ignores_foreign_columns_but_not_slips(tmp_path):
@@ -137,3 +147,71 @@ def test_a_mapping_ignores_foreign_columns_but_not_slips(tmp_path):
     problems = told(tmp_path, "c.csv", "text,postcode,Critcal\nq,1,true\n", fields=fields)
     assert "did you mean `postcode`?" in problems
     assert "did you mean `critical`?" in problems
+
+
+def test_capitals_are_no_part_of_a_fields_name(tmp_path):
+    [case] = loaded(tmp_path, "c.csv", "ID,INPUT.Q,EXPECTED.PRIORITY IN,INJECTED.FIELDS.TEAM\na,q,low|high,x\n")
+    expected = {"priority_in": ["low", "high"]}
+    assert case == {"id": "a", "input": {"q": "q"}, "expected": expected, "injected": {"fields": {"team": "x"}}}
+
+
+@pytest.mark.parametrize(
+    "rows", ["Total,,2", ",TOTAL:,2", "Total (2 cases),,", "Subtotal,,1\nb,q,1", "Average,,1.5\nCount,,2", "Итого,,2"]
+)
+def test_a_row_of_sums_is_no_case(tmp_path, rows):
+    assert "3: this row seems to sum up the others" in told(tmp_path, "c.csv", f"id,input,expected\na,q,1\n{rows}\n")
+
+
+def test_cases_about_totals_are_cases(tmp_path):
+    text = "id,input,expected\ntotal,What is 1+1?,2\n,sum,3\n,Total,billing\n7,total,2\n"
+    assert [case["input"] for case in loaded(tmp_path, "c.csv", text)] == ["What is 1+1?", "sum", "Total", "total"]
+
+
+def workbook(change=None, **sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    if change:
+        change(book)
+    book.save(content)
+    return content.getvalue()
+
+
+def test_a_workbook(tmp_path):
+    def style(book):
+        book["cases"].merge_cells("A1:D1")
+        book["cases"].merge_cells("F4:F5")
+        book["cases"]["A4"].number_format = "000"
+        book["old"].sheet_state = "hidden"
+
+    rows = [
+        ["My cases"],
+        [],
+        ["ID", "Input", "Critical", "expected.sum", "expected.day", "expected.team", "Remarks"],
+        [7, "a_x000D_\nb", True, 0.1 + 0.2, datetime(2030, 1, 2), "billing", "see Ada"],
+        ["no", 12.0],
+        ["last", "c"],
+    ]
+    content = workbook(style, about=[["Read me"]], cases=rows, old=[["input"], ["x"]])
+    expected = {"sum": 0.3, "day": "2030-01-02", "team": "billing"}
+    assert loaded(tmp_path, "c.xlsx", content) == [
+        {"id": "007", "input": "a\r\nb", "critical": True, "expected": expected},
+        {"id": "no", "input": "12", "expected": {"team": "billing"}},
+        {"id": "last", "input": "c"},
+    ]
+    assert [each.line for each in read(tmp_path, "c.xlsx", content)[0]] == [4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("sheets", "words"),
+    [
+        ({"a": [["input"], ["q"]], "b": [["input"], ["r"]]}, "several sheets hold cases: `a`"),
+        ({"a": [["input", "expected"], ["q", "=1+1"]]}, "the formula in B2 of the sheet `a` has no stored value"),
+        ({"a": [["text"], ["q"]]}, "no column holds the input"),
+    ],
+    ids=["two sheets", "formula", "no header"],
+)
+def test_doubtful_workbooks_are_refused(tmp_path, sheets, words):
+    assert words in told(tmp_path, "c.xlsx", workbook(**sheets))

@@ -78,12 +78,15 @@ class Draft:
             examples.expect_text()
         cases = examples.cases()
         self.default_checks += _comparison(examples.path, cases, answers, self.checks)
-        name = f"cases/examples{examples.path.suffix.lower()}"
-        self.files[name] = examples.path.read_bytes()
+        name = "cases/examples.csv"
+        self.files[name] = examples.as_csv()
         self.case_files.append({"path": name, "fields": examples.fields} if examples.fields else name)
+        if examples.fields:
+            taken = (f"`{column}` as `{field.partition(':')[0]}`" for field, column in examples.fields.items())
+            self.notes.append(f"Columns: {', '.join(taken)}.")
         if examples.spare:
-            unused = some_named(examples.spare)
-            self.notes.append(f"Not used: {unused}. To check a column, map it under `fields` in the config.")
+            remedy = f"To check one, add it to {name} and map it under `fields` in the config."
+            self.notes.append(f"Not used, and not copied: {some_named(examples.spare)}. {remedy}")
         found = {row: self._miss(cases[row], answers[row]) if row in answers else seen[row].error for row in seen}
         if misses := [f"example {row + 1:,}: {miss}" for row, miss in found.items() if miss]:
             passed = len(seen) - len(misses)

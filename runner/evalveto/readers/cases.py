@@ -4,20 +4,24 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import UNSET, json
 
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import shown
-from evalveto.core.paths import MISSING, lookup
+from evalveto.core.paths import MISSING, lookup, steps
 from evalveto.core.values import digest
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import CaseFile
 from evalveto.readers.convert import convert, misspelt
 from evalveto.readers.findings import Findings
 from evalveto.readers.mapping import CASE_KEYS, Mapping, Slot
-from evalveto.readers.records import TABLE_SEPARATORS, Record, each_record, read_table
+from evalveto.readers.names import holds_assertions
+from evalveto.readers.records import TABLE_SUFFIXES, Record, each_record, read_table
+
+if TYPE_CHECKING:
+    from evalveto.readers.table import Table
 
 _KEYS = frozenset(CASE_KEYS)
 
@@ -29,12 +33,13 @@ class Located(NamedTuple):
 
 
 def read_cases(
-    path: Path, entry: CaseFile, made_ids: Counter[str] | None = None
+    path: Path, entry: CaseFile, made_ids: Counter[str] | None = None, table: "Table | None" = None
 ) -> tuple[list[Located], list[Problem]]:
     """The file's cases, without their faulty parts, and all of its problems. Never raises SuiteError.
 
     Cases share their equal tags, checks and expectations, so nothing may change these in place.
     Pass one `made_ids` for all of a suite's files, so that equal inputs get distinct ids across them too.
+    `table` stands in for the file's content.
     """
     made_ids = Counter() if made_ids is None else made_ids
     located: list[Located] = []
@@ -42,7 +47,7 @@ def read_cases(
     checks: dict[tuple[str, ...], tuple[str, ...]] = {}
     expectations: dict[bytes, Any] = {}
     with Findings(shown(path)) as findings:
-        for record in _shaped_records(path, Mapping(entry.fields), findings):
+        for record in _shaped_records(path, Mapping(entry.fields), table, findings):
             if (case := _case(record, findings)) is None:
                 continue
             case.id = case.id or _made_id(case, made_ids)
@@ -55,16 +60,16 @@ def read_cases(
     return located, findings.problems
 
 
-def _shaped_records(path: Path, mapping: Mapping, findings: Findings) -> Iterable[Record]:
+def _shaped_records(path: Path, mapping: Mapping, table: "Table | None", findings: Findings) -> Iterable[Record]:
     for message in mapping.faults:
         findings.add(None, message)
     if mapping.faults:
         return ()
-    if path.suffix.lower() in TABLE_SEPARATORS:
+    if path.suffix.lower() in TABLE_SUFFIXES:
         from evalveto.readers.table_cases import table_cases
 
-        return table_cases(read_table(path, findings), mapping, findings)
-    return _reshaped(each_record(path, findings), mapping, findings)
+        return table_cases(table or read_table(path, mapping.is_header, findings), mapping, findings)
+    return _reshaped(each_record(path, findings, mapping.is_spare), mapping, findings)
 
 
 def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -> Iterator[Record]:
@@ -72,6 +77,8 @@ def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -
     used = dict(mapping.sources)
     never_found = dict(used)
     first = None
+    heads = {steps(source)[0] for source in used}
+    taken_apart = {key: [s for s in used if steps(s)[0] == key] for key in heads - used.keys() if holds_assertions(key)}
 
     @lru_cache(maxsize=256)
     def unmapped(keys: tuple[str, ...]) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
@@ -90,14 +97,16 @@ def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -
         first = first or record
         own, faults = unmapped(tuple(record.data))
         for key, message in faults.items():
-            findings.add(record.line_of([key]), message)
+            if not (holds_assertions(key) and _all_taken(record.data[key], taken_apart.get(key, []))):
+                findings.add(record.line_of([key]), message)
         values = [(slot, record.data[key]) for key, slot in own]
         for source, slot in mapping.sources:
             if (value := lookup(record.data, source)) is not MISSING:
                 never_found.pop(source, None)
                 if slot.route[0] == "input" and value is not None:  # then a key named `turns` is the file's own
                     values = [pair for pair in values if pair[0].name != "turns" or "turns" in mapping.filled]
-                values.append((slot, [value] if isinstance(value, str) and slot.takes_list_of_text else value))
+                is_one_item = isinstance(value, str) and (slot.takes_list_of_text or slot.lists_references)
+                values.append((slot, [value] if is_one_item else value))
             elif slot.name == "input" and "turns" not in record.data and "turns" not in mapping.filled:
                 findings.add(record.line, _source_missing(source, slot, record, "this row lacks"))
                 never_found.pop(source, None)
@@ -107,6 +116,15 @@ def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -
     if first and not findings:
         for source, slot in never_found.items():
             findings.add(first.line, _source_missing(source, slot, first, "no row has"))
+
+
+def _all_taken(assertions: Any, sources: list[str]) -> bool:
+    """Whether `fields` reads each of them, as `assert[0].value` does a list of one."""
+    return (
+        len(assertions) <= len({tuple(steps(s)[:2]) for s in sources})
+        if isinstance(assertions, list)
+        else not assertions
+    )
 
 
 def _source_missing(source: str, slot: Slot, record: Record, who_lacks: str) -> str:

@@ -44,6 +44,8 @@ def column_reader(slot: Slot, cells: Iterable[str], decimal_comma: bool) -> Read
         return str if slot.forced == "text" else _json
     if slot.route[0] == "input":
         return str
+    if slot.lists_references:
+        return _references
     kinds = {type(kind) for kind in slot.kinds}
     if types.AnyType not in kinds:
         return _declared_reader(slot, kinds)
@@ -91,6 +93,11 @@ def _is_structure(text: str) -> bool:
 
 def _text_or_structure(cell: str) -> Any:
     return _json(cell) if _is_structure(cell.strip()) else cell
+
+
+def _references(cell: str) -> Any:
+    """A reference is prose, so a comma doesn't end it."""
+    return _json(cell) if _is_structure(cell.strip()) else [item.strip() for item in cell.split("|") if item.strip()]
 
 
 def _split(cell: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from evalveto.core import limits
@@ -17,6 +17,9 @@ _FOREIGN_SYNTAX = {
     ("\ufeff",): "remove the byte-order mark, which joining two files left here",
 }
 _NEXT_TOKEN = re.compile(r"[^ \t\r\n]|\Z")
+ROW_HOLDERS = ("cases", "tests", "examples", "samples", "goldens", "rows", "records", "items", "data")
+
+Beside = Callable[[int | None, str, Any], None]  # gets the line, key and value of what stands beside the rows
 
 
 def parse_storable(text: str) -> Any:
@@ -60,36 +63,69 @@ def line_rows(text: str, findings: Findings) -> Iterator[tuple[int, str]]:
             yield line, content
 
 
-def array_rows(text: str, findings: Findings) -> Iterator[tuple[int, str]]:
-    line, counted = 1, 0
+class _Scanner:
+    """Walks the outer levels of a JSON text, and counts its lines."""
 
-    def token_from(position: int) -> tuple[int, str]:
-        nonlocal line, counted
-        token = next(_NEXT_TOKEN.finditer(text, position))
-        line, counted = line + text.count("\n", counted, token.start()), token.start()
-        return token.start(), token[0]
+    def __init__(self, text: str, findings: Findings) -> None:
+        self.text, self.findings = text, findings
+        self.line, self.position = 1, 0
+        self.finder = json.JSONDecoder(parse_int=str)  # only finds where a value ends
+        self.move(0)
 
-    position, token = token_from(0)
-    if token != "[":
-        remedy = _foreign_syntax(text[position : position + 3]) or "for one object on each line, name it .jsonl"
-        raise findings.refusal(line, f"a .json file must hold an array of rows; {remedy}")
-    finder = json.JSONDecoder(parse_int=str)  # only finds where an item ends
-    position, token = token_from(position + 1)
-    while token != "]":
+    def move(self, position: int) -> None:
+        token = next(_NEXT_TOKEN.finditer(self.text, position))
+        self.line += self.text.count("\n", self.position, token.start())
+        self.position, self.token = token.start(), token[0]
+
+    def value(self) -> tuple[Any, str]:
         try:
-            _, end = finder.raw_decode(text, position)
+            value, end = self.finder.raw_decode(self.text, start := self.position)
         except json.JSONDecodeError as error:
-            raise findings.refusal(error.lineno, cause(error)) from None
+            raise self.findings.refusal(error.lineno, cause(error)) from None
         except RecursionError:
-            raise findings.refusal(line, limits.TOO_DEEP) from None
-        yield line, text[position:end]
-        position, token = token_from(end)
-        if token == ",":
-            comma_line = line
-            position, token = token_from(position + 1)
-            if token == "]":
-                raise findings.refusal(comma_line, "not valid JSON: remove the comma after the last item")
-        elif token != "]":
-            raise findings.refusal(line, "not valid JSON: a comma or the closing ] is missing")
-    if token_from(position + 1)[1]:
-        raise findings.refusal(line, "not valid JSON: there is more after the closing ]")
+            raise self.findings.refusal(self.line, limits.TOO_DEEP) from None
+        self.move(end)
+        return value, self.text[start:end]
+
+    def members(self, closing: str) -> Iterator[int]:
+        """Stops at each member of an array or object, for the caller to read it, and gives its line."""
+        self.move(self.position + 1)
+        while self.token != closing:
+            yield self.line
+            if self.token == ",":
+                comma_line = self.line
+                self.move(self.position + 1)
+                if self.token == closing:
+                    raise self.findings.refusal(comma_line, "not valid JSON: remove the comma after the last item")
+            elif self.token != closing:
+                raise self.findings.refusal(self.line, f"not valid JSON: a comma or the closing {closing} is missing")
+        self.move(self.position + 1)
+
+    def rows(self) -> Iterator[tuple[int, str]]:
+        return ((line, self.value()[1]) for line in self.members("]"))
+
+
+def array_rows(text: str, beside: Beside, findings: Findings) -> Iterator[tuple[int, str]]:
+    scanner = _Scanner(text, findings)
+    first_line, start = scanner.line, text[scanner.position : scanner.position + 3]
+    others = []
+    if found := scanner.token == "[":
+        yield from scanner.rows()
+    elif scanner.token == "{":
+        for line in scanner.members("}"):
+            key = scanner.value()[0]
+            if not isinstance(key, str) or scanner.token != ":":
+                raise findings.refusal(line, "not valid JSON: a key in quotes and a colon must stand here")
+            scanner.move(scanner.position + 1)
+            if key in ROW_HOLDERS and scanner.token == "[" and not found:
+                found = True
+                yield from scanner.rows()
+            else:
+                others.append((line, key, scanner.value()[0]))
+    if not found:
+        remedy = _foreign_syntax(start) or "for one object on each line, name it .jsonl"
+        raise findings.refusal(first_line, f"a .json file must hold an array of rows, alone or under `cases`; {remedy}")
+    for other in others:
+        beside(*other)
+    if scanner.token:
+        raise findings.refusal(scanner.line, "not valid JSON: there is more after the closing bracket")

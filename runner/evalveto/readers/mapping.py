@@ -10,9 +10,18 @@ from evalveto.core.errors import nearest
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, effects
 from evalveto.readers.convert import alternatives, misspelt, type_of
+from evalveto.readers.names import (
+    folded,
+    holds_assertions,
+    holds_expectations,
+    is_remark,
+    named_as_answer,
+    named_as_input,
+)
 
 CASE_KEYS = Case.__struct_encode_fields__
 _FORCED_TYPES = ("text", "json")
+_GRADED_BY = ("expected", "expected_tool_calls", "checks", "relevant", "retrieval")
 
 
 class Slot(NamedTuple):
@@ -25,6 +34,10 @@ class Slot(NamedTuple):
     @property
     def name(self) -> str:
         return ".".join(self.route)
+
+    @property
+    def lists_references(self) -> bool:
+        return self.route == ("expected", "any_of")
 
     @property
     def takes_list_of_text(self) -> bool:
@@ -42,10 +55,6 @@ class Slot(NamedTuple):
         if self.route[-1] in case:
             raise ValueError(f"`{self.name}` is given twice; keep one")
         case[self.route[-1]] = value
-
-
-def folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def slot_named(name: str) -> Slot:
@@ -79,6 +88,27 @@ def slot_named(name: str) -> Slot:
     return Slot(tuple(route), kinds, folded(forced) if colon else "")
 
 
+def head_of(name: str) -> str:
+    """The case's field that a column would fill."""
+    return folded(re.split("[.:]", name)[0])
+
+
+def _unstyled(column: str) -> str:
+    """`EXPECTED.NEEDS HUMAN` and `Expected.Category` were restyled as a whole, field and all."""
+    head = column.partition(".")[0]
+    restyled = column.isupper() or (head.istitle() and column.istitle())
+    if restyled and head_of(column) in ("expected", "input", "injected"):
+        return ".".join(map(folded, column.split(".")))
+    return column
+
+
+def _proposal(names: Collection[str]) -> str:
+    own = set(map(head_of, names))
+    found = {"input": named_as_input(names), "expected": named_as_answer(names)}
+    pairs = [f"{field}: {found[field][0]}" for field in found if field not in own and len(found[field]) == 1]
+    return f", such as `fields: {{{', '.join(pairs)}}}`" if pairs else ""
+
+
 class Mapping:
     def __init__(self, fields: dict[str, str]) -> None:
         self.sources: list[tuple[str, Slot]] = []
@@ -90,6 +120,16 @@ class Mapping:
             except ValueError as error:
                 self.faults.append(f"in this file's `fields` (a case's field on the left, its source right): {error}")
         self.filled = {slot.name for _, slot in self.sources}
+        self.expects = any(slot.route[0] in _GRADED_BY for _, slot in self.sources)
+
+    def is_header(self, names: list[str]) -> bool:
+        """Whether these columns give a case its input."""
+        mapped = {folded(source) for source, slot in self.sources if slot.route[0] in ("input", "turns")}
+        return any(folded(name) in mapped if mapped else head_of(name) in ("input", "turns") for name in names)
+
+    def is_spare(self, key: str) -> bool:
+        """Whether what stands under this key, beside the rows, can be left unread."""
+        return is_remark(key) or (self.expects and holds_expectations(key))
 
     def unmapped(self, names: Collection[str], in_header: bool) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
         """The slots of the names that `fields` doesn't use, and a message for each faulty name."""
@@ -97,14 +137,16 @@ class Mapping:
         for name in names:
             head = re.split("[.:]", name)[0]
             if (folded(head) if in_header else head) not in CASE_KEYS:
+                if is_remark(name):
+                    continue
                 meant = misspelt(head, CASE_KEYS)
-                if message := self._unknown(name, head, meant, "column" if in_header else "key"):
+                if message := self._unknown(name, head, meant, "column" if in_header else "key", names):
                     faults[name] = message
                 if not message or not meant or meant in names:
                     continue
                 spelling = meant + name.removeprefix(head)  # so that one slip doesn't cause further complaints
             else:
-                spelling = name
+                spelling = _unstyled(name) if in_header else name
             try:
                 slot = slot_named(spelling)
             except ValueError as error:
@@ -114,12 +156,19 @@ class Mapping:
                 slots.append((name, slot))
         return slots, faults
 
-    def _unknown(self, name: str, head: str, meant: str | None, noun: str) -> str | None:
+    def _unknown(self, name: str, head: str, meant: str | None, noun: str, names: Collection[str]) -> str | None:
+        to_ignore = f"add `metadata.{folded(name).strip('_')}: {name}` to the file's `fields`"
+        if holds_assertions(name):
+            remedy = f"write them as the case's `expected` and `checks`. To leave them out, {to_ignore}"
+            return f"the {noun} `{name}` holds another tool's checks, which would not be run; {remedy}"
         if not self.given:
             hint = nearest(head, CASE_KEYS).removesuffix("?")
-            remedy = "To read a file with its own names, give it a `fields` mapping in `case_files`"
+            remedy = f"To read a file with its own names, give it a `fields` mapping in `case_files`{_proposal(names)}"
             return f"unknown {noun} `{name}`{hint}{'?' if hint.endswith('`') else '.'} {remedy}"
+        if holds_expectations(name) and not self.expects and not any(head_of(other) in _GRADED_BY for other in names):
+            remedy = f"map it, as in `expected: {name}`. To leave it out, {to_ignore}"
+            return f"the {noun} `{name}` says what is expected, and `fields` takes no expectation; {remedy}"
         if meant and meant not in self.filled and effects(Case)[meant].affects > Affects.NOTHING:
-            remedy = f"If not, add `metadata.{folded(name)}: {name}` to the file's `fields`"
+            remedy = f"If not, {to_ignore}"
             return f"unknown {noun} `{name}`; did you mean `{meant}`? {remedy}"
         return None

@@ -1,25 +1,25 @@
-"""The rows of a JSONL, JSON, YAML, CSV or TSV file, each with its line."""
+"""The rows of a JSONL, JSON, YAML, CSV, TSV or XLSX file, each with its line."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from evalveto.core import limits
 from evalveto.core.errors import Problem
-from evalveto.core.files import read_text, shown
+from evalveto.core.files import read_bytes, read_text, shown
 from evalveto.core.values import canonical
 from evalveto.readers.convert import described
 from evalveto.readers.findings import Findings
-from evalveto.readers.json_rows import array_rows, cause, line_rows, parse_storable
+from evalveto.readers.json_rows import ROW_HOLDERS, Beside, array_rows, cause, line_rows, parse_storable
+from evalveto.readers.names import is_remark
 
 if TYPE_CHECKING:
-    from evalveto.readers.table import Table
+    from evalveto.readers.table import IsHeader, Table
     from evalveto.readers.yaml_document import Document
 
 Row = TypeVar("Row", bound=Sequence[Any])
-TABLE_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_JSON_ROWS = {".jsonl": line_rows, ".ndjson": line_rows, ".json": array_rows}
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _TOO_LARGE = f"this row is larger than the limit of {limits.CASE_BYTES // limits.MEGABYTE} MB"
 
 
@@ -41,17 +41,26 @@ def read_records(path: Path) -> tuple[list[Record], list[Problem]]:
     return records, findings.problems
 
 
-def each_record(path: Path, findings: Findings) -> Iterator[Record]:
+def each_record(path: Path, findings: Findings, is_spare: Callable[[str], bool] = is_remark) -> Iterator[Record]:
+    """`is_spare`: whether a key beside the list of rows can be left unread."""
+
+    def beside(line: int | None, key: str, value: Any) -> None:
+        if value not in (None, [], {}) and not is_spare(key):
+            remedy = "move what it says into the rows or the config, or start its name with `_`"
+            findings.add(line, f"`{key}` stands beside the rows, where nothing reads it; {remedy}")
+
     suffix = path.suffix.lower()
-    if suffix in TABLE_SEPARATORS:
-        table = read_table(path, findings)
+    if suffix in TABLE_SUFFIXES:
+        table = read_table(path, lambda names: True, findings)
         rows: Iterable[Record] = (Record(line, dict(zip(table.header, row, strict=True))) for line, row in table.rows)
-    elif suffix in _JSON_ROWS:
-        rows = _json_records(_JSON_ROWS[suffix](read_text(path, limits.CASE_FILE_BYTES), findings), findings)
+    elif suffix in (".jsonl", ".ndjson"):
+        rows = _json_records(line_rows(read_text(path, limits.CASE_FILE_BYTES), findings), findings)
+    elif suffix == ".json":
+        rows = _json_records(array_rows(read_text(path, limits.CASE_FILE_BYTES), beside, findings), findings)
     elif suffix in (".yaml", ".yml"):
-        rows = _yaml_records(path, findings)
+        rows = _yaml_records(path, beside, findings)
     else:
-        raise findings.refusal(None, "unknown kind of file; save it as .jsonl, .json, .yaml, .csv or .tsv")
+        raise findings.refusal(None, "unknown kind of file; save it as .jsonl, .json, .yaml, .csv, .tsv or .xlsx")
     for record in _counted(rows, findings):
         if isinstance(record.data, dict):
             yield record
@@ -59,10 +68,16 @@ def each_record(path: Path, findings: Findings) -> Iterator[Record]:
             findings.add(record.line, f"a row must be a mapping of keys to values, not {described(record.data)}")
 
 
-def read_table(path: Path, findings: Findings) -> "Table":
-    from evalveto.readers.table import parse_table
+def read_table(path: Path, is_header: "IsHeader", findings: Findings) -> "Table":
+    if (suffix := path.suffix.lower()) == ".xlsx":
+        from evalveto.readers.workbook import parse_workbook
 
-    table = parse_table(read_text(path, limits.CASE_FILE_BYTES), TABLE_SEPARATORS[path.suffix.lower()], findings)
+        table = parse_workbook(read_bytes(path, limits.CASE_FILE_BYTES), is_header, findings)
+    else:
+        from evalveto.readers.table import parse_table
+
+        separator = "\t" if suffix == ".tsv" else ","
+        table = parse_table(read_text(path, limits.CASE_FILE_BYTES), separator, is_header, findings)
     rows = (row for row in table.rows if _fits("".join(row[1]), row[0], findings))
     return table._replace(rows=_counted(rows, findings))
 
@@ -92,7 +107,7 @@ def _json_records(rows: Iterable[tuple[int, str]], findings: Findings) -> Iterat
             findings.add(line + (error.lineno - 1 if isinstance(error, json.JSONDecodeError) else 0), cause(error))
 
 
-def _yaml_records(path: Path, findings: Findings) -> Iterator[Record]:
+def _yaml_records(path: Path, beside: Beside, findings: Findings) -> Iterator[Record]:
     from evalveto.readers.yaml_document import read_yaml
 
     document = read_yaml(path, limits.CASE_FILE_BYTES)
@@ -100,8 +115,14 @@ def _yaml_records(path: Path, findings: Findings) -> Iterator[Record]:
         findings.add(problem.line, problem.message)
     if document.data is None:
         return
+    if isinstance(top := document.data, dict) and (holders := [k for k in ROW_HOLDERS if isinstance(top.get(k), list)]):
+        for key in top:
+            if key != holders[0]:
+                beside(document.problem([key], "").line, key, top[key])
+        document.data = top[holders[0]]
     if not isinstance(document.data, list):
-        raise findings.refusal(document.first_line, "the file must hold a list: start each row with `- `")
+        message = "the file must hold a list, alone or under `cases:`; start each row with `- `"
+        raise findings.refusal(document.first_line, message)
     for item in document.items():
         if _fits(canonical(item.data), item.first_line, findings):
             yield Record(item.first_line, item.data, item)

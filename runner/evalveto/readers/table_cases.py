@@ -6,9 +6,10 @@ from typing import Any
 from evalveto.core.errors import nearest
 from evalveto.readers.cells import Ambiguous, Reader, column_reader
 from evalveto.readers.findings import Findings
-from evalveto.readers.mapping import Mapping, Slot, folded
+from evalveto.readers.mapping import Mapping, Slot
+from evalveto.readers.names import folded
 from evalveto.readers.records import Record
-from evalveto.readers.table import Table
+from evalveto.readers.table import Row, Table
 
 
 def table_cases(table: Table, mapping: Mapping, findings: Findings) -> Iterator[Record]:
@@ -18,7 +19,11 @@ def table_cases(table: Table, mapping: Mapping, findings: Findings) -> Iterator[
     rows = list(table.rows)
     if not mapping.given:
         for index, name in enumerate(table.header):
-            if not name and (line := next((line for line, cells in rows if cells[index].strip()), None)):
+            if (
+                not name
+                and not _counts_rows(rows, index)
+                and (line := next((line for line, cells in rows if cells[index].strip()), None))
+            ):
                 findings.add(line, f"column {index + 1} has a value but no name; name it in the header, or remove it")
     readers: list[tuple[int, Slot, Reader]] = []
     for index, slot in columns:
@@ -41,6 +46,11 @@ def table_cases(table: Table, mapping: Mapping, findings: Findings) -> Iterator[
                     remedy = f"; if it is text, use `{slot.name}:text`" if slot.route[0] == "expected" else ""
                     findings.add(line, f"column `{table.header[index]}`: {error}{remedy * ('JSON' in str(error))}")
         yield Record(line, case)
+
+
+def _counts_rows(rows: list[Row], index: int) -> bool:
+    """pandas writes its index as a first column without a name."""
+    return index == 0 and all(cells[0].strip().isdecimal() for _, cells in rows)
 
 
 def _columns(table: Table, mapping: Mapping, findings: Findings) -> list[tuple[int, Slot]]:
@@ -67,13 +77,13 @@ def _columns(table: Table, mapping: Mapping, findings: Findings) -> list[tuple[i
         findings.add(table.header_line, message)
     columns = [(name, slot) for name, slot in own if taken[slot.name] == name] + mapped
     if not any(slot.route[0] in ("input", "turns") for _, slot in columns):
-        remedy = "the first row must name the columns; name one `input`, or map it: `fields: {input: COLUMN}`"
+        remedy = "a row at the top must name the columns; name one `input`, or map it: `fields: {input: COLUMN}`"
         raise findings.refusal(table.header_line, f"no column holds the input: {remedy}")
     return sorted(((positions[name], slot) for name, slot in columns), key=lambda column: len(column[1].route))
 
 
 def _doubtful_spelling(name: str, slot: Slot) -> str | None:
-    """An answer's field names are exact, so a header that was restyled as a whole no longer tells them."""
+    """An answer's field names are exact, so a header that was restyled in part no longer tells them."""
     field = slot.route[-1]
     if slot.route[0] not in ("expected", "input") or len(slot.route) == 1:
         return None
