@@ -158,3 +158,61 @@ def test_ordinary_text_loads_no_format_library():
         "print({'phonenumbers', 'stdnum'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+RANDOM = "Zq8Xv3Lm" + "t5Rw9Yb2Kd7Hs4Np" * 8
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pytest.param("AB" + f"SK{RANDOM[:126]}==", id="bedrock-long-term"),
+        pytest.param("bedrock-api-" + f"key-YmVkcm9jay5hbWF6b25hd3MuY29t{RANDOM}=", id="bedrock-short-term"),
+        pytest.param("abc8" + f"Q~{RANDOM[:20]}.-~_{RANDOM[:10]}", id="azure-ad"),
+        pytest.param("abc7" + f"Q~{RANDOM[:31]}", id="azure-ad-older"),
+        pytest.param(f"{RANDOM[:52]}JQQJ" + "99BAACYeBjFXJ3w3AAABACOGx7Kd", id="azure-openai"),
+        pytest.param(f"{RANDOM[:76]}+ASt" + "Zq8XvA==", id="azure-storage"),
+        pytest.param("sb_" + f"secret_{RANDOM[:31]}", id="supabase"),
+    ],
+)
+@pytest.mark.parametrize("around", ["{}", "It is {}.", "got '{}', sorry"])
+def test_keys_of_clouds_are_known_by_their_format(key, around):
+    assert Redactor().text(around.format(key)) == around.format("[API_KEY_1]")
+
+
+def test_a_token_in_the_url_of_a_package_index_is_hidden():
+    url = "https://packages.example.com/{}/acme/python/simple/httpx/"
+    assert Redactor().text(url.format(RANDOM[:16])) == url.format("[SECRET_1]")
+    assert Redactor().text(url.format("public")) == url.format("public")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{} (mobile)",
+        "{} is my phone number",
+        "Yes, {} is her cell, I think",
+        "{} mobile\nAnn",
+        "{}-Fax",
+        "{} — мой телефон",
+        '{{"number": "{}", "type": "mobile"}}',
+    ],
+)
+@pytest.mark.parametrize("number", ["912 34 567", "91234567"])
+def test_a_phone_is_found_by_the_label_after_it(text, number):
+    assert Redactor().text(text.format(number)) == text.format("[PHONE_1]")
+
+
+@pytest.mark.parametrize(
+    "text", ["2 500 000 mobile users", "12345678 phone cases", "12345678 is my order number", "ship 12345678 home."]
+)
+def test_a_number_before_other_words_is_no_phone(text):
+    assert Redactor().text(text) == text
+
+
+def test_a_phone_is_found_by_the_type_beside_it():
+    assert Redactor().value({"number": 91234567, "type": "mobile"}) == {"number": "[PHONE_1]", "type": "mobile"}
+
+
+def test_a_text_that_a_pattern_cannot_search_in_time_is_hidden_whole():
+    assert Redactor(Redaction(patterns={"slow": "^(a|a)*$"})).text("a" * 60 + "!") == "[SLOW_1]"

@@ -1,18 +1,25 @@
 """Secrets that show by their shape, or by what stands before them."""
 
 import base64
+import re
 from collections.abc import Iterator
+from functools import cache
 
-from evalveto.privacy.names import Holds, is_credential, key_holds, looks_generated
+from evalveto.privacy.names import Holds, is_credential, key_holds, looks_generated, looks_random
 from evalveto.privacy.spans import Finding, compiled, preceded_by
 
 SHORTEST_KEY = 20
+_SHORTEST_IN_URL = 12
+_RULE_SET = "HighConfidenceSecurityModels.json"
+# Those that Microsoft's rule set lacks. They also match a key that was cut short.
 _KEY_FORMATS = (
     r"sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{12,}",  # Anthropic, OpenAI, OpenRouter, Langfuse
     r"sk-(?=[\w-]{0,40}[A-Z0-9]|[a-z]{20})[\w-]{20,}",
     r"(?:[sr]k_(?:live|test)|whsec)_\w{16,}",  # Stripe
     r"gh[pousr]_[A-Za-z0-9]{20}[\w.-]*(?<!\.)|github_pat_\w{20,}|glpat-[\w-]{20,}",
     r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])",  # AWS
+    r"(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/]{24,}=*",  # Bedrock's, for the long term and the short
+    r"sb_secret_[\w-]{20,}|sbp_[0-9a-f]{40}",  # Supabase
     r"(?:AIza|GOCSPX-|ya29\.)[\w-]{24,}",  # Google
     r"(?:xox[abeprs]|xapp)-[\w-]{16,}|hooks\.slack\.com/services/[\w/]{20,}",
     r"(?:hf_|gsk_|r8_|npm_|xai-|pplx-|dop_v1_|shpat_|dapi)[A-Za-z0-9]{30,}",
@@ -37,6 +44,7 @@ _URL_PASSWORD = (
     r"""((?:[^\s/"\x02\x03]{1,2000}|(?:(?!://)[^\s@"\x02\x03]){1,200}+))@(?=[\w\[/])"""
     r"|://([\w-]{20,}+)@"
 )
+_INDEX_URL = r"://[^\s/]{1,300}+((?:/[\w.~-]{1,200}+){1,8})/simple\b"
 _AUTH_SCHEME = r"(?i)\b(?:bearer|(basic)) {1,4}([a-z0-9._~+/-]{6,}+=*+)(?<!\.)|\bbearer {1,4}([\w.~+/-]{6,}\w)"
 _NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "auth", "cookie", "credential", "пароль", "cvv", "cvc")
 _ASSIGNMENT = (
@@ -59,8 +67,39 @@ _HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?
 def keys(text: str) -> Iterator[Finding]:
     for match in compiled(_KEYS).finditer(text):
         yield Finding("API_KEY", *match.span(), True)
+    yield from _by_rule_set(text)
+    for index in compiled(_INDEX_URL).finditer(text) if "/simple" in text else ():
+        for token in url_tokens(index[1]):
+            yield Finding("SECRET", start := index.start(1) + index[1].index(token), start + len(token), True)
     if "eyJ" in text:
         yield from (Finding("JWT", *match.span(), True) for match in compiled(_JWT).finditer(text) if match[1])
+
+
+@cache
+def _rule_set() -> tuple[re.Pattern[str], dict[str, list[str]]]:
+    """Each rule has a few fixed characters, so its pattern is compiled and run only for a text with them."""
+    import json
+    from importlib.resources import files
+
+    file = files("microsoft_security_utilities_secret_masker") / "GeneratedRegexPatterns" / _RULE_SET
+    patterns: dict[str, list[str]] = {}
+    for rule in json.loads(file.read_bytes()):
+        for signature in rule["Signatures"]:
+            patterns.setdefault(signature, []).append(rule["Pattern"])
+    return re.compile("|".join(map(re.escape, patterns))), patterns
+
+
+def _by_rule_set(text: str) -> Iterator[Finding]:
+    signatures, patterns = _rule_set()
+    for signature in set(signatures.findall(text)):
+        text = compiled(r"\.(?![\w.~-])").sub(" ", text)  # the rules would take a full stop for more of the key
+        for pattern in patterns[signature]:
+            yield from (Finding("API_KEY", *match.span("refine"), True) for match in compiled(pattern).finditer(text))
+
+
+def url_tokens(path: str) -> list[str]:
+    """The random steps of a URL's path and query: private package indexes, among others, take their token there."""
+    return [step for step in compiled(r"[^/?&=#,;]+").findall(path) if looks_random(step, _SHORTEST_IN_URL)]
 
 
 def private_keys(text: str) -> Iterator[Finding]:

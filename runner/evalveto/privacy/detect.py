@@ -10,7 +10,7 @@ KINDS = frozenset(
 )
 
 _DIGITS_AS_ZERO = bytes.maketrans(string.digits.encode(), b"0" * 10)
-_KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}_-./".encode()
+_KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}_-./+~".encode()
 _KEY_CHARACTERS_AS_ZERO = bytes.maketrans(_KEY_CHARACTERS, b"0" * len(_KEY_CHARACTERS))
 _KEY_RUN = b"0" * credentials.SHORTEST_KEY
 

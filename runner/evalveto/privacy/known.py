@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from urllib.parse import quote_plus
 
 from evalveto.privacy.escapes import without_backslashes
-from evalveto.privacy.spans import Finding
+from evalveto.privacy.names import looks_random
+from evalveto.privacy.spans import Finding, compiled
 
 _PREFIX = 4
 _FEW = 200
 _LONG = 200
+_PIECE = 12
 
 
 def _base64_forms(data: bytes) -> Iterator[str]:
@@ -81,6 +83,35 @@ class KnownValues:
                 kind, is_secret = self._kinds[form]
                 found.append(Finding(kind, start, end, is_secret))
         return found
+
+
+class KnownPieces:
+    """Most of a key is as good as the key, and logs and error messages cut keys short."""
+
+    def __init__(self) -> None:
+        self._pieces: set[str] = set()
+
+    def add(self, secret: str) -> None:
+        if compiled(r"\s|://|^\{").search(secret):  # a URL or a document has ordinary text around its keys
+            keys = [run for run in compiled(r"[\w+=-]++").findall(secret) if looks_random(run)]
+        else:
+            keys = [secret] if len(secret) >= _PIECE + 4 else []
+        for key in keys:
+            prefix = compiled(r"(?:[a-z]{1,10}\d{0,2}[_-]){0,3}").match(key)  # sk-ant-api03- begins everyone's
+            first = max(0, prefix.end() - _PIECE // 2) if prefix else 0
+            pieces = (key[at : at + _PIECE] for at in range(first, len(key) - _PIECE + 1))
+            self._pieces.update(piece for piece in pieces if len(set(piece)) > 4)  # not a stand-in's xxxx
+
+    def find(self, text: str) -> list[Finding]:
+        if not self._pieces or len(text) < _PIECE:
+            return []
+        return [
+            Finding("SECRET", at, at + _PIECE, True)
+            for word in compiled(rf"(?<!\S)\S{{{_PIECE},}}+").finditer(text)
+            if not compiled(r"[A-Z]?[a-z]{1,15}\W{0,3}").fullmatch(word[0])
+            for at in range(word.start(), word.end() - _PIECE + 1)
+            if text[at : at + _PIECE] in self._pieces
+        ]
 
 
 def _occurrences(form: str, text: str) -> Iterator[int]:

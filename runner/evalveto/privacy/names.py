@@ -27,11 +27,16 @@ _NOT_CREDENTIALS = _set(
     "eos bos pad unk stop max min first last per"
 )
 _QUESTIONS = _set("is has needs need requires require use uses forgot forgotten reset change show")
-_VARIABLE_HINTS = _set("key keys pat dsn webhook salt pass pwd pw") | _MAYBE_KEYS
+_VARIABLE_HINTS = _set("key keys pat dsn webhook salt pepper hmac bearer sk pass pwd pw") | _MAYBE_KEYS
 _DESCRIPTIONS = _set(
     "file path dir directory sock url uri endpoint host name id type mode method provider header prefix field "
     "limit length size count ttl expiry timeout enabled required policy format algorithm version region user username"
 )
+_IDENTIFIERS = _DESCRIPTIONS | _set(
+    "ids uuid guid sha commit rev revision ref branch tag hash digest checksum fingerprint hostname model deployment "
+    "bucket project org session run build public publishable pk"
+)
+_SERVICES = _set("index indexes links registry repository mirror proxy goproxy api base endpoint server rpc mcp hook")
 _NO_VALUES = _set("true false none null nil yes no on off undefined empty unset required redacted string")
 
 
@@ -70,9 +75,19 @@ def variable_holds(name: str) -> Holds | None:
         return holds
     for before, word in zip(["", *words], words, strict=False):
         hints = word in _VARIABLE_HINTS or word.endswith((*_PASSWORD_ENDINGS, *_KEY_ENDINGS, "token"))
-        if hints and before not in _NOT_CREDENTIALS:
+        if (hints or (before, word) == ("service", "role")) and before not in _NOT_CREDENTIALS:
             return Holds.MAYBE_KEY
     return None
+
+
+def names_an_identifier(name: str) -> bool:
+    """Such a variable looks random and is no secret: GITHUB_SHA, ASSISTANT_ID."""
+    return not _IDENTIFIERS.isdisjoint(_words(name)[-1:])
+
+
+def names_a_service(name: str) -> bool:
+    """Its URL is for programs, and may carry a token. A link that people are given is as random, and no secret."""
+    return not _SERVICES.isdisjoint(_words(name))
 
 
 @lru_cache(maxsize=4096)
@@ -83,12 +98,31 @@ def number_kind(name: str) -> str | None:
     return ("PHONE", "SSN", "CARD")[match.lastindex - 1] if match and match.lastindex else None
 
 
+def describes_a_phone(record: dict[str, object]) -> bool:
+    """As {"number": ..., "type": "mobile"} does."""
+    labels = (record.get(key) for key in ("type", "kind", "label", "system"))
+    return any(isinstance(label, str) and (label == "cell" or number_kind(label) == "PHONE") for label in labels)
+
+
 def looks_generated(value: str) -> bool:
     if len(value) < 6:
         return False
     if " " in value:
         return bool(compiled(r"(?i)(?:bearer|basic|token|digest) \S++$|[\w.-]++=\S").match(value))
     return len(value) >= 16 or (any(map(str.isdigit, value)) and any(map(str.isalpha, value)))
+
+
+def looks_random(value: str, shortest: int = 16) -> bool:
+    """Stricter, for where no name vouches for a value: model ids, versions and names in CamelCase don't."""
+    if len(value) < shortest or not value.isascii():
+        return False
+    if compiled(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").search(value):
+        return True
+    runs = compiled("[A-Za-z0-9]{8,}").findall(value)
+    # Where a digit meets a letter, or a capital that begins no word follows a small letter.
+    turns = compiled(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{3}))|[A-Z](?=[A-Z][a-z])")
+    is_unbroken = any(len(run) >= 24 and not compiled("[a-z]*+(?:[A-Z][a-z]++)++").fullmatch(run) for run in runs)
+    return is_unbroken or sum(len(turns.findall(run)) for run in runs) >= shortest // 4
 
 
 def is_credential(holds: Holds, value: str) -> bool:

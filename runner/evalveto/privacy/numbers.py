@@ -49,6 +49,15 @@ _PHONE_LABEL = (
     r"(?:[ _-]?(?:number|no|is|at|on|номер)){0,2}[\W_]{0,8}\Z"
     r"|\b(?:call|dial|ring|text|reach|contact) (?:me|us|him|her|them)(?: back)?(?: at| on)?:? \Z|звони\w{0,4}\D{0,20}\Z"
 )
+_LINE = r"(?:(?:tele|cell ?)?phone|tel|mobile|cell|landline|fax|whatsapp|viber|тел(?:ефон)?|моб(?:ильный)?)"
+_PLACE = r"(?:home|work|office|desk)"
+_LABEL_AFTER = (
+    rf"(?i) ?[(\[](?:{_PLACE} )?{_LINE}(?: number)?\.?[)\]]"
+    rf"|,? (?:(?:that|which) )?is (?:my|our|his|her|their) (?:(?:new|direct|{_PLACE}) )?(?:{_LINE}|number)\b"
+    rf"""| ?[—-]? ?(?:это )?мой (?:номер|{_LINE})\b|["']?, ?["'](?:type|kind|label)["']: ?["']{_LINE}["']"""
+)
+# In a signature or an address book. `2 500 000 mobile users` goes on, and is none.
+_LOOSE_LABEL_AFTER = rf"(?im)[ ,(/|—-]{{1,3}}(?:{_LINE}|{_PLACE})(?: (?:phone|number))?(?:[^\w -]| ?$| [\d+(|/])"
 # A looser hint, which counts only for digits written in groups.
 _PHONE_TALK = r"(?i)\b(?:call|dial|phon|ring\b|texts?\b|sms|messag|reach|contact|answering)[^\d.!?\n\"]{0,32}\Z"
 _COUNT_VERSION_OR_YEARS = rf"\d+(?:\.\d+){{0,2}}|{_YEAR}[ /-]+{_YEAR}|\d\d?(?: \d{{3}})+|\d{{3}}(?: \d{{3}})* 000"
@@ -133,10 +142,13 @@ def _phones(text: str) -> Iterator[Finding]:
 
 
 def _is_announced(number: re.Match[str]) -> bool:
-    if preceded_by(_PHONE_LABEL, number.string, number.start()):
+    text, (start, end) = number.string, number.span()
+    if preceded_by(_PHONE_LABEL, text, start) or compiled(_LABEL_AFTER).match(text, end):
         return True
-    is_other = compiled(_COUNT_VERSION_OR_YEARS)
-    return not is_other.fullmatch(number[0]) and bool(preceded_by(_PHONE_TALK, number.string, number.start()))
+    after = compiled(_LOOSE_LABEL_AFTER).match(text, end)
+    if compiled(_COUNT_VERSION_OR_YEARS).fullmatch(number[0]):
+        return bool(after and number[0].isdigit() and compiled(f"(?i){_LINE}").search(after[0]))
+    return bool(after or preceded_by(_PHONE_TALK, text, start))
 
 
 @lru_cache(maxsize=256)

@@ -5,17 +5,18 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from evalveto.core.patterns import PatternTimeout, user_pattern
 from evalveto.core.values import as_text, encodable, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.formats.config import Redaction
 from evalveto.privacy import credentials, escapes, names
 from evalveto.privacy.detect import KINDS, detect
 from evalveto.privacy.fields import Fields, Routes, arrived, embedded, kind_named
-from evalveto.privacy.known import KnownValues
+from evalveto.privacy.known import KnownPieces, KnownValues
 from evalveto.privacy.names import Holds
 from evalveto.privacy.placeholders import PLACEHOLDER, Placeholders
 from evalveto.privacy.spans import Finding, compiled, merged, without
-from evalveto.privacy.variables import named_secrets
+from evalveto.privacy.variables import named_secrets, unnamed_secrets
 
 _PASSES = 5
 _SHORTEST_SECRET = 3
@@ -31,6 +32,7 @@ class Redactor:
         self._kinds = KINDS | self._fields.kinds | {kind for kind, _ in self._patterns}
         self.placeholders = Placeholders()
         self._known = [KnownValues()]  # the secrets, then what each `within` adds
+        self._pieces = KnownPieces()
         self.learn(environ)
 
     @property
@@ -43,7 +45,7 @@ class Redactor:
 
     def learn(self, variables: Mapping[str, str]) -> None:
         """Secret-looking variables, those that the suite names, and passwords in URLs and connection strings."""
-        for secret in named_secrets(variables, self._named):
+        for secret in (*named_secrets(variables, self._named), *unnamed_secrets(variables)):
             self.learn_secret(secret)
 
     def learn_secret(self, value: str) -> None:
@@ -56,6 +58,7 @@ class Redactor:
         for part in parts:
             if len(part) >= _SHORTEST_SECRET:
                 self._known[0].add(part, "SECRET", is_secret=True)
+                self._pieces.add(part)
 
     def findings(self, text: str) -> list[Finding]:
         """In order and without overlaps. Placeholders and the marks around quoted values are never part of one."""
@@ -77,14 +80,19 @@ class Redactor:
 
     def _given(self, text: str) -> list[Finding]:
         """The known values and the user's fields and patterns."""
-        found: list[Finding] = []
+        found = self._pieces.find(text)
         for known in self._known:
             if known:
                 found += known.find(text)
         if self._fields.keys and ":" in text:
             found += self._fields.written_in(text)
         for kind, pattern in self._patterns:
-            found += (Finding(kind, *match.span()) for match in compiled(pattern).finditer(text) if match[0])
+            try:
+                found += (
+                    Finding(kind, *match.span()) for match in user_pattern(pattern, kind).matches(text) if match[0]
+                )
+            except PatternTimeout:  # what couldn't be searched is hidden whole
+                found.append(Finding(kind, 0, len(text)))
         return found
 
     def text(self, text: str) -> str:
@@ -156,7 +164,8 @@ class Redactor:
     def _children(self, value: Any, begun: Routes, key: str) -> Iterator[tuple[Any, Routes, str]]:
         if isinstance(value, dict):
             for name, item in value.items():
-                yield item, self._fields.into_key(begun, str(name)), str(name)
+                said = "phone" if name in ("number", "value") and names.describes_a_phone(value) else str(name)
+                yield item, self._fields.into_key(begun, str(name)), said
         else:
             for index, item in enumerate(value):
                 yield item, self._fields.into_item(begun, index, len(value)), key

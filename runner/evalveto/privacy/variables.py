@@ -6,11 +6,26 @@ from urllib.parse import unquote
 from evalveto.core.values import encodable
 from evalveto.privacy import credentials, names
 from evalveto.privacy.names import Holds
+from evalveto.privacy.spans import compiled
+
+_SHORTEST_UNNAMED = 16
 
 
 def named_secrets(variables: Mapping[str, str], named: Container[str] = ()) -> list[str]:
     """Those whose name says so or is listed, and passwords in URLs and connection strings."""
     return sorted({encodable(secret) for name, value in variables.items() for secret in _named(name, value, named)})
+
+
+def unnamed_secrets(variables: Mapping[str, str]) -> Iterator[str]:
+    """Those that only their look gives away, whole or inside a service's URL."""
+    for name, value in variables.items():
+        if "://" in value:
+            for url in compiled(r"://[^\s/]*+(\S*+)").findall(value) if names.names_a_service(name) else ():
+                yield from credentials.url_tokens(url)
+        elif len(value) >= _SHORTEST_UNNAMED and not names.names_an_identifier(name):
+            is_one_word = compiled(r"(?!~?\.{0,2}/[\w.-]*+/[^+]*+$|[{\[])\S++").fullmatch(value.strip())  # and no path
+            if is_one_word and names.looks_random(value):
+                yield value
 
 
 def _named(name: str, value: str, named: Container[str]) -> Iterator[str]:

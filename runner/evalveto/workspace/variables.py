@@ -4,6 +4,8 @@ import base64
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from evalveto.core.errors import Problem, SuiteError
@@ -30,6 +32,8 @@ _RUNNER_ONLY = re.compile(
     r"|RUNNER_TEMP"  # actions/checkout stores its credentials there
 )
 _SHORTEST_TOKEN = 8  # anything shorter is a placeholder, and would be found inside unrelated values
+_LOADED = re.compile(r"\.envrc|\.env(?!.*(?:example|sample|template|dist|vault))(?:[._-].+)?")
+_STOCK_PASSWORDS = {"admin", "changeme", "example", "pass", "password", "postgres", "root", "secret", "test"}
 _PLACEHOLDER = re.compile(r"\{side\}|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -58,14 +62,28 @@ def _without_tokens(variables: dict[str, str]) -> dict[str, str]:
 
 def env_file_variables(app: App, root: Path) -> dict[str, str]:
     """All that `app.env_file` holds, also what a real variable overrides."""
-    if not app.env_file or not (root / app.env_file).exists():
-        return {}
+    return _read(root / app.env_file) if app.env_file and (root / app.env_file).exists() else {}
+
+
+def undeclared_variables(root: Path) -> Iterator[dict[str, str]]:
+    """Of each file that the app may load by itself, as dotenv libraries search upward from its code. Only to hide."""
+    found = [*root.glob("*/.env*"), *root.glob("src/*/.env*")]
+    for folder in (root, *root.parents):
+        with suppress(OSError):
+            found += folder.glob(".env*")
+    for file in found:
+        with suppress(OSError, SuiteError):  # what can't be read here gives the app nothing either
+            if _LOADED.fullmatch(file.name) and file.is_file():
+                yield {name: value for name, value in _read(file).items() if value.lower() not in _STOCK_PASSWORDS}
+
+
+def _read(file: Path) -> dict[str, str]:
     import logging
 
     from dotenv import dotenv_values
 
     logging.getLogger("dotenv").setLevel(logging.ERROR)  # `env_file_warnings` says it once, and names the file
-    values = dotenv_values(stream=_lines(root / app.env_file))
+    values = dotenv_values(stream=_lines(file))
     return {name: value for name, value in values.items() if value is not None}
 
 
