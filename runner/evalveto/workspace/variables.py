@@ -33,7 +33,8 @@ _RUNNER_ONLY = re.compile(
 )
 _SHORTEST_TOKEN = 8  # anything shorter is a placeholder, and would be found inside unrelated values
 _LOADED = re.compile(r"\.envrc|\.env(?!.*(?:example|sample|template|dist|vault))(?:[._-].+)?")
-_STOCK_PASSWORDS = {"admin", "changeme", "example", "pass", "password", "postgres", "root", "secret", "test"}
+# No secret, and hiding it would shred ordinary text.
+_STOCK_PASSWORD = re.compile(r"(?i)(?:^|[:=])(?:admin|example|pass(?:word)?|postgres|root|secret|test)(?:[@;]|$)")
 _PLACEHOLDER = re.compile(r"\{side\}|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -74,7 +75,7 @@ def undeclared_variables(root: Path) -> Iterator[dict[str, str]]:
     for file in found:
         with suppress(OSError, SuiteError):  # what can't be read here gives the app nothing either
             if _LOADED.fullmatch(file.name) and file.is_file():
-                yield {name: value for name, value in _read(file).items() if value.lower() not in _STOCK_PASSWORDS}
+                yield {name: value for name, value in _read(file).items() if not _STOCK_PASSWORD.search(value)}
 
 
 def _read(file: Path) -> dict[str, str]:
