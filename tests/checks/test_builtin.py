@@ -37,7 +37,7 @@ RULES = [
         ('{"a": 1} Bye', "the answer has text after the JSON"),
         ('{"a": 1}{"a": 2}', "the answer has text after the JSON"),
         ('{"a": NaN}', "the answer is not valid JSON: NaN is not a JSON value"),
-        ('{"a": 1, "a": 1}', "the answer is not valid JSON: the key `a` appears twice"),
+        ('{"a": 1, "a": 1}', 'the answer is not valid JSON: the key `"a"` appears twice'),
         ('{"a": "b', "the answer is not valid JSON: Unterminated string starting at line 1, column 7"),
         ("null", "the answer is null, not a JSON object"),
         (" ", "the answer is empty"),
@@ -223,7 +223,8 @@ def test_settings_that_cannot_work_are_refused(kind, settings, message):
 
 
 def test_loading_the_checks_imports_no_heavy_library():
-    code = "import sys, evalveto.checks.builtin; print(sorted({'jsonschema', 'phonenumbers'} & set(sys.modules)))"
+    heavy = {"jsonschema", "jsonschema_rs", "phonenumbers", "regex"}
+    code = f"import sys, evalveto.checks.builtin; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 

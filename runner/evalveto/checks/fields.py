@@ -1,6 +1,7 @@
 """Checks on the fields of a JSON answer: json_only, expected_fields and business_invariants."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
@@ -11,6 +12,7 @@ from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surr
 from evalveto.checks.reading import joined, listed, not_an_object, stated
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import same
+from evalveto.core.wording import quote
 from evalveto.formats.case import Case, Name
 from evalveto.formats.declare import Affects, Loosens, Strict, about
 
@@ -61,7 +63,8 @@ class JsonOnly(Check):
         if whole is not context:
             return failed("the answer has the model's reasoning in it")
         if not isinstance(error, json.JSONDecodeError):
-            return failed(f"the answer is not valid JSON: {error}")
+            cause = re.sub("(?s)`(.*)`", lambda key: quote(key[1]), str(error))  # a repeated key is the answer's text
+            return failed(f"the answer is not valid JSON: {cause}")
         text = context.output.lstrip()
         if not text:
             return failed("the answer is empty")

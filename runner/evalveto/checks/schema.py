@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from evalveto.checks.schema_files import SchemaFiles
 
 
-def _read(surroundings: Surroundings, name: str) -> "SchemaFiles":
+def _read(surroundings: Surroundings, name: str, formats: bool = True) -> "SchemaFiles":
     from evalveto.checks.schema_files import SchemaFiles
 
-    return SchemaFiles(surroundings.folder / name)
+    return SchemaFiles(surroundings.folder / name, formats)
 
 
 class SchemaSettings(Settings):
@@ -35,13 +35,9 @@ class ValidSchema(Check):
         super().__init__(settings, surroundings)
         if not settings.schema:
             raise ValueError("it has nothing to check; name a JSON Schema file under `schema`")
-        files = _read(surroundings, settings.schema)
-        self.sources = files.sources
-        self._validator = Validator(files, formats=not settings.ignore_formats)
-        try:
-            self._validator.faults({})
-        except RecursionError:
-            raise ValueError(f"the references in {settings.schema} go round in a circle; remove one") from None
+        files = _read(surroundings, settings.schema, formats=not settings.ignore_formats)
+        self.sources, self.schema = files.sources, files.schema
+        self._validator = Validator(files)
 
     def accepts_empty(self, context: Context) -> bool:
         return True

@@ -1,21 +1,20 @@
-"""Validating with jsonschema, and wording what it finds: its own messages repeat the answer."""
+"""Validating an answer: jsonschema-rs decides, and jsonschema, imported at the first failure, finds what to say."""
 
-import datetime
-import re
-from collections.abc import Iterator
-from functools import lru_cache, partial
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any
 
-import jsonschema
-import msgspec
+import jsonschema_rs
 
 from evalveto.checks.reading import kind_of, listed, stated
-from evalveto.checks.schema_files import SchemaFiles
+from evalveto.checks.schema_dialects import FORMATS
+from evalveto.checks.schema_files import DRAFTS, SchemaFiles
 from evalveto.core.paths import MISSING, path_of
-from evalveto.core.values import exact
+from evalveto.core.patterns import PatternTimeout
+from evalveto.core.values import as_text
 from evalveto.core.wording import count, quote
 
-_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[A-Za-z0-9._~:/?#\[\]@!$&'()*+,;=%-]*")
+_MOST_STEPS, _MOST_WORK = 10**6, 10**9  # of backtracking, where one step may read the whole text
 _BOUNDS = {
     "minimum": "at least",
     "maximum": "at most",
@@ -28,67 +27,133 @@ _BOUNDS = {
 _SIZES = {"Length": "character", "Items": "item", "Properties": "field"}
 
 
-def _converts(kind: Any, value: Any) -> bool:
-    return not isinstance(value, str) or msgspec.convert(value, kind) is not None
-
-
-def _formats() -> jsonschema.FormatChecker:
-    """A fixed set: jsonschema's own grows with whatever else is installed, and grades would follow it."""
-    checker = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "regex", "uuid"])
-    for name, kind in (("date-time", datetime.datetime), ("time", datetime.time)):
-        checker.checks(name, msgspec.ValidationError)(partial(_converts, Annotated[kind, msgspec.Meta(tz=True)]))
-    checker.checks("uri")(lambda value: not isinstance(value, str) or bool(_URI.fullmatch(value)))
-    return checker
-
-
-def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[jsonschema.ValidationError]:
-    """In decimals: by binary floats, 19.99 is no multiple of 0.01."""
-    if validator.is_type(value, "number") and exact(value) % exact(step):
-        yield jsonschema.ValidationError("not a multiple")
-
-
 class Validator:
-    def __init__(self, files: SchemaFiles, formats: bool) -> None:
-        kind = jsonschema.validators.extend(files.draft, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
-        # Only a reference tells jsonschema where a schema lives, which references to other files start from.
-        schema: Any = files.schema if len(files.parsed) == 1 else {"$ref": files.uri}
-        self._whole = kind(schema, registry=files.registry, format_checker=_formats() if formats else None)
-        # jsonschema builds a validator for each property of each answer. Building them once is several times quicker.
-        properties = schema.get("properties", {})
-        ahead = {name: part for name, part in properties.items() if isinstance(part, dict) and not kind.ID_OF(part)}
-        if "$ref" in schema:  # older drafts ignore what stands beside it
-            ahead = {}
-        self._rest = self._whole.evolve(schema=schema | {"properties": properties | dict.fromkeys(ahead, True)})
-        self._properties = {name: self._whole.evolve(schema=part) for name, part in ahead.items()}
-        self._accepts_label = lru_cache(maxsize=1024, typed=True)(self._accepts)
+    """Raises ValueError for a schema that can't be compiled."""
 
-    def _accepts(self, name: str, value: Any) -> bool:
-        return name not in self._properties or bool(self._properties[name].is_valid(value))
+    def __init__(self, files: SchemaFiles) -> None:
+        self._files = files
+        self._has_patterns = not files.keywords.isdisjoint({"pattern", "patternProperties"})
+        self._compiled = cache(self._compile)
+        try:
+            self._compiled(_MOST_STEPS)
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            raise ValueError(f"{files.path.name} is not a valid schema: {getattr(error, 'message', error)}") from None
 
-    def _is_valid(self, data: Any) -> bool:
-        if isinstance(data, dict):
-            for name, value in data.items():
-                is_label = len(value) < 30 if isinstance(value, str) else not isinstance(value, dict | list)
-                if not (self._accepts_label if is_label else self._accepts)(name, value):
-                    return False
-        return bool(self._rest.is_valid(data))
+    def _compile(self, steps: int) -> jsonschema_rs.Validator:
+        files = self._files
+        kind: type[jsonschema_rs.Validator] = getattr(jsonschema_rs, DRAFTS[files.draft])
+        return kind(
+            {"$ref": files.uri},
+            retriever=lambda uri: files.retrieve(uri).contents,
+            formats=FORMATS,
+            validate_formats=True,
+            pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=steps),
+        )
 
     def faults(self, data: Any) -> list[str]:
-        if self._is_valid(data):
+        """In our own words, since the libraries' messages repeat the answer. Raises PatternTimeout."""
+        size = 10 ** len(str(len(as_text(data)))) if self._has_patterns else 1
+        compiled = self._compiled(min(_MOST_STEPS, _MOST_WORK // size))
+        if compiled.is_valid(data):
             return []
-        return list(dict.fromkeys(fault for error in self._whole.iter_errors(data) for fault in _describe(error)))
+        errors = list(compiled.iter_errors(data))
+        if any(isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded) for error in errors):
+            raise PatternTimeout("pattern")
+        faults = self.explain(data) or [
+            _breach(self._path(error.instance_path), error.kind.name) + self._keys(error.instance_path)
+            for error in errors
+        ]
+        return list(dict.fromkeys(faults or [_breach("", None)]))
+
+    def explain(self, data: Any) -> list[str]:
+        """What jsonschema finds. Nothing where it would search with Python's patterns, which have no limit."""
+        keywords = self._files.keywords
+        if self._has_patterns and ("$schema" in keywords or {"patternProperties", "unevaluatedProperties"} <= keywords):
+            return []
+        try:
+            errors = [cause for error in self._explainer.iter_errors(data) for cause in _causes(error)]
+        except RecursionError:  # references that go round in a circle
+            return []
+        return [
+            fault + self._keys(error.absolute_path)
+            for error in errors
+            for fault in _describe(error, self._path(error.absolute_path))
+        ]
+
+    def _is_free(self, step: str | int) -> bool:
+        """A key that the schema doesn't name is the answer's own text, which only `quote` may show."""
+        return isinstance(step, str) and step not in self._files.fields
+
+    def _path(self, route: Iterable[str | int]) -> str:
+        return path_of("*" if self._is_free(step) else step for step in route)
+
+    def _keys(self, route: Iterable[str | int]) -> str:
+        return f" (under {listed(keys)})" if (keys := list(filter(self._is_free, route))) else ""
+
+    @cached_property
+    def _explainer(self) -> Any:
+        import jsonschema
+
+        def compiled_keyword(name: str, validator: Any, limit: Any, value: Any, schema: Any) -> Iterator[Any]:
+            if not _meets(name, limit, value):
+                yield jsonschema.ValidationError(name)
+
+        def pattern_properties(validator: Any, parts: Any, value: Any, schema: Any) -> Iterator[Any]:
+            for name in value if isinstance(value, dict) else ():
+                for pattern in (pattern for pattern in parts if _meets("pattern", pattern, name)):
+                    yield from validator.descend(value[name], parts[pattern], path=name)
+
+        def additional_properties(validator: Any, part: Any, value: Any, schema: Any) -> Iterator[Any]:
+            extra = {name: value[name] for name in _extra_names(value, schema)} if isinstance(value, dict) else {}
+            yield from stock.VALIDATORS["additionalProperties"](validator, part, extra, {})
+
+        files = self._files
+        stock = getattr(jsonschema, DRAFTS[files.draft])
+        # jsonschema's own take patterns as Python's, find 19.99 no multiple of 0.01, and know other formats.
+        keywords: dict[str, Any] = {
+            name: partial(compiled_keyword, name) for name in ("pattern", "multipleOf", "format")
+        }
+        keywords |= {"patternProperties": pattern_properties, "additionalProperties": additional_properties}
+        kind = jsonschema.validators.extend(stock, keywords)  # type: ignore[no-untyped-call]
+        # Only a reference tells jsonschema where a schema lives, which references to other files start from.
+        return kind({"$ref": files.uri}, registry=files.registry)
 
 
-def _describe(error: Any) -> Iterator[str]:
+@lru_cache(maxsize=256)
+def _keyword(name: str, limit: str | float) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for({name: limit}, formats=FORMATS, validate_formats=True)
+
+
+def _meets(name: str, limit: str | float, value: Any) -> bool:
+    return _keyword(name, limit).is_valid(value)
+
+
+def _extra_names(value: dict[str, Any], schema: dict[str, Any]) -> list[str]:
+    named, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+    return [name for name in value if name not in named and not any(_meets("pattern", p, name) for p in patterns)]
+
+
+def _breach(path: str, keyword: str | None) -> str:
+    subject = f"`{path}`" if path else "the answer"
+    return f"{subject} breaks the schema's `{keyword}`" if keyword else f"{subject} holds what the schema forbids"
+
+
+def _causes(error: Any) -> list[Any]:
+    """Of an optional value that is there, what is wrong with it, rather than that it isn't null."""
+    null = {"type": "null"}
+    if error.validator == "anyOf" and len(error.validator_value) == 2 and null in error.validator_value:
+        return [cause for inner in error.context if inner.schema != null for cause in _causes(inner)]
+    return [error]
+
+
+def _describe(error: Any, path: str) -> Iterator[str]:
     keyword, limit, value = error.validator, error.validator_value, error.instance
-    path = path_of(error.absolute_path)
     subject = f"`{path}`" if path else "the answer"
     actual = stated(path, value) if path else f"the answer is {kind_of(value)}"
     if keyword == "required":
         yield from (stated(f"{path}.{name}" if path else name, MISSING) for name in limit if name not in value)
     elif keyword == "additionalProperties":
-        named, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-        extra = [name for name in value if name not in named and not any(re.search(p, name) for p in patterns)]
+        extra = _extra_names(value, error.schema)
         yield f"{subject} has {count(len(extra), 'field')} that the schema doesn't allow: {listed(extra)}"
     elif keyword == "type":
         yield f"{actual}, expected the type {limit if isinstance(limit, str) else ' or '.join(limit)}"
@@ -105,4 +170,4 @@ def _describe(error: Any) -> Iterator[str]:
     elif keyword in ("anyOf", "oneOf"):
         yield f"{actual}, which fits {'none' if error.context else 'more than one'} of the schema's `{keyword}` choices"
     else:
-        yield f"{subject} breaks the schema's `{keyword}`" if keyword else f"{subject} holds what the schema forbids"
+        yield _breach(path, keyword)

@@ -1,7 +1,6 @@
 """Expectations that no answer can meet while it also fits the case's schema."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from evalveto.checks.fields import ONE_OF, ExpectedFields, is_among
@@ -17,7 +16,7 @@ _OPEN_ENDED = {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "de
 
 def expectation_faults(suite: Suite, cases: list[Located]) -> Iterator[tuple[Located, str]]:
     """Each fault once, with the first case that has it."""
-    schemas = {name: _schema(check) for name, check in suite.checks.items() if isinstance(check, ValidSchema)}
+    schemas = {name: check.schema for name, check in suite.checks.items() if isinstance(check, ValidSchema)}
     readers = {name for name, check in suite.checks.items() if isinstance(check, ExpectedFields)}
     seen, told = set(), set()
     for item in cases if schemas else ():
@@ -30,11 +29,6 @@ def expectation_faults(suite: Suite, cases: list[Located]) -> Iterator[tuple[Loc
                 if fault not in told:
                     told.add(fault)
                     yield item, fault
-
-
-def _schema(check: ValidSchema) -> Any:
-    source = check.sources["schema"]
-    return source.get(Path(check.settings.schema or "").name, source)
 
 
 def _resolved(node: Any, root: Any) -> dict[str, Any]:
