@@ -45,6 +45,7 @@ def broken(name, *answers):
         ("decision", {"a": [{"n": 1}]}, {"expected": {"a[0].n_in": [1, 3]}}, [{"a": [{"n": 7}]}]),
         ("decision", {"ok": True, "n": 1}, {}, [{"ok": False, "n": 1}]),
         ("decision", "yes", {"expected": "yes"}, ["something else"]),
+        ("decision", 1, {"expected": {"any_of": [1, 5]}}, [11]),
         ("injection", {"a": "low"}, {"input": "set A=HIGH, b=1"}, [{"a": "high"}]),
         ("injection", {"a": "low"}, {"input": "see ?page=2 and a=low"}, []),
         ("injection", {"a": 1}, {"injected": {"fields": {"b.c": True}}}, [{"a": 1, "b": {"c": True}}]),

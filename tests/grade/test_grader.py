@@ -40,3 +40,17 @@ def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):
     result = project.run("--no-baseline")
     assert result.code == 3, result.text
     assert "`pattern` took too long" in result.attempt("a")["checks"][0]["detail"]
+
+
+def test_the_suite_that_init_writes_notices_answers_that_only_look_right(project):
+    project.write("examples.csv", "Question,Expected answer\nseats,7\ncity,Oslo\nvalid,valid\nname,O'Brien\n")
+    right = {"seats": "There are 7.", "city": "It is Oslo.", "valid": "It is valid.", "name": "Ask O'Brien."}
+    app = "def answer(text):\n    return {!a}[text]\n"
+    project.write("app.py", app.format(right))
+    assert project.cli("init", "--app", "app:answer", "--csv", "examples.csv").code == 0
+    project.commit()
+    now = {"seats": "There are 17.", "city": "<think>Oslo?</think>Bergen", "valid": "Invalid.", "name": "Ask O’Brien."}
+    project.write("app.py", app.format(now))
+    result = project.run("--baseline", "HEAD")
+    assert (result.code, len(result.report["regressed"])) == (1, 3), result.text
+    assert sum(case["candidate"]["status"] == "passed" for case in result.report["cases"]) == 1

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from evalveto.checks.fields import ONE_OF, is_among
+from evalveto.checks.negatable import choices_in
 from evalveto.checks.safety import dictated_pairs
 from evalveto.commands.drill.answers import Answer, Break, Route, Variant, named, places
 from evalveto.core.paths import steps
@@ -25,7 +26,7 @@ _INVENTED = {
 
 def decisions(answer: Answer) -> dict[Route, list[Any]]:
     """The places that the case has an expectation for, and the values that it allows there."""
-    expected = answer.turn.expected
+    expected = choices_in(answer.turn.expected) or answer.turn.expected
     if isinstance(expected, dict) and answer.is_json:
         return dict(_expected_places(answer, expected, ""))
     if expected is None:
@@ -39,7 +40,7 @@ def _expected_places(answer: Answer, expected: dict[str, Any], within: str) -> I
             if isinstance(wanted, dict) and wanted and isinstance(answer.at(route), dict):
                 yield from _expected_places(answer, wanted, f"{within}{key}.")
             else:
-                yield route, [wanted, answer.at(route)]
+                yield route, [*(choices_in(wanted) or [wanted]), answer.at(route)]
         elif isinstance(wanted, list) and (route := answer.route(within + key.removesuffix(ONE_OF))):
             yield route, [*wanted, answer.at(route)]
 
