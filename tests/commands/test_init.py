@@ -145,7 +145,7 @@ def test_a_table_is_mapped_by_names_and_by_values(project):
     config = yaml.safe_load(files(project)["evals/config.yaml"])
     fields = {"input": "Ticket", "expected.category:text": "label", "expected.urgent": "Urgent"}
     assert config["suite"]["case_files"][0]["fields"] == fields
-    assert config["thresholds"]["overall_pass_rate"] == {"minimum": 0.75}
+    assert config["thresholds"]["overall_pass_rate"] == {"minimum": 0.05}  # four examples say little
     assert "`source`" in result.stdout
     project.write("router.py", ROUTER.replace('"billing"', '"other"'))
     assert project.run().code == 1

@@ -80,3 +80,12 @@ def test_only_the_used_columns_reach_the_suite(project):
     assert [secret for secret in (b"Lovelace", b"owes us") if secret in written] == []
     project.commit()
     assert [case["candidate"]["status"] for case in project.run().report["cases"]] == ["passed", "passed"]
+
+
+def test_examples_are_tried_with_the_check_that_will_grade_them(project):
+    project.answers({"a": "It is valid.", "b": "It is invalid.", "c": "There are seven."})
+    project.write("examples.csv", "input,expected.any_of\na,valid\nb,valid\nc,7|seven\n")
+    result = project.cli("init", "--app", "app:answer", "--csv", "examples.csv")
+    assert "met 2 of the 3 examples" in result.stdout, result.text
+    project.commit()
+    assert [case["candidate"]["status"] for case in project.run().report["cases"]] == ["passed", "failed", "passed"]

@@ -7,6 +7,7 @@ from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import read_text, shown
 from evalveto.core.values import parse_json
+from evalveto.core.wording import unmarked
 from evalveto.formats.report import read_report
 from evalveto.traces.read import read_trace
 from evalveto.traces.recording import Recording, Unreadable
@@ -22,7 +23,7 @@ def read_incident(path: Path, case_id: str | None) -> Recording:
     try:
         return read_trace(value)
     except Unreadable as error:
-        raise SuiteError(Problem(f"not a trace: {error}", shown(path))) from None
+        raise SuiteError(Problem(f"not a trace: {unmarked(str(error))}", shown(path))) from None
 
 
 def _json_or_lines(path: Path) -> Any:

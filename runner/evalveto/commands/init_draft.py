@@ -3,22 +3,25 @@
 import json
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from math import floor
+from math import floor, sqrt
 from pathlib import Path
 from typing import Any
 
-from evalveto.checks.fields import mismatches
-from evalveto.checks.reading import fold
+from evalveto.checks.base import Context, Surroundings
+from evalveto.checks.negatable import choices_in
+from evalveto.checks.registry import KINDS, settings_type
 from evalveto.commands.init_infer import as_data, infer_schema, steady_labels
 from evalveto.commands.init_probe import Seen
 from evalveto.commands.init_table import Examples
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import shown
-from evalveto.core.values import as_text
 from evalveto.core.wording import count, some, some_named
 from evalveto.formats.case import Case
+from evalveto.formats.results import Observation
+from evalveto.privacy.redactor import Redactor
 
 _SCHEMA = "schemas/answer.schema.json"
+_SETTINGS = {"expected_fields": {}, "equals": {"ignore_case": True}, "contains": {"ignore_case": True}}
 _PINNED = "`expected` is what the app answered at first; correct it where that is wrong"
 
 
@@ -77,7 +80,11 @@ class Draft:
         else:
             examples.expect_text()
         cases = examples.cases()
-        self.default_checks += _comparison(examples.path, cases, answers, self.checks)
+        given = {row: one.answers[0] for row, one in seen.items() if one.answers}
+        kind = _comparison(examples.path, cases, given)
+        self.default_checks += [kind] if kind else []
+        if kind and _SETTINGS[kind]:
+            self.checks[kind] = dict(_SETTINGS[kind])
         name = "cases/examples.csv"
         self.files[name] = examples.as_csv()
         self.case_files.append({"path": name, "fields": examples.fields} if examples.fields else name)
@@ -87,38 +94,46 @@ class Draft:
         if examples.spare:
             remedy = f"To check one, add it to {name} and map it under `fields` in the config."
             self.notes.append(f"Not used, and not copied: {some_named(examples.spare)}. {remedy}")
-        found = {row: self._miss(cases[row], answers[row]) if row in answers else seen[row].error for row in seen}
-        if misses := [f"example {row + 1:,}: {miss}" for row, miss in found.items() if miss]:
+        found = {row: one.error for row, one in seen.items() if row not in given} | _misses(kind, cases, given)
+        if misses := [f"example {row + 1:,}: {miss}" for row, miss in sorted(found.items()) if miss]:
             passed = len(seen) - len(misses)
             self.notes.append(f"The app met {passed:,} of the {count(len(seen), 'example')} that it was tried on.")
             self.notes += [f"- {miss}" for miss in misses[:3]]
-            margin = 0 if len(seen) == len(cases) else 0.15  # two standard errors of a sample of fifty
-            self.minimum = max(0, floor((passed / len(seen) - margin) * 20) / 20)
+            self.minimum = safe_minimum(passed, len(seen), len(cases))
             if not self.minimum:
                 self.notes.append(f"A run is blocked until you correct {name} or the app, or set a minimum pass rate.")
 
-    def _miss(self, case: Case, answer: Any) -> str | None:
-        if "expected_fields" in self.default_checks:
-            return next((str(fault) for _, fault in mismatches(answer, case.expected)), None)
-        wanted, given = fold(as_text(case.expected)), fold(as_text(answer))
-        if "equals" in self.default_checks:
-            return None if wanted.strip() == given.strip() else "the answer is not the expected text"
-        lacks = "contains" in self.default_checks and wanted not in given
-        return "the answer lacks the expected text" if lacks else None
+
+def safe_minimum(passed: int, tried: int, cases: int) -> float:
+    """The score on the sample, less three standard errors of its difference from a later run's."""
+    rate = (passed + 1) / (tried + 2)
+    margin = 3 * sqrt(rate * (1 - rate) * (1 / tried + 1 / cases))
+    return max(0.05, floor((passed / tried - margin) * 20) / 20) if passed else 0
 
 
-def _comparison(path: Path, cases: list[Case], answers: dict[int, Any], checks: dict[str, Any]) -> list[str]:
+def _misses(kind: str | None, cases: list[Case], answers: dict[int, Any]) -> dict[int, str]:
+    """What the check will say of each answer that fails it, by row."""
+    if kind is None:
+        return {}
+    settings = settings_type(KINDS[kind])(**_SETTINGS[kind])
+    check = KINDS[kind](settings, Surroundings(Path(), {}, Path(), Redactor()))
+    found = {
+        row: check.run(Context(cases[row], Observation(output=answer, error=None, retries=0)))
+        for row, answer in answers.items()
+        if not check.lacks(cases[row])
+    }
+    return {row: finding.detail for row, finding in found.items() if finding.status != "passed"}
+
+
+def _comparison(path: Path, cases: list[Case], answers: dict[int, Any]) -> str | None:
     """The check that holds answers to the examples' expectations."""
     lacking = [number for number, case in enumerate(cases, 1) if case.expected in (None, "") and not case.checks]
     if not any(case.expected for case in cases):
-        return []
+        return None
     if lacking:
         rows = some([str(number) for number in lacking])
         raise SuiteError(Problem(f"these examples expect nothing: {rows}; fill them in or take them out", shown(path)))
-    if any(isinstance(case.expected, dict) for case in cases):
-        return ["expected_fields"]
-    # Where the app answers with the label alone, "valid" must not be found inside "invalid".
-    exact = sum(fold(as_text(answer).strip()) == fold(as_text(cases[row].expected)) for row, answer in answers.items())
-    kind = "equals" if 2 * exact > len(answers) else "contains"
-    checks[kind] = {"ignore_case": True}
-    return [kind]
+    if any(isinstance(case.expected, dict) and choices_in(case.expected) is None for case in cases):
+        return "expected_fields"
+    # An app that mostly answers with the reference alone is held to that.
+    return "equals" if 2 * len(_misses("equals", cases, answers)) < len(answers) else "contains"

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalveto.core.values import as_text
+from evalveto.core.wording import quote
 from evalveto.formats.agent import APPROVAL, EVENT_KINDS, TOOL_CALL, Step
 from evalveto.traces.recording import ApprovalRequest, Call, Part, Result, Said, Unreadable, first_of, text_of
 
@@ -32,7 +33,7 @@ def parts_of(item: Any) -> list[Part]:
         return parts
     if isinstance(item, dict) and isinstance(kind := item.get("kind", item.get("type")), str):
         known = ", ".join((TOOL_CALL, *EVENT_KINDS))
-        raise Unreadable(f"an item has the unknown kind `{kind}`; an event list has {known}")
+        raise Unreadable(f"an item has the unknown kind {quote(kind)}; an event list has {known}")
     raise Unreadable("an item is neither a message with a `role` nor an event with a `kind`")
 
 
@@ -71,9 +72,9 @@ def _message(role: str, message: Item, content: Any, *copies: Any) -> list[Part]
         failed = message.get("is_error") or message.get("status") == "error" or None
         return [Result(message.get("tool_call_id"), content, failed, first_of(message, "name", "tool_name"))]
     if not is_result and _ABOUT_A_TOOL.search(role):
-        raise Unreadable(f"a message has the unknown role `{role}`")
+        raise Unreadable(f"a message has the unknown role {quote(role)}")
     if odd := [key for key in message if message[key] and key not in _CALL_KEYS and _ABOUT_A_TOOL.search(key)]:
-        raise Unreadable(f"a message has the unknown key `{odd[0]}`")
+        raise Unreadable(f"a message has the unknown key {quote(odd[0])}")
     inner: list[Part] = []
     if isinstance(content, list):
         content, inner = _blocks(content)
@@ -98,7 +99,7 @@ def _blocks(content: list[Any]) -> tuple[list[Any], list[Part]]:
             keys = " ".join(key for key in block if block[key])
             kind = str(first_of(block, "type", "block_type") or keys)
             if _ABOUT_A_TOOL.search(kind):
-                raise Unreadable(f"a message has a block of the unknown type `{kind}`")
+                raise Unreadable(f"a message has a block of the unknown type {quote(kind)}")
             is_text = kind.split()[:1] == ["text"] and isinstance(block.get("text"), str)
             said.append({"type": "text", "text": block["text"]} if is_text else block)
         else:
@@ -231,7 +232,7 @@ def _pydantic_ai(item: Item) -> Parts:
             if kind.endswith("tool-call"):
                 return [_call(item | {"args": item.get("args") or {}})]
             if not kind.endswith("tool-return") and not kind.startswith("retry"):
-                raise Unreadable(f"a message has a part of the unknown kind `{kind}`")
+                raise Unreadable(f"a message has a part of the unknown kind {quote(kind)}")
             failed = kind.startswith("retry") or item.get("outcome", "success") != "success" or None
             return [Result(item.get("tool_call_id"), item.get("content"), failed, name)]
         case {"part_kind": str()}:

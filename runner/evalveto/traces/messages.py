@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from evalveto.core.wording import quote
 from evalveto.formats.agent import APPROVAL, Step
 from evalveto.traces.dialects import parts_of
 from evalveto.traces.recording import (
@@ -66,7 +67,7 @@ def signs_of_calls(item: Any, parts: list[Part]) -> Iterator[str]:
 
 def refuse_unread(names: Iterable[str], recording: Recording) -> None:
     if unread := set(names).difference(step.name for step in recording.steps):
-        raise Unreadable(f"it seems to call `{min(unread)}` in a form that is not known")
+        raise Unreadable(f"it seems to call {quote(min(unread))} in a form that is not known")
 
 
 def read_messages(items: Iterable[Any], recording: Recording) -> None:

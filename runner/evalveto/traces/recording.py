@@ -14,6 +14,10 @@ class Unreadable(ValueError):
     """Not a trace in any known format. Skipping what isn't understood could hide a call."""
 
 
+class NoTrace(Unreadable):
+    """It has nothing to say of tools, as opposed to saying it in a way that isn't understood."""
+
+
 class Said(NamedTuple):
     """Every message has one, if only an empty one."""
 

@@ -11,7 +11,18 @@ from evalveto.formats.agent import EVENT_KINDS
 from evalveto.traces.dialects import event, parts_of
 from evalveto.traces.exports import Span
 from evalveto.traces.messages import calls_named_in, refuse_unread, signs_of_calls
-from evalveto.traces.recording import Call, Part, Recording, Result, Said, Unreadable, decoded, first_of, settle
+from evalveto.traces.recording import (
+    Call,
+    NoTrace,
+    Part,
+    Recording,
+    Result,
+    Said,
+    Unreadable,
+    decoded,
+    first_of,
+    settle,
+)
 
 
 class _Convention(NamedTuple):
@@ -99,7 +110,7 @@ class _Placed(NamedTuple):
 
 def read_spans(spans: list[Span], recording: Recording) -> None:
     if not any(map(_is_agents, spans)):
-        raise Unreadable("none of its spans has GenAI attributes, so it can't show which tools were called")
+        raise NoTrace("none of its spans has GenAI attributes, so it can't show which tools were called")
     recording.ids += dict.fromkeys(span.trace_id for span in spans if span.trace_id)
     events, executed, asked = [], [], []
     signs: set[str] = set()  # the names of tools that seem to have been called
