@@ -12,6 +12,17 @@ from tests.support.github_job import commands
 from tests.support.github_team import CASES, annotations, case
 
 
+def test_a_suite_error_leaves_no_earlier_report_in_a_workspace_that_is_kept(team):
+    team.start()
+    team.propose()
+    job = team.run().job
+    files = [*job.workspace.glob("evalveto-reports/*/report.*"), *job.workspace.glob("reports/*")]
+    (job.workspace / "evals/config.yaml").write_text("suite: [")
+    (job.folder / "file_commands/output").write_text("")  # each step has its own
+    assert team.run(job).code == 2
+    assert [file.exists() for file in files] == [False] * 3
+
+
 def test_a_suite_error_replaces_the_green_comment_and_marks_its_line(team):
     team.start()
     team.propose()

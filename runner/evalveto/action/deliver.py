@@ -12,7 +12,7 @@ from evalveto.action.approvals import Approvals, Standing
 from evalveto.action.comment import post, rendered
 from evalveto.action.record import Listing
 from evalveto.action.step import Step
-from evalveto.action.workspace_files import FOLDER, leave
+from evalveto.action.workspace_files import leave, report_folder
 from evalveto.core.rules import INTERRUPTED
 from evalveto.core.wording import count
 from evalveto.formats.report import Report, encode_report, exit_code
@@ -25,10 +25,7 @@ from evalveto.publish.failures import PublishError
 def deliver(step: Step, report: Report, approvals: Approvals, own_place: Path | None = None) -> int:
     """`report` is from before any approval. `own_place` is the suite's `report.output`."""
     event, shard = step.event, report.run.scope.shard
-    name = step.inputs.name
-    if shard:
-        name += f"-shard-{shard[0]}-of-{shard[1]}-attempt-{step.env.get('GITHUB_RUN_ATTEMPT', '1')}"
-    folder = step.workspace / FOLDER / name
+    folder = report_folder(step, shard)
     leave(step, folder.parent / ".gitignore", b"*\n")
     path = leave(step, folder / REPORT_FILE, data := encode_report(report))
 
@@ -44,7 +41,7 @@ def deliver(step: Step, report: Report, approvals: Approvals, own_place: Path | 
 
         files["report.html"] = html(report).encode()
         leave(step, folder / "report.html", files["report.html"])
-    url = _upload(step, name, files)
+    url = _upload(step, folder.name, files)
 
     listed = Listing.of(event.head_sha, report.suite_changes, report)
     if shard and not report.run.faults:

@@ -8,6 +8,7 @@ from evalveto.action.merge_mode import merge
 from evalveto.action.run_mode import run
 from evalveto.action.step import Step
 from evalveto.action.trouble import SUITE_ERROR, tell_trouble
+from evalveto.action.workspace_files import remove_stale_reports
 from evalveto.core.errors import Incomplete, Problem, SuiteError, own_fault
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT
 
@@ -18,6 +19,8 @@ def perform(env: Mapping[str, str]) -> int:
     step = Step(env)
     try:
         step.event = read_event(env)
+        if step.inputs.mode != "comment":
+            remove_stale_reports(step)
         step.inputs.check()
         return _MODES[step.inputs.mode](step)
     except SuiteError as error:

@@ -5,9 +5,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalveto.action.step import Step
+from evalveto.commands.outputs import default_reports, remove_stale
 from evalveto.core.files import write_atomically
+from evalveto.publish.archive import REPORT_FILE
 
 FOLDER = "evalveto-reports"
+
+
+def report_folder(step: Step, shard: tuple[int, int] | None) -> Path:
+    name = step.inputs.name
+    if shard:
+        name += f"-shard-{shard[0]}-of-{shard[1]}-attempt-{step.env.get('GITHUB_RUN_ATTEMPT', '1')}"
+    return step.workspace / FOLDER / name
+
+
+def remove_stale_reports(step: Step) -> None:
+    """A self-hosted runner may keep its workspace from one job to the next."""
+    paths = [report_folder(step, step.inputs.part) / name for name in (REPORT_FILE, "report.html")]
+    if step.inputs.mode == "run":
+        paths += default_reports(step.workspace / step.inputs.suite)
+    remove_stale(path for path in paths if Path(os.path.realpath(path)).is_relative_to(step.workspace))
 
 
 def leave(step: Step, path: Path, content: bytes) -> str | None:
