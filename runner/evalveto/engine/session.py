@@ -13,7 +13,7 @@ from evalveto.privacy.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
 from evalveto.workspace.git import Remote, Repository
-from evalveto.workspace.variables import env_file_variables, env_file_warnings
+from evalveto.workspace.variables import env_file_variables, env_file_warnings, undeclared_variables
 
 
 @dataclass
@@ -28,6 +28,8 @@ class Session:
 
     def __post_init__(self) -> None:
         self.redactor.learn(env_file_variables(self.suite.config.app, self.home_root))
+        for variables in undeclared_variables(self.home_root):
+            self.redactor.learn(variables)
         self.redactor.learn_secret(self.token or "")
 
     @property
