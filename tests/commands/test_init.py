@@ -59,6 +59,7 @@ def test_from_an_app_to_a_gate_that_notices(project):
     assert files(project) == written
 
     base = project.commit()
+    project.commit()
     project.write("router.py", ROUTER.replace('"billing"', '"other"'))
     assert project.run("--baseline", base).report["regressed"] == ["problem"]
 
@@ -147,8 +148,9 @@ def test_a_table_is_mapped_by_names_and_by_values(project):
     assert config["suite"]["case_files"][0]["fields"] == fields
     assert config["thresholds"]["overall_pass_rate"] == {"minimum": 0.05}  # four examples say little
     assert "`source`" in result.stdout
+    project.commit()
     project.write("router.py", ROUTER.replace('"billing"', '"other"'))
-    assert project.run().code == 1
+    assert project.run("--baseline", "HEAD").code == 1
 
 
 @pytest.mark.parametrize(("answer", "check"), [("'valid'", "equals"), ("'It is valid.'", "contains")])

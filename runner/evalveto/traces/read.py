@@ -5,7 +5,7 @@ from typing import Any
 from evalveto.core.values import as_text
 from evalveto.traces.exports import holds_spans, spans_in
 from evalveto.traces.messages import calls_named_in, read_messages, refuse_unread
-from evalveto.traces.recording import NoTrace, Recording, Unreadable, decoded
+from evalveto.traces.recording import NoTrace, Recording, decoded
 from evalveto.traces.spans import read_spans
 
 _HOLDERS = ("trace", "events", "steps", "messages", "intermediate_steps")
@@ -21,7 +21,7 @@ def read_trace(value: Any) -> Recording:
             return _from_record(value, next((key for key in holders if value[key]), holders[0]))
         value = [value]
     if not isinstance(value, list):
-        raise (Unreadable if value else NoTrace)("it is neither a list of messages or events nor OpenTelemetry JSON")
+        raise NoTrace("it is neither a list of messages or events nor OpenTelemetry JSON")
     recording = Recording()
     if value and all(map(holds_spans, value)):
         read_spans(spans_in(value), recording)
