@@ -191,6 +191,17 @@ def test_a_failed_call_has_its_error(name):
 @pytest.mark.parametrize(
     ("trace", "calls"),
     [
+        pytest.param([{"role": "tool", "name": "pay", "content": "paid"}] * 2, 2, id="results alone"),
+        pytest.param(
+            [{"kind": "tool_call", "name": "pay", "result": None}, {"kind": "tool_result", "name": "pay"}],
+            1,
+            id="a repeated result",
+        ),
+        pytest.param(
+            {"messages": [], "tools": [{"name": "pay", "description": "Pays.", "parameters": {}}]},
+            0,
+            id="declared without parameters",
+        ),
         pytest.param(otlp(ASKS, ASKS), 2, id="asked twice under one id"),
         pytest.param(otlp(ASKS, RUNS, ASKS), 2, id="asked again after it ran"),
         pytest.param(otlp(ASKS, RUNS, RUNS), 2, id="run twice"),

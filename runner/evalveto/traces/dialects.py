@@ -5,7 +5,8 @@ Frameworks carry the providers' blocks inside their own messages, so every reade
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from evalveto.core.values import as_text
@@ -50,13 +51,13 @@ def event(kind: str, fields: Item) -> Step:
 
 
 def _known(item: Any) -> Parts:
+    if isinstance(item, dict):
+        for reader in _readers_for(tuple(item)):
+            if (parts := reader(item)) is not None:
+                return parts
     match item:
         case [{"tool": str(name), "tool_input": arguments} as action, result]:  # LangChain's intermediate_steps
             return [Call(action.get("tool_call_id"), name, arguments, Result(None, result))]
-        case dict():
-            for reader in (_pydantic_ai, _langchain, _llama_index, _ai_sdk, _bedrock, _gemini, _openai, _typed):
-                if (parts := reader(item)) is not None:
-                    return parts
     return None
 
 
@@ -306,8 +307,6 @@ def _gemini_result(block: Any) -> Any:
 
 def _gemini(item: Item) -> Parts:
     """As the REST API and the Python SDK spell them, and inside ADK's events."""
-    if "role" in item:
-        return None
     if isinstance(call := first_of(item, "functionCall", "function_call"), dict):
         return [_call(call | {"args": call.get("args") or {}})]
     if isinstance(result := _gemini_result(item), dict):
@@ -322,3 +321,22 @@ def _gemini(item: Item) -> Parts:
         case {"thought": True}:
             return []
     return None
+
+
+# In the order in which they are tried, each with the keys of which its items have one.
+_READERS: dict[Callable[[Item], Parts], str] = {
+    _pydantic_ai: "parts part_kind",
+    _langchain: "lc type",
+    _llama_index: "blocks block_type tool_kwargs",
+    _ai_sdk: "toolCallId toolName toolInvocation toolInvocations approvalId finishReason",
+    _bedrock: "output toolUse toolResult reasoningContent cachePoint",
+    _openai: "role choices object function custom",
+    _typed: "kind type arguments",
+    _gemini: "content candidates thought functionCall function_call functionResponse function_response "
+    "executableCode executable_code codeExecutionResult code_execution_result",
+}
+
+
+@lru_cache(maxsize=256)
+def _readers_for(keys: tuple[str, ...]) -> list[Callable[[Item], Parts]]:
+    return [reader for reader, marks in _READERS.items() if any(mark in keys for mark in marks.split())]

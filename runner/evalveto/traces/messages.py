@@ -46,11 +46,18 @@ def _called(fields: dict[str, Any], about_calls: bool) -> str | None:
         return name if isinstance(name, str) else None
     if not isinstance(name := first_of(fields, "tool", "name", "function"), str):
         return None
-    arguments = [fields[key] for key in fields if _ARGUMENTS.fullmatch(key)]
-    if not arguments or (isinstance(arguments[0], dict) and str(arguments[0].get("type")).lower() == "object"):
-        return None  # with a schema, it declares a tool
+    if not any(map(_ARGUMENTS.fullmatch, fields)) or _declares_a_tool(fields):
+        return None
     words = " ".join((*fields, str(first_of(fields, "type", "kind"))))
     return name if about_calls or _ABOUT_A_CALL.search(words) else None
+
+
+def _declares_a_tool(fields: dict[str, Any]) -> bool:
+    if not isinstance(schema := fields.get("parameters", 0), dict | None):
+        return False
+    if not schema:
+        return "description" in fields or "strict" in fields
+    return "properties" in schema or str(schema.get("type")).lower() == "object"
 
 
 def signs_of_calls(item: Any, parts: list[Part]) -> Iterator[str]:
@@ -88,6 +95,7 @@ class _Pairing:
         self.batch: deque[Step] = deque()  # the calls that were made together
         self.answered: set[int] = set()
         self.batch_is_over = False
+        self.implied: list[str] = []  # the tools whose calls only their results show
         self.held: dict[str, list[Step]] = defaultdict(list)  # by the id of the approval that they wait for
 
     def add(self, parts: list[Part]) -> None:
@@ -138,10 +146,12 @@ class _Pairing:
                 if id(step := queue.popleft()) not in self.answered:
                     self._settle(step, result)
                     return
-        if by_id is None:  # else it repeats a result
-            if not result.name:
-                raise Unreadable("it has a tool's result, but not the call")
-            self._call(Call(result.call_id, result.name, result.arguments, result))
+        if by_id is not None or (by_name is not None and not result.call_id and result.name not in self.implied):
+            return  # it repeats a result
+        if not result.name:
+            raise Unreadable("it has a tool's result, but not the call")
+        self.implied.append(result.name)
+        self._call(Call(result.call_id, result.name, result.arguments, result))
 
     def _settle(self, step: Step, result: Result) -> None:
         self.answered.add(id(step))

@@ -59,7 +59,10 @@ def decoded(value: Any) -> Any:
 
 
 def first_of(fields: dict[str, Any], *names: str) -> Any:
-    return next((fields[name] for name in names if fields.get(name) is not None), None)
+    for name in names:
+        if (value := fields.get(name)) is not None:
+            return value
+    return None
 
 
 def text_of(content: Any) -> Any:
