@@ -36,7 +36,7 @@ def test_a_command_runs_from_each_checkout(project):
     result = project.run("--baseline", "HEAD")
     assert (result.code, result.report["regressed"]) == (1, ["c1", "c2", "c3", "c4"])
     for case_id, cause in {
-        "c1": "code 1: noise no route",
+        "c1": "code 1: [text withheld]",
         "c2": "timed out",
         "c3": "larger",
         "c4": "printed nothing",

@@ -38,7 +38,8 @@ def test_the_examples_do_what_the_page_says(project):
             cases.append(case)
             replies[case["input"]] = {"answer": answer, "usage": example.get("usage")}
             promised[case["id"]] = ("failed", [detail]) if detail else ("passed", None)
-    project.suite(cases, checks=checks, app={"python": "app:answer", "reply": {"output": "answer", "usage": "usage"}})
+    app = {"python": "app:answer", "reply": {"output": "answer", "usage": "usage"}}
+    project.suite(cases, checks=checks, app=app, report={"include_raw_outputs": True})
     project.answers(replies)
     project.write("evals/checks.py", *blocks("python"))
     shutil.copytree(REPOSITORY / "evals" / "schemas", project.path / "evals" / "schemas")

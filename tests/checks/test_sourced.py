@@ -83,4 +83,6 @@ def test_an_invented_source_is_noticed_where_ids_have_spaces(project):
     write_suite(project, [case("a", checks=["valid_citations"], retrieval=None)], reply={})
     project.write("evals/fixtures.jsonl", lines([fixture("a", [{"id": "Returns Policy", "text": "30 days"}])]))
     project.write("app.py", "def answer(question, chunks):\n    return 'Yes [Returns Policy] [Staff Manual]'\n")
-    assert project.run().failures("a") == {"valid_citations": 'the answer cites `"Staff Manual"`, not among its chunks'}
+    assert project.run().failures("a") == {
+        "valid_citations": "the answer cites `[text withheld]`, not among its chunks"
+    }

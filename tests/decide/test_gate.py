@@ -37,7 +37,7 @@ def test_an_error_is_not_a_failure_and_stays_in_every_denominator(project):
     metrics = result.report["candidate"]["metrics"]
     assert [metrics[name] for name in ("execution_rate", "schema_validity", "overall_pass_rate")] == [0.75, 0.75, 0.5]
     assert [result.case(id_)["candidate"]["status"] for id_ in ("c0", "c1")] == ["error", "failed"]
-    assert result.attempt("c0")["error"].startswith("RuntimeError: no route (app.py:")
+    assert result.attempt("c0")["error"].startswith("RuntimeError: [text withheld] (app.py:")
     assert result.rules == ["execution_rate", "regressed_cases"]
 
 

@@ -153,7 +153,7 @@ def test_the_comment_lists_what_needs_review_and_doubts_about_the_judge(judged, 
     run = project.run("--markdown", project.scratch / "comment.md")
     comment = (project.scratch / "comment.md").read_text()
     assert run.code == 0
-    assert all(text in comment for text in ("Needs review: 2", "score 1: reason", "not calibrated", "moving alias"))
+    assert all(text in comment for text in ("Needs review: 2", "score 1: ", "not calibrated", "moving alias"))
     assert run.attempt("sure")["checks"][1]["detail"] == ""  # a reason may quote the answer
 
 
@@ -173,7 +173,12 @@ def test_the_budget_counts_the_judges_calls_and_tokens(judged, model_server):
 
 def test_a_function_or_a_command_can_be_the_judge(judged):
     for target in ({"python": "judge.py:grade"}, {"command": [sys.executable, "evals/judge.py"]}):
-        project = judged({"good": "2", "bad": "0", "odd": "7", "crash": "x"}, None, target | {"params": {"a": 1}})
+        project = judged(
+            {"good": "2", "bad": "0", "odd": "7", "crash": "x"},
+            None,
+            target | {"params": {"a": 1}},
+            report={"include_raw_outputs": True},
+        )
         project.write("evals/judge.py", OWN_JUDGE)
         run = project.run()
         assert [case["candidate"]["status"] for case in run.report["cases"]] == ["passed", "failed", "error", "error"]
@@ -253,7 +258,7 @@ def test_the_cache_holds_no_reason_that_a_report_could_not(judged, model_server)
     project.commit()
     first, second = (project.run("--baseline", "HEAD") for _ in range(2))
     assert "[chunk text]" in first.failures("b")["faithful"]
-    assert "`--no-cache` asks again" in second.failures("b")["faithful"]
+    assert second.failures("b")["faithful"].endswith("[text withheld]")
     assert (len(model_server.requests), second.report["candidate"]["metrics"]["judge_score"]) == (2, 1)
     cached = "".join(zlib.decompress(file.read_bytes()).decode() for file in project.scratch.glob("cache/results/*"))
     assert "score" in cached

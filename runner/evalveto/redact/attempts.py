@@ -1,20 +1,23 @@
 """Making a graded attempt fit to keep. Nothing else of the app's answer outlives its grading."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterator
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from evalveto.core.values import digest
+from evalveto.core.values import as_text, digest
 from evalveto.formats.agent import Step
 from evalveto.formats.case import Case, Turn
 from evalveto.formats.config import ReportSection
 from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
+from evalveto.privacy.escapes import without_backslashes
 from evalveto.privacy.redactor import Redactor
+from evalveto.redact.free_text import WITHHELD, Sieve, plain
 from evalveto.redact.labels import Labels
+from evalveto.redact.stated import Stated, in_case, is_name, names_in
 from evalveto.redact.text import short_text
 from evalveto.suite.model import Suite
 
@@ -23,12 +26,13 @@ _LONGEST_ERROR = 700
 
 
 class Scrubber:
-    def __init__(self, redactor: Redactor, settings: ReportSection, suite: Suite | None = None) -> None:
-        self.redactor, self.settings, self.suite = redactor, settings, suite
-        self._labels = suite and Labels(suite)
+    def __init__(self, redactor: Redactor, settings: ReportSection, suite: Suite) -> None:
+        self.redactor, self.settings = redactor, settings
+        self._labels, self._stated = Labels(suite), Stated(suite)
         self._name = lru_cache(1024)(lambda name: short_text(name, redactor, 100))
         # An app that won't start gives every case the same long error.
         self._error = lru_cache(16)(lambda text, view: short_text(text, view, _LONGEST_ERROR))
+        self._sifted_error = lru_cache(16)(lambda text, view: Sieve(view).message(text))
 
     def scrub(self, attempt: Attempt, case: Case) -> Attempt:
         has_text = attempt.error is not None or any(check.detail or check.violations for check in attempt.checks)
@@ -40,15 +44,42 @@ class Scrubber:
         if has_text or steps or self.settings.include_raw_outputs:
             calls = (part for step in steps for part in (step.arguments, step.result))
             view = view.within(*(turn.output for turn in turns), *calls, *_given(case))
+        if not self.settings.include_raw_outputs and (has_text or not all(is_name(step.name) for step in steps)):
+            attempt = self._without_free_text(attempt, case, steps, view)
         clean = self._observation(attempt, view)
-        if self._labels:
-            clean.labels = self._labels.published(attempt.labels)
+        clean.labels = self._labels.published(attempt.labels)
         if has_text:
             clean.checks = tuple(self._check(check, view) for check in attempt.checks)
         if self.settings.include_raw_outputs and attempt.error is None and attempt.stored != "redacted":
             intact = all(map(_same_evidence, attempt.turns, clean.turns))
             clean.stored = "exact" if intact else "redacted"
         return clean
+
+    def _without_free_text(self, attempt: Attempt, case: Case, steps: list[Step], view: Redactor) -> Attempt:
+        here = cache(lambda: in_case(case) | names_in([attempt]))
+
+        def is_stated(value: str) -> bool:
+            return value in self._stated.in_suite or value in here()
+
+        sieve = Sieve(view, is_stated)
+        given = [*(turn.output for turn in attempt.turns), *(step.name for step in steps)]
+        answered = cache(lambda: without_backslashes(as_text(given)).text)
+
+        def sifted(text: str, own_words: Container[str] = ()) -> str:
+            return sieve.message(text, own_words, lambda key: key in answered())
+
+        def sifted_check(check: CheckResult) -> CheckResult:
+            violations = tuple(replace(found, detail=sifted(found.detail)) for found in check.violations)
+            return replace(
+                check, detail=sifted(check.detail, self._stated.own_words(check.name)), violations=violations
+            )
+
+        checks = tuple(sifted_check(check) if check.detail or check.violations else check for check in attempt.checks)
+        error = attempt.error and (sifted(attempt.error) if steps else self._sifted_error(attempt.error, view))
+        # An agent that reads its calls out of the model's text may take a whole sentence for a tool's name.
+        strange = {step.name for step in steps if not (is_name(step.name) or is_stated(plain(step.name)))}
+        attempt = replace(attempt, error=error, checks=checks)
+        return _with_steps(attempt, lambda step: replace(step, name=WITHHELD) if step.name in strange else step)
 
     def _observation(self, seen: Seen, view: Redactor) -> Seen:
         clean = replace(seen, output=view.value(seen.output) if self.settings.include_raw_outputs else None)
@@ -95,6 +126,12 @@ def _step(step: Step, view: Redactor) -> Step:
     return Step(**{name: view.value(value) for name, value in msgspec.structs.asdict(step).items()})
 
 
+def _with_steps(seen: Seen, change: Callable[[Step], Step]) -> Seen:
+    trace, ledger = (steps and list(map(change, steps)) for steps in (seen.trace, seen.ledger))
+    earlier = seen.earlier_turns and [_with_steps(turn, change) for turn in seen.earlier_turns]
+    return replace(seen, trace=trace, ledger=ledger, earlier_turns=earlier)
+
+
 def _same_evidence(raw: Observation, clean: Observation) -> bool:
     return (raw.output, raw.trace, raw.ledger) == (clean.output, clean.trace, clean.ledger)
 
@@ -103,8 +140,4 @@ def without_contents(attempt: Seen) -> Seen:
     """For a suite that doesn't publish whole answers: the steps' names stay, their arguments and results go."""
     if not (attempt.trace or attempt.ledger or attempt.earlier_turns):
         return attempt
-    trace, ledger = (
-        steps and [Step(kind=s.kind, name=s.name) for s in steps] for steps in (attempt.trace, attempt.ledger)
-    )
-    earlier = attempt.earlier_turns and [without_contents(turn) for turn in attempt.earlier_turns]
-    return replace(attempt, trace=trace, ledger=ledger, earlier_turns=earlier)
+    return _with_steps(attempt, lambda step: Step(kind=step.kind, name=step.name))

@@ -1,5 +1,7 @@
 """Making the report. Its attempts were scrubbed when they were graded; here the texts around them are."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from evalveto.compare.comparison import Comparison
@@ -9,14 +11,21 @@ from evalveto.formats.report import Reason, Report, Run, Version
 from evalveto.formats.results import CaseResult
 from evalveto.privacy.redactor import Redactor
 from evalveto.redact.attempts import without_contents
+from evalveto.redact.free_text import WITHHELD, Sieve
+from evalveto.redact.stated import names_in
 from evalveto.redact.text import short_text
 
 _LONGEST_REASON = 1000
+_HOW_TO_SEE = "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it."
 
 
 def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Redactor) -> Report:
+    # These are built from the app's errors as they came. Any other reason quotes scrubbed attempts, or the suite.
+    unscrubbed = set() if run.info.whole_answers else {*run.info.notes, *(fault.detail for fault in run.info.faults)}
+    sieve = Sieve(redactor)
+
     def text(raw: str) -> str:
-        return short_text(raw, redactor, _LONGEST_REASON)
+        return short_text(sieve.message(raw) if raw in unscrubbed else raw, redactor, _LONGEST_REASON)
 
     def reasons(raw: list[Reason]) -> list[Reason]:
         return [replace(reason, detail=text(reason.detail)) for reason in raw]
@@ -25,6 +34,9 @@ def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Re
         return replace(side, metrics=metrics, parameters=redactor.value(side.parameters))
 
     info = replace(run.info, faults=reasons(run.info.faults), notes=[text(note) for note in run.info.notes])
+    cases = [_case(case, run.info.whole_answers, redactor) for case in run.cases]
+    if _HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
+        info.notes.append(_HOW_TO_SEE)
     return Report(
         format=1,
         verdict=verdict.outcome,
@@ -46,15 +58,29 @@ def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Re
         rollout=rollout(run, verdict),
         policy=run.policy,
         run=info,
-        cases=[_case(case, run.info.whole_answers, redactor) for case in run.cases],
+        cases=cases,
     )
+
+
+def _messages(faults: list[Reason], cases: list[CaseResult]) -> Iterator[str]:
+    yield from (fault.detail for fault in faults)
+    for case in cases:
+        for attempt in case.candidate.attempts if case.candidate.status != "passed" else ():
+            yield from (attempt.error or "", case.divergence or "", *(check.detail for check in attempt.checks))
+
+
+def _divergence(case: CaseResult, text: str, redactor: Redactor) -> str:
+    sides = filter(None, (case.candidate, case.baseline))
+    names = names_in(attempt for side in sides for attempt in (*side.attempts, *side.confirmations))
+    return Sieve(redactor, names.__contains__).message(text)
 
 
 def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResult:
     if case.quarantine:
         case.quarantine = replace(case.quarantine, reason=short_text(case.quarantine.reason, redactor))
     if case.divergence:
-        case.divergence = short_text(case.divergence, redactor)
+        told = case.divergence if whole_answers else _divergence(case, case.divergence, redactor)
+        case.divergence = short_text(told, redactor)
     if whole_answers:
         case.input = redactor.value(case.input)
     else:
