@@ -93,7 +93,7 @@ def test_params_add_replace_and_remove_fields(judged, model_server):
                 "refused (content_filter)": chat_reply(verdict(2), "content_filter"),
                 "has no text": chat_reply(None),
                 "<html>": Reply(200, b"<html>Sign in</html>"),
-                "not one JSON object": f"Sure! {verdict(2)}",
+                "not one JSON object": "Sure! I give it a 2.",
                 "`true`, not a whole number": verdict(True),
                 "HTTP 400": openai_error(400, "Too long.", "messages", "context_length_exceeded"),
                 # The request's own fields in an error are no refusal of them.
@@ -116,7 +116,7 @@ def test_a_reply_without_a_verdict_is_an_error_and_no_score(judged, model_server
     run = judged(names, provider, case={"critical": True}).run()
     assert (run.code, run.rules, run.report["critical_vetoes"]) == (3, ["judge"], [])
     assert run.report["candidate"]["metrics"]["judge_score"] is None
-    assert len(model_server.requests) == len(replies)
+    assert Counter(model_server.answers) == {name: 1 if name.startswith("HTTP") else 2 for name in replies}
     assert run.report["run"]["judges"][0]["answered_by"] == ["judge-2030-01-01"]
     for name, detail in names.items():
         assert result_of(run, name)["status"] == "error"
@@ -128,10 +128,28 @@ def test_passing_faults_are_retried(judged, model_server):
         "throttled": [openai_error(429, "Slow down.", code="rate_limit_exceeded", headers={"retry-after-ms": 20})],
         "down": [openai_error(500, "Oops.")],
         "overloaded": [anthropic_error(529, "Overloaded", "overloaded_error")],
+        "passed on in a 200": [Reply(200, {"error": {"code": 429, "message": "Slow down."}}, {"retry-after": 0})],
+        "no verdict": ["Let me think about it."],
     }
     model_server.judge = lambda answer: faults[answer].pop() if faults[answer] else verdict(2)
     run = judged({name: name for name in faults}).run()
-    assert (run.code, run.report["run"]["retries"], len(model_server.requests)) == (0, 3, 6)
+    assert (run.code, run.report["run"]["retries"], len(model_server.requests)) == (0, 5, 10)
+
+
+def test_a_wait_that_the_provider_asks_for_may_outlast_the_deadline(judged, model_server):
+    replies = [verdict(2), openai_error(429, "Slow down.", headers={"retry-after": 1.2})]
+    model_server.judge = lambda answer: replies.pop()
+    run = judged({"one": "x"}, judge={"deadline_seconds": 1}).run()
+    assert run.code == 0, run.text
+
+
+def test_compatible_servers_refusals_of_a_field_are_understood(judged, model_server):
+    gemini = [{"error": {"code": 400, "message": 'Invalid JSON payload received. Unknown name "seed".'}}]
+    mistral = {"message": {"detail": [{"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"]}]}}
+    replies = [verdict(2), Reply(422, mistral), Reply(400, gemini)]
+    model_server.judge = lambda answer: replies.pop()
+    run = judged({"one": "x"}).run()
+    assert (run.code, run.report["run"]["judges"][0]["refused_parameters"]) == (0, ["max_completion_tokens", "seed"])
 
 
 @pytest.mark.parametrize(
@@ -140,7 +158,7 @@ def test_passing_faults_are_retried(judged, model_server):
         ("openai", openai_error(401, f"Incorrect API key provided: {KEY}", code="invalid_api_key")),
         ("openai", openai_error(429, "You exceeded your quota.", code="insufficient_quota")),
         ("openai", openai_error(404, "The model does not exist.", code="model_not_found")),
-        ("openai", openai_error(429, "Slow down.", headers={"retry-after": 90})),
+        ("openai", openai_error(429, "Slow down.", headers={"retry-after": 150})),
         ("anthropic", anthropic_error(400, "Your credit balance is too low to access the Anthropic API.")),
         ("anthropic", anthropic_error(429, "Limit.", details={"error_code": "enforced_spend_limit_reached"})),
     ],

@@ -79,6 +79,7 @@ class RunningApp:
             return await ask(case.input, offered)
         turns: list[Observation] = []
         history: list[dict[str, Any]] = []
+        offered["cookies"] = {}  # a service may keep its session in them, for this conversation alone
         for turn in case.turns:
             turns.append(observed := await ask(turn.input, offered | {"history": list(history)}))
             if observed.error is not None:
@@ -110,7 +111,7 @@ class RunningApp:
         if isinstance(answer, CallFailed):
             return no_answer(self.failure or answer, retries)
         try:
-            observed = read_reply(answer.value, self.paths)
+            observed = read_reply(answer.value, self.paths, answer.beside)
         except CallFailed as failure:
             return no_answer(failure, retries)
         observed.retries, observed.latency_ms = retries, round(answer.seconds * 1000, 3)

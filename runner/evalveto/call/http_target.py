@@ -7,11 +7,13 @@ import time
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
-import httpx
+from msgspec import UNSET
 
 from evalveto.call.process import RAN_OUT, Child
+from evalveto.call.streams import answer_in
 from evalveto.call.target import Answer, CallFailed, Isolation, Target
 from evalveto.call.web import HttpFailure, Web
+from evalveto.core.urls import is_web_address
 from evalveto.core.values import as_text
 from evalveto.formats.app import Http, with_variables
 from evalveto.workspace.side import Workspace
@@ -39,6 +41,13 @@ def _fill(template: Any, values: dict[str, Any]) -> Any:
     return _SLOT.sub(lambda slot: as_text(_slot_value(slot, values)), template)
 
 
+def _with_cookies(headers: dict[str, str], cookies: dict[str, str]) -> dict[str, str]:
+    """After any that the config sends. A service deletes a cookie by emptying it."""
+    key = next((name for name in headers if name.lower() == "cookie"), "Cookie")
+    pairs = [headers.get(key), *(f"{name}={value}" for name, value in cookies.items() if value.strip('"'))]
+    return headers | {key: "; ".join(filter(None, pairs))} if any(pairs) else headers
+
+
 class _Service:
     """One address, and the process behind it where we start it."""
 
@@ -50,10 +59,9 @@ class _Service:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = str(probe.getsockname()[1])
         self.url = self.expand(http.url_for(workspace.side))
-        try:
-            self.web = Web(self.url)
-        except httpx.InvalidURL:  # its text would quote the URL, which may hold a secret
-            raise CallFailed("start", "`app.http.url` is not a valid URL; check its host and port") from None
+        if not is_web_address(self.url):  # it isn't quoted, as it may hold a secret
+            raise CallFailed("start", "`app.http.url` is not a valid URL; check its host and port")
+        self.web: Web | None = None
         self.headers = {name: self.expand(value) for name, value in http.headers.items()}
 
     def expand(self, text: str) -> str:
@@ -64,10 +72,11 @@ class _Service:
         if self.http.start:
             command = [self.expand(word) for word in self.http.start]
             self.child = await Child.spawn(command, self.workspace.root, self.workspace.env | {"PORT": self.port})
-        elif not self.http.ready:
+        self.web = web = Web(self.url)  # its library loads while the service starts
+        if not (self.http.start or self.http.ready):
             return
         deadline = time.monotonic() + timeout
-        while (trouble := await self._probe()) is not None:
+        while (trouble := await self._probe(web)) is not None:
             if self.child and self.child.exited.done():
                 await self.stop()
                 raise CallFailed("start", f"the service {self.child.last_words()}")
@@ -76,10 +85,10 @@ class _Service:
                 raise CallFailed("start", f"the service was not ready in {timeout:g} s: {trouble}")
             await asyncio.sleep(0.02)
 
-    async def _probe(self) -> str | None:
+    async def _probe(self, web: Web) -> str | None:
         try:
             if self.http.ready:
-                await self.web.send("GET", urljoin(self.url, self.expand(self.http.ready)), 5, headers=self.headers)
+                await web.send("GET", urljoin(self.url, self.expand(self.http.ready)), 5, self.headers)
             else:
                 address = urlsplit(self.url)
                 (await asyncio.open_connection(address.hostname, address.port))[1].close()
@@ -87,20 +96,26 @@ class _Service:
             return str(error)
         return None
 
-    async def call(self, values: dict[str, Any], timeout: float) -> Answer:
+    async def call(self, values: dict[str, Any], cookies: dict[str, str], timeout: float) -> Answer:
+        """`cookies` are sent, and take in those that the reply sets."""
+        assert self.web, "it has been started"
         url = _SLOT.sub(lambda slot: quote(as_text(_slot_value(slot, values)), safe=""), self.url)
         body = values if self.http.body is None else _fill(self.http.body, values)
-        request = {} if self.http.method == "GET" else {"json": body}
+        if self.http.method == "GET":
+            body = UNSET
+        headers = _with_cookies(self.headers, cookies) if cookies else self.headers
         self.busy += 1
         self.calls += 1
         try:
-            return await self.web.send(self.http.method, url, timeout, headers=self.headers, **request)
+            reply = await self.web.send(self.http.method, url, timeout, headers, body)
         except CallFailed as failure:
             raise (await self._blame(self.child, failure) if self.child else failure) from None
         finally:
             self.busy -= 1
             if not self.usable and not self.busy:
                 await self.stop()
+        cookies |= reply.cookies
+        return answer_in(reply, self.http.stream)
 
     async def _blame(self, child: Child, failure: CallFailed) -> CallFailed:
         """The failure, or a crash where the process has died or has run out of memory."""
@@ -123,7 +138,8 @@ class _Service:
         self.usable = False
         if self.child:
             await self.child.stop()
-        await self.web.close()
+        if self.web:
+            await self.web.close()
 
 
 class HttpTarget(Target):
@@ -133,7 +149,7 @@ class HttpTarget(Target):
         if http.body is not None or http.method == "GET":
             sent = http.url_for(workspace.side) + ("" if http.method == "GET" else as_text(http.body))
             self.slots = {slot[1] + slot[2] for slot in _SLOT.finditer(sent)}
-        self.keywords = {slot.partition(".")[0] for slot in self.slots}
+        self.keywords = {slot.partition(".")[0] for slot in self.slots} | {"cookies"}
         self.services: dict[bool, _Service] = {}  # the common one, and one for calls that must run alone
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Lock()
@@ -156,12 +172,13 @@ class HttpTarget(Target):
 
     async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         values = {"input": argument, **keywords}
+        cookies = values.pop("cookies", {})
         if not (isolation and self.http.start):
-            return await (await self._service(alone=False)).call(values, timeout)
+            return await (await self._service(alone=False)).call(values, cookies, timeout)
         async with self.room_alone:
             if isolation == Isolation.FRESH and True in self.services:
                 await self.services[True].stop()
-            return await (await self._service(alone=True)).call(values, timeout)
+            return await (await self._service(alone=True)).call(values, cookies, timeout)
 
     async def close(self) -> None:
         self.closed = True

@@ -26,7 +26,7 @@ def _read_steps(trace: Any) -> list[Step] | None:
         return None
 
 
-def read_reply(value: Any, paths: ReplyPaths) -> Observation:
+def read_reply(value: Any, paths: ReplyPaths, beside: Any = None) -> Observation:
     """Raises CallFailed where the answer isn't where the config says."""
     if value is None:
         raise CallFailed("exception", "the app returned nothing")
@@ -42,7 +42,7 @@ def read_reply(value: Any, paths: ReplyPaths) -> Observation:
                 raise CallFailed("exception", message) from None
 
     def part(path: str | None) -> Any:
-        return lookup(value, path, None) if path else None
+        return lookup(value, path, lookup(beside, path, None)) if path else None
 
     if paths.output:
         observed.output = lookup(value, paths.output)

@@ -11,6 +11,7 @@ from evalveto.formats.results import Fault
 class Answer(NamedTuple):
     value: Any
     seconds: float
+    beside: Any = None  # what a stream carried beside its text, such as usage
 
 
 class Isolation(IntEnum):

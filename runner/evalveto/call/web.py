@@ -1,65 +1,120 @@
 """HTTP requests for apps and judges, with their faults classified."""
 
 import asyncio
+import os
+import ssl
 import time
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-import httpx
+import msgspec
 
 from evalveto.call.faults import classify_reply
-from evalveto.call.target import Answer, CallFailed, oversized, timed_out
+from evalveto.call.target import CallFailed, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.urls import LOOPBACK_HOSTS
 from evalveto.core.wording import foreign
+
+_HEADER_BYTES = 64_000
+_IDLE_SECONDS = 4  # uvicorn and Node close a connection after 5, and a request must not meet that
+
+
+class HttpReply(NamedTuple):
+    text: str
+    seconds: float
+    headers: Mapping[str, str]  # looked up in any case
+    cookies: dict[str, str]
 
 
 class HttpFailure(CallFailed):
     """A reply that isn't 2xx."""
 
-    def __init__(self, status: int, headers: httpx.Headers, body: str) -> None:
+    def __init__(self, status: int, headers: Mapping[str, str], body: str) -> None:
         judged = classify_reply(status, headers, body)
         super().__init__(judged.fault, str(judged), retry_after=judged.retry_after)
         self.status, self.body = status, body
 
 
+def _certificates() -> ssl.SSLContext:
+    """Those that the SDKs trust. Some builds of Python can't find the system's."""
+    import certifi
+
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    return ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder)
+
+
+def _proxy(scheme: str, host: str) -> str | None:
+    """Looked up once: aiohttp would do it in a thread for each request, and read .netrc too."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = {} if host in LOOPBACK_HOSTS or proxy_bypass(host) else getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
 class Web:
-    """One client for each call under way: httpx's own pool slows down with the square of its connections."""
+    """Connections to one host. It keeps no cookie, which would pass from one case to another."""
 
     def __init__(self, url: str) -> None:
-        address = httpx.URL(url)
-        self.use_proxies = address.host not in LOOPBACK_HOSTS
-        # Loading the certificates takes longer than a small run.
-        self.verify = httpx.create_ssl_context() if address.scheme == "https" else False
-        self.idle: list[httpx.AsyncClient] = []
+        import aiohttp
 
-    async def send(self, method: str, url: str, timeout: float, **request: Any) -> Answer:
-        """The reply's text. Redirects aren't followed, since they would carry the headers elsewhere."""
-        client = self.idle.pop() if self.idle else self._new_client()
+        address = urlsplit(url)
+        trusted = _certificates() if address.scheme == "https" else None
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted or True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=_proxy(address.scheme, address.hostname or ""),
+            timeout=aiohttp.ClientTimeout(),
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
+        )
+
+    async def send(
+        self, method: str, url: str, timeout: float, headers: Mapping[str, str], body: Any = msgspec.UNSET
+    ) -> HttpReply:
+        """`body` goes as JSON. Redirects aren't followed, since they would carry the headers elsewhere."""
+        import aiohttp
+
+        if self.session.closed:
+            raise CallFailed("unavailable", "the connection was closed")
+        data = None if body is msgspec.UNSET else msgspec.json.encode(body)
+        if data and "content-type" not in map(str.lower, headers):
+            headers = {**headers, "Content-Type": "application/json"}
         started = time.perf_counter()
-        body = bytearray()
+        content = bytearray()
         try:
-            async with asyncio.timeout(timeout), client.stream(method, url, **request) as response:
-                async for piece in response.aiter_bytes():
-                    body += piece
-                    if len(body) > limits.ANSWER_BYTES:
+            async with (
+                asyncio.timeout(timeout),
+                self.session.request(method, url, headers=headers, data=data, allow_redirects=False) as response,
+            ):
+                async for piece in response.content.iter_any():
+                    content += piece
+                    if len(content) > limits.ANSWER_BYTES:
                         raise oversized()
         except TimeoutError:
             raise timed_out(timeout) from None
-        except (httpx.LocalProtocolError, httpx.UnsupportedProtocol, httpx.InvalidURL, UnicodeError) as error:
-            # Its text would quote the header or the URL, which may be a secret.
-            raise CallFailed("exception", f"the URL or a header is not valid ({type(error).__name__})") from None
-        except httpx.RequestError as error:
-            raise CallFailed("unavailable", f"{type(error).__name__}: {foreign(str(error))}") from None
-        finally:
-            self.idle.append(client)
-        text = body.decode(response.encoding or "utf-8", errors="replace")
-        if not response.is_success:
-            raise HttpFailure(response.status_code, response.headers, text)
-        return Answer(text, time.perf_counter() - started)
-
-    def _new_client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(verify=self.verify, trust_env=self.use_proxies, timeout=None)
+        except aiohttp.ClientError as error:
+            if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
+                raise _not_valid(error) from None
+            # The text of a response's error ends in the URL.
+            said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            raise CallFailed("unavailable", f"{type(error).__name__}: {foreign(said)}") from None
+        except ValueError as error:
+            raise _not_valid(error) from None
+        try:
+            text = content.decode(response.charset or "utf-8-sig", errors="replace")
+        except LookupError:
+            raise CallFailed("exception", "the reply's Content-Type names an unknown charset") from None
+        if not 200 <= response.status < 300:
+            raise HttpFailure(response.status, response.headers, text)
+        cookies = {name: cookie.coded_value for name, cookie in response.cookies.items()}
+        return HttpReply(text, time.perf_counter() - started, response.headers, cookies)
 
     async def close(self) -> None:
-        while self.idle:
-            await self.idle.pop().aclose()
+        await self.session.close()
+
+
+def _not_valid(error: Exception) -> CallFailed:
+    """Its text would quote the header or the URL, which may be a secret."""
+    return CallFailed("exception", f"the URL or a header is not valid ({type(error).__name__})")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,11 +11,13 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.files import read_text, write_atomically
 from evalveto.formats.accepted import ACCEPTED_FILE
 from evalveto.formats.report import EXIT_CODES
+from evalveto.workspace import process
 
 EXAMPLE_PARTS = ("app", "cases", "config.yaml", "rubrics", "schemas")
 # The demo is the same everywhere: no model, and none of the user's git settings or CI job.
 FOREIGN_PREFIXES = ("OPENAI_", "ANTHROPIC_", "AZURE_", "GIT_", "GITHUB_", "ACTIONS_", "EVALVETO_")
 GIT_VARIABLES = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+STEP_SECONDS = 600
 GIT_SETTINGS = ("user.name=evalveto demo", "user.email=demo@example.com", f"core.excludesFile={os.devnull}")
 
 
@@ -114,11 +115,10 @@ def copy_example(example: Path, suite: Path) -> None:
 
 
 def _call(command: list[str], folder: Path, env: dict[str, str], wanted: int = 0) -> str:
-    try:
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8", errors="replace")
-    except FileNotFoundError:
-        raise Incomplete("demo", f"the demo needs {command[0]}; install it and try again") from None
-    if done.returncode != wanted or "Traceback" in done.stderr:
-        said = (done.stdout + done.stderr).strip()
-        raise Incomplete("demo", f"a step of the demo in {folder} exited with {done.returncode}:\n{said}")
-    return done.stdout
+    if not shutil.which(command[0], path=env.get("PATH")):
+        raise Incomplete("demo", f"the demo needs {command[0]}; install it and try again")
+    done = process.run(command, folder, env, STEP_SECONDS)
+    if done.code != wanted or "Traceback" in done.log:
+        said = f"{done.text}\n{done.log}".strip()
+        raise Incomplete("demo", f"a step of the demo in {folder} exited with {done.code}:\n{said}")
+    return done.text

@@ -102,6 +102,9 @@ class Lineup:
     async def start(self) -> None:
         """A candidate that won't start gives errors. A baseline that won't ends the run."""
         await asyncio.gather(*map(self._start, self.checkouts))
+        before = self.checkouts["baseline"].parameters if "baseline" in self.checkouts else None
+        has_turns = any(case.turns for case in self.session.suite.cases)
+        self.run.info.notes += self.apps["candidate"].check_settings(before, has_turns)
         if not ((baseline := self.run.baseline) and (failure := self.apps["baseline"].failure)):
             return
         if baseline.source != "base" or not lacks_the_app(self.session, self.checkouts["baseline"], failure):

@@ -23,6 +23,13 @@ class SideUrls(Strict):
     baseline: str
 
 
+class Stream(Strict):
+    """Where a streamed reply has its text, if it is in no common format."""
+
+    text: Annotated[str | None, about("The path of the text in a frame. Default: the frame is the text.")] = None
+    event: Annotated[str | None, about("Only frames of this `type` or event name. Default: all.")] = None
+
+
 class Http(Strict):
     url: Annotated[str | SideUrls, about("Where to send a case: with {port} or {side} in it, or one URL a side.")]
     start: Annotated[Command | None, about("Starts the service in each checkout, on {port} or $PORT.")] = None
@@ -30,6 +37,7 @@ class Http(Strict):
     method: Literal["POST", "PUT", "GET"] = "POST"
     headers: Annotated[dict[str, str], about("${NAME} is read from the environment.")] = {}
     body: Annotated[Any, about('A JSON template with "{input}" and the like. Default: {"input": ...}.')] = None
+    stream: Stream | None = None
 
     def url_for(self, side: str) -> str:
         if isinstance(self.url, str):

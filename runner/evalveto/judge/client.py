@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
 
+from evalveto.call.faults import LONGEST_WAIT_SECONDS
 from evalveto.call.limiter import Limiter
 from evalveto.call.retry import persist
 from evalveto.call.spending import Spending
@@ -16,6 +17,7 @@ from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import digest
 from evalveto.core.wording import clip
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
+from evalveto.formats.results import Observation
 from evalveto.judge.own_code import OwnCode
 from evalveto.judge.prompt import TEMPLATE
 from evalveto.judge.question import Question
@@ -42,6 +44,12 @@ class _Queue(Limiter):
         deadline.reschedule(now() + left)
 
 
+def _verdict_in(reply: Observation, check: JudgedCheck, question: Question) -> tuple[int, str]:
+    if reply.error is not None:
+        raise NoVerdict(reply.error)
+    return read_verdict(reply.output, check.scores, question)
+
+
 class Client:
     def __init__(
         self, suite: Suite, variables: Mapping[str, str], redactor: Redactor, spending: Spending, ceiling: int
@@ -64,6 +72,7 @@ class Client:
         self._stopped: str | None = None  # why nothing more is asked
         self._failures_in_a_row = 0
         self._throttled_since: float | None = None
+        self._extra_patience = 0  # seconds, once the provider has said how long to wait
 
     def identity(self, check: JudgedCheck) -> str:
         """Of all that the suite says about how this judge scores."""
@@ -104,10 +113,21 @@ class Client:
         elif not self._first_reply.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._first_reply.wait(), _HEAD_START_SECONDS)
+        reply = await self._reply(check, question, again=False)
+        try:
+            score, reason = _verdict_in(reply, check, question)
+        except NoVerdict:
+            self.retries += 1
+            reply = await self._reply(check, question, again=True)
+            score, reason = _verdict_in(reply, check, question)
+        return StoredVerdict(score, clip(view.text(reason), _LONGEST_REASON), reply.model)
+
+    async def _reply(self, check: JudgedCheck, question: Question, again: bool) -> Observation:
+        assert self._first_reply
         if self._stopped:
             raise NoVerdict(self._stopped)
         try:
-            outcome = await self._persist(check, question)
+            outcome = await self._persist(check, question, again)
         finally:
             self._first_reply.set()
         if isinstance(outcome, CallFailed):
@@ -118,26 +138,26 @@ class Client:
         self._failures_in_a_row, self._throttled_since = 0, None
         reply = self.voice.read(outcome)
         self.spending.after_answer(reply.usage, reply.model or self.judge.model)
-        if model := reply.model and self._name(reply.model):
-            self.models[check].add(model)
-        if reply.error is not None:
-            raise NoVerdict(reply.error)
-        score, reason = read_verdict(reply.output, check.scores)
-        return StoredVerdict(score, clip(view.text(reason), _LONGEST_REASON), model or None)
+        reply.model = self._name(reply.model) if reply.model else None
+        if reply.model:
+            self.models[check].add(reply.model)
+        return reply
 
-    async def _persist(self, check: JudgedCheck, question: Question) -> Answer | CallFailed:
+    async def _persist(self, check: JudgedCheck, question: Question, again: bool) -> Answer | CallFailed:
         seconds = self.judge.deadline_seconds
         failures: list[CallFailed] = []
 
         async def call(isolation: Isolation) -> Answer:
             self.retries += bool(failures) and not self._stopped
             try:
-                return await self.voice.send(check, question, seconds, isolation, self._before_call)
+                return await self.voice.send(check, question, again, seconds, isolation, self._before_call)
             except CallFailed as failure:
                 failures.append(failure)
                 self._consider_stopping(failure)
                 if self._stopped:
                     raise CallFailed("refused", self._stopped) from None
+                if failure.retry_after and (end := deadline.when()) and not deadline.expired():
+                    deadline.reschedule(end + failure.retry_after)  # the wait is the provider's own advice
                 raise
 
         try:
@@ -160,5 +180,8 @@ class Client:
             self._stopped = f"the judge is asked no more; check its key, quota and model: {failure}"
         elif failure.fault == "throttled":  # the whole queue would wait for it, with its clocks stopped
             self._throttled_since = self._throttled_since or time.monotonic()
-            if time.monotonic() - self._throttled_since + (failure.retry_after or 0) > self.judge.deadline_seconds:
+            if failure.retry_after is not None:
+                self._extra_patience = LONGEST_WAIT_SECONDS
+            patience = self.judge.deadline_seconds + self._extra_patience
+            if time.monotonic() - self._throttled_since + (failure.retry_after or 0) > patience:
                 self._stopped = f"the judge is throttled for longer than `judge.deadline_seconds`: {failure}"

@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
-import msgspec
-
+from evalveto.call.faults import classify_error
 from evalveto.call.target import Answer, CallFailed, Isolation
 from evalveto.call.usage import read_usage
-from evalveto.call.web import HttpFailure, Web
+from evalveto.call.web import HttpFailure, HttpReply, Web
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.paths import lookup
 from evalveto.core.values import as_text, parse_json
@@ -38,9 +37,20 @@ _HOPELESS = r"(?i)credit balance|usage limits|spend.limit|api key not valid|inva
 
 def _json(text: str) -> Any:
     try:
-        return parse_json(text)
+        value = parse_json(text)
     except ValueError:
         return text
+    return value[0] if isinstance(value, list) and len(value) == 1 else value  # as Gemini sends an error
+
+
+def _without_error(reply: HttpReply) -> Any:
+    """The reply's JSON. A gateway such as OpenRouter passes its provider's error on in a 200."""
+    body = _json(reply.text)
+    if not (error := lookup(body, "error", None) or lookup(body, "choices[0].error", None)):
+        return body
+    if type(status := lookup(error, "code")) is int and 400 <= status < 600:
+        raise HttpFailure(status, reply.headers, as_text({"error": error}))
+    raise classify_error("the reply is an error", error)
 
 
 def _refused_fields(failure: HttpFailure, sent: Mapping[str, Any]) -> list[str]:
@@ -50,7 +60,7 @@ def _refused_fields(failure: HttpFailure, sent: Mapping[str, Any]) -> list[str]:
     body = _json(failure.body)
     if isinstance(named := lookup(body, "error.param"), str) and named.partition(".")[0] in _DISPENSABLE:
         words = named
-    elif isinstance(places := lookup(body, "detail[*].loc"), list):
+    elif places := lookup(body, "detail[*].loc", None) or lookup(body, "message.detail[*].loc", None):  # or Mistral's
         words = as_text(places)
     else:
         texts = [body, *(lookup(body, path) for path in ("error.message", "error", "message", "detail"))]
@@ -76,18 +86,18 @@ class Model(Voice):
         self,
         check: JudgedCheck,
         question: Question,
+        again: bool,
         timeout: float,
         isolation: Isolation,
         before_call: Callable[[], None],
     ) -> Answer:
-        prompt = make_prompt(check, question)
+        prompt = make_prompt(check, question, again)
         while True:  # each turn has fewer dispensable fields than the last
             body = self._body(prompt)
             before_call()
             try:
-                return await self.web.send(
-                    "POST", self.address, timeout, headers=self.endpoint.headers, content=msgspec.json.encode(body)
-                )
+                reply = await self.web.send("POST", self.address, timeout, self.endpoint.headers, body)
+                return Answer(_without_error(reply), reply.seconds)
             except HttpFailure as failure:
                 if failure.status == 404 or (failure.status == 400 and re.search(_HOPELESS, failure.body)):
                     raise CallFailed("refused", str(failure)) from None
@@ -112,7 +122,7 @@ class Model(Voice):
                 self.parameters["max_tokens"] = value
 
     def read(self, answer: Answer) -> Observation:
-        reply = _json(answer.value)
+        reply = answer.value
         observed = Observation(output=None, error=None, retries=0, usage=read_usage(lookup(reply, "usage")))
         if isinstance(model := lookup(reply, "model"), str):
             observed.model = model

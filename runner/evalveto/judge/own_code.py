@@ -36,6 +36,7 @@ class OwnCode(Voice):
         self,
         check: JudgedCheck,
         question: Question,
+        again: bool,
         timeout: float,
         isolation: Isolation,
         before_call: Callable[[], None],

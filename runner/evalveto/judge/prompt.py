@@ -1,4 +1,4 @@
-"""The wording of a request to a model. Any change to it needs a new TEMPLATE, which outdates calibrations."""
+"""The wording of a request to a model. Any change to the first one needs a new TEMPLATE, and so new calibrations."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -29,6 +29,8 @@ the grade, and "score", a whole number from {lowest} to {highest}."""
 _CLOSING = """\
 That was all of the material. Now grade the answer by the rubric, and reply with only this JSON object: \
 {{"reason": "...", "score": a whole number from {lowest} to {highest}}}"""
+# At temperature 0, the very same request would get the very same reply.
+_AGAIN = "Your last reply could not be read. Be brief, and write nothing but the JSON object."
 
 
 class Prompt(NamedTuple):
@@ -49,12 +51,12 @@ def _blocks(question: Question) -> Iterator[tuple[str, str]]:
     yield "answer", question.output
 
 
-def make_prompt(check: JudgedCheck, question: Question) -> Prompt:
+def make_prompt(check: JudgedCheck, question: Question, again: bool = False) -> Prompt:
     mark = digest(question)[:16]  # a text can't hold its own digest, so it can't close its block
     lowest, highest = check.rubric.scale
     blocks = [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in _blocks(question)]
     return Prompt(
         _INSTRUCTIONS.format(rubric=check.text.strip(), mark=mark, lowest=lowest, highest=highest),
-        "\n\n".join([*blocks, _CLOSING.format(lowest=lowest, highest=highest)]),
+        "\n\n".join([*blocks, _CLOSING.format(lowest=lowest, highest=highest), *([_AGAIN] if again else [])]),
         verdict_schema(check.scores),
     )

@@ -54,7 +54,7 @@ class OpenAI:
         if not (key.isascii() and key.isprintable()):
             raise Incomplete(ENVIRONMENT, f"the judge's key in `{name}` has a character that no key has")
         headers = {header: value for header, value in self._headers(name, key).items() if value}
-        return Endpoint(self._url(base, variables), headers | {"Content-Type": "application/json"}, key)
+        return Endpoint(self._url(base, variables), headers, key)
 
     def _url(self, base: str, variables: Mapping[str, str]) -> str:
         return _joined(base, "chat/completions")

@@ -25,11 +25,12 @@ class Voice:
         self,
         check: JudgedCheck,
         question: Question,
+        again: bool,
         timeout: float,
         isolation: Isolation,
         before_call: Callable[[], None],
     ) -> Answer:
-        """Raises CallFailed. `before_call` must precede every request."""
+        """Raises CallFailed. `again`: the last reply had no verdict. `before_call` must precede every request."""
         raise NotImplementedError
 
     def read(self, answer: Answer) -> Observation:
