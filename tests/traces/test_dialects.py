@@ -278,3 +278,18 @@ def test_a_damaged_trace_is_read_or_refused():
     for trace in [*TRACES.values(), *FAILURES.values()] * 100:
         with contextlib.suppress(Unreadable):
             assert all(step.name for step in read_trace(damaged(trace, chance)).steps)
+
+
+def test_a_trace_that_neither_side_can_read_is_never_green(project):
+    project.answers({"a": {"answer": "Done", "trace": [{"role": "assistant", "toolRuns": ["pay"]}]}})
+    project.suite(
+        [{"id": "a", "input": "a", "checks": ["tool_rules"]}],
+        app={"python": "app:answer", "reply": {"output": "answer", "trace": "trace"}},
+        checks={"tool_rules": {"forbidden": ["pay"]}},
+    )
+    project.commit()
+    project.write("other.py", "")
+    project.commit()
+    result = project.run("--baseline", "HEAD~1")
+    assert result.code != 0, result.text
+    assert "a message has the unknown key" in result.attempt("a")["error"]

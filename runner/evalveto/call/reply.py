@@ -16,14 +16,16 @@ _NO_PATHS = ReplyPaths()
 
 
 def _read_steps(trace: Any) -> list[Step] | None:
-    """A trace that can't be read is no trace."""
+    """One that isn't understood is an error: as a failed check, it would pass for an old failure on both sides."""
     from evalveto.traces.read import read_trace
-    from evalveto.traces.recording import Unreadable
+    from evalveto.traces.recording import NoTrace, Unreadable
 
     try:
         return read_trace(trace).steps
-    except Unreadable:
+    except NoTrace:
         return None
+    except Unreadable as error:
+        raise CallFailed("exception", f"the trace at app.reply.trace can't be read: {error}") from None
 
 
 def read_reply(value: Any, paths: ReplyPaths, beside: Any = None) -> Observation:
