@@ -41,7 +41,7 @@ def test_a_live_run_gives_trec_evals_published_values(project, qrels, results, l
     ]
     thresholds = {name: {"minimum": 0} for name in TREC_NAMES}
     write_suite(project, cases, retrieval={"relevance_level": level}, thresholds=thresholds)
-    project.answers({topic: {"answer": "", "sources": ranked[topic]} for topic in judged})
+    project.answers({topic: {"answer": "See the sources.", "sources": ranked[topic]} for topic in judged})
 
     result = project.run("--no-baseline", "--retrieval", "live")
 

@@ -80,8 +80,8 @@ class Grader:
         checks = {name: self.suite.checks[name] for name in findings}
         deciding = [name for name, check in checks.items() if not check.settings.advisory]
         passed = [name for name in deciding if findings[name].status == "passed"]
-        if any(findings[name].status == "failed" for name in deciding) or (context.case.relevant and context.chunks):
-            return {}  # it has failed already, or its chunks are the answer
+        if any(findings[name].status == "failed" for name in deciding):
+            return {}
         if any(checks[name].accepts_empty(context) for name in passed):
             return {}
         detail = "the answer is empty" if context.whole.is_empty else "the answer has nothing but reasoning"
