@@ -17,6 +17,7 @@ REPEATED = [
     *["a.", "a@a.", " ", "\\", "\\n", "%41", "a:", "1::", "://a:@", "://a:", "eyJ", "eyJaaaaaaaaa-", "sk-", "sk-a-"],
     *["token=", "token: a ", 'token="', "cookie: a=b ", "Bearer ", "bearer a.", "DE00 ", "[EMAIL_1]", "\x02", "'a':"],
     *["ab", KEY_LINE, KEY_LINE.replace("BEGIN", "END"), "call 1234567 x ", 'token="a ', "token=(", "token=[a"],
+    *["8Q~", "JQQJ", "+ASt", "://a/simple", "1234567 mobile ", "Zq8Xv3Lmt5Rw"],
 ]
 DISTINCT = ["u{}@example.com ", "+7916{:07} ", "4{:015} ", "DE{:020} ", "10.0.0.1{} "]
 
@@ -28,7 +29,7 @@ def seconds(work, *arguments):
 
 
 def redactor():
-    return Redactor(Redaction(fields=["name"]), {"API_KEY": "ab" * 20})
+    return Redactor(Redaction(fields=["name"]), {"API_KEY": "ab" * 20, "ACME": "Zq8Xv3Lmt5Rw9Yb2Kd7Hs4Np"})
 
 
 def growth():

@@ -140,10 +140,9 @@ def test_findings_give_places_in_the_text_as_written():
 
 def test_numbering_follows_first_and_step():
     redactor = Redactor()
-    redactor.count_from(2, 3)
+    redactor.placeholders.count_from(2, 3)
     assert redactor.text("a@example.com 203.0.113.7") == "[EMAIL_2] [IP_5]"
-    assert redactor.next_number == 8
-    redactor.count_from(20, 3)
+    redactor.placeholders.count_from(20, 3)
     assert redactor.text("a@example.com b@example.com") == "[EMAIL_2] [EMAIL_20]"
 
 

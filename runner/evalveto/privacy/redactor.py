@@ -35,14 +35,6 @@ class Redactor:
         self._pieces = KnownPieces()
         self.learn(environ)
 
-    @property
-    def next_number(self) -> int:
-        return self.placeholders.to_keep(None).next_number
-
-    def count_from(self, first: int, step: int = 1) -> None:
-        """Number later placeholders first, first + step and so on, to keep them apart from another run's."""
-        self.placeholders.count_from(first, step)
-
     def learn(self, variables: Mapping[str, str]) -> None:
         """Secret-looking variables, those that the suite names, and passwords in URLs and connection strings."""
         for secret in (*named_secrets(variables, self._named), *unnamed_secrets(variables)):

@@ -24,7 +24,6 @@ _LABEL = r"#?[^\W_]++(?:(?:[_#-]{1,2}|\.(?=\d))[^\W_]++){0,3}"
 _NAME = r"""['"][\w@./-]{1,80}['"]"""
 # What interpreters, systems and providers say in fixed words. Together with the place, it tells what went wrong.
 _CLUES = (
-    PLACEHOLDER,
     r"\[chunk (?:text|[0-9a-f]{12})\]",
     r"\b[A-Z]\w{0,60}(?:Error|Exception|Timeout)\b",
     r"""\b[\w-]{1,60}\.(?:py|[cm]?[jt]s|go|rb|rs|java|php)(?:"?, line |:)\d{1,6}""",
@@ -51,7 +50,8 @@ def _clues() -> re.Pattern[str]:
     stock = [*errno.errorcode.values(), *map(os.strerror, errno.errorcode)]
     stock += (status.phrase for status in HTTPStatus if status >= 400)
     longest_first = sorted(stock, key=len, reverse=True)
-    return re.compile("|".join([*_CLUES, rf"\b(?:{'|'.join(map(re.escape, longest_first))})\b"]))
+    clues = "|".join([*_CLUES, rf"(?=[A-Z])(?:{'|'.join(map(re.escape, longest_first))})\b"])
+    return re.compile(rf"(?<!\w)(?! )(?:{clues})|{PLACEHOLDER}")  # tried once for each word, not for each letter
 
 
 def plain(text: str) -> str:
@@ -68,7 +68,7 @@ def _is_label(text: str) -> bool:
 
 
 class Sieve:
-    """`stated` holds the plain form of each value that may be published whatever it looks like."""
+    """`stated` tells, from its plain form, whether a value may be published whatever it looks like."""
 
     def __init__(self, redactor: Redactor, stated: Callable[[str], bool] = lambda value: False) -> None:
         self._redactor, self._stated = redactor, stated
