@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalveto.checks.base import Context
-from evalveto.checks.text import fold as fold
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import quote, some
