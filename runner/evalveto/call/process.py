@@ -16,6 +16,7 @@ from evalveto.core import limits
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import OWN_FAULT
 from evalveto.core.wording import foreign
+from evalveto.workspace.process import kill_group, log_text
 
 _MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
 RAN_OUT = re.compile(r"MemoryError|Cannot allocate memory|Too many open files|can't start new thread")
@@ -88,8 +89,7 @@ class Child(asyncio.SubprocessProtocol):
     def kill(self) -> None:
         if not self._killed:  # later, its number may be another process's
             self._killed = True
-            with contextlib.suppress(OSError):
-                os.killpg(self.transport.get_pid(), signal.SIGKILL)
+            kill_group(self.transport.get_pid())
 
     async def stop(self) -> None:
         """Kill it, and collect what it had still to say."""
@@ -108,10 +108,7 @@ class Child(asyncio.SubprocessProtocol):
     @property
     def log(self) -> str:
         """The end of what it printed."""
-        log = self._log.decode(errors="replace")
-        if len(self._log) == limits.LOG_BYTES:
-            log = "".join(log.split(maxsplit=1)[1:])  # the cut may have gone through a secret
-        return log.strip()
+        return log_text(self._log)
 
     def last_words(self) -> str:
         """How it ended, and the end of its log."""

@@ -37,6 +37,20 @@ class Finished(NamedTuple):
         return os.fsdecode(self.output).split("\0")[:-1]
 
 
+def kill_group(pid: int) -> None:
+    """A process that was started in a session of its own, and whatever it started."""
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def log_text(end: bytes | bytearray) -> str:
+    """Of a log's last bytes. The cut may have gone through a secret, so that line goes, or at least that word."""
+    text = end.decode(errors="replace").strip()
+    if len(end) >= limits.LOG_BYTES:
+        text = "".join(text.split("\n" if "\n" in text else None, maxsplit=1)[1:])
+    return text.strip()
+
+
 def run(
     command: Sequence[str | Path], cwd: Path, env: Mapping[str, str], seconds: float, *, log_output: bool = False
 ) -> Finished:
@@ -55,10 +69,8 @@ def run(
         except OSError as error:
             return Finished(127, b"", f"{error.filename or command[0]}: {error.strerror}")
         in_time = _wait(child, seconds)
-        start = log.seek(max(0, log.seek(0, os.SEEK_END) - limits.LOG_BYTES))
-        if start:
-            log.readline()
-        lines = log.read().decode(errors="replace").strip().split("\n")[-TAIL_LINES:]
+        log.seek(max(0, log.seek(0, os.SEEK_END) - limits.LOG_BYTES))
+        lines = log_text(log.read()).split("\n")[-TAIL_LINES:]
         if not in_time:
             lines.append(f"stopped after {seconds:g} seconds")
         output.seek(0)
@@ -69,13 +81,9 @@ def _wait(child: subprocess.Popen[bytes], seconds: float) -> bool:
     """Whether it ended in time. A timer, because `wait(timeout)` polls and so ends late."""
     expired = threading.Event()
 
-    def kill_group() -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-
     def expire() -> None:
         expired.set()
-        kill_group()
+        kill_group(child.pid)
 
     timer = threading.Timer(seconds, expire)
     timer.daemon = True
@@ -84,6 +92,6 @@ def _wait(child: subprocess.Popen[bytes], seconds: float) -> bool:
         child.wait()
     finally:
         timer.cancel()
-        kill_group()
+        kill_group(child.pid)
         child.wait()
     return not expired.is_set()
