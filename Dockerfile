@@ -28,7 +28,7 @@ RUN set -eu; \
     chmod +x /usr/local/bin/evalveto; \
     $python -I -m compileall -q /opt/evalveto/runner; \
     # Slim bases ship the standard library without bytecode. This compiles the part that a run needs.
-    $python -I -c 'import asyncio, click, github, httpx, jsonschema, markdown_it, msgspec, rich.console, yaml, zipfile'
+    $python -I -c 'import aiohttp, asyncio, click, github, httpx, jsonschema, markdown_it, msgspec, rich.console, yaml, zipfile'
 
 # No shell, because dash drops variables such as INPUT_BASELINE-REF. -I keeps a pull request's json.py from being imported.
 ENTRYPOINT ["/opt/evalveto/venv/bin/python", "-I", "/opt/evalveto/entrypoint.py"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 
 import pytest
 
@@ -9,7 +10,8 @@ from evalveto.call.streams import answer_in
 from evalveto.call.target import CallFailed
 from evalveto.call.web import HttpReply
 from evalveto.formats.app import Stream
-from tests.support.github_http import Network, Reply
+from tests.support.github_http import Fault, Network, Reply
+from tests.support.tickets import RIGHT, cases
 
 SSE, LINES = "text/event-stream; charset=utf-8", "application/x-ndjson"
 PIECES = ["A free", " upgrade\u2028", "!"]
@@ -150,3 +152,34 @@ def test_a_change_of_model_that_the_app_never_gets_is_refused(project, serve):
     project.suite(suite, app={"http": http}, generation={"model": "new", "temperature": 0})
     result = project.run("--baseline", "HEAD")
     assert (result.code, "`model` changed" in result.stderr) == (2, True)
+
+
+def test_a_request_whose_connection_is_lost_is_repeated_only_as_a_counted_retry(project):
+    with contextlib.closing(Network()) as network:
+        url = network.listen({"PUT (.*)": lambda *_: Reply(200, RIGHT)})
+        network.faults.append(Fault("PUT", 1, lambda serve: None))
+        project.suite(cases(1), app={"http": {"url": url + "/{side}", "method": "PUT"}})
+        result = project.run()
+    assert (result.code, result.attempt("c0")["retries"], len(network.requests)) == (0, 1, 2)
+
+
+LEAKS = """
+import http.server, os
+kept = []
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        kept.append(self.rfile.read(int(self.headers["Content-Length"])))
+        if len(kept) > 2:
+            os._exit(137)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'{"label": "yes"}')
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+def test_a_service_that_leaks_memory_costs_no_case(project):
+    project.suite(cases(9), app={"http": {"start": [sys.executable, "-S", "app.py"], "url": "http://127.0.0.1:{port}"}})
+    project.write("app.py", LEAKS)
+    result = project.run("--concurrency", 1)
+    assert result.code == 0, result.text

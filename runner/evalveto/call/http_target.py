@@ -54,7 +54,7 @@ class _Service:
     def __init__(self, http: Http, workspace: Workspace) -> None:
         self.http, self.workspace = http, workspace
         self.child: Child | None = None
-        self.usable = True
+        self.usable = False
         self.busy = self.calls = 0
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = str(probe.getsockname()[1])
@@ -73,6 +73,7 @@ class _Service:
             command = [self.expand(word) for word in self.http.start]
             self.child = await Child.spawn(command, self.workspace.root, self.workspace.env | {"PORT": self.port})
         self.web = web = Web(self.url)  # its library loads while the service starts
+        self.usable = True
         if not (self.http.start or self.http.ready):
             return
         deadline = time.monotonic() + timeout

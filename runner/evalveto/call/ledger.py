@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from evalveto.core.errors import nearest
+from evalveto.core.wording import unmarked
 from evalveto.formats.agent import (
     DEFAULT_KEY,
     TIMEOUT_AFTER_WRITE,
@@ -36,7 +37,7 @@ class Ledger:
 
     def refuse(self, why: str) -> dict[str, Any]:
         self.misuse = self.misuse or why
-        return {"error": {"type": "unscripted", "message": why}}
+        return {"error": {"type": "unscripted", "message": unmarked(why)}}
 
     def answer(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         """The body of the reply."""

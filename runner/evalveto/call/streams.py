@@ -16,7 +16,7 @@ from evalveto.formats.app import Stream
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _JSON_LINES = re.compile(r"nd-?json|jsonl|json-lines|stream\+json")
 # A service may leave its stream unlabelled.
-_STARTS_AS_EVENTS = re.compile(r"(?:(?::|event:|id:|retry:).*\r?\n|\r?\n)*(?:data:.*\r?\n)+(?:(?:event|id):.*\n)*\r?\n")
+_STARTS_AS_EVENTS = re.compile(r"(?:(?::|event:|id:|retry:).*\n|\r?\n)*+(?:data:.*\n)++(?:(?:event|id):.*\n)*+\r?\n")
 _REMEDY = "say where the text stands with `app.http.stream: {text: PATH}`"
 
 # The kinds of frame that carry text, and where. A kind is the frame's `type`, or else its event's name.

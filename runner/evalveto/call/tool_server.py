@@ -14,6 +14,7 @@ import uvicorn
 from evalveto.call.ledger import Ledger
 from evalveto.core import limits
 from evalveto.core.values import parse_json
+from evalveto.core.wording import foreign
 
 # Not a 5xx, which HTTP clients retry unasked and which would read as an outage of the provider.
 _TOOL_FAILED = HTTPStatus.FAILED_DEPENDENCY
@@ -39,6 +40,15 @@ async def _serve(app: Callable[..., Awaitable[None]], listener: socket.socket) -
                 listening.close()
             for connection in list(server.server_state.connections):
                 connection.transport.close()
+
+
+def _arguments_in(body: bytearray) -> Any:
+    try:
+        arguments = parse_json(body.decode()) if body else {}
+        msgspec.json.encode(arguments)  # half of a surrogate pair could not be stored
+    except ValueError as error:
+        raise ValueError(foreign(str(error))) from None  # it may quote a key
+    return arguments
 
 
 class ToolServer:
@@ -94,8 +104,7 @@ class ToolServer:
         try:
             if ledger.received > limits.ANSWER_BYTES:
                 raise ValueError(f"the arguments exceed {limits.ANSWER_BYTES // limits.MEGABYTE} MB in all")
-            arguments = parse_json(body.decode()) if body else {}
-            msgspec.json.encode(arguments)  # half of a surrogate pair could not be stored
+            arguments = _arguments_in(body)
             if method != "POST" or not name or not isinstance(arguments, dict):
                 raise ValueError("POST a JSON object of arguments to TOOLS_URL/NAME")
         except ValueError as error:

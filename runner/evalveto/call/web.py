@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import re
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from evalveto.core import limits
 from evalveto.core.urls import LOOPBACK_HOSTS
 from evalveto.core.wording import foreign
 
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # aiohttp would send any
 _HEADER_BYTES = 64_000
 _IDLE_SECONDS = 4  # uvicorn and Node close a connection after 5, and a request must not meet that
 
@@ -53,6 +55,20 @@ def _proxy(scheme: str, host: str) -> str | None:
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
+async def _only_once(request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
+    """aiohttp would repeat a GET or a PUT whose connection is lost, and no ledger or count would show it."""
+    import aiohttp
+
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _lost(error, str(error)) from None
+
+
+def _lost(error: Exception, said: str) -> CallFailed:
+    return CallFailed("unavailable", f"{type(error).__name__}: {foreign(said)}")
+
+
 class Web:
     """Connections to one host. It keeps no cookie, which would pass from one case to another."""
 
@@ -66,6 +82,7 @@ class Web:
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=_proxy(address.scheme, address.hostname or ""),
             timeout=aiohttp.ClientTimeout(),
+            middlewares=[_only_once],
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
         )
@@ -78,6 +95,8 @@ class Web:
 
         if self.session.closed:
             raise CallFailed("unavailable", "the connection was closed")
+        if not all(map(_HEADER_NAME.fullmatch, headers)):
+            raise CallFailed("exception", "a header's name has a space or another character that none may have")
         data = None if body is msgspec.UNSET else msgspec.json.encode(body)
         if data and "content-type" not in map(str.lower, headers):
             headers = {**headers, "Content-Type": "application/json"}
@@ -99,7 +118,7 @@ class Web:
                 raise _not_valid(error) from None
             # The text of a response's error ends in the URL.
             said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            raise CallFailed("unavailable", f"{type(error).__name__}: {foreign(said)}") from None
+            raise _lost(error, said) from None
         except ValueError as error:
             raise _not_valid(error) from None
         try:
