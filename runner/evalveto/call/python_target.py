@@ -16,7 +16,7 @@ from evalveto.core.values import check_nesting
 from evalveto.core.wording import foreign
 from evalveto.workspace.side import Workspace
 
-_WORKER = Path(__file__).with_name("worker.py")
+_WORKER = Path(__file__).parent / "worker" / "start.py"
 _MOST_ALONE = 8  # each holds a whole copy of the app
 _MOST_DISTURBED = 3  # processes, after which calls no longer share one
 # What sqlite3, Django, signal, asyncio and greenlet say when a call has a thread other than the importing one.

@@ -22,7 +22,7 @@ from evalveto.judge.own_code import OwnCode
 from evalveto.judge.prompt import TEMPLATE
 from evalveto.judge.question import Question
 from evalveto.judge.verdict import NoVerdict, read_verdict, verdict_schema
-from evalveto.judge.voice import Voice
+from evalveto.judge.voice import Ask, Voice
 from evalveto.privacy.redactor import Redactor
 from evalveto.suite.model import Suite
 
@@ -113,21 +113,21 @@ class Client:
         elif not self._first_reply.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._first_reply.wait(), _HEAD_START_SECONDS)
-        reply = await self._reply(check, question, again=False)
+        reply = await self._reply(Ask(check, question))
         try:
             score, reason = _verdict_in(reply, check, question)
         except NoVerdict:
             self.retries += 1
-            reply = await self._reply(check, question, again=True)
+            reply = await self._reply(Ask(check, question, again=True))
             score, reason = _verdict_in(reply, check, question)
         return StoredVerdict(score, clip(view.text(reason), _LONGEST_REASON), reply.model)
 
-    async def _reply(self, check: JudgedCheck, question: Question, again: bool) -> Observation:
+    async def _reply(self, ask: Ask) -> Observation:
         assert self._first_reply
         if self._stopped:
             raise NoVerdict(self._stopped)
         try:
-            outcome = await self._persist(check, question, again)
+            outcome = await self._persist(ask)
         finally:
             self._first_reply.set()
         if isinstance(outcome, CallFailed):
@@ -140,17 +140,17 @@ class Client:
         self.spending.after_answer(reply.usage, reply.model or self.judge.model)
         reply.model = self._name(reply.model) if reply.model else None
         if reply.model:
-            self.models[check].add(reply.model)
+            self.models[ask.check].add(reply.model)
         return reply
 
-    async def _persist(self, check: JudgedCheck, question: Question, again: bool) -> Answer | CallFailed:
+    async def _persist(self, ask: Ask) -> Answer | CallFailed:
         seconds = self.judge.deadline_seconds
         failures: list[CallFailed] = []
 
         async def call(isolation: Isolation) -> Answer:
             self.retries += bool(failures) and not self._stopped
             try:
-                return await self.voice.send(check, question, again, seconds, isolation, self._before_call)
+                return await self.voice.send(ask, seconds, isolation, self._before_call)
             except CallFailed as failure:
                 failures.append(failure)
                 self._consider_stopping(failure)

@@ -9,16 +9,14 @@ from evalveto.call.faults import classify_error
 from evalveto.call.target import Answer, CallFailed, Isolation
 from evalveto.call.usage import read_usage
 from evalveto.call.web import HttpFailure, HttpReply, Web
-from evalveto.checks.judged import JudgedCheck
 from evalveto.core.paths import lookup
 from evalveto.core.values import as_text, parse_json
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
 from evalveto.judge.prompt import Prompt, make_prompt
 from evalveto.judge.providers import PROVIDERS
-from evalveto.judge.question import Question
 from evalveto.judge.verdict import NoVerdict
-from evalveto.judge.voice import Voice
+from evalveto.judge.voice import Ask, Voice
 from evalveto.privacy.redactor import Redactor
 from evalveto.workspace.side import Workspace
 
@@ -82,16 +80,8 @@ class Model(Voice):
         self.web = Web(self.address)
         stack.push_async_callback(self.web.close)
 
-    async def send(
-        self,
-        check: JudgedCheck,
-        question: Question,
-        again: bool,
-        timeout: float,
-        isolation: Isolation,
-        before_call: Callable[[], None],
-    ) -> Answer:
-        prompt = make_prompt(check, question, again)
+    async def send(self, ask: Ask, timeout: float, isolation: Isolation, before_call: Callable[[], None]) -> Answer:
+        prompt = make_prompt(*ask)
         while True:  # each turn has fewer dispensable fields than the last
             body = self._body(prompt)
             before_call()

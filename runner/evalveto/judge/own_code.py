@@ -8,13 +8,11 @@ import msgspec
 from evalveto.call.reply import read_reply
 from evalveto.call.target import Answer, CallFailed, Isolation
 from evalveto.call.targets import make_target
-from evalveto.checks.judged import JudgedCheck
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import JUDGE
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
-from evalveto.judge.question import Question
-from evalveto.judge.voice import Voice
+from evalveto.judge.voice import Ask, Voice
 from evalveto.workspace.side import Workspace
 
 
@@ -32,15 +30,8 @@ class OwnCode(Voice):
         except CallFailed as failure:
             raise Incomplete(JUDGE, f"the judge won't start: {failure}") from None
 
-    async def send(
-        self,
-        check: JudgedCheck,
-        question: Question,
-        again: bool,
-        timeout: float,
-        isolation: Isolation,
-        before_call: Callable[[], None],
-    ) -> Answer:
+    async def send(self, ask: Ask, timeout: float, isolation: Isolation, before_call: Callable[[], None]) -> Answer:
+        check, question, _ = ask
         request = {"check": check.name, "rubric": check.text, "scale": check.rubric.scale}
         request |= msgspec.structs.asdict(question)
         keywords = {"params": self.parameters} if "params" in self.target.keywords else {}

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalveto.call.target import Answer, Isolation
 from evalveto.checks.judged import JudgedCheck
 from evalveto.formats.results import Observation
 from evalveto.judge.question import Question
 from evalveto.workspace.side import Workspace
+
+
+class Ask(NamedTuple):
+    check: JudgedCheck
+    question: Question
+    again: bool = False  # the last reply had no verdict
 
 
 class Voice:
@@ -21,16 +27,8 @@ class Voice:
     async def start(self, workspace: Workspace | None, stack: AsyncExitStack) -> None:
         raise NotImplementedError
 
-    async def send(
-        self,
-        check: JudgedCheck,
-        question: Question,
-        again: bool,
-        timeout: float,
-        isolation: Isolation,
-        before_call: Callable[[], None],
-    ) -> Answer:
-        """Raises CallFailed. `again`: the last reply had no verdict. `before_call` must precede every request."""
+    async def send(self, ask: Ask, timeout: float, isolation: Isolation, before_call: Callable[[], None]) -> Answer:
+        """Raises CallFailed. `before_call` must precede every request."""
         raise NotImplementedError
 
     def read(self, answer: Answer) -> Observation:

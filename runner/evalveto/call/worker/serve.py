@@ -1,0 +1,191 @@
+"""Making the calls that the runner asks for.
+
+Messages travel over an inherited socket, so nothing that the app prints can disturb them. The first line is the
+set-up; each later one is `[id, input, keywords]`. A reply is `ID<tab>JSON`, with id 0 for the set-up.
+"""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import queue
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .errors import describe
+from .loading import keywords_of, load
+from .tools import Tools
+from .values import plain, with_plain_keys
+
+
+class CheckContext(dict):  # type: ignore[type-arg]
+    """What the suite's own checks get: `context.output` and `context["output"]` both work."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a check's context has no `{name}`; it has {', '.join(self)}")
+        return self[name]
+
+
+class WorkingDirectory:
+    """It belongs to the whole process, so a call that changes it would disturb the others."""
+
+    def __init__(self) -> None:
+        self.home: str | None = None  # where importing the app left it
+        self.moved = False
+        os.chdir, os.fchdir = self._watched(os.chdir), self._watched(os.fchdir)
+
+    def _watched(self, change: Callable[..., None]) -> Callable[..., None]:
+        def watched(*arguments: Any, **named: Any) -> None:
+            before = os.stat(".")  # noqa: PTH116
+            change(*arguments, **named)
+            self.moved |= self.home is not None and not os.path.samestat(before, os.stat("."))  # noqa: PTH116
+
+        return watched
+
+
+class Worker:
+    def __init__(self, channel: socket.socket) -> None:
+        self.channel = channel
+        self.lines = channel.makefile("rb")
+        self.setup = json.loads(self.lines.readline())
+        self.encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
+        self.lock = threading.Lock()
+        self.jobs: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
+        self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.dispatch: Callable[[list[Any]], object] = self.jobs.put
+        self.pending: set[int] = set()
+        self.overlapped = False  # two calls have been under way at once
+        self.directory = WorkingDirectory()
+        self.threads = 1
+        self.loop: Any = None
+        self.forked = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
+
+    def send(self, number: int, message: dict[str, Any]) -> None:
+        if self.forked:  # a copy that the app made must not answer for it
+            os._exit(0)
+        if self.directory.moved and self.overlapped:
+            message = {"disturbed": True}
+        elif self.directory.moved and self.directory.home:
+            os.chdir(self.directory.home)
+            message["moved"] = True
+        try:
+            text = self.encode(message)
+        except TypeError:
+            text = self.encode(with_plain_keys(message))
+        data = text.encode("utf-8", "replace")
+        if len(data) > self.setup["limit"]:
+            data = b'{"oversized": true}'
+        self.pending.discard(number)
+        self.replies.put(b"%d\t%s\n" % (number, data))
+
+    def write(self) -> None:
+        """Replies that are ready together go out together: waking the runner costs more than a quick call."""
+        while True:
+            ready = [self.replies.get()]
+            ready += (self.replies.get() for _ in range(self.replies.qsize()))
+            self.channel.sendall(b"".join(ready))
+
+    def fail(self, number: int, error: BaseException) -> None:
+        if self.forked:
+            code = (error.code or 0) if isinstance(error, SystemExit) else 1
+            os._exit(code if isinstance(code, int) else 1)
+        try:
+            facts = describe(error, self.setup["root"])
+        except Exception:  # its __str__, or one of its properties, is broken too
+            facts = {"kind": type(error).__name__, "message": "", "names": [], "headers": {}}
+        self.send(number, {"error": facts})
+
+    def listen(self) -> None:
+        try:
+            for line in self.lines:
+                job = json.loads(line.decode())
+                self.pending.add(job[0])
+                self.overlapped |= len(self.pending) > 1
+                self.dispatch(job)
+        finally:  # the runner is gone, and nothing may outlive it
+            os.killpg(0, signal.SIGKILL)
+
+    def serve(self) -> None:
+        listener = threading.Thread(target=self.listen, daemon=True)
+        listener.start()
+        threading.Thread(target=self.write, daemon=True).start()
+        try:
+            self.function = load(self.setup)
+            self.directory.home = str(Path.cwd())
+            ready = {"value": keywords_of(self.function)}
+        except BaseException as error:
+            self.fail(0, error)
+            listener.join()  # until the runner has read that, and ends this process
+            return
+        if inspect.iscoroutinefunction(self.function):
+            import asyncio
+
+            self.loop = asyncio.new_event_loop()
+            asyncio.set_event_loop(self.loop)
+            self.dispatch = lambda job: self.in_loop(job[0], self.call_later(job), None)
+            self.send(0, ready)
+            self.loop.run_forever()
+        else:
+            self.dispatch = self.to_a_thread
+            self.send(0, ready)
+            self.work()  # calls that never overlap all run here, on the main thread
+
+    def to_a_thread(self, job: list[Any]) -> None:
+        if len(self.pending) > self.threads:
+            self.threads += 1
+            threading.Thread(target=self.work, daemon=True).start()
+        self.jobs.put(job)
+
+    def call(self, job: list[Any]) -> Any:
+        _, argument, keywords = job
+        if "tools" in keywords:
+            keywords["tools"] = Tools(keywords["tools"])
+        return self.function(CheckContext(argument) if self.setup["check"] else argument, **keywords)
+
+    async def call_later(self, job: list[Any]) -> Any:
+        return await self.call(job)
+
+    def work(self) -> None:
+        while True:
+            job = self.jobs.get()
+            started = time.perf_counter()
+            try:
+                value = self.call(job)
+                if hasattr(type(value), "__await__"):  # a plain function that wraps an async one
+                    self.in_loop(job[0], value, started)
+                else:
+                    self.send(job[0], {"value": value, "seconds": time.perf_counter() - started})
+            except BaseException as error:
+                self.fail(job[0], error)
+
+    def in_loop(self, number: int, awaitable: Any, started: float | None) -> None:
+        import asyncio
+
+        async def finish() -> None:
+            begun = started or time.perf_counter()
+            try:
+                self.send(number, {"value": await awaitable, "seconds": time.perf_counter() - begun})
+            except BaseException as error:
+                self.fail(number, error)
+
+        with self.lock:
+            if self.loop is None:
+                self.loop = asyncio.new_event_loop()
+                threading.Thread(target=self.loop.run_forever, daemon=True).start()
+        asyncio.run_coroutine_threadsafe(finish(), self.loop)
+
+
+def main() -> None:
+    inherited = socket.socket(fileno=int(sys.argv.pop()))
+    inherited.set_inheritable(False)
+    inherited.setblocking(True)
+    Worker(inherited).serve()
