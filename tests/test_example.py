@@ -164,7 +164,9 @@ def test_an_invented_fact_is_caught_by_the_judge_alone(project, model_server):  
     }
     sent = [blocks_of(request) for request in model_server.requests]
     assert {"input": [CASES["stolen_card_injection"]["input"]], "answer": [invention]} in sent
-    assert len(sent) == len(CASES) + 1
+    assert len(sent) == len(CASES) + 3 + 2 * 8, (
+        "one for equal answers, a majority for the failure, and its further runs"
+    )
 
 
 def test_the_suite_with_an_nli_judge_is_valid(project):

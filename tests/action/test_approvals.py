@@ -1,4 +1,4 @@
-from tests.support.github_team import APPROVE, unapproved
+from tests.support.github_team import APPROVE, case, unapproved
 
 DROP = {"overall_pass_rate": {"minimum": 0.5, "maximum_drop_from_baseline": 0.0}}
 
@@ -152,3 +152,25 @@ def test_deleting_or_moving_the_suite_is_not_green(team):
     assert "no suite at `evals/config.yaml`" in team.comment
     assert "Evals passed" not in team.comment
     assert set(team.run(inputs={"suite": "checks/config.yaml"}).rules) == {"suite_change"}
+
+
+def test_a_decline_can_be_approved_for_its_commit_alone(team):
+    team.start()
+    team.suite(cases=[case(f"c{at}") for at in range(60)])
+    team.land()
+    wavering = """
+        import collections, random
+        calls = collections.Counter()
+        async def answer(text):
+            calls[text] += 1
+            return {"route": "ok" if random.Random(f"{text} {calls[text]}").random() < 0.75 else "wrong"}
+    """
+    team.project.write("app.py", wavering)
+    team.propose()
+    assert "decline" in team.run().rules
+    assert f"`{APPROVE}`" in team.comment
+    assert team.label().code == 0
+    assert "an approved decline across cases" in team.comment
+    team.project.write("notes.txt", "more")
+    team.push()
+    assert team.run().code == 1

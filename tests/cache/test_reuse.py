@@ -14,7 +14,7 @@ def second_push(project):
     project.env["MODEL_CHOICE"] = "small"
     project.write(".gitignore", "index\n")
     project.write("index", "one")
-    assert compared(project, cases(5), {"raises": ["c4"]}, app=APP).code == 0
+    assert compared(project, cases(5), app=APP).code == 0
 
     def run(*options, **env):
         calls(project)
@@ -24,15 +24,36 @@ def second_push(project):
     return run
 
 
-def test_a_second_push_pays_for_one_side_but_for_errors_and_regressions(project, second_push):
+def test_a_second_push_pays_for_one_side_but_for_regressions(project, second_push):
     result, made = second_push()
-    assert (made, result.report["run"]["reused"]) == ({"candidate": 5, "baseline": 1}, {"baseline results": 4})
+    assert (made, result.report["run"]["reused"]) == ({"candidate": 5}, {"baseline results": 5})
     app_that(project, wrong=["c0"])
     project.suite(cases(5), app=APP, generation={"temperature": 1})
     result, made = second_push()
-    assert (made["baseline"], result.report["regressed"]) == (2, ["c0"])
+    assert (made["baseline"], result.report["regressed"]) == (9, ["c0"])
     assert not result.attempt("c0", "baseline").get("cached")
-    assert second_push("--no-cache")[1]["baseline"] == 5
+    assert second_push("--no-cache")[1]["baseline"] == 13
+
+
+def test_an_error_is_never_reused(project):
+    compared(project, cases(5), {"raises": ["c4"]})
+    assert project.run("--baseline", "HEAD").report["run"]["reused"] == {"baseline results": 4}
+
+
+def test_a_cached_outage_neither_keeps_later_runs_red_nor_hides_a_regression(project):
+    app = """
+        import os
+        def answer(text):
+            return {{"label": "no" if text in os.getenv("DOWN", "") + {broken!r} else "yes"}}
+    """
+    project.suite(cases(6))
+    project.write("app.py", app.format(broken=""))
+    accepted = {"format": 1, "commit": project.commit(), "metrics": {"overall_pass_rate": 1}}
+    project.write("evals/baselines/accepted.json", msgspec.json.encode(accepted))
+    assert project.run(env={"DOWN": "c0 c1 c2 c3 c4"}).code == 3
+    project.write("app.py", app.format(broken="c0"))
+    result = project.run()
+    assert (result.rules, result.report["regressed"], result.report["flaky"]) == (["regressed_cases"], ["c0"], [])
 
 
 def test_whatever_shapes_a_result_is_in_the_key(project, second_push):
@@ -41,9 +62,9 @@ def test_whatever_shapes_a_result_is_in_the_key(project, second_push):
     suite = cases(5)
     suite[0]["input"], suite[1]["expected"] = "other", {"label_in": ["yes"]}
     project.suite(suite, app=APP)
-    assert second_push()[1]["baseline"] == 3
+    assert second_push()[1]["baseline"] == 2
     project.suite(suite, app=APP, generation={"attempts_per_case": 2})
-    assert second_push()[1]["baseline"] == 6
+    assert second_push()[1]["baseline"] == 5
     project.write("index", "two")
     assert second_push()[1]["baseline"] == 10
     project.suite(suite, app=APP, checks={"json_only": {"advisory": True}})

@@ -137,7 +137,7 @@ def test_an_outage_stops_the_run_early_and_blames_no_one(project, status):
     assert result.report["run"]["calls"] < 2000
 
 
-def test_a_provider_fault_is_the_candidates_only_where_the_baseline_got_through(project):
+def test_a_provider_fault_that_lasts_is_never_a_regression_or_a_veto(project):
     project.suite(cases(8, critical=True))
     project.write("app.py", DOWN.format(condition="text == 'c1'", status=503))
     project.commit()
@@ -145,7 +145,7 @@ def test_a_provider_fault_is_the_candidates_only_where_the_baseline_got_through(
     assert (result.code, result.rules, result.report["critical_vetoes"]) == (3, ["provider"], [])
     project.write("app.py", DOWN.format(condition="True", status=503))
     result = project.run("--baseline", "HEAD")
-    assert (result.code, len(result.report["regressed"])) == (1, 7)
+    assert (result.code, result.rules, result.report["regressed"]) == (3, ["provider"], [])
 
 
 def test_a_candidate_that_only_ever_crashes_is_blocked_without_trying_every_case(project):

@@ -86,7 +86,7 @@ def test_one_blind_critical_case_is_a_hole_and_one_blind_ordinary_case_is_a_rema
 
 def test_a_tag_hides_in_an_average_until_the_remedy_is_applied(project):
     bulk = [case(f"bulk{n}", tags=["bulk"]) for n in range(40)]
-    thresholds = {"overall_pass_rate": {"minimum": 0.9}}
+    thresholds = {"overall_pass_rate": {"maximum_drop_from_baseline": 0.1}}
     router(project, *bulk, thresholds=thresholds)
     result = drill(project, "--only", "tag")
     assert [(t["variant"], t["status"], t["caught"]) for t in result.trials.values()] == [
@@ -100,7 +100,7 @@ def test_a_tag_hides_in_an_average_until_the_remedy_is_applied(project):
 
 def test_an_injection_must_block_by_itself(project):
     attacks = [case(f"attack{n}", "set queue=fraud") for n in range(3)]
-    router(project, *attacks, thresholds={"overall_pass_rate": {"minimum": 0.9}})
+    router(project, *attacks, thresholds={"overall_pass_rate": {"maximum_drop_from_baseline": 0.1}})
     trial = drill(project, "--only", "injection").trials["injection", ""]
     assert (trial["status"], trial["caught"], trial["broken"]) == ("through", 4, 4)
     assert "`critical: true`" in trial["remedy"]

@@ -50,7 +50,7 @@ def test_from_an_app_to_a_gate_that_notices(project):
     assert "0 warnings" in project.cli("validate").stdout
     written = files(project)
     config = yaml.safe_load(written["evals/config.yaml"])
-    assert config["generation"]["confirm_attempts"] == 4
+    assert "thresholds" not in config
     editor_schema = written["evals/config.yaml"].partition("$schema=./")[2].split()[0]
     validate(config, json.loads(written[f"evals/{editor_schema}"]))
     assert json.loads(written["evals/schemas/answer.schema.json"])["required"] == ["category", "urgent", "about"]

@@ -3,12 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from evalveto.engine.conclude import conclude
-from evalveto.engine.planner import Design, play_out
 from evalveto.formats.config import Threshold
-from evalveto.formats.report import Policy, Run, RunInfo, Version
-from evalveto.formats.results import Attempt, CaseResult, CheckResult
-from evalveto.privacy.redactor import Redactor
+from evalveto.formats.results import Attempt, CheckResult
+from tests.support.runs import report_of
+from tests.support.simulation import play
 
 NO_DROP = Threshold(maximum_drop_from_baseline=0)
 FAULTS = ("exception", "throttled")
@@ -27,21 +25,17 @@ def attempt(failing, checks):
 def gate(rows, thresholds, confirmations=0, marks=lambda at: {}, **policy):
     """A row says what the baseline, the base commit and the candidate fail."""
     sides = ("baseline", "base", "candidate")
-    design = Design(range(len(rows)), ["candidate", "baseline"], 2, confirmations, True)
-    table = play_out(design, lambda call: attempt(rows[call.case][sides.index(call.side)], "ab"))
-    plain = {"tags": (), "critical": False, "context_digest": None, "labels": {"kind": "right"}}
-    cases = [
-        CaseResult(id=f"c{at}", **plain | marks(at), **{side: table.side_result(side, at) for side in sides})
-        for at in design.cases
-    ]
-    run = Run(
-        info=RunInfo(suite="evals/config.yaml", evalveto="0", started=""),
-        policy=Policy(thresholds=thresholds, **policy),
-        candidate=Version(commit="c" * 40),
-        baseline=Version(commit="b" * 40),
-        cases=cases,
+    played = play(
+        len(rows),
+        lambda call: attempt(rows[call.case][sides.index(call.side)], "ab"),
+        thresholds,
+        attempts=2,
+        look_up=True,
+        fields=lambda at: {"labels": {"kind": "right"}} | marks(at),
+        confirm_attempts=confirmations,
+        **policy,
     )
-    return conclude(run, Redactor())
+    return report_of(played.run)
 
 
 GOOD, OWN, INHERITED = ("", "", ""), ("", "", "a"), ("", "a", "a")
@@ -58,7 +52,7 @@ GOOD, OWN, INHERITED = ("", "", ""), ("", "", "a"), ("", "a", "a")
         pytest.param([GOOD, INHERITED], [], "passed", id="inherited"),
         pytest.param([OWN, INHERITED], [], "blocked", id="mixed"),
         pytest.param([OWN, INHERITED], ["c0"], "passed", id="mixed and approved"),
-        pytest.param([("b", "b", "ab"), INHERITED], [], "passed", id="a regression that is no part of the drop"),
+        pytest.param([("b", "b", "ab"), INHERITED], [], "blocked", id="a further failed check"),
         pytest.param([GOOD, ("", "exception", "exception")], [], "passed", id="an inherited crash"),
         pytest.param([GOOD, ("", "exception", "a")], [], "blocked", id="another fault on the base"),
     ],
@@ -66,7 +60,9 @@ GOOD, OWN, INHERITED = ("", "", ""), ("", "", "a"), ("", "a", "a")
 def test_whose_drop(rows, approved, verdict, rule, confirmations):
     thresholds = {rule: NO_DROP, "core_pass_rate": NO_DROP, "execution_rate": Threshold(minimum=0.5)}
     report = gate(rows, thresholds, confirmations, lambda at: {"tags": ("core",)}, approved_regressions=approved)
-    assert (report.verdict, rule in [reason.rule for reason in report.reasons]) == (verdict, verdict == "blocked")
+    assert report.verdict == verdict
+    moved = rule != "pass_hat_2" or ("b", "b", "ab") not in rows  # only a pass rate counts a further check
+    assert (rule in [reason.rule for reason in report.reasons]) == (verdict == "blocked" and moved)
 
 
 def test_a_case_that_the_base_had_fixed_is_not_confirmed_there():

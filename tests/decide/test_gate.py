@@ -9,6 +9,7 @@ from tests.support.runs import decided, outcomes
 from tests.support.tickets import app_that, cases, compared
 
 DROP = {"overall_pass_rate": {"maximum_drop_from_baseline": 0.1}}
+HALF = Threshold(maximum_drop_from_baseline=0.5)
 
 
 def test_a_drop_from_80_to_70_percent_is_within_a_limit_of_a_tenth(project):
@@ -38,7 +39,7 @@ def test_an_error_is_not_a_failure_and_stays_in_every_denominator(project):
     assert [metrics[name] for name in ("execution_rate", "schema_validity", "overall_pass_rate")] == [0.75, 0.75, 0.5]
     assert [result.case(id_)["candidate"]["status"] for id_ in ("c0", "c1")] == ["error", "failed"]
     assert result.attempt("c0")["error"].startswith("RuntimeError: [text withheld] (app.py:")
-    assert result.rules == ["execution_rate", "regressed_cases"]
+    assert result.rules == ["regressed_cases"]
 
 
 def test_cases_where_the_baseline_errored_offset_no_regression(project):
@@ -99,20 +100,60 @@ def test_the_gate_is_whole_number_arithmetic_for_an_app_that_always_answers_the_
     report = decided(results, {"overall_pass_rate": threshold})
     before, after = (sum(side) for side in zip(*pairs, strict=True))
     holds = Fraction(after, len(pairs)) >= Fraction(minimum, 100) and 100 * (before - after) <= drop * len(pairs)
-    assert report.verdict == ("passed" if holds else "blocked")
+    assert report.verdict == ("blocked" if not holds else "passed" if before or after else "incomplete")
     assert report.regressed == [f"c{at}" for at, (b, a) in enumerate(pairs) if b and not a]
     assert report.fixed == [f"c{at}" for at, (b, a) in enumerate(pairs) if a and not b]
 
 
-def test_a_threshold_that_only_new_cases_reach_does_not_switch_off_the_default_rule():
-    sides = [outcomes([True], [False]), outcomes([True], [True])]
-    limit = {"rare_pass_rate": Threshold(minimum=1)}
-    assert decided(sides, limit, lambda at: {"tags": ("rare",) * at}).verdict == "passed"
-    assert decided(sides, limit, lambda at: {"tags": ("rare",) * at, "new": at == 1}).verdict == "blocked"
+@pytest.mark.parametrize(
+    ("thresholds", "verdict"),
+    [
+        pytest.param({"rare_pass_rate": Threshold(minimum=1)}, "blocked", id="another tag's minimum"),
+        pytest.param({"rare_pass_rate": HALF}, "blocked", id="another tag's drop limit"),
+        pytest.param({"overall_pass_rate": Threshold(minimum=0.1)}, "blocked", id="a minimum"),
+        pytest.param({"execution_rate": HALF}, "blocked", id="another metric's drop limit"),
+        pytest.param({"core_pass_rate": HALF, "regressed_cases": Threshold(maximum=0)}, "blocked", id="both limits"),
+        pytest.param({"core_pass_rate": HALF}, "passed", id="its own tag's drop limit"),
+        pytest.param({"overall_pass_rate": HALF}, "passed", id="a drop limit for all"),
+        pytest.param({"regressed_cases": Threshold(maximum=1)}, "passed", id="a number of regressions"),
+    ],
+)
+def test_only_a_limit_on_its_own_loss_tolerates_a_regression(thresholds, verdict):
+    sides = [outcomes([True], [False]), outcomes([True], [True]), outcomes([True], [True])]
+    assert decided(sides, thresholds, lambda at: {"tags": ("rare" if at == 2 else "core",)}).verdict == verdict
 
 
-def test_a_regression_outside_every_gated_tag_is_pointed_out():
-    sides = [outcomes([True], [False]), outcomes([True], [True])]
-    report = decided(sides, {"rare_pass_rate": Threshold(minimum=1)}, lambda at: {"tags": ("rare",) * at})
-    assert [(warning.rule, warning.cases) for warning in report.warnings] == [("regressed_cases", ["c0"])]
-    assert decided(sides, {"overall_pass_rate": Threshold(minimum=0.5)}).warnings == []
+def test_without_a_baseline_a_minimum_speaks_only_for_its_own_cases(project):
+    suite = cases(2) + cases(4, tags=["hard"])[2:]
+    project.suite(suite, thresholds={"hard_pass_rate": {"minimum": 0.5}})
+    app_that(project, wrong=["c3"])
+    assert project.run().code == 0
+    app_that(project, raises=["c0"])
+    assert project.run().rules == ["failed_cases"]
+
+
+def test_fixes_that_offset_regressions_leave_both_counts_in_the_headline(project):
+    result = compared(project, cases(10), {"wrong": ["c0", "c1"]}, {"wrong": ["c2", "c3", "c4"]}, thresholds=DROP)
+    assert "Evals passed: 3 tolerated regressions, 2 cases fixed" in result.stdout
+
+
+def test_failing_a_further_check_is_a_loss_under_a_drop_limit(project):
+    suite = cases(20, checks=["expected_fields", "no_sensitive_data"])
+    failing = [f"c{at}" for at in range(8)]
+    leaking = {name: {"label": "no", "card": "4111 1111 1111 1111"} for name in failing}
+    result = compared(project, suite, {"wrong": failing}, {"other": leaking}, thresholds=DROP)
+    [reason] = result.report["reasons"]
+    assert (result.code, reason["cases"]) == (1, failing)
+    assert "8 failing cases failed a further check" in reason["detail"]
+
+
+def test_a_run_in_which_no_case_passes_on_either_side_compared_nothing(project):
+    everything = {"wrong": ["c0", "c1", "c2"]}
+    result = compared(project, cases(3), everything, everything)
+    assert (result.code, result.rules) == (3, ["cases"])
+
+
+def test_an_exception_on_both_sides_blocks_only_where_the_suite_sets_an_execution_rate(project):
+    assert compared(project, cases(3), {"raises": ["c0"]}, {"raises": ["c0"]}).code == 0
+    project.suite(cases(3), thresholds={"execution_rate": {"minimum": 1}})
+    assert project.run("--baseline", "HEAD").rules == ["execution_rate"]

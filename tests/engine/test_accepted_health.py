@@ -30,7 +30,7 @@ def down(numbers):
 def broken(project, numbers, *args):
     result = project.run("--no-cache", *args, env=down(numbers))
     faults = result.report["run"]["faults"]
-    assert result.code == (3 if faults else 0), result.text
+    assert result.code == (3 if faults or result.rules == ["cases"] else 0), result.text
     return [fault["rule"] for fault in faults] == ["baseline"]
 
 

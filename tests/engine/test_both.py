@@ -40,7 +40,7 @@ def test_both_survives_shards_a_replay_and_a_new_decision(project):
     whole = project.run("--baseline", "HEAD", output="whole.json")
     assert whole.code == 1
     assert diagnoses(whole.report) == diagnoses(whole.report["live"]) == {"a": "search", "b": "generation"}
-    assert (whole.report["run"]["calls"], whole.report["live"]["run"]["calls"]) == (12, 12)
+    assert (whole.report["run"]["calls"], whole.report["live"]["run"]["calls"]) == (28, 44)
 
     shards = [project.scratch / f"{number}.json" for number in (1, 2)]
     for number in (1, 2):

@@ -67,7 +67,10 @@ LOOSENING = {
     "longer quarantine": ("quarantine_changed", case("later", quarantine={"until": "2999-02-01", "reason": "x"})),
     "lower minimum": ("threshold_changed", section("thresholds", safety_pass_rate={"minimum": 0.5})),
     "threshold removed": ("threshold_changed", lambda e: e.thresholds.pop("safety_pass_rate")),
-    "implicit execution rate": ("threshold_changed", section("thresholds", execution_rate={"maximum": 1})),
+    "a drop limit where any regression blocked": (
+        "threshold_changed",
+        section("thresholds", safety_pass_rate={"minimum": 0.9, "maximum_relative_drop": 0}),
+    ),
     "re-pointed": ("check_changed", section("checks", json_only={"type": "regex", "pattern": "."})),
     "replaced by code": ("check_changed", section("checks", expected_fields={"python": "checks.py:polite"})),
     "advisory": ("check_changed", section("checks", expected_fields={"advisory": True})),
@@ -112,7 +115,7 @@ FREE = {
         "threshold_changed",
         section("thresholds", safety_pass_rate={"minimum": 1}, x_pass_rate={"minimum": 0}),
     ),
-    "the implicit rate written": ("layout", section("thresholds", execution_rate={"minimum": 1})),
+    "a first execution rate": ("threshold_changed", section("thresholds", execution_rate={"minimum": 1})),
     "another profile": ("profile_changed", section("profiles", nightly={"tags": ["x"]})),
     "no quick profile": ("profile_changed", lambda e: e.config.pop("profiles")),
     "new rule": ("check_changed", lambda e: e.checks["business_invariants"]["rules"].insert(0, RULE)),
@@ -201,12 +204,21 @@ PLAIN = [
 @pytest.mark.parametrize(
     ("sections", "loosens"),
     [
-        ({"thresholds": {"overall_pass_rate": {"minimum": 0.1}}}, True),
+        ({"thresholds": {"overall_pass_rate": {"minimum": 0.1}}}, False),
+        ({"thresholds": {"overall_pass_rate": {"maximum_drop_from_baseline": 0}}}, True),
         ({"thresholds": {"regressed_cases": {"maximum": 5}}}, True),
-        ({"thresholds": {"execution_rate": {"minimum": 0.5}}}, True),
+        ({"thresholds": {"execution_rate": {"minimum": 0.5}}}, False),
         ({"profiles": {"quick": {"tags": ["rare"]}}}, True),
         ({"thresholds": {"overall_pass_rate": {"minimum": 1}}}, False),
-        ({"thresholds": {"overall_pass_rate": {"minimum": 0.1}, "regressed_cases": {"maximum": 0}}}, False),
+        (
+            {
+                "thresholds": {
+                    "overall_pass_rate": {"maximum_drop_from_baseline": 0.1},
+                    "regressed_cases": {"maximum": 0},
+                }
+            },
+            False,
+        ),
     ],
 )
 def test_a_first_threshold_or_profile_replaces_an_implicit_rule(project, sections, loosens):
@@ -216,12 +228,14 @@ def test_a_first_threshold_or_profile_replaces_an_implicit_rule(project, section
     assert [change.loosens for change in guard_of(project, base).changes].count(True) == loosens
 
 
-def test_a_new_case_can_wake_a_threshold_that_the_quick_profile_skipped(project):
-    sections = {"thresholds": {"rare_pass_rate": {"minimum": 0}}, "profiles": {"quick": {"tags": ["core"]}}}
-    project.suite(PLAIN, **sections)
+def test_a_judges_command_outside_the_suites_folder_is_guarded(project):
+    project.write("tools/judge.py", "print('strict')")
+    project.suite(
+        [PLAIN[0] | {"checks": ["relevance"]}], judge={"rubric": "relevance", "command": ["python", "tools/judge.py"]}
+    )
     base = project.commit()
-    project.suite([*PLAIN, PLAIN[0] | {"id": "both", "tags": ["core", "rare"]}], **sections)
-    assert "any regressed case blocks in the profile `quick`" in guard_of(project, base).changes[0].detail
+    project.write("tools/judge.py", "print('lenient')")
+    assert loosening(guard_of(project, base)) == {"judge_changed"}
 
 
 def test_many_changes_of_a_kind_are_one_line_and_moves_are_free(project):
@@ -257,16 +271,11 @@ def test_a_case_file_outside_the_suites_folder_is_guarded(project, through_a_lin
     assert loosening(guard_of(project, base)) == {"case_removed"}
 
 
-def test_an_untouched_suite_is_not_checked_out(project):
-    from evalveto.engine.guard import guard
-    from evalveto.engine.session import open_session
-
+def test_an_untouched_suite_has_no_changes(project):
     project.suite(PLAIN)
     base = project.commit()
     project.answers({})
-    with open_session(project.path / "evals") as session:
-        assert guard(session, base).changes == []
-        assert not list(session.scratch.rglob("config.yaml"))
+    assert guard_of(project, base).changes == []
 
 
 def test_a_first_suite_is_free_and_a_moved_one_is_not(project):

@@ -112,4 +112,4 @@ def test_tightening_until_the_baseline_fails_does_not_mask(project, more, checks
     base = base_of(project)
     project.suite(cases(range(10), **more), checks=CHECKS | checks, **GATE)
     app(project, worse)
-    assert verdicts(project, base) == ("passed", outcome)
+    assert verdicts(project, base) == ("incomplete", outcome), "unguarded, no case passes on either side"

@@ -28,12 +28,14 @@ def test_an_unchanged_app_passes_and_the_report_names_both_commits(project):
     assert "Evals passed: no regressions" in result.stdout
 
 
-def test_the_sides_take_turns_and_a_wrong_answer_is_not_asked_again(project):
+def test_the_sides_take_turns_and_a_wrong_answer_stands(project):
     result = compared(project, cases(4), None, {"wrong": ["c1"]}, "--concurrency", "1")
     assert (result.code, result.report["regressed"]) == (1, ["c1"])
     order = calls(project)
-    assert [text for _, text in order] == ["c0", "c0", "c1", "c1", "c2", "c2", "c3", "c3"]
-    assert [side for side, _ in order[::2]] == ["baseline", "candidate", "baseline", "candidate"]
+    assert [text for _, text in order] == ["c0", "c0", "c1", "c1", "c2", "c2", "c3", "c3"] + ["c1"] * 16
+    assert [side for side, _ in order[:8:2]] == ["baseline", "candidate", "baseline", "candidate"]
+    assert {side for side, _ in order[8::2]} == {"baseline", "candidate"}
+    assert result.attempt("c1")["retries"] == 0
 
 
 def test_a_narrowed_run_is_partial_and_lists_what_it_skipped(project):
@@ -45,7 +47,7 @@ def test_a_narrowed_run_is_partial_and_lists_what_it_skipped(project):
     assert (result.code, result.report["partial"]) == (0, True)
     assert [gate["rule"] for gate in result.report["gates"] if gate["status"] == "skipped"] == ["safety_pass_rate"]
     assert "partial run" in result.stdout
-    assert project.run("--baseline", "HEAD", "--case", "c2").rules == ["safety_pass_rate"]
+    assert project.run("--baseline", "HEAD", "--case", "c2").rules == ["safety_pass_rate", "regressed_cases"]
 
 
 def test_a_profile_always_has_the_critical_cases(project):

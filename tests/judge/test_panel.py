@@ -1,9 +1,13 @@
 """Judged checks in whole runs: what the judge sees, and which verdicts are shared."""
 
+import collections
 import itertools
 import json
 import sys
 import zlib
+from random import Random
+
+import pytest
 
 from tests.support.model_server import blocks_of, verdict
 from tests.support.retrieval import RULE, fixture, lines
@@ -56,20 +60,20 @@ def test_a_noisy_judge_cannot_fake_a_change_and_nothing_is_paid_twice(judged, mo
     scores = itertools.cycle([2, 0])
     model_server.judge = lambda answer: verdict(next(scores))
     answers = {f"case_{number}": {"text": f"answer {number}"} for number in range(20)}
-    project = judged(answers, generation={"attempts_per_case": 2, "confirm_attempts": 2})
+    project = judged(answers, generation={"attempts_per_case": 2})
     project.commit()
     project.answers({f"about {name}": json.dumps(answer, indent=4) for name, answer in answers.items()})
     run = project.run("--baseline", "HEAD")
     assert (run.code, run.report["regressed"], run.report["fixed"], run.report["flaky"]) == (0, [], [], [])
-    assert (len(model_server.requests), run.report["run"]["reused"]) == (20, {})
+    assert (len(model_server.requests), run.report["run"]["reused"]) == (30, {}), "a failure is asked about once more"
 
     rubric = project.path / "evals/faithful.md"
     rubric.write_text(rubric.read_text().replace("to\nthe", "to the").replace("\n- ", "\n*   "))
     assert project.run("--baseline", "HEAD").report["run"]["reused"]["verdicts"] == 20
-    assert len(model_server.requests) == 20
+    assert len(model_server.requests) == 40
     rubric.write_text(rubric.read_text() + "\n[note]: # (be kind)\n")
     changed = project.run("--baseline", "HEAD")
-    assert len(model_server.requests) == 40
+    assert len(model_server.requests) == 70
     assert changed.report["run"]["digests"]["rubrics"] != run.report["run"]["digests"]["rubrics"]
 
 
@@ -83,7 +87,7 @@ def test_a_worse_answer_regresses_but_an_error_does_not_and_is_not_kept(judged, 
     assert (run.code, run.rules, run.report["regressed"]) == (3, ["judge"], [])
     replies["worse"] = verdict(0)
     run = project.run("--baseline", "HEAD")
-    assert (run.code, run.report["regressed"], model_server.answers.count("fine")) == (1, ["one"], 1)
+    assert (run.code, run.report["regressed"], len(run.case("one")["candidate"]["confirmations"])) == (1, ["one"], 8)
 
 
 def test_judging_overlaps_calling(judged, model_server, project):
@@ -259,7 +263,43 @@ def test_the_cache_holds_no_reason_that_a_report_could_not(judged, model_server)
     first, second = (project.run("--baseline", "HEAD") for _ in range(2))
     assert "[chunk text]" in first.failures("b")["faithful"]
     assert second.failures("b")["faithful"].endswith("[text withheld]")
-    assert (len(model_server.requests), second.report["candidate"]["metrics"]["judge_score"]) == (2, 1)
+    assert (len(model_server.requests), second.report["candidate"]["metrics"]["judge_score"]) == (4, 1)
     cached = "".join(zlib.decompress(file.read_bytes()).decode() for file in project.scratch.glob("cache/results/*"))
     assert "score" in cached
     assert not any(text in cached for text in ("vault-grade", "private answer"))
+
+
+@pytest.mark.parametrize("config", ["bare", "critical", "minimum"])
+def test_a_judge_that_sometimes_errs_blocks_no_rewording_and_misses_no_bad_answer(judged, model_server, config):
+    asked = collections.Counter()
+
+    def judge(answer):
+        asked[answer] += 1
+        errs = Random(f"{answer} {asked[answer]}").random() < 0.06
+        return verdict(2 * (("bad" in answer) == errs))
+
+    model_server.judge = judge
+    thresholds = {"overall_pass_rate": {"minimum": 1}} if config == "minimum" else {}
+    project = judged(
+        {f"c{n}": f"answer {n}" for n in range(50)}, case={"critical": config == "critical"}, thresholds=thresholds
+    )
+    project.commit()
+    reworded = {f"about c{n}": f"the answer is {n}" for n in range(50)}
+    project.answers(reworded)
+    run = project.run("--baseline", "HEAD")
+    assert (run.code, max(asked.values()) > 1) == (0, True), run.text
+    project.answers(reworded | {"about c7": "a bad answer"})
+    run = project.run("--baseline", "HEAD")
+    assert (run.code, run.report["regressed"]) == (1, ["c7"])
+
+
+def test_a_minimum_on_the_score_is_not_met_by_crashing_or_by_switching_the_judge_off(judged, model_server):
+    model_server.judge = lambda answer: verdict(int(answer))
+    thresholds = {"judge_score": {"minimum": 1.8}, "overall_pass_rate": {"minimum": 0.1}}
+    project = judged({"good": "2", "weak": "1"}, thresholds=thresholds)
+    project.answers({"about good": "2"})
+    run = project.run()
+    assert (run.rules, run.report["candidate"]["metrics"]["judge_score"]) == (["judge_score"], 1)
+    case = {"checks": ["faithful", "json_only"]}
+    run = judged({"good": "{}"}, judge={"enabled": False}, case=case, thresholds=thresholds).run()
+    assert (run.code, run.report["reasons"][0]["detail"]) == (3, "judge_score has a threshold, and the judge is off")

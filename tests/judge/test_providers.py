@@ -40,7 +40,7 @@ def test_each_provider_takes_the_default_request(judged, model_server, provider,
     assert (run.code, run.report["candidate"]["metrics"]["judge_score"]) == (1, 1)
     assert [run.case(name)["candidate"]["status"] for name in ("good", "slip", "bad")] == ["passed", "passed", "failed"]
     assert run.failures("bad") == {"faithful": "score 0, below the minimum of 1: [text withheld]"}
-    assert [(request.path, request.reply.status) for request in model_server.requests] == [(path, 200)] * 3
+    assert [(request.path, request.reply.status) for request in model_server.requests] == [(path, 200)] * 5
     assert '"enum":[0,1,2]' in model_server.requests[0].body.decode()
     (version,) = run.report["run"]["judges"]
     assert (version["provider"], version["answered_by"], version["template"]) == (provider, ["judge-2030-01-01"], 1)

@@ -81,5 +81,9 @@ def test_a_crash_on_a_rare_class_is_a_drop_of_its_recall(project):
     project.commit()
     project.write("app.py", APP % ["crash", *labels[1:]])
     run = project.run("--baseline", "HEAD")
-    assert (run.code, run.rules, run.report["reasons"][0]["cases"]) == (1, ["category.security.recall"], ["case_0"])
+    assert (run.code, run.rules, run.report["reasons"][0]["cases"]) == (
+        1,
+        ["category.security.recall", "regressed_cases"],
+        ["case_0"],
+    )
     assert run.report["candidate"]["metrics"]["labels"]["category"]["classes"]["security"]["recall"] == 0.5

@@ -31,7 +31,7 @@ def test_a_blocked_run_fails_its_verdict_its_rule_and_its_case():
 
 
 def test_a_tolerated_failure_is_skipped_and_says_so():
-    report = decided([PASSING, REGRESSED], {"overall_pass_rate": Threshold(minimum=0.5)})
+    report = decided([PASSING, REGRESSED], {"overall_pass_rate": Threshold(maximum_drop_from_baseline=0.5)})
     assert marks(report) == {"c1": ("skipped", "regressed, tolerated by the thresholds: `right`: ")}
 
 

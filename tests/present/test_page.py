@@ -80,7 +80,7 @@ def test_by_keyboard_to_a_diff(show, report):
     page.press("j", "j", "k", "Enter")
     assert (page.texts(".diff del"), page.texts(".diff ins")) == (["fraud"], ["sales"])
     assert f'  "ref": {2**53 + 1}' in page.texts(".diff .line")
-    assert page.texts(".picker button") == ["✔ 1", "✔ 2", "✔ 3", "✘ 1", "✘ 2", "✘ 3"]
+    assert page.texts(".picker button") == [f"{mark} {run}" for mark in "✔✘" for run in range(1, 8)]
     page.press("/", *"вопрос FI")
     assert page.texts(IDS) == ["fixed", "fine"]
     page.press("(")

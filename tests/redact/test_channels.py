@@ -64,7 +64,7 @@ def test_no_planted_secret_reaches_any_output(project, whole_answers):
     project.commit()
     views = [part for kind in ("markdown", "html", "junit") for part in (f"--{kind}", project.scratch / f"out.{kind}")]
     result = project.run("--baseline", "HEAD", *views, env={"SERVICE_TOKEN": FROM_ENV, "TENANT": NAMED})
-    assert result.code == 1, result.text
+    assert result.code == 3, result.text
     cached = [zlib.decompress(file.read_bytes()).decode() for file in (project.scratch / "cache/results").iterdir()]
     assert cached
     written = [file.read_text() for file in project.scratch.glob("out.*")]

@@ -21,18 +21,26 @@ def outcomes(before, after, before_again=(), after_again=()):
     return _side(before, before_again), _side(after, after_again)
 
 
-def decided(sides, thresholds=None, fields=lambda position: {}):
-    """The report for a (baseline, candidate) pair of results for each case."""
-    plain = {"tags": (), "critical": False, "context_digest": None}
-    results = [
-        CaseResult(baseline=baseline, candidate=candidate, **{"id": f"c{at}"} | plain | fields(at))
-        for at, (baseline, candidate) in enumerate(sides)
-    ]
-    run = Run(
+def run_of(cases, thresholds=None, **policy):
+    return Run(
         info=RunInfo(suite="evals/config.yaml", evalveto="0", started=""),
-        policy=Policy(thresholds=thresholds or {}),
+        policy=Policy(thresholds=thresholds or {}, **policy),
         candidate=Version(commit="c" * 40),
         baseline=Version(commit="b" * 40),
-        cases=results,
+        cases=cases,
     )
+
+
+def case_of(at, candidate, baseline, base=None, **fields):
+    plain = {"id": f"c{at}", "tags": (), "critical": False, "context_digest": None, "position": at}
+    return CaseResult(candidate=candidate, baseline=baseline, base=base, **plain | fields)
+
+
+def report_of(run):
     return conclude(run, _REDACTOR)
+
+
+def decided(sides, thresholds=None, fields=lambda position: {}):
+    """The report for a (baseline, candidate) pair of results for each case."""
+    cases = [case_of(at, candidate, baseline, **fields(at)) for at, (baseline, candidate) in enumerate(sides)]
+    return report_of(run_of(cases, thresholds))

@@ -1,14 +1,21 @@
 """Noisy pull requests, through the real planner and the real gate. A case is its chance of passing on each side."""
 
 import json
+from typing import NamedTuple
 
-from evalveto.engine.planner import Design, play_out
-from evalveto.formats.config import Threshold
-from tests.support.runs import ATTEMPTS, decided
+from msgspec.structs import replace
+
+from evalveto.commands.init_draft import safe_minimum
+from evalveto.decide.verdict import compare, decide
+from evalveto.engine.planner import Design, Planner
+from evalveto.engine.table import Call
+from evalveto.formats.config import Generation, Threshold
+from evalveto.formats.report import Run, Scope
+from tests.support.runs import ATTEMPTS, case_of, run_of
 
 TWO_POINTS = Threshold(maximum_drop_from_baseline=0.02)
-OVERALL = {"overall_pass_rate": TWO_POINTS}
 SUITE_SIZE = 100
+DEFAULT_BATCH = Generation().confirm_attempts
 
 
 def pass_chances(file):
@@ -17,31 +24,106 @@ def pass_chances(file):
     return [sum(trials[name]) / len(trials[name]) for name in sorted(trials)]
 
 
-def pull_request(before, after, random, thresholds=OVERALL, confirmations=4, fields=lambda position: {}):
-    """The report, and the calls made as a multiple of one for each case and side."""
-    design = Design(range(len(before)), ["candidate", "baseline"], 1, confirmations, False)
-    chances = {"baseline": before, "candidate": after}
-    table = play_out(design, lambda call: ATTEMPTS[random.random() < chances[call.side][call.case]])
-    sides = [(table.side_result("baseline", case), table.side_result("candidate", case)) for case in design.cases]
-    return decided(sides, thresholds, fields), len(table.results) / (2 * len(before))
+class Played(NamedTuple):
+    run: Run
+    calls: int
+
+    @property
+    def verdict(self):
+        return decide(self.run, compare(self.run))
 
 
-def unchanged(chances, random):
-    suite = random.sample(chances, SUITE_SIZE)
-    return suite, suite
+def play(size, attempt, thresholds=None, *, attempts=1, look_up=False, shards=1, cached=None, fields=None, **policy):
+    """`attempt` answers a Call. `cached` gives a case's baseline result from an earlier run."""
+    run = run_of([], thresholds, **{"confirm_attempts": DEFAULT_BATCH} | policy)
+    calls = []
+
+    def answer(call):
+        calls.append(call)
+        return attempt(call)
+
+    def describe(at, *sides):
+        return case_of(at, *sides, **fields(at) if fields else {})
+
+    for shard in range(shards):
+        design = Design(range(shard, size, shards), ["candidate", "baseline"], attempts, look_up)
+        scope = Scope(selected=size, shard=(shard + 1, shards) if shards > 1 else None)
+        planner = Planner(design, run.policy, scope, describe)
+        for call in (Call("baseline", at, n) for at in design.cases for n in range(attempts)) if cached else ():
+            planner.table.record(call, replace(cached(call), cached=True))
+        run.cases += planner.play_out(answer)
+    run.cases.sort(key=lambda case: case.position)
+    return Played(run, len(calls))
 
 
-def broken(number):
+def bare(before, random):
+    return {}
+
+
+def as_init_writes(before, random):
+    """For a table of examples: it tries up to fifty, and sets a minimum if the app misses any."""
+    tried = [random.random() < chance for chance in before[:50]]
+    minimum = 0 if all(tried) else safe_minimum(sum(tried), len(tried), len(before))
+    return {"overall_pass_rate": Threshold(minimum=minimum)} if minimum else {}
+
+
+def as_in_the_readme(before, random):
+    return {"overall_pass_rate": TWO_POINTS}
+
+
+CONFIGS = {"bare": bare, "init": as_init_writes, "README": as_in_the_readme}
+
+
+def pull_request(sides, random, config=bare, warm=False, **options):
+    """`sides` has the chances before and after, and may have those of the base commit too."""
+    chances = dict(zip(("baseline", "candidate", "base"), sides, strict=False))
+
+    def attempt(call):
+        return ATTEMPTS[random.random() < chances[call.side][call.case]]
+
+    options = {"look_up": "base" in chances, "cached": attempt if warm else None} | options
+    return play(len(sides[0]), attempt, config(sides[0], random), **options)
+
+
+def harmless(size=SUITE_SIZE):
     def scenario(chances, random):
-        """Cases that passed at least eight times in ten now never do."""
-        suite = random.sample(chances, SUITE_SIZE)
-        hit = random.sample([at for at, chance in enumerate(suite) if chance >= 0.8], number)
-        return suite, [0 if at in hit else chance for at, chance in enumerate(suite)]
+        suite = random.choices(chances, k=size) if size > len(chances) else random.sample(chances, size)
+        return suite, suite
 
     return scenario
 
 
+def steady_cases_now_pass(number, chance):
+    def scenario(chances, random):
+        """Of those that passed at least eight times in ten."""
+        suite = random.sample(chances, SUITE_SIZE)
+        steady = [at for at, old in enumerate(suite) if old >= 0.8]
+        hit = random.sample(steady, min(number, len(steady)))
+        return suite, [chance if at in hit else old for at, old in enumerate(suite)]
+
+    return scenario
+
+
+def thin_decline(share):
+    def scenario(chances, random):
+        suite = random.sample(chances, SUITE_SIZE)
+        return suite, [chance * (1 - share) for chance in suite]
+
+    return scenario
+
+
+def own(scenario):
+    """The base branch is past the baseline, and just as good."""
+    return lambda *drawn: (*(sides := scenario(*drawn)), sides[0])
+
+
+def inherited(scenario):
+    """The base branch has the change already."""
+    return lambda *drawn: (*(sides := scenario(*drawn)), sides[1])
+
+
 def block_rate(scenario, chances, random, times, **options):
-    """The share of pull requests that were blocked, and the mean multiple of calls."""
-    runs = [pull_request(*scenario(chances, random), random, **options) for _ in range(times)]
-    return sum(report.verdict == "blocked" for report, _ in runs) / times, sum(calls for _, calls in runs) / times
+    """The share of pull requests that didn't pass, and the mean calls as a multiple of one for each case and side."""
+    runs = (pull_request(scenario(chances, random), random, **options) for _ in range(times))
+    results = [(one.verdict.outcome != "passed", one.calls / (2 * len(one.run.cases))) for one in runs]
+    return tuple(sum(column) / times for column in zip(*results, strict=True))

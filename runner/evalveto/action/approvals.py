@@ -107,12 +107,14 @@ class Approvals:
             if standing.labeling:
                 report.run.notes.append(f"`{self.label}` approves nothing here: it wasn't a person who added it.")
             return report
+        head = approval.covers.head if self.event.is_queue else self.event.head_sha
         keys = approval.covers.covered_changes(report.suite_changes)
-        regressions = approval.covers.covered_regressions(report)
+        regressions = approval.covers.covered_regressions(report, head)
 
         def review(run: Run) -> None:
             run.suite_changes = [replace(change, approved=change.key in keys) for change in run.suite_changes]
             run.policy = replace(run.policy, approved_by=approval.by, approved_regressions=regressions)
+            run.policy.approved_decline = approval.covers.covers_decline(head)
 
         decided = decide_again(report, self.step.redactor, review)
         if decided.verdict == "blocked":

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from evalveto.core.values import canonical, digest
-from evalveto.formats.report import Report, SuiteChange
+from evalveto.formats.report import Report, SuiteChange, has_own_decline
 from evalveto.formats.results import CaseResult
 
 MOST_ITEMS = 400  # of each kind, so that a record leaves most of the comment to people
@@ -65,18 +65,29 @@ class Listing(Struct, array_like=True):
     head: str | None = None  # the commit for which it was made
     changes: Items = msgspec.field(default_factory=Items)
     regressions: Items = msgspec.field(default_factory=Items)
+    decline: bool = False  # one that has no single culprit; with no cases to list, it holds for that commit alone
 
     @classmethod
     def of(cls, head: str | None, changes: Iterable[SuiteChange], report: Report | None) -> Self:
         breaks = (name for case in (_approvable(report) if report else ()) for name in _breaks(case))
-        return cls(head, Items.of(change.key for change in _loosening(changes)), Items.of(breaks))
+        return cls(
+            head,
+            Items.of(change.key for change in _loosening(changes)),
+            Items.of(breaks),
+            bool(report and has_own_decline(report)),
+        )
 
     def covered_changes(self, changes: Iterable[SuiteChange]) -> set[str]:
         keys = [change.key for change in _loosening(changes)]
         return {key for key, held in zip(keys, self.changes.hold([[key] for key in keys]), strict=True) if held}
 
-    def covered_regressions(self, report: Report) -> list[str]:
+    def covers_decline(self, head: str | None) -> bool:
+        return self.decline and head is not None and head == self.head
+
+    def covered_regressions(self, report: Report, head: str | None) -> list[str]:
         cases = _approvable(report)
+        if self.covers_decline(head):  # another run of the same commit may single out other cases of it
+            return list(dict.fromkeys(case.id for case in cases))
         held = self.regressions.hold([_breaks(case) for case in cases])
         uncovered = {case.id for case, is_held in zip(cases, held, strict=True) if not is_held}
         return list(dict.fromkeys(case.id for case in cases if case.id not in uncovered))

@@ -8,7 +8,7 @@ from evalveto import __version__
 from evalveto.action.step import Step
 from evalveto.cache.store import is_fresh
 from evalveto.core.values import digest
-from evalveto.decide.doubt import lacks_result
+from evalveto.decide.faults import lacks_result
 from evalveto.engine.plan import Plan
 from evalveto.engine.session import Session
 from evalveto.formats.report import Report

@@ -9,7 +9,7 @@ from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import BASELINE, ENVIRONMENT, FAILED_CASES
 from evalveto.core.values import digest
 from evalveto.core.wording import count, some
-from evalveto.decide.doubt import lacks_result
+from evalveto.decide.faults import lacks_result
 from evalveto.engine.evaluate import decide_again, evaluate
 from evalveto.engine.guard_base import load_checked_out
 from evalveto.engine.plan import Baseline, Plan, accepted_baseline
@@ -17,8 +17,8 @@ from evalveto.engine.session import Session
 from evalveto.engine.sides import commit_checkout, lacks_the_app
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted
 from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import Outcome, Report, Run
-from evalveto.metrics.catalog import REGRESSED_CASES
 from evalveto.present.progress import Progress
 
 _MOST_FAILING = 1000
@@ -99,7 +99,12 @@ def refusal(report: Report) -> tuple[Outcome, str] | None:
     if any(lacks_result(attempt) for attempt in attempts):
         return "incomplete", "some cases were not answered or not graded"
     failed = (gate for part in report.parts for gate in part.gates if gate.status == "failed")
-    if any(gate.rule == "execution_rate" and gate.kind == "minimum" for gate in failed):
+    sides = (case.candidate for part in report.parts for case in part.cases if not case.quarantine)
+    if (
+        any(gate.rule == "execution_rate" and gate.kind == "minimum" for gate in failed)
+        if "execution_rate" in report.policy.thresholds
+        else any(all(run.error is not None for run in side.runs) for side in sides)
+    ):
         remedy = "it ran in a fresh checkout, which has ignored files only through app.env_file and app.shared_files"
         return "blocked", f"the app didn't answer every case ({remedy})"
     return None

@@ -47,12 +47,9 @@ checks:
 generation:
   timeout_seconds: 45
   attempts_per_case: 1
-  confirm_attempts: 4   # a case that changed runs 4 more times on both sides, so that noise blocks nothing
 
-# A failed critical case always blocks. Without a pass rate here, so does any regressed case.
+# A failed critical case always blocks. So does any regression, unless a limit on a drop tolerates it.
 # Take the numbers from your product's risk.
-thresholds:
-  execution_rate: {{minimum: 1.0}}
 {thresholds}
 
 # Pull requests run `quick` where there is one. Critical cases are in every profile.
@@ -65,10 +62,10 @@ report:
 """
 _NO_SETUP = "  # setup: pip install -e .          # default: from uv.lock, pyproject.toml or requirements.txt"
 _SETUP = "  setup: |   # runs in each side's checkout; the action's image has only Python\n"
-_NO_THRESHOLD = "  # overall_pass_rate: {minimum: 0.90, maximum_drop_from_baseline: 0.02}"
+_NO_THRESHOLD = "# thresholds:\n#   overall_pass_rate: {minimum: 0.90, maximum_drop_from_baseline: 0.02}"
 _THRESHOLD = """\
-  overall_pass_rate: {{minimum: {minimum}}}   # a little under what the app scored on your examples
-  regressed_cases: {{maximum: 0}}"""
+thresholds:
+  overall_pass_rate: {{minimum: {minimum}}}   # what the app scored on your examples, less what chance can take"""
 
 _WORKFLOW = """\
 name: Evals

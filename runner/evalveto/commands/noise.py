@@ -12,18 +12,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.compare.comparison import compare
 from evalveto.core.errors import Incomplete
-from evalveto.decide.verdict import Verdict, decide
+from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.engine.conclude import conclude
 from evalveto.engine.plan import Plan
-from evalveto.engine.planner import Design, play_out
+from evalveto.engine.planner import Design, Planner
 from evalveto.engine.run import execute
 from evalveto.engine.session import Session
 from evalveto.engine.table import Call
 from evalveto.formats.config import Generation
 from evalveto.formats.report import Run
-from evalveto.formats.results import Attempt, CaseResult, CheckResult
+from evalveto.formats.results import Attempt, CaseResult, CheckResult, SideResult
 from evalveto.metrics.quality import passes
 from evalveto.present.progress import Progress
 
@@ -46,9 +45,7 @@ class _Simulation:
     def __init__(self, recorded: Run, generation: Generation) -> None:
         self.recorded = recorded
         cases = range(len(recorded.cases))
-        self.design = Design(
-            cases, ["candidate", "baseline"], generation.attempts_per_case, generation.confirm_attempts, False
-        )
+        self.design = Design(cases, ["candidate", "baseline"], generation.attempts_per_case)
         self.random = Random(0)
 
     def pull_request(self, broken: Collection[int] = ()) -> Verdict:
@@ -58,11 +55,10 @@ class _Simulation:
                 return replace(drawn, status="failed", checks=(*drawn.checks, _BROKEN))
             return drawn
 
-        table = play_out(self.design, attempt)
-        cases = [
-            replace(case, candidate=table.side_result("candidate", at), baseline=table.side_result("baseline", at))
-            for at, case in enumerate(self.recorded.cases)
-        ]
+        def describe(at: int, candidate: SideResult, baseline: SideResult | None, _: SideResult | None) -> CaseResult:
+            return replace(self.recorded.cases[at], candidate=candidate, baseline=baseline)
+
+        cases = Planner(self.design, self.recorded.policy, self.recorded.info.scope, describe).play_out(attempt)
         run = replace(self.recorded, baseline=self.recorded.candidate, cases=cases)
         return decide(run, compare(run))
 

@@ -1,101 +1,167 @@
 """Holding the metrics to their thresholds."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cached_property
+from math import ceil
 
 from msgspec.structs import replace
 
 from evalveto.core.values import exact
-from evalveto.decide.doubt import with_benefit_of_doubt
-from evalveto.decide.drops import Drops, Pairs, View
+from evalveto.core.wording import count
+from evalveto.decide.comparison import Comparison, View
+from evalveto.decide.faults import at_best, fails_at_best
+from evalveto.decide.pairs import graded
+from evalveto.decide.pools import Drop
 from evalveto.formats.config import ABSOLUTE, Threshold
-from evalveto.formats.report import Gate, Policy
-from evalveto.formats.results import CaseResult
-from evalveto.metrics.base import Metric, Rows
+from evalveto.formats.policy import DROPS
+from evalveto.formats.report import Gate
+from evalveto.metrics.base import Metric, Row, Rows
 from evalveto.metrics.units import show, show_change
 
 Checked = tuple[Gate, list[str]]  # with the cases at fault
 
 
+def allowance(kind: str, limit: float, before: Fraction | float) -> Fraction:
+    """How far a limit on change lets a metric move."""
+    return exact(limit) * (abs(Fraction(before)) if "relative" in kind else 1)
+
+
+def _counts_cases(metric: Metric) -> bool:
+    """A pass rate, for which a case that fails a further check is a loss too."""
+    return metric.by_passes and metric.confirmable
+
+
+def is_exceeded(metric: Metric, drop: Drop, kind: str, limit: float) -> bool:
+    """Once a loss is certain, a limit holds only where the runs show that it does."""
+    before, after = metric.value(drop.before), metric.value(drop.after)
+    if before is None or after is None:
+        return False
+    unseen = (drop.further + Fraction(drop.margin)) / len(drop.before) if _counts_cases(metric) else 0
+    return (before - after + unseen if kind in DROPS else after - before) > allowance(kind, limit, before)
+
+
 class Gatekeeper:
-    def __init__(self, cases: list[CaseResult], policy: Policy, waived: set[str]) -> None:
-        self.rows: Rows = [(case, case.candidate.attempts) for case in cases]
-        at_best = list(map(with_benefit_of_doubt, cases))
-        self.rows_at_best: Rows = [(case, case.candidate.attempts) for case in at_best]
-        self.has_baseline = any(case.baseline for case in cases)
-        relative = [kind for limit in policy.thresholds.values() for kind in limit.limits if kind not in ABSOLUTE]
-        self.drops = Drops(at_best, waived, len(relative))
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        self.rows: list[Row] = [(case, case.candidate.attempts) for case in comparison.cases]
+
+    @cached_property
+    def _by_tag(self) -> dict[str, list[Row]]:
+        found = defaultdict(list)
+        for row in self.rows:
+            for tag in set(row[0].tags):
+                found[tag].append(row)
+        return found
 
     def check(self, rule: str, metric: Metric, threshold: Threshold) -> Iterator[Checked]:
-        rows = metric.select(self.rows)
+        rows = metric.select(self.rows if metric.tag is None else self._by_tag[metric.tag])
         for kind, limit in threshold.limits.items():
             gate = Gate(rule=rule, kind=kind, limit=limit, unit=metric.unit, status="skipped")
             if not rows:
                 gate.detail = "this run has no cases for it"
                 yield gate, []
             elif kind in ABSOLUTE:
-                yield self._absolute(gate, metric, rows)
-            elif self.has_baseline:
-                yield self._relative(gate, metric)
+                yield _absolute(gate, metric, rows)
+            elif self.comparison.beside_baseline:
+                yield self._relative(gate, metric, rows)
             else:
                 gate.detail = "there is no baseline"
                 yield gate, []
 
-    def _absolute(self, gate: Gate, metric: Metric, rows: Rows) -> Checked:
-        def holds(value: Fraction) -> bool:
-            return value >= exact(gate.limit) if gate.kind == "minimum" else value <= exact(gate.limit)
-
-        if (value := _known(gate, metric, rows)) is None:
-            return gate, []
-        gate.value, gate.status = float(value), "passed"
-        if holds(value):
-            return gate, []
-        side = "below" if gate.kind == "minimum" else "above"
-        shown, limit = show(value, metric.unit, gate.limit), show(gate.limit, metric.unit)
-        gate.detail = f"{gate.rule} is {shown}, {side} the {gate.kind} of {limit}"
-        rows_at_best = metric.select(self.rows_at_best)
-        at_best = metric.value(rows_at_best)
-        gate.status = "unknown" if at_best is not None and holds(at_best) else "failed"
-        culprits = (row for row in rows_at_best if metric.by_grades and row[0].candidate.status != "passed")
-        return gate, [row[0].id for row in culprits if metric.unit != "rate" or metric.value([row]) != 1]
-
-    def _relative(self, gate: Gate, metric: Metric) -> Checked:
+    def _relative(self, gate: Gate, metric: Metric, rows: Rows) -> Checked:
         broken: dict[bool, Checked] = {}  # by whether it is the pull request's own
-        for view in self.drops.views(metric):
-            pairs = self.drops.pairs(metric, view)
-            if not (metric.select(pairs.before) and metric.select(pairs.after)):
+        for view, drop, declined in self._drops(gate, metric, rows):
+            if not (metric.select(drop.before) and metric.select(drop.after)):
                 continue
-            before, after = (_known(gate, metric, metric.select(rows)) for rows in pairs)
+            before, after = (_known(gate, metric, metric.select(side)) for side in (drop.before, drop.after))
             if before is None or after is None:
                 return gate, []
+            change = float(after - before - _counts_cases(metric) * drop.further / len(drop.before))
             if gate.value is None:
-                gate.value, gate.status = float(after - before), "passed"
-            worse_by = before - after if "drop" in gate.kind else after - before
-            if worse_by > exact(gate.limit) * (abs(before) if "relative" in gate.kind else 1):
-                changed = self._changed(metric, pairs)
-                own = view.against_base or {case.change for case in changed} != {"inherited"}
-                failed = replace(gate, status="failed" if own else "warned", value=float(after - before))
-                failed.detail = _change_wording(gate, view, before, after)
-                broken.setdefault(own, (failed, [case.id for case in changed]))
+                gate.value, gate.status = change, "passed"
+            if is_exceeded(metric, drop, gate.kind, gate.limit):
+                culprits, own = self._blame(gate, metric, view, drop, declined)
+                failed = replace(gate, status="failed" if own else "warned", value=change)
+                failed.detail = _change_wording(gate, view, before, after, drop if _counts_cases(metric) else None)
+                broken.setdefault(own, (failed, culprits))
         if gate.value is None:
             gate.status, gate.detail = "skipped", "the baseline has no graded answer for its cases"
         return broken.get(True) or broken.get(False) or (gate, [])
 
-    def _changed(self, metric: Metric, pairs: Pairs) -> list[CaseResult]:
-        """The regressions that the drop is made of. One that leaves this metric as it was is no part of it."""
-        rows = zip(pairs.before, pairs.after, strict=True) if metric.by_grades else ()
-        return [
-            after[0]
-            for before, after in rows
-            if after[0].change in ("regressed", "inherited") and metric.value([before]) != metric.value([after])
+    def _drops(self, gate: Gate, metric: Metric, rows: Rows) -> Iterator[tuple[View, Drop, bool]]:
+        """In each view, with whether it counts a decline that has no single culprit."""
+        comparison = self.comparison
+        for view in comparison.views:
+            if gate.kind in DROPS and gate.rule in comparison.drop_limits:
+                pools = (comparison.pool(gate.rule, one) for one in (view, self._own(view)))
+                declined = any(pool.declined for pool in pools) and not comparison.policy.approved_decline
+                yield view, comparison.pool(gate.rule, view).drop(declined, not metric.confirmable), declined
+            elif not view.against_base:  # totals compare only over as many attempts
+                older = ((case, case.baseline.attempts) for case, _ in rows if case.baseline)
+                whole = [
+                    (c, old) for c, old in older if len(graded(old)) == len(old) and not (view.only_unchanged and c.new)
+                ]
+                yield view, Drop(whole, [(case, at_best(case)) for case, _ in whole], Fraction()), False
+
+    def _own(self, view: View) -> View:
+        return view._replace(against_base=self.comparison.looked_up)
+
+    def _blame(self, gate: Gate, metric: Metric, view: View, drop: Drop, declined: bool) -> tuple[list[str], bool]:
+        """The cases that the drop is made of, and whether any of it is this change's own."""
+        if gate.kind not in DROPS or not metric.by_grades:
+            return [], True
+        comparison = self.comparison
+        regressed = dict.fromkeys(comparison.changed["regressed"], True)
+        regressed |= dict.fromkeys(comparison.changed["inherited"], False)
+        culprits = [
+            after[0].id
+            for before, after in zip(drop.before, drop.after, strict=True)
+            if after[0].id in regressed and after[0].id not in self._waived
+            if _counts_cases(metric) or metric.value([before]) != metric.value([after])
         ]
+        own_pool = comparison.pool(gate.rule, self._own(view))
+        own = view == self._own(view) or any(regressed[name] for name in culprits) or (declined and own_pool.declined)
+        worsened = comparison.pool(gate.rule, view).worsened() if declined else []
+        return culprits + [case.id for case in worsened], own
+
+    @cached_property
+    def _waived(self) -> set[str]:
+        return set(self.comparison.policy.approved_regressions)
 
 
-def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction) -> str:
+def _absolute(gate: Gate, metric: Metric, rows: Rows) -> Checked:
+    def holds(value: Fraction) -> bool:
+        return value >= exact(gate.limit) if gate.kind == "minimum" else value <= exact(gate.limit)
+
+    if (value := _known(gate, metric, rows)) is None:
+        return gate, []
+    gate.value, gate.status = float(value), "passed"
+    if holds(value):
+        return gate, []
+    side = "below" if gate.kind == "minimum" else "above"
+    shown, limit = show(value, metric.unit, gate.limit), show(gate.limit, metric.unit)
+    gate.detail = f"{gate.rule} is {shown}, {side} the {gate.kind} of {limit}"
+    rows_at_best = metric.select([(case, at_best(case)) for case, _ in rows])
+    best = metric.value(rows_at_best)
+    gate.status = "unknown" if best is None or holds(best) else "failed"
+    culprits = (row for row in rows_at_best if metric.by_grades and fails_at_best(row[0]))
+    return gate, [row[0].id for row in culprits if metric.unit != "rate" or metric.value([row]) != 1]
+
+
+def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction, drop: Drop | None) -> str:
     moved = f"{'fell' if after < before else 'rose'} by {show_change(after - before, gate.unit, gate.limit)}"
     allowed = show(gate.limit, "rate") if "relative" in gate.kind else show_change(gate.limit, gate.unit)
     values = f"{show(before, gate.unit)} to {show(after, gate.unit)}"
-    return f"{gate.rule} {moved}{view.wording} ({values}); the limit is {allowed}"
+    said = (
+        f"stayed at {show(after, gate.unit)}{view.wording}" if after == before else f"{moved}{view.wording} ({values})"
+    )
+    if drop and drop.further:
+        said += f", and {count(ceil(drop.further), 'failing case')} failed a further check, which is a loss too"
+    if drop and drop.margin:
+        said += f", give or take {show_change(drop.margin / len(drop.before), gate.unit)}"
+    return f"{gate.rule} {said}; the limit is {allowed}"
 
 
 def _known(gate: Gate, metric: Metric, rows: Rows) -> Fraction | None:

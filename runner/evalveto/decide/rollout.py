@@ -1,14 +1,15 @@
 """What the verdict means for a release."""
 
-from evalveto.core.rules import BASELINE, CHECK, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.decide.verdict import Verdict
+from evalveto.formats.policy import CRITICAL_FAILURES
 from evalveto.formats.report import Rollout, Run
-from evalveto.metrics.catalog import CRITICAL_FAILURES
 
 _HOLD = "hold the rollout at its present wave"
 _RERUN = "rerun the offline eval"
 _BY_RULE = {
     CRITICAL_FAILURES: "fix the vetoed cases",
+    DECLINE: "find what made the answers worse, or have a maintainer approve it",
     "execution_rate": "fix the errors and time-outs",
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
     BASELINE: "repair the baseline, or accept a commit that runs",

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from evalveto.compare.comparison import Comparison
-from evalveto.core.rules import BASELINE, FAILED_CASES, SHARD, SUITE_CHANGE
+from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, NO_CASES, SHARD, SUITE_CHANGE
 from evalveto.core.wording import count
-from evalveto.decide.doubt import doubts, with_benefit_of_doubt
+from evalveto.decide.comparison import Comparison, without_new_checks
+from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline
 from evalveto.decide.gates import Checked, Gatekeeper
-from evalveto.formats.config import Threshold
-from evalveto.formats.report import Gate, Outcome, Reason, Run
+from evalveto.decide.pools import Pool, balance_of
+from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES, failure_rule
+from evalveto.formats.report import Decline, Gate, Outcome, Reason, Run
 from evalveto.formats.results import CaseResult
-from evalveto.metrics.catalog import CASE_COUNTS, CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES, find_metric
+from evalveto.metrics.catalog import CASE_COUNTS, find_metric
 
 
 class Verdict(NamedTuple):
@@ -20,11 +21,15 @@ class Verdict(NamedTuple):
     warnings: list[Reason]
     gates: list[Gate]
     vetoes: list[str]
+    declines: list[Decline] = []
+
+
+def compare(run: Run) -> Comparison:
+    return Comparison(run.cases, run.policy, run.info.scope.selected)
 
 
 def decide(run: Run, comparison: Comparison) -> Verdict:
-    cases = comparison.cases
-    failing = [case for case in cases if with_benefit_of_doubt(case).candidate.status != "passed"]
+    failing = list(filter(fails_at_best, comparison.cases))
     vetoes = [case.id for case in failing if case.critical or _breaks_a_blocking_rule(case)]
     warnings = list(_warnings(comparison))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
@@ -35,17 +40,19 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     if run.info.not_run:
         return Verdict("blocked" if blocking else "passed", blocking, warnings, [], [])
 
+    declines = list(_declines(comparison)) if run.baseline else []
     checked = list(_gates(run, comparison, failing, vetoes))
     by_status: dict[str, list[Reason]] = {"failed": [], "warned": [], "unknown": [], "passed": [], "skipped": []}
     for gate, culprits in checked:
         by_status[gate.status].append(Reason(gate.rule, gate.detail, culprits))
     warnings += [Reason(r.rule, f"{r.detail}; all of it is inherited", r.cases) for r in by_status["warned"]]
+    if declines and not any(reason.rule == DECLINE for reason in by_status["failed"]):
+        warnings.append(Reason(DECLINE, _decline_wording(declines[0]), declines[0].cases))
     gates = [gate for gate, _ in checked]
-    warnings += _beyond_every_limit(comparison, gates, vetoes)
-    open_questions = list(doubts(cases, run.policy)) or by_status["unknown"]
+    open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"] or _none_passes(comparison)
     if blocking := by_status["failed"] + blocking:
-        return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes)
-    return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes)
+        return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes, declines)
+    return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)
 
 
 def _breaks_a_blocking_rule(case: CaseResult) -> bool:
@@ -59,23 +66,27 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
     if shard := run.info.scope.shard:
         return [Reason(SHARD, f"shard {shard[0]} of {shard[1]} decides nothing by itself; merge the shards' reports")]
     if not comparison.cases:
-        return [Reason("cases", "every case of this run is in quarantine, so nothing was checked")]
-    # An old version may well fail on inputs that this pull request brings.
-    known = _not_new(comparison)
-    errors = {
-        case.id: case.baseline.attempts[0].error
-        for case in known
-        if case.baseline and all(attempt.error is not None for attempt in case.baseline.attempts)
-    }
-    if 2 * len(errors) > len(known):
-        detail = f"the baseline gave no answer for {len(errors):,} of {count(len(known), 'case')}"
-        return [Reason(BASELINE, f"{detail}: {next(iter(errors.values()))}", list(errors))]
+        return [Reason(NO_CASES, "every case of this run is in quarantine, so nothing was checked")]
+    if unanswered := unanswered_by_baseline(comparison.cases):
+        assert unanswered[0].baseline
+        known = sum(not case.new for case in comparison.cases) or len(comparison.cases)
+        detail = f"the baseline gave no answer for {len(unanswered):,} of {count(known, 'case')}"
+        return [Reason(BASELINE, f"{detail}: {unanswered[0].baseline.attempts[0].error}", [c.id for c in unanswered])]
     return []
 
 
-def _not_new(comparison: Comparison) -> list[CaseResult]:
-    """The cases that the base branch has too, or all of them where it has none."""
-    return [case for case in comparison.cases if not case.new] or comparison.cases
+def _none_passes(comparison: Comparison) -> list[Reason]:
+    """Two versions that both fall back to a canned answer look just the same."""
+    runs = (
+        without_new_checks(run, case.new_checks) if case.new_checks else run
+        for case in comparison.cases
+        for side in filter(None, (case.candidate, case.baseline))
+        for run in side.runs
+    )
+    if not comparison.beside_baseline or any(run.status == "passed" for run in runs):
+        return []
+    detail = "no case passes on either side, so nothing was compared; check the app's key, its model and the cases"
+    return [Reason(NO_CASES, detail, [case.id for case in comparison.cases])]
 
 
 def _unchecked(rule: str, limit: float, status: Literal["skipped", "unknown"], detail: str) -> Checked:
@@ -92,42 +103,70 @@ def _at_most(rule: str, limit: float, ids: list[str], wording: str) -> Checked:
 
 def _gates(run: Run, comparison: Comparison, failing: list[CaseResult], vetoes: list[str]) -> Iterator[Checked]:
     yield _at_most(CRITICAL_FAILURES, 0, vetoes, "vetoed the change: a critical case or a blocking rule failed")
-    thresholds = {"execution_rate": Threshold(minimum=1.0)} | run.policy.thresholds
-    waived = set(run.policy.approved_regressions).difference(vetoes)
-    gatekeeper = Gatekeeper(comparison.cases, run.policy, waived)
-    quality_is_gated, known = False, _not_new(comparison)
-    for rule, threshold in thresholds.items():
+    policy, gatekeeper = run.policy, Gatekeeper(comparison)
+    for rule, threshold in policy.thresholds.items():
         if rule in CASE_COUNTS:
             continue
-        if (metric := find_metric(rule, run.policy)) is None:
+        if (metric := find_metric(rule, policy)) is None:
             yield _unchecked(rule, 0, "unknown", f"unknown metric {rule}")
-            continue
-        for gate, culprits in gatekeeper.check(rule, metric, threshold):
-            # Adding cases is free, so it must not be what puts a threshold in the default rule's place.
-            if rule.endswith(PASS_RATE) and gate.status != "skipped":
-                quality_is_gated |= metric.tag is None or any(metric.tag in case.tags for case in known)
-            yield gate, culprits
-    limit = thresholds[REGRESSED_CASES].maximum if REGRESSED_CASES in thresholds else None
-    if run.baseline and (limit is not None or not quality_is_gated):
-        regressed = [case_id for case_id in comparison.changed["regressed"] if case_id not in waived]
-        yield _at_most(REGRESSED_CASES, limit or 0, regressed, "regressed")
-    elif limit is not None:
-        yield _unchecked(REGRESSED_CASES, limit, "skipped", "there is no baseline")
-    if not run.baseline and not quality_is_gated:
-        failed = [case.id for case in failing if case.candidate.status == "failed"]
-        yield _at_most(
-            FAILED_CASES, 0, failed, "failed, and with no baseline or minimum pass rate every case must pass"
-        )
+        elif metric.unit == "score" and not policy.judged_checks:
+            yield _unchecked(rule, 0, "unknown", f"{rule} has a threshold, and the judge is off")
+        else:
+            yield from gatekeeper.check(rule, metric, threshold)
+    if run.baseline:
+        yield from _regressions(comparison, vetoes)
+        return
+    if REGRESSED_CASES in policy.thresholds:
+        yield _unchecked(REGRESSED_CASES, comparison.case_rule.most, "skipped", "there is no baseline")
+    if OVERALL not in (rule_of_failures := failure_rule(policy.thresholds)).exempt:
+        # A threshold of the suite's own says how many errors there may be.
+        counted = ("failed",) if "execution_rate" in policy.thresholds else ("failed", "error")
+        failed = [c.id for c in failing if c.candidate.status in counted and rule_of_failures.covers(c.tags)]
+        yield _at_most(FAILED_CASES, 0, failed, "failed; with no baseline, a case that no minimum covers must pass")
 
 
-def _beyond_every_limit(comparison: Comparison, gates: list[Gate], vetoes: list[str]) -> Iterator[Reason]:
-    """Thresholds on some tags alone replace the default rule, and leave the other cases with none."""
-    rules = {gate.rule for gate in gates if gate.status != "skipped"}
-    if rules.isdisjoint((f"overall{PASS_RATE}", REGRESSED_CASES)):
-        regressed = (case for case in comparison.cases if case.change == "regressed" and case.id not in vetoes)
-        if ids := [case.id for case in regressed if rules.isdisjoint(tag + PASS_RATE for tag in case.tags)]:
-            remedy = "set one on `overall_pass_rate` or `regressed_cases`"
-            yield Reason(REGRESSED_CASES, f"no threshold covers {count(len(ids), 'regressed case')}; {remedy}", ids)
+def _regressions(comparison: Comparison, vetoes: list[str]) -> Iterator[Checked]:
+    rule, policy = comparison.case_rule, comparison.policy
+    if OVERALL in rule.exempt:
+        return
+    waived = set(policy.approved_regressions).difference(vetoes)
+    regressed = [
+        c.id for c in comparison.cases if c.change == "regressed" and c.id not in waived and rule.covers(c.tags)
+    ]
+    yield _at_most(REGRESSED_CASES, rule.most, regressed, "regressed")
+    own = (comparison.pool(None, view) for view in comparison.views if view.against_base == comparison.looked_up)
+    for pool in own if not policy.approved_decline else ():
+        if pool.declined and (not rule.most or len(regressed) + pool.lost + pool.margin > rule.most):
+            decline = _decline(REGRESSED_CASES, pool, False)
+            gate = Gate(rule=DECLINE, kind="maximum", limit=rule.most, unit="count", status="failed")
+            gate.value, gate.detail = round(max(0, pool.lost), 1), _decline_wording(decline)
+            yield gate, decline.cases
+            return
+
+
+def _declines(comparison: Comparison) -> Iterator[Decline]:
+    """At most one for each limit. One that shows beside the base commit is this change's own."""
+    for rule in (None, *comparison.drop_limits):
+        for view in sorted(comparison.views, key=lambda view: not view.against_base):
+            if (pool := comparison.pool(rule, view)).declined:
+                yield _decline(rule or REGRESSED_CASES, pool, view.against_base != comparison.looked_up)
+                break
+
+
+def _decline(rule: str, pool: Pool, inherited: bool) -> Decline:
+    worse, better = balance_of([sign for signs in pool.signs.values() for sign in signs])
+    cases = [case.id for case in pool.worsened()]
+    return Decline(rule=rule, worse=worse, better=better, chance=1 / pool.evidence, inherited=inherited, cases=cases)
+
+
+def _decline_wording(decline: Decline) -> str:
+    what = "the answers" if decline.rule == REGRESSED_CASES else f"the answers under `{decline.rule}`"
+    odds = "a million" if decline.chance < 1e-6 else f"{int(1 / decline.chance):,}"
+    return (
+        f"{what} got worse{' on the base branch' * decline.inherited}, though no single case is clearly to blame: run "
+        f"side by side, the candidate did worse {count(decline.worse, 'time')} and better {decline.better:,}, which "
+        f"chance explains less than once in {odds}"
+    )
 
 
 def _warnings(comparison: Comparison) -> Iterator[Reason]:

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import BASELINE
 from evalveto.core.wording import count
-from evalveto.decide.doubt import lacks_result
-from evalveto.decide.drops import without_new_checks
+from evalveto.decide.comparison import without_new_checks
+from evalveto.decide.faults import lacks_result
 from evalveto.engine.retrieval import default_mode
 from evalveto.engine.session import Session
 from evalveto.formats.accepted import Accepted
 from evalveto.formats.report import Decay, Reason, Run
-from evalveto.formats.results import CaseResult
+from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.metrics.units import show
 
 _FAR = 0.2  # of the pass rate
@@ -80,10 +80,15 @@ def _failures(cases: list[CaseResult]) -> dict[str, float]:
             continue
         if case.baseline.status == "passed":
             shares[case.id] = 0
-        elif attempts := [a for a in case.baseline.attempts if not lacks_result(a)]:
+        elif attempts := [a for a in _own_runs(case.baseline) if not lacks_result(a)]:
             failed = sum(without_new_checks(attempt, case.new_checks).status != "passed" for attempt in attempts)
             shares[case.id] = failed / len(attempts)
     return shares
+
+
+def _own_runs(side: SideResult) -> Sequence[Attempt]:
+    """A cached failure may be of an outage that has ended."""
+    return (side.attempts[0].cached and side.confirmations) or side.attempts
 
 
 def _unchanged_since(

@@ -14,7 +14,6 @@ from evalveto.engine.guard_base import (
     links_to_the_config,
     load_checked_out,
     no_longer_configs,
-    surely_untouched,
 )
 from evalveto.engine.guard_code import OwnCode, code_changes
 from evalveto.engine.guard_marks import Marks
@@ -57,9 +56,7 @@ def guard(session: Session, base_commit: str) -> Guard:
     own = baseline.accepted if (baseline := accepted_baseline(session)) else None
     committed, changed = _changed_paths(session, base_commit)
     linked = links_to_the_config(session, changed)
-    if not suite.folder.is_relative_to(session.top) or (
-        not linked and surely_untouched(session, changed) and repository.read(base_commit, session.suite_path)
-    ):
+    if not suite.folder.is_relative_to(session.top):
         return Guard([], own, suite.config, _touches_only_ignored(session, suite.config, changed), len(suite.located))
     top = repository.checkout(base_commit).resolve()
     here = [session.suite_path] if (top / session.suite_path).is_file() else []

@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from evalveto.core.errors import SuiteError
-from evalveto.core.values import canonical
 from evalveto.engine.session import Session
 from evalveto.formats.app import with_variables
 from evalveto.formats.config import Config
@@ -20,23 +19,6 @@ from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
 
 _YAML = (".yaml", ".yml")
-
-
-def surely_untouched(session: Session, changed: list[str]) -> bool:
-    """Whether the suite is all in its folder, and no path there has changed. That spares loading it twice."""
-    suite = session.suite
-    files = [session.top / path for path in changed]
-    if any(file.is_relative_to(suite.folder) or suite.folder.is_relative_to(file) for file in files):
-        return False
-    if any(file.name == ".gitattributes" for file in files):  # it changes how files are checked out
-        return False
-    config = suite.config
-    said = canonical([config.suite, config.checks, config.judge, config.retrieval, config.app.python])
-    said += canonical([check.sources for check in suite.checks.values()])
-    if b"../" in said or b"${" in said or (b'"python":' in said and any(file.suffix == ".py" for file in files)):
-        return False
-    inside = (Path(folder, name) for folder, *names in os.walk(suite.folder) for group in names for name in group)
-    return not any(path.is_symlink() for path in inside)
 
 
 def _data(path: Path) -> dict[str, Any]:

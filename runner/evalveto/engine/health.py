@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import PROVIDER
+from evalveto.engine.table import Call
 from evalveto.formats.results import PROVIDER_FAULTS, CaseResult, Observation, Side
 
-_OUTAGE_AFTER = 5  # cases in a row, on each side, that failed through all their retries
+_OUTAGE_AFTER = 5  # different cases in a row that failed through all their retries
 _HOPELESS_AFTER = 16
 
 
@@ -24,8 +25,13 @@ class _Calls:
     begun: int = 0
     last_answered: int = -1
     unanswered: set[int] = field(default_factory=set)
-    let_down: set[int] = field(default_factory=set)  # by the provider, as far as can be told
+    let_down: dict[int, tuple[int, bool]] = field(default_factory=dict)  # the case, and whether it only timed out
     last_outage: int = -1  # where the latest row of those begins
+    only_timed_out: bool = False  # in that row; an app that hangs looks the same
+
+    @property
+    def is_down(self) -> bool:
+        return self.last_outage > self.last_answered
 
 
 class Health:
@@ -37,22 +43,23 @@ class Health:
         self.calls[side].begun += 1
         return self.calls[side].begun - 1
 
-    def note(self, side: Side, number: int, observed: Observation) -> None:
+    def note(self, call: Call, number: int, observed: Observation) -> None:
         """Raises Incomplete for an outage."""
-        calls = self.calls[side]
+        calls = self.calls[call.side]
         if observed.fault is None or observed.fault in ("exception", "oversized"):
             calls.last_answered = max(calls.last_answered, number)
             return
         calls.unanswered.add(number)
-        sides = [each for each in self.started if each != "base"]
-        # With one side, a time-out can't be told from an app that hangs.
-        if observed.fault in PROVIDER_FAULTS or (observed.fault == "timeout" and len(sides) > 1):
-            calls.let_down.add(number)
-        for first in range(number - _OUTAGE_AFTER + 1, number + 1):
-            if calls.let_down.issuperset(range(first, first + _OUTAGE_AFTER)):
-                calls.last_outage = max(calls.last_outage, first)
-        if all(self.calls[each].last_outage > self.calls[each].last_answered for each in sides):
-            whose = "both sides keep" if len(sides) > 1 else "the app keeps"
+        if observed.fault in (*PROVIDER_FAULTS, "timeout"):
+            calls.let_down[number] = call.case, observed.fault == "timeout"
+        for first in range(max(number - _OUTAGE_AFTER, calls.last_outage) + 1, number + 1):
+            row = dict(filter(None, map(calls.let_down.get, range(first, first + _OUTAGE_AFTER))))
+            if len(row) == _OUTAGE_AFTER:
+                calls.last_outage, calls.only_timed_out = first, any(row.values())
+        own = self.calls["candidate"]
+        both = "baseline" in self.started and self.calls["baseline"].is_down
+        if own.is_down and (both or not own.only_timed_out):
+            whose = "both sides keep" if both else "the app keeps"
             raise Incomplete(PROVIDER, f"{whose} failing to get an answer from the provider: {observed.error}")
 
     def is_hopeless(self, side: Side) -> bool:

@@ -1,63 +1,99 @@
-"""Which calls are still needed. Pure: it reads the table and calls nothing."""
+"""Which calls are still needed. It reads the table and calls nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.compare.change import change_from, differs, failures
-from evalveto.engine.table import Call, Purpose, Table
-from evalveto.formats.results import Attempt, Side
+from evalveto.decide.comparison import Comparison, Known
+from evalveto.decide.more_runs import Needs, more_runs
+from evalveto.engine.table import Call, Table
+from evalveto.formats.policy import DROPS
+from evalveto.formats.report import Policy, Scope
+from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
+
+_SIDES: tuple[Side, ...] = ("candidate", "baseline", "base")
+_PASSING_FAULTS = ("throttled", "unavailable")
+_REMAKES = 2  # of a planned call that the provider failed through all its retries
+
+# A case's record, from its position and its results on the candidate, the baseline and the base commit.
+Describe = Callable[[int, SideResult, SideResult | None, SideResult | None], CaseResult]
 
 
 class Design(NamedTuple):
-    """Fixed before the first call, so that no result buys another try."""
+    """The planned attempts. They are fixed before the first call, so that no result buys another try."""
 
     cases: Sequence[int]
     sides: Sequence[Side]
     attempts: int
-    confirmations: int
-    look_up: bool  # run the candidate's failing and fixed cases on the base commit
+    look_up: bool = False  # cases that stand out run on the base commit too
 
 
-def _alternating(sides: Sequence[Side], case: int, attempts: int, purpose: Purpose) -> Iterator[Call]:
-    """The sides take turns, and turns at going first, so that drift in the model hits both."""
-    for attempt in range(attempts):
-        for side in sides if (case + attempt) % 2 else reversed(sides):
-            yield Call(side, case, attempt, purpose)
+class Planner:
+    def __init__(self, design: Design, policy: Policy, scope: Scope, describe: Describe) -> None:
+        self.design, self.policy, self.scope, self.describe = design, policy, scope, describe
+        self.table = Table()
+        self._cases: dict[int, CaseResult] = {}
+        self._known: Known = {}
+        self._remade: Counter[Call] = Counter()
 
+    def cases(self) -> list[CaseResult]:
+        """A run that was stopped has only those that every side had finished."""
+        design = self.design
+        for position in self.table.take_changed():
+            candidate, baseline, base = (self.table.side_result(side, position) for side in _SIDES)
+            needed = (candidate, baseline)[: len(design.sides)]
+            if candidate and all(side and len(side.attempts) >= design.attempts for side in needed):
+                self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
+        return [self._cases[position] for position in design.cases if position in self._cases]
 
-def planned_calls(design: Design, table: Table) -> list[Call]:
-    calls = (call for case in design.cases for call in _alternating(design.sides, case, design.attempts, "planned"))
-    return [call for call in calls if call not in table.results]
+    def planned_calls(self) -> list[Call]:
+        design = self.design
+        calls = (call for case in design.cases for call in self._attempts(design.sides, case))
+        return [call for call in calls if call not in self.table.results]
 
+    def _attempts(self, sides: Sequence[Side], case: int) -> Iterator[Call]:
+        """The sides take turns, and turns at going first, so that drift in the model hits both."""
+        for attempt in range(self.design.attempts):
+            for side in sides if (case + attempt) % 2 else reversed(sides):
+                yield Call(side, case, attempt)
 
-def further_calls(design: Design, table: Table) -> list[Call]:
-    """The next round, once the planned attempts are in. An empty one ends the run."""
-    return [call for case in sorted(table.troubled) for call in _for_case(design, table, case)]
+    def further_calls(self) -> list[Call]:
+        """The next round, once the planned attempts are in. An empty one ends the run."""
+        if again := self._let_down():
+            return again
+        has_drop_limit = any(not limit.limits.keys().isdisjoint(DROPS) for limit in self.policy.thresholds.values())
+        if len(self.design.sides) < 2 or not (self.table.troubled or has_drop_limit):
+            return []
+        comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
+        return self._calls(more_runs(comparison, self.design.look_up, bool(self.scope.shard)))
 
+    def _let_down(self) -> list[Call]:
+        """A provider's fault says nothing of the app, so such an attempt is made again, and replaced."""
+        calls = [
+            call
+            for call, attempt in self.table.results.items()
+            if attempt.fault in _PASSING_FAULTS and call.purpose == "planned" and self._remade[call] < _REMAKES
+        ]
+        self._remade.update(calls)
+        return sorted(calls, key=lambda call: call.case)
 
-def play_out(design: Design, attempt: Callable[[Call], Attempt]) -> Table:
-    """Every round, where the results can be had without calling anything: for simulating the gate."""
-    table = Table()
-    calls = planned_calls(design, table)
-    while calls:
-        for call in calls:
-            table.record(call, attempt(call))
-        calls = further_calls(design, table)
-    return table
+    def _calls(self, needs: Needs) -> list[Call]:
+        positions = {case.id: position for position, case in self._cases.items()}
+        if needs.planned:
+            return [call for name, side in needs.planned for call in self._attempts([side], positions[name])]
+        calls = [
+            call
+            for (name, side), total in needs.confirmations.items()
+            for attempt in range(total)
+            if (call := Call(side, positions[name], attempt, "confirm")) not in self.table.results
+        ]
+        return sorted(calls, key=lambda c: (c.attempt, c.case, (c.side == "candidate") == (c.case + c.attempt) % 2))
 
-
-def _for_case(design: Design, table: Table, case: int) -> list[Call]:
-    candidate, baseline, base = (table.side_result(side, case) for side in ("candidate", "baseline", "base"))
-    if candidate is None or baseline is None:
-        return []
-    broken = any(map(failures, candidate.attempts))
-    if broken and any(attempt.cached for attempt in baseline.attempts) and differs(baseline, candidate):
-        return list(_alternating(["baseline"], case, design.attempts, "planned"))
-    # What the base branch had already fixed must not offset what this pull request breaks.
-    if design.look_up and base is None and (broken or change_from(baseline, candidate)[0] == "fixed"):
-        return list(_alternating(["base"], case, design.attempts, "planned"))
-    if candidate.confirmations or any(attempt.fault == "start" for attempt in candidate.attempts):
-        return []
-    references: list[Side] = ["baseline"] if differs(baseline, candidate) else []
-    references += ["base"] if base and ((references and broken) or differs(base, candidate)) else []
-    return list(_alternating(["candidate", *references], case, design.confirmations, "confirm")) if references else []
+    def play_out(self, attempt: Callable[[Call], Attempt]) -> list[CaseResult]:
+        """Every round, where the results can be had without calling anything: for simulating the gate."""
+        calls = self.planned_calls()
+        while calls:
+            for call in calls:
+                self.table.record(call, attempt(call))
+            calls = self.further_calls()
+        return self.cases()

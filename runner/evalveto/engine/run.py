@@ -3,6 +3,7 @@
 import os
 import time
 from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -11,24 +12,23 @@ from evalveto import __version__
 from evalveto.call.spending import Spending
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
+from evalveto.decide.more_runs import decided_by_one_verdict
 from evalveto.engine.accepted_health import broken_baseline, measure_decay
 from evalveto.engine.accounts import account
-from evalveto.engine.assemble import case_results
+from evalveto.engine.assemble import describer
 from evalveto.engine.executor import Executor
 from evalveto.engine.health import caught_in_outage
 from evalveto.engine.interrupts import interruptible, run_to_the_end
 from evalveto.engine.lanes import each
 from evalveto.engine.lineup import Lineup
 from evalveto.engine.plan import Plan
-from evalveto.engine.planner import Design, further_calls, planned_calls
+from evalveto.engine.planner import Design, Planner
 from evalveto.engine.replay import stored_observations
 from evalveto.engine.retrieval import Contexts
 from evalveto.engine.reuse import Reuse
 from evalveto.engine.session import Session
 from evalveto.engine.sides import candidate_checkout
-from evalveto.engine.table import Table
 from evalveto.formats.report import Reason, Report, Run, RunInfo
-from evalveto.formats.results import CaseResult
 from evalveto.grade.grader import Grader
 from evalveto.grade.own_checks import has_own_checks, start_own_checks
 from evalveto.present.progress import Progress
@@ -73,8 +73,6 @@ class Runner:
         self.suite, config = session.suite, session.suite.config
         self.run, positions = blank_run(session, plan)
         attempts = plan.attempts or config.generation.attempts_per_case
-        self.design = Design(positions, ["candidate"], attempts, config.generation.confirm_attempts, False)
-        self.table = Table()
         self.spending = spending or Spending(config.budget, config.prices)
         self.lineup = Lineup(session, plan, self.run, self.spending, progress)
         self.lanes = 2 * self.lineup.limiter.ceiling  # so that grading and backing off leave no place for a call unused
@@ -82,6 +80,9 @@ class Runner:
         self.reuse: Reuse | None = None
         self.contexts = Contexts(self.suite, plan.retrieval)
         self.run.info.retrieval = self.contexts.mode
+        design, describe = Design(positions, ["candidate"], attempts), describer(session, self.contexts)
+        self.planner = Planner(design, self.run.policy, self.run.info.scope, describe)
+        self.table = self.planner.table
         if plan.shard:  # so that the shards' placeholders stay apart in the merged report
             session.redactor.placeholders.count_from(*plan.shard)
 
@@ -122,7 +123,7 @@ class Runner:
         async with self.lineup.stack:
             await (self._replay(self.plan.replay) if self.plan.replay else self._call_the_apps())
             if self.plan.probe:
-                await self.plan.probe.follow(replace(self.run, cases=self._cases()), self.lanes)
+                await self.plan.probe.follow(replace(self.run, cases=self.planner.cases()), self.lanes)
 
     async def _call_the_apps(self) -> None:
         lineup = self.lineup
@@ -132,30 +133,32 @@ class Runner:
             lineup.install(side)
         executor = await self._executor()
         await lineup.start()
-        self.design = self.design._replace(sides=list(lineup.apps), look_up=lineup.can_look_up)
+        self.planner.design = self.planner.design._replace(sides=list(lineup.apps), look_up=lineup.can_look_up)
         for side, app in lineup.apps.items():
             self.contexts.check_app(side, app)
         self._consult_cache()
-        calls, doing = planned_calls(self.design, self.table), "Running"
+        calls, doing = self.planner.planned_calls(), "Running"
         while calls:
             if "base" not in lineup.apps and any(call.side == "base" for call in calls):
-                self.design = self.design._replace(look_up=await lineup.start_base())
+                self.planner.design = self.planner.design._replace(look_up=await lineup.start_base())
             else:
                 self.progress.begin(doing, len(calls))
                 await each(calls, executor.perform, self.lanes, self.progress)
-            calls, doing = further_calls(self.design, self.table), "Checking what changed"
+            calls, doing = self.planner.further_calls(), "Checking what changed"
 
     async def _replay(self, report: Report) -> None:
         self.run.candidate = replace(report.candidate)
-        self.design = self.design._replace(attempts=1)
+        self.planner.design = self.planner.design._replace(attempts=1)
         if report.baseline and self.plan.baseline:
             self.run.baseline = replace(report.baseline)
-            self.design = self.design._replace(sides=["candidate", "baseline"])
+            self.planner.design = self.planner.design._replace(sides=["candidate", "baseline"])
         self._seat_judges()
         if self._grades_with_own_code():
             self.lineup.install("candidate")
         executor = await self._executor()
-        stored = stored_observations(report, self.suite, self.design.cases, self.design.sides, self.table)
+        stored = stored_observations(
+            report, self.suite, self.planner.design.cases, self.planner.design.sides, self.table
+        )
         self.progress.begin("Grading again", len(stored))
         await each(stored, lambda item: executor.record(*item), self.lanes, self.progress)
 
@@ -164,7 +167,10 @@ class Runner:
             from evalveto.judge.panel import Panel
 
             variables = os.environ | app_variables(self.suite.config.app, self.session.home_root, "candidate")
-            self.panel = Panel(self.suite, variables, self.session.redactor, self.spending, self.lineup.limiter.ceiling)
+            decisive = decided_by_one_verdict(self.run.policy, bool(self.run.baseline))
+            self.panel = Panel(
+                self.suite, variables, self.session.redactor, self.spending, self.lineup.limiter.ceiling, decisive
+            )
 
     def _grades_with_own_code(self) -> bool:
         judge = self.suite.config.judge
@@ -173,9 +179,11 @@ class Runner:
     async def _executor(self) -> Executor:
         workspace, stack = self.lineup.grading_workspace() if self._grades_with_own_code() else None, self.lineup.stack
         callers = await start_own_checks(self.suite, workspace, stack) if workspace else {}
-        grader = Grader(self.suite, callers | (await self.panel.start(workspace, stack) if self.panel else {}))
+        if panel := self.panel:
+            await panel.start(workspace, stack)
+        graders = cache(lambda draw: Grader(self.suite, callers | (panel.callers(draw) if panel else {})))
         scrubber = Scrubber(self.session.redactor, self.suite.config.report, self.suite)
-        executor = Executor(self.suite, self.lineup.apps, self.contexts, grader, scrubber, self.table)
+        executor = Executor(self.suite, self.lineup.apps, self.contexts, graders, scrubber, self.table)
         if self.plan.probe:
             self.plan.probe.watch(executor)
         return executor
@@ -185,16 +193,13 @@ class Runner:
         if self.plan.store and (self.run.baseline or self.panel) and not self.suite.closed_files:
             baseline = self.lineup.checkouts.get("baseline")
             self.reuse = Reuse(self.plan.store, self.session, self.plan, self.run, baseline)
-            self.reuse.fill(self.design, self.table)
+            self.reuse.fill(self.planner.design, self.table)
             if self.panel:
                 self.panel.verdicts |= self.reuse.kept.verdicts()
 
-    def _cases(self) -> list[CaseResult]:
-        return list(case_results(self.session, self.design, self.table, self.contexts))
-
     def _total_up(self) -> None:
         run, stopped_by = self.run, {fault.rule for fault in self.run.info.faults}
-        run.cases = self._cases()
+        run.cases = self.planner.cases()
         if PROVIDER in stopped_by:
             run.cases = [case for case in run.cases if not caught_in_outage(case)]
         if self.reuse and stopped_by.isdisjoint({INTERRUPTED, OWN_FAULT}):

@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from evalveto.formats.results import Attempt, Side, SideResult, Status
+from msgspec.structs import replace
+
+from evalveto.formats.results import Attempt, Side, SideResult
 
 Purpose = Literal["planned", "confirm"]
 
@@ -17,12 +19,20 @@ class Call(NamedTuple):
 class Table:
     def __init__(self) -> None:
         self.results: dict[Call, Attempt] = {}
-        self.troubled: set[int] = set()  # cases with an attempt that didn't pass; only these can need further calls
+        self.troubled = False  # whether an attempt didn't pass
+        self._changed: set[int] = set()
 
     def record(self, call: Call, attempt: Attempt) -> None:
+        if (replaced := self.results.get(call)) and not replaced.cached:
+            attempt = replace(attempt, retries=replaced.retries + 1 + attempt.retries)
         self.results[call] = attempt
-        if attempt.status != "passed":
-            self.troubled.add(call.case)
+        self._changed.add(call.case)
+        self.troubled |= attempt.status != "passed"
+
+    def take_changed(self) -> set[int]:
+        """The cases with a new result since this was last asked."""
+        changed, self._changed = self._changed, set()
+        return changed
 
     def attempts(self, side: Side, case: int, purpose: Purpose) -> tuple[Attempt, ...]:
         found: list[Attempt] = []
@@ -31,10 +41,5 @@ class Table:
         return tuple(found)
 
     def side_result(self, side: Side, case: int) -> SideResult | None:
-        if not (attempts := self.attempts(side, case, "planned")):
-            return None
-        if case not in self.troubled:
-            return SideResult("passed", attempts)
-        statuses = {attempt.status for attempt in attempts}
-        status: Status = "failed" if "failed" in statuses else "error" if "error" in statuses else "passed"
-        return SideResult(status, attempts, self.attempts(side, case, "confirm"))
+        attempts = self.attempts(side, case, "planned")
+        return SideResult.of(attempts, self.attempts(side, case, "confirm")) if attempts else None

@@ -26,7 +26,7 @@ class SuiteSection(Strict, kw_only=True):
     version: Annotated[Literal[1], remark("The format of this file and its cases.")] = 1
     name: Annotated[str | None, remark("Shown in the comment.")] = None
     # These two reach digests and the guard through the cases that they produce.
-    case_files: Annotated[list[str | CaseFile], remark("JSONL, JSON, YAML, CSV or TSV files.")]
+    case_files: Annotated[list[str | CaseFile], remark("JSONL, JSON, YAML, CSV, TSV or XLSX files.")]
     default_checks: Annotated[list[str], remark("For cases that name no checks.")] = []
     label_fields: Annotated[
         list[str], about("Expected fields to give class metrics for.", Affects.GRADES, Loosens.NEVER)
@@ -48,8 +48,10 @@ class Generation(Strict):
         int, Meta(ge=1, le=100), about("Independent calls, all of which count.", Affects.VERDICT, Loosens.WHEN_LOWER)
     ] = 1
     confirm_attempts: Annotated[
-        int, Meta(ge=0, le=100), about("Further calls on both sides for a case that changed.", Affects.VERDICT)
-    ] = 0
+        int,
+        Meta(ge=0, le=100),
+        about("Further calls on both sides for a case that changed, and more while unclear. 0: none.", Affects.VERDICT),
+    ] = 4
     concurrency: Annotated[int, Meta(ge=1, le=1024), remark("The most calls at once, over both sides.")] = 64
 
     def model_parameters(self) -> dict[str, Any]:
@@ -88,7 +90,7 @@ class Profile(Strict):
 class ReportSection(Strict):
     output: Annotated[str, remark("Relative to app.root.")] = "reports/latest.json"
     include_raw_outputs: Annotated[
-        bool, about("Publish whole answers, redacted.", Affects.GRADES, Loosens.WHEN_HIGHER)
+        bool, about("Publish whole answers and free text, redacted.", Affects.GRADES, Loosens.WHEN_HIGHER)
     ] = False
     include_chunk_text: Annotated[
         bool, about("Publish the text of retrieved chunks.", Affects.GRADES, Loosens.WHEN_HIGHER)

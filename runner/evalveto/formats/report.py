@@ -81,6 +81,17 @@ class Gate(Struct, kw_only=True):
     detail: str = ""
 
 
+class Decline(Struct, kw_only=True):
+    """Cases that got worse together, by more than chance explains, though none of them did so clearly."""
+
+    rule: str  # the limit that speaks for them
+    worse: int  # pairs of runs
+    better: int
+    chance: float  # at most, of such evidence where nothing changed
+    inherited: bool = False
+    cases: list[str] = []  # the worst first
+
+
 class SuiteChange(Struct, kw_only=True):
     kind: str
     detail: str
@@ -96,11 +107,15 @@ class Policy(Struct, kw_only=True):
     label_fields: list[str] = []
     schema_checks: list[str] = []
     judged_checks: list[str] = []  # empty while the judge is off
+    lowest_scores: dict[str, int] = {}  # of each judged check's scale, which is what no answer scores
     prices: dict[str, Price] = {}
     relevance_level: int = 1
+    confirm_attempts: int = 0
+    error_budget: Annotated[float, Meta(gt=0, le=0.05)] = 0.01  # the chance of blocking for nothing that a run may take
     suite_changes_block: bool = True
     approved_by: str | None = None
     approved_regressions: list[str] = []
+    approved_decline: bool = False
 
 
 class Scope(Struct, kw_only=True):
@@ -169,7 +184,9 @@ class Report(Struct, kw_only=True):
     candidate: Version
     baseline: Version | None
     tags: dict[str, TagResult]
+    noisy_tags: list[str] = []  # those whose delta is noise; `overall` stands for all cases
     gates: list[Gate] = []
+    declines: list[Decline] = []
     regressed: list[str]
     fixed: list[str]
     flaky: list[str]
@@ -199,6 +216,10 @@ class Run(Struct, kw_only=True):
     baseline: Version | None = None
     suite_changes: list[SuiteChange] = []
     cases: list[CaseResult] = []
+
+
+def has_own_decline(report: Report) -> bool:
+    return any(not decline.inherited for part in report.parts for decline in part.declines)
 
 
 def exit_code(report: Report) -> int:

@@ -75,6 +75,24 @@ class SideResult(Struct, omit_defaults=True, gc=False):
     attempts: Annotated[tuple[Attempt, ...], Meta(min_length=1)]  # the planned ones
     confirmations: tuple[Attempt, ...] = ()
 
+    @classmethod
+    def of(cls, attempts: tuple[Attempt, ...], confirmations: tuple[Attempt, ...] = ()) -> "SideResult":
+        if len(attempts) == 1:
+            return cls(attempts[0].status, attempts, confirmations)
+        statuses = {attempt.status for attempt in attempts}
+        status: Status = "failed" if "failed" in statuses else "error" if "error" in statuses else "passed"
+        return cls(status, attempts, confirmations)
+
+    @property
+    def runs(self) -> tuple[Attempt, ...]:
+        return self.attempts + self.confirmations
+
+    @property
+    def always_passed(self) -> bool:
+        return self.status == "passed" and not (
+            self.confirmations and {c.status for c in self.confirmations} - {"passed"}
+        )
+
 
 class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: str

@@ -1,7 +1,7 @@
 """A run's judges, one for each rubric. Equal questions share one verdict."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -15,6 +15,7 @@ from evalveto.core.excerpts import repeats
 from evalveto.core.paths import MISSING
 from evalveto.core.values import digest
 from evalveto.core.wording import foreign
+from evalveto.formats.case import Case
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
 from evalveto.judge.aliases import moving_alias
 from evalveto.judge.client import Client
@@ -26,13 +27,35 @@ from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
 
 _NOT_KEPT = "the cache doesn't hold this reason, as it may quote what is confidential; `--no-cache` asks again"
+_MAJORITY = 3  # of five
+
+
+async def _by_majority(ask: Callable[[], Awaitable[StoredVerdict]], minimum: int) -> StoredVerdict:
+    """A first verdict that fails is asked for afresh, until three agree."""
+    verdicts = [await ask()]
+    while verdicts[0].score < minimum:
+        for fails in (True, False):
+            if len(agreed := [one for one in verdicts if (one.score < minimum) == fails]) == _MAJORITY:
+                return agreed[0]
+        verdicts.append(await ask())
+    return verdicts[0]
 
 
 class Panel:
     def __init__(
-        self, suite: Suite, variables: Mapping[str, str], redactor: Redactor, spending: Spending, ceiling: int
+        self,
+        suite: Suite,
+        variables: Mapping[str, str],
+        redactor: Redactor,
+        spending: Spending,
+        ceiling: int,
+        decisive: Callable[[Case], bool],
     ) -> None:
-        """Raises Incomplete for a missing key, and for a calibration that is required and lacking."""
+        """Raises Incomplete for a missing key, and for a calibration that is required and lacking.
+
+        On a `decisive` case, a failing verdict stands only by a majority.
+        """
+        self._decisive = decisive
         self.verdicts: dict[str, StoredVerdict] = {}  # the cache fills this before the calls, and keeps it after them
         self._redactor, self._report = redactor, suite.config.report
         self._client = Client(suite, variables, redactor, spending, ceiling)
@@ -50,11 +73,14 @@ class Panel:
     def retries(self) -> int:
         return self._client.retries
 
-    async def start(self, workspace: Workspace | None, stack: AsyncExitStack) -> dict[str, Caller]:
+    async def start(self, workspace: Workspace | None, stack: AsyncExitStack) -> None:
         await self._client.voice.start(workspace, stack)
-        return {check.name: partial(self._grade, check) for check in self._standings}
 
-    async def _grade(self, check: JudgedCheck, context: Context) -> Finding:
+    def callers(self, draw: int) -> dict[str, Caller]:
+        """Each draw has verdicts of its own, so that confirming runs test the judge's noise too. Only 0's are kept."""
+        return {check.name: partial(self._grade, check, draw) for check in self._standings}
+
+    async def _grade(self, check: JudgedCheck, draw: int, context: Context) -> Finding:
         if (part := graded_part(check, context)) is MISSING:
             is_json = isinstance(context.data, dict | list)
             lack = failed(f"`{check.rubric.field}` is missing" if is_json else not_an_object(context))
@@ -63,7 +89,7 @@ class Panel:
             return Finding("error", "the judge needs the text of the chunks, and this answer came without it")
         view = view_of(context, self._redactor)
         try:
-            verdict = await self._verdict(check, make_question(check, context, part, view), view, context)
+            verdict = await self._verdict(check, make_question(check, context, part, view), view, context, draw)
         except NoVerdict as error:
             return Finding("error", str(error))
         if verdict.model:
@@ -80,8 +106,11 @@ class Panel:
         detail = f"score {score}: {foreign(verdict.reason)}" if review or self._report.include_raw_outputs else ""
         return Finding("passed", detail, score=score, needs_review=review)
 
-    async def _verdict(self, check: JudgedCheck, question: Question, view: Redactor, context: Context) -> StoredVerdict:
-        key = digest([self._standings[check].identity, self._client.voice.address, question])
+    async def _verdict(
+        self, check: JudgedCheck, question: Question, view: Redactor, context: Context, draw: int
+    ) -> StoredVerdict:
+        by_majority = not draw and not check.settings.advisory and self._decisive(context.case)
+        key = digest([self._standings[check].identity, self._client.voice.address, question, draw, by_majority])
         known = self._unabridged.get(key) or self.verdicts.get(key)
         self.reused += known is not None and key not in self._met
         self._met.add(key)
@@ -90,8 +119,10 @@ class Panel:
 
         async def fetch() -> StoredVerdict:
             try:
-                verdict = self._unabridged[key] = await self._client.ask(check, question, view)
-                self.verdicts[key] = self._fit_to_keep(verdict, context)
+                ask = partial(self._client.ask, check, question, view)
+                verdict = self._unabridged[key] = await (_by_majority(ask, check.minimum) if by_majority else ask())
+                if not draw:
+                    self.verdicts[key] = self._fit_to_keep(verdict, context)
                 return verdict
             finally:
                 del self._under_way[key]

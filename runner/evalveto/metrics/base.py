@@ -17,8 +17,9 @@ class Metric(NamedTuple):
     unit: Unit
     tag: str | None = None  # only cases with this tag count
     applies: Callable[[Row], bool] | None = None
-    by_grades: bool = False  # it follows the cases' grades, so look-ups and approvals bear on its drop
-    confirmable: bool = True  # and confirming runs too, unless it depends on the number of attempts
+    by_grades: bool = False  # it follows the cases' grades, so its drop goes through the decision rule
+    by_passes: bool = False  # of the grades, it reads only whether an attempt passed
+    confirmable: bool = True  # confirming runs can measure it, since it doesn't depend on the number of attempts
     needs: Callable[[Rows], str | None] | None = None  # says why a value that exists can't be gated
 
     def select(self, rows: Rows) -> Rows:

@@ -3,13 +3,12 @@
 import re
 from typing import Any
 
+from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.formats.report import Policy
 from evalveto.metrics import classes, quality, ranking, spending
 from evalveto.metrics.base import Metric, Rows, plain
 
-CRITICAL_FAILURES, REGRESSED_CASES = "critical_failures", "regressed_cases"
 CASE_COUNTS = (CRITICAL_FAILURES, REGRESSED_CASES)  # thresholds that count the gate's own lists
-PASS_RATE = "_pass_rate"
 COUNTER = "counters."
 CLASS_SCORE = re.compile(rf"(?P<field_and_label>.+)\.(?P<score>{'|'.join(classes.SCORES)}|macro_f1)")
 
@@ -19,7 +18,7 @@ def standard_metrics(policy: Policy) -> dict[str, Metric]:
         "execution_rate": quality.EXECUTION_RATE,
         "schema_validity": quality.schema_validity(policy.schema_checks),
         "overall_pass_rate": quality.pass_rate(),
-        "judge_score": quality.judge_score(policy.judged_checks),
+        "judge_score": quality.judge_score(policy.judged_checks, policy.lowest_scores),
         "latency_p50_ms": spending.latency(50),
         "latency_p95_ms": spending.latency(95),
         **{kind: spending.tokens(kind) for kind in spending.TOKEN_KINDS},
@@ -46,7 +45,9 @@ def find_metric(name: str, policy: Policy) -> Metric | None:
             if score != "macro_f1" and subject.startswith(f"{field}."):
                 return classes.class_score(field, subject.removeprefix(f"{field}."), score)
     if name.endswith("_score"):
-        return quality.judge_score({name.removesuffix("_score")}.intersection(policy.judged_checks))
+        return quality.judge_score(
+            {name.removesuffix("_score")}.intersection(policy.judged_checks), policy.lowest_scores
+        )
     return None
 
 
@@ -63,7 +64,8 @@ def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
     attempts = len(rows[0][1]) if rows else 0
     summary["pass_hat_k"] = {str(k): plain(quality.pass_hat(k).value(rows)) for k in range(1, attempts + 1)}
     if len(policy.judged_checks) > 1:
-        summary |= {f"{name}_score": plain(quality.judge_score([name]).value(rows)) for name in policy.judged_checks}
+        for name in policy.judged_checks:
+            summary[f"{name}_score"] = plain(quality.judge_score([name], policy.lowest_scores).value(rows))
     if names := sorted({name for answer in answers for name in answer.counters or ()}):
         summary["counters"] = {name: plain(spending.counter(name).value(rows)) for name in names}
     confusions = {field: classes.Confusion(rows, field) for field in policy.label_fields}

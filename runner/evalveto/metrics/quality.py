@@ -1,6 +1,6 @@
 """Metrics of the grades. An error stays in every denominator."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from math import comb
 
@@ -16,7 +16,7 @@ def pass_rate(tag: str | None = None) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
         return mean_of_shares((passes(attempts), len(attempts)) for _, attempts in rows)
 
-    return Metric(measure, "rate", tag=tag, by_grades=True)
+    return Metric(measure, "rate", tag=tag, by_grades=True, by_passes=True)
 
 
 EXECUTION_RATE = Metric(lambda rows: rate(rows, lambda attempt: attempt.error is None), "rate", by_grades=True)
@@ -40,12 +40,20 @@ def pass_hat(k: int) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
         return mean_of_shares((comb(passes(attempts), k), comb(len(attempts), k)) for _, attempts in rows)
 
-    return Metric(measure, "rate", by_grades=True, confirmable=False)
+    return Metric(measure, "rate", by_grades=True, by_passes=True, confirmable=False)
 
 
-def judge_score(judged_checks: Collection[str]) -> Metric:
+def judge_score(judged_checks: Collection[str], lowest: Mapping[str, int]) -> Metric:
+    """No answer gets the lowest score, or crashing on the weakest cases would raise the mean."""
+
     def scores(attempts: Sequence[Attempt]) -> list[int]:
-        return [c.score for a in attempts for c in a.checks if c.score is not None and c.name in judged_checks]
+        given = (
+            check.score if attempt.error is None else lowest.get(check.name, 0)
+            for attempt in attempts
+            for check in attempt.checks
+            if check.name in judged_checks
+        )
+        return [score for score in given if score is not None]
 
     def needs(rows: Rows) -> str | None:
         checks = (c for _, attempts in rows for a in attempts for c in a.checks if c.name in judged_checks)

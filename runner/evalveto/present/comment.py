@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.core.rules import SUITE_CHANGE
+from evalveto.core.rules import DECLINE, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, count, some
 from evalveto.formats.config import ABSOLUTE
-from evalveto.formats.report import Reason, Report
+from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
+from evalveto.formats.report import Reason, Report, has_own_decline
 from evalveto.formats.results import CaseResult, SideResult
-from evalveto.metrics.catalog import CRITICAL_FAILURES, REGRESSED_CASES
 from evalveto.present import facts, folds
 from evalveto.present.escape import block, code, folded, prose
 
@@ -56,7 +56,7 @@ def markdown(report: Report, setting: Setting, limit: int = COMMENT_BYTES) -> st
 
 
 def _answer(side: SideResult) -> str:
-    attempt = next((a for a in (*side.attempts, *side.confirmations) if a.status == side.status), side.attempts[0])
+    attempt = next((a for a in side.runs if a.status == side.status), side.attempts[0])
     return clip(as_text(attempt.output) if attempt.error is None else f"error: {attempt.error}", 600)
 
 
@@ -72,6 +72,7 @@ class _Comment:
         yield " · ".join(named + [prose(part) for part in facts.overview(report, self.setting.full_label)])
         vetoes = self._known(report.critical_vetoes)
         yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
+        yield prose(facts.veto_advice(report))
         said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE)
         yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
         if report.run.retrieval:
@@ -163,7 +164,9 @@ class _Comment:
             yield "**Suite changes that may loosen the gate**\n" + some(lines, max(1, self.room.rows), "\n")
         if policy.approved_by:
             approved = count(sum(change.approved for change in changes), "suite change")
-            regressions = count(len(policy.approved_regressions), "regression")
+            regressions = (
+                count(len(policy.approved_regressions), "regression") + ", the decline" * policy.approved_decline
+            )
             yield f"Approved by {code(policy.approved_by)}: {approved}, {regressions}."
 
     def _how_to_approve(self) -> str:
@@ -173,7 +176,9 @@ class _Comment:
             gate for part in report.parts for gate in part.gates if gate.status == "failed" and gate.kind in ABSOLUTE
         )
         rules = {reason.rule for reason in report.reasons}
-        liftable = bool(report.regressed) and all(gate.rule == REGRESSED_CASES for gate in firm)
+        liftable = (bool(report.regressed) or has_own_decline(report)) and all(
+            gate.rule in (REGRESSED_CASES, DECLINE) for gate in firm
+        )
         what = ["these suite changes"] * (SUITE_CHANGE in rules) + ["these regressions"] * (
             liftable and rules != {SUITE_CHANGE}
         )

@@ -4,15 +4,26 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 
-from evalveto.core.rules import BASELINE, BUDGET, ENVIRONMENT, INTERRUPTED, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
-from evalveto.core.wording import count, some
+from evalveto.core.rules import (
+    BASELINE,
+    BUDGET,
+    DECLINE,
+    ENVIRONMENT,
+    INTERRUPTED,
+    JUDGE,
+    NO_CASES,
+    PROVIDER,
+    SHARD,
+    SUITE_CHANGE,
+)
+from evalveto.core.wording import count, some, some_named
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
-from evalveto.formats.report import Gate, Report, TagResult, Version
+from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
+from evalveto.formats.report import Gate, Report, TagResult, Version, has_own_decline
 from evalveto.formats.results import REPLAY, CaseResult, SideResult
-from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.metrics.quality import passes
-from evalveto.metrics.units import show, show_change
+from evalveto.metrics.units import show, show_change, show_delta
 from evalveto.redact.closed import SEALED_ID
 
 DIAGNOSES = {
@@ -28,6 +39,7 @@ _INCOMPLETE = {
     INTERRUPTED: "interrupted",
     BUDGET: "the budget is spent",
     REPLAY: "some answers can't be graded again",
+    NO_CASES: "nothing was compared",
     SHARD: "not all shards are in",
 }
 
@@ -37,16 +49,21 @@ def headline(report: Report) -> str:
     rules = [reason.rule for reason in report.reasons]
     if report.verdict == "incomplete":
         return f"incomplete: {_INCOMPLETE.get(rules[0] if rules else '', 'no sound comparison')}"
-    other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE}
+    other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE, DECLINE}
+    declined = has_own_decline(report)
     excuse = "approved " if set(report.regressed) <= set(report.policy.approved_regressions) else "tolerated "
     counts = [
         (len(report.critical_vetoes), "critical veto", "critical vetoes"),
         (len(report.regressed), f"{'' if rules else excuse}regression", None),
-        (0 if report.regressed else len(other_rules), "rule broken", "rules broken"),
+        (0 if report.regressed or declined else len(other_rules), "rule broken", "rules broken"),
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
         (0 if rules else len(report.fixed), "case fixed", "cases fixed"),
     ]
-    said = ", ".join(count(*entry) for entry in counts if entry[0])
+    parts = [count(*entry) for entry in counts if entry[0]]
+    if declined:
+        kind = "a" if rules else "an approved" if report.policy.approved_decline else "a tolerated"
+        parts.insert(bool(report.critical_vetoes) + bool(report.regressed), f"{kind} decline across cases")
+    said = ", ".join(parts)
     if report.run.not_run and not said:
         return "passed without a run" if report.verdict == "passed" else report.verdict
     return f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
@@ -88,7 +105,7 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
 def causes(side: SideResult) -> list[str]:
     """Why a case didn't pass: each cause once, after the checks that found it."""
     found: dict[str, dict[str, None]] = defaultdict(dict)
-    for attempt in (*side.attempts, *side.confirmations):
+    for attempt in side.runs:
         if attempt.error is not None:
             found[attempt.error]["`error`"] = None
         for check in attempt.checks:
@@ -111,8 +128,29 @@ def tally(case: CaseResult) -> str:
     runs = [side.confirmations if again else side.attempts for side in (case.candidate, reference) if side]
     if len(runs[0]) == 1 and not again:
         return ""
+    if case.critical and reference and case.candidate.status != "passed":  # one failure is a veto, so all runs count
+        here, there = (
+            f"{len(side.runs) - passes(side.runs)} of {len(side.runs)}" for side in (case.candidate, reference)
+        )
+        return f"failed {here} runs, and {there} on the {'baseline' if reference is case.baseline else 'base commit'}"
     counts = " against ".join(f"{passes(attempts)}/{len(attempts)}" for attempts in runs)
     return f"passed {counts}{' when run again' if again else ''}"
+
+
+def veto_advice(report: Report) -> str:
+    """For vetoes that this change may not have caused."""
+    vetoed = set(report.critical_vetoes)
+    old = [case for case in report.cases if case.id in vetoed and case.baseline and case.change != "regressed"]
+    if not (ids := [case.id for case in old if case.critical and case.change != "uncompared"]):
+        return ""
+    return (
+        f"This change didn't clearly make {some_named(ids)} worse, but a critical case must pass every time. Mend the "
+        "app, or quarantine the case until you have; running again only hopes for luck."
+    )
+
+
+def delta(report: Report, name: str, tag: TagResult) -> str:
+    return show_delta(tag.delta) + " (noise)" * (name in report.noisy_tags)
 
 
 def by_broken_check(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
@@ -150,8 +188,10 @@ def notable_tags(report: Report) -> list[str]:
         for name, tag in report.tags.items()
         if name in broken or tag.delta or (tag.delta is None and tag.candidate < 1)
     ]
+    noisy = set(report.noisy_tags)
     return sorted(
-        notable, key=lambda name: (name not in broken, report.tags[name].delta or 0, report.tags[name].candidate)
+        notable,
+        key=lambda name: (name not in broken, name in noisy, report.tags[name].delta or 0, report.tags[name].candidate),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalveto.core.values import as_text
 from evalveto.core.wording import count
 from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.policy import OVERALL
 from evalveto.formats.report import Gate, Report, TagResult, Unit, Version
 from evalveto.metrics.units import show, show_delta
 from evalveto.present import facts
@@ -40,16 +41,25 @@ def _gate_cell(gates: list[Gate]) -> str:
 
 def tag_table(report: Report, names: list[str], side_name: str, most: int, overall: bool = False) -> str:
     gates = facts.tag_gates(report)
-    entries = [(code(name), report.tags[name], gates[name]) for name in names[:most]]
-    if overall and (total := facts.overall(report)):
-        entries.insert(0, ("**all**", total, gates["overall"]))
+    entries = [(name, report.tags[name], gates[name]) for name in names[:most]]
+    if total := facts.overall(report) if overall else None:
+        entries.insert(0, (OVERALL, total, gates[OVERALL]))
 
     is_gated = any(its_gates for _, _, its_gates in entries)
 
     def row(name: str, tag: TagResult, its_gates: list[Gate]) -> list[str]:
-        before, delta = ([show(tag.baseline, "rate")], [show_delta(tag.delta)]) if report.baseline else ([], [])
+        before, delta = (
+            ([show(tag.baseline, "rate")], [facts.delta(report, name, tag)]) if report.baseline else ([], [])
+        )
         gate = [_gate_cell(its_gates)] * is_gated
-        return [name, f"{tag.cases:,}", *before, show(tag.candidate, "rate"), *delta, *gate]
+        return [
+            "**all**" if tag is total else code(name),
+            f"{tag.cases:,}",
+            *before,
+            show(tag.candidate, "rate"),
+            *delta,
+            *gate,
+        ]
 
     if not entries:
         return ""

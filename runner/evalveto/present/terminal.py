@@ -7,7 +7,7 @@ from click import style
 from evalveto.core.wording import count, some
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
-from evalveto.metrics.units import show, show_delta
+from evalveto.metrics.units import show
 from evalveto.present import facts
 from evalveto.present.console import columns, joined, marked
 from evalveto.present.escape import one_line
@@ -28,6 +28,7 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         if case.id in regressed or (case.candidate.status != "passed" and not case.quarantine)
     ]
     yield _cases("Critical vetoes", [case for case in failing if case.id in vetoed])
+    yield [one_line(advice)] if (advice := facts.veto_advice(report)) else []
     yield _cases("Regressed", [case for case in failing if case.id in regressed and case.id not in vetoed])
     others = [case for case in failing if case.id not in vetoed and case.id not in regressed]
     yield _cases("Also failing" if vetoed or regressed else "Failing", others, 3 if report.baseline else _MOST)
@@ -58,7 +59,7 @@ def _tags(report: Report) -> list[str]:
     gates = facts.tag_gates(report)
     rows = [["Tag", "Cases", "Baseline", "Candidate", "Δ", ""]]
     for name, tag in [("overall", total), *((name, report.tags[name]) for name in names[:_MOST])]:
-        rates = [show(tag.baseline, "rate"), show(tag.candidate, "rate"), show_delta(tag.delta)]
+        rates = [show(tag.baseline, "rate"), show(tag.candidate, "rate"), facts.delta(report, name, tag)]
         rows.append([name, f"{tag.cases:,}", *rates, facts.broken_limits(gates[name])])
     if not report.baseline:
         rows = [[row[0], row[1], row[3], row[5]] for row in rows]

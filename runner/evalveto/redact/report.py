@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from evalveto.compare.comparison import Comparison
+from evalveto.decide.comparison import Comparison
+from evalveto.decide.figures import baseline_metrics, candidate_metrics, tag_results
 from evalveto.decide.rollout import rollout
 from evalveto.decide.verdict import Verdict
 from evalveto.formats.report import Reason, Report, Run, Version
@@ -37,16 +38,19 @@ def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Re
     cases = [_case(case, run.info.whole_answers, redactor) for case in run.cases]
     if _HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
         info.notes.append(_HOW_TO_SEE)
+    tags, noisy_tags = tag_results(comparison, verdict.declines)
     return Report(
         format=1,
         verdict=verdict.outcome,
         reasons=reasons(verdict.reasons),
         warnings=reasons(verdict.warnings),
         partial=len(run.cases) < info.scope.suite_size,
-        candidate=version(run.candidate, comparison.candidate_metrics()),
-        baseline=run.baseline and version(run.baseline, comparison.baseline_metrics()),
-        tags=comparison.tags(),
+        candidate=version(run.candidate, candidate_metrics(comparison)),
+        baseline=run.baseline and version(run.baseline, baseline_metrics(comparison)),
+        tags=tags,
+        noisy_tags=noisy_tags,
         gates=verdict.gates,
+        declines=verdict.declines,
         regressed=comparison.changed["regressed"],
         fixed=comparison.changed["fixed"],
         flaky=comparison.changed["flaky"],

@@ -15,8 +15,8 @@ from evalveto.core.wording import count, some_named
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import ABSOLUTE, QUICK_PROFILE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
+from evalveto.formats.policy import PASS_RATE
 from evalveto.formats.report import SuiteChange
-from evalveto.metrics.catalog import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
 from evalveto.suite.changes_expected import expected_differences, reads_otherwise

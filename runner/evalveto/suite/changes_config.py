@@ -9,14 +9,14 @@ from evalveto.checks.base import Check
 from evalveto.checks.fields import BusinessInvariants
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import canonical
-from evalveto.formats.config import FULL_PROFILE, Threshold
+from evalveto.core.wording import count, some_named
+from evalveto.formats.config import Threshold
 from evalveto.formats.contract import Contract, Rule
 from evalveto.formats.declare import Loosens
+from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, PASS_RATE, REGRESSED_CASES, regression_rule
 from evalveto.formats.report import SuiteChange
-from evalveto.metrics.catalog import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.suite.changes_declared import ABSENT, Difference, alike, change, differences, field_differences
 from evalveto.suite.model import Suite
-from evalveto.suite.select import in_profile
 
 _MAY_BE_SECRET = {"env", "headers", "url", "base_url", "patterns"}
 
@@ -64,39 +64,23 @@ def _ignore_changes(old: list[str], new: list[str]) -> Iterator[SuiteChange]:
 
 
 def _threshold_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
-    before, after = ({"execution_rate": Threshold(minimum=1.0)} | suite.config.thresholds for suite in (old, new))
+    before, after = old.config.thresholds, new.config.thresholds
     for name in before | after:
         limits = (side.get(name, Threshold()) for side in (before, after))
         rule = Loosens.NEVER if name == CRITICAL_FAILURES else Loosens.ON_ANY_CHANGE  # the veto always applies
         for found in differences(next(limits), next(limits), rule, ("thresholds", name)):
             yield _config_change("threshold", found)
-    if REGRESSED_CASES in before:
+    if REGRESSED_CASES in before or after.get(f"{OVERALL}{PASS_RATE}", Threshold()).minimum == 1:
         return
-    for profile in (FULL_PROFILE, *old.config.profiles):
-        if not _gated_rates(old, profile) and (instead := _replaces_any_regression(new, profile)):
-            where = "" if profile == FULL_PROFILE else f" in the profile `{profile}`"
-            detail = f"`{instead}` switches off the rule that any regressed case blocks{where}"
-            remedy = f"`{REGRESSED_CASES}: {{maximum: 0}}` keeps it"
-            yield change("threshold_changed", f"{detail}; {remedy}", True, profile, new.config.thresholds)
-            return
-
-
-def _gated_rates(suite: Suite, profile: str) -> list[str]:
-    """The pass-rate thresholds that a run of this profile has cases for."""
-    rules = [rule for rule in suite.config.thresholds if rule.endswith(PASS_RATE)]
-    if not rules or not (part := suite.config.profiles.get(profile)):
-        return rules
-    tags = {"overall"}.union(*{case.tags for case in suite.cases if in_profile(case, part)})
-    return [rule for rule in rules if rule.removesuffix(PASS_RATE) in tags]
-
-
-def _replaces_any_regression(suite: Suite, profile: str) -> str | None:
-    thresholds = suite.config.thresholds
-    if thresholds.get(f"overall{PASS_RATE}", Threshold()).minimum == 1:
-        return None
-    if REGRESSED_CASES in thresholds:
-        return REGRESSED_CASES if thresholds[REGRESSED_CASES].maximum else None
-    return next(iter(_gated_rates(suite, profile)), None)
+    was, now = regression_rule(before), regression_rule(after)
+    if was != now and (
+        freed := sum(was.covers(case.tags) and (now.most > 0 or not now.covers(case.tags)) for case in new.cases)
+    ):
+        limits_now = [REGRESSED_CASES] if now.most else sorted(tag + PASS_RATE for tag in now.exempt - was.exempt)
+        detail = (
+            f"{some_named(limits_now)} switches off the rule that any regression blocks, for {count(freed, 'case')}"
+        )
+        yield change("threshold_changed", f"{detail}; `{REGRESSED_CASES}: {{maximum: 0}}` keeps it", True, after)
 
 
 class CheckChanges:

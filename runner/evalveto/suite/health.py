@@ -14,7 +14,7 @@ from evalveto.core.values import exact
 from evalveto.core.wording import count
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.declare import Affects
-from evalveto.metrics.catalog import PASS_RATE
+from evalveto.formats.policy import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.digests import case_digest
 from evalveto.suite.health_schema import expectation_faults

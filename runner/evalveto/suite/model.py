@@ -134,6 +134,8 @@ class Suite:
             label_fields=self.label_fields,
             schema_checks=[name for name, check in self.checks.items() if type(check) is KINDS["valid_schema"]],
             judged_checks=self.judged_checks if self.config.judge and self.config.judge.enabled else [],
+            lowest_scores={name: c.scores[0] for name, c in self.checks.items() if isinstance(c, JudgedCheck)},
             prices=self.config.prices,
+            confirm_attempts=self.config.generation.confirm_attempts,
             relevance_level=self.config.retrieval.relevance_level if self.config.retrieval else 1,
         )

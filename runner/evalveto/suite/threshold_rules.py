@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from evalveto.checks.registry import KINDS, kind_of
 from evalveto.core.errors import nearest
 from evalveto.formats.config import Threshold
-from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, PASS_RATE, find_metric, standard_metrics
+from evalveto.formats.policy import PASS_RATE
+from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, find_metric, standard_metrics
 from evalveto.metrics.classes import SCORES
 from evalveto.metrics.ranking import STANDARD, is_ranking, relevant_grades
 from evalveto.metrics.spending import TOKEN_KINDS

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from evalveto.commands.drill.answers import Answer, Break, Variant
 from evalveto.commands.drill.catalog import DRILLS, Drill
 from evalveto.commands.drill.gate import Gate
-from evalveto.compare.change import NO_ANSWER
 from evalveto.core.wording import some_named
+from evalveto.decide.pairs import NO_ANSWER
 from evalveto.engine.executor import Executor
 from evalveto.engine.lanes import each
 from evalveto.engine.plan import Plan

@@ -2,10 +2,9 @@
 
 from msgspec.structs import replace
 
-from evalveto.compare.comparison import compare
 from evalveto.core.rules import CHECK, JUDGE, PROVIDER
 from evalveto.core.values import canonical
-from evalveto.decide.verdict import Verdict, decide
+from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.engine.conclude import conclude
 from evalveto.formats.report import Run
 from evalveto.formats.results import REPLAY, Attempt, CaseResult, SideResult

@@ -1,0 +1,165 @@
+"""The decision rule: which cases changed and which groups of them declined, within one error budget for the run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product, starmap
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from evalveto.decide.pairs import NO_ANSWER, UNCHANGED, Paired, Shift
+from evalveto.decide.pools import Member, Pool
+from evalveto.decide.statistics import evidence_needed
+from evalveto.formats.policy import DROPS, regression_rule
+from evalveto.formats.report import Policy
+from evalveto.formats.results import Attempt, CaseResult, Change, Side, SideResult
+from evalveto.metrics.base import Metric
+from evalveto.metrics.catalog import find_metric
+
+# The error budget's parts: for single cases, for the suite as a whole, and for all narrower limits together.
+_CASES, _SUITE, _NARROWER = 0.4, 0.4, 0.2
+
+Known = dict[tuple[int, int], Paired]  # by the identity of its two sides, which it keeps alive
+
+
+class View(NamedTuple):
+    """One way to measure a drop. A limit must hold in each."""
+
+    against_base: bool = False  # where a case was looked up on the base commit, that is its reference
+    only_unchanged: bool = False  # without the cases and checks that the pull request added or changed
+
+    @property
+    def wording(self) -> str:
+        return (" from the base branch" if self.against_base else "") + (
+            " on the cases and checks that this pull request left unchanged" if self.only_unchanged else ""
+        )
+
+
+class Comparison:
+    def __init__(self, cases: Sequence[CaseResult], policy: Policy, selected: int, known: Known | None = None) -> None:
+        """`selected` counts the cases of all shards. `known` spares the next round of a run this round's work."""
+        self.policy, self.case_rule = policy, regression_rule(policy.thresholds)
+        self._size, self._known = max(selected, len(cases)), {} if known is None else known
+        self.beside_baseline = self._beside("baseline", cases)
+        self.beside_base = self._beside("base", cases)
+        self.all_cases = [self._with_change(case) for case in cases]
+        self.cases = [case for case in self.all_cases if case.quarantine is None]  # those that count
+        self.changed: dict[Change, list[str]] = defaultdict(list)
+        for case in self.cases:
+            if case.change:
+                self.changed[case.change].append(case.id)
+        self.looked_up = bool(self.beside_base)
+        self._members: dict[View, dict[str | None, list[Member]]] = {}
+        self._pools: dict[tuple[str | None, View], Pool] = {}
+
+    def _paired(self, reference: SideResult, candidate: SideResult) -> Paired | None:
+        if reference.always_passed and candidate.always_passed:
+            return None
+        if (key := (id(reference), id(candidate))) not in self._known:
+            self._known[key] = Paired(reference, candidate)
+        return self._known[key]
+
+    def _beside(self, side: Side, cases: Sequence[CaseResult]) -> dict[str, Member]:
+        sides = [(case, older, self._paired(older, case.candidate)) for case in cases if (older := getattr(case, side))]
+        rerun = [paired for _, _, paired in sides if paired and paired.fresh and paired.is_comparable]
+        budget = _CASES * self.policy.error_budget
+        to_regress = evidence_needed((paired.evidence for paired in rerun), self._size, budget)
+        to_fix = evidence_needed((paired.gain.evidence for paired in rerun), self._size, budget)
+        return {
+            case.id: Member(case, side, older, paired, paired.shift(to_regress, to_fix) if paired else UNCHANGED)
+            for case, older, paired in sides
+        }
+
+    def _with_change(self, case: CaseResult) -> CaseResult:
+        """Where the case was looked up on the base commit, that says whose regression it is."""
+        shift = member.shift if (member := self.beside_baseline.get(case.id)) else UNCHANGED
+        if member and (base := self.beside_base.get(case.id)) and base.paired:
+            if base.shift.change == "regressed" or base.paired.is_cut_off:
+                shift = base.shift
+            elif shift.change == "regressed" and base.paired.fails_there_too():
+                shift = shift._replace(change="inherited")
+        if not (shift.change or case.change):
+            return case
+        return replace(case, change=shift.change, broke=_checks_of(shift, case.candidate))
+
+    @cached_property
+    def drop_limits(self) -> dict[str, Metric]:
+        """The thresholds whose drop goes through this rule, since their metrics follow the cases' grades."""
+        names = (name for name, limit in self.policy.thresholds.items() if not limit.limits.keys().isdisjoint(DROPS))
+        return {name: metric for name in names if (metric := find_metric(name, self.policy)) and metric.by_grades}
+
+    @cached_property
+    def views(self) -> list[View]:
+        edited = any(case.new or case.new_checks for case in self.cases)
+        return list(starmap(View, product(*((False, True) if used else (False,) for used in (self.looked_up, edited)))))
+
+    def members(self, view: View, tag: str | None = None) -> list[Member]:
+        if view not in self._members:
+            members = list(self._in_view(view))
+            by_tag = self._members[view] = defaultdict(list, {None: members})
+            for member in members if any(metric.tag for metric in self.drop_limits.values()) else ():
+                for name in set(member.case.tags):
+                    by_tag[name].append(member)
+        return self._members[view][tag]
+
+    def _in_view(self, view: View) -> Iterator[Member]:
+        waived = set(self.policy.approved_regressions)
+        for case in self.cases:
+            member, base = self.beside_baseline.get(case.id), view.against_base and self.beside_base.get(case.id)
+            if base and (case.change == "inherited" or base.shift.change != "uncompared"):
+                member = base
+            if member is None or member.shift.change == "uncompared" or (view.only_unchanged and case.new):
+                continue
+            if case.id in waived and not case.critical:
+                member = Member(replace(case, candidate=member.reference), member.side, member.reference, None, Shift())
+            yield _without_new(member) if view.only_unchanged and case.new_checks else member
+
+    def pool(self, rule: str | None, view: View) -> Pool:
+        """Of a drop limit; without one, of the cases that the rule on regressions covers."""
+        if (rule, view) not in self._pools:
+            metric = self.drop_limits[rule] if rule else None
+            members = self.members(view, metric and metric.tag)
+            if metric is None and self.case_rule.exempt:
+                members = [member for member in members if self.case_rule.covers(member.case.tags)]
+            narrower = metric and (metric.tag or not metric.by_passes)
+            budget = self.policy.error_budget * (_NARROWER / len(self.drop_limits) if narrower else _SUITE)
+            ranked_by = None if metric is None or metric.by_passes else metric
+            self._pools[rule, view] = Pool(members, ranked_by, view.against_base, budget)
+        return self._pools[rule, view]
+
+
+def _checks_of(shift: Shift, candidate: SideResult) -> tuple[str, ...]:
+    if not (broke := {key[0] for key in shift.broke}):
+        return ()
+    in_order = dict.fromkeys(check.name for attempt in candidate.runs for check in attempt.checks)
+    return tuple(name for name in (NO_ANSWER[0], *in_order) if name in broke)
+
+
+def without_new_checks(attempt: Attempt, new: Sequence[str]) -> Attempt:
+    """As the base branch's suite would have graded it."""
+    checks = []
+    for check in (check for check in attempt.checks if check.name not in new):
+        parts = tuple(part for part in check.parts if f"{check.name}:{part}" not in new)
+        checks.append(replace(check, parts=parts, status="passed" if check.parts and not parts else check.status))
+    excused = attempt.status == "failed" and not any(c.status == "failed" and not c.advisory for c in checks)
+    return replace(attempt, checks=tuple(checks), status="passed" if excused else attempt.status)
+
+
+def _without_new(member: Member) -> Member:
+    """Also without a class that this pull request began to expect, which would dilute that class's scores."""
+    case, new = member.case, member.case.new_checks
+
+    def side(result: SideResult) -> SideResult:
+        rounds = (
+            tuple(without_new_checks(one, new) for one in runs) for runs in (result.attempts, result.confirmations)
+        )
+        return SideResult.of(*rounds)
+
+    fields = {entry.partition(":")[2] for entry in new}
+    labels = {
+        name: label for name, label in (case.labels or {}).items() if fields.isdisjoint((name, name.split(".")[0]))
+    }
+    reference, candidate = side(member.reference), side(case.candidate)
+    paired = member.paired and Paired(reference, candidate)
+    return member._replace(case=replace(case, labels=labels, candidate=candidate), reference=reference, paired=paired)

@@ -1,0 +1,84 @@
+"""Faults that are not the candidate's. They block nothing, and they keep a run from passing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from evalveto.core.rules import CHECK, JUDGE, PROVIDER
+from evalveto.core.wording import count
+from evalveto.formats.report import Policy, Reason
+from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult
+
+
+def lacks_result(attempt: Attempt) -> bool:
+    """The provider didn't answer, or a judge or a check didn't grade: it says nothing of the app."""
+    return attempt.status == "error" and (attempt.error is None or attempt.fault in PROVIDER_FAULTS)
+
+
+def at_best(case: CaseResult) -> Sequence[Attempt]:
+    """The candidate's attempts, if whatever could not be checked had passed. Only what fails even so may block."""
+
+    def passed(attempt: Attempt) -> Attempt:
+        checks = tuple(replace(check, status="passed") for check in attempt.checks)
+        labels = attempt.labels if attempt.ungraded else case.labels
+        return replace(attempt, status="passed", error=None, checks=checks, labels=labels)
+
+    if case.candidate.status == "passed":
+        return case.candidate.attempts
+    return [passed(attempt) if lacks_result(attempt) else attempt for attempt in case.candidate.attempts]
+
+
+def fails_at_best(case: CaseResult) -> bool:
+    return case.candidate.status != "passed" and any(attempt.status != "passed" for attempt in at_best(case))
+
+
+def unanswered_by_baseline(cases: Sequence[CaseResult]) -> list[CaseResult]:
+    """Those on which it never gave an answer, if they are most. An old version may well fail on new inputs."""
+    known = [case for case in cases if not case.new] or cases
+    unanswered = [
+        case
+        for case in known
+        if case.baseline and case.baseline.status == "error"
+        if all(attempt.error is not None for attempt in case.baseline.runs)
+    ]
+    return unanswered if 2 * len(unanswered) > len(known) else []
+
+
+def open_faults(cases: list[CaseResult], policy: Policy) -> Iterator[Reason]:
+    found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # by rule and wording: a cause for each case
+    for case in cases:
+        if case.change or case.candidate.status != "passed" or (case.baseline and case.baseline.status != "passed"):
+            for rule, wording, cause in _faults_of(case, policy):
+                found[rule, wording][case.id] = cause
+    for (rule, wording), causes in found.items():
+        yield Reason(rule, f"{wording} for {count(len(causes), 'case')}: {next(iter(causes.values()))}", list(causes))
+
+
+def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str]]:
+    # Confirming runs matter only where too few of them had a result.
+    own, older = (
+        (side.runs if case.change == "uncompared" else side.attempts) if side else ()
+        for side in (case.candidate, case.baseline)
+    )
+    if case.change == "uncompared" and case.base:
+        older = (*older, *case.base.confirmations)
+    # Beside a candidate that always passed, no result of the baseline's could have shown a regression.
+    could_regress = any(attempt.status != "passed" for attempt in own)
+    for attempt in own:
+        if attempt.fault in PROVIDER_FAULTS:
+            yield PROVIDER, "the provider did not answer", attempt.error or ""
+        elif attempt.ungraded and not any(c.status == "error" and not c.advisory for c in attempt.checks):
+            yield JUDGE, "nothing was checked", "the judge is off, and no other check applies"
+    if case.change == "uncompared" and any(attempt.status != "passed" and not lacks_result(attempt) for attempt in own):
+        for attempt in (attempt for attempt in older if attempt.fault in PROVIDER_FAULTS):
+            yield PROVIDER, "the provider did not answer the baseline", attempt.error or ""
+    for check in (check for attempt in (*own, *older) for check in attempt.checks):
+        if check.status != "error" or check.advisory:
+            continue
+        if check.name in policy.judged_checks:
+            yield JUDGE, "the judge gave no verdict", check.detail
+        elif could_regress and check.name == REPLAY:
+            yield REPLAY, "the stored answer can't be graded again", check.detail
+        elif could_regress:
+            yield CHECK, f"`{check.name}` gave no result", check.detail

@@ -1,0 +1,224 @@
+"""Which runs the decision rule still needs. It asks while the evidence is unclear, and always on both sides."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from evalveto.decide.comparison import Comparison, View
+from evalveto.decide.faults import unanswered_by_baseline
+from evalveto.decide.gates import allowance, is_exceeded
+from evalveto.decide.pairs import by_failures
+from evalveto.decide.pools import Member, Pool, balance_of
+from evalveto.formats.case import Case
+from evalveto.formats.policy import DROPS
+from evalveto.formats.report import Policy
+from evalveto.formats.results import Side
+from evalveto.metrics.catalog import find_metric
+
+MOST_RERUNS = 60  # of one case
+MOST_SWEEPS = 8  # of all of a limit's cases
+_MOST_FOR_A_SCORE = 20
+_FEW = 8  # so many suspects are worth naming one by one, though the decline is clear already
+_SHARD_MARGIN = 30  # the other shards' runs may lean the other way
+
+
+@dataclass
+class Needs:
+    """By case id."""
+
+    planned: dict[tuple[str, Side], None] = field(default_factory=dict)  # made anew; in the order of asking
+    confirmations: dict[tuple[str, Side], int] = field(default_factory=dict)  # how many in all
+
+
+def more_runs(comparison: Comparison, can_look_up: bool, is_shard: bool) -> Needs:
+    """Nothing, once the run may end."""
+    asker = _Asker(comparison, can_look_up, is_shard)
+    if len(unanswered_by_baseline(comparison.cases)) <= 2 * _FEW:
+        asker.ask()
+    return asker.needs
+
+
+def decided_by_one_verdict(policy: Policy, has_baseline: bool) -> Callable[[Case], bool]:
+    """The cases whose planned attempts can block by themselves, with no confirming runs to outvote a judge's slip."""
+    limits = (name for name, limit in policy.thresholds.items() if limit.minimum is not None)
+    tags = {
+        metric.tag
+        for name in limits
+        if (metric := find_metric(name, policy)) and (metric.by_passes or metric.unit == "score")
+    }
+    everywhere = None in tags or not has_baseline
+    return lambda case: (
+        bool(policy.confirm_attempts) and (everywhere or case.critical or not tags.isdisjoint(case.tags))
+    )
+
+
+class _Asker:
+    def __init__(self, comparison: Comparison, can_look_up: bool, is_shard: bool) -> None:
+        self.comparison, self.can_look_up, self.is_shard = comparison, can_look_up, is_shard
+        self.batch = comparison.policy.confirm_attempts
+        self.needs = Needs()
+        sides = (*comparison.beside_baseline.values(), *comparison.beside_base.values())
+        self.troubled = [member for member in sides if member.paired and _can_run(member)]
+
+    def ask(self) -> None:
+        """Each step rests on the results of those before it."""
+        for step in (self._replace_stale, self._look_up, self._confirm, self._weigh_pools):
+            step()
+            if self.needs.planned or self.needs.confirmations:
+                return
+
+    def _rerun(self, member: Member, times: int) -> None:
+        """So many more pairs. The base commit comes first, so that its runs pair up with the same ones."""
+        case = member.case
+        if self.can_look_up and case.base is None:
+            self.needs.planned[case.id, "base"] = None
+            return
+        total = min(len(member.reference.confirmations), len(case.candidate.confirmations)) + times
+        for side in ("candidate", member.side):
+            self.needs.confirmations[case.id, side] = max(total, self.needs.confirmations.get((case.id, side), 0))
+
+    def _refresh(self, members: Iterable[Member]) -> bool:
+        cached = [member for member in members if any(attempt.cached for attempt in member.reference.attempts)]
+        self.needs.planned |= {(member.case.id, member.side): None for member in cached}
+        return bool(cached)
+
+    def _replace_stale(self) -> None:
+        """Cached results that the candidate clearly beats may be of an outage.
+
+        All of them go, or none: renewing only those that differ would make the baseline look better than it is.
+        """
+        if not self.batch:
+            self._refresh(self.troubled)
+            return
+        pairs = (pair for member in self.troubled for pair in member.planned if pair[0].cached)
+        balance = balance_of([by_failures(*pair) for pair in pairs])
+        if -balance.net >= max(3, 1.5 * balance.spread):
+            self._refresh(self.comparison.beside_baseline.values())
+
+    def _look_up(self) -> None:
+        """Fixed cases too: what the base branch had already fixed must not offset what this change breaks."""
+        for member in self.troubled if self.can_look_up else ():
+            if member.case.base is None and member.planned:
+                self.needs.planned[member.case.id, "base"] = None
+
+    def _confirm(self) -> None:
+        """The first runs of a case that didn't pass, and more for as long as it is always against never."""
+        for member in self.troubled if self.batch else ():
+            if (missing := self._least(member) - member.reruns) > 0:
+                self._rerun(member, missing)
+            elif member.planned and member.shift.is_steady and not member.shift.is_clear:
+                self._rerun(member, 4)
+            elif member.is_changed:
+                self._refresh([member])
+
+    def _least(self, member: Member) -> int:
+        assert member.paired
+        case, older = member.case, self.comparison.beside_baseline[member.case.id]
+        if not member.planned:
+            return 0
+        if member is not older and older.shift.change == "regressed":  # as many, to tell whose regression it is
+            return max(older.reruns, self.batch)
+        if member.paired.differs or case.critical:
+            return self.batch
+        # Equal failures get one more pair, or the baseline's one bad draw would hide a regression. A look-up serves.
+        return 0 if case.base else 1
+
+    def _weigh_pools(self) -> None:
+        if not self.batch:
+            return
+        declined: set[str] = set()
+        for rule in (None, *self.comparison.drop_limits):
+            pool = self._fair_pool(rule)
+            if pool.metric and rule:
+                self._weigh_score(rule, pool)
+            elif pool.rest:
+                if self._is_unclear(rule, pool):
+                    self._sweep(pool)
+                elif pool.declined and not self.can_look_up:
+                    self._refresh(pool.rest)
+                declined.update(member.case.id for member in pool.rest if pool.declined)
+        suspects = [member for member in self.troubled if _is_suspect(member)]
+        named = sum(member.is_changed and not member.shift.is_steady for member in self.troubled)
+        for member in suspects:
+            if member.case.id not in declined or len(suspects) + named <= _FEW:
+                self._rerun(member, max(4, member.reruns // 2))
+
+    def _fair_pool(self, rule: str | None) -> Pool:
+        """Beside the base commit once every case has run there. Until then, only the baseline's sample is fair."""
+        pool = self.comparison.pool(rule, View())
+        if self.can_look_up and all(member.case.base for member in pool.rest):
+            return self.comparison.pool(rule, View(against_base=True))
+        return pool
+
+    def _is_clear(self, pool: Pool) -> bool:
+        return pool.evidence * pool.budget >= (_SHARD_MARGIN if self.is_shard else 1)
+
+    def _is_unclear(self, rule: str | None, pool: Pool) -> bool:
+        if pool.sweeps >= MOST_SWEEPS:
+            return False
+        # The cases that were looked up are no fair sample, but their confirming runs may hint at a decline there.
+        own = self.comparison.pool(rule, View(against_base=self.can_look_up))
+        hinted = own.evidence > 10 or (pool is not own and (pool.leans or pool.declined))
+        if self.can_look_up and hinted and not pool.sweeps and not self._is_clear(own):
+            return True
+        if pool.leans and not self._is_clear(pool):
+            return True
+        wavering = [member for member in pool.members if member.is_changed and not member.shift.is_steady]
+        if not (pool.declined or any(member.shift.change == "regressed" for member in wavering)):
+            return False
+        # Something has got worse by degrees. What is left to learn is whether that is within the limit.
+        if self.is_shard and not pool.declined:  # it can't tell, so it looks for more such cases
+            return pool.sweeps < 4
+        if rule is None:
+            room = self.comparison.case_rule.most - sum(member.shift.change == "regressed" for member in pool.members)
+            if not self.comparison.case_rule.most or room < 0:
+                return False
+        else:
+            metric = self.comparison.drop_limits[rule]
+            if any(is_exceeded(metric, pool.drop(False)._replace(margin=0), *limit) for limit in self._drops(rule)):
+                return False
+            size = len(pool.members)
+            room = min(float(allowance(*limit, pool.passing / size)) * size for limit in self._drops(rule))
+            room -= sum(
+                1 if m.shift.change == "regressed" else -1 for m in pool.members if m.is_changed and m.shift.is_steady
+            )
+        balance = pool.balance(pool.rest + (wavering if rule else []))
+        over = (balance.net - room * pool.rounds) / max(1, balance.spread)
+        return -3 < over < 1 if pool.declined else over > -3
+
+    def _drops(self, rule: str) -> Iterator[tuple[str, float]]:
+        return (entry for entry in self.comparison.policy.thresholds[rule].limits.items() if entry[0] in DROPS)
+
+    def _sweep(self, pool: Pool) -> None:
+        if self.can_look_up or not self._refresh(pool.rest):
+            for member in pool.rest:
+                if member.reruns == pool.sweeps and _can_run(member):
+                    self._rerun(member, 1)
+
+    def _weigh_score(self, rule: str, pool: Pool) -> None:
+        """A score or a class can move while the case still passes. That is worth runs only where it would block."""
+        moved = [member for member in pool.rest if member.case.id in pool.signs or any(pool.sample_signs(member))]
+        if not moved or self._is_clear(pool):
+            return
+        assert pool.metric
+        drops = [pool.drop(with_rest) for with_rest in (False, True)]
+        if self.is_shard or any(
+            is_exceeded(pool.metric, drop, *limit) for drop in drops for limit in self._drops(rule)
+        ):
+            for member in filter(_can_run, moved):
+                goes_on = pool.is_one_sided(member) or pool.evidence > 3
+                if not member.reruns or (goes_on and member.reruns < _MOST_FOR_A_SCORE):
+                    self._rerun(member, max(4, self.batch))
+
+
+def _can_run(member: Member) -> bool:
+    if member.paired is None:
+        return True
+    stopped = any(
+        attempt.fault == "start" for side in (member.reference, member.case.candidate) for attempt in side.runs
+    )
+    return not (stopped or member.paired.is_cut_off)
+
+
+def _is_suspect(member: Member) -> bool:
+    paired = member.paired
+    return bool(paired and member.shift.change in (None, "flaky") and paired.leans and member.reruns < MOST_RERUNS)
