@@ -10,8 +10,9 @@ from evalveto.action.deliver import tell_runner
 from evalveto.action.record import Listing
 from evalveto.action.step import Step
 from evalveto.core.errors import Problem
-from evalveto.core.wording import some
+from evalveto.core.wording import some, unmarked
 from evalveto.present.escape import prose
+from evalveto.redact.free_text import Sieve
 from evalveto.redact.text import short_text
 
 SUITE_ERROR = "suite_error"
@@ -21,6 +22,9 @@ _MOST_SHOWN, _MOST_LOGGED = 20, 200
 def tell_trouble(step: Step, rule: str, problems: Sequence[Problem]) -> None:
     is_error = rule == SUITE_ERROR
     title = "Evals not run: the suite or the workflow has an error" if is_error else "Evals incomplete"
+    # A suite's error comes before any answer. Anything else may quote one, and no config says here that it may.
+    sift = str if is_error else Sieve(step.redactor).message
+    problems = [problem._replace(message=unmarked(step.redactor.text(sift(problem.message)))) for problem in problems]
     for problem in problems[:_MOST_LOGGED]:
         step.log(f"error: {problem}")
         file = problem.file and os.path.relpath(problem.file, step.workspace)

@@ -4,6 +4,8 @@ import errno
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from evalveto.core.wording import foreign
+
 
 class Problem(NamedTuple):
     """A finding about a user's file or call. The message gives the cause and, where there is one, the remedy."""
@@ -57,4 +59,4 @@ def own_fault(error: Exception) -> str:
         return f"{where}: can't be written: {error.strerror}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
-    return f"evalveto itself failed: {type(error).__name__}: {error} ({place})"
+    return f"evalveto itself failed: {type(error).__name__}: {foreign(str(error))} ({place})"
