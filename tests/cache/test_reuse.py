@@ -28,6 +28,8 @@ def test_a_second_push_pays_for_one_side_but_for_regressions(project, second_pus
     result, made = second_push()
     assert (made, result.report["run"]["reused"]) == ({"candidate": 5}, {"baseline results": 5})
     app_that(project, wrong=["c0"])
+    app = project.path / "app.py"
+    app.write_text(app.read_text().replace("answer(text)", "answer(text, params)"))  # or the change would reach nothing
     project.suite(cases(5), app=APP, generation={"temperature": 1})
     result, made = second_push()
     assert (made["baseline"], result.report["regressed"]) == (9, ["c0"])
