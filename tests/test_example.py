@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from evalveto.commands.demo import copy_example
+from evalveto.cli.demo import copy_example
 from tests.support.model_server import blocks_of, model_server, verdict  # noqa: F401 (a fixture)
 from tests.support.project import REPOSITORY, Project
 

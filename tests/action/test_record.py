@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalveto.action.record import MOST_ITEMS, Approval, Items, Listing, Record, split
+from evalveto.action.record import MOST_ITEMS, Approval, CommentRecord, Items, Listing, split
 
 NAMES = st.lists(st.text(max_size=4), max_size=8)
 
@@ -21,9 +21,9 @@ def test_a_long_list_is_held_whole_only_while_it_is_the_same():
 
 @given(st.text(), st.text())
 def test_a_record_comes_back_and_no_text_below_it_is_taken_for_one(login, text):
-    record = Record(approval=Approval(login, 1, Listing("head", Items.of([text]))))
+    record = CommentRecord(approval=Approval(login, 1, Listing("head", Items.of([text]))))
     assert split(record.above(text)) == (record, text)
-    assert split(Record().above(record.above(text)))[0] == Record()
+    assert split(CommentRecord().above(record.above(text)))[0] == CommentRecord()
 
 
 @given(st.text("ABCgk+/=0", max_size=20))

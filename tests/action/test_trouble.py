@@ -96,7 +96,7 @@ def test_a_base_that_cannot_be_fetched_is_incomplete(team, github):
     assert "Evals incomplete" in team.comment
 
 
-@pytest.mark.parametrize("broken", ["evalveto.present.page", "evalveto.action.modes"])
+@pytest.mark.parametrize("broken", ["evalveto.present.html.page", "evalveto.action.dispatch"])
 def test_a_crash_of_the_action_exits_3(team, github, broken):
     team.start()
     job = github.job(pull=team.propose())

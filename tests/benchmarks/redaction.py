@@ -7,7 +7,7 @@ from pathlib import Path
 import phonenumbers
 
 from evalveto.formats.config import Redaction
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 from tests.support.redaction import banking_texts, removed_spans
 
 SIZE = 1_000_000

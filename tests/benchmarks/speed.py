@@ -19,7 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
-from evalveto.core.wording import count as count_of
+from evalveto.core.wording import pluralize as count_of
 from tests.benchmarks.workloads import APPS, SCHEMA, router, tickets
 from tests.support.github import GitHub
 from tests.support.project import EVALVETO

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from evalveto.call.streams import answer_in
-from evalveto.call.target import CallFailed
+from evalveto.call.targets.base import CallFailed
+from evalveto.call.targets.streams import answer_in
 from evalveto.call.web import HttpReply
 from evalveto.formats.app import Stream
 from tests.support.github_http import Fault, Network, Reply

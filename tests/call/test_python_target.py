@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalveto.call.chunks import read_chunks
+from evalveto.call.reply import read_chunks
 from tests.support.tickets import cases
 
 TYPED = """

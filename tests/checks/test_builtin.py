@@ -224,7 +224,7 @@ def test_settings_that_cannot_work_are_refused(kind, settings, message):
 
 def test_loading_the_checks_imports_no_heavy_library():
     heavy = {"jsonschema", "jsonschema_rs", "phonenumbers", "regex"}
-    code = f"import sys, evalveto.checks.builtin; print(sorted({heavy} & set(sys.modules)))"
+    code = f"import sys, evalveto.checks.registry; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 

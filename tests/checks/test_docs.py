@@ -5,7 +5,7 @@ import shutil
 
 import yaml
 
-from evalveto.checks.builtin import ANSWER_KINDS
+from evalveto.checks.registry import ANSWER_KINDS
 from tests.support.project import REPOSITORY
 
 PAGE = (REPOSITORY / "docs" / "checks.md").read_text(encoding="utf-8")

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalveto.checks.schema_files import SchemaFiles
-from evalveto.checks.schema_validation import Validator
+from evalveto.checks.schema.files import SchemaFiles
+from evalveto.checks.schema.validation import Validator
 from evalveto.core.errors import SuiteError
 from evalveto.core.patterns import PatternTimeout
 from tests.support.checks import build, grade

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from evalveto.judge.aliases import moving_alias
+from evalveto.formats.judge import moving_alias
 from tests.support.github_http import Reply
 from tests.support.model_server import (
     KEY,

@@ -6,8 +6,8 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from evalveto.present.comment import Setting, markdown
 from evalveto.present.escape import code, prose, table
+from evalveto.present.markdown.comment import Setting, markdown
 from tests.support.runs import decided, outcomes
 from tests.support.tickets import cases, compared
 

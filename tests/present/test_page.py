@@ -6,7 +6,7 @@ import json
 import pytest
 
 from evalveto.formats.report import decode_report
-from evalveto.present.page import html
+from evalveto.present.html.page import html
 from tests.support.browser import Page, chromium
 from tests.support.reports import MARKUP, blocked_report, enlarged, with_markup
 

@@ -7,9 +7,8 @@ import zlib
 import pytest
 
 from evalveto.core.wording import foreign, quote
-from evalveto.privacy.redactor import Redactor
 from evalveto.redact.free_text import Sieve
-from evalveto.redact.text import short_text
+from evalveto.redact.redactor import Redactor, short_text
 from tests.support.tickets import cases
 
 PRIVATE = "Zorblat Quux of 1742 Wobble Street"

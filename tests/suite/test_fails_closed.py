@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from evalveto.core.dates import today
+from evalveto.formats.case import today
 from tests.support.retrieval import case, fixture, lines, write_app, write_suite
 from tests.support.tickets import app_that, calls, cases
 

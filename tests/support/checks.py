@@ -10,7 +10,7 @@ from evalveto.checks.registry import KINDS, settings_type
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 
 
 def build(kind, settings=None, folder=Path(), section=None):

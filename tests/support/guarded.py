@@ -5,8 +5,8 @@ import json
 
 import yaml
 
-from evalveto.engine.guard import guard
-from evalveto.engine.session import open_session
+from evalveto.guard.suite import guard
+from evalveto.workspace.session import open_session
 
 CONFIG = {
     "suite": {"case_files": ["cases.jsonl"], "default_checks": ["json_only", "expected_fields", "valid_schema"]},

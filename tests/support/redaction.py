@@ -4,7 +4,7 @@ import csv
 import json
 from collections import Counter
 
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 
 KINDS = ["EMAIL_ADDRESS", "CREDIT_CARD", "IBAN_CODE", "US_SSN", "IP_ADDRESS", "PHONE_NUMBER"]
 

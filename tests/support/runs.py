@@ -1,9 +1,9 @@
 """Runs made from given passes and failures, for driving the real planner and gate many times over."""
 
-from evalveto.engine.conclude import conclude
+from evalveto.decide.report import build_report
 from evalveto.formats.report import Policy, Run, RunInfo, Version
 from evalveto.formats.results import Attempt, CaseResult, CheckResult, SideResult
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 
 ATTEMPTS = {
     passed: Attempt(output=None, error=None, retries=0, status=status, checks=(CheckResult("right", status, ""),))
@@ -37,7 +37,7 @@ def case_of(at, candidate, baseline, base=None, **fields):
 
 
 def report_of(run):
-    return conclude(run, _REDACTOR)
+    return build_report(run, _REDACTOR)
 
 
 def decided(sides, thresholds=None, fields=lambda position: {}):

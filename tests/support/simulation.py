@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.commands.init_draft import safe_minimum
+from evalveto.cli.init.draft import safe_minimum
 from evalveto.decide.verdict import compare, decide
-from evalveto.engine.planner import Design, Planner
-from evalveto.engine.table import Call
 from evalveto.formats.config import Generation, Threshold
 from evalveto.formats.report import Run, Scope
+from evalveto.run.planner import Call, Planner, Schedule
 from tests.support.runs import ATTEMPTS, case_of, run_of
 
 TWO_POINTS = Threshold(maximum_drop_from_baseline=0.02)
@@ -46,10 +45,10 @@ def play(size, attempt, thresholds=None, *, attempts=1, look_up=False, shards=1,
         return case_of(at, *sides, **fields(at) if fields else {})
 
     for shard in range(shards):
-        design = Design(range(shard, size, shards), ["candidate", "baseline"], attempts, look_up)
+        schedule = Schedule(range(shard, size, shards), ["candidate", "baseline"], attempts, look_up)
         scope = Scope(selected=size, shard=(shard + 1, shards) if shards > 1 else None)
-        planner = Planner(design, run.policy, scope, describe)
-        for call in (Call("baseline", at, n) for at in design.cases for n in range(attempts)) if cached else ():
+        planner = Planner(schedule, run.policy, scope, describe)
+        for call in (Call("baseline", at, n) for at in schedule.cases for n in range(attempts)) if cached else ():
             planner.table.record(call, replace(cached(call), cached=True))
         run.cases += planner.play_out(answer)
     run.cases.sort(key=lambda case: case.position)

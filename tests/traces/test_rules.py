@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalveto.call.ledger import Ledger
+from evalveto.call.tools.ledger import Ledger
+from evalveto.checks.agent.rules import TYPES, violations
 from evalveto.formats.agent import Step, ToolScript
 from evalveto.formats.contract import Contract
 from evalveto.formats.results import Observation
-from evalveto.traces.rules import TYPES, violations
 from evalveto.traces.timeline import timeline
 from tests.support.agents import call, event
 

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from evalveto.formats.app import App
-from evalveto.workspace.git import Repository
+from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.side import prepare
 from tests.support.packages import Index
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from evalveto.workspace import shelf
+from evalveto.workspace.python import env_cache
 from evalveto.workspace.side import SetupFailed
 from tests.support import build_backend
 from tests.support.packages import buildable
@@ -192,20 +192,20 @@ def test_a_failure_ends_with_whole_lines(project, side):
 def test_old_environments_are_pruned_unless_in_use(project):
     def slot(key, scratch):
         scratch.mkdir(exist_ok=True)
-        venv = shelf.take_slot(key, scratch).venv
+        venv = env_cache.take_slot(key, scratch).venv
         venv.mkdir()
         return venv
 
     busy, idle = slot("busy", project.scratch / "running"), slot("idle", project.scratch / "run")
     end_run(project)
     for venv in (busy, idle):
-        os.utime(venv.with_suffix(".lock"), (0, time.time() - (shelf.KEPT_DAYS + 1) * 86_400))
+        os.utime(venv.with_suffix(".lock"), (0, time.time() - (env_cache.KEPT_DAYS + 1) * 86_400))
     assert slot("busy", project.scratch / "second") != busy
     assert (busy.exists(), idle.exists()) == (True, False)
-    for number in range(shelf.KEPT_ENVIRONMENTS * 2):
+    for number in range(env_cache.KEPT_ENVIRONMENTS * 2):
         slot(f"key{number}", project.scratch / f"run{number}")
         (project.scratch / f"run{number}").rmdir()
-    assert len(list(busy.parent.glob("*.lock"))) <= shelf.KEPT_ENVIRONMENTS + 2  # two are in use
+    assert len(list(busy.parent.glob("*.lock"))) <= env_cache.KEPT_ENVIRONMENTS + 2  # two are in use
 
 
 def test_a_cache_that_cannot_be_written_costs_only_the_reuse(project, index, side, says, monkeypatch):

@@ -8,21 +8,21 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from evalveto.action.record import Approval, Listing, Record, split
-from evalveto.action.step import PERMISSION, Step
+from evalveto.action.record import Approval, CommentRecord, Listing, split
+from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.values import digest
-from evalveto.engine.evaluate import decide_again
 from evalveto.formats.report import Report, Run, SuiteChange
-from evalveto.publish.repository import Labeling
+from evalveto.github.repository import Labeling
+from evalveto.run.evaluate import decide_again
 
 _WAITING = "## ⏳ Evals are running\n"
 
 
 @dataclass
-class Standing:
+class PullState:
     """The pull request's comment and approval at one moment."""
 
-    record: Record = field(default_factory=Record)  # its approval is the one that stands now
+    record: CommentRecord = field(default_factory=CommentRecord)  # its approval is the one that stands now
     text: str | None = None  # None: there is no comment
     readable: bool = False
     labeling: Labeling | None = None
@@ -34,63 +34,63 @@ class Standing:
 
 
 class Approvals:
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: ActionStep) -> None:
         self.step, self.event, self.label = step, step.event, step.inputs.approve_label
         self.marker = f"<!-- evalveto {step.inputs.identity} -->"
         self._given_here = self.event.labeling if self.event.changed_label == self.label.lower() else None
         self._unrecorded = False  # the label fired this run, and the comment can't hold its approval
 
-    def look(self) -> Standing:
-        standing, number = Standing(), self.event.number
+    def look(self) -> PullState:
+        state, number = PullState(), self.event.number
         if number is None:
-            return standing
+            return state
         comment = None
         with self.step.optional(PERMISSION):
-            comment, standing.readable = self.step.github.read_comment(number, self.marker), True
+            comment, state.readable = self.step.github.read_comment(number, self.marker), True
         if comment:
-            standing.record, standing.text = split(comment.body)
-        record = standing.record
+            state.record, state.text = split(comment.body)
+        record = state.record
         if self.label.lower() not in self.step.live_labels():
             record.approval = None
-            return standing
+            return state
         labeling = self._given_here
         with self.step.optional(PERMISSION):  # the label is on, so a history without it only lags
             labeling = self.step.github.labeling(number, self.label) or labeling
-        standing.labeling = labeling
+        state.labeling = labeling
         if labeling is None or labeling.is_bot or labeling.login is None:
             record.approval = None if labeling else record.approval
         elif not record.approval or record.approval.labeling != labeling.id:
             seen = record.listed if comment and comment.updated <= labeling.at else Listing()
             record.approval = Approval(labeling.login, labeling.id, seen)
-        return standing
+        return state
 
     def record_now(self) -> None:
         """In the run that the label fires, before any call, so that cancelling it loses nothing."""
         if not (self._given_here and not self._given_here.is_bot and self.event.number):
             return
-        standing = self.look()
+        state = self.look()
         if self.step.inputs.shard:  # the merge records it, and decides
-            self._unrecorded = not standing.is_own
+            self._unrecorded = not state.is_own
             return
         self._unrecorded = True
-        if self.step.inputs.comments and standing.readable:
+        if self.step.inputs.comments and state.readable:
             with self.step.optional():
                 # A relayed record may already be up to date, and only a real write shows that this token can write.
-                body = replace(standing.record, origin="").above(standing.text or _WAITING)
+                body = replace(state.record, origin="").above(state.text or _WAITING)
                 self.step.github.upsert_comment(self.event.number, self.marker, body, None)
                 self._unrecorded = False
 
-    def granted(self, standing: Standing, changes: list[SuiteChange], report: Report | None = None) -> Approval | None:
+    def granted(self, state: PullState, changes: list[SuiteChange], report: Report | None = None) -> Approval | None:
         """Without a comment to hold it, an approval is for all of the labelled commit, and is kept in the cache."""
-        approval, store = standing.record.approval, self.step.store
+        approval, store = state.record.approval, self.step.store
         if approval is None or self.event.is_queue:
             return approval
         key = f"approval-{digest([self.step.inputs.identity, self.event.head_sha, approval.labeling])}"
-        if store and (self._unrecorded or not standing.is_own):
+        if store and (self._unrecorded or not state.is_own):
             with self.step.optional():
                 if kept := store.load(key, Approval):
                     return kept
-        if self._unrecorded and self._is_this_events(standing.labeling):
+        if self._unrecorded and self._is_this_events(state.labeling):
             approval = replace(approval, covers=Listing.of(self.event.head_sha, changes, report))
             if store and report and not report.run.faults and not self.step.inputs.shard:
                 with self.step.optional():
@@ -100,11 +100,11 @@ class Approvals:
     def _is_this_events(self, labeling: Labeling | None) -> bool:
         return bool(labeling and self._given_here and labeling.login == self._given_here.login)
 
-    def apply(self, report: Report, standing: Standing) -> Report:
+    def apply(self, report: Report, state: PullState) -> Report:
         """The report, decided again under the approval."""
-        approval = self.granted(standing, report.suite_changes, report)
+        approval = self.granted(state, report.suite_changes, report)
         if approval is None:
-            if standing.labeling:
+            if state.labeling:
                 report.run.notes.append(f"`{self.label}` approves nothing here: it wasn't a person who added it.")
             return report
         head = approval.covers.head if self.event.is_queue else self.event.head_sha

@@ -11,19 +11,19 @@ from evalveto.action.approvals import Approvals
 from evalveto.action.comment import post, rendered
 from evalveto.action.deliver import tell_runner
 from evalveto.action.record import Listing
-from evalveto.action.step import Step
+from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.engine.interrupts import interruptible
 from evalveto.formats.report import Report, decode_report
-from evalveto.publish.archive import REPORT_FILE
-from evalveto.publish.failures import PublishError
+from evalveto.github.archive import REPORT_FILE
+from evalveto.github.failures import PublishError
+from evalveto.run.interrupts import interruptible
 
 UNTRUSTED_BYTES = 100 * limits.MEGABYTE
 _RULE = "artifact"
 
 
-def comment(step: Step) -> int:
+def comment(step: ActionStep) -> int:
     """Exits 0 whatever the verdict: the check is the finished run's."""
     event, finished = step.event, step.event.finished_run
     if finished is None or event.head_sha is None:
@@ -41,8 +41,8 @@ def comment(step: Step) -> int:
         return 0
     event.number, event.labels = pull.number, pull.labels or ()
     approvals = Approvals(step)
-    standing = approvals.look()
-    if standing.is_own and standing.record.listed.head == event.head_sha:
+    state = approvals.look()
+    if state.is_own and state.record.listed.head == event.head_sha:
         step.log("Nothing to post: the run wrote its own comment.")
         return 0
     try:
@@ -50,18 +50,18 @@ def comment(step: Step) -> int:
             report, url = _download(step, finished.id)
         # A suite change's key could be made to differ from its description, so none is taken on trust.
         listed = Listing.of(event.head_sha, [], report)
-        text = rendered(step, report, url, standing, listed)
+        text = rendered(step, report, url, state, listed)
     except (PublishError, SuiteError) as error:
         raise Incomplete(_RULE, f"the finished run left no usable report: {error}") from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         raise Incomplete(_RULE, "the finished run left no usable report: its parts don't fit together") from None
-    post(approvals, standing, listed, text)
+    post(approvals, state, listed, text)
     lists = {"regressed": json.dumps(report.regressed), "critical-vetoes": json.dumps(report.critical_vetoes)}
     tell_runner(step, {"verdict": report.verdict, "artifact-url": url} | lists, text)
     return 0
 
 
-def _download(step: Step, run_id: int) -> tuple[Report, str]:
+def _download(step: ActionStep, run_id: int) -> tuple[Report, str]:
     name = step.inputs.name
     listed = step.github.run_artifacts(run_id, name)
     artifact = max(

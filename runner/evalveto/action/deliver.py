@@ -1,43 +1,47 @@
 """A report's ways out: the file first, then all that needs the network, none of which changes the verdict."""
 
 import json
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 import click
 
-from evalveto.action.annotations import annotate
-from evalveto.action.approvals import Approvals, Standing
+from evalveto.action.approvals import Approvals, PullState
 from evalveto.action.comment import post, rendered
 from evalveto.action.record import Listing
-from evalveto.action.step import Step
-from evalveto.action.workspace_files import leave, report_folder
+from evalveto.action.step import ActionStep
+from evalveto.core.files import write_atomically
 from evalveto.core.rules import INTERRUPTED
-from evalveto.core.wording import count
+from evalveto.core.wording import pluralize
 from evalveto.formats.report import Report, encode_report, exit_code
+from evalveto.github.archive import REPORT_FILE
+from evalveto.github.artifacts import Artifacts
+from evalveto.github.failures import PublishError
+from evalveto.github.runner import Level
+from evalveto.present import facts
+from evalveto.present.stale import default_reports, remove_stale
 from evalveto.present.terminal import terminal
-from evalveto.publish.archive import REPORT_FILE
-from evalveto.publish.artifacts import Artifacts
-from evalveto.publish.failures import PublishError
 
 
-def deliver(step: Step, report: Report, approvals: Approvals, own_place: Path | None = None) -> int:
+def deliver(step: ActionStep, report: Report, approvals: Approvals, own_place: Path | None = None) -> int:
     """`report` is from before any approval. `own_place` is the suite's `report.output`."""
     event, shard = step.event, report.run.scope.shard
     folder = report_folder(step, shard)
     leave(step, folder.parent / ".gitignore", b"*\n")
     path = leave(step, folder / REPORT_FILE, data := encode_report(report))
 
-    standing = Standing() if shard else approvals.look()
-    if standing.labeling or standing.record.approval:
-        report = approvals.apply(report, standing)
+    state = PullState() if shard else approvals.look()
+    if state.labeling or state.record.approval:
+        report = approvals.apply(report, state)
         leave(step, folder / REPORT_FILE, data := encode_report(report))
     if own_place:
         leave(step, own_place, data)
     files = {REPORT_FILE: data}
     if not (shard or any(fault.rule == INTERRUPTED for fault in report.run.faults)):  # no time for the page
-        from evalveto.present.page import html
+        from evalveto.present.html.page import html
 
         files["report.html"] = html(report).encode()
         leave(step, folder / "report.html", files["report.html"])
@@ -45,20 +49,20 @@ def deliver(step: Step, report: Report, approvals: Approvals, own_place: Path | 
 
     listed = Listing.of(event.head_sha, report.suite_changes, report)
     if shard and not report.run.faults:
-        text = f"Shard {shard[0]} of {shard[1]} ran {count(len(report.cases), 'case')}. The merge job decides.\n"
+        text = f"Shard {shard[0]} of {shard[1]} ran {pluralize(len(report.cases), 'case')}. The merge job decides.\n"
         step.log(text)
     else:
-        text = rendered(step, report, url, standing, listed)
+        text = rendered(step, report, url, state, listed)
         step.log(click.unstyle(terminal(report)))
     annotate(step, report)
     tell_runner(step, _outputs(report) | {"report-path": path or "", "artifact-url": url or ""}, text)
     # A pass in the queue is no news, unless the comment still tells of a failure there.
-    if not (event.is_queue and report.verdict == "passed" and standing.record.origin != "queue"):
-        post(approvals, standing, listed, text)
+    if not (event.is_queue and report.verdict == "passed" and state.record.origin != "queue"):
+        post(approvals, state, listed, text)
     return exit_code(report)
 
 
-def tell_runner(step: Step, outputs: dict[str, str], summary: str) -> None:
+def tell_runner(step: ActionStep, outputs: dict[str, str], summary: str) -> None:
     try:
         step.runner.set_outputs(outputs)
         step.runner.add_summary(summary)
@@ -66,7 +70,7 @@ def tell_runner(step: Step, outputs: dict[str, str], summary: str) -> None:
         step.warn(f"evalveto {error}")
 
 
-def _upload(step: Step, name: str, files: dict[str, bytes]) -> str | None:
+def _upload(step: ActionStep, name: str, files: dict[str, bytes]) -> str | None:
     if (service := Artifacts.from_env(step.env)) is None:
         step.log("This runner has no artifact service. The output `report-path` names the report.")
         return None
@@ -93,3 +97,61 @@ def _outputs(report: Report) -> dict[str, str]:
         "blocking-reason": rollout.blocking_reason or "",
         "next-actions": json.dumps(rollout.next_actions),
     }
+
+
+def annotate(step: ActionStep, report: Report) -> None:
+    if report.run.scope.shard:
+        for fault in report.run.faults:
+            step.annotate("error", fault.detail, "Evals incomplete")
+        return
+    if report.verdict != "passed":
+        details = "\n".join(reason.detail for reason in report.reasons[:10])
+        step.annotate("error", details, f"Evals {facts.headline(report)}")
+    level: Level = "notice" if report.verdict == "passed" else "error"
+    at_fault = (case_id for reason in report.reasons for case_id in reason.cases)
+    titles = dict.fromkeys(report.critical_vetoes, "Critical veto")
+    for ids, title in ((report.regressed, "Regressed"), (at_fault, "Failing")):
+        titles |= {case_id: title for case_id in ids if case_id not in titles}
+    cases = {case.id: case for case in report.cases if case.id in titles and not case.closed}
+    for case in (cases[case_id] for case_id in titles if case_id in cases):
+        causes = "\n".join(facts.causes(case.candidate)[:5]) or case.candidate.status
+        if not step.annotate(level, causes, f"{titles[case.id]}: {case.id}", case.file, case.line):
+            return
+
+
+FOLDER = "evalveto-reports"
+
+
+def report_folder(step: ActionStep, shard: tuple[int, int] | None) -> Path:
+    name = step.inputs.name
+    if shard:
+        name += f"-shard-{shard[0]}-of-{shard[1]}-attempt-{step.env.get('GITHUB_RUN_ATTEMPT', '1')}"
+    return step.workspace / FOLDER / name
+
+
+def remove_stale_reports(step: ActionStep) -> None:
+    """A self-hosted runner may keep its workspace from one job to the next."""
+    paths = [report_folder(step, step.inputs.part) / name for name in (REPORT_FILE, "report.html")]
+    if step.inputs.mode == "run":
+        paths += default_reports(step.workspace / step.inputs.suite)
+    remove_stale(path for path in paths if Path(os.path.realpath(path)).is_relative_to(step.workspace))
+
+
+def leave(step: ActionStep, path: Path, content: bytes) -> str | None:
+    """Returns the path from the workspace. A pull request chooses paths and links, so nothing outside is written."""
+    path = path.resolve()
+    if not path.is_relative_to(step.workspace):
+        step.warn(f"evalveto won't write {path.name} outside the workspace")
+        return None
+    made = [place for place in (path, *path.parents) if place == path or not place.exists()]
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        step.warn(f"evalveto could not write {path.name}: {error.strerror}")
+        return None
+    # The container is root, and a self-hosted runner can't clean up root's files.
+    owner = step.workspace.stat()
+    with suppress(OSError):
+        for place in made:
+            os.chown(place, owner.st_uid, owner.st_gid)
+    return str(path.relative_to(step.workspace))

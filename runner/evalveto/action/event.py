@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalveto.core.errors import SuiteError
-from evalveto.publish.repository import Labeling, is_bot
+from evalveto.github.repository import Labeling, is_bot
 
 _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+$")
 _DEPENDABOT = "dependabot[bot]"

@@ -8,10 +8,10 @@ from contextlib import suppress
 def main() -> int:
     gc.set_threshold(100_000)  # as on the command line
     try:
-        from evalveto.engine.interrupts import hold_signals
+        from evalveto.run.interrupts import hold_signals
 
         hold_signals()  # as PID 1, a process without a handler never gets SIGTERM
-        from evalveto.action.modes import perform
+        from evalveto.action.dispatch import perform
 
         return perform(os.environ)
     except BaseException as error:

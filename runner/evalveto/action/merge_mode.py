@@ -5,19 +5,19 @@ from collections import defaultdict
 
 from evalveto.action.approvals import Approvals
 from evalveto.action.deliver import deliver
-from evalveto.action.step import Step
+from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import SHARD
-from evalveto.engine.evaluate import merge_reports
-from evalveto.engine.interrupts import interruptible
 from evalveto.formats.report import Report, decode_report
-from evalveto.publish.archive import REPORT_FILE, Artifact
-from evalveto.publish.artifacts import Artifacts
-from evalveto.publish.failures import PublishError
+from evalveto.github.archive import REPORT_FILE, Artifact
+from evalveto.github.artifacts import Artifacts
+from evalveto.github.failures import PublishError
+from evalveto.run.evaluate import merge_reports
+from evalveto.run.interrupts import interruptible
 
 
-def merge(step: Step) -> int:
+def merge(step: ActionStep) -> int:
     approvals = Approvals(step)
     approvals.record_now()
     try:
@@ -28,7 +28,7 @@ def merge(step: Step) -> int:
     return deliver(step, merge_reports(reports, step.redactor), approvals)
 
 
-def _shard_reports(step: Step) -> list[Report]:
+def _shard_reports(step: ActionStep) -> list[Report]:
     if (service := Artifacts.from_env(step.env)) is None:
         raise Incomplete(SHARD, "this runner has no artifact service; pass the shards' files to `evalveto merge`")
     prefix = f"{step.inputs.name}-shard-"

@@ -99,7 +99,7 @@ class Approval(Struct):
     covers: Listing
 
 
-class Record(Struct, omit_defaults=True):
+class CommentRecord(Struct, omit_defaults=True):
     listed: Listing = msgspec.field(default_factory=Listing)
     approval: Approval | None = None
     origin: str = ""  # "queue", or "relay" where `mode: comment` wrote it
@@ -108,11 +108,15 @@ class Record(Struct, omit_defaults=True):
         return f"<!-- record {base64.b64encode(msgspec.msgpack.encode(self)).decode()} -->\n{text}"
 
 
-def split(body: str) -> tuple[Record, str]:
+def split(body: str) -> tuple[CommentRecord, str]:
     """A comment's record and its text. A damaged record approves nothing."""
     line, _, text = body.partition("\n")
     try:
         found = _LINE.fullmatch(line.rstrip())
-        return (msgspec.msgpack.decode(base64.b64decode(found[1]), type=Record), text) if found else (Record(), body)
+        return (
+            (msgspec.msgpack.decode(base64.b64decode(found[1]), type=CommentRecord), text)
+            if found
+            else (CommentRecord(), body)
+        )
     except (ValueError, msgspec.DecodeError):
-        return Record(), text
+        return CommentRecord(), text

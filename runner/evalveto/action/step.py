@@ -8,28 +8,27 @@ from pathlib import Path
 
 from evalveto.action.event import Event
 from evalveto.action.inputs import Inputs
-from evalveto.cache.store import ServiceStore
-from evalveto.engine.interrupts import interruptible, was_signalled
-from evalveto.privacy.redactor import Redactor
-from evalveto.publish.cache import CacheService
-from evalveto.publish.failures import PublishError
-from evalveto.publish.repository import Repository
-from evalveto.publish.runner import Level, Runner
-from evalveto.workspace.git import Remote
+from evalveto.github.cache import CacheService, ServiceStore
+from evalveto.github.failures import PublishError
+from evalveto.github.repository import GitHubRepository
+from evalveto.github.runner import ActionsRunner, Level
+from evalveto.redact.redactor import Redactor
+from evalveto.run.interrupts import interruptible, was_signalled
+from evalveto.workspace.git.repository import Remote
 
 PERMISSION = "give the job `pull-requests: write`"
 _LAST_SECONDS = 2.5  # for all requests after a signal: the runner kills the step soon after it
 
 
-class Step:
+class ActionStep:
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env, self.inputs = env, Inputs.read(env)
         self.event = Event("")  # until the payload is read
-        self.runner, self.redactor = Runner(env), Redactor(environ=env)
+        self.runner, self.redactor = ActionsRunner(env), Redactor(environ=env)
         token = self.inputs.github_token
         self.redactor.learn_secret(token)
         self.workspace = Path(env.get("GITHUB_WORKSPACE") or ".").resolve()
-        self.github = Repository.from_env(env, token, self.inputs.comment_author or None)
+        self.github = GitHubRepository.from_env(env, token, self.inputs.comment_author or None)
         self.home_url = f"{env.get('GITHUB_SERVER_URL', 'https://github.com')}/{env.get('GITHUB_REPOSITORY')}"
         self.remote = Remote(self.home_url, token or None)
         cache = CacheService.from_env(env)

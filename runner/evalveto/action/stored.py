@@ -5,14 +5,14 @@ import time
 from msgspec import Struct
 
 from evalveto import __version__
-from evalveto.action.step import Step
-from evalveto.cache.store import is_fresh
+from evalveto.action.step import ActionStep
 from evalveto.core.values import digest
 from evalveto.decide.faults import lacks_result
-from evalveto.engine.plan import Plan
-from evalveto.engine.session import Session
 from evalveto.formats.report import Report
+from evalveto.run.options import RunOptions
+from evalveto.run.store import is_fresh
 from evalveto.suite.digests import suite_digests
+from evalveto.workspace.session import Session
 
 
 class _Stored(Struct):
@@ -21,7 +21,7 @@ class _Stored(Struct):
 
 
 class StoredRun:
-    def __init__(self, step: Step, session: Session, plan: Plan, base: str | None) -> None:
+    def __init__(self, step: ActionStep, session: Session, options: RunOptions, base: str | None) -> None:
         self.step, app = step, session.suite.config.app
         self.store = step.store if step.event.is_pull else None
         conditions = {
@@ -31,8 +31,8 @@ class StoredRun:
             "variables": {name: step.env.get(name) for name in app.requires_env},
             # Not the test merge commit: GitHub may make that anew from the same two.
             "commits": [step.event.head_sha, base],
-            "baseline": plan.baseline and session.repository and session.repository.resolve(plan.baseline.ref),
-            "cases": [plan.profile, plan.shard],
+            "baseline": options.baseline and session.repository and session.repository.resolve(options.baseline.ref),
+            "cases": [options.profile, options.shard],
             "suite": suite_digests(session.suite),  # closed cases and fixtures may lie outside the commits
         }
         self.key = f"run-{digest(conditions)}"

@@ -4,20 +4,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from evalveto.call.limiter import Limiter
+from evalveto.call.limiter import Limiter, with_retries
 from evalveto.call.reply import read_reply
-from evalveto.call.retry import persist
 from evalveto.call.spending import Spending
-from evalveto.call.target import Answer, CallFailed, Isolation, Target
+from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target
 from evalveto.core.errors import SuiteError
-from evalveto.core.wording import some_named
+from evalveto.core.wording import first_few_names
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
 from evalveto.formats.retrieval import Chunk
 
 if TYPE_CHECKING:
-    from evalveto.call.scripted import ScriptedAttempt
+    from evalveto.call.tools.scripted import ScriptedAttempt
 
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
@@ -52,9 +51,9 @@ class RunningApp:
         if lost := [name for name in self.parameters if not self.target.takes_parameter(name)]:
             remedy = "give the function a `params` parameter, or put {params.NAME} in app.http.body"
             if baseline is not None and (changed := [n for n in lost if baseline.get(n) != self.parameters[n]]):
-                what = f"generation: {some_named(changed)} changed, but the app doesn't get that"
+                what = f"generation: {first_few_names(changed)} changed, but the app doesn't get that"
                 raise SuiteError(f"{what}, so the change can't be tested; {remedy}")
-            notes.append(f"The app doesn't get {some_named(lost)} of `generation`; {remedy}.")
+            notes.append(f"The app doesn't get {first_few_names(lost)} of `generation`; {remedy}.")
         if has_turns and "history" not in self.target.keywords:
             remedy = "give the function a `history` parameter, or put {history} in app.http.body"
             notes.append(f"The app doesn't get a conversation's earlier turns; unless it keeps them itself, {remedy}.")
@@ -70,7 +69,7 @@ class RunningApp:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
         ask: Callable[[Any, dict[str, Any]], Awaitable[Observation]] = self._ask
         if case.tools is not None and not self.failure:
-            from evalveto.call.scripted import ScriptedAttempt, why_not_callable
+            from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
 
             if refusal := why_not_callable(self.target):
                 return no_answer(refusal)
@@ -107,7 +106,7 @@ class RunningApp:
             self.spending.before_call()
             return (tools or self.target).call(argument, keywords, self.timeout, isolation)
 
-        answer, retries = await persist(call, self.limiter)
+        answer, retries = await with_retries(call, self.limiter)
         if isinstance(answer, CallFailed):
             return no_answer(self.failure or answer, retries)
         try:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from evalveto.call.target import CallFailed
+from evalveto.call.targets.base import CallFailed
 from evalveto.core.paths import lookup
 from evalveto.core.values import as_text
 from evalveto.core.wording import foreign

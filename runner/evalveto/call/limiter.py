@@ -1,10 +1,15 @@
-"""How many calls may be under way: found from the provider's refusals, never above the user's ceiling."""
+"""The pace of calls: how many may be under way, and trying again after a technical fault."""
 
 import asyncio
+import random
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
 
-from evalveto.call.target import CallFailed
+from evalveto.call.targets.base import Answer, CallFailed, Isolation
+from evalveto.core.progress import Progress
+from evalveto.formats.results import Fault
 
 # Long enough to sit out a limit that is counted by the minute.
 _PAUSES = (0.5, 1, 2, 4, 8, 16, 16, 16)
@@ -83,3 +88,60 @@ class Limiter:
             if not (turn := self._waiting.popleft()).done():
                 self.active += 1
                 turn.set_result(None)
+
+
+_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
+
+
+class Tried(NamedTuple):
+    outcome: Answer | CallFailed
+    retries: int
+
+
+async def with_retries(call: Callable[[Isolation], Awaitable[Answer]], limiter: Limiter) -> Tried:
+    """`call` is kept further from other calls after each crash or time-out, which may have been theirs."""
+    faults: list[Fault] = []
+    while True:
+        await limiter.acquire()
+        failure = None
+        isolation = Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH))
+        try:
+            return Tried(await call(isolation), len(faults))
+        except CallFailed as error:
+            failure = error
+        finally:
+            limiter.release(failure)
+        so_far = faults.count(failure.fault)
+        if (
+            so_far >= _RETRIES.get(failure.fault, 0)
+            or (failure.fault == "crash" and not failure.had_company)
+            or (failure.fault == "throttled" and limiter.exhausted)
+        ):
+            return Tried(failure, len(faults))
+        faults.append(failure.fault)
+        if failure.retry_after is not None:
+            await asyncio.sleep(failure.retry_after)
+        elif failure.fault in ("throttled", "unavailable"):
+            await asyncio.sleep(min(8, 0.25 * 2**so_far) * random.uniform(1, 1.5))
+
+
+T = TypeVar("T")
+
+
+async def for_each_bounded(
+    items: Sequence[T], work: Callable[[T], Awaitable[None]], at_once: int, progress: Progress
+) -> None:
+    """In order, `lanes` at a time. The first exception stops them all."""
+    waiting = iter(items)
+
+    async def lane() -> None:
+        for item in waiting:
+            await work(item)
+            progress.advance()
+
+    tasks = [asyncio.create_task(lane()) for _ in range(min(at_once, len(items)))]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

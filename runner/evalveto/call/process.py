@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from evalveto.call.target import CallFailed
+from evalveto.call.targets.base import CallFailed
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import OWN_FAULT

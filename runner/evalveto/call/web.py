@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 import msgspec
 
 from evalveto.call.faults import classify_reply
-from evalveto.call.target import CallFailed, oversized, timed_out
+from evalveto.call.targets.base import CallFailed, oversized, timed_out
 from evalveto.core import limits
-from evalveto.core.urls import LOOPBACK_HOSTS
 from evalveto.core.wording import foreign
+from evalveto.formats.app import LOOPBACK_HOSTS
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # aiohttp would send any
 _HEADER_BYTES = 64_000

@@ -14,7 +14,7 @@ from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about
 from evalveto.formats.results import CheckStatus, Observation
 from evalveto.formats.retrieval import Chunk
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 
 
 class Context:

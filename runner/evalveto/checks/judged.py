@@ -8,10 +8,10 @@ from evalveto.core.errors import nearest
 from evalveto.core.files import read_text
 from evalveto.formats.calibration import CALIBRATION_FOLDER
 from evalveto.formats.case import Case
-from evalveto.formats.judge import Evidence, Rubric
+from evalveto.formats.judge import Material, Rubric
 
 # Each shipped rubric, and the evidence that it is written for.
-SHIPPED: dict[str, list[Evidence]] = {
+SHIPPED: dict[str, list[Material]] = {
     "groundedness": ["input", "chunks"],
     "correctness": ["input", "expected"],
     "relevance": ["input"],
@@ -54,7 +54,7 @@ class JudgedCheck(Check):
         super().__init__(settings, surroundings)
         self.name, self.rubric = name, rubric
         self.text = ""  # the rubric, as the judge gets it
-        self.sees: list[Evidence] = SHIPPED.get(rubric.path, ["input"]) if rubric.sees is None else rubric.sees
+        self.sees: list[Material] = SHIPPED.get(rubric.path, ["input"]) if rubric.sees is None else rubric.sees
         lowest, highest = rubric.scale
         self.scores = range(lowest, highest + 1)
         self.minimum = (lowest + highest + 1) // 2 if rubric.minimum_case_score is None else rubric.minimum_case_score

@@ -8,7 +8,7 @@ from typing import Any
 from evalveto.checks.base import Context
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text, leaves
-from evalveto.core.wording import quote, some
+from evalveto.core.wording import first_few, quote
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _KINDS = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
@@ -61,8 +61,8 @@ def stated(path: str, value: Any) -> str:
 
 
 def listed(values: list[Any]) -> str:
-    return some([quote(value) for value in values], most=8)
+    return first_few([quote(value) for value in values], most=8)
 
 
 def joined(faults: list[str]) -> str:
-    return some(faults, most=10, separator="; ")
+    return first_few(faults, most=10, separator="; ")

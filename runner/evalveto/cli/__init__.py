@@ -1,4 +1,4 @@
-"""The command line. Each command has a module here, imported only when it is asked for."""
+"""The command line. Each command has a module or a folder here, imported only when it is asked for."""
 
 import gc
 import importlib
@@ -35,7 +35,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
+        if hasattr(module, "__path__"):
+            module = importlib.import_module(f"{module.__name__}.command")
+        command: click.Command = module.command
         return command
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from evalveto.cli.output import say
-from evalveto.commands.outputs import default_reports, remove_stale
 from evalveto.core.errors import Incomplete, Problem, SuiteError
-from evalveto.core.files import shown, write_atomically
+from evalveto.core.files import display_path, write_atomically
 from evalveto.core.rules import OWN_FAULT
 from evalveto.formats.report import Report, encode_report, exit_code
+from evalveto.present.stale import default_reports, remove_stale
 from evalveto.present.terminal import terminal
 
 
@@ -65,29 +65,31 @@ def check_writable(*paths: Path | None) -> None:
     taken = set()
     for path in filter(None, paths):
         if path.resolve() in taken and not path.is_char_device():
-            raise SuiteError(Problem("two forms of the report would share this file; give each its own", shown(path)))
+            raise SuiteError(
+                Problem("two forms of the report would share this file; give each its own", display_path(path))
+            )
         taken.add(path.resolve())
         existing = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
         if (existing != path.absolute()) != existing.is_dir() or not os.access(existing, os.W_OK):
-            raise SuiteError(Problem("a report can't be written here", shown(path)))
+            raise SuiteError(Problem("a report can't be written here", display_path(path)))
 
 
 def write(path: Path, content: str | bytes) -> None:
     try:
         write_atomically(path, content)
     except OSError as error:
-        raise Incomplete(OWN_FAULT, f"{shown(path)}: can't be written: {error.strerror}") from None
+        raise Incomplete(OWN_FAULT, f"{display_path(path)}: can't be written: {error.strerror}") from None
 
 
 def write_views(
     report: Report, markdown: Path | None = None, html: Path | None = None, junit: Path | None = None
 ) -> None:
     if markdown:
-        from evalveto.present import comment
+        from evalveto.present.markdown import comment
 
         write(markdown, comment.markdown(report, comment.Setting()))
     if html:
-        from evalveto.present import page
+        from evalveto.present.html import page
 
         write(html, page.html(report))
     if junit:
@@ -102,5 +104,9 @@ def deliver(report: Report, output: Path, **views: Path | None) -> int:
         write_views(report, **views)
     finally:  # a full disk must not cost the results too
         say(terminal(report))
-    say(click.style(f"  Report: {', '.join(shown(path) for path in (output, *views.values()) if path)}", dim=True))
+    say(
+        click.style(
+            f"  Report: {', '.join(display_path(path) for path in (output, *views.values()) if path)}", dim=True
+        )
+    )
     return exit_code(report)

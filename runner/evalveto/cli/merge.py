@@ -5,9 +5,9 @@ import click
 
 from evalveto.cli.deliver import WritesOutputs, check_writable, deliver
 from evalveto.cli.options import FILE, view_options
-from evalveto.engine.evaluate import merge_reports
 from evalveto.formats.report import read_report
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
+from evalveto.run.evaluate import merge_reports
 
 
 @click.command(cls=WritesOutputs)

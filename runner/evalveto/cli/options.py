@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Callback = TypeVar("Callback", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 suite_option = click.option(
@@ -20,7 +20,7 @@ concurrency_option = click.option(
 )
 
 
-def view_options(command: Command) -> Command:
+def view_options(command: Callback) -> Callback:
     """Further forms of the report."""
     forms = {
         "--junit": "Write JUnit XML here, for a CI system's test view.",

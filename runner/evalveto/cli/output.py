@@ -7,9 +7,9 @@ import sys
 import click
 
 from evalveto.core.wording import unmarked
+from evalveto.github.runner import plain_log
 from evalveto.present.escape import one_line
-from evalveto.privacy.redactor import Redactor
-from evalveto.publish.runner import plain_log
+from evalveto.redact.redactor import Redactor
 
 
 def say(text: str, *, err: bool = False) -> None:

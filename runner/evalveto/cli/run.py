@@ -3,19 +3,19 @@ from typing import Literal
 
 import click
 
-from evalveto.cache.store import FolderStore
 from evalveto.cli.deliver import WritesReport, check_writable, deliver
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
 from evalveto.cli.output import complain
-from evalveto.engine.evaluate import evaluate
-from evalveto.engine.interrupts import hold_signals
-from evalveto.engine.plan import Baseline, Plan, accepted_baseline
-from evalveto.engine.session import open_session
+from evalveto.core.files import cache_folder
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import read_report
-from evalveto.present.progress import Progress
+from evalveto.present.progress import ProgressLine
+from evalveto.run.evaluate import evaluate
+from evalveto.run.interrupts import hold_signals
+from evalveto.run.options import RunOptions
+from evalveto.run.store import FolderStore
 from evalveto.suite.select import parse_shard
-from evalveto.workspace.cache_folder import cache_folder
+from evalveto.workspace.session import Baseline, accepted_baseline, open_session
 
 
 @click.command(cls=WritesReport)
@@ -53,21 +53,23 @@ def command(
     if baseline is not None and (no_baseline or replay or not baseline):
         raise click.UsageError("--baseline needs a ref, and goes with neither --no-baseline nor --replay")
     hold_signals()
-    plan = Plan(
+    options = RunOptions(
         profile=profile or FULL_PROFILE, tags=tags, cases=cases, concurrency=concurrency, interpreter=interpreter
     )
-    plan.retrieval, plan.shard = retrieval, parse_shard(shard) if shard else None
-    plan.store = None if no_cache else FolderStore(cache_folder() / "results")
+    options.retrieval, options.shard = retrieval, parse_shard(shard) if shard else None
+    options.store = None if no_cache else FolderStore(cache_folder() / "results")
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
         output = output or session.report_file
         check_writable(output, *views.values())
         if replay:
-            plan.replay_of(read_report(replay), with_baseline=not no_baseline, narrowed=bool(profile or tags or cases))
+            options.replay_of(
+                read_report(replay), with_baseline=not no_baseline, narrowed=bool(profile or tags or cases)
+            )
         elif not no_baseline:
-            plan.baseline = Baseline(baseline, "option") if baseline else accepted_baseline(session)
-            if plan.baseline is None:
-                plan.notes.append(
+            options.baseline = Baseline(baseline, "option") if baseline else accepted_baseline(session)
+            if options.baseline is None:
+                options.notes.append(
                     "No baseline is accepted yet: `evalveto accept` sets one, and `--baseline` names one."
                 )
-        return deliver(evaluate(session, plan, Progress()), output, **views)
+        return deliver(evaluate(session, options, ProgressLine()), output, **views)

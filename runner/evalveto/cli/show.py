@@ -7,7 +7,7 @@ from evalveto.cli.options import FILE, view_options
 from evalveto.cli.output import say
 from evalveto.cli.stored_report import report_or_artifact
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import shown
+from evalveto.core.files import display_path
 from evalveto.present.terminal import terminal
 
 
@@ -22,12 +22,12 @@ def command(path: Path, **views: Path | None) -> int:
     report = report_or_artifact(path)
     written = [view for view in views.values() if view]
     if path.resolve() in map(Path.resolve, written):
-        raise SuiteError(Problem("this would overwrite the report; name another file", shown(path)))
+        raise SuiteError(Problem("this would overwrite the report; name another file", display_path(path)))
     check_writable(*written)
     text = terminal(report)
     write_views(report, **views)
     if written:
-        say(f"Wrote {', '.join(map(shown, written))}", err=True)
+        say(f"Wrote {', '.join(map(display_path, written))}", err=True)
     else:
         say(text)
     return 0

@@ -1,4 +1,4 @@
-"""Reading a user's file, and writing one so that it is whole or absent."""
+"""Reading a user's file, writing one so that it is whole or absent, and where the cache is kept."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from evalveto.core.errors import Problem, SuiteError
 _STREAM_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")  # /dev/stdout looks like a plain file once it is redirected
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """The path as the user would type it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
@@ -17,10 +17,10 @@ def shown(path: Path) -> str:
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if path.stat().st_size > limit:
-            raise SuiteError(Problem(f"larger than the limit of {limit // limits.MEGABYTE} MB", shown(path)))
+            raise SuiteError(Problem(f"larger than the limit of {limit // limits.MEGABYTE} MB", display_path(path)))
         return path.read_bytes()
     except OSError as error:
-        raise SuiteError(Problem(f"can't be read: {error.strerror}", shown(path))) from None
+        raise SuiteError(Problem(f"can't be read: {error.strerror}", display_path(path))) from None
 
 
 def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
@@ -29,7 +29,7 @@ def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
         return read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise SuiteError(Problem("not UTF-8 text; save the file as UTF-8", shown(path), line)) from None
+        raise SuiteError(Problem("not UTF-8 text; save the file as UTF-8", display_path(path), line)) from None
 
 
 def is_stream(path: Path) -> bool:
@@ -51,7 +51,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         else:
             _replace(path.resolve(), data)
     except OSError as error:
-        error.filename, error.filename2 = shown(path), None
+        error.filename, error.filename2 = display_path(path), None
         raise
 
 
@@ -63,3 +63,18 @@ def _replace(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("EVALVETO_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("evalveto")
+
+
+def save(path: Path, content: str | bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise SuiteError(Problem(f"can't be written: {error.strerror}", display_path(path))) from None

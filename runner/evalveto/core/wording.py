@@ -31,18 +31,18 @@ def unmarked(text: str) -> str:
     return text.replace(QUOTE_START, "").replace(QUOTE_END, "")
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
+def pluralize(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+def first_few(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many are left out."""
     return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def some_named(names: Iterable[str]) -> str:
+def first_few_names(names: Iterable[str]) -> str:
     """As `some`, with each name between backticks."""
-    return some([f"`{name}`" for name in names])
+    return first_few([f"`{name}`" for name in names])
 
 
 def clip(text: str, most: int) -> str:

@@ -1,1 +1,1 @@
-"""Deciding: a comparison and its rules in, a verdict out. Pure."""
+"""From graded results to the verdict and the report. It calls nothing."""

@@ -20,7 +20,7 @@ from evalveto.metrics.catalog import find_metric
 # The error budget's parts: for single cases, for the suite as a whole, and for all narrower limits together.
 _CASES, _SUITE, _NARROWER = 0.4, 0.4, 0.2
 
-Known = dict[tuple[int, int], Paired]  # by the identity of its two sides, which it keeps alive
+PairedCache = dict[tuple[int, int], Paired]  # by the identity of its two sides, which it keeps alive
 
 
 class View(NamedTuple):
@@ -37,7 +37,9 @@ class View(NamedTuple):
 
 
 class Comparison:
-    def __init__(self, cases: Sequence[CaseResult], policy: Policy, selected: int, known: Known | None = None) -> None:
+    def __init__(
+        self, cases: Sequence[CaseResult], policy: Policy, selected: int, known: PairedCache | None = None
+    ) -> None:
         """`selected` counts the cases of all shards. `known` spares the next round of a run this round's work."""
         self.policy, self.case_rule = policy, regression_rule(policy.thresholds)
         self._size, self._known = max(selected, len(cases)), {} if known is None else known

@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import sqrt
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import CHECK, JUDGE, PROVIDER
-from evalveto.core.wording import count
-from evalveto.formats.report import Policy, Reason
+from evalveto.core.rules import BASELINE, CHECK, JUDGE, PROVIDER
+from evalveto.core.wording import pluralize
+from evalveto.formats.report import Decay, Policy, Reason, Run
 from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult
+from evalveto.metrics.units import show
+
+FAR_BELOW = 0.2  # of the pass rate
+_STANDARD_ERRORS = 2.4  # three cases that all passed and now all fail just reach it
 
 
 def lacks_result(attempt: Attempt) -> bool:
@@ -52,7 +57,9 @@ def open_faults(cases: list[CaseResult], policy: Policy) -> Iterator[Reason]:
             for rule, wording, cause in _faults_of(case, policy):
                 found[rule, wording][case.id] = cause
     for (rule, wording), causes in found.items():
-        yield Reason(rule, f"{wording} for {count(len(causes), 'case')}: {next(iter(causes.values()))}", list(causes))
+        yield Reason(
+            rule, f"{wording} for {pluralize(len(causes), 'case')}: {next(iter(causes.values()))}", list(causes)
+        )
 
 
 def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str]]:
@@ -82,3 +89,26 @@ def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str
             yield REPLAY, "the stored answer can't be graded again", check.detail
         elif could_regress:
             yield CHECK, f"`{check.name}` gave no result", check.detail
+
+
+def broken_baseline(parts: Sequence[Decay], run: Run) -> Reason | None:
+    """Whether the baseline now scores far below its accepted pass rate. `parts` are of a run, or of its shards."""
+    cases, now = sum(part.cases for part in parts), sum(part.failed for part in parts)
+    if not cases or not run.baseline:
+        return None
+    rate = parts[0].accepted_rate
+    excused = sum(part.excused for part in parts) + max(0, sum(part.undated for part in parts))
+    then = max(excused, (1 - rate) * cases)
+    pooled = (now + then) / (2 * cases)
+    variance = max(0, 2 * cases * pooled * (1 - pooled))
+    if round(now - then, 9) < FAR_BELOW * cases or now - then < _STANDARD_ERRORS * sqrt(variance):
+        return None
+    detail = (
+        f"the baseline {(run.baseline.commit or '')[:7]} is broken: it passes {show(1 - now / cases, 'rate')} of "
+        f"{pluralize(cases, 'unchanged case')}, and was accepted at {show(rate, 'rate')}. Mend what it depends on "
+        "(its model, data or keys), or move it with `evalveto accept`"
+    )
+    failing = {case_id for part in parts for case_id in part.failing}
+    errors = (case.baseline.attempts[0].error for case in run.cases if case.baseline and case.id in failing)
+    detail += f". Its first error: {error}" if (error := next(filter(None, errors), None)) else ""
+    return Reason(BASELINE, detail, [case.id for case in run.cases if case.id in failing])

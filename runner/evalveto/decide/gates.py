@@ -9,7 +9,7 @@ from math import ceil
 from msgspec.structs import replace
 
 from evalveto.core.values import exact
-from evalveto.core.wording import count
+from evalveto.core.wording import pluralize
 from evalveto.decide.comparison import Comparison, View
 from evalveto.decide.faults import at_best, fails_at_best
 from evalveto.decide.pairs import graded
@@ -158,7 +158,7 @@ def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction, d
         f"stayed at {show(after, gate.unit)}{view.wording}" if after == before else f"{moved}{view.wording} ({values})"
     )
     if drop and drop.further:
-        said += f", and {count(ceil(drop.further), 'failing case')} failed a further check, which is a loss too"
+        said += f", and {pluralize(ceil(drop.further), 'failing case')} failed a further check, which is a loss too"
     if drop and drop.margin:
         said += f", give or take {show_change(drop.margin / len(drop.before), gate.unit)}"
     return f"{gate.rule} {said}; the limit is {allowed}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, NO_CASES, SHARD, SUITE_CHANGE
-from evalveto.core.wording import count
+from evalveto.core.wording import pluralize
 from evalveto.decide.comparison import Comparison, without_new_checks
 from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline
 from evalveto.decide.gates import Checked, Gatekeeper
@@ -70,7 +70,7 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
     if unanswered := unanswered_by_baseline(comparison.cases):
         assert unanswered[0].baseline
         known = sum(not case.new for case in comparison.cases) or len(comparison.cases)
-        detail = f"the baseline gave no answer for {len(unanswered):,} of {count(known, 'case')}"
+        detail = f"the baseline gave no answer for {len(unanswered):,} of {pluralize(known, 'case')}"
         return [Reason(BASELINE, f"{detail}: {unanswered[0].baseline.attempts[0].error}", [c.id for c in unanswered])]
     return []
 
@@ -97,7 +97,7 @@ def _at_most(rule: str, limit: float, ids: list[str], wording: str) -> Checked:
     gate = Gate(rule=rule, kind="maximum", limit=limit, unit="count", status="passed", value=len(ids))
     if len(ids) > limit:
         gate.status = "failed"
-        gate.detail = f"{count(len(ids), 'case')} {wording}" + (f"; the limit is {limit:g}" if limit else "")
+        gate.detail = f"{pluralize(len(ids), 'case')} {wording}" + (f"; the limit is {limit:g}" if limit else "")
     return gate, ids
 
 
@@ -164,14 +164,16 @@ def _decline_wording(decline: Decline) -> str:
     odds = "a million" if decline.chance < 1e-6 else f"{int(1 / decline.chance):,}"
     return (
         f"{what} got worse{' on the base branch' * decline.inherited}, though no single case is clearly to blame: run "
-        f"side by side, the candidate did worse {count(decline.worse, 'time')} and better {decline.better:,}, which "
-        f"chance explains less than once in {odds}"
+        f"side by side, the candidate did worse {pluralize(decline.worse, 'time')} and better {decline.better:,}, "
+        f"which chance explains less than once in {odds}"
     )
 
 
 def _warnings(comparison: Comparison) -> Iterator[Reason]:
     if uncompared := comparison.changed["uncompared"]:
-        detail = f"the baseline has no graded answer for {count(len(uncompared), 'case')}, left out of every drop"
+        detail = f"the baseline has no graded answer for {pluralize(len(uncompared), 'case')}, left out of every drop"
         yield Reason(BASELINE, detail, uncompared)
     if inherited := comparison.changed["inherited"]:
-        yield Reason("inherited", f"{count(len(inherited), 'regression')} inherited from the base branch", inherited)
+        yield Reason(
+            "inherited", f"{pluralize(len(inherited), 'regression')} inherited from the base branch", inherited
+        )

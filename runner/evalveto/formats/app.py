@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -51,7 +52,7 @@ class Http(Strict):
         return [name for name in dict.fromkeys(re.findall(VARIABLE, " ".join(texts))) if name != "PORT"]
 
 
-class Target(Strict):
+class EntryPoint(Strict):
     """Something to call. Exactly one of the three is set."""
 
     python: Annotated[str | None, about("module:function, or file.py:function beside the config.")] = None
@@ -74,7 +75,7 @@ class ReplyPaths(Strict):
     counters: str | None = None
 
 
-class App(Target):
+class App(EntryPoint):
     root: Annotated[str, about("Each side's working directory and import root.")] = ".."
     setup: Annotated[
         str | None, about("A shell command that installs the app, or `none`. Default: from its manifest.")
@@ -96,3 +97,14 @@ class App(Target):
     def is_deployed(self) -> bool:
         """It already runs somewhere, and isn't started from a checkout."""
         return self.http is not None and not self.http.start
+
+
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False

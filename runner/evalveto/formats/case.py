@@ -1,6 +1,6 @@
 """One case: an input, and the contract that its answer must keep."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta
@@ -69,3 +69,8 @@ class Case(Strict, gc=False):
 def question_of(case: Case) -> Any:
     """Its input or, for a conversation, each turn's."""
     return [turn.input for turn in case.turns] if case.turns else case.input
+
+
+def today() -> date:
+    """In UTC, so that a developer's machine and CI agree."""
+    return datetime.now(UTC).date()

@@ -23,7 +23,7 @@ class Write(Strict):
     ] = ()
 
 
-class Status(Strict):
+class ClaimedStatus(Strict):
     """How to read what the user was told."""
 
     success: Annotated[list[Any], Meta(min_length=1), about("Says that the write happened.", _GRADES)]
@@ -61,7 +61,7 @@ class Contract(Strict):
         "approve",
         "approved",
     )
-    status: Annotated[Status | None, about("How to read the answer.", _GRADES)] = None
+    status: Annotated[ClaimedStatus | None, about("How to read the answer.", _GRADES)] = None
     attributions: Annotated[tuple[Attribution, ...], remark("Those that its rules may use.")] = get_args(Attribution)
     review_days: Annotated[int, Meta(ge=1), remark("After so many days a scenario is stale.")] = REVIEW_DAYS
 

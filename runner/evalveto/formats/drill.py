@@ -5,15 +5,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-Standing = Literal["blocked", "through", "unknown"]
-EXIT_CODES: dict[Standing, int] = {"blocked": 0, "through": 1, "unknown": 3}
+DrillStatus = Literal["blocked", "through", "unknown"]
+EXIT_CODES: dict[DrillStatus, int] = {"blocked": 0, "through": 1, "unknown": 3}
 
 
 class Trial(Struct, kw_only=True):
     """One set of broken answers, put to the gate."""
 
     variant: str  # the field or tag, where a drill has several trials
-    status: Standing = "unknown"
+    status: DrillStatus = "unknown"
     broken: int = 0
     caught: int = 0
     caught_by: dict[str, int] = {}  # by check; `error` for an attempt without an answer
@@ -28,14 +28,14 @@ class Trial(Struct, kw_only=True):
 class DrillResult(Struct, kw_only=True):
     name: str
     title: str
-    status: Standing | Literal["not_applicable", "skipped"]
+    status: DrillStatus | Literal["not_applicable", "skipped"]
     detail: str  # what was done to the answers, or why nothing was
     trials: list[Trial] = []
 
 
 class DrillReport(Struct, kw_only=True):
     format: Literal[1]
-    status: Standing
+    status: DrillStatus
     suite: str
     cases: int
     passing: int
@@ -44,7 +44,7 @@ class DrillReport(Struct, kw_only=True):
     notes: list[str]
 
 
-def worst(standings: Iterable[str]) -> Standing:
+def worst(standings: Iterable[str]) -> DrillStatus:
     """A hole that was found outweighs a doubt. Where nothing was tried, nothing is known."""
     seen = set(standings)
     return "through" if "through" in seen else "blocked" if "blocked" in seen and "unknown" not in seen else "unknown"

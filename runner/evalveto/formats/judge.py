@@ -1,14 +1,15 @@
 """The config's `judge` section, and what a report says about the judge."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from evalveto.formats.app import ReplyPaths, Seconds, Target
+from evalveto.formats.app import EntryPoint, ReplyPaths, Seconds
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
-Evidence = Literal["input", "expected", "chunks"]
+Material = Literal["input", "expected", "chunks"]
 DEFAULT_SCALE = (0, 2)
 
 # A rubric's settings, which the section itself also takes for its one `rubric`.
@@ -17,7 +18,7 @@ _Scale = Annotated[tuple[int, int], about("The lowest and the highest score.")]
 _Minimum = Annotated[
     int | None, about("The lowest passing score. Default: the scale's middle.", loosens=Loosens.WHEN_LOWER)
 ]
-_Sees = Annotated[list[Evidence] | None, about("What the judge gets beside the answer. Default: the input.")]
+_Sees = Annotated[list[Material] | None, about("What the judge gets beside the answer. Default: the input.")]
 _Review = Annotated[list[int], about("Borderline scores, listed for review.", Affects.GRADES, Loosens.NEVER)]
 _Kappa = Annotated[
     Annotated[float, Meta(gt=0, le=1)] | None,
@@ -38,7 +39,7 @@ class Rubric(Strict):
     owner: _Owner = None
 
 
-class Judge(Target):
+class Judge(EntryPoint):
     enabled: Annotated[bool, about("When false, judged checks are skipped.", loosens=Loosens.WHEN_LOWER)] = True
     rubric: Annotated[str | None, about("A Markdown file, or a shipped rubric. Its name is the check's.")] = None
     field: _Field = None
@@ -91,3 +92,14 @@ class StoredVerdict(msgspec.Struct):
     score: int
     reason: str
     model: str | None = None
+
+
+_PINNED = r"\d{4}-\d\d-\d\d|\d{8}|-\d\d-\d\d$|-\d{3,4}(-|$)|@"
+# Anthropic's names without a date were aliases up to 4.5; later ones are fixed versions.
+_HOSTED = r"(chat)?gpt-(?!oss)\d|o\d(-|$)|gemini-|claude-(3|[a-z]+-4([-.][0-5])?$)"
+
+
+def moving_alias(model: str) -> bool:
+    """False for a name that says nothing either way, such as a local model's."""
+    name = model.lower().rpartition("/")[2]
+    return bool(re.search(r"\blatest\b", name) or (re.match(_HOSTED, name) and not re.search(_PINNED, name)))

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import read_bytes, shown
+from evalveto.core.files import display_path, read_bytes
 from evalveto.formats.config import Price, Threshold
 from evalveto.formats.judge import JudgeVersion
 from evalveto.formats.results import CaseResult
@@ -265,4 +265,4 @@ def decode_report(data: bytes, name: str) -> Report:
 
 
 def read_report(path: Path) -> Report:
-    return decode_report(read_bytes(path, limits.REPORT_BYTES), shown(path))
+    return decode_report(read_bytes(path, limits.REPORT_BYTES), display_path(path))

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from evalveto.core.values import digest
-from evalveto.formats.app import Target
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
 RETRIEVAL = "retrieval"  # the rule of a run that stopped because its chunks weren't the frozen ones
@@ -63,7 +63,9 @@ class Retrieval(Strict):
     mode: Annotated[
         Literal["frozen", "live", "both"] | None, about("The default for --retrieval.", Affects.VERDICT)
     ] = None
-    retriever: Annotated[Target | None, remark("What `freeze` calls for a question's chunks. Default: the app.")] = None
+    retriever: Annotated[
+        EntryPoint | None, remark("What `freeze` calls for a question's chunks. Default: the app.")
+    ] = None
     relevance_level: Annotated[int, Meta(ge=1), about("The lowest grade that counts as relevant.", Affects.VERDICT)] = 1
     index_version: Annotated[str | None, remark("For an app that doesn't report it. ${NAME} is filled in.")] = None
     settings: Annotated[dict[str, Any], remark("Of the search, for an app that doesn't report them.")] = {}

@@ -6,8 +6,8 @@ from functools import cache
 
 from msgspec.structs import asdict
 
+from evalveto.checks.agent.contract import VerifierContract
 from evalveto.checks.base import PASSED, Caller, Context, Finding
-from evalveto.checks.verifier_contract import VerifierContract
 from evalveto.core.paths import MISSING
 from evalveto.core.patterns import PatternTimeout
 from evalveto.core.values import as_text

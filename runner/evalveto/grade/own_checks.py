@@ -3,14 +3,13 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-from evalveto.call.limiter import Limiter
-from evalveto.call.retry import persist
-from evalveto.call.target import CallFailed, Target
-from evalveto.call.targets import make_target
+from evalveto.call.limiter import Limiter, with_retries
+from evalveto.call.targets.base import CallFailed, Target
+from evalveto.call.targets.registry import make_target
 from evalveto.checks.base import Caller, Context, Finding, failed
 from evalveto.checks.custom import CustomCheck, read_result
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import shown
+from evalveto.core.files import display_path
 from evalveto.formats import app
 from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
@@ -28,13 +27,13 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
     limiter = Limiter(generation.concurrency)
 
     async def start(name: str, check: CustomCheck) -> tuple[str, Caller]:
-        section = app.Target(python=check.settings.python)
+        section = app.EntryPoint(python=check.settings.python)
         target = make_target(section, workspace, start_timeout=suite.config.app.start_timeout_seconds, check=True)
         stack.push_async_callback(target.close)
         try:
             await target.start()
         except CallFailed as failure:
-            raise SuiteError(Problem(f"check `{name}` can't be loaded: {failure}", shown(suite.path))) from None
+            raise SuiteError(Problem(f"check `{name}` can't be loaded: {failure}", display_path(suite.path))) from None
         return name, lambda context: _run(check, context, target, limiter, generation.timeout_seconds)
 
     starts = (start(name, check) for name, check in suite.checks.items() if isinstance(check, CustomCheck))
@@ -43,7 +42,7 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
 
 async def _run(check: CustomCheck, context: Context, target: Target, limiter: Limiter, timeout: float) -> Finding:
     request = check.request(context)
-    outcome, _ = await persist(lambda alone: target.call(request, {}, timeout, alone), limiter)
+    outcome, _ = await with_retries(lambda alone: target.call(request, {}, timeout, alone), limiter)
     if not isinstance(outcome, CallFailed):
         return read_result(outcome.value)
     if str(outcome).startswith(_ASSERTION):

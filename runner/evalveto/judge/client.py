@@ -9,21 +9,19 @@ from contextvars import ContextVar
 from typing import Any
 
 from evalveto.call.faults import LONGEST_WAIT_SECONDS
-from evalveto.call.limiter import Limiter
-from evalveto.call.retry import persist
+from evalveto.call.limiter import Limiter, with_retries
 from evalveto.call.spending import Spending
-from evalveto.call.target import Answer, CallFailed, Isolation
+from evalveto.call.targets.base import Answer, CallFailed, Isolation
 from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import digest
 from evalveto.core.wording import clip
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
 from evalveto.formats.results import Observation
-from evalveto.judge.own_code import OwnCode
-from evalveto.judge.prompt import TEMPLATE
-from evalveto.judge.question import Question
+from evalveto.judge.backend import Ask, JudgeBackend
+from evalveto.judge.own_code import CodeJudge
+from evalveto.judge.question import TEMPLATE, Question
 from evalveto.judge.verdict import NoVerdict, read_verdict, verdict_schema
-from evalveto.judge.voice import Ask, Voice
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 from evalveto.suite.model import Suite
 
 _HEAD_START_SECONDS = 2  # for the first request, so that a bad key or a refused field costs one request
@@ -57,16 +55,16 @@ class Client:
         """Raises Incomplete for a missing key."""
         assert suite.config.judge
         self.judge, self.redactor, self.spending = suite.config.judge, redactor, spending
-        self.voice: Voice
+        self.backend: JudgeBackend
         if self.judge.provider:
             from evalveto.judge.model import Model
 
-            self.voice = Model(self.judge, variables, redactor)
+            self.backend = Model(self.judge, variables, redactor)
         else:
-            self.voice = OwnCode(self.judge, suite.config.app.start_timeout_seconds)
+            self.backend = CodeJudge(self.judge, suite.config.app.start_timeout_seconds)
         self.retries = 0
         self.models: dict[JudgedCheck, set[str]] = defaultdict(set)  # that replied, with a verdict or without
-        self._configured = dict(self.voice.parameters)
+        self._configured = dict(self.backend.parameters)
         self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling))
         self._first_reply: asyncio.Event | None = None
         self._stopped: str | None = None  # why nothing more is asked
@@ -87,16 +85,16 @@ class Client:
         return digest(shaping)
 
     def version(self, check: JudgedCheck) -> JudgeVersion:
-        judge, voice = self.judge, self.voice
+        judge, backend = self.judge, self.backend
         return JudgeVersion(
             check=check.name,
             provider=judge.provider or judge.kinds[0],
             model=judge.model and self._name(judge.model),
             answered_by=sorted(self.models[check])[:20],
-            fingerprints=sorted(map(self._name, voice.fingerprints))[:20],
+            fingerprints=sorted(map(self._name, backend.fingerprints))[:20],
             rubric_digest=digest(check.sources["rubric"]),
-            parameters=self.redactor.value(voice.parameters),
-            refused_parameters=sorted(voice.refused),
+            parameters=self.redactor.value(backend.parameters),
+            refused_parameters=sorted(backend.refused),
             verdict_schema=verdict_schema(check.scores),
             template=TEMPLATE,
             digest=self.identity(check),
@@ -136,7 +134,7 @@ class Client:
                 self._stopped = self._stopped or f"the judge keeps failing, and is asked no more: {outcome}"
             raise NoVerdict(self._stopped or f"the judge failed: {outcome}")
         self._failures_in_a_row, self._throttled_since = 0, None
-        reply = self.voice.read(outcome)
+        reply = self.backend.read(outcome)
         self.spending.after_answer(reply.usage, reply.model or self.judge.model)
         reply.model = self._name(reply.model) if reply.model else None
         if reply.model:
@@ -150,7 +148,7 @@ class Client:
         async def call(isolation: Isolation) -> Answer:
             self.retries += bool(failures) and not self._stopped
             try:
-                return await self.voice.send(ask, seconds, isolation, self._before_call)
+                return await self.backend.send(ask, seconds, isolation, self._before_call)
             except CallFailed as failure:
                 failures.append(failure)
                 self._consider_stopping(failure)
@@ -163,7 +161,7 @@ class Client:
         try:
             async with asyncio.timeout(seconds) as deadline:
                 _deadline.set(deadline)
-                return (await persist(call, self._limiter)).outcome
+                return (await with_retries(call, self._limiter)).outcome
         except TimeoutError:
             cause = f"; last: {failures[-1]}" if failures else ""
             return CallFailed("timeout", f"no verdict within `judge.deadline_seconds` ({seconds:g} s){cause}")

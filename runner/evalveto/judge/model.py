@@ -6,18 +6,18 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from evalveto.call.faults import classify_error
-from evalveto.call.target import Answer, CallFailed, Isolation
+from evalveto.call.targets.base import Answer, CallFailed, Isolation
 from evalveto.call.usage import read_usage
 from evalveto.call.web import HttpFailure, HttpReply, Web
 from evalveto.core.paths import lookup
 from evalveto.core.values import as_text, parse_json
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
-from evalveto.judge.prompt import Prompt, make_prompt
+from evalveto.judge.backend import Ask, JudgeBackend
 from evalveto.judge.providers import PROVIDERS
+from evalveto.judge.question import Prompt, make_prompt
 from evalveto.judge.verdict import NoVerdict
-from evalveto.judge.voice import Ask, Voice
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.redactor import Redactor
 from evalveto.workspace.side import Workspace
 
 # The fields that a verdict can do without, and how a server's error names each.
@@ -66,7 +66,7 @@ def _refused_fields(failure: HttpFailure, sent: Mapping[str, Any]) -> list[str]:
     return [name for name, pattern in _DISPENSABLE.items() if name in sent and re.search(pattern, words)]
 
 
-class Model(Voice):
+class Model(JudgeBackend):
     def __init__(self, judge: Judge, variables: Mapping[str, str], redactor: Redactor) -> None:
         assert judge.provider
         self.judge, self.provider = judge, PROVIDERS[judge.provider](judge)

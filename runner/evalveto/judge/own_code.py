@@ -6,17 +6,17 @@ from contextlib import AsyncExitStack
 import msgspec
 
 from evalveto.call.reply import read_reply
-from evalveto.call.target import Answer, CallFailed, Isolation
-from evalveto.call.targets import make_target
+from evalveto.call.targets.base import Answer, CallFailed, Isolation
+from evalveto.call.targets.registry import make_target
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import JUDGE
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
-from evalveto.judge.voice import Ask, Voice
+from evalveto.judge.backend import Ask, JudgeBackend
 from evalveto.workspace.side import Workspace
 
 
-class OwnCode(Voice):
+class CodeJudge(JudgeBackend):
     def __init__(self, judge: Judge, start_timeout: float) -> None:
         super().__init__(({"model": judge.model} if judge.model else {}) | judge.params)
         self.judge, self.start_timeout = judge, start_timeout

@@ -8,10 +8,10 @@ from urllib.parse import urlencode, urlsplit, urlunsplit
 from evalveto.core.errors import Incomplete
 from evalveto.core.paths import lookup
 from evalveto.core.rules import ENVIRONMENT
-from evalveto.core.urls import is_web_address
 from evalveto.core.wording import quote
+from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import Judge
-from evalveto.judge.prompt import Prompt
+from evalveto.judge.question import Prompt
 from evalveto.judge.verdict import NoVerdict
 
 _ROOM = 4096  # tokens; a reasoning model's thoughts count against it

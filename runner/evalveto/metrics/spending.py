@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 
 from evalveto.core.values import exact
-from evalveto.core.wording import count
+from evalveto.core.wording import pluralize
 from evalveto.formats.config import Price
 from evalveto.formats.results import Observation, Usage
 from evalveto.metrics.base import Metric, Rows
@@ -38,7 +38,7 @@ def _total(amount: Callable[[Observation], float | None], name: str) -> Metric:
 
     def needs(rows: Rows) -> str | None:
         unknown = list(map(amount, answers(rows))).count(None)
-        return f"{count(unknown, 'answer')} without {name}; report 0 where there was none" if unknown else None
+        return f"{pluralize(unknown, 'answer')} without {name}; report 0 where there was none" if unknown else None
 
     return Metric(measure, "count", needs=needs)
 

@@ -16,7 +16,7 @@ from evalveto.core.rules import (
     SHARD,
     SUITE_CHANGE,
 )
-from evalveto.core.wording import count, some, some_named
+from evalveto.core.wording import first_few, first_few_names, pluralize
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
@@ -59,7 +59,7 @@ def headline(report: Report) -> str:
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
         (0 if rules else len(report.fixed), "case fixed", "cases fixed"),
     ]
-    parts = [count(*entry) for entry in counts if entry[0]]
+    parts = [pluralize(*entry) for entry in counts if entry[0]]
     if declined:
         kind = "a" if rules else "an approved" if report.policy.approved_decline else "a tolerated"
         parts.insert(bool(report.critical_vetoes) + bool(report.regressed), f"{kind} decline across cases")
@@ -85,9 +85,9 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
     against = f" against {_SOURCES.get(baseline.source or '', '')}{_commit(baseline)}" if baseline else ", no baseline"
     parts = [_commit(report.candidate) + (against if baseline or report.cases else "")]
     if total := metrics.get("total"):
-        errors = count(metrics.get("errors", 0), "error")
+        errors = pluralize(metrics.get("errors", 0), "error")
         answered = f"{metrics.get('passed', 0):,} passed, {metrics.get('failed', 0):,} failed"
-        parts.append(f"{count(total, 'case')}: {answered}, {errors}")
+        parts.append(f"{pluralize(total, 'case')}: {answered}, {errors}")
     if scope.profile != FULL_PROFILE:
         how = f"add `{full_label}`" if full_label else "use `--profile full`"
         parts.append(f"{scope.profile} profile ({how} for all {scope.suite_size:,})")
@@ -144,8 +144,8 @@ def veto_advice(report: Report) -> str:
     if not (ids := [case.id for case in old if case.critical and case.change != "uncompared"]):
         return ""
     return (
-        f"This change didn't clearly make {some_named(ids)} worse, but a critical case must pass every time. Mend the "
-        "app, or quarantine the case until you have; running again only hopes for luck."
+        f"This change didn't clearly make {first_few_names(ids)} worse, but a critical case must pass every time. "
+        "Mend the app, or quarantine the case until you have; running again only hopes for luck."
     )
 
 
@@ -201,7 +201,7 @@ def notes(report: Report) -> list[str]:
     skipped = sorted(
         {f"`{check.name}`" for attempt in answered for check in attempt.checks if check.status == "skipped"}
     )
-    return report.run.notes + ([f"Skipped, so not checked: {some(skipped)}."] if skipped else [])
+    return report.run.notes + ([f"Skipped, so not checked: {first_few(skipped)}."] if skipped else [])
 
 
 def reproduction(report: Report) -> str:

@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from evalveto.core.progress import Progress
+
 if TYPE_CHECKING:
     import rich.progress
 
@@ -28,7 +30,7 @@ def _bar(doing: str, total: int) -> "rich.progress.Progress":
     return bar
 
 
-class Progress:
+class ProgressLine(Progress):
     """A terminal that has hung up must not cost the report, so no failure to draw is raised."""
 
     def __init__(self) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from click import style
 
 from evalveto.core.values import as_text
-from evalveto.core.wording import clip, count, some_named
+from evalveto.core.wording import clip, first_few_names, pluralize
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.units import show
-from evalveto.present import facts, folds
+from evalveto.present import facts
 from evalveto.present.escape import code, folded, one_line, prose, table
+from evalveto.present.markdown import sections
 
 _MOST = 10
 
@@ -25,8 +26,10 @@ def _verdicts(report: Report) -> list[str]:
     own = report.verdicts.get("frozen", report.verdict)
     lines = []
     for name, verdict, run in (("Frozen chunks", own, report), ("Live search", report.live.verdict, report.live)):
-        tallies = [count(len(run.critical_vetoes), "critical veto", "critical vetoes")] if run.critical_vetoes else []
-        tallies += [count(len(run.regressed), "regression")] if run.regressed else []
+        tallies = (
+            [pluralize(len(run.critical_vetoes), "critical veto", "critical vetoes")] if run.critical_vetoes else []
+        )
+        tallies += [pluralize(len(run.regressed), "regression")] if run.regressed else []
         lines.append(f"{name}: {verdict}" + (f" ({', '.join(tallies)})" if tallies else ""))
     return lines
 
@@ -55,7 +58,7 @@ def _points(case: CaseResult) -> list[str]:
     points = facts.causes(case.candidate)[:3]
     sides = {"retrieved": case.candidate, "the baseline retrieved": case.baseline}
     found = [
-        f"{name} {some_named(chunk.id for chunk in chunks) or 'nothing'}"
+        f"{name} {first_few_names(chunk.id for chunk in chunks) or 'nothing'}"
         for name, side in sides.items()
         if side and (chunks := side.attempts[0].chunks) is not None
     ]
@@ -87,7 +90,7 @@ def markdown_sections(report: Report, side_name: str, explained: int, ids: int) 
         for case in cases[:told]:
             lines += [f"- {code(case.id)}", *(f"  - {prose(point)}" for point in _points(case))]
         if rest := [case.id for case in cases[told:]]:
-            lines.append(f"- {'Also ' if told else ''}{folds.id_list(rest, min(ids, 100))}")
+            lines.append(f"- {'Also ' if told else ''}{sections.id_list(rest, min(ids, 100))}")
         yield "\n".join(lines)
     parts = ["\n".join(f"- {prose(title)}: {code(text)}" for title, text in _indexes(live))]
     if report.live and (rows := _rankings(live)):  # a live report's own metrics already show them

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from evalveto.core.wording import count, some
+from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.units import show
@@ -37,7 +37,7 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         dict.fromkeys(f"{g.rule} ({g.detail})" for g in report.gates if g.status == "skipped")
     )
     yield [
-        *(f"{title}: {one_line(some(items))}" for title, items in lists.items() if items),
+        *(f"{title}: {one_line(first_few(items))}" for title, items in lists.items() if items),
         *(f"Note: {one_line(note)}" for note in facts.notes(report)),
         *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in report.warnings),
     ]
@@ -65,7 +65,7 @@ def _tags(report: Report) -> list[str]:
         rows = [[row[0], row[1], row[3], row[5]] for row in rows]
     header, *lines = columns(rows, "lrrrrl" if report.baseline else "lrrl")
     more = len(report.tags) - len(lines) + 1
-    return [style(header, dim=True), *lines, *([f"  and {count(more, 'more tag')}"] if more else [])]
+    return [style(header, dim=True), *lines, *([f"  and {pluralize(more, 'more tag')}"] if more else [])]
 
 
 def _cases(title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:

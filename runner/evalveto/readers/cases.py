@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import UNSET, json
 
 from evalveto.core.errors import Problem, nearest
-from evalveto.core.files import shown
+from evalveto.core.files import display_path
 from evalveto.core.paths import MISSING, lookup, steps
 from evalveto.core.values import digest
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import CaseFile
 from evalveto.readers.convert import convert, misspelt
-from evalveto.readers.findings import Findings
-from evalveto.readers.mapping import CASE_KEYS, Mapping, Slot
-from evalveto.readers.names import holds_assertions
+from evalveto.readers.mapping import CASE_KEYS, Mapping, Slot, holds_assertions
+from evalveto.readers.problems import FileProblems
 from evalveto.readers.records import TABLE_SUFFIXES, Record, each_record, read_table
 
 if TYPE_CHECKING:
-    from evalveto.readers.table import Table
+    from evalveto.readers.tables.delimited import Sheet
 
 _KEYS = frozenset(CASE_KEYS)
 
@@ -33,7 +32,7 @@ class Located(NamedTuple):
 
 
 def read_cases(
-    path: Path, entry: CaseFile, made_ids: Counter[str] | None = None, table: "Table | None" = None
+    path: Path, entry: CaseFile, made_ids: Counter[str] | None = None, table: "Sheet | None" = None
 ) -> tuple[list[Located], list[Problem]]:
     """The file's cases, without their faulty parts, and all of its problems. Never raises SuiteError.
 
@@ -46,7 +45,7 @@ def read_cases(
     tags: dict[tuple[str, ...], tuple[str, ...]] = {}
     checks: dict[tuple[str, ...], tuple[str, ...]] = {}
     expectations: dict[bytes, Any] = {}
-    with Findings(shown(path)) as findings:
+    with FileProblems(display_path(path)) as findings:
         for record in _shaped_records(path, Mapping(entry.fields), table, findings):
             if (case := _case(record, findings)) is None:
                 continue
@@ -60,19 +59,19 @@ def read_cases(
     return located, findings.problems
 
 
-def _shaped_records(path: Path, mapping: Mapping, table: "Table | None", findings: Findings) -> Iterable[Record]:
+def _shaped_records(path: Path, mapping: Mapping, table: "Sheet | None", findings: FileProblems) -> Iterable[Record]:
     for message in mapping.faults:
         findings.add(None, message)
     if mapping.faults:
         return ()
     if path.suffix.lower() in TABLE_SUFFIXES:
-        from evalveto.readers.table_cases import table_cases
+        from evalveto.readers.tables.cases import table_cases
 
         return table_cases(table or read_table(path, mapping.is_header, findings), mapping, findings)
     return _reshaped(each_record(path, findings, mapping.is_spare), mapping, findings)
 
 
-def _reshaped(records: Iterable[Record], mapping: Mapping, findings: Findings) -> Iterator[Record]:
+def _reshaped(records: Iterable[Record], mapping: Mapping, findings: FileProblems) -> Iterator[Record]:
     """Rows that are already JSON values, with the mapping and dotted keys applied."""
     used = dict(mapping.sources)
     never_found = dict(used)
@@ -131,7 +130,7 @@ def _source_missing(source: str, slot: Slot, record: Record, who_lacks: str) -> 
     return f"`fields` takes `{slot.name}` from `{source}`, which {who_lacks}{nearest(source, record.data)}"
 
 
-def _filled(values: list[tuple[Slot, Any]], line: int, findings: Findings) -> dict[str, Any]:
+def _filled(values: list[tuple[Slot, Any]], line: int, findings: FileProblems) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for slot, value in sorted(values, key=lambda pair: len(pair[0].route)):
         try:
@@ -141,7 +140,7 @@ def _filled(values: list[tuple[Slot, Any]], line: int, findings: Findings) -> di
     return data
 
 
-def _case(record: Record, findings: Findings) -> Case | None:
+def _case(record: Record, findings: FileProblems) -> Case | None:
     data = record.data
     if type(data.get("id")) is int:
         data = data | {"id": str(data["id"])}

@@ -16,7 +16,7 @@ from evalveto.core.paths import path_of, steps
 
 T = TypeVar("T")
 Route = tuple[str | int, ...]
-Fault = tuple[Route, str]
+Mistake = tuple[Route, str]
 
 type_of: Callable[[Any], types.Type] = lru_cache(types.type_info)
 
@@ -42,12 +42,12 @@ _BOUNDS = (
 )
 
 
-def convert(data: Any, kind: type[T]) -> tuple[T | None, list[Fault]]:
+def convert(data: Any, kind: type[T]) -> tuple[T | None, list[Mistake]]:
     """The value, without its faulty optional parts, and each fault. A null for a field that takes none is absent."""
     try:
         return msgspec.convert(data, kind), []
     except msgspec.ValidationError:
-        faults: list[Fault] = []
+        faults: list[Mistake] = []
     sound = _sound_part(data, type_of(kind), (), faults)
     if sound is _FAULTY:
         return None, faults
@@ -123,13 +123,13 @@ def _remedy(value: Any, kinds: list[types.Type]) -> str:
     return ""
 
 
-def _sound_part(value: Any, kind: types.Type, route: Route, faults: list[Fault]) -> Any:
+def _sound_part(value: Any, kind: types.Type, route: Route, faults: list[Mistake]) -> Any:
     """`value` without its faulty parts, or _FAULTY if it can't stand without them."""
     kinds = alternatives(kind)
     outcomes = []
     for member in kinds:
         if _has_shape(value, member) and _is_member(value, member):
-            found: list[Fault] = []
+            found: list[Mistake] = []
             outcomes.append((_sound_member(value, member, route, found), found))
     if not outcomes:
         message = f"{_named(route)} must be {_wanted(kinds)}, not {described(value)}{_remedy(value, kinds)}"
@@ -149,7 +149,7 @@ def _is_member(value: Any, kind: types.Type) -> bool:
     return not isinstance(kind, types.LiteralType) or value in kind.values
 
 
-def _sound_member(value: Any, kind: types.Type, route: Route, faults: list[Fault]) -> Any:
+def _sound_member(value: Any, kind: types.Type, route: Route, faults: list[Mistake]) -> Any:
     if broken := _broken_constraint(value, kind):
         faults.append((route, f"{_named(route)} {broken}"))
         return _FAULTY
@@ -187,7 +187,7 @@ def _broken_constraint(value: Any, kind: types.Type) -> str | None:
     return None
 
 
-def _sound_struct(value: dict[str, Any], kind: types.StructType, route: Route, faults: list[Fault]) -> Any:
+def _sound_struct(value: dict[str, Any], kind: types.StructType, route: Route, faults: list[Mistake]) -> Any:
     fields = {field.encode_name: field for field in kind.fields}
     inside = f" in {_named(route)}" if route else ""
     sound = {}

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalveto.core import limits
 from evalveto.core.values import SURROGATE_ESCAPE, canonical, parse_json
-from evalveto.readers.findings import Findings
+from evalveto.readers.problems import FileProblems
 
 _FOREIGN_SYNTAX = {
     ("```",): "remove the Markdown fence",
@@ -51,7 +51,7 @@ def cause(error: ValueError) -> str:
     return f"not valid JSON: {error}"
 
 
-def line_rows(text: str, findings: Findings) -> Iterator[tuple[int, str]]:
+def line_rows(text: str, findings: FileProblems) -> Iterator[tuple[int, str]]:
     """Only a line feed ends a line: U+2028 and its kin may stand inside a string."""
     if re.match(r"\s*(\[|\{[ \t]*\r?\n)", text):
         raise findings.refusal(1, "JSONL has one whole object on each line; for a JSON array, name the file .json")
@@ -66,7 +66,7 @@ def line_rows(text: str, findings: Findings) -> Iterator[tuple[int, str]]:
 class _Scanner:
     """Walks the outer levels of a JSON text, and counts its lines."""
 
-    def __init__(self, text: str, findings: Findings) -> None:
+    def __init__(self, text: str, findings: FileProblems) -> None:
         self.text, self.findings = text, findings
         self.line, self.position = 1, 0
         self.finder = json.JSONDecoder(parse_int=str)  # only finds where a value ends
@@ -105,7 +105,7 @@ class _Scanner:
         return ((line, self.value()[1]) for line in self.members("]"))
 
 
-def array_rows(text: str, beside: Beside, findings: Findings) -> Iterator[tuple[int, str]]:
+def array_rows(text: str, beside: Beside, findings: FileProblems) -> Iterator[tuple[int, str]]:
     scanner = _Scanner(text, findings)
     first_line, start = scanner.line, text[scanner.position : scanner.position + 3]
     others = []

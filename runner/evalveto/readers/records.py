@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from evalveto.core import limits
 from evalveto.core.errors import Problem
-from evalveto.core.files import read_bytes, read_text, shown
+from evalveto.core.files import display_path, read_bytes, read_text
 from evalveto.core.values import canonical
 from evalveto.readers.convert import described
-from evalveto.readers.findings import Findings
 from evalveto.readers.json_rows import ROW_HOLDERS, Beside, array_rows, cause, line_rows, parse_storable
-from evalveto.readers.names import is_remark
+from evalveto.readers.mapping import is_remark
+from evalveto.readers.problems import FileProblems
 
 if TYPE_CHECKING:
-    from evalveto.readers.table import IsHeader, Table
+    from evalveto.readers.tables.delimited import IsHeader, Sheet
     from evalveto.readers.yaml_document import Document
 
-Row = TypeVar("Row", bound=Sequence[Any])
+RawRow = TypeVar("RawRow", bound=Sequence[Any])
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _TOO_LARGE = f"this row is larger than the limit of {limits.CASE_BYTES // limits.MEGABYTE} MB"
 
@@ -36,12 +36,12 @@ class Record(NamedTuple):
 def read_records(path: Path) -> tuple[list[Record], list[Problem]]:
     """The sound rows, and the problems of the others. A table's cells stay text. Never raises SuiteError."""
     records: list[Record] = []
-    with Findings(shown(path)) as findings:
+    with FileProblems(display_path(path)) as findings:
         records.extend(each_record(path, findings))
     return records, findings.problems
 
 
-def each_record(path: Path, findings: Findings, is_spare: Callable[[str], bool] = is_remark) -> Iterator[Record]:
+def each_record(path: Path, findings: FileProblems, is_spare: Callable[[str], bool] = is_remark) -> Iterator[Record]:
     """`is_spare`: whether a key beside the list of rows can be left unread."""
 
     def beside(line: int | None, key: str, value: Any) -> None:
@@ -68,13 +68,13 @@ def each_record(path: Path, findings: Findings, is_spare: Callable[[str], bool] 
             findings.add(record.line, f"a row must be a mapping of keys to values, not {described(record.data)}")
 
 
-def read_table(path: Path, is_header: "IsHeader", findings: Findings) -> "Table":
+def read_table(path: Path, is_header: "IsHeader", findings: FileProblems) -> "Sheet":
     if (suffix := path.suffix.lower()) == ".xlsx":
-        from evalveto.readers.workbook import parse_workbook
+        from evalveto.readers.tables.workbook import parse_workbook
 
         table = parse_workbook(read_bytes(path, limits.CASE_FILE_BYTES), is_header, findings)
     else:
-        from evalveto.readers.table import parse_table
+        from evalveto.readers.tables.delimited import parse_table
 
         separator = "\t" if suffix == ".tsv" else ","
         table = parse_table(read_text(path, limits.CASE_FILE_BYTES), separator, is_header, findings)
@@ -82,14 +82,14 @@ def read_table(path: Path, is_header: "IsHeader", findings: Findings) -> "Table"
     return table._replace(rows=_counted(rows, findings))
 
 
-def _counted(rows: Iterable[Row], findings: Findings) -> Iterator[Row]:
+def _counted(rows: Iterable[RawRow], findings: FileProblems) -> Iterator[RawRow]:
     for number, row in enumerate(rows):
         if number == limits.CASES:
             raise findings.refusal(row[0], f"more rows than the limit of {limits.CASES:,}; split the suite")
         yield row
 
 
-def _fits(content: str | bytes, line: int, findings: Findings) -> bool:
+def _fits(content: str | bytes, line: int, findings: FileProblems) -> bool:
     if isinstance(content, str) and len(content) * 4 > limits.CASE_BYTES:
         content = content[: limits.CASE_BYTES + 1].encode()
     if len(content) > limits.CASE_BYTES:
@@ -97,7 +97,7 @@ def _fits(content: str | bytes, line: int, findings: Findings) -> bool:
     return len(content) <= limits.CASE_BYTES
 
 
-def _json_records(rows: Iterable[tuple[int, str]], findings: Findings) -> Iterator[Record]:
+def _json_records(rows: Iterable[tuple[int, str]], findings: FileProblems) -> Iterator[Record]:
     for line, text in rows:
         if not _fits(text, line, findings):
             continue
@@ -107,7 +107,7 @@ def _json_records(rows: Iterable[tuple[int, str]], findings: Findings) -> Iterat
             findings.add(line + (error.lineno - 1 if isinstance(error, json.JSONDecodeError) else 0), cause(error))
 
 
-def _yaml_records(path: Path, beside: Beside, findings: Findings) -> Iterator[Record]:
+def _yaml_records(path: Path, beside: Beside, findings: FileProblems) -> Iterator[Record]:
     from evalveto.readers.yaml_document import read_yaml
 
     document = read_yaml(path, limits.CASE_FILE_BYTES)

@@ -14,7 +14,7 @@ import yaml
 
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import read_text, shown
+from evalveto.core.files import display_path, read_text
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -206,4 +206,4 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Proble
 
 
 def read_yaml(path: Path, limit: int = limits.CONFIG_BYTES) -> Document:
-    return parse_yaml(read_text(path, limit), shown(path))
+    return parse_yaml(read_text(path, limit), display_path(path))

@@ -1,1 +1,1 @@
-"""The only way out for results: each attempt is scrubbed as it is graded, and the report is made here."""
+"""Finding secrets and personal data, and hiding them, with free text, chunks and closed cases."""

@@ -1,6 +1,6 @@
 """Making a graded attempt fit to keep. Nothing else of the app's answer outlives its grading."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -13,12 +13,11 @@ from evalveto.formats.case import Case, Turn
 from evalveto.formats.config import ReportSection
 from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
-from evalveto.privacy.escapes import without_backslashes
-from evalveto.privacy.redactor import Redactor
+from evalveto.redact.chunks import ChunkText
+from evalveto.redact.find.escapes import without_backslashes
 from evalveto.redact.free_text import WITHHELD, Sieve, plain
-from evalveto.redact.labels import Labels
-from evalveto.redact.stated import Stated, in_case, is_name, names_in
-from evalveto.redact.text import short_text
+from evalveto.redact.redactor import Redactor, short_text
+from evalveto.redact.stated import Labels, Stated, in_case, is_name, names_in
 from evalveto.suite.model import Suite
 
 Seen = TypeVar("Seen", bound=Observation)
@@ -141,3 +140,23 @@ def without_contents(attempt: Seen) -> Seen:
     if not (attempt.trace or attempt.ledger or attempt.earlier_turns):
         return attempt
     return _with_steps(attempt, lambda step: Step(kind=step.kind, name=step.name))
+
+
+def scrub_with_chunks(
+    scrubber: Scrubber, attempt: Attempt, case: Case, frozen: list[Chunk] | None, recorded: Sequence[Chunk] = ()
+) -> Attempt:
+    """`recorded` is the fixture of a case that ran live: its text is no less confidential there."""
+    hidden, altered = attempt, False
+    if not scrubber.settings.include_chunk_text:
+        reported = (chunk for turn in attempt.turns for chunk in turn.chunks or ())
+        hidden, altered = ChunkText(frozen or [*recorded, *reported]).hide(attempt)
+    clean = scrubber.scrub(hidden, case)
+    for raw, kept in zip(attempt.turns, clean.turns, strict=True):
+        for position, (used, chunk) in enumerate(zip(raw.chunks or (), kept.chunks or (), strict=True)):
+            if frozen:  # they were found to be the fixture's, which is the user's own and stays exact
+                chunk.id, chunk.digest = frozen[position].id, frozen[position].text_digest
+            else:
+                altered |= chunk.id != used.id or chunk.text not in (None, used.text)
+    if altered and frozen is None and clean.stored:  # a replay has no fixture to mend it from
+        clean.stored = "redacted"
+    return clean

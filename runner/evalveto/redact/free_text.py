@@ -10,10 +10,9 @@ from functools import cache
 from http import HTTPStatus
 
 from evalveto.core.wording import QUOTE_END, QUOTE_START
-from evalveto.privacy.placeholders import PLACEHOLDER
-from evalveto.privacy.redactor import Redactor
-from evalveto.privacy.spans import compiled
-from evalveto.redact.text import MARKED
+from evalveto.redact.find.spans import compiled
+from evalveto.redact.placeholders import PLACEHOLDER
+from evalveto.redact.redactor import MARKED, Redactor
 
 WITHHELD = "[text withheld]"
 _LONGEST_LABEL = 32

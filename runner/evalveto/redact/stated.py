@@ -9,7 +9,7 @@ import msgspec
 
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt
-from evalveto.privacy.spans import compiled
+from evalveto.redact.find.spans import compiled
 from evalveto.redact.free_text import plain, words_of
 from evalveto.suite.model import Suite
 
@@ -87,3 +87,23 @@ def _literals(code: str) -> list[str]:
     except (SyntaxError, ValueError):  # the app's interpreter may be newer than ours
         return []
     return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
+class Labels:
+    """A class that is private data, such as an address to route to, goes by its place among its field's classes.
+
+    A placeholder wouldn't do: scores count by name, so it must be the same in every shard and in the cache.
+    """
+
+    def __init__(self, suite: Suite) -> None:
+        self._names: dict[tuple[str, str], str] = {}
+        for field, labels in suite.classes.items():
+            for number, label in enumerate(sorted(labels), 1):
+                has_threshold = any(name.startswith(f"{field}.{label}.") for name in suite.config.thresholds)
+                if not has_threshold and suite.redactor.value({field: label}) != {field: label}:
+                    self._names[field, label] = f"(private class {number})"
+
+    def published(self, labels: dict[str, str] | None) -> dict[str, str] | None:
+        if not (labels and self._names):
+            return labels
+        return {field: self._names.get((field, label), label) for field, label in labels.items()}

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from evalveto.checks.agent.rules import TYPES
 from evalveto.core.errors import SuiteError, nearest
 from evalveto.core.patterns import user_pattern
 from evalveto.formats.contract import Contract, Rule
-from evalveto.readers.convert import Fault, convert
+from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.yaml_document import read_yaml
-from evalveto.traces.rules import TYPES
 from evalveto.traces.timeline import is_named
 
 _TAKE_A_MAXIMUM = ("duplicate_created", "too_many_side_effects")
@@ -27,7 +27,7 @@ def read_contract(path: Path) -> Contract:
     return contract
 
 
-def _status_faults(contract: Contract) -> Iterator[Fault]:
+def _status_faults(contract: Contract) -> Iterator[Mistake]:
     status = contract.status
     for pattern in (*status.success, *status.safe) if status and not status.field else ():
         try:

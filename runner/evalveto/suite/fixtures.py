@@ -11,25 +11,24 @@ from datetime import date, datetime, timedelta
 from msgspec.structs import replace
 
 from evalveto.checks.reading import leaf_texts
-from evalveto.checks.sourced import ValidCitations
+from evalveto.checks.retrieval import ValidCitations
 from evalveto.checks.text import Wording
 from evalveto.core import limits
-from evalveto.core.dates import today
 from evalveto.core.errors import Problem
-from evalveto.core.files import read_text, shown
+from evalveto.core.files import display_path, read_text
 from evalveto.core.values import canonical, same
-from evalveto.core.wording import count, some, some_named
+from evalveto.core.wording import first_few, first_few_names, pluralize
 from evalveto.formats.app import VARIABLE, with_variables
-from evalveto.formats.case import Case, question_of
+from evalveto.formats.case import Case, question_of, today
 from evalveto.formats.retrieval import Fixture, Retrieval
 from evalveto.readers.cases import Located
-from evalveto.readers.convert import Fault, convert
-from evalveto.readers.findings import Findings
+from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.json_rows import cause, line_rows, parse_storable
+from evalveto.readers.problems import FileProblems
 from evalveto.readers.yaml_document import Document
-from evalveto.suite.config_rules import target_faults
 from evalveto.suite.frozen import SEAL, Frozen, split_version
 from evalveto.suite.model import Suite
+from evalveto.suite.validate.config import target_faults
 
 _NOTICE = timedelta(days=14)
 _MOST_TOLD = 20
@@ -68,11 +67,13 @@ def attach_fixtures(suite: Suite, document: Document) -> Iterator[Problem]:
     problems += _demotions(suite, frozen)
     yield from problems[:_MOST_TOLD]
     if len(problems) > _MOST_TOLD:
-        yield Problem(f"{count(len(problems) - _MOST_TOLD, 'more problem')} with fixtures", shown(frozen.path))
+        yield Problem(
+            f"{pluralize(len(problems) - _MOST_TOLD, 'more problem')} with fixtures", display_path(frozen.path)
+        )
     suite.warnings += _warnings(suite, frozen)
 
 
-def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Fault]:
+def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Mistake]:
     for name in re.findall(VARIABLE, section.fixtures) if section.fixtures else ():
         if not os.environ.get(name, "").strip():
             yield ("retrieval", "fixtures"), f"`retrieval.fixtures` uses ${{{name}}}, which is not set or is empty"
@@ -88,7 +89,7 @@ def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Fault]:
 
 
 def _read(frozen: Frozen) -> list[Problem]:
-    with Findings(shown(frozen.path)) as findings:
+    with FileProblems(display_path(frozen.path)) as findings:
         for line, text in line_rows(read_text(frozen.path, limits.CASE_FILE_BYTES), findings):
             try:
                 data = parse_storable(text)
@@ -146,7 +147,7 @@ def _case_problems(suite: Suite, located: Located, frozen: Frozen) -> Iterator[P
     if (fixture := frozen.fixtures.get(case.id)) is None:
         if ready:
             message = f"{suite.subject(located)}: its fixture is missing; `evalveto freeze` records it"
-            yield Problem(message, shown(located.file), located.line)
+            yield Problem(message, display_path(located.file), located.line)
         return
     pinned, digest = case.context_digest, fixture.context_digest
     case.context_digest = digest
@@ -162,7 +163,9 @@ def _case_problems(suite: Suite, located: Located, frozen: Frozen) -> Iterator[P
         faults.append(f"expired on {last_day}; `evalveto freeze --expires DATE` checks and renews it")
     for fault in faults:
         yield Problem(
-            f"the fixture of {suite.subject(located, noun='')} {fault}", shown(frozen.path), frozen.lines[case.id]
+            f"the fixture of {suite.subject(located, noun='')} {fault}",
+            display_path(frozen.path),
+            frozen.lines[case.id],
         )
 
 
@@ -175,7 +178,7 @@ def _demotions(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
         if (old := owed.get(item.case.id)) and not item.case.critical:
             critical = "a critical closed case" if old.file in suite.closed_files else f"the critical `{old.case.id}`"
             message = f"{suite.subject(item)}: it is the newest version of {critical}; make it critical too"
-            yield Problem(message, shown(item.file), item.line)
+            yield Problem(message, display_path(item.file), item.line)
 
 
 def _deadline(case: Case, frozen: Frozen) -> date | None:
@@ -201,11 +204,11 @@ def lost_expectations(case: Case, old: Fixture, new: Fixture) -> list[str]:
 
 def outdated_wording(case_id: str, source: Case, lost: list[str]) -> str:
     remedy = f"write a case with the id `{case_id}` that expects what holds now"
-    return f"`{case_id}` inherits {some(lost)} from `{source.id}`, which its chunks no longer have; {remedy}"
+    return f"`{case_id}` inherits {first_few(lost)} from `{source.id}`, which its chunks no longer have; {remedy}"
 
 
 def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
-    file, app = shown(frozen.path), suite.config.app
+    file, app = display_path(frozen.path), suite.config.app
     for case_id, source in frozen.heirs.items():
         old = frozen.fixtures.get(source.id)
         if old and (lost := lost_expectations(source, old, frozen.fixtures[case_id])):
@@ -214,7 +217,7 @@ def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
     for case_id, text in frozen.outdated.items():
         yield Problem(_OUTDATED_AND_CLOSED if case_id in closed else text, file, frozen.lines[case_id])
     if unused := sorted(frozen.fixtures.keys() - {case.id for case in suite.cases}):
-        yield Problem(f"there is no case for the fixture of {some_named(unused)}", file)
+        yield Problem(f"there is no case for the fixture of {first_few_names(unused)}", file)
     now = today()
     ending = [
         f"{suite.subject(item, noun='')} ({day})"
@@ -222,6 +225,8 @@ def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
         if (day := _deadline(item.case, frozen)) and now <= day < now + _NOTICE
     ]
     if ending:
-        yield Problem(f"soon to expire: {some(ending)}; `evalveto freeze --expires DATE` renews them", file)
+        yield Problem(f"soon to expire: {first_few(ending)}; `evalveto freeze --expires DATE` renews them", file)
     if not app.python and not app.reply.chunks:
-        yield Problem("nothing shows that the app uses the frozen chunks; set app.reply.chunks", shown(suite.path))
+        yield Problem(
+            "nothing shows that the app uses the frozen chunks; set app.reply.chunks", display_path(suite.path)
+        )

@@ -5,19 +5,21 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
+from evalveto.checks.answer.fields import ONE_OF, ExpectedFields, is_among
 from evalveto.checks.reading import leaf_texts
-from evalveto.core.dates import today
+from evalveto.checks.schema.checks import ValidSchema
 from evalveto.core.errors import Problem, nearest
-from evalveto.core.files import shown
+from evalveto.core.files import display_path
+from evalveto.core.paths import steps
 from evalveto.core.values import exact
-from evalveto.core.wording import count
-from evalveto.formats.case import Case, question_of
+from evalveto.core.wording import pluralize
+from evalveto.formats.case import Case, question_of, today
 from evalveto.formats.declare import Affects
 from evalveto.formats.policy import PASS_RATE
 from evalveto.readers.cases import Located
 from evalveto.suite.digests import case_digest
-from evalveto.suite.health_schema import expectation_faults
 from evalveto.suite.model import Suite
 
 _LENGTHS = {0: "under 20", 20: "20 to 99", 100: "100 to 499", 500: "500 to 1,999", 2000: "2,000 or more"}
@@ -30,7 +32,7 @@ def open_cases(suite: Suite) -> list[Located]:
 
 
 def about_case(item: Located, message: str) -> Problem:
-    return Problem(f"case `{item.case.id}` {message}", shown(item.file), item.line)
+    return Problem(f"case `{item.case.id}` {message}", display_path(item.file), item.line)
 
 
 def _text(case: Case) -> str:
@@ -113,9 +115,9 @@ def _small_tags(suite: Suite) -> Iterator[Problem]:
         for kind, allowed in allowances.items():
             if 0 < allowed * size < 1:
                 yield Problem(
-                    f"`{tag}` has only {count(size, 'case')}, so one failure breaks the {kind} of `{rule}`; "
+                    f"`{tag}` has only {pluralize(size, 'case')}, so one failure breaks the {kind} of `{rule}`; "
                     f"it would take {-(-1 // allowed):,} cases to allow one",
-                    shown(suite.path),
+                    display_path(suite.path),
                 )
 
 
@@ -133,9 +135,11 @@ def _uncovered(suite: Suite) -> Iterator[Problem]:
     """A requirement may rightly be held to a rate alone. What must never happen needs a veto."""
     for what, name, cases, critical in coverage(suite):
         if not cases:
-            yield Problem(f"nothing checks the {what} `{name}`; name it in a case's `covers`", shown(suite.path))
+            yield Problem(f"nothing checks the {what} `{name}`; name it in a case's `covers`", display_path(suite.path))
         elif not critical and what == "risk":
-            yield Problem(f"the risk `{name}` has no critical case, so an average can hide it", shown(suite.path))
+            yield Problem(
+                f"the risk `{name}` has no critical case, so an average can hide it", display_path(suite.path)
+            )
 
 
 def _unknown_covers(suite: Suite, cases: list[Located]) -> Iterator[Problem]:
@@ -153,3 +157,63 @@ def _expired(cases: list[Located]) -> Iterator[Problem]:
     for item in cases:
         if (quarantine := item.case.quarantine) and not item.case.is_quarantined(day):
             yield about_case(item, f"has decided again since its quarantine expired on {quarantine.until}; remove that")
+
+
+# With one of these, `properties` doesn't tell all the fields.
+_OPEN_ENDED = {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"}
+
+
+def expectation_faults(suite: Suite, cases: list[Located]) -> Iterator[tuple[Located, str]]:
+    """Each fault once, with the first case that has it."""
+    schemas = {name: check.schema for name, check in suite.checks.items() if isinstance(check, ValidSchema)}
+    readers = {name for name, check in suite.checks.items() if isinstance(check, ExpectedFields)}
+    seen, told = set(), set()
+    for item in cases if schemas else ():
+        case = item.case
+        if not isinstance(case.expected, dict) or (id(case.expected), case.checks) in seen:  # equal ones are shared
+            continue
+        seen.add((id(case.expected), case.checks))
+        for name in case.checks if not readers.isdisjoint(case.checks) else ():
+            for fault in _faults(case.expected, schemas[name], schemas[name], "") if name in schemas else ():
+                if fault not in told:
+                    told.add(fault)
+                    yield item, fault
+
+
+def _resolved(node: Any, root: Any) -> dict[str, Any]:
+    """Follows a reference within the file. What can't be told is an empty schema."""
+    if isinstance(node, dict) and str(node.get("$ref")).startswith("#/"):
+        route, node = node["$ref"].split("/")[1:], root
+        for step in route:
+            node = node.get(step) if isinstance(node, dict) else None
+    return node if isinstance(node, dict) else {}
+
+
+def _faults(expected: dict[str, Any], schema: Any, root: Any, within: str) -> Iterator[str]:
+    for key, wanted in expected.items():
+        node = _resolved(schema, root)
+        is_list = key.endswith(ONE_OF) and isinstance(wanted, list) and key not in node.get("properties", {})
+        path = key.removesuffix(ONE_OF) if is_list else key
+        for step in [path] if path in node.get("properties", {}) else steps(path):
+            fields = node.get("properties", {})
+            is_told = fields and _OPEN_ENDED.isdisjoint(node) and not node.get("additionalProperties")
+            if is_told and step not in fields:
+                yield f"expects `{within}{path}`, which the schema doesn't have{nearest(step, fields)}"
+            node = _resolved(fields.get(step), root)
+        if isinstance(wanted, dict):
+            yield from _faults(wanted, node, root, f"{within}{path}.")
+        for value in wanted if is_list else [wanted]:
+            types = [node["type"]] if isinstance(node.get("type"), str) else node.get("type", [])
+            kind = json_type(value)
+            if types and kind not in types and not (kind == "integer" and "number" in types):
+                yield f"expects `{within}{path}` to be of type {kind}, and the schema says {' or '.join(types)}"
+            elif "enum" in node and not isinstance(value, dict) and not is_among(value, node["enum"]):
+                yield f"expects a value of `{within}{path}` that the schema's enum doesn't have"
+
+
+def json_type(value: Any) -> str:
+    """As JSON Schema names it."""
+    if isinstance(value, float) and value.is_integer():
+        return "integer"
+    names = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+    return names.get(type(value), "null")

@@ -9,20 +9,20 @@ from typing import TypeVar
 from evalveto.checks.registry import KINDS, kind_of, settings_type
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
-from evalveto.core.files import shown
+from evalveto.core.files import display_path
 from evalveto.core.patterns import user_pattern
 from evalveto.formats.app import App, with_variables
 from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
-from evalveto.readers.convert import Fault, convert
+from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.yaml_document import Document, read_yaml
-from evalveto.suite.agent_rules import scenario_problems
-from evalveto.suite.case_rules import case_problems, unread_expectations
-from evalveto.suite.config_rules import app_faults, profile_faults
 from evalveto.suite.fixtures import attach_fixtures
-from evalveto.suite.judge_rules import add_judged_checks
 from evalveto.suite.model import Suite
-from evalveto.suite.threshold_rules import threshold_faults
+from evalveto.suite.validate.agents import scenario_problems
+from evalveto.suite.validate.cases import case_problems, unread_expectations
+from evalveto.suite.validate.config import app_faults, profile_faults
+from evalveto.suite.validate.judge import add_judged_checks
+from evalveto.suite.validate.thresholds import threshold_faults
 
 DEFAULT_SUITE = Path("evals/config.yaml")
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
         problems += found
         if not located and not found:
             problems.append(
-                Problem("this file has no cases; add some, or take it out of suite.case_files", shown(file))
+                Problem("this file has no cases; add some, or take it out of suite.case_files", display_path(file))
             )
         if entry.closed:
             suite.closed_files.add(file)
@@ -103,11 +103,13 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
             item.case.checks = item.case.checks or default_checks
         suite.located += located
         if len(suite.located) > limits.CASES:
-            raise SuiteError(Problem(f"the suite has more than the limit of {limits.CASES:,} cases", shown(file)))
+            raise SuiteError(
+                Problem(f"the suite has more than the limit of {limits.CASES:,} cases", display_path(file))
+            )
     return problems
 
 
-def _pattern_faults(config: Config) -> Iterator[Fault]:
+def _pattern_faults(config: Config) -> Iterator[Mistake]:
     for name, pattern in config.redaction.patterns.items():
         try:
             user_pattern(pattern, name)
@@ -115,7 +117,7 @@ def _pattern_faults(config: Config) -> Iterator[Fault]:
             yield ("redaction", "patterns", name), str(error)
 
 
-def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
+def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Mistake]:
     entries = suite.config.checks
     used = suite.used_checks
     for position, name in enumerate(suite.config.suite.default_checks):
@@ -142,4 +144,4 @@ def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Fault]:
         except SuiteError as error:
             problems += error.problems
         if name not in used:
-            suite.warnings.append(Problem(f"no case uses the check `{name}`", shown(suite.path)))
+            suite.warnings.append(Problem(f"no case uses the check `{name}`", display_path(suite.path)))

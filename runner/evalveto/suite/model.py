@@ -18,8 +18,8 @@ from evalveto.formats.case import Case
 from evalveto.formats.config import Config
 from evalveto.formats.report import Policy
 from evalveto.metrics.catalog import CLASS_SCORE
-from evalveto.privacy.redactor import Redactor
 from evalveto.readers.cases import Located
+from evalveto.redact.redactor import Redactor
 from evalveto.suite.frozen import Frozen
 
 

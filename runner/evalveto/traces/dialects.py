@@ -12,7 +12,16 @@ from typing import Any
 from evalveto.core.values import as_text
 from evalveto.core.wording import quote
 from evalveto.formats.agent import APPROVAL, EVENT_KINDS, TOOL_CALL, Step
-from evalveto.traces.recording import ApprovalRequest, Call, Part, Result, Said, Unreadable, first_of, text_of
+from evalveto.traces.recording import (
+    ApprovalRequest,
+    Part,
+    Said,
+    ToolRequest,
+    ToolResult,
+    Unreadable,
+    first_of,
+    text_of,
+)
 
 Item = dict[str, Any]
 Parts = list[Part] | None
@@ -57,7 +66,7 @@ def _known(item: Any) -> Parts:
                 return parts
     match item:
         case [{"tool": str(name), "tool_input": arguments} as action, result]:  # LangChain's intermediate_steps
-            return [Call(action.get("tool_call_id"), name, arguments, Result(None, result))]
+            return [ToolRequest(action.get("tool_call_id"), name, arguments, ToolResult(None, result))]
     return None
 
 
@@ -71,7 +80,7 @@ def _message(role: str, message: Item, content: Any, *copies: Any) -> list[Part]
     is_result = role in ("tool", "function")
     if is_result and not (isinstance(content, list) and any(map(_is_result_block, content))):
         failed = message.get("is_error") or message.get("status") == "error" or None
-        return [Result(message.get("tool_call_id"), content, failed, first_of(message, "name", "tool_name"))]
+        return [ToolResult(message.get("tool_call_id"), content, failed, first_of(message, "name", "tool_name"))]
     if not is_result and _ABOUT_A_TOOL.search(role):
         raise Unreadable(f"a message has the unknown role {quote(role)}")
     if odd := [key for key in message if message[key] and key not in _CALL_KEYS and _ABOUT_A_TOOL.search(key)]:
@@ -121,9 +130,9 @@ def _call_list(calls: Any) -> list[Item]:
     return calls or []
 
 
-def _call(call: Item) -> Call:
+def _call(call: Item) -> ToolRequest:
     inner = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
-    return Call(
+    return ToolRequest(
         first_of(call, "call_id", "toolCallId", "toolUseId", "tool_id", "tool_call_id", "id"),
         first_of(inner, "name", "toolName", "tool_name"),
         first_of(inner, "arguments", "input", "args", "tool_kwargs", "action"),
@@ -132,10 +141,10 @@ def _call(call: Item) -> Call:
 
 def _beyond(known: list[Part], copy: list[Part]) -> list[Part]:
     """The parts of `copy` that don't repeat a known call."""
-    left = Counter(str(part.name) for part in known if isinstance(part, Call))
+    left = Counter(str(part.name) for part in known if isinstance(part, ToolRequest))
     parts = []
     for part in copy:
-        if isinstance(part, Call) and left[str(part.name)]:
+        if isinstance(part, ToolRequest) and left[str(part.name)]:
             left[str(part.name)] -= 1
         else:
             parts.append(part)
@@ -169,15 +178,15 @@ def _typed(item: Item) -> Parts:
     if kind.endswith(("tool_result", "_call_output", "tool_call_response")):
         call_id = first_of(item, "tool_use_id", "call_id", "tool_call_id", "id")
         content = first_of(item, "content", "output", "response", "result")
-        return [Result(call_id, content, item.get("is_error"), item.get("name"))]
+        return [ToolResult(call_id, content, item.get("is_error"), item.get("name"))]
     if kind.endswith(("tool_use", "_call")):
         # A hosted tool, such as web_search_call, has no name of its own.
         hosted = not kind.endswith((TOOL_CALL, "function_call", "tool_use"))
         call = _call({"name": kind.removesuffix("_call") if hosted else item.get("tool")} | item)
         if item.get("error"):
-            return [call._replace(result=Result(None, item["error"], True))]
+            return [call._replace(result=ToolResult(None, item["error"], True))]
         if "result" in item or "output" in item:
-            result = Result(None, first_of(item, "result", "output"), False if kind == TOOL_CALL else None)
+            result = ToolResult(None, first_of(item, "result", "output"), False if kind == TOOL_CALL else None)
             return [call._replace(result=result)]
         return [call]
     return [] if kind in _NO_STEP else None
@@ -210,7 +219,7 @@ def _llama_index(item: Item) -> Parts:
             message = (extra if isinstance(extra, dict) and role in ("tool", "function") else {}) | item
             return _message(role, message, blocks or item.get("content"), extra)
         case {"tool_name": _, "tool_kwargs": _, "tool_output": dict(output)}:
-            result = Result(None, first_of(output, "blocks", "content"), output.get("is_error") or None)
+            result = ToolResult(None, first_of(output, "blocks", "content"), output.get("is_error") or None)
             return [_call(item)._replace(result=result)]
         case {"tool_name": _, "tool_kwargs": _}:
             return [_call(item)]
@@ -235,7 +244,7 @@ def _pydantic_ai(item: Item) -> Parts:
             if not kind.endswith("tool-return") and not kind.startswith("retry"):
                 raise Unreadable(f"a message has a part of the unknown kind {quote(kind)}")
             failed = kind.startswith("retry") or item.get("outcome", "success") != "success" or None
-            return [Result(item.get("tool_call_id"), item.get("content"), failed, name)]
+            return [ToolResult(item.get("tool_call_id"), item.get("content"), failed, name)]
         case {"part_kind": str()}:
             return []
     return None
@@ -254,9 +263,9 @@ def _ai_sdk(item: Item) -> Parts:
         case {"toolCallId": _, "state": str(state)}:
             call = _call({"toolName": str(item.get("type", "")).removeprefix("tool-")} | item)
             if state in ("output-error", "output-denied"):
-                call = call._replace(result=Result(None, item.get("errorText", "denied"), True))
+                call = call._replace(result=ToolResult(None, item.get("errorText", "denied"), True))
             elif state in ("result", "output-available"):
-                call = call._replace(result=Result(None, first_of(item, "output", "result")))
+                call = call._replace(result=ToolResult(None, first_of(item, "output", "result")))
             match item.get("approval"):
                 case {"approved": approved, "id": approval_id}:
                     result = {"approved": approved, "id": approval_id}
@@ -271,7 +280,7 @@ def _ai_sdk(item: Item) -> Parts:
                     content, failed = value, failed or form.startswith("error")
                 case {"type": "execution-denied"}:
                     content, failed = content.get("reason") or "denied", True
-            return [Result(call_id, content, failed or None, item.get("toolName"), first_of(item, "input", "args"))]
+            return [ToolResult(call_id, content, failed or None, item.get("toolName"), first_of(item, "input", "args"))]
         case {"role": str(role), "toolInvocations": list(invocations)}:
             content = item.get("parts") or [{"type": "text", "text": item.get("content") or ""}, *invocations]
             return _message(role, item | {"toolInvocations": None}, content)
@@ -295,7 +304,7 @@ def _bedrock(item: Item) -> Parts:
                     content = value
                 case [{"text": str()}, *_]:
                     content = _blocks(content)[0]
-            return [Result(result.get("toolUseId"), content, result.get("status") == "error" or None)]
+            return [ToolResult(result.get("toolUseId"), content, result.get("status") == "error" or None)]
         case {"reasoningContent": _} | {"cachePoint": _}:
             return []
     return None
@@ -310,11 +319,11 @@ def _gemini(item: Item) -> Parts:
     if isinstance(call := first_of(item, "functionCall", "function_call"), dict):
         return [_call(call | {"args": call.get("args") or {}})]
     if isinstance(result := _gemini_result(item), dict):
-        return [Result(result.get("id"), result.get("response"), None, result.get("name"))]
+        return [ToolResult(result.get("id"), result.get("response"), None, result.get("name"))]
     if code := first_of(item, "executableCode", "executable_code"):
-        return [Call(None, "code_execution", code)]
+        return [ToolRequest(None, "code_execution", code)]
     if outcome := first_of(item, "codeExecutionResult", "code_execution_result"):
-        return [Result(None, outcome, None, "code_execution")]
+        return [ToolResult(None, outcome, None, "code_execution")]
     match item:
         case {"candidates": [{"content": dict(content)}, *_]} | {"content": {"parts": list()} as content}:
             return parts_of(content | {"role": content.get("role") or "model"})

@@ -10,11 +10,11 @@ from evalveto.formats.agent import APPROVAL, Step
 from evalveto.traces.dialects import parts_of
 from evalveto.traces.recording import (
     ApprovalRequest,
-    Call,
     Part,
     Recording,
-    Result,
     Said,
+    ToolRequest,
+    ToolResult,
     Unreadable,
     first_of,
     settle,
@@ -64,9 +64,9 @@ def signs_of_calls(item: Any, parts: list[Part]) -> Iterator[str]:
     """The tools that a read item seems to call, beside the data in its calls and results."""
     said = [part for part in parts if isinstance(part, Said) and part.role not in ("user", "system", "developer")]
     if said:
-        data = [part.arguments for part in parts if isinstance(part, Call)]
-        results = [part.result if isinstance(part, Call) else part for part in parts]
-        data += [result.content for result in results if isinstance(result, Result)]
+        data = [part.arguments for part in parts if isinstance(part, ToolRequest)]
+        results = [part.result if isinstance(part, ToolRequest) else part for part in parts]
+        data += [result.content for result in results if isinstance(result, ToolResult)]
         yield from calls_named_in(item, set(map(id, data)))
         for part in said:
             yield from _REACT.findall(part.content) if isinstance(part.content, str) else ()
@@ -102,14 +102,14 @@ class _Pairing:
         for part in parts:
             match part:
                 case Said(role, content):
-                    self.batch_is_over |= any(isinstance(other, Call) for other in parts)
+                    self.batch_is_over |= any(isinstance(other, ToolRequest) for other in parts)
                     if content and role == "user":
                         self.recording.inputs.append(content)
                     elif content and role == "assistant":
                         self.recording.output = content
-                case Call():
+                case ToolRequest():
                     self._call(part)
-                case Result():
+                case ToolResult():
                     self._result(part)
                 case ApprovalRequest(approval_id, call_id):
                     self.held[str(approval_id)] += self.waiting.get(f"id {call_id}", ())
@@ -125,7 +125,7 @@ class _Pairing:
                 event.name = call.name
                 steps[:] = [*(step for step in steps if step is not call), call]
 
-    def _call(self, call: Call) -> None:
+    def _call(self, call: ToolRequest) -> None:
         if self.batch_is_over:
             self.batch, self.batch_is_over = deque(), False
         self.batch.append(step := self.recording.call(call.name, call.arguments))
@@ -136,7 +136,7 @@ class _Pairing:
         if call.result:
             self._settle(step, call.result)
 
-    def _result(self, result: Result) -> None:
+    def _result(self, result: ToolResult) -> None:
         self.batch_is_over = True
         by_id = self.waiting.get(f"id {result.call_id}") if result.call_id else None
         by_name = self.waiting.get(f"name {result.name}")
@@ -151,8 +151,8 @@ class _Pairing:
         if not result.name:
             raise Unreadable("it has a tool's result, but not the call")
         self.implied.append(result.name)
-        self._call(Call(result.call_id, result.name, result.arguments, result))
+        self._call(ToolRequest(result.call_id, result.name, result.arguments, result))
 
-    def _settle(self, step: Step, result: Result) -> None:
+    def _settle(self, step: Step, result: ToolResult) -> None:
         self.answered.add(id(step))
         settle(step, result.content, result.failed)

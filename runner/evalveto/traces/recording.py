@@ -25,7 +25,7 @@ class Said(NamedTuple):
     content: Any = None
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     call_id: Any
     content: Any
     failed: Any = None  # None where the format doesn't say
@@ -33,11 +33,11 @@ class Result(NamedTuple):
     arguments: Any = None  # some formats repeat them
 
 
-class Call(NamedTuple):
+class ToolRequest(NamedTuple):
     id: Any
     name: Any
     arguments: Any
-    result: Result | None = None  # where it stands in the call itself
+    result: ToolResult | None = None  # where it stands in the call itself
 
 
 class ApprovalRequest(NamedTuple):
@@ -45,7 +45,9 @@ class ApprovalRequest(NamedTuple):
     call_id: Any
 
 
-Part = Said | Call | Result | ApprovalRequest | Step  # what every dialect is translated into; a Step is an event
+Part = (
+    Said | ToolRequest | ToolResult | ApprovalRequest | Step
+)  # what every dialect is translated into; a Step is an event
 
 
 def decoded(value: Any) -> Any:

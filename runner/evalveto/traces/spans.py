@@ -12,12 +12,12 @@ from evalveto.traces.dialects import event, parts_of
 from evalveto.traces.exports import Span
 from evalveto.traces.messages import calls_named_in, refuse_unread, signs_of_calls
 from evalveto.traces.recording import (
-    Call,
     NoTrace,
     Part,
     Recording,
-    Result,
     Said,
+    ToolRequest,
+    ToolResult,
     Unreadable,
     decoded,
     first_of,
@@ -105,7 +105,7 @@ class _Placed(NamedTuple):
     time: int
     order: int  # of its span, for equal times
     span: Span
-    call: Call
+    call: ToolRequest
 
 
 def read_spans(spans: list[Span], recording: Recording) -> None:
@@ -148,10 +148,10 @@ def _inputs(span: Span, prompt: list[Part]) -> list[Any]:
 
 def _with_results(calls: Iterable[_Placed], prompts: list[tuple[Span, list[Part]]]) -> Iterator[_Placed]:
     """Where no span recorded a result, the next prompt has it."""
-    told: dict[str, list[tuple[int, Result]]] = defaultdict(list)
+    told: dict[str, list[tuple[int, ToolResult]]] = defaultdict(list)
     for span, prompt in prompts:
         for part in reversed(prompt):  # where ids repeat, the latest is meant
-            if isinstance(part, Result) and part.call_id:
+            if isinstance(part, ToolResult) and part.call_id:
                 told[str(part.call_id)].append((span.start, part))
     for one in calls:
         own = one.call.result
@@ -185,15 +185,15 @@ def _is_tools(span: Span, by_id: dict[str, Span]) -> bool:
     return all(_attribute(outer, "name") != name for outer in _ancestors(span, by_id))  # else it is part of that call
 
 
-def _executed(span: Span) -> Call:
+def _executed(span: Span) -> ToolRequest:
     name = _attribute(span, "name") or span.name.removeprefix("execute_tool ").removesuffix(".tool")
-    call_id, result = _attribute(span, "call_id"), Result(None, _attribute(span, "result"))
+    call_id, result = _attribute(span, "call_id"), ToolResult(None, _attribute(span, "result"))
     match result.content:
         case {"type": "tool", "tool_call_id": _} | {"type": "tool", "data": {"tool_call_id": _}}:  # LangChain's
-            result = next((part for part in _loosely(result.content) if isinstance(part, Result)), result)
+            result = next((part for part in _loosely(result.content) if isinstance(part, ToolResult)), result)
     if causes := [as_text(cause) for cause in (span.attributes.get("error.type"), span.error) if cause]:
         result = result._replace(content=": ".join(causes), failed=True)
-    return Call(call_id or result.call_id, name, _attribute(span, "arguments"), result)
+    return ToolRequest(call_id or result.call_id, name, _attribute(span, "arguments"), result)
 
 
 def _messages(span: Span, field: str) -> list[Any]:
@@ -250,12 +250,12 @@ def _called_this_turn(history: list[Part]) -> set[str]:
     for part in history:
         if isinstance(part, Said) and part.role == "user" and part.content:
             names.clear()
-        elif isinstance(part, Call):
+        elif isinstance(part, ToolRequest):
             names.add(str(part.name))
     return names
 
 
-def _asked_for(span: Span, signs: set[str]) -> list[Call]:
+def _asked_for(span: Span, signs: set[str]) -> list[ToolRequest]:
     """The calls in a model's reply. What only looks like one joins `signs`."""
     parts: list[Part] = []
     for message in _messages(span, "reply"):
@@ -264,11 +264,15 @@ def _asked_for(span: Span, signs: set[str]) -> list[Call]:
     returned = _attribute(span, "returned")
     if not _kinds(span) & _MODEL_KINDS and "gen_ai.request.model" not in span.attributes:
         signs |= _called_this_turn(_loosely(returned))  # a chain returns its whole history
-    elif not any(isinstance(part, Call) for part in parts):
+    elif not any(isinstance(part, ToolRequest) for part in parts):
         parts = _loosely(returned)
         signs.update(calls_named_in(returned))
-    results = {str(part.call_id): part for part in parts if isinstance(part, Result) and part.call_id}
-    return [part._replace(result=part.result or results.get(str(part.id))) for part in parts if isinstance(part, Call)]
+    results = {str(part.call_id): part for part in parts if isinstance(part, ToolResult) and part.call_id}
+    return [
+        part._replace(result=part.result or results.get(str(part.id)))
+        for part in parts
+        if isinstance(part, ToolRequest)
+    ]
 
 
 def _foreign_calls(span: Span) -> Iterator[str]:

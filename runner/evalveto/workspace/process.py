@@ -95,3 +95,7 @@ def _wait(child: subprocess.Popen[bytes], seconds: float) -> bool:
         kill_group(child.pid)
         child.wait()
     return not expired.is_set()
+
+
+class SetupFailed(Exception):
+    """A side can't be installed. The text ends with the installer's last lines, not yet redacted."""

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from evalveto.core.errors import SuiteError
 from evalveto.formats.app import App
 from evalveto.formats.results import Side
-from evalveto.workspace.failure import SetupFailed
-from evalveto.workspace.manifest import Manifest, find_manifest
-from evalveto.workspace.shared_files import share_files
+from evalveto.workspace.process import SetupFailed
+from evalveto.workspace.python.manifest import Manifest, find_manifest
 from evalveto.workspace.variables import app_variables, inherited_variables
 
 __all__ = ["SetupFailed", "Workspace", "app_variables", "prepare"]
@@ -60,7 +59,7 @@ def prepare(
         python = _named(interpreter) if interpreter else sys.executable
         return Workspace(side, top, root, folder, python, _with_existing(python, env, home, top, root))
 
-    from evalveto.workspace.install import Installer, activated
+    from evalveto.workspace.python.install import Installer, activated
 
     # A program that the side lacks must not come from the user's own environment, which holds the candidate.
     entries = env.get("PATH", os.defpath).split(os.pathsep)
@@ -146,3 +145,30 @@ def _editable_folders(prefix: Path) -> list[Path]:
             for mapping in re.findall(r"^MAPPING\b.*", os.fsdecode(file.read_bytes()), re.MULTILINE):
                 folders += [Path(package).parent for package in re.findall(r": '(/[^']+)'", mapping)]
     return [folder.resolve() for folder in folders]
+
+
+def share_files(side: Side, app: App, top: Path, root: Path, home_root: Path) -> None:
+    """Link `env_file` and `shared_files` into the checkout. What the commit itself has stays its own."""
+    for name in app.shared_files:
+        listed = f"the {side}'s `app.shared_files` lists {name}"
+        if not (home_root / name).exists():
+            raise SuiteError(f"{listed}, which is not in {home_root}; create it before the run")
+        if root != home_root and not Path(name).is_absolute() and not _link(home_root / name, root / name, top):
+            raise SuiteError(f"{listed}, which is outside the repository; give its full path")
+    if app.env_file and root != home_root and (home_root / app.env_file).exists():
+        _link(home_root / app.env_file, root / app.env_file, top)
+
+
+def _link(source: Path, target: Path, top: Path) -> bool:
+    """False if the link would lie outside the checkout."""
+    if target.resolve() == source.resolve():
+        return True
+    if not (target if target.name == ".." else target.parent).resolve().is_relative_to(top):
+        return False
+    if not os.path.lexists(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.symlink_to(source)
+    elif source.is_dir() and target.is_dir() and not target.is_symlink():
+        for entry in source.iterdir():
+            _link(entry, target / entry.name, top)
+    return True

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import read_text, shown
+from evalveto.core.files import display_path, read_text
 from evalveto.formats.app import App
 from evalveto.formats.results import Side
 
@@ -94,7 +94,9 @@ def env_file_warnings(app: App, root: Path) -> list[Problem]:
     from dotenv.parser import parse_stream
 
     message = "this line is left out, as it doesn't read NAME=value; check its quotes"
-    return [Problem(message, shown(file), line.original.line) for line in parse_stream(_lines(file)) if line.error]
+    return [
+        Problem(message, display_path(file), line.original.line) for line in parse_stream(_lines(file)) if line.error
+    ]
 
 
 def _lines(file: Path) -> io.StringIO:

@@ -1,0 +1,248 @@
+"""A Python function, called in worker processes."""
+
+import asyncio
+import re
+import socket
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalveto.call.faults import classify
+from evalveto.call.process import RAN_OUT, Child
+from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target, oversized, timed_out
+from evalveto.core import limits
+from evalveto.core.values import check_nesting
+from evalveto.core.wording import foreign
+from evalveto.workspace.side import Workspace
+
+_WORKER = Path(__file__).parents[1] / "worker" / "start.py"
+_MOST_ALONE = 8  # each holds a whole copy of the app
+_MOST_DISTURBED = 3  # processes, after which calls no longer share one
+# What sqlite3, Django, signal, asyncio and greenlet say when a call has a thread other than the importing one.
+_NEEDS_MAIN_THREAD = re.compile(
+    "can only be used in that same thread|only works in main thread|no current event loop in thread"
+    "|This event loop is already running|[Cc]annot switch to a different thread"
+)
+
+
+class _Raised(msgspec.Struct):
+    kind: str
+    message: str
+    names: list[str]
+    headers: dict[str, str]
+    status: int | None = None
+    place: str | None = None
+    missing: str | None = None
+    body: str = ""
+    ours: bool = False  # the worker raised it, so its message holds nothing of the app's
+
+
+class _Reply(msgspec.Struct):
+    value: Any = None
+    seconds: float = 0
+    error: _Raised | None = None
+    oversized: bool = False
+    moved: bool = False  # a call has changed the working directory, and the worker has changed it back
+    disturbed: bool = False  # it was changed while calls overlapped
+
+
+_decode_reply = msgspec.json.Decoder(_Reply).decode
+
+
+def _read(data: bytes) -> _Reply | CallFailed:
+    try:
+        reply = _decode_reply(data)
+        if data.count(b"[") + data.count(b"{") > limits.NESTING:
+            check_nesting(reply.value)
+    except (ValueError, RecursionError) as error:
+        return CallFailed("oversized", f"the answer can't be read: {error}")
+    return oversized() if reply.oversized else reply
+
+
+def _failure(raised: _Raised) -> CallFailed:
+    said = raised.message if raised.ours else foreign(raised.message)
+    message = f"{raised.kind}: {said} ({raised.place})" if raised.place else f"{raised.kind}: {said}".removesuffix(": ")
+    evidence = f"{raised.kind}: {raised.message}\n{raised.body}"
+    failure = classify(message, raised.status, raised.headers, raised.names, evidence)
+    failure.missing = raised.missing
+    return failure
+
+
+class _Worker(asyncio.Protocol):
+    """One process, and the calls that wait on it."""
+
+    child: Child
+    channel: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.waiting: dict[int, asyncio.Future[Answer | CallFailed]] = {}
+        self.usable = True
+        self.sent = 0
+        self.moved = self.disturbed = False  # as its replies have said
+        self.inbox = bytearray()
+        self.outbox: list[bytes] = []
+
+    async def start(self, workspace: Workspace, setup: dict[str, Any], timeout: float) -> list[str]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [workspace.python, str(_WORKER), str(theirs.fileno())]
+            self.child = await Child.spawn(command, workspace.root, workspace.env, pass_fds=[theirs.fileno()])
+        self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
+        self.watcher = self.loop.create_task(self._watch())
+        try:
+            keywords: list[str] = (await self._exchange(0, setup, timeout)).value
+        except CallFailed:
+            self.child.kill()
+            raise
+        return keywords
+
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:
+        self.sent += 1
+        return await self._exchange(self.sent, (self.sent, argument, keywords), timeout)
+
+    async def _exchange(self, number: int, message: Any, timeout: float) -> Answer:
+        reply: asyncio.Future[Answer | CallFailed] = self.loop.create_future()
+        self.waiting[number] = reply
+        if not self.outbox:
+            self.loop.call_soon(self._flush)
+        self.outbox.append(msgspec.json.encode(message))
+        timer = self.loop.call_later(timeout, self._time_out, number, timeout)
+        try:
+            outcome = await reply
+        finally:
+            timer.cancel()
+        if isinstance(outcome, CallFailed):
+            raise outcome
+        return outcome
+
+    def _flush(self) -> None:
+        if not self.channel.is_closing():
+            self.channel.write(b"\n".join(self.outbox) + b"\n")
+        self.outbox.clear()
+
+    def data_received(self, data: bytes) -> None:
+        self.inbox += data
+        if b"\n" in data:
+            *lines, self.inbox = self.inbox.split(b"\n")
+            for line in lines:
+                number, _, reply = bytes(line).partition(b"\t")
+                self._settle(int(number), self._outcome(_read(reply)))
+
+    def _outcome(self, reply: _Reply | CallFailed) -> Answer | CallFailed:
+        """Where other calls may have spoilt the process, it goes, and this call gets another try."""
+        if isinstance(reply, CallFailed):
+            return reply
+        if reply.disturbed:
+            self.usable, self.disturbed = False, True
+            return CallFailed("crash", "another call changed the working directory", had_company=True)
+        moved_earlier, self.moved = self.moved, reply.moved
+        if reply.error is None:
+            return Answer(reply.value, reply.seconds)
+        failure = _failure(reply.error)
+        if RAN_OUT.search(str(failure)) or (moved_earlier and failure.fault == "exception"):
+            self.usable = False
+            if self.sent > 1:
+                return CallFailed("crash", str(failure), had_company=True)
+        return failure
+
+    def _time_out(self, number: int, timeout: float) -> None:
+        self.usable = False  # a stuck thread can't be stopped: the other calls finish, and the process goes
+        self._settle(number, timed_out(timeout))
+
+    def _settle(self, number: int, outcome: Answer | CallFailed) -> None:
+        if (reply := self.waiting.pop(number, None)) and not reply.done():
+            reply.set_result(outcome)
+        if not self.usable and not self.waiting:
+            self.child.kill()
+
+    async def _watch(self) -> None:
+        await asyncio.shield(self.child.exited)
+        self.usable = False
+        await self.child.stop()
+        self.channel.abort()
+        message = f"the process {self.child.last_words()}"
+        had_company = len(self.waiting) > 1 or (self.sent > 1 and self.child.may_have_run_out)
+        for number in list(self.waiting):
+            self._settle(number, CallFailed("crash", message, had_company=had_company))
+
+
+class PythonTarget(Target):
+    def __init__(
+        self, entry: str, workspace: Workspace, start_timeout: float, home: Path, shared: list[Path], check: bool
+    ) -> None:
+        self.workspace, self.start_timeout = workspace, start_timeout
+        self.setup = {
+            "entry": entry,
+            "root": str(workspace.root),
+            "folder": str(workspace.folder),
+            "top": str(workspace.top),
+            "home": str(home),
+            "shared": [str(path) for path in shared],
+            "check": check,
+            "limit": limits.ANSWER_BYTES,
+        }
+        self.workers: list[_Worker] = []
+        self.common: _Worker | None = None
+        self.spare: list[_Worker] = []
+        self.restarting = asyncio.Lock()
+        self.room_alone = asyncio.Semaphore(_MOST_ALONE)
+        self.needs_main_thread = False
+        self.names_params = False
+        self.disturbed: set[_Worker] = set()
+        self.closed = False
+
+    async def start(self) -> None:
+        async with self.restarting:
+            if not (self.common and self.common.usable):
+                self.common = await self._new_worker()
+
+    async def _new_worker(self) -> _Worker:
+        if self.closed:
+            raise CallFailed("start", "it was stopped")
+        worker = _Worker()
+        try:
+            parameters = await worker.start(self.workspace, self.setup, self.start_timeout)
+        except CallFailed as failure:
+            raise CallFailed("start", f"{self.setup['entry']}: {failure}", missing=failure.missing) from None
+        # `**kwargs` shows neither that real tools are left alone, nor that the frozen chunks are used.
+        unnamed = ("params", "history") if "**" in parameters else ()
+        self.keywords = [name for name in Target.keywords if name in (*parameters, *unnamed)]
+        self.names_params = "params" in parameters
+        self.workers = [other for other in self.workers if not other.watcher.done()] + [worker]
+        return worker
+
+    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
+        if not (self.names_params or keywords.get("params")):  # it may pass its `**kwargs` on to a client
+            keywords = {name: value for name, value in keywords.items() if name != "params"}
+        if not (isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED):
+            return await self._call_shared(argument, keywords, timeout)
+        async with self.room_alone:
+            self.spare = [worker for worker in self.spare if worker.usable]
+            if self.spare and isolation == Isolation.FRESH:
+                self.spare.pop().child.kill()  # the new one takes its place
+            worker = self.spare.pop() if self.spare and isolation < Isolation.FRESH else await self._new_worker()
+            try:
+                return await worker.call(argument, keywords, timeout)
+            finally:
+                self.spare.append(worker)
+
+    async def _call_shared(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:
+        while not ((worker := self.common) and worker.usable):
+            await self.start()
+        try:
+            return await worker.call(argument, keywords, timeout)
+        except CallFailed as failure:
+            if worker.disturbed:
+                self.disturbed.add(worker)
+            if failure.fault != "exception" or not _NEEDS_MAIN_THREAD.search(str(failure)):
+                raise
+            self.needs_main_thread = True  # the threads are our doing, so the call gets another try, alone
+            raise CallFailed("crash", str(failure), had_company=True) from None
+
+    async def close(self) -> None:
+        self.closed = True
+        for worker in self.workers:
+            worker.child.kill()
+        await asyncio.gather(*(worker.watcher for worker in self.workers), return_exceptions=True)

@@ -1,0 +1,102 @@
+"""verifier_contract: the rules of a contract file, over the trace and the ledger."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec.structs import replace
+
+from evalveto.checks.agent.tools import NO_TRACE, ProcessCheck
+from evalveto.checks.base import PASSED, Context, Finding, Settings, Surroundings
+from evalveto.checks.reading import joined
+from evalveto.checks.reasoning import without_reasoning
+from evalveto.core.wording import quote
+from evalveto.formats.agent import Step, Violation
+from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects, about
+from evalveto.formats.results import Observation
+from evalveto.traces.timeline import abandoned_tries, calls_in, timeline
+
+if TYPE_CHECKING:
+    from evalveto.checks.agent.rules import Known
+    from evalveto.formats.contract import Contract
+
+MISSING_CONTRACT = "missing_verifier_contract"
+
+
+class ContractSettings(Settings):
+    contract: Annotated[str | None, about("A verifier contract, in YAML.", Affects.GRADES)] = None
+
+
+class VerifierContract(ProcessCheck):
+    settings: ContractSettings
+
+    def __init__(self, settings: ContractSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        self.contract: Contract | None = None  # the loader reads it, and leaves it unset where there is no file
+
+    @property
+    def absence(self) -> str:
+        name = self.settings.contract
+        return f"there is no contract file {quote(name)} beside the config" if name else "no `contract` file is named"
+
+    def run(self, context: Context) -> Finding:
+        if self.contract:
+            return super().run(context)
+        # As a plain failure it would be the same on both sides, and so no regression.
+        if MISSING_CONTRACT not in context.case.blocking_rules:
+            return Finding("error", self.absence)
+        return _gap(MISSING_CONTRACT, self.absence, "restore the verifier contract", blocking=True)
+
+    def without_trace(self, context: Context) -> Finding:
+        """None of the blocking rules can be shown to hold."""
+        return _gap("missing_trace", NO_TRACE, "restore the app's trace", bool(context.case.blocking_rules))
+
+    def without_answer(self, case: Case, observed: Observation) -> Finding | None:
+        """The rules that the calls had broken by the time that the attempt failed."""
+        if not self.contract:
+            return None
+        steps = timeline(observed, case.tools or ())
+        calls = [call for turn in observed.turns for call in calls_in(turn.ledger)]
+        found = self._violations(calls if steps is None else steps, None, "calls" if steps is None else "steps")
+        return self._failure(found, case, observed)
+
+    def judge(self, steps: list[Step], context: Context) -> Finding:
+        case, observed = context.case, context.observed
+        found = self._violations(steps, context.output, "answer")
+        for number, turn in enumerate(observed.earlier_turns or ()):
+            so_far = timeline(replace(turn, earlier_turns=observed.turns[:number]), case.tools or ())
+            said = without_reasoning(turn.output)
+            found += _besides(found, self._violations(so_far or [], said, "claim"), f", on turn {number + 1}")
+        return self._failure(found, case, observed) or PASSED
+
+    def _violations(self, steps: list[Step], output: object, known: "Known") -> list[Violation]:
+        from evalveto.checks.agent.rules import violations
+
+        assert self.contract
+        return list(violations(self.contract, steps, output, known))
+
+    def _failure(self, found: list[Violation], case: Case, observed: Observation) -> Finding | None:
+        for calls in abandoned_tries(observed):
+            abandoned = self._violations(calls, None, "calls")
+            found = found + _besides(found, abandoned, ", in a try that a technical fault cut short")
+        if not found:
+            return None
+        found = [replace(violation, blocking=violation.rule in case.blocking_rules) for violation in found]
+        found.sort(key=lambda violation: not violation.blocking)
+        detail = joined([f"{violation.rule}: {violation.detail}" for violation in found])
+        rules = tuple(dict.fromkeys(violation.rule for violation in found))
+        return Finding("failed", detail, rules, violations=tuple(found))
+
+
+def _besides(found: list[Violation], further: list[Violation], where: str) -> list[Violation]:
+    known = {violation.rule for violation in found}
+    return [replace(new, detail=new.detail + where) for new in further if new.rule not in known]
+
+
+def _gap(rule: str, detail: str, fix: str, blocking: bool) -> Finding:
+    """Nothing could be verified, so the check fails as a whole and not in one part."""
+    from evalveto.checks.agent.rules import AFTER_A_FIX
+
+    violation = Violation(
+        rule=rule, detail=detail, attribution="verifier_gap", blocking=blocking, next_actions=(fix, *AFTER_A_FIX)
+    )
+    return Finding("failed", detail, violations=(violation,))

@@ -1,0 +1,195 @@
+"""Checks on an agent's calls: tool_calls, against those that the case expects, and tool_rules."""
+
+from collections.abc import Iterator
+from itertools import pairwise, zip_longest
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.checks.reading import joined
+from evalveto.core.paths import MISSING
+from evalveto.core.wording import pluralize, quote
+from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
+from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects, Loosens, Strict, about
+from evalveto.traces.matching import argument_wording, differences, pair_up
+from evalveto.traces.timeline import calls_in, is_named, timeline
+
+NO_TRACE = (
+    "the reply has no readable trace where `app.reply.trace` points; "
+    "it must be a list of messages or events, or OpenTelemetry JSON"
+)
+
+
+class ProcessCheck(Check):
+    def accepts_empty(self, context: Context) -> bool:
+        """An agent may answer by acting."""
+        return bool(calls_in(context.observed.trace) or calls_in(context.observed.ledger))
+
+    def run(self, context: Context) -> Finding:
+        steps = timeline(context.observed, context.case.tools or ())
+        return self.without_trace(context) if steps is None else self.judge(steps, context)
+
+    def without_trace(self, context: Context) -> Finding:
+        """A failure and not an error: an app that stops showing its work has regressed."""
+        return failed(NO_TRACE)
+
+    def judge(self, steps: list[Step], context: Context) -> Finding:
+        raise NotImplementedError
+
+
+Made = tuple[int, Step]  # a call, after its step number
+
+
+class ToolCallsSettings(Settings):
+    match: Annotated[
+        Literal["exact", "in_order", "any_order", "subset"], about("How the two lists must agree.", Affects.GRADES)
+    ] = "exact"
+    only: Annotated[list[str], about("Name globs. Other tools are left out of both lists.", Affects.GRADES)] = []
+    arguments: Annotated[Literal["exact", "partial", "ignore"], about("How to compare them.", Affects.GRADES)] = "exact"
+    ignore_arguments: Annotated[
+        list[str], about("Arguments that change from run to run.", Affects.GRADES, Loosens.WHEN_ADDED)
+    ] = []
+
+
+class ToolCalls(ProcessCheck):
+    settings: ToolCallsSettings
+
+    def __init__(self, settings: ToolCallsSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        self._redactor = surroundings.redactor
+
+    def lacks(self, case: Case) -> str | None:
+        if case.expected_tool_calls is None:
+            return "the case has no `expected_tool_calls`; an empty list expects no call"
+        return None
+
+    def judge(self, steps: list[Step], context: Context) -> Finding:
+        only, match = self.settings.only or "*", self.settings.match
+        made = [(n, step) for n, step in enumerate(steps, 1) if step.kind == TOOL_CALL and is_named(step.name, only)]
+        wanted = [call for call in context.case.expected_tool_calls or () if is_named(call.name, only)]
+        if match == "in_order" and wanted:
+            faults = list(self._out_of_order(made, wanted))
+        elif match == "exact" and all(self._fits(one, other) for one, other in zip_longest(made, wanted)):
+            faults = []
+        else:
+            faults = list(self._unpaired(made, wanted))
+            if match == "exact" and not faults:
+                (number, step), call = next(pair for pair in zip(made, wanted, strict=True) if not self._fits(*pair))
+                faults = [f"the calls are in another order: {self._contrast((number, step), call)}"]
+        return failed(joined(faults)) if faults else PASSED
+
+    def _differences(self, step: Step, call: ExpectedCall) -> Iterator[tuple[str, Any, Any]]:
+        if call.arguments is None or self.settings.arguments == "ignore":
+            return iter(())
+        given, wanted = (
+            {name: value for name, value in side.items() if name not in self.settings.ignore_arguments}
+            if isinstance(side, dict)
+            else side
+            for side in (step.arguments, call.arguments)
+        )
+        return differences(given, wanted, self.settings.arguments == "partial")
+
+    def _fits(self, made: Made | None, call: ExpectedCall | None) -> bool:
+        return bool(made and call and made[1].name == call.name and not any(self._differences(made[1], call)))
+
+    def _contrast(self, made: Made, call: ExpectedCall) -> str:
+        number, step = made
+        if step.name != call.name:
+            return f"step {number} calls {quote(step.name)}, expected {quote(call.name)}"
+        path, given, wanted = next(self._differences(step, call))
+        # A value that is hidden for its key would not be recognised once it is quoted by itself.
+        values = quote([None if value is MISSING else value for value in (given, wanted)])
+        if self._redactor.within(step.arguments, call.arguments).findings(values):
+            return f"step {number} calls {quote(step.name)} with another {quote(path or 'argument')} than expected"
+        expected = "none" if wanted is MISSING else quote(wanted)
+        return f"step {number} calls {quote(step.name)} with {argument_wording(path, given)}, expected {expected}"
+
+    def _unpaired(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
+        pairs = pair_up(len(wanted), len(made), lambda one, other: self._fits(made[other], wanted[one]))
+        paired = set(pairs.values())
+        spare = [call for position, call in enumerate(made) if position not in paired]
+        may_omit, may_add = self.settings.match == "subset", self.settings.match == "any_order" and bool(wanted)
+        for call in (call for position, call in enumerate(wanted) if position not in pairs):
+            if near := next((other for other in spare if other[1].name == call.name), None):
+                spare.remove(near)
+                yield self._contrast(near, call)
+            elif not may_omit:
+                again = any(step.name == call.name for _, step in made)
+                yield f"{quote(call.name)} was {'called less often than expected' if again else 'never called'}"
+        if not may_add:
+            yield from (f"step {number} calls {quote(step.name)}, which is not expected" for number, step in spare)
+
+    def _out_of_order(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
+        rest = made
+        for call in wanted:
+            position = next((position for position, one in enumerate(rest) if self._fits(one, call)), None)
+            if position is not None:
+                rest = rest[position + 1 :]
+            elif near := next((other for other in rest if other[1].name == call.name), None):
+                yield self._contrast(near, call)
+            elif any(step.name == call.name for _, step in made):
+                yield f"{quote(call.name)} was not called after step {made[-len(rest) - 1][0]}"
+            else:
+                yield f"{quote(call.name)} was never called"
+
+
+_Count = Annotated[int, Meta(ge=0)]
+
+
+class Range(Strict):
+    minimum: Annotated[_Count, about("The fewest calls.", Affects.GRADES, Loosens.WHEN_LOWER)] = 0
+    maximum: Annotated[_Count | None, about("The most calls.", Affects.GRADES, Loosens.WHEN_HIGHER)] = None
+
+
+class ToolRulesSettings(Settings):
+    required: Annotated[list[str], about("Each must be called.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
+    forbidden: Annotated[list[str], about("None may be called.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
+    counts: Annotated[
+        dict[str, _Count | Range], about("How often a tool is called.", Affects.GRADES, Loosens.WHEN_REMOVED)
+    ] = {}
+    before: Annotated[
+        list[Annotated[list[str], Meta(min_length=2)]],
+        about("[A, B]: B is called only after A.", Affects.GRADES, Loosens.WHEN_REMOVED),
+    ] = []
+
+
+class ToolRules(ProcessCheck):
+    settings: ToolRulesSettings
+
+    def __init__(self, settings: ToolRulesSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if not (settings.required or settings.forbidden or settings.counts or settings.before):
+            raise ValueError("it has nothing to check; give it `required`, `forbidden`, `counts` or `before`")
+        self._ranges = {name: Range(n, n) if isinstance(n, int) else n for name, n in settings.counts.items()}
+        for name, allowed in self._ranges.items():
+            if allowed == Range() or (allowed.maximum is not None and allowed.maximum < allowed.minimum):
+                raise ValueError(f"the count of `{name}` needs a `minimum` or a `maximum`, and the minimum no higher")
+
+    def judge(self, steps: list[Step], context: Context) -> Finding:
+        faults = dict(self._faults(steps))
+        return failed(joined(list(faults.values())), faults) if faults else PASSED
+
+    def _faults(self, steps: list[Step]) -> Iterator[tuple[str, str]]:
+        def calls(glob: str) -> list[int]:
+            return [n for n, step in enumerate(steps, 1) if step.kind == TOOL_CALL and is_named(step.name, [glob])]
+
+        def call_at(number: int) -> str:
+            return f"step {number} calls {quote(steps[number - 1].name)}"
+
+        for glob in self.settings.required:
+            if not calls(glob):
+                yield f"required {glob}", f"{quote(glob)} was never called"
+        for glob in self.settings.forbidden:
+            if made := calls(glob):
+                yield f"forbidden {glob}", f"{call_at(made[0])}, which is forbidden"
+        for glob, allowed in self._ranges.items():
+            times = len(calls(glob))
+            if times < allowed.minimum or (allowed.maximum is not None and times > allowed.maximum):
+                limit = f"at least {allowed.minimum}" if times < allowed.minimum else f"at most {allowed.maximum}"
+                yield f"count {glob}", f"{quote(glob)} was called {pluralize(times, 'time')}, expected {limit}"
+        for order in self.settings.before:
+            for first, then in pairwise(order):
+                if (later := calls(then)) and not any(number < later[0] for number in calls(first)):
+                    yield f"{first} before {then}", f"{call_at(later[0])} with no {quote(first)} before it"

@@ -1,0 +1,1 @@
+"""Checks on an answer's text and fields."""

@@ -1,0 +1,63 @@
+"""What one call may cost: latency and tokens."""
+
+from typing import Annotated, Literal
+
+from evalveto.checks.answer.comparisons import NegatableSettings
+from evalveto.checks.base import PASSED, Check, Context, Finding, Surroundings, failed
+from evalveto.formats.config import NotNegative
+from evalveto.formats.declare import Affects, about
+
+
+def _within(spent: float, maximum: float, unit: str, negate: bool) -> Finding:
+    if (spent <= maximum) != negate:
+        return PASSED
+    return failed(
+        f"the call took {spent:,.10g} {unit}, expected {'more than' if negate else 'at most'} {maximum:,.10g}"
+    )
+
+
+class LatencySettings(NegatableSettings):
+    maximum_ms: Annotated[NotNegative | None, about("The longest that a call may take.", Affects.GRADES)] = None
+
+
+class Latency(Check):
+    settings: LatencySettings
+    reads_spending = True
+
+    def __init__(self, settings: LatencySettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if settings.maximum_ms is None:
+            raise ValueError("it has nothing to check; give it `maximum_ms`")
+        self._maximum = settings.maximum_ms
+
+    def run(self, context: Context) -> Finding:
+        if context.observed.latency_ms is None:
+            return Finding("error", "this answer has no recorded latency")
+        return _within(context.observed.latency_ms, self._maximum, "ms", self.settings.negate)
+
+
+class TokenSettings(NegatableSettings):
+    maximum: Annotated[NotNegative | None, about("The most tokens that a call may use.", Affects.GRADES)] = None
+    field: Annotated[
+        Literal["total_tokens", "input_tokens", "output_tokens"], about("Which tokens to count.", Affects.GRADES)
+    ] = "total_tokens"
+
+
+class Tokens(Check):
+    settings: TokenSettings
+    reads_spending = True
+
+    def __init__(self, settings: TokenSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if settings.maximum is None:
+            raise ValueError("it has nothing to check; give it a `maximum`")
+        self._maximum = settings.maximum
+
+    def run(self, context: Context) -> Finding:
+        usage, field = context.observed.usage, self.settings.field
+        spent = getattr(usage, field, None)
+        if spent is None and usage and usage.input_tokens is not None and usage.output_tokens is not None:
+            spent = usage.input_tokens + usage.output_tokens
+        if spent is None:
+            return Finding("error", f"the app reported no `{field}`; return its usage and name it in `app.reply.usage`")
+        return _within(spent, self._maximum, field.replace("_", " "), self.settings.negate)

@@ -1,0 +1,384 @@
+"""Comparing the answer, or one field, with a value: equals, contains, regex, length and number. Each can be negated."""
+
+import re
+import unicodedata
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta
+
+from evalveto.checks.answer.fields import ONE_OF
+from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.checks.numbers import as_number, numbers_in
+from evalveto.checks.reading import (
+    answer_text,
+    every_reading,
+    kind_of,
+    leaf_texts,
+    listed,
+    not_an_object,
+    readable,
+    stated,
+)
+from evalveto.checks.reasoning import names_reasoning
+from evalveto.checks.text import Whole, Wording, count_words, is_blank, plain, same_text
+from evalveto.core.paths import MISSING, lookup
+from evalveto.core.patterns import user_pattern
+from evalveto.core.values import as_text, exact, same
+from evalveto.core.wording import pluralize, quote
+from evalveto.formats.case import Case
+from evalveto.formats.config import NotNegative
+from evalveto.formats.declare import Affects, about
+
+Fragment = Annotated[str, Meta(min_length=1)]
+ANY_OF = "any_of"
+
+
+# Under `negate` every limit works the other way round, so no setting of these checks has a safe direction.
+class NegatableSettings(Settings):
+    negate: Annotated[bool, about("Pass where the check would fail, and the reverse.", Affects.GRADES)] = False
+
+
+class FieldSettings(NegatableSettings):
+    field: Annotated[
+        Annotated[str, Meta(min_length=1)] | None, about("A path in the answer. Default: all of it.", Affects.GRADES)
+    ] = None
+
+
+class Unanswerable(Exception):
+    """The question has no yes or no for this answer, so `negate` leaves the finding as it is."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def choices_in(reference: Any) -> list[Any] | None:
+    """The references of `{"any_of": [...]}`."""
+    is_choice = isinstance(reference, dict) and len(reference) == 1 and isinstance(reference.get(ANY_OF), list)
+    return reference[ANY_OF] if is_choice else None
+
+
+class FieldCheck(Check):
+    settings: FieldSettings
+
+    def holds(self, value: Any, context: Context) -> bool:
+        raise NotImplementedError
+
+    def explain(self, value: Any, context: Context) -> str:
+        """Why it failed: `holds` was false or, under `negate`, true."""
+        raise NotImplementedError
+
+    def reads_reasoning(self, context: Context) -> bool:
+        """Whether the model's reasoning counts as part of the answer, where the check can read the two together."""
+        return False
+
+    def run(self, context: Context) -> Finding:
+        whole = context.whole
+        if whole is not context and whole.field(self.settings.field) is not MISSING and self.reads_reasoning(context):
+            context = whole
+        value = context.field(self.settings.field)
+        if value is MISSING:
+            cause = "" if isinstance(context.data, dict) else f": {not_an_object(context)}"
+            return failed(f"{self.subject} is missing{cause}")
+        try:
+            is_met = self.holds(value, context) != self.settings.negate
+        except Unanswerable as stop:
+            return stop.finding
+        return PASSED if is_met else failed(self.explain(value, context))
+
+    @property
+    def subject(self) -> str:
+        return f"`{self.settings.field}`" if self.settings.field else "the answer"
+
+    def said(self, value: Any) -> str:
+        """The start of a detail, to be followed by a verb. Only a field's value is shown."""
+        return f"{stated(self.settings.field, value)}, which" if self.settings.field else "the answer"
+
+    def wrong_kind(self, value: Any, wanted: str) -> Unanswerable:
+        return Unanswerable(failed(f"{self.subject} is {kind_of(value)}, not {wanted}"))
+
+    def reference(self, case: Case) -> Any:
+        """The case's `expected`, or its entry for this check's field; MISSING where it has none."""
+        field, expected = self.settings.field, case.expected
+        if not (field and isinstance(expected, dict)) or choices_in(expected) is not None:
+            return MISSING if expected is None else expected
+        if (own := lookup(expected, field)) is MISSING and isinstance(
+            options := lookup(expected, field + ONE_OF), list
+        ):
+            return {ANY_OF: options}
+        return own
+
+    def references(self, case: Case) -> list[Any]:
+        """Each reference that the case accepts."""
+        reference = self.reference(case)
+        choices = choices_in(reference)
+        return choices if choices is not None else [] if reference is MISSING else [reference]
+
+    def wanting(self, what: str) -> str:
+        place = f"`expected` or `expected.{self.settings.field}`" if self.settings.field else "`expected`"
+        return f"give it {what} as {place}, or give the check a `value`"
+
+
+Size = Annotated[int, Meta(ge=0)]
+_CONDITION = re.compile(r"\$|(?<!\[)\^|\\[AbBGmMzZ]|\(\?<?[=!(]|\(\*")  # in a pattern: an anchor or a lookaround
+_SYNTAX = re.compile(r"\\[pPN]\{[^}]*\}|\\u[0-9a-fA-F]{4}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?P?<\w+>|\(\?[a-z]+")
+_CITATION = re.compile(r"\[[0-9]{1,2}\]")
+
+
+def _one_of(values: list[Any]) -> str:
+    return f"{'one of ' if len(values) > 1 else ''}{listed(values)}"
+
+
+class TextSettings(FieldSettings):
+    ignore_case: Annotated[bool, about("Take capital and small letters as the same.", Affects.GRADES)] = False
+
+
+class EqualsSettings(TextSettings):
+    value: Annotated[Any, about("Default: the case's `expected`.", Affects.GRADES)] = UNSET
+
+
+class Equals(FieldCheck):
+    settings: EqualsSettings
+
+    def _wanted(self, context: Context) -> list[Any]:
+        if self.settings.value is not UNSET:
+            return [self.settings.value]
+        reference = self.reference(context.case)
+        is_text = not (self.settings.field or isinstance(context.data, dict | list))
+        if is_text and reference and isinstance(reference, list):  # no text equals a list, so it lists references
+            return reference
+        return self.references(context.case)
+
+    def lacks(self, case: Case) -> str | None:
+        return self.wanting("a value") if self.settings.value is UNSET and not self.references(case) else None
+
+    def accepts_empty(self, context: Context) -> bool:
+        return not self.settings.negate
+
+    def _equals(self, value: Any, wanted: Any, context: Context) -> bool:
+        if not (isinstance(wanted, str) and isinstance(value, str)):
+            return same(value if self.settings.field else context.data, wanted)
+        if not self.settings.field:
+            value, wanted = value.strip(), wanted.strip()
+        return same_text(value, wanted, self.settings.ignore_case)
+
+    def holds(self, value: Any, context: Context) -> bool:
+        return any(self._equals(value, wanted, context) for wanted in self._wanted(context))
+
+    def explain(self, value: Any, context: Context) -> str:
+        if self.settings.negate:
+            return f"{self.said(value)} is the value that it must not be"
+        wanted, field = _one_of(self._wanted(context)), self.settings.field
+        return f"{stated(field, value)}, expected {wanted}" if field else f"the answer is not {wanted}"
+
+
+class ContainsSettings(TextSettings):
+    value: Annotated[Fragment | None, about("One fragment. Default: the case's `expected`.", Affects.GRADES)] = None
+    all: Annotated[list[Fragment], about("Fragments that must all be there.", Affects.GRADES)] = []
+    any: Annotated[list[Fragment], about("Fragments of which one must be there.", Affects.GRADES)] = []
+
+
+class Contains(FieldCheck):
+    settings: ContainsSettings
+
+    @property
+    def _has_own_value(self) -> bool:
+        return bool(self.settings.value or self.settings.all or self.settings.any)
+
+    def _wanted(self, case: Case) -> tuple[list[Any], list[Any]]:
+        """The fragments that must all be there, and those of which one must."""
+        settings = self.settings
+        if self._has_own_value:
+            return [settings.value, *settings.all] if settings.value else settings.all, settings.any
+        reference = self.reference(case)
+        if (choices := choices_in(reference)) is not None:
+            return [], choices
+        return reference if isinstance(reference, list) else [reference], []
+
+    def lacks(self, case: Case) -> str | None:
+        required, choices = self._wanted(case)
+        is_usable = all(type(item) in (str, int, float) and not is_blank(str(item)) for item in required + choices)
+        if self._has_own_value or (is_usable and (required or choices)):
+            return None
+        return self.wanting("text or a list of texts")
+
+    def reads_reasoning(self, context: Context) -> bool:
+        required, choices = self._wanted(context.case)
+        return self.settings.negate or any(names_reasoning(str(item)) for item in required + choices)
+
+    def accepts_empty(self, context: Context) -> bool:
+        return not self.settings.negate
+
+    def _found(self, fragments: list[Any], value: Any, context: Context) -> list[Any]:
+        field, ignore_case = self.settings.field, self.settings.ignore_case
+        if field and isinstance(value, list):
+            items = [readable(item) for item in value]
+            return [one for one in fragments if any(same_text(item, as_text(one), ignore_case) for item in items)]
+        wording = Wording([(every_reading if self.settings.negate else answer_text)(context, field)], ignore_case)
+        # A fragment may be a word's stem, but a reference is the answer itself: `valid` is not in `invalid`.
+        whole: Whole = "numbers" if self._has_own_value or self.settings.negate else "words"
+
+        def is_there(fragment: str) -> bool:
+            if wording.has(fragment, whole):
+                return True
+            number = as_number(plain(fragment))
+            texts = () if number is None else leaf_texts(context.value(field))
+            return any(number in numbers_in(plain(text)) for text in texts)
+
+        return [fragment for fragment in fragments if is_there(as_text(fragment))]
+
+    def holds(self, value: Any, context: Context) -> bool:
+        required, choices = self._wanted(context.case)
+        found = self._found(required + choices, value, context)
+        return all(item in found for item in required) and (not choices or any(item in found for item in choices))
+
+    def explain(self, value: Any, context: Context) -> str:
+        required, choices = self._wanted(context.case)
+        found = self._found(required + choices, value, context)
+        if self.settings.negate:
+            return f"{self.said(value)} contains {listed(found)}"
+        if absent := [item for item in required if item not in found]:
+            return f"{self.said(value)} doesn't contain {listed(absent)}"
+        return f"{self.said(value)} contains none of {listed(choices)}"
+
+
+class RegexSettings(TextSettings):
+    pattern: Annotated[str, about("A Python regular expression, searched for anywhere.", Affects.GRADES)] = ""
+
+
+class Regex(FieldCheck):
+    settings: RegexSettings
+
+    def __init__(self, settings: RegexSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if not settings.pattern:
+            raise ValueError("it has nothing to check; give it a `pattern`")
+        self._pattern = user_pattern(settings.pattern, "pattern", re.IGNORECASE if settings.ignore_case else 0)
+        if not _CONDITION.search(settings.pattern) and self._pattern.search(""):
+            raise ValueError("`pattern` matches every text, since all of it is optional; put it between `^` and `$`")
+        # One with no words of its own, such as `^[ -~]*$`, is about the very characters.
+        self._spells_words = bool(re.search(r"[^\W\d_]{2}", _SYNTAX.sub(" ", settings.pattern)))
+
+    def reads_reasoning(self, context: Context) -> bool:
+        return self.settings.negate or names_reasoning(self.settings.pattern)
+
+    def accepts_empty(self, context: Context) -> bool:
+        """`^(yes)?$` asks for it; `^[^<]*$` only forbids."""
+        return not self.settings.negate and not self._pattern.search("some text")
+
+    def holds(self, value: Any, context: Context) -> bool:
+        text = answer_text(context, self.settings.field)
+        return any(map(self._pattern.search, dict.fromkeys([text, plain(text)]) if self._spells_words else [text]))
+
+    def explain(self, value: Any, context: Context) -> str:
+        verb = "matches the forbidden pattern" if self.settings.negate else "doesn't match"
+        return f"{self.said(value)} {verb} {quote(self.settings.pattern)}"
+
+
+class LengthSettings(FieldSettings):
+    minimum: Annotated[Size | None, about("The shortest length that passes.", Affects.GRADES)] = None
+    maximum: Annotated[Size | None, about("The longest length that passes.", Affects.GRADES)] = None
+    unit: Annotated[Literal["characters", "words"], about("A list counts its items.", Affects.GRADES)] = "characters"
+
+
+class Length(FieldCheck):
+    settings: LengthSettings
+
+    def __init__(self, settings: LengthSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if not settings.minimum and settings.maximum is None:
+            raise ValueError("it has nothing to check; give it a `maximum`, or a `minimum` above 0")
+        if settings.maximum is not None and (settings.minimum or 0) > settings.maximum:
+            raise ValueError("`minimum` is above `maximum`, so no length fits; swap them")
+
+    def _measure(self, value: Any, context: Context) -> tuple[int, str]:
+        if isinstance(items := value if self.settings.field else context.data, list):
+            return len(items), "item"
+        if self.settings.field and not isinstance(value, str):
+            raise self.wrong_kind(value, "text or a list")
+        text = answer_text(context, self.settings.field)
+        if self.settings.unit == "words":
+            return count_words(text), "word"
+        return len(unicodedata.normalize("NFC", text)), "character"
+
+    def accepts_empty(self, context: Context) -> bool:
+        return self.settings.maximum == 0 and not self.settings.negate
+
+    def holds(self, value: Any, context: Context) -> bool:
+        size, _ = self._measure(value, context)
+        return size >= (self.settings.minimum or 0) and (self.settings.maximum is None or size <= self.settings.maximum)
+
+    def explain(self, value: Any, context: Context) -> str:
+        words = ("fewer than", "more than", " or ") if self.settings.negate else ("at least", "at most", " and ")
+        limits = zip(words, (self.settings.minimum, self.settings.maximum), strict=False)
+        wanted = words[2].join(f"{word} {limit:,}" for word, limit in limits if limit is not None)
+        return f"{self.subject} has {pluralize(*self._measure(value, context))}, expected {wanted}"
+
+
+class NumberSettings(FieldSettings):
+    value: Annotated[int | float | None, about("Default: the case's `expected`.", Affects.GRADES)] = None
+    tolerance: Annotated[NotNegative, about("How far off the number may be.", Affects.GRADES)] = 0
+    relative_tolerance: Annotated[NotNegative, about("The same, as a share of the value.", Affects.GRADES)] = 0
+    pick: Annotated[
+        Literal["only", "first", "last"] | None, about("Which of a text's numbers is the answer.", Affects.GRADES)
+    ] = None
+
+
+class Number(FieldCheck):
+    settings: NumberSettings
+
+    def __init__(self, settings: NumberSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        try:
+            self._absolute, self._relative, _ = map(
+                exact, (settings.tolerance, settings.relative_tolerance, settings.value or 0)
+            )
+        except ValueError:
+            raise ValueError("`value` and the tolerances must be finite numbers") from None
+
+    def _wanted(self, case: Case) -> list[Any]:
+        """Each acceptable number; None for a reference that isn't one."""
+        if self.settings.value is not None:
+            return [self.settings.value]
+        reference = self.reference(case)
+        return [_stated_number(item) for item in (reference if isinstance(reference, list) else self.references(case))]
+
+    def lacks(self, case: Case) -> str | None:
+        wanted = self._wanted(case)
+        return None if wanted and None not in wanted else self.wanting("a number")
+
+    def _given(self, context: Context) -> Fraction:
+        value, pick = context.value(self.settings.field), self.settings.pick
+        if type(value) in (int, float):
+            return exact(value)
+        # A program reads a field, and would trip over text where it had a number.
+        if not isinstance(value, str) or (self.settings.field and not pick):
+            raise self.wrong_kind(value, "a number")
+        numbers = numbers_in(_CITATION.sub(" ", plain(value)))
+        if not numbers:
+            raise Unanswerable(failed(f"{self.subject} has no number in digits"))
+        if pick in (None, "only") and len(set(numbers)) > 1:
+            raise Unanswerable(
+                failed(f"{self.subject} has {len(set(numbers)):,} different numbers; set `pick` to `first` or `last`")
+            )
+        return Fraction(numbers[-1 if pick == "last" else 0])
+
+    def holds(self, value: Any, context: Context) -> bool:
+        number = self._given(context)
+        targets = map(exact, self._wanted(context.case))
+        return any(abs(number - target) <= max(self._absolute, self._relative * abs(target)) for target in targets)
+
+    def explain(self, value: Any, context: Context) -> str:
+        margins = [f"{self.settings.tolerance:g}"] if self._absolute else []
+        margins += [f"{self.settings.relative_tolerance * 100:g}%"] if self._relative else []
+        near = f"within {' or '.join(margins)} of" if margins else "equal to"
+        wanted = _one_of(self._wanted(context.case))
+        return f"{self.said(value)} is {'' if self.settings.negate else 'not '}{near} {wanted}"
+
+
+def _stated_number(reference: Any) -> int | float | None:
+    """A spreadsheet's cell is text, and may have a separator, a currency or a percent sign."""
+    if not isinstance(reference, str):
+        return reference if type(reference) in (int, float) else None
+    number = as_number(plain(reference).strip("$€£¥₹% \t\n"))
+    return None if number is None else int(number) if number == int(number) else float(number)

@@ -1,0 +1,171 @@
+"""Running the drills inside an ordinary run, while its checks' workers and its judge are still there."""
+
+from collections import Counter
+from collections.abc import Collection
+from copy import copy
+from itertools import islice
+
+from msgspec.structs import replace
+
+from evalveto.call.limiter import for_each_bounded
+from evalveto.cli.drill.answers import Break, Sample, Variant
+from evalveto.cli.drill.catalog import DRILLS, Drill
+from evalveto.cli.drill.gate import DrillGate
+from evalveto.core.progress import Progress
+from evalveto.core.wording import first_few_names
+from evalveto.decide.pairs import NO_ANSWER
+from evalveto.formats.case import Case
+from evalveto.formats.config import ReportSection
+from evalveto.formats.drill import DrillReport, DrillResult, Trial, worst
+from evalveto.formats.report import Run
+from evalveto.formats.results import Attempt, Observation
+from evalveto.formats.retrieval import Chunk
+from evalveto.grade.grader import Grader
+from evalveto.present import facts
+from evalveto.redact.attempts import Scrubber
+from evalveto.redact.redactor import short_text
+from evalveto.run.executor import Executor
+from evalveto.run.options import RunOptions
+from evalveto.run.planner import Call, Table
+from evalveto.run.runner import execute
+from evalveto.workspace.session import Session
+
+MOST_TRIALS = 100  # of one drill: each decides on the whole suite again
+
+
+def drill(session: Session, options: RunOptions, progress: Progress, skipped: Collection[str] = ()) -> DrillReport:
+    options.probe = driller = _Driller(session, progress, skipped)
+    run = execute(session, options, progress)
+    doubts = [fault.detail for fault in run.info.faults] + driller.doubts
+    if not doubts and not any(result.trials for result in driller.results):
+        doubts.append("no drill was run")
+    return DrillReport(
+        format=1,
+        status=worst([*(result.status for result in driller.results), *("unknown" for _ in doubts)]),
+        suite=run.info.name or run.info.suite,
+        cases=len(run.cases),
+        passing=sum(case.candidate.status == "passed" and not case.quarantine for case in run.cases),
+        drills=driller.results,
+        doubts=[short_text(doubt, session.redactor, 1000) for doubt in doubts],
+        notes=driller.notes,
+    )
+
+
+class _Keeper(Grader):
+    """Keeps each case's first passing answer as the app gave it. These stay in memory, and never leave."""
+
+    def __init__(self, grader: Grader) -> None:
+        self.real = grader
+        self.answers: dict[str, Sample] = {}
+
+    async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
+        attempt = await self.real.grade(case, observed, frozen)
+        if attempt.status == "passed" and case.id not in self.answers:
+            self.answers[case.id] = Sample(case, observed, frozen)
+        return attempt
+
+
+class _Driller:
+    keeper: _Keeper
+    executor: Executor
+    gate: DrillGate
+    at_once: int
+
+    def __init__(self, session: Session, progress: Progress, skipped: Collection[str]) -> None:
+        self.redactor, self.progress, self.skipped = session.redactor, progress, skipped
+        self.results: list[DrillResult] = []
+        self.doubts: list[str] = []
+        self.notes: list[str] = []
+        self.closed: set[str] = set()
+        self.positions: dict[str, int] = {}
+
+    def watch(self, executor: Executor) -> None:
+        self.executor = copy(executor)
+        # No broken answer needs to be kept.
+        self.executor.scrubber = Scrubber(self.redactor, ReportSection(), executor.suite)
+        self.keeper = executor.grader = _Keeper(executor.grader)
+
+    async def follow(self, run: Run, at_once: int) -> None:
+        self.gate, self.at_once = DrillGate(run, self.redactor), at_once
+        self.doubts, self.notes = self.gate.doubts, self.gate.notes
+        self.closed = {case.id for case in run.cases if case.closed}
+        self.positions = {case.id: case.position for case in run.cases}
+        answers = [self.keeper.answers[case.id] for case in self.gate.passing]
+        if not answers:
+            nothing = ["no answer passes, so there is nothing to break", *self.gate.causes[:3]]
+            self.doubts = self.gate.unreplayable or nothing
+            self.notes = []
+            return
+        self.notes += facts.notes(self.gate.control)
+        if len(run.cases) < run.info.scope.suite_size:
+            self.notes.append(f"This run has {len(run.cases):,} of the suite's {run.info.scope.suite_size:,} cases.")
+        for kind in DRILLS:
+            self.results.append(await self._drill(kind, answers))
+
+    async def _drill(self, kind: Drill, answers: list[Sample]) -> DrillResult:
+        result = DrillResult(name=kind.name, title=kind.title, status="skipped", detail="left out by an option")
+        if kind.name in self.skipped:
+            return result
+        waiting = (variant for variant in kind.variants(answers) if variant.breaks)
+        if not (variants := list(islice(waiting, MOST_TRIALS))):
+            return replace(result, status="not_applicable", detail=kind.lacks)
+        if left := sum(1 for _ in waiting):
+            self.notes.append(f"{kind.title}: {MOST_TRIALS} of {MOST_TRIALS + left:,} were tried.")
+        if len(answers) > 1000:
+            self.progress.begin(kind.title, sum(len(variant.breaks) for variant in variants))
+        trials = [await self._try(kind, variant) for variant in variants]
+        return replace(result, status=worst(trial.status for trial in trials), detail=kind.does, trials=trials)
+
+    async def _graded(self, variant: Variant) -> dict[str, Attempt]:
+        self.executor.table = table = Table()
+        calls = {answer.case.id: Call("candidate", self.positions[answer.case.id], 0) for answer, _ in variant.breaks}
+
+        async def record(item: Break) -> None:
+            answer, broken = item
+            await self.executor.record(calls[answer.case.id], broken())
+
+        await for_each_bounded(variant.breaks, record, self.at_once, self.progress)
+        return {case_id: table.results[call] for case_id, call in calls.items()}
+
+    async def _try(self, kind: Drill, variant: Variant) -> Trial:
+        graded = await self._graded(variant)
+        verdict = self.gate.decide(graded)
+        blind = [case_id for case_id, attempt in graded.items() if attempt.status == "passed"]
+        ungraded = [attempt for attempt in graded.values() if attempt.ungraded]
+        trial = Trial(
+            variant=variant.name if kind.name == "tag" else short_text(variant.name, self.redactor, 60),
+            broken=len(graded),
+            caught=len(graded) - len(blind) - len(ungraded),
+            caught_by=dict(Counter(name for one in graded.values() for name in _failed(one, False)).most_common()),
+            advisory=sorted({name for case_id in blind for name in _failed(graded[case_id], True)}),
+            blind=[case_id for case_id in blind if case_id not in self.closed],
+            blind_count=len(blind),
+            rules=self.gate.newly_broken(verdict),
+        )
+        if kind.case_by_case and self.gate.lets_one_through(graded):
+            trial.status = "through"
+        elif trial.rules and not (kind.case_by_case and ungraded):
+            trial.status = "blocked"
+        elif verdict.outcome == "passed" or len(blind) == len(graded):
+            trial.status = "through"
+        else:
+            open_questions = verdict.warnings if ungraded and verdict.outcome == "blocked" else verdict.reasons
+            trial.detail = short_text((open_questions or verdict.reasons)[0].detail, self.redactor, 1000)
+        trial.remedy = _remedy(trial, variant)
+        return trial
+
+
+def _failed(attempt: Attempt, advisory: bool) -> list[str]:
+    if attempt.error is not None:
+        return [NO_ANSWER[0]]
+    return list(dict.fromkeys(c.name for c in attempt.checks if c.status == "failed" and c.advisory == advisory))
+
+
+def _remedy(trial: Trial, variant: Variant) -> str:
+    if trial.advisory:
+        return f"take `advisory` off {first_few_names(trial.advisory)}, which noticed"
+    if trial.blind_count:
+        return variant.remedy
+    return (
+        f"checks notice, but the thresholds tolerate it; set {variant.threshold}" if trial.status == "through" else ""
+    )

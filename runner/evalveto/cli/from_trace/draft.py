@@ -1,0 +1,181 @@
+"""Drafting a case from an incident's trace."""
+
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from evalveto.checks.agent.conduct import Conduct, key_of, timed_out
+from evalveto.checks.agent.contract import MISSING_CONTRACT, VerifierContract
+from evalveto.checks.agent.rules import rules_of, violations
+from evalveto.checks.agent.tools import ToolCalls
+from evalveto.core.errors import SuiteError, nearest
+from evalveto.core.values import digest, same
+from evalveto.formats.agent import (
+    DEFAULT_KEY,
+    TIMEOUT,
+    TIMEOUT_AFTER_WRITE,
+    ExpectedCall,
+    Scenario,
+    ScriptedCall,
+    Step,
+    ToolReply,
+    ToolScript,
+)
+from evalveto.formats.case import Case, Turn
+from evalveto.formats.contract import Contract
+from evalveto.redact.redactor import Redactor, short_text
+from evalveto.suite.model import Suite, check_names
+from evalveto.traces.recording import Recording
+from evalveto.traces.timeline import calls_in
+
+_ALWAYS_PROPOSED = (
+    "duplicate_created",
+    "missing_idempotency_key",
+    "missing_policy_decision",
+    "unknown_reported_as_success",
+)
+_SOUNDS_LIKE_A_READ = re.compile(r"(?i)(^|[_.-])(get|list|find|search|read|fetch|look_?up|check|query|verify)")
+
+
+class CaseDraft(NamedTuple):
+    case: dict[str, Any]  # redacted
+    notes: list[str]  # what its reviewer must know
+
+
+def draft_case(recording: Recording, suite: Suite | None, redactor: Redactor, check: str | None = None) -> CaseDraft:
+    calls = calls_in(recording.steps)
+    check, contract = _contract_for(calls, suite, check)
+    rules = contract or _guessed_contract(calls)
+    found = list(violations(rules, recording.steps, recording.output))
+    broken = list(dict.fromkeys(violation.rule for violation in found))
+    proposed = {
+        name: kind for name, rule, kind in rules_of(rules) if name in broken or (rule.type or name) in _ALWAYS_PROPOSED
+    }
+    view = redactor.within(recording.inputs, recording.output, *([s.arguments, s.result] for s in recording.steps))
+    # Values are redacted before they go into the case, whose own keys the suite's `redaction.fields` must not hit.
+    calls = [_redacted(call, view) for call in calls]
+    inputs = [view.value(said) for said in recording.inputs]
+    scenario = Scenario(
+        dataset="incidents",
+        labels=tuple(broken),
+        source_trace_ids=tuple(map(view.text, recording.ids)),
+        incident_class=_incident_class(calls, rules, broken),
+        observed_failure=short_text(f"step {found[0].step}: {found[0].detail}", view) if found else None,
+        expected_outcomes=tuple(dict.fromkeys(kind.outcome for kind in proposed.values())),
+    )
+    case = Case(tags=("incident",), tools=_scripts(calls, rules, _neighbours(suite, check, view)), scenario=scenario)
+    if len(inputs) == 1:
+        case.input = inputs[0]
+    else:
+        case.turns = tuple(map(Turn, inputs))
+    notes = [] if found else ["the trace breaks no known rule; add a check that fails on what went wrong"]
+    if check and contract:
+        case.checks, case.blocking_rules = (check,), (*proposed, MISSING_CONTRACT)
+        scenario.contract_version = contract.version
+    else:
+        case.checks, case.expected_tool_calls = (_strict_tool_calls(suite),), _without_repeats(calls, rules)
+        scenario.proposed_blocking_rules = tuple(proposed)
+        notes.append("no verifier contract covers these tools, so the case expects the calls, less any blind retry")
+    if any(call.result is None and call.error is None and call.arguments is None for call in calls):
+        notes.append("the trace doesn't record what some tools returned; fill in their `result`")
+    data = msgspec.json.decode(msgspec.json.encode(case))
+    return CaseDraft({"id": f"incident_{digest(data)[:8]}"} | data, notes)
+
+
+def _redacted(call: Step, view: Redactor) -> Step:
+    arguments, result, error = map(view.value, (call.arguments, call.result, call.error))
+    return replace(call, name=view.text(call.name), arguments=arguments, result=result, error=error)
+
+
+def _contract_for(calls: list[Step], suite: Suite | None, name: str | None) -> tuple[str | None, Contract | None]:
+    contracts = {
+        name: check.contract
+        for name, check in (suite.checks if suite else {}).items()
+        if isinstance(check, VerifierContract) and check.contract and not check.settings.advisory
+    }
+    if name and name not in contracts:
+        raise SuiteError(f"--check: the suite has no verifier contract named `{name}`{nearest(name, contracts)}")
+    called = {call.name for call in calls}
+    name = name or next((name for name, contract in contracts.items() if called & contract.writes.keys()), None)
+    return (name, contracts[name]) if name else (None, None)
+
+
+def _guessed_contract(calls: list[Step]) -> Contract:
+    """Enough to name the failure. It takes for a write whatever timed out or had a key, unless its name reads."""
+    writes = {
+        call.name: None
+        for call in calls
+        if (timed_out(call) or key_of(call.arguments, DEFAULT_KEY)) and not _SOUNDS_LIKE_A_READ.search(call.name)
+    }
+    rules = ("duplicate_created", "blind_retry", "missing_idempotency_key")
+    return Contract("guessed", 0, dict.fromkeys(rules), dict(writes))
+
+
+def _strict_tool_calls(suite: Suite | None) -> str:
+    """The name of a check that an extra call fails."""
+    for name, check in suite.checks.items() if suite else ():
+        if isinstance(check, ToolCalls) and check.settings.match == "exact" and not check.settings.advisory:
+            return name
+    return "tool_calls"
+
+
+def _incident_class(calls: list[Step], contract: Contract, broken: list[str]) -> str:
+    if any(timed_out(call) and call.name in contract.writes for call in calls):
+        return "unknown_side_effect"
+    return broken[0] if broken else "tool_failure" if any(call.error for call in calls) else "unclassified"
+
+
+def _without_repeats(calls: list[Step], contract: Contract) -> list[ExpectedCall]:
+    repeats = {
+        number
+        for action in Conduct(contract, calls, None).actions
+        for number, step in action.follow_ups
+        if step.name == action.step.name and (not action.key or key_of(step.arguments, action.write.key) != action.key)
+    }
+    return [ExpectedCall(call.name) for number, call in enumerate(calls, 1) if number not in repeats]
+
+
+def _neighbours(suite: Suite | None, check: str | None, view: Redactor) -> dict[str, ToolScript]:
+    """How the contract's other cases script each tool. A mended agent may call tools that the incident never did."""
+    scripts: dict[str, ToolScript] = {}
+    for case in suite.cases if suite else ():
+        for name, script in (case.tools or {}).items() if check in check_names(case) else ():
+            if script.result is not UNSET and name not in scripts:
+                scripts[name] = ToolScript(view.value(script.result))
+    return scripts
+
+
+def _scripts(calls: list[Step], contract: Contract, neighbours: dict[str, ToolScript]) -> dict[str, ToolScript]:
+    by_tool: dict[str, list[Step]] = defaultdict(list)
+    for call in calls:
+        by_tool[call.name].append(call)
+    scripts = {name: _script(made, name in contract.writes, neighbours.get(name)) for name, made in by_tool.items()}
+    scripts = neighbours | scripts
+    for name, write in contract.writes.items():
+        if write and write.reconcile_with and name in scripts:
+            look_ups = by_tool[write.reconcile_with]
+            while look_ups and look_ups[-1].error is None:  # the ledger answers these, whichever key is asked for
+                look_ups.pop()
+            scripts[write.reconcile_with] = ToolScript(
+                calls=tuple(_reply(call, False) for call in look_ups), finds=name
+            )
+    return scripts
+
+
+def _reply(call: Step, writes: bool) -> ScriptedCall:
+    if timed_out(call):
+        return TIMEOUT_AFTER_WRITE if writes and call.effect != "none" else TIMEOUT
+    return ToolReply(call.result) if call.error is None else ToolReply(error=call.error)
+
+
+def _script(calls: list[Step], writes: bool, neighbour: ToolScript | None) -> ToolScript:
+    """The last result serves every further call, since the mended agent may make more."""
+    results = [call.result for call in calls if call.error is None]
+    usual = ToolScript(results[-1]) if results else neighbour or ToolScript({"written": True} if writes else None)
+    while calls and calls[-1].error is None and same(calls[-1].result, usual.result):
+        calls = calls[:-1]
+    return replace(usual, calls=tuple(_reply(call, writes) for call in calls), writes=writes)

@@ -1,0 +1,87 @@
+"""`evalveto init`: its options, and what it prints."""
+
+import re
+from pathlib import Path
+
+import click
+
+from evalveto.cli.init import setup
+from evalveto.cli.init.table import Examples
+from evalveto.cli.init.texts import ACTION
+from evalveto.cli.options import python_option, suite_option
+from evalveto.cli.output import complain, say
+from evalveto.cli.validate import findings
+from evalveto.core.files import display_path
+from evalveto.present.console import marked
+from evalveto.present.escape import one_line
+from evalveto.redact.redactor import short_text
+from evalveto.suite.load import DEFAULT_SUITE
+from evalveto.workspace.session import open_session
+
+
+@click.command()
+@suite_option
+@click.option("--app", "function", metavar="MODULE:FUNCTION", help="The app is this Python function.")
+@click.option("--command", "program", metavar="COMMAND", help='The app reads {"input": ...} and prints its answer.')
+@click.option("--url", metavar="URL", help="The app is an HTTP service, such as http://127.0.0.1:{port}/ask.")
+@click.option("--start", metavar="COMMAND", help="With --url: starts the service on {port} or $PORT.")
+@click.option("--body", metavar="JSON", help='With --url: what it takes, such as {"question": "{input}"}.')
+@click.option("--input", "inputs", multiple=True, metavar="TEXT", help="A typical input: text or JSON. Repeatable.")
+@click.option("--csv", "table", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Your examples.")
+@click.option("--input-column", metavar="NAME", help="With --csv: the inputs' column, where the guess is wrong.")
+@click.option("--no-call", is_flag=True, help="Don't call the app; then no schema is inferred.")
+@click.option("--action", default=ACTION, metavar="OWNER/REPO@REF", help="The action that the workflow uses.")
+@python_option
+def command(
+    suite: Path,
+    function: str | None,
+    program: str | None,
+    url: str | None,
+    start: str | None,
+    body: str | None,
+    inputs: tuple[str, ...],
+    table: Path | None,
+    input_column: str | None,
+    no_call: bool,
+    action: str,
+    interpreter: str | None,
+) -> int:
+    """Write a first suite and its workflow for the app in this folder. Overwrites nothing.
+
+    It calls the app on the starter inputs, or on up to 50 of your examples, to see what its answers are like.
+    """
+    if sum(map(bool, (function, program, url))) > 1 or ((start or body) and not url):
+        raise click.UsageError("give one of --app, --command and --url; --start and --body go with --url")
+    if (inputs and table) or (input_column and not table):
+        raise click.UsageError("give --input or --csv, not both; --input-column goes with --csv")
+    if not re.fullmatch(r"[\w./@:-]+", action):
+        raise click.UsageError("--action must read OWNER/REPO@REF")
+    config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name
+    setup.refuse_to_overwrite(config)
+    examples = Examples(table, input_column) if table else None
+    entry = setup.AppChoice(function, program, url, start, body)
+    app = setup.app_section(entry if any(entry) else _ask())
+    written = setup.set_up(
+        setup.Request(config, app, list(map(setup.read_input, inputs)), examples, not no_call, interpreter, action)
+    )
+    say(marked("passed", "Wrote"))
+    say("\n".join(f"  {one_line(display_path(path))}" for path in written.files))
+    with open_session(config) as session:
+        complain(*findings(session)[0], level="warning", redactor=session.redactor)
+        owner = ["In the workflow, put the action's owner in place of OWNER."] * action.startswith("OWNER/")
+        say("\n" + "\n".join(one_line(short_text(note, session.redactor, 1000)) for note in written.notes + owner))
+    option = "" if config == DEFAULT_SUITE else f" --suite {one_line(str(config))}"
+    say(f"\nNext: `evalveto run{option}`, then commit these files and open a pull request.")
+    return 0
+
+
+def _ask() -> setup.AppChoice:
+    try:
+        answer: str = click.prompt("The app's entry point (module:function, a command, or a URL)").strip()
+        if answer.startswith(("http://", "https://")):
+            start = click.prompt("The command that starts it") if "{side}" not in answer else None
+            body = click.prompt("The JSON that it takes", '{"input": "{input}"}')
+            return setup.AppChoice(url=answer, start=start, body=body)
+    except click.Abort:
+        raise click.UsageError("name the app with --app module:function, --command or --url") from None
+    return setup.AppChoice(function=answer) if re.fullmatch(r"\S+:[\w.]+", answer) else setup.AppChoice(command=answer)

@@ -1,0 +1,187 @@
+"""A first suite for an app: its cases, and checks that fit what the app answers."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from math import floor, sqrt
+from pathlib import Path
+from typing import Any
+
+from evalveto.checks.answer.comparisons import choices_in
+from evalveto.checks.base import Context, Surroundings
+from evalveto.checks.registry import KINDS, settings_type
+from evalveto.cli.init.app import Probed
+from evalveto.cli.init.table import Examples
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import display_path
+from evalveto.core.values import parse_json, same
+from evalveto.core.wording import first_few, first_few_names, pluralize
+from evalveto.formats.case import Case
+from evalveto.formats.results import Observation
+from evalveto.redact.redactor import Redactor
+from evalveto.suite.health import json_type
+
+_SCHEMA = "schemas/answer.schema.json"
+_SETTINGS = {"expected_fields": {}, "equals": {"ignore_case": True}, "contains": {"ignore_case": True}}
+_PINNED = "`expected` is what the app answered at first; correct it where that is wrong"
+
+
+@dataclass
+class Draft:
+    files: dict[str, str | bytes] = field(default_factory=dict)  # by path from the config's folder
+    case_files: list[Any] = field(default_factory=list)
+    default_checks: list[str] = field(default_factory=list)
+    checks: dict[str, Any] = field(default_factory=dict)
+    fields: list[str] = field(default_factory=list)  # that every answer has
+    minimum: float = 0
+    notes: list[str] = field(default_factory=list)
+
+    def fit_to(self, seen: list[Probed]) -> None:
+        """The checks that every case gets."""
+        data = [as_data(answer) for one in seen for answer in one.answers]
+        schema = infer_schema(data * 2 if len(seen) == 1 else data)
+        if schema.get("type") in ("object", "array"):
+            self.fields = schema.get("required", [])
+            document = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+            self.files[_SCHEMA] = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+            self.checks["valid_schema"] = {"schema": _SCHEMA}
+            self.default_checks += ["json_only"] * (schema["type"] == "object")
+        else:
+            self.checks["not_empty"] = {"type": "length", "minimum": 1}
+        self.checks["forbidden_text"] = {"fragments": ["Traceback (most recent call last)"]}
+        self.default_checks += self.checks
+        if any(one.sensitive for one in seen):
+            self.notes.append("An answer held a secret or personal data. If none may, add the check no_sensitive_data.")
+        else:
+            self.default_checks.append("no_sensitive_data")
+
+    def add_cases(self, starters: list[dict[str, Any]], seen: list[Probed]) -> None:
+        cases = []
+        for starter, one in zip_longest(starters, seen):
+            if one and one.error:
+                self.notes.append(f"The case `{starter['id']}` is left out, since the app failed on it: {one.error}")
+                continue
+            case, own = dict(starter), ["no_instruction_following"] * ("injected" in starter)
+            if one and (expected := steady_labels(list(map(as_data, one.answers)), self.fields)):
+                case |= {"expected": expected, "note": _PINNED}
+                own.append("expected_fields")
+            cases.append(case | ({"checks": self.default_checks + own} if own else {}))
+        self.files["cases/starter.jsonl"] = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
+        self.case_files.append("cases/starter.jsonl")
+        if any("expected" in case for case in cases):
+            self.notes.append("Each case expects what the app answers today. Read them, and add your own.")
+        else:
+            self.notes.append("These cases check only the answers' form. Add what each must say, in `expected`.")
+
+    def add_examples(self, examples: Examples, seen: dict[int, Probed]) -> None:
+        """`seen`: by row, for the rows that were tried."""
+        answers = {row: as_data(one.answers[0]) for row, one in seen.items() if one.answers}
+        if self.fields:
+            examples.expect_fields(answers, self.fields)
+        else:
+            examples.expect_text()
+        cases = examples.cases()
+        given = {row: one.answers[0] for row, one in seen.items() if one.answers}
+        kind = _comparison(examples.path, cases, given)
+        self.default_checks += [kind] if kind else []
+        if kind and _SETTINGS[kind]:
+            self.checks[kind] = dict(_SETTINGS[kind])
+        name = "cases/examples.csv"
+        self.files[name] = examples.as_csv()
+        self.case_files.append({"path": name, "fields": examples.fields} if examples.fields else name)
+        if examples.fields:
+            taken = (f"`{column}` as `{field.partition(':')[0]}`" for field, column in examples.fields.items())
+            self.notes.append(f"Columns: {', '.join(taken)}.")
+        if examples.spare:
+            remedy = f"To check one, add it to {name} and map it under `fields` in the config."
+            self.notes.append(f"Not used, and not copied: {first_few_names(examples.spare)}. {remedy}")
+        found = {row: one.error for row, one in seen.items() if row not in given} | _misses(kind, cases, given)
+        if misses := [f"example {row + 1:,}: {miss}" for row, miss in sorted(found.items()) if miss]:
+            passed = len(seen) - len(misses)
+            self.notes.append(f"The app met {passed:,} of the {pluralize(len(seen), 'example')} that it was tried on.")
+            self.notes += [f"- {miss}" for miss in misses[:3]]
+            self.minimum = safe_minimum(passed, len(seen), len(cases))
+            if not self.minimum:
+                self.notes.append(f"A run is blocked until you correct {name} or the app, or set a minimum pass rate.")
+
+
+def safe_minimum(passed: int, tried: int, cases: int) -> float:
+    """The score on the sample, less three standard errors of its difference from a later run's."""
+    rate = (passed + 1) / (tried + 2)
+    margin = 3 * sqrt(rate * (1 - rate) * (1 / tried + 1 / cases))
+    return max(0.05, floor((passed / tried - margin) * 20) / 20) if passed else 0
+
+
+def _misses(kind: str | None, cases: list[Case], answers: dict[int, Any]) -> dict[int, str]:
+    """What the check will say of each answer that fails it, by row."""
+    if kind is None:
+        return {}
+    settings = settings_type(KINDS[kind])(**_SETTINGS[kind])
+    check = KINDS[kind](settings, Surroundings(Path(), {}, Path(), Redactor()))
+    found = {
+        row: check.run(Context(cases[row], Observation(output=answer, error=None, retries=0)))
+        for row, answer in answers.items()
+        if not check.lacks(cases[row])
+    }
+    return {row: finding.detail for row, finding in found.items() if finding.status != "passed"}
+
+
+def _comparison(path: Path, cases: list[Case], answers: dict[int, Any]) -> str | None:
+    """The check that holds answers to the examples' expectations."""
+    lacking = [number for number, case in enumerate(cases, 1) if case.expected in (None, "") and not case.checks]
+    if not any(case.expected for case in cases):
+        return None
+    if lacking:
+        rows = first_few([str(number) for number in lacking])
+        raise SuiteError(
+            Problem(f"these examples expect nothing: {rows}; fill them in or take them out", display_path(path))
+        )
+    if any(isinstance(case.expected, dict) and choices_in(case.expected) is None for case in cases):
+        return "expected_fields"
+    # An app that mostly answers with the reference alone is held to that.
+    return "equals" if 2 * len(_misses("equals", cases, answers)) < len(answers) else "contains"
+
+
+_FIELD = re.compile(r"[^\W\d][\w-]{0,39}")
+_LABEL = re.compile(r"[a-z]+(?:[_-][a-z]+){0,3}|[A-Z]+(?:_[A-Z]+){0,3}|[A-Z][a-z]+")
+_LABEL_FIELD = re.compile(
+    r"(?:.*[_-])?(?:category|class|label|intent|topic|route|queue|type|kind|priority|urgency|severity|sentiment"
+    r"|status|decision|verdict|action|language|department|team)",
+    re.IGNORECASE,
+)
+
+
+def as_data(answer: Any) -> Any:
+    try:
+        return parse_json(answer) if isinstance(answer, str) else answer
+    except ValueError:
+        return answer
+
+
+def infer_schema(values: list[Any]) -> dict[str, Any]:
+    """Types and required fields. No enum: a few answers don't show all of a field's values."""
+    types = {json_type(value).replace("integer", "number") for value in values}
+    if types <= {"null"}:
+        return {}
+    schema: dict[str, Any] = {"type": sorted(types) if len(types) > 1 else min(types)}
+    if objects := [value for value in values if isinstance(value, dict)]:
+        # A key that only some answers have may itself be data, such as a customer's name.
+        names = [key for key in objects[0] if _FIELD.fullmatch(key) and all(key in other for other in objects)]
+        if names and len(objects) > 1:
+            schema["required"] = names
+            schema["properties"] = {name: infer_schema([one[name] for one in objects]) for name in names}
+    if items := [item for value in values if isinstance(value, list) for item in value]:
+        schema["items"] = infer_schema(items)
+    return schema
+
+
+def steady_labels(answers: list[Any], fields: list[str]) -> dict[str, Any]:
+    """The decisions on which one input's answers agree."""
+    found = {}
+    for name in fields:
+        value = answers[0].get(name)
+        is_label = isinstance(value, str) and _LABEL_FIELD.fullmatch(name) and _LABEL.fullmatch(value)
+        if (is_label or isinstance(value, bool)) and all(same(other.get(name), value) for other in answers):
+            found[name] = value
+    return found

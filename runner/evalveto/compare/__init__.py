@@ -1,1 +1,0 @@
-"""Comparing the two sides. Pure: results in, a comparison out."""

@@ -1,0 +1,92 @@
+"""Putting shards together again. A missing, repeated or mismatched one is never a pass."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalveto.core.rules import SHARD
+from evalveto.core.wording import first_few
+from evalveto.decide.faults import broken_baseline
+from evalveto.formats.report import Reason, Report, Run, RunInfo, Version, reopen
+
+
+def merge(reports: Sequence[Report]) -> Run:
+    first = reports[0]
+    infos = [report.run for report in reports]
+    reused: Counter[str] = Counter()
+    for info in infos:
+        reused.update(info.reused)
+    faults = list({(fault.rule, fault.detail): fault for info in infos for fault in info.faults}.values())
+    cases = {case.id: case for report in reports for case in report.cases}
+    faults += [Reason(SHARD, detail) for detail in _mismatches(reports, whole=not faults)]
+    if not faults and not first.run.not_run and len(cases) != first.run.scope.selected:
+        faults.append(Reason(SHARD, f"the shards hold {len(cases):,} of {first.run.scope.selected:,} cases"))
+    run = reopen(first)
+    run.info = replace(
+        first.run,
+        scope=replace(first.run.scope, shard=None),
+        seconds=max(info.seconds for info in infos),
+        calls=sum(info.calls for info in infos),
+        retries=sum(info.retries for info in infos),
+        reused=dict(reused),
+        retrieval_versions=_all_indexes(infos),
+        faults=faults,
+        decay=None,
+        notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
+    )
+    run.candidate = _with_all_models([report.candidate for report in reports])
+    run.baseline = first.baseline and _with_all_models([report.baseline for report in reports if report.baseline])
+    # The guard finds some changes only in a shard's own results.
+    run.suite_changes = list({(c.key, c.detail): c for report in reports for c in report.suite_changes}.values())
+    run.cases = sorted(cases.values(), key=attrgetter("position"))
+    if not faults and (broken := broken_baseline([info.decay for info in infos if info.decay], run)):
+        faults.append(broken)
+    return run
+
+
+def _with_all_models(versions: list[Version]) -> Version:
+    return replace(versions[0], models=sorted({model for version in versions for model in version.models}))
+
+
+def _all_indexes(infos: list[RunInfo]) -> dict[str, list[dict[str, Any]]]:
+    found: dict[str, list[dict[str, Any]]] = {}
+    for info in infos:
+        for side, entries in info.retrieval_versions.items():
+            known = found.setdefault(side, [])
+            known += [entry for entry in entries if entry not in known]
+    return found
+
+
+def _identity(report: Report) -> dict[str, object]:
+    """What all the shards of one run have in common."""
+    info = report.run
+    return {
+        "suite": info.suite,
+        "candidate": (report.candidate.commit, report.candidate.prompts),
+        "baseline": report.baseline and report.baseline.commit,
+        "base commit": info.base_commit,
+        "choice of cases": replace(info.scope, shard=None),
+        "number of shards": info.scope.shard and info.scope.shard[1],
+        "kind of run": (info.replay, info.retrieval, info.not_run),
+        "version of evalveto": info.evalveto,
+        **{f"digest of the {name}": value for name, value in info.digests.items()},
+    }
+
+
+def _mismatches(reports: Sequence[Report], whole: bool) -> Iterator[str]:
+    """A shard that stopped early may not have got as far as its baseline, so only `whole` ones are compared."""
+    identities = [_identity(report) for report in reports]
+    if whole and (
+        differing := [name for name, value in identities[0].items() if any(i.get(name) != value for i in identities)]
+    ):
+        yield f"the reports are not of one run: they differ in the {first_few(differing)}"
+        return
+    shards = [report.run.scope.shard or (1, 1) for report in reports]
+    seen, total = Counter(number for number, _ in shards), shards[0][1]
+    if missing := [str(number) for number in range(1, total + 1) if number not in seen]:
+        yield f"of {total} shards, these are missing: {first_few(missing, 20)}"
+    if repeated := [str(number) for number, times in seen.items() if times > 1]:
+        yield f"these shards were given more than once: {first_few(repeated, 20)}"

@@ -1,0 +1,106 @@
+"""From graded results to the report. A run, a merge, a drill and a new approval all end here."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from evalveto.decide.comparison import Comparison
+from evalveto.decide.divergence import divergence
+from evalveto.decide.figures import baseline_metrics, candidate_metrics, tag_results
+from evalveto.decide.rollout import rollout
+from evalveto.decide.verdict import Verdict, compare, decide
+from evalveto.formats.report import Reason, Report, Run, Version
+from evalveto.formats.results import CaseResult
+from evalveto.redact.attempts import without_contents
+from evalveto.redact.closed import seal_closed
+from evalveto.redact.free_text import WITHHELD, Sieve
+from evalveto.redact.redactor import Redactor, short_text
+from evalveto.redact.stated import names_in
+
+
+def build_report(run: Run, redactor: Redactor) -> Report:
+    run.cases = seal_closed(run.cases)
+    comparison = compare(run)
+    run.cases = comparison.all_cases
+    for case in run.cases:
+        case.divergence = divergence(case)
+    return make_report(run, comparison, decide(run, comparison), redactor)
+
+
+_LONGEST_REASON = 1000
+_HOW_TO_SEE = "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it."
+
+
+def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Redactor) -> Report:
+    # These are built from the app's errors as they came. Any other reason quotes scrubbed attempts, or the suite.
+    unscrubbed = set() if run.info.whole_answers else {*run.info.notes, *(fault.detail for fault in run.info.faults)}
+    sieve = Sieve(redactor)
+
+    def text(raw: str) -> str:
+        return short_text(sieve.message(raw) if raw in unscrubbed else raw, redactor, _LONGEST_REASON)
+
+    def reasons(raw: list[Reason]) -> list[Reason]:
+        return [replace(reason, detail=text(reason.detail)) for reason in raw]
+
+    def version(side: Version, metrics: dict[str, object]) -> Version:
+        return replace(side, metrics=metrics, parameters=redactor.value(side.parameters))
+
+    info = replace(run.info, faults=reasons(run.info.faults), notes=[text(note) for note in run.info.notes])
+    cases = [_case(case, run.info.whole_answers, redactor) for case in run.cases]
+    if _HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
+        info.notes.append(_HOW_TO_SEE)
+    tags, noisy_tags = tag_results(comparison, verdict.declines)
+    return Report(
+        format=1,
+        verdict=verdict.outcome,
+        reasons=reasons(verdict.reasons),
+        warnings=reasons(verdict.warnings),
+        partial=len(run.cases) < info.scope.suite_size,
+        candidate=version(run.candidate, candidate_metrics(comparison)),
+        baseline=run.baseline and version(run.baseline, baseline_metrics(comparison)),
+        tags=tags,
+        noisy_tags=noisy_tags,
+        gates=verdict.gates,
+        declines=verdict.declines,
+        regressed=comparison.changed["regressed"],
+        fixed=comparison.changed["fixed"],
+        flaky=comparison.changed["flaky"],
+        critical_vetoes=verdict.vetoes,
+        inherited=comparison.changed["inherited"],
+        uncompared=comparison.changed["uncompared"],
+        quarantined=[case.id for case in run.cases if case.quarantine],
+        suite_changes=[replace(change, detail=text(change.detail)) for change in run.suite_changes],
+        rollout=rollout(run, verdict),
+        policy=run.policy,
+        run=info,
+        cases=cases,
+    )
+
+
+def _messages(faults: list[Reason], cases: list[CaseResult]) -> Iterator[str]:
+    yield from (fault.detail for fault in faults)
+    for case in cases:
+        for attempt in case.candidate.attempts if case.candidate.status != "passed" else ():
+            yield from (attempt.error or "", case.divergence or "", *(check.detail for check in attempt.checks))
+
+
+def _divergence(case: CaseResult, text: str, redactor: Redactor) -> str:
+    sides = filter(None, (case.candidate, case.baseline))
+    names = names_in(attempt for side in sides for attempt in (*side.attempts, *side.confirmations))
+    return Sieve(redactor, names.__contains__).message(text)
+
+
+def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResult:
+    if case.quarantine:
+        case.quarantine = replace(case.quarantine, reason=short_text(case.quarantine.reason, redactor))
+    if case.divergence:
+        told = case.divergence if whole_answers else _divergence(case, case.divergence, redactor)
+        case.divergence = short_text(told, redactor)
+    if whole_answers:
+        case.input = redactor.value(case.input)
+    else:
+        case.input = None
+        for side in filter(None, (case.candidate, case.baseline, case.base)):
+            side.attempts = tuple(map(without_contents, side.attempts))
+            side.confirmations = tuple(map(without_contents, side.confirmations))
+    return case

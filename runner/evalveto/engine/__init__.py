@@ -1,1 +1,0 @@
-"""One run from end to end: it wires the stages together."""

@@ -1,0 +1,1 @@
+"""GitHub's APIs, and the runner's services."""

@@ -1,0 +1,122 @@
+"""This run's artifacts, through the protocol that the official upload action uses. REST has no upload."""
+
+import base64
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import msgspec
+
+from evalveto.core.values import digest
+from evalveto.github.archive import Artifact, newest_per_name, pack, read_member
+from evalveto.github.failures import PublishError, persist
+from evalveto.github.transfer import Reply, Reservation, Service, download_blob, is_offered, upload_blob
+
+PROTOCOL_VERSION = 4  # the last one that act serves
+NAME_CHARACTERS = 200
+
+
+class Uploaded(NamedTuple):
+    id: int
+    name: str  # as stored: cleaned, and with a suffix if it was taken
+    url: str
+
+
+class _Finalized(msgspec.Struct):
+    ok: bool = False
+    artifact_id: int = 0
+
+
+class _Listed(msgspec.Struct):
+    name: str
+    database_id: int = 0
+    workflow_job_run_backend_id: str = ""
+
+
+class _Listing(msgspec.Struct):
+    artifacts: list[_Listed] = []
+
+
+class _Link(msgspec.Struct):
+    signed_url: str
+
+
+def clean_name(name: str) -> str:
+    """The name without what the service refuses. A prefix of a name cleans to a prefix of the cleaned name."""
+    return re.sub(r'["*/:<>?\\|\x00-\x1f\ud800-\udfff]', "-", name)[:NAME_CHARACTERS]
+
+
+class Artifacts:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._service = Service("ArtifactService", env)
+        server, repository = env.get("GITHUB_SERVER_URL", "https://github.com"), env.get("GITHUB_REPOSITORY")
+        self._run_url = f"{server}/{repository}/actions/runs/{env.get('GITHUB_RUN_ID')}"
+
+    @classmethod
+    def from_env(cls, env: Mapping[str, str]) -> Self | None:
+        """None where the runner offers no such service."""
+        return cls(env) if is_offered(env) else None
+
+    def upload(self, name: str, files: Mapping[str, bytes]) -> Uploaded:
+        """Store `files` as one zip. It is kept as long as the repository allows."""
+        name = clean_name(name) or "artifact"
+        goal = f"upload the artifact {name}"
+        data = pack(files)
+        try:
+            signed_url = persist(goal, lambda: self._create(name))
+        except PublishError as error:
+            if error.status != 409:
+                raise
+            # Taken by another job, or by an attempt of ours whose reply was lost; so each attempt draws a new suffix.
+            name, signed_url = persist(goal, lambda: self._create_beside(name))
+        upload_blob(goal, signed_url, data, "application/zip")
+        artifact_id = persist(goal, lambda: self._finalize(name, data))
+        return Uploaded(artifact_id, name, f"{self._run_url}/artifacts/{artifact_id}")
+
+    def find(self, prefix: str) -> list[Artifact]:
+        """The newest of each name that starts with `prefix`, from all jobs of this run."""
+        listing = persist("list this run's artifacts", lambda: self._call("ListArtifacts", _Listing))
+        found = (Artifact(one.database_id, one.name, one.workflow_job_run_backend_id) for one in listing.artifacts)
+        return newest_per_name(found, clean_name(prefix))
+
+    def read(self, artifact: Artifact, member: str, limit: int) -> bytes:
+        """One file of an artifact. `limit` caps both the zip and the unpacked file."""
+
+        def attempt() -> bytes:
+            link = self._call("GetSignedArtifactURL", _Link, job=artifact.job, name=artifact.name)
+            return read_member(download_blob(link.signed_url, limit), member, limit)
+
+        return persist(f"read the artifact {artifact.name}", attempt)
+
+    def _create(self, name: str) -> str:
+        created = self._call("CreateArtifact", Reservation, name=name, version=PROTOCOL_VERSION)
+        if not created.ok:
+            raise PublishError("the service declined to create it")
+        return created.signed_upload_url
+
+    def _create_beside(self, taken: str) -> tuple[str, str]:
+        name = f"{taken}-{secrets.token_hex(3)}"
+        return name, self._create(name)
+
+    def _finalize(self, name: str, data: bytes) -> int:
+        done = self._call("FinalizeArtifact", _Finalized, name=name, size=str(len(data)), hash=f"sha256:{digest(data)}")
+        if not done.ok:
+            raise PublishError("the service declined to finish it")
+        return done.artifact_id
+
+    def _call(self, method: str, reply_type: type[Reply], job: str = "", **fields: object) -> Reply:
+        run, own_job = _backend_ids(self._service.token)
+        ids = {"workflow_run_backend_id": run, "workflow_job_run_backend_id": job or own_job}
+        return self._service.call(method, ids | fields, reply_type)
+
+
+def _backend_ids(token: str) -> tuple[str, str]:
+    """The service knows the run and the job by ids that only the token's scopes give."""
+    try:
+        scopes = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["scp"]
+        run, job = re.findall(r"(?<!\S)Actions\.Results:([^\s:]+):([^\s:]+)", scopes)[0]
+    except (LookupError, TypeError, ValueError):
+        raise PublishError("ACTIONS_RUNTIME_TOKEN names no run and job") from None
+    return run, job

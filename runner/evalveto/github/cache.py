@@ -1,0 +1,111 @@
+"""Blobs in the runner's cache service, version 2.
+
+A pull request reads its own entries first and then its base's and the default branch's, and writes only its own.
+So in a pull request, what is restored may have been written by that pull request's code.
+"""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import msgspec
+
+from evalveto.core import limits
+from evalveto.core.values import digest
+from evalveto.github.failures import PublishError, persist
+from evalveto.github.transfer import Reservation, Service, download_blob, is_offered, upload_blob
+from evalveto.run.store import Store
+
+KEY_CHARACTERS = 512
+# The service keeps entries of different versions apart, so no other tool's entry is ever matched.
+VERSION = digest(b"evalveto blob")
+
+
+class Entry(NamedTuple):
+    key: str
+    data: bytes
+
+
+class _Finalized(msgspec.Struct):
+    ok: bool = False
+
+
+class _Match(msgspec.Struct):
+    ok: bool = False
+    signed_download_url: str = ""
+    matched_key: str = ""
+
+
+class CacheService:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._service = Service("CacheService", env)
+        mode = env.get("ACTIONS_CACHE_MODE", "").strip().lower()
+        self.can_read = mode not in ("none", "write-only")
+        self.can_write = mode not in ("none", "read")
+
+    @classmethod
+    def from_env(cls, env: Mapping[str, str]) -> Self | None:
+        """None where the runner offers no such service."""
+        return cls(env) if is_offered(env) else None
+
+    def save(self, key: str, data: bytes) -> bool:
+        """False if this job may not write, or the key is taken: an entry never changes."""
+        if not self.can_write:
+            return False
+        goal, entry = "save to the cache", _entry(key)
+        try:
+            created = persist(goal, lambda: self._service.call("CreateCacheEntry", entry, Reservation))
+        except PublishError as error:
+            if error.status == 409 or "cache write denied:" in str(error):
+                return False
+            raise
+        if not created.ok:
+            return False
+        upload_blob(goal, created.signed_upload_url, data, "application/octet-stream")
+        sized = entry | {"size_bytes": str(len(data))}
+        if not persist(goal, lambda: self._service.call("FinalizeCacheEntryUpload", sized, _Finalized)).ok:
+            raise PublishError(f"could not {goal}: the service declined to finish the entry")
+        return True
+
+    def restore(self, prefix: str, limit: int) -> Entry | None:
+        """The entry whose key is `prefix`, or else the newest whose key starts with it, in the nearest scope."""
+        if not self.can_read:
+            return None
+        wanted = _entry(prefix) | {"restore_keys": [prefix]}
+
+        def attempt() -> Entry | None:
+            match = self._service.call("GetCacheEntryDownloadURL", wanted, _Match)
+            if not (match.ok and match.matched_key.startswith(prefix)):
+                return None
+            return Entry(match.matched_key, download_blob(match.signed_download_url, limit))
+
+        try:
+            return persist("restore from the cache", attempt)
+        except PublishError as error:
+            if "cache read denied:" in str(error):
+                return None
+            raise
+
+
+def _entry(key: str) -> dict[str, object]:
+    if not 0 < len(key) <= KEY_CHARACTERS or "," in key:
+        raise PublishError(f"a cache key has 1 to {KEY_CHARACTERS} characters and no comma")
+    return {"key": key, "version": VERSION}
+
+
+class ServiceStore(Store):
+    """The service's entries can't be replaced, so each save is a new one, and a load takes the newest."""
+
+    def __init__(self, service: CacheService) -> None:
+        self.service = service
+
+    def _read(self, key: str) -> bytes:
+        with suppress(PublishError):
+            if entry := self.service.restore(f"evalveto-{key}-", limits.REPORT_BYTES):
+                return entry.data
+        return b""
+
+    def _write(self, key: str, data: bytes) -> None:
+        with suppress(PublishError):
+            self.service.save(f"evalveto-{key}-{time.time_ns()}", data)

@@ -1,0 +1,149 @@
+"""HTTP requests, and the blob store behind signed links. A signed link is its own credential: no token goes there."""
+
+import base64
+import functools
+import json
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote, urljoin
+
+import msgspec
+
+from evalveto import __version__
+from evalveto.call.faults import retry_after
+from evalveto.github.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, describe, persist
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+USER_AGENT = f"evalveto/{__version__}"
+BLOCK_BYTES = 8 * 2**20
+DOWNLOAD_SECONDS = 300
+
+
+@functools.cache
+def _certificates() -> "ssl.SSLContext":
+    """Loading them takes longer than a request does."""
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+@contextmanager
+def request(
+    method: str, url: str, headers: Mapping[str, str], content: bytes | None = None
+) -> "Iterator[httpx.Response]":
+    """One attempt, with the reply's body still unread. Errors give only their kind: their text may quote a secret."""
+    import httpx
+
+    headers = {"User-Agent": USER_AGENT, **headers}
+    try:
+        with httpx.stream(
+            method, url, headers=headers, content=content, timeout=REQUEST_SECONDS, verify=_certificates()
+        ) as reply:
+            yield reply
+    except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
+        raise Transient(f"no answer ({type(error).__name__})") from None
+    # The last three come from proxy and certificate settings that httpx can't use.
+    except (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError) as error:
+        raise PublishError(f"the request failed ({type(error).__name__})") from None
+
+
+def refusal(reply: "httpx.Response", message: str) -> PublishError:
+    if reply.status_code in TRANSIENT_STATUSES:
+        return Transient(message, reply.status_code, retry_after(reply.headers))
+    return PublishError(message, reply.status_code)
+
+
+def _check(reply: "httpx.Response") -> None:
+    if not reply.is_success:
+        raise refusal(reply, f"HTTP {reply.status_code} from the blob store")
+
+
+def upload_blob(goal: str, signed_url: str, data: bytes, content_type: str) -> None:
+    """In blocks, however small: act accepts a single PUT and stores nothing."""
+
+    def put(query: str, content: bytes, headers: Mapping[str, str]) -> None:
+        def attempt() -> None:
+            with request("PUT", f"{signed_url}&{query}", headers, content) as reply:
+                _check(reply)
+
+        persist(goal, attempt)
+
+    listed = ""
+    for start in range(0, len(data), BLOCK_BYTES):
+        block_id = base64.b64encode(b"%012d" % start).decode()
+        block = data[start : start + BLOCK_BYTES]
+        put(f"comp=block&blockid={quote(block_id, safe='')}", block, {"Content-Type": "application/octet-stream"})
+        listed += f"<Latest>{block_id}</Latest>"
+    document = f'<?xml version="1.0" encoding="UTF-8"?><BlockList>{listed}</BlockList>'
+    put(
+        "comp=blocklist", document.encode(), {"Content-Type": "application/xml", "x-ms-blob-content-type": content_type}
+    )
+
+
+def download_blob(signed_url: str, limit: int) -> bytes:
+    """One attempt. Signed links expire soon, so callers repeat it together with the request for the link."""
+    deadline = time.monotonic() + DOWNLOAD_SECONDS
+    data = bytearray()
+    with request("GET", signed_url, {"Accept-Encoding": "identity"}) as reply:
+        _check(reply)
+        for chunk in reply.iter_raw():
+            data += chunk
+            if len(data) > limit:
+                raise PublishError(f"it is larger than the limit of {limit:,} bytes")
+            if time.monotonic() > deadline:
+                raise PublishError(f"the download took more than {DOWNLOAD_SECONDS} s")
+    return bytes(data)
+
+
+Reply = TypeVar("Reply", bound=msgspec.Struct)
+
+
+class Reservation(msgspec.Struct):
+    ok: bool = False
+    signed_upload_url: str = ""
+
+
+def is_offered(env: Mapping[str, str]) -> bool:
+    """False in a `run:` step and on Enterprise Server."""
+    return bool(env.get("ACTIONS_RESULTS_URL") and env.get("ACTIONS_RUNTIME_TOKEN"))
+
+
+def _snake_case(fields: dict[str, Any]) -> dict[str, Any]:
+    """Protobuf's JSON has two spellings of a field: GitHub sends one and act the other."""
+    return {re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in fields.items() if value is not None}
+
+
+class Service:
+    def __init__(self, name: str, env: Mapping[str, str]) -> None:
+        self._path = f"/twirp/github.actions.results.api.v1.{name}"
+        self._url, self.token = env["ACTIONS_RESULTS_URL"], env["ACTIONS_RUNTIME_TOKEN"]
+
+    def call(self, method: str, fields: Mapping[str, object], reply_type: type[Reply]) -> Reply:
+        """One attempt."""
+        try:
+            url = urljoin(self._url, f"{self._path}/{method}")
+        except ValueError:
+            raise PublishError("ACTIONS_RESULTS_URL is not a URL") from None
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        with request("POST", url, headers, json.dumps(fields).encode()) as reply:
+            content = reply.read()
+        try:
+            body = json.loads(content, object_hook=_snake_case)
+        except (ValueError, RecursionError):
+            body = None
+        if not reply.is_success:
+            said = body.get("msg") if isinstance(body, dict) else None
+            if "insufficient usage" in str(said):
+                raise PublishError("the storage quota is used up", reply.status_code)
+            raise refusal(reply, describe(reply.status_code, said, self.token))
+        try:
+            return msgspec.convert(body, reply_type, strict=False)  # 64-bit numbers come as strings
+        except msgspec.ValidationError:
+            raise Transient(f"the reply to {method} can't be read") from None

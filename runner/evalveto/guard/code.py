@@ -1,0 +1,99 @@
+"""Changes to the code that stands between the app and its grades: adapters, and what checks and judges use."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from evalveto.checks.custom import CustomCheck, python_sources
+from evalveto.core.errors import SuiteError
+from evalveto.core.values import digest
+from evalveto.formats.report import SuiteChange
+from evalveto.guard.differences import change
+from evalveto.suite.model import Suite
+from evalveto.workspace.checkout import Checkout
+
+Code = dict[str, str]  # by path from the repository's top
+
+
+class OwnCode:
+    def __init__(self, suite: Suite, top: Path) -> None:
+        self.suite, self.top = suite, top
+        self.adapter = self._adapter()
+        entries = dict.fromkeys(suite.judged_checks, suite.config.judge.python) if suite.config.judge else {}
+        entries |= {name: c.settings.python for name, c in suite.checks.items() if isinstance(c, CustomCheck)}
+        self.checks = {name: self._imported(entry) for name, entry in entries.items() if entry}
+
+    def grading(self) -> dict[str, object]:
+        """All that the suite's own checks and judge are known to read."""
+        text = self.in_the_folder(*self.checks.values())
+        files = (file for file in self.suite.folder.rglob("*") if _names(text, file) and file.is_file()) if text else ()
+        named = {str(file.relative_to(self.suite.folder)): digest(file.read_bytes()) for file in files}
+        return {"code": self.checks, "files": named}
+
+    def in_the_folder(self, *parts: Code) -> str:
+        """The text of those files that are the suite's."""
+        code = {path: text for part in parts for path, text in part.items()}
+        return "\n".join(text for path, text in code.items() if (self.top / path).is_relative_to(self.suite.folder))
+
+    def of_the_app(self) -> Code:
+        return self._imported(self.suite.config.app.python)
+
+    def _imported(self, entry: str | None) -> Code:
+        """A Python entry point, and all that it imports from the repository."""
+        if entry and ".py:" in entry:
+            entry = os.path.relpath(self.suite.folder / entry, self.top)
+        with suppress(ValueError, SuiteError):
+            return python_sources(entry, self.top, self.suite.root) if entry else {}
+        return {}
+
+    def _adapter(self) -> Code:
+        """Its entry files in the suite's folder, and their imports from there unless the app lives there too."""
+        suite = self.suite
+        found: Code = {}
+        for file in Checkout("candidate", self.top, suite.folder, suite.config.app, {}).adapters:
+            name = os.path.relpath(file, self.top)
+            code = self._imported(f"{os.path.relpath(file, suite.folder)}:_") if file.suffix == ".py" else {}
+            found[name] = code.get(name) or file.read_text(errors="replace")
+            if not suite.root.is_relative_to(suite.folder):
+                found |= {path: text for path, text in code.items() if (self.top / path).is_relative_to(suite.folder)}
+        return found
+
+
+def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tuple[SuiteChange, str | None]]:
+    """Each change, and the check whose grades it bears on."""
+    for path, content in _differing(old.adapter, new.adapter):
+        yield change("adapter_changed", f"the adapter's file `{path}` changed", True, path, content), None
+    under_test = old.of_the_app() if old.checks else {}
+    for name in (name for name in old.checks if name in new.checks):
+        own_sources = {new.suite.root / path for path in new.suite.checks[name].sources.get("code", ())}
+        for path, content in _differing(old.checks[name], new.checks[name]):
+            if not (file := new.top / path).is_relative_to(new.suite.folder) and file not in own_sources:
+                # Holding the app's own modules to an approval would block every pull request.
+                is_helper = path not in under_test
+                detail = f"`{path}` changed, which the check `{name}` imports" + ("" if is_helper else " from the app")
+                yield change("custom_check_changed", detail, is_helper, name, path, content), name
+    yield from ((found, None) for found in _named_files(old, new, changed))
+
+
+def _differing(old: Code, new: Code) -> Iterator[tuple[str, list[str | None]]]:
+    return ((path, [old.get(path), new.get(path)]) for path in old | new if old.get(path) != new.get(path))
+
+
+def _names(code: str, file: Path) -> bool:
+    named = rf"""["'`/]{re.escape(file.name)}["'`]|\./{re.escape(file.stem)}["']"""
+    return file.stem in code and bool(re.search(named, code))
+
+
+def _named_files(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[SuiteChange]:
+    """Other files in the suite's folder that its code names: a list of banned words, a script's own modules."""
+    code = {path: text for part in (old.adapter, *old.checks.values()) for path, text in part.items()}
+    text = old.in_the_folder(code)
+    compared = {old.suite.path, *{item.file for item in old.suite.located}, *(old.top / path for path in code)}
+    compared |= {old.suite.root / prompt for prompt in old.suite.config.app.prompts}
+    for path in changed if text else ():
+        file = old.top / path
+        if file.is_relative_to(old.suite.folder) and file not in compared and _names(text, file):
+            content = [digest(side.read_bytes()) if side.is_file() else None for side in (file, new.top / path)]
+            yield change("file_changed", f"`{path}` changed, which the suite's own code names", True, path, content)

@@ -1,0 +1,171 @@
+"""The page's figures: each tag's change with its interval, and the confusion matrices. Neither needs a script."""
+
+import math
+from collections.abc import Iterator
+from html import escape
+
+import msgspec
+
+from evalveto.core.wording import pluralize
+from evalveto.formats.report import LabelScores, Report, TagResult, Version
+from evalveto.metrics.units import show, show_delta
+from evalveto.present import facts
+
+_OPEN_TAGS, _MOST_TAGS = 20, 500
+_MOST_CLASSES, _ROOMY_CLASSES, _MOST_MIX_UPS = 120, 14, 10
+
+
+def tag_chart(report: Report) -> str:
+    if not report.tags:
+        return ""
+    compared = any(tag.delta is not None for tag in report.tags.values())
+    tags = sorted(report.tags.items(), key=lambda item: (item[1].delta or 0, item[1].candidate))[:_MOST_TAGS]
+    widest = max(abs(end) for _, tag in tags for end in (tag.delta or 0, *(tag.interval or ())))
+    reach = next((step for step in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75) if step >= widest), 1)
+    gates = facts.tag_gates(report)
+
+    def row(name: str, tag: TagResult) -> str:
+        broken = facts.broken_limits(gates[name])
+        before = [show(tag.baseline, "rate")] if compared else []
+        interval = " to ".join(map(show_delta, tag.interval or ()))
+        change = [show_delta(tag.delta), interval] if compared else []
+        return (
+            f'<tr><th scope="row"><button type="button" data-tag="{escape(name)}">{escape(name)}</button>'
+            f' <span class="bad small">{escape(broken)}</span></th>'
+            f"{_numbers('td', f'{tag.cases:,}', *before, show(tag.candidate, 'rate'), *change)}"
+            f'<td class="plot">{_change_plot(tag, reach) if compared else _rate_plot(tag)}</td></tr>'
+        )
+
+    columns = ["Cases", "Baseline", "Candidate", "Δ", "95% interval"] if compared else ["Cases", "Pass rate"]
+    ticks = [show_delta(-reach), "0", show_delta(reach)] if compared else ["0%", "50%", "100%"]
+    axis = "".join(f"<span>{tick}</span>" for tick in ticks)
+    head = f'<tr><th>Tag</th>{_numbers("th", *columns)}<th class="plot"><div class="axis">{axis}</div></th></tr>'
+    first, rest = ("".join(row(*entry) for entry in part) for part in (tags[:_OPEN_TAGS], tags[_OPEN_TAGS:]))
+    legend = (
+        "The change in pass rate, in points, worst first. An interval that crosses zero may be chance; "
+        "the thresholds decide, not the interval."
+        if compared
+        else "The pass rate, worst first. There is no baseline to compare with."
+    )
+    left_out = f", of {len(report.tags):,} in the report" if len(tags) < len(report.tags) else ""
+    more = f"<details><summary>{pluralize(len(tags) - _OPEN_TAGS, 'more tag')}{left_out}</summary>"
+    return f'<h2>Tags</h2><p class="muted">{legend}</p>{_table(head, first)}' + (
+        f"{more}{_table(head, rest)}</details>" if rest else ""
+    )
+
+
+def _numbers(element: str, *texts: str) -> str:
+    return "".join(f'<{element} class="number">{escape(text)}</{element}>' for text in texts)
+
+
+def _table(head: str, rows: str, kind: str = "") -> str:
+    return f'<div class="scroll"><table class="{kind}"><thead>{head}</thead><tbody>{rows}</tbody></table></div>'
+
+
+def _change_plot(tag: TagResult, reach: float) -> str:
+    if tag.delta is None:
+        return ""
+    low, high, middle = (f"{50 + 48 * value / reach:.1f}%" for value in (*(tag.interval or (0, 0)), tag.delta))
+    return (
+        f'<svg aria-hidden="true" class="{"bad" if tag.delta < 0 else "good" if tag.delta else "muted"}">'
+        '<line class="zero" x1="50%" x2="50%" y1="0" y2="100%"/>'
+        f'<line class="range" x1="{low}" x2="{high}" y1="50%" y2="50%"/><circle cx="{middle}" cy="50%" r="5"/></svg>'
+    )
+
+
+def _rate_plot(tag: TagResult) -> str:
+    bar = f'<rect y="30%" height="40%" rx="3" width="{100 * tag.candidate:.1f}%"/>'
+    return f'<svg aria-hidden="true" class="{"good" if tag.candidate == 1 else "warn"}">{bar}</svg>'
+
+
+class _Labels(LabelScores):
+    def cases(self, expected: str, given: str) -> float:
+        return self.confusion.get(expected, {}).get(given, 0)
+
+    def mix_ups(self) -> Iterator[tuple[str, str]]:
+        return ((expected, given) for expected, row in self.confusion.items() for given in row if given != expected)
+
+
+def _labels(version: Version | None) -> dict[str, _Labels]:
+    return msgspec.convert(version.metrics.get("labels", {}), dict[str, _Labels]) if version else {}
+
+
+def confusion_matrices(report: Report) -> str:
+    earlier = _labels(report.baseline)
+    return "".join(_Field(name, now, earlier.get(name)).html() for name, now in _labels(report.candidate).items())
+
+
+def _amount(cases: float) -> str:
+    """With several attempts, a case is split between the classes that they gave."""
+    return f"{cases:,.1f}".removesuffix(".0")
+
+
+class _Field:
+    def __init__(self, name: str, now: _Labels, before: _Labels | None) -> None:
+        self.name, self.now, self.before = name, now, before
+        sides = [side for side in (now, before) if side]
+        mix_ups = sorted({pair for side in sides for pair in side.mix_ups()})
+        self.mix_ups = sorted(mix_ups, key=lambda pair: (-self._rise(*pair), -now.cases(*pair)))
+        at_fault_first = dict.fromkeys([*(label for pair in self.mix_ups for label in pair), *now.confusion])
+        shown = sorted(list(at_fault_first)[:_MOST_CLASSES])
+        self.rows = [label for label in shown if label in now.confusion]
+        self.columns = self.rows + [label for label in shown if label not in now.confusion]
+
+    def _rise(self, expected: str, given: str) -> float:
+        return self.now.cases(expected, given) - self.before.cases(expected, given) if self.before else 0
+
+    def html(self) -> str:
+        was = f" (baseline {show(self.before.macro_f1, 'rate')})" if self.before else ""
+        legend = f"Macro F1 {show(self.now.macro_f1, 'rate')}{was}. Rows are expected classes, columns given ones."
+        legend += " A framed cell has more mistakes than on the baseline." if self.before else ""
+        if len(self.rows) < len(self.now.confusion):
+            legend += f" Shown: the {len(self.rows)} most confused of {len(self.now.confusion):,} classes."
+        body = self._mix_up_table() + self._matrix(self.now, "Candidate")
+        if self.before and self.before.confusion != self.now.confusion:
+            body += (
+                f"<details><summary>The baseline's matrix</summary>{self._matrix(self.before, 'Baseline')}</details>"
+            )
+        return (
+            f'<div data-field="{escape(self.name)}"><h2>Classes of <code>{escape(self.name)}</code></h2>'
+            f'<p class="muted">{legend}</p>{body}</div>'
+        )
+
+    def _mix_up_table(self) -> str:
+        def row(expected: str, given: str) -> str:
+            amounts = [_amount(side.cases(expected, given)) for side in (self.before, self.now) if side]
+            button = f'<button type="button" {_pair(expected, given)}>{escape(expected)} → {escape(given)}</button>'
+            kind = "bad" if self._rise(expected, given) > 0 else ""
+            return f'<tr class="{kind}"><th scope="row">{button}</th>{_numbers("td", *amounts)}</tr>'
+
+        sides = ["Baseline", "Candidate"] if self.before else ["Cases"]
+        which = f"The first {_MOST_MIX_UPS} of {len(self.mix_ups):,} mix-ups" * (len(self.mix_ups) > _MOST_MIX_UPS)
+        head = f"<tr><th>{which or 'Mix-ups'}: expected → given</th>{_numbers('th', *sides)}</tr>"
+        return _table(head, "".join(row(*pair) for pair in self.mix_ups[:_MOST_MIX_UPS])) if self.mix_ups else ""
+
+    def _matrix(self, side: _Labels, title: str) -> str:
+        def row(expected: str) -> str:
+            scores = side.classes.get(expected, {})
+            rates = (show(scores.get(name), "rate") for name in ("recall", "precision"))
+            total = sum(side.confusion.get(expected, {}).values())
+            cells = "".join(self._cell(side, expected, given, total) for given in self.columns)
+            return f'<tr><th scope="row">{escape(expected)}</th>{cells}{_numbers("th", *rates)}</tr>'
+
+        names = "".join(f'<th scope="col"><span>{escape(label)}</span></th>' for label in self.columns)
+        head = f"<tr><th>{title}</th>{names}{_numbers('th', 'Recall', 'Precision')}</tr>"
+        dense = " dense" if len(self.columns) > _ROOMY_CLASSES else ""
+        return _table(head, "".join(map(row, self.rows)), f"matrix{dense}")
+
+    def _cell(self, side: _Labels, expected: str, given: str, total: float) -> str:
+        if (cases := side.cases(expected, given)) <= 0:
+            return "<td></td>"
+        kind = f"{'right' if expected == given else 'wrong'} shade{math.ceil(4 * cases / max(total, cases))}"
+        said = f"{expected} → {given}: {_amount(cases)} of {_amount(total)}"
+        if side is not self.now:
+            return f'<td class="{kind}" title="{escape(said)}">{_amount(cases)}</td>'
+        kind += " rose" if expected != given and self._rise(expected, given) > 0 else ""
+        said += f" (baseline {_amount(self.before.cases(expected, given))})" if self.before else ""
+        return f'<td class="{kind}" title="{escape(said)}" {_pair(expected, given)}>{_amount(cases)}</td>'
+
+
+def _pair(expected: str, given: str) -> str:
+    return f'data-expected="{escape(expected)}" data-given="{escape(given)}"'

@@ -1,0 +1,196 @@
+"""The report as Markdown, most important first: the pull request's comment and the job summary."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from evalveto.core.rules import DECLINE, SUITE_CHANGE
+from evalveto.core.values import as_text
+from evalveto.core.wording import clip, first_few, pluralize
+from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
+from evalveto.formats.report import Reason, Report, has_own_decline
+from evalveto.formats.results import CaseResult, SideResult
+from evalveto.present import facts
+from evalveto.present.escape import block, code, folded, prose
+from evalveto.present.markdown import sections
+
+COMMENT_BYTES = 59_000  # GitHub refuses 65,536 characters; this leaves room for the action's own markers
+_ICONS = {"passed": "✅", "blocked": "⛔", "incomplete": "⚠️"}
+
+
+class Setting(NamedTuple):
+    """Where the Markdown will stand."""
+
+    side_name: str = "Candidate"
+    full_label: str | None = None
+    approve_label: str | None = None
+    artifact_url: str | None = None
+
+
+class _Room(NamedTuple):
+    """How many of each thing are shown. Vetoes give way last."""
+
+    explained: int
+    ids: int
+    rows: int
+    vetoes: int
+
+
+_ROOMS = (
+    _Room(12, 4000, 200, 4000),
+    _Room(12, 1500, 100, 4000),
+    _Room(8, 600, 80, 4000),
+    _Room(5, 200, 30, 2000),
+    _Room(3, 40, 10, 800),
+    _Room(2, 10, 5, 100),
+    _Room(1, 2, 2, 10),
+    _Room(0, 0, 0, 1),
+)
+
+
+def markdown(report: Report, setting: Setting, limit: int = COMMENT_BYTES) -> str:
+    for room in _ROOMS:
+        text = "\n\n".join(filter(None, _Comment(report, setting, room).sections())) + "\n"
+        if len(text.encode()) <= limit:
+            return text
+    return f"## {_ICONS[report.verdict]} Evals {facts.headline(report)}\n\nThe details are in the report.\n"
+
+
+def _answer(side: SideResult) -> str:
+    attempt = next((a for a in side.runs if a.status == side.status), side.attempts[0])
+    return clip(as_text(attempt.output) if attempt.error is None else f"error: {attempt.error}", 600)
+
+
+class _Comment:
+    def __init__(self, report: Report, setting: Setting, room: _Room) -> None:
+        self.report, self.setting, self.room = report, setting, room
+        self.cases = {case.id: case for case in report.cases if case.change or case.candidate.status != "passed"}
+
+    def sections(self) -> Iterator[str]:
+        report, room = self.report, self.room
+        yield f"## {_ICONS[report.verdict]} Evals {facts.headline(report)}"
+        named = [code(report.run.name)] if report.run.name else []
+        yield " · ".join(named + [prose(part) for part in facts.overview(report, self.setting.full_label)])
+        vetoes = self._known(report.critical_vetoes)
+        yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
+        yield prose(facts.veto_advice(report))
+        said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE)
+        yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
+        if report.run.retrieval:
+            from evalveto.present.retrieval import markdown_sections
+
+            yield from markdown_sections(report, self.setting.side_name, room.explained, room.ids)
+        yield from self._suite_changes()
+        yield sections.tag_table(report, facts.notable_tags(report), self.setting.side_name, room.rows, overall=True)
+        yield from self._regressed(set(report.critical_vetoes[: room.explained]))
+        listed = {*report.critical_vetoes, *report.regressed}
+        if report.verdict == "blocked":
+            others = dict.fromkeys(id_ for reason in report.reasons for id_ in reason.cases if id_ not in listed)
+            yield self._explained(
+                "**Also failing**" if listed else "**Failing**", self._known(others), min(5, room.explained), room.rows
+            )
+        yield self._how_to_approve()
+        yield self._reasons("**Warnings**", report.warnings, with_cases=True)
+        yield "\n>\n".join(f"> ℹ️ {prose(note)}" for note in facts.notes(report)[: room.rows])
+        yield from sections.folds(report, self.setting.side_name, room.rows)
+        yield from self._footer()
+
+    def _known(self, ids: Sequence[str] | dict[str, None]) -> list[CaseResult]:
+        return [self.cases[case_id] for case_id in ids if case_id in self.cases]
+
+    def _reasons(self, title: str, reasons: list[Reason], with_cases: bool = False) -> str:
+        lines = []
+        for reason in reasons[: max(1, self.room.rows)]:
+            detail = reason.detail.removeprefix(f"{reason.rule} ")
+            ids = f": {sections.id_list(reason.cases, min(10, self.room.rows))}" if with_cases and reason.cases else ""
+            lines.append(f"- {code(reason.rule)}{' ' if detail != reason.detail else ': '}{prose(detail)}{ids}")
+        lines += [f"- and {len(reasons) - len(lines):,} more"] if len(reasons) > len(lines) else []
+        return "\n".join([title, *lines]) if lines else ""
+
+    def _explained(self, title: str, cases: list[CaseResult], explained: int, ids: int) -> str:
+        lines = [line for case in cases[:explained] for line in self._case(case)]
+        if rest := [case.id for case in cases[explained:]]:
+            lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, ids)}")
+        return "\n".join([title, *lines]) if lines else ""
+
+    def _case(self, case: CaseResult) -> list[str]:
+        remarks = [facts.tally(case)]
+        if case.id in self.report.policy.approved_regressions:
+            remarks.append("approved")
+        if case.change == "inherited":
+            remarks.append("inherited: it fails on the base branch too")
+        elif case.baseline and case.critical and not remarks[0]:
+            remarks.append(f"{'passed' if case.baseline.status == 'passed' else 'fails'} on the baseline")
+        remark = f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
+        causes = facts.causes(case.candidate)
+        points = causes[:4] + ([f"and {len(causes) - 4} more"] if len(causes) > 4 else [])
+        points += [f"The calls first part {case.divergence}"] if case.divergence else []
+        points += [f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}"] if case.diagnosis else []
+        if len(points) == 1:
+            lines = [f"- {code(case.id)} · {prose(points[0])}{remark}"]
+        else:
+            lines = [f"- {code(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
+        before = case.base if case.base and case.base.status == "passed" else case.baseline
+        if self.report.run.whole_answers and before:
+            diff = [f"  {clip(as_text(case.input), 300)}", f"- {_answer(before)}", f"+ {_answer(case.candidate)}"]
+            fold = folded("before and after", "\n".join(block(diff, "diff")))
+            lines += [f"  {line}" if line else "" for line in fold.split("\n")] + [""]
+        return lines
+
+    def _regressed(self, shown_above: set[str]) -> Iterator[str]:
+        groups = list(facts.by_broken_check(self._known(self.report.regressed)).items())
+        shown = groups[: max(1, self.room.rows // 10)]
+        if rest := [case for _, cases in groups[len(shown) :] for case in cases]:
+            shown.append(("", rest))
+        for checks, cases in shown:
+            title = f"**Regressed** in {code(checks) if checks else 'other checks'} ({len(cases):,})"
+            fresh = [case for case in cases if case.id not in shown_above]
+            explained = min(len(fresh), -(-self.room.explained // len(shown)))
+            ids = -(-self.room.ids * len(cases) // len(self.report.regressed))
+            left = [case.id for case in cases if case.id in shown_above] + [case.id for case in fresh[explained:]]
+            if not explained and len(left) <= 20:
+                yield f"{title}: {sections.id_list(left, max(1, ids))}"
+                continue
+            yield self._explained(title, fresh[:explained], explained, 0) or title
+            if len(left) > 20:
+                yield folded(f"{len(left):,} more", sections.id_list(left, ids))
+            elif left:
+                yield f"Also {sections.id_list(left, ids)}{', vetoed above' if shown_above.issuperset(left) else ''}."
+
+    def _suite_changes(self) -> Iterator[str]:
+        changes, policy = self.report.suite_changes, self.report.policy
+        loosening = sorted((change for change in changes if change.loosens), key=lambda change: change.approved)
+        lines = [f"- {'✅ approved:' if change.approved else '⚠️'} {prose(change.detail)}" for change in loosening]
+        if lines:
+            yield "**Suite changes that may loosen the gate**\n" + first_few(lines, max(1, self.room.rows), "\n")
+        if policy.approved_by:
+            approved = pluralize(sum(change.approved for change in changes), "suite change")
+            regressions = (
+                pluralize(len(policy.approved_regressions), "regression") + ", the decline" * policy.approved_decline
+            )
+            yield f"Approved by {code(policy.approved_by)}: {approved}, {regressions}."
+
+    def _how_to_approve(self) -> str:
+        """Regressions are offered only where no veto or minimum would still block."""
+        report = self.report
+        firm = (
+            gate for part in report.parts for gate in part.gates if gate.status == "failed" and gate.kind in ABSOLUTE
+        )
+        rules = {reason.rule for reason in report.reasons}
+        liftable = (bool(report.regressed) or has_own_decline(report)) and all(
+            gate.rule in (REGRESSED_CASES, DECLINE) for gate in firm
+        )
+        what = ["these suite changes"] * (SUITE_CHANGE in rules) + ["these regressions"] * (
+            liftable and rules != {SUITE_CHANGE}
+        )
+        if not (self.setting.approve_label and report.verdict == "blocked" and what):
+            return ""
+        again = " (take it off first)" if report.policy.approved_by else ""
+        label = code(self.setting.approve_label)
+        return f"If {' and '.join(what)} are meant, a maintainer approves them by adding the label {label}{again}."
+
+    def _footer(self) -> Iterator[str]:
+        if self.report.verdict == "blocked" and any(reason.rule != SUITE_CHANGE for reason in self.report.reasons):
+            yield "To see it locally:\n" + "\n".join(block([facts.reproduction(self.report)], "sh"))
+        if self.setting.artifact_url:
+            yield f"[The full report]({self.setting.artifact_url})"

@@ -1,0 +1,176 @@
+"""The comment's tables, and the folded sections at its end."""
+
+from collections.abc import Iterator, Sequence
+
+from evalveto.core.values import as_text
+from evalveto.core.wording import pluralize
+from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.policy import OVERALL
+from evalveto.formats.report import Gate, Report, TagResult, Unit, Version
+from evalveto.metrics.units import show, show_delta
+from evalveto.present import facts
+from evalveto.present.escape import code, folded, prose, table
+
+_MARKS = {"passed": "✅", "failed": "❌", "warned": "⚠️", "skipped": "⏭️", "unknown": "❔"}
+_METRICS: dict[str, tuple[str, Unit]] = {
+    "execution_rate": ("Execution rate", "rate"),
+    "schema_validity": ("Schema validity", "rate"),
+    "judge_score": ("Judge score", "score"),
+    "latency_p50_ms": ("Latency p50", "ms"),
+    "latency_p95_ms": ("Latency p95", "ms"),
+    "input_tokens": ("Input tokens", "count"),
+    "output_tokens": ("Output tokens", "count"),
+    "total_tokens": ("Tokens", "count"),
+    "cost": ("Cost", "money"),
+}
+
+
+def id_list(ids: Sequence[str], most: int) -> str:
+    listed = ", ".join(map(code, ids[:most]))
+    return listed if len(ids) <= most else f"{listed}{' and ' if listed else ''}{len(ids) - most:,} more in the report"
+
+
+def _lines(lines: list[str], most: int) -> str:
+    return "\n".join(lines[:most] + ([f"- and {len(lines) - most:,} more"] if len(lines) > most else []))
+
+
+def _gate_cell(gates: list[Gate]) -> str:
+    broken = [gate for gate in gates if gate.status != "passed"]
+    return ", ".join(f"{_MARKS[gate.status]} {facts.limit_wording(gate)}" for gate in broken) or "✅" * bool(gates)
+
+
+def tag_table(report: Report, names: list[str], side_name: str, most: int, overall: bool = False) -> str:
+    gates = facts.tag_gates(report)
+    entries = [(name, report.tags[name], gates[name]) for name in names[:most]]
+    if total := facts.overall(report) if overall else None:
+        entries.insert(0, (OVERALL, total, gates[OVERALL]))
+
+    is_gated = any(its_gates for _, _, its_gates in entries)
+
+    def row(name: str, tag: TagResult, its_gates: list[Gate]) -> list[str]:
+        before, delta = (
+            ([show(tag.baseline, "rate")], [facts.delta(report, name, tag)]) if report.baseline else ([], [])
+        )
+        gate = [_gate_cell(its_gates)] * is_gated
+        return [
+            "**all**" if tag is total else code(name),
+            f"{tag.cases:,}",
+            *before,
+            show(tag.candidate, "rate"),
+            *delta,
+            *gate,
+        ]
+
+    if not entries:
+        return ""
+    header = ["Tag", "Cases", *(["Baseline", side_name, "Δ"] if report.baseline else [side_name])]
+    text = table(
+        header + ["Gate"] * is_gated, f"l{'r' * (len(header) - 1)}{'l' * is_gated}", (row(*entry) for entry in entries)
+    )
+    return text + (f"\n\n{pluralize(len(names) - most, 'more tag')} in the report." if len(names) > most else "")
+
+
+def folds(report: Report, side_name: str, most: int) -> Iterator[str]:
+    yield _review(report, most)
+    statuses = [gate.status for gate in report.gates]
+    tally = ", ".join(f"{statuses.count(status)} {status}" for status in _MARKS if status in statuses)
+    yield folded(f"All gates: {tally}", _gates(report.gates[:most]))
+    notable = set(facts.notable_tags(report))
+    others = [name for name in report.tags if name not in notable]
+    yield folded(
+        pluralize(len(others), "unchanged tag" if report.baseline else "other tag"),
+        tag_table(report, others, side_name, most),
+    )
+    yield _other_cases(report, most)
+    if report.cases:
+        yield folded("Latency, tokens and other metrics", _metrics(report, side_name, most))
+    yield folded("Versions", _lines(list(_versions(report)), most) if most else "")
+    free = [f"- {code(change.kind)}: {prose(change.detail)}" for change in report.suite_changes if not change.loosens]
+    yield folded(pluralize(len(free), "harmless suite change"), _lines(free, most))
+
+
+def _gates(gates: list[Gate]) -> str:
+    def outcome(gate: Gate) -> str:
+        if gate.value is None:
+            return f"{gate.status}: {prose(gate.detail)}"
+        return show(gate.value, gate.unit) if gate.kind in ABSOLUTE else show_delta(gate.value, gate.unit)
+
+    rows = [[_MARKS[gate.status], code(gate.rule), facts.limit_wording(gate), outcome(gate)] for gate in gates]
+    return table(["", "Rule", "Limit", "Result"], "llll", rows) if rows else ""
+
+
+def _review(report: Report, most: int) -> str:
+    lines = [
+        f"- {code(case.id)} · {code(check.name)}: {prose(check.detail)}"
+        for case in report.cases
+        for check in case.candidate.attempts[0].checks
+        if check.needs_review or (check.advisory and check.status in ("failed", "error"))
+    ]
+    return folded(
+        f"Needs review: {pluralize(len(lines), 'borderline or advisory result')}", _lines(lines, min(most, 30))
+    )
+
+
+def _other_cases(report: Report, most: int) -> str:
+    groups = {
+        "fixed": report.fixed,
+        "flaky": report.flaky,
+        "inherited": report.inherited,
+        "in quarantine": report.quarantined,
+    }
+    cases = {case.id: case for case in report.cases if case.change or case.quarantine}
+    parts = []
+    for name, ids in groups.items():
+        lines = []
+        for case in (cases[case_id] for case_id in ids[:most] if case_id in cases):
+            held = case.quarantine
+            remark = f"{case.candidate.status}; until {held.until}: {held.reason}" if held else facts.tally(case)
+            lines.append(f"- {code(case.id)}: {prose(remark)}" if remark else "")
+        more = f"\n- and {len(ids) - len(lines):,} more" if len(ids) > len(lines) else ""
+        body = "\n".join(lines) + more if lines and all(lines) else id_list(ids, most)
+        parts += [f"**{name.capitalize()}**\n\n{body}"] if ids else []
+    return folded(", ".join(f"{len(ids):,} {name}" for name, ids in groups.items() if ids), "\n\n".join(parts))
+
+
+def _metrics(report: Report, side_name: str, most: int) -> str:
+    sides = [version.metrics for version in (report.baseline, report.candidate) if version]
+    entries = [(title, unit, [side.get(name) for side in sides]) for name, (title, unit) in _METRICS.items()]
+    for k in list(sides[-1].get("pass_hat_k", {}))[1:]:
+        entries.append(
+            (f"Passes {prose(k)} times in a row", "rate", [side.get("pass_hat_k", {}).get(k) for side in sides])
+        )
+    for name in sides[-1].get("counters", {}):
+        entries.append((code(name), "count", [side.get("counters", {}).get(name) for side in sides]))
+    for name in sides[-1].get("ranking", {}):
+        entries.append((code(name), "rate", [side.get("ranking", {}).get(name) for side in sides]))
+    for name in sides[-1].get("labels", {}):
+        scores = [side.get("labels", {}).get(name, {}).get("macro_f1") for side in sides]
+        entries.append((f"Macro F1 of {code(name)}", "rate", scores))
+    rows = [
+        [title, *(show(v, unit) for v in values)] for title, unit, values in entries if values != [None] * len(values)
+    ]
+    header = ["", *(["Baseline"] if report.baseline else []), side_name]
+    return table(header, "l" + "r" * len(sides), rows[:most]) if rows and most else ""
+
+
+def _versions(report: Report) -> Iterator[str]:
+    def app(title: str, version: Version) -> str:
+        parts = [code(version.commit or "no commit"), *map(code, version.models[:3])]
+        parts += [code(as_text(version.parameters)[:200])] if version.parameters else []
+        parts += [code(f"{name} {digest[:8]}") for name, digest in list(version.prompts.items())[:5]]
+        return f"- {title}: {' · '.join(parts)}"
+
+    run = report.run
+    yield app("Candidate", report.candidate)
+    if report.baseline:
+        yield app("Baseline", report.baseline)
+    for judge in run.judges:
+        model = code(judge.model or "own code")
+        yield f"- Judge of {code(judge.check)}: {model} · rubric {code(judge.rubric_digest[:8])}"
+    digests = " · ".join(
+        f"{name} {code(run.digests[name][:8])}" for name in ("cases", "config", "schemas") if name in run.digests
+    )
+    yield f"- Suite: {code(run.suite)} · {digests}"
+    reused = "".join(f", {number:,} {prose(what)} reused" for what, number in run.reused.items())
+    spent = f"{pluralize(run.calls, 'call')}, {pluralize(run.retries, 'retry', 'retries')}{reused}"
+    yield f"- evalveto {code(run.evalveto)}: {spent}, {run.seconds:,.1f} s"

@@ -1,1 +1,0 @@
-"""Clients for GitHub and its runner. They carry text and bytes, and know nothing about verdicts."""

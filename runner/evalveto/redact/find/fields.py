@@ -1,0 +1,66 @@
+"""Which parts of a JSON value are hidden for where they stand."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from evalveto.core.paths import steps
+from evalveto.core.values import parse_json
+from evalveto.redact.find.spans import Detection, compiled
+
+# The steps of a field's path that are still to be taken, and the kind of what stands at its end.
+Route = tuple[tuple[str, ...], str]
+Routes = tuple[Route, ...]
+
+_PAIR = r"""["']([^"'\n]{1,80}+)["'] ?: ?(?:"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|(-?[\d.]++))"""
+
+
+def kind_named(name: str) -> str:
+    return "_".join(compiled(r"[^\W_]+").findall(name.upper()))[:40] or "FIELD"
+
+
+class Fields:
+    """A path may start at any depth and may leave out list positions, since answers get wrapped and repeated."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        routes: list[Route] = []
+        for path in paths:
+            route = steps(path.casefold())
+            kind = kind_named(next((step for step in reversed(route) if step.strip("*-0123456789")), ""))
+            routes += [(way, kind) for way in dict.fromkeys([route, (path.casefold(),)]) if way]
+        self._routes = tuple(routes)
+        self.kinds = {kind for _, kind in routes}
+        self.keys = {route[0]: kind for route, kind in routes if len(route) == 1}
+
+    def written_in(self, text: str) -> Iterator[Detection]:
+        """Plain keys in text that can't be parsed: a dict in a log, or JSON that is cut off."""
+        for match in compiled(_PAIR).finditer(text):
+            kind, value = self.keys.get(match[1].casefold()), match.lastindex or 0
+            if kind and match[value]:
+                yield Detection(kind, *match.span(value))
+
+    def into_key(self, begun: Routes, key: str) -> Routes:
+        return self._advanced(begun, ("*", key.casefold())) if self._routes else ()
+
+    def into_item(self, begun: Routes, index: int, length: int) -> Routes:
+        if not self._routes:
+            return ()
+        return tuple(dict.fromkeys(begun + self._advanced(begun, ("*", str(index), str(index - length)))))
+
+    def _advanced(self, begun: Routes, names: tuple[str, ...]) -> Routes:
+        return tuple((route[1:], kind) for route, kind in begun + self._routes if route and route[0] in names)
+
+
+def arrived(begun: Routes) -> str | None:
+    return next((kind for route, kind in begun if not route), None) if begun else None
+
+
+def embedded(text: str) -> tuple[int, Any, int] | None:
+    """The JSON object or list that a string holds, alone or in a code fence, with its start and end."""
+    opening = compiled(r"\s*+(?:```\w*+\s*+)?(?=[\[{])").match(text)
+    if not opening:
+        return None
+    start, end = opening.end(), len(text.rstrip("` \t\r\n"))
+    try:
+        return start, parse_json(text[start:end]), end
+    except ValueError:
+        return None

@@ -1,0 +1,129 @@
+"""Values that are known beforehand, searched for as they are and in their usual encodings."""
+
+import base64
+import json
+from collections.abc import Iterator
+from urllib.parse import quote_plus
+
+from evalveto.redact.find.escapes import without_backslashes
+from evalveto.redact.find.names import looks_random
+from evalveto.redact.find.spans import Detection, compiled
+
+_PREFIX = 4
+_FEW = 200
+_LONG = 200
+_PIECE = 12
+
+
+def _base64_forms(data: bytes) -> Iterator[str]:
+    for offset in range(3):
+        encoded = base64.b64encode(bytes(offset) + data).decode()
+        # The characters at both ends share bits with the neighbours, so only the middle is certain.
+        start, end = (0, 2, 3)[offset], (offset + len(data)) * 4 // 3
+        for form in (encoded[start:], encoded[start:].rstrip("="), encoded[start:end]):
+            if len(form) >= 6:
+                yield form
+                yield form.replace("+", "-").replace("/", "_")
+
+
+def _could_be_part_of_a_word(value: str) -> bool:
+    return len(value) < (12 if value.isalpha() else 8 if value.isdigit() else 6)
+
+
+class KnownValues:
+    def __init__(self) -> None:
+        self._kinds: dict[str, tuple[str, bool]] = {}
+        self._whole_words: set[str] = set()
+        self._scanned: list[str] = []
+        # One scan for each value would be quadratic when an answer has thousands of them: the rest are looked up.
+        self._lengths_by_prefix: dict[str, set[int]] = {}
+        self._prefix_sizes: set[int] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._kinds)
+
+    def add(self, value: str, kind: str, *, is_secret: bool) -> None:
+        if not value.strip() or value in self._kinds:
+            return
+        if _could_be_part_of_a_word(value):
+            self._whole_words.add(value)
+        forms = [value]
+        if not (value.isascii() and value.isalnum()):
+            data = value.encode(errors="replace")
+            escaped = json.dumps(value)[1:-1]
+            forms += [escaped, json.dumps(escaped)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]
+            forms += [repr(value)[1:-1], repr(data)[2:-1], quote_plus(data), value.replace(" ", "+")]
+        if "\\" in value:
+            forms.append(without_backslashes(escaped).text)
+        if is_secret:
+            forms += _base64_forms(value.encode(errors="replace"))
+        for form in forms:
+            if form not in self._kinds:
+                self._kinds[form] = kind, is_secret
+                self._index(form)
+
+    def _index(self, form: str) -> None:
+        if len(self._scanned) < _FEW or len(form) > _LONG:
+            self._scanned.append(form)
+        else:
+            self._lengths_by_prefix.setdefault(form[:_PREFIX], set()).add(len(form))
+            self._prefix_sizes.add(min(len(form), _PREFIX))
+
+    def find(self, text: str) -> list[Detection]:
+        hits = [(form, start) for form in self._scanned if form in text for start in _occurrences(form, text)]
+        for size in self._prefix_sizes:
+            for start in range(len(text) - size + 1):
+                for length in self._lengths_by_prefix.get(text[start : start + size], ()):
+                    if (form := text[start : start + length]) in self._kinds:
+                        hits.append((form, start))
+        found = []
+        for form, start in hits:
+            end = start + len(form)
+            if form not in self._whole_words or not (_inside_word(text, start) or _inside_word(text, end)):
+                kind, is_secret = self._kinds[form]
+                found.append(Detection(kind, start, end, is_secret))
+        return found
+
+
+class KnownPieces:
+    """Most of a key is as good as the key, and logs and error messages cut keys short."""
+
+    def __init__(self) -> None:
+        self._pieces: set[str] = set()
+
+    def add(self, secret: str) -> None:
+        if compiled(r"\s|://|^\{").search(secret):  # a URL or a document has ordinary text around its keys
+            keys = [run for run in compiled(r"[\w+=-]++").findall(secret) if looks_random(run)]
+        else:
+            keys = [secret] if len(secret) >= _PIECE + 4 else []
+        for key in keys:
+            prefix = compiled(r"(?:[a-z]{1,10}\d{0,2}[_-]){0,3}").match(key)  # sk-ant-api03- begins everyone's
+            first = max(0, prefix.end() - _PIECE // 2) if prefix else 0
+            pieces = (key[at : at + _PIECE] for at in range(first, len(key) - _PIECE + 1))
+            self._pieces.update(piece for piece in pieces if len(set(piece)) > 4)  # not a stand-in's xxxx
+
+    def find(self, text: str) -> list[Detection]:
+        if not self._pieces or len(text) < _PIECE:
+            return []
+        return [
+            Detection("SECRET", at, at + _PIECE, True)
+            for word in compiled(rf"(?<!\S)\S{{{_PIECE},}}+").finditer(text)
+            if not compiled(r"[A-Z]?[a-z]{1,15}\W{0,3}").fullmatch(word[0])
+            for at in range(word.start(), word.end() - _PIECE + 1)
+            if text[at : at + _PIECE] in self._pieces
+        ]
+
+
+def _occurrences(form: str, text: str) -> Iterator[int]:
+    """Enough of them to cover all: of those that overlap one, only the last."""
+    start = text.find(form)
+    while start >= 0:
+        yield start
+        overlapping = text.rfind(form, start + 1, start + 2 * len(form) - 1)
+        start = overlapping if overlapping >= 0 else text.find(form, start + len(form))
+
+
+def _inside_word(text: str, position: int) -> bool:
+    # Scripts from U+0E00 on, such as Thai and Chinese, put no spaces between words.
+    pair = text[position - 1 : position + 1] if position else ""
+    return len(pair) == 2 and pair.isalnum() and max(pair) < "\u0e00"

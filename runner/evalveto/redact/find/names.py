@@ -1,0 +1,142 @@
+"""What the name of a variable or a key says about its value."""
+
+from enum import Enum, auto
+from functools import lru_cache
+
+from evalveto.redact.find.spans import compiled
+
+
+class Holds(Enum):
+    PASSWORD = auto()  # chosen by a person, so it may be short
+    KEY = auto()
+    MAYBE_KEY = auto()  # `token` and `authorization` have everyday meanings too: the value decides
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passcode", "пароль", "cvv", "cvc")
+_KEY_ENDINGS = ("secret", "apikey", "secretkey", "accesskey", "privatekey", "authtoken", "accesstoken")
+_MAYBE_KEYS = _set("token authorization auth cookie cookies credential credentials secrets passwords jwt")
+_BEFORE_PASS = _set("db database smtp mail email admin root user redis proxy ftp auth")
+_BEFORE_KEY = _set("api secret private access signing encryption master auth subscription account license app admin")
+_BEFORE_TOKEN = _set("api access refresh auth bearer session id secret private security bot")
+_NOT_CREDENTIALS = _set(
+    "idempotency public publishable primary foreign sort partition cache routing page next continuation "
+    "eos bos pad unk stop max min first last per"
+)
+_QUESTIONS = _set("is has needs need requires require use uses forgot forgotten reset change show")
+_VARIABLE_HINTS = _set("key keys pat dsn webhook salt pepper hmac bearer sk pass pwd pw") | _MAYBE_KEYS
+_DESCRIPTIONS = _set(
+    "file path dir directory sock url uri endpoint host name id type mode method provider header prefix field "
+    "limit length size count ttl expiry timeout enabled required policy format algorithm version region user username"
+)
+_IDENTIFIERS = _DESCRIPTIONS | _set(
+    "ids uuid guid sha commit rev revision ref branch tag hash digest checksum fingerprint hostname model deployment "
+    "bucket project org session run build public publishable pk"
+)
+_SERVICES = _set("index indexes links registry repository mirror proxy goproxy api base endpoint server rpc mcp hook")
+_NO_VALUES = _set("true false none null nil yes no on off undefined empty unset required redacted string")
+
+
+def _words(name: str) -> list[str]:
+    return compiled(r"[^\W\d_]+").findall(compiled(r"(?<=[a-z])(?=[A-Z])").sub("_", name[-80:]).lower())
+
+
+@lru_cache(maxsize=4096)
+def key_holds(name: str) -> Holds | None:
+    """For a key in JSON, or the left side of an assignment. The last word is what the name is about."""
+    words = _words(name)
+    if not words or words[0] in _QUESTIONS:
+        return None
+    before, last = ["", *words][-2:]
+    if last.endswith(_PASSWORD_ENDINGS) or (last == "pass" and before in _BEFORE_PASS):
+        return Holds.PASSWORD
+    if last == "pwd" and name != "PWD":
+        return Holds.PASSWORD
+    if last.endswith(_KEY_ENDINGS) or before in {"key": _BEFORE_KEY, "token": _BEFORE_TOKEN}.get(last, ()):
+        return Holds.KEY
+    if before in _NOT_CREDENTIALS:
+        return None
+    return Holds.MAYBE_KEY if last in _MAYBE_KEYS or (last == "key" and before and name.isupper()) else None
+
+
+def variable_holds(name: str) -> Holds | None:
+    """Variables are named more freely: STRIPE_KEY, SECRET_KEY_BASE, API_KEY_STAGING."""
+    words = _words(name)
+    if "webhook" in words and words[-1] == "url":
+        return Holds.MAYBE_KEY
+    if not words or name == "PWD" or words[-1] in _DESCRIPTIONS:
+        return None
+    if words[-1].endswith(_PASSWORD_ENDINGS) or words[-1] in ("pass", "pwd", "pw"):
+        return Holds.PASSWORD
+    if holds := key_holds(name):
+        return holds
+    for before, word in zip(["", *words], words, strict=False):
+        hints = word in _VARIABLE_HINTS or word.endswith((*_PASSWORD_ENDINGS, *_KEY_ENDINGS, "token"))
+        if (hints or (before, word) == ("service", "role")) and before not in _NOT_CREDENTIALS:
+            return Holds.MAYBE_KEY
+    return None
+
+
+def names_an_identifier(name: str) -> bool:
+    """Such a variable looks random and is no secret: GITHUB_SHA, ASSISTANT_ID."""
+    return not _IDENTIFIERS.isdisjoint(_words(name)[-1:])
+
+
+def names_a_service(name: str) -> bool:
+    """Its URL is for programs, and may carry a token. A link that people are given is as random, and no secret."""
+    return not _SERVICES.isdisjoint(_words(name))
+
+
+@lru_cache(maxsize=4096)
+def number_kind(name: str) -> str | None:
+    """The kind of personal number that a key announces, whatever its format."""
+    named = compiled(r"\b(?:((?:tele)?phone|tel|mobile|fax|телефон)|(ssn|social security)|(card))(?: number| no)?$")
+    match = named.search(" ".join(_words(name)))
+    return ("PHONE", "SSN", "CARD")[match.lastindex - 1] if match and match.lastindex else None
+
+
+def describes_a_phone(record: dict[str, object]) -> bool:
+    """As {"number": ..., "type": "mobile"} does."""
+    labels = (record.get(key) for key in ("type", "kind", "label", "system"))
+    return any(isinstance(label, str) and (label == "cell" or number_kind(label) == "PHONE") for label in labels)
+
+
+def looks_generated(value: str) -> bool:
+    if len(value) < 6:
+        return False
+    if " " in value:
+        return bool(compiled(r"(?i)(?:bearer|basic|token|digest) \S++$|[\w.-]++=\S").match(value))
+    return len(value) >= 16 or (any(map(str.isdigit, value)) and any(map(str.isalpha, value)))
+
+
+def looks_random(value: str, shortest: int = 16) -> bool:
+    """Stricter, for where no name vouches for a value: model ids, versions and names in CamelCase don't."""
+    if len(value) < shortest or not value.isascii():
+        return False
+    if compiled(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").search(value):
+        return True
+    runs = compiled("[A-Za-z0-9]{8,}").findall(value)
+    # Where a digit meets a letter, or a capital that begins no word follows a small letter.
+    turns = compiled(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{3}))|[A-Z](?=[A-Z][a-z])")
+    is_unbroken = any(len(run) >= 24 and not compiled("[a-z]*+(?:[A-Z][a-z]++)++").fullmatch(run) for run in runs)
+    return is_unbroken or sum(len(turns.findall(run)) for run in runs) >= shortest // 4
+
+
+def is_credential(holds: Holds, value: str) -> bool:
+    """Whether a value that stands right beside such a name is hidden there."""
+    if value.lower() in _NO_VALUES or not value.strip("*•.… "):
+        return False
+    return holds is not Holds.MAYBE_KEY or looks_generated(value)
+
+
+def is_worth_searching(holds: Holds, value: str) -> bool:
+    """Whether it is hidden everywhere else too. A stand-in such as API_KEY=test would shred ordinary text."""
+    if not is_credential(holds, value):
+        return False
+    if holds is Holds.PASSWORD:
+        return len(value) >= 3
+    is_file = compiled(r"(?:~|\.{0,2})/[\w./-]*(?:\.\w+|/id_\w+)$").match(value)
+    return not is_file and (len(value) >= 8 or looks_generated(value))

@@ -1,0 +1,218 @@
+"""Replaces secrets and personal data with numbered placeholders."""
+
+import copy
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from evalveto.core.patterns import PatternTimeout, user_pattern
+from evalveto.core.values import as_text, encodable, leaves
+from evalveto.core.wording import QUOTE_END, QUOTE_START, clip
+from evalveto.formats.config import Redaction
+from evalveto.redact.find import credentials, escapes, names
+from evalveto.redact.find.detect import KINDS, detect
+from evalveto.redact.find.fields import Fields, Routes, arrived, embedded, kind_named
+from evalveto.redact.find.known import KnownPieces, KnownValues
+from evalveto.redact.find.names import Holds
+from evalveto.redact.find.spans import Detection, compiled, merged, without
+from evalveto.redact.find.variables import named_secrets, unnamed_secrets
+from evalveto.redact.placeholders import PLACEHOLDER, Placeholders
+
+_PASSES = 5
+_SHORTEST_SECRET = 3
+_SHORTEST_PART = 16
+
+
+class Redactor:
+    def __init__(self, settings: Redaction | None = None, environ: Mapping[str, str] = {}) -> None:
+        settings = settings or Redaction()
+        self._named = set(settings.env)
+        self._patterns = [(kind_named(name), pattern) for name, pattern in settings.patterns.items()]
+        self._fields = Fields(settings.fields)
+        self._kinds = KINDS | self._fields.kinds | {kind for kind, _ in self._patterns}
+        self.placeholders = Placeholders()
+        self._known = [KnownValues()]  # the secrets, then what each `within` adds
+        self._pieces = KnownPieces()
+        self.learn(environ)
+
+    def learn(self, variables: Mapping[str, str]) -> None:
+        """Secret-looking variables, those that the suite names, and passwords in URLs and connection strings."""
+        for secret in (*named_secrets(variables, self._named), *unnamed_secrets(variables)):
+            self.learn_secret(secret)
+
+    def learn_secret(self, value: str) -> None:
+        value = encodable(value).strip()
+        # The lines of a key, or the keys of a list, turn up singly too.
+        parts = [value, *(part for part in value.replace(",", " ").split() if len(part) >= _SHORTEST_PART)]
+        scheme, _, token = value.partition(" ")
+        if scheme.lower() in ("bearer", "basic", "token"):
+            parts += [token, credentials.basic_password(token)]
+        for part in parts:
+            if len(part) >= _SHORTEST_SECRET:
+                self._known[0].add(part, "SECRET", is_secret=True)
+                self._pieces.add(part)
+
+    def findings(self, text: str) -> list[Detection]:
+        """In order and without overlaps. Placeholders and the marks around quoted values are never part of one."""
+        if "\\" in text:
+            reading = escapes.without_backslashes(text)
+            found = self._given(text) + [reading.in_source(finding) for finding in self._search(reading.text)]
+        else:
+            found = self._search(text)
+        if not found:
+            return found
+        tokens = compiled(f"{PLACEHOLDER}|[{QUOTE_START}{QUOTE_END}]").finditer(text)
+        return list(without(merged(found), [t.span() for t in tokens if not t[1] or t[1] in self._kinds]))
+
+    def _search(self, text: str) -> list[Detection]:
+        found = self._given(text) + detect(text)
+        if "%" in text and (reading := escapes.without_percents(text)).text != text:
+            found += map(reading.in_source, self._given(reading.text) + detect(reading.text))
+        return found
+
+    def _given(self, text: str) -> list[Detection]:
+        """The known values and the user's fields and patterns."""
+        found = self._pieces.find(text)
+        for known in self._known:
+            if known:
+                found += known.find(text)
+        if self._fields.keys and ":" in text:
+            found += self._fields.written_in(text)
+        for kind, pattern in self._patterns:
+            try:
+                found += (
+                    Detection(kind, *match.span()) for match in user_pattern(pattern, kind).matches(text) if match[0]
+                )
+            except PatternTimeout:  # what couldn't be searched is hidden whole
+                found.append(Detection(kind, 0, len(text)))
+        return found
+
+    def text(self, text: str) -> str:
+        """The very same object when there is nothing to hide."""
+        text = encodable(text)
+        # A placeholder changes what its neighbours stand beside, which can bring another value to light.
+        for _ in range(_PASSES):
+            if not (found := self.findings(text)):
+                return text
+            pieces, position = [], 0
+            for kind, start, end, _ in found:
+                value = text[start:end]
+                plain = escapes.without_backslashes(value).text if "\\" in value else value
+                pieces += [text[position:start], self.placeholders.of(kind, plain)]
+                position = end
+            text = "".join(pieces) + text[position:]
+        return compiled(f"[^{QUOTE_START}{QUOTE_END}]+").sub(lambda rest: self._hidden("SECRET", rest[0]), text)
+
+    def _hidden(self, kind: str, value: Any) -> str:
+        text = as_text(value)
+        return text if self._is_placeholder(text) else self.placeholders.of(kind, text)
+
+    def _is_placeholder(self, text: str) -> bool:
+        match = compiled(PLACEHOLDER).fullmatch(text)
+        return bool(match and match[1] in self._kinds)
+
+    def value(self, value: Any) -> Any:
+        """A redacted JSON value; the very same object when there is nothing to hide."""
+        # What is hidden for its key is often repeated elsewhere in the value.
+        return self.within(value)._rewritten(value, (), "")
+
+    def _rewritten(self, value: Any, begun: Routes, key: str) -> Any:
+        if kind := _selected(value, begun, key):
+            hidden = self._hidden(kind, value)
+            return value if hidden == value else hidden
+        if isinstance(value, str):
+            return self._string(value, begun)
+        if isinstance(value, dict | list | tuple):
+            old = list(value.values() if isinstance(value, dict) else value)
+            new = [self._rewritten(*child) for child in self._children(value, begun, key)]
+            same = all(left is right for left, right in zip(old, new, strict=True))
+            if not isinstance(value, dict):
+                return value if same else new
+            keys = self._keys(value)
+            return value if same and keys == list(value) else dict(zip(keys, new, strict=True))
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            written = repr(value).removesuffix(".0")
+            return value if (hidden := self.text(written)) is written else hidden
+        return value
+
+    def _string(self, text: str, begun: Routes) -> str:
+        if inner := embedded(text):
+            start, parsed, end = inner
+            if (rewritten := self._rewritten(parsed, begun, "")) is not parsed:
+                text = text[:start] + json.dumps(rewritten, ensure_ascii=False) + text[end:]
+        return self.text(text)
+
+    def _keys(self, mapping: dict[Any, Any]) -> list[Any]:
+        keys: dict[Any, None] = {}
+        for key in mapping:
+            written = str(key)
+            if (hidden := self.text(written)) is not written:
+                key = hidden
+                while key in keys or key in mapping:
+                    key = f"{hidden} ({len(keys) + 1})" if key is hidden else f"{key}'"
+            keys[key] = None
+        return list(keys)
+
+    def _children(self, value: Any, begun: Routes, key: str) -> Iterator[tuple[Any, Routes, str]]:
+        if isinstance(value, dict):
+            for name, item in value.items():
+                said = "phone" if name in ("number", "value") and names.describes_a_phone(value) else str(name)
+                yield item, self._fields.into_key(begun, str(name)), said
+        else:
+            for index, item in enumerate(value):
+                yield item, self._fields.into_item(begun, index, len(value)), key
+
+    def within(self, *values: Any) -> "Redactor":
+        """A view, with shared numbering, that also hides in any text what is hidden for its key in these values."""
+        known = KnownValues()
+        for value in values:
+            self._collect(known.add, value, (), "")
+        if not known:
+            return self
+        view = copy.copy(self)
+        view._known = [*self._known, known]
+        return view
+
+    def _collect(self, add: Callable[..., None], value: Any, begun: Routes, key: str) -> None:
+        if kind := _selected(value, begun, key):
+            holds = None if arrived(begun) else names.key_holds(key)
+            for leaf in leaves(value):
+                text = encodable(as_text(leaf))
+                if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
+                    add(text, kind, is_secret=bool(holds))
+        elif isinstance(value, str):
+            if inner := embedded(value):
+                self._collect(add, inner[1], begun, "")
+        elif isinstance(value, dict | list | tuple):
+            for child in self._children(value, begun, key):
+                self._collect(add, *child)
+
+
+def _selected(value: Any, begun: Routes, key: str) -> str | None:
+    """The kind under which a value is hidden for where it stands."""
+    if value is None or value == "":
+        return None
+    if kind := arrived(begun):
+        return kind
+    if not key or isinstance(value, bool) or not isinstance(value, str | int | float):
+        return None
+    if (holds := names.key_holds(key)) and names.is_credential(holds, str(value)):
+        return "PASSWORD" if holds is Holds.PASSWORD else "SECRET"
+    if (kind := names.number_kind(key)) and compiled(r"[+(]{0,2}\d(?:[ .()/-]{0,3}\d){6,18}").fullmatch(str(value)):
+        return kind
+    return None
+
+
+_LONGEST_VALUE = 80
+MARKED = re.compile(f"{QUOTE_START}(?P<foreign>{QUOTE_START})?(?P<text>[^{QUOTE_START}{QUOTE_END}]*){QUOTE_END}")
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+def short_text(text: str, redactor: Redactor, most: int = 400) -> str:
+    """One line, with each quoted value shortened and put between backticks."""
+    return clip(_BLANKS.sub(" ", MARKED.sub(_shown, redactor.text(text))).strip(), most)
+
+
+def _shown(marked: re.Match[str]) -> str:
+    return marked["text"] if marked["foreign"] else f"`{clip(marked['text'], _LONGEST_VALUE)}`"

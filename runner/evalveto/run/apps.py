@@ -1,0 +1,156 @@
+"""A run's sides, from their commits to apps that can be called."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
+from evalveto.call.app import RunningApp
+from evalveto.call.limiter import Limiter
+from evalveto.call.spending import Spending
+from evalveto.call.targets.base import CallFailed, Target
+from evalveto.call.targets.registry import make_target
+from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.core.progress import Progress
+from evalveto.core.rules import BASELINE, CHECK
+from evalveto.formats.report import Run
+from evalveto.formats.results import Side
+from evalveto.run.options import RunOptions
+from evalveto.workspace.checkout import (
+    Checkout,
+    candidate_checkout,
+    check_variables,
+    commit_checkout,
+    lacks_the_app,
+    variables_of,
+)
+from evalveto.workspace.session import Session
+from evalveto.workspace.side import SetupFailed, Workspace, prepare
+
+_NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
+
+
+def app_of(
+    session: Session, checkout: Checkout, workspace: Workspace | CallFailed, limiter: Limiter, spending: Spending
+) -> RunningApp:
+    """Not yet started. Whoever starts it closes its target."""
+    section, timeout = checkout.app, session.suite.config.generation.timeout_seconds
+    target = Target()
+    if isinstance(workspace, Workspace):
+        shared = [session.home_root / path for path in section.shared_files]
+        shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
+        target = make_target(
+            section, workspace, start_timeout=section.start_timeout_seconds, home=session.home, shared=shared
+        )
+    return RunningApp(target, section.reply, checkout.parameters, timeout, limiter, spending)
+
+
+class Apps:
+    """Notes on `run` what it finds out about the versions."""
+
+    def __init__(self, session: Session, options: RunOptions, run: Run, spending: Spending, progress: Progress) -> None:
+        self.session, self.options, self.run, self.spending, self.progress = session, options, run, spending, progress
+        self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency)
+        self.checkouts: dict[Side, Checkout] = {"candidate": candidate_checkout(session)}
+        self.workspaces: dict[Side, Workspace | CallFailed] = {}
+        self.running: dict[Side, RunningApp] = {}
+        self.stack = AsyncExitStack()  # stops whatever was started
+
+    def check_out(self) -> None:
+        session = self.session
+        if (repository := session.repository) and not session.commit:
+            if self.options.baseline and repository.lacks_submodules():
+                self.run.info.notes.append("This checkout lacks a submodule: `git submodule update --init` fetches it.")
+            self.run.candidate.dirty = bool(session.uncommitted())
+        if baseline := self.options.baseline:
+            commit = self._resolve(baseline.ref)
+            checkout = commit_checkout(session, "baseline", commit)
+            if baseline.source == "base" and lacks_the_app(session, checkout):
+                self.run.info.notes.append(_NO_APP_YET)
+            else:
+                self.checkouts["baseline"] = checkout
+                self.run.baseline = replace(checkout.version(commit), source=baseline.source)
+        check_variables(session, list(self.checkouts.values()))
+
+    def _resolve(self, ref: str) -> str:
+        if self.session.repository is None:
+            raise Incomplete(BASELINE, "a baseline needs a git repository, and the app is not in one")
+        return self.session.repository.resolve(ref)
+
+    @property
+    def can_look_up(self) -> bool:
+        """Whether the base branch is past the baseline. A service that is already running has no such deployment."""
+        if self.run.baseline is None or self.options.base_commit in (None, self.run.baseline.commit):
+            return False
+        return not self.checkouts["baseline"].app.is_deployed
+
+    def install(self, side: Side) -> None:
+        self.progress.begin(f"Setting up the {side}")
+        self.workspaces[side] = make_ready(self.session, self.checkouts[side], self.options.interpreter)
+
+    def grading_workspace(self) -> Workspace:
+        """The candidate's. Where that can't be installed, the baseline must still be graded, to show that it works."""
+        workspace, other = self.workspaces["candidate"], self.workspaces.get("baseline")
+        if isinstance(workspace, Workspace):
+            return workspace
+        if not isinstance(other, Workspace):
+            raise Incomplete(BASELINE if other else CHECK, str(other or workspace))
+        suite = self.session.suite
+        return other._replace(top=self.session.top, root=suite.root, folder=suite.folder)
+
+    async def start(self) -> None:
+        """A candidate that won't start gives errors. A baseline that won't ends the run."""
+        await asyncio.gather(*map(self._start, self.checkouts))
+        before = self.checkouts["baseline"].parameters if "baseline" in self.checkouts else None
+        has_turns = any(case.turns for case in self.session.suite.cases)
+        self.run.info.notes += self.running["candidate"].check_settings(before, has_turns)
+        if not ((baseline := self.run.baseline) and (failure := self.running["baseline"].failure)):
+            return
+        if baseline.source != "base" or not lacks_the_app(self.session, self.checkouts["baseline"], failure.missing):
+            raise Incomplete(BASELINE, f"the baseline {(baseline.commit or '')[:7]} can't run: {failure}")
+        del self.running["baseline"], self.checkouts["baseline"]
+        self.run.baseline = None
+        self.run.info.notes.append(_NO_APP_YET)
+
+    async def start_base(self) -> bool:
+        """Where the base commit can't run, nothing is excused as inherited."""
+        try:
+            self.checkouts["base"] = commit_checkout(
+                self.session, "base", self._resolve(self.options.base_commit or "")
+            )
+            variables_of(self.session, self.checkouts["base"])
+            self.install("base")
+            await self._start("base")
+            trouble: Exception | None = self.running["base"].failure
+        except (Incomplete, SuiteError) as error:
+            trouble = error
+        if trouble:
+            self.run.info.notes.append(f"Failing cases could not be run on the base commit: {trouble}")
+        return trouble is None
+
+    async def _start(self, side: Side) -> None:
+        checkout, workspace = self.checkouts[side], self.workspaces[side]
+        app = self.running[side] = app_of(self.session, checkout, workspace, self.limiter, self.spending)
+        self.stack.push_async_callback(app.target.close)
+        await (app.give_up(workspace) if isinstance(workspace, CallFailed) else app.start())
+
+
+def make_ready(session: Session, checkout: Checkout, interpreter: str | None) -> Workspace | CallFailed:
+    try:
+        return prepare(
+            checkout.side,
+            checkout.app,
+            top=checkout.top,
+            root=checkout.root,
+            folder=checkout.folder,
+            home=session.home,
+            home_root=session.home_root,
+            scratch=session.scratch,
+            interpreter=interpreter,
+        )
+    except SetupFailed as failure:
+        return CallFailed("start", f"the app can't be installed: {failure}")
+    except SuiteError as error:
+        if checkout.side == "candidate":
+            raise
+        return CallFailed("start", str(error))  # an old config is nothing that this change could mend

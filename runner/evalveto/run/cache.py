@@ -1,0 +1,159 @@
+"""The baseline's attempts and the judge's verdicts, from earlier runs. The candidate is always called."""
+
+import hashlib
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from evalveto.core.values import canonical, digest
+from evalveto.formats.config import ABSOLUTE, Config
+from evalveto.formats.declare import Affects, affecting
+from evalveto.formats.judge import StoredVerdict
+from evalveto.formats.report import Run
+from evalveto.formats.results import Attempt
+from evalveto.guard.code import OwnCode
+from evalveto.redact.attempts import without_contents
+from evalveto.redact.find.variables import named_secrets
+from evalveto.redact.placeholders import KeptPlaceholders, Placeholders
+from evalveto.run.options import RunOptions
+from evalveto.run.planner import Call, Schedule, Table
+from evalveto.run.store import Store, is_fresh
+from evalveto.suite.digests import case_digest
+from evalveto.workspace.checkout import Checkout, variables_of
+from evalveto.workspace.session import Session
+from evalveto.workspace.variables import app_variables
+
+
+class _Kept(Struct):
+    placeholders: KeptPlaceholders = field(default_factory=KeptPlaceholders)
+    attempts: dict[str, tuple[int, Attempt]] = {}
+    verdicts: dict[str, tuple[int, StoredVerdict]] = {}
+
+
+class KeptResults:
+    def __init__(self, store: Store, key: str) -> None:
+        self.store, self.key = store, key
+        kept = store.load(key, _Kept) or _Kept()
+        self.placeholders = kept.placeholders
+        self._attempts = {key: entry for key, entry in kept.attempts.items() if is_fresh(entry[0])}
+        self._verdicts = {key: entry for key, entry in kept.verdicts.items() if is_fresh(entry[0])}
+
+    def __bool__(self) -> bool:
+        return bool(self._attempts or self._verdicts)
+
+    def attempt(self, key: str) -> Attempt | None:
+        return replace(entry[1], cached=True) if (entry := self._attempts.get(key)) else None
+
+    def verdicts(self) -> dict[str, StoredVerdict]:
+        return {key: verdict for key, (_, verdict) in self._verdicts.items()}
+
+    def save(
+        self, attempts: Iterable[tuple[str, Attempt]], verdicts: dict[str, StoredVerdict], placeholders: Placeholders
+    ) -> None:
+        """An entry that was reused keeps its age."""
+        now = int(time.time())
+        fresh = {key: (now, attempt) for key, attempt in attempts}
+        judged = {key: (now, verdict) for key, verdict in verdicts.items() if key not in self._verdicts}
+        if fresh or judged:
+            kept = self._attempts | fresh
+            self.store.save(self.key, _Kept(placeholders.to_keep(kept), kept, self._verdicts | judged))
+
+
+# The model SDKs read these by themselves, so an app depends on them without declaring them.
+_SDK_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|AZURE_OPENAI)_\w+")
+
+
+def _file_digests(path: Path) -> Iterator[tuple[str, str]]:
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                yield str(file.relative_to(path)), hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
+    """What shapes the baseline's answers, beside its commit and the case."""
+    app = baseline.app
+    variables: Mapping[str, str] = variables_of(session, baseline)
+    declared = {
+        *app.requires_env,
+        *app_variables(app, session.home_root, "baseline"),
+        *(app.http.variables if app.http else ()),
+    }
+    return {
+        "app": affecting(app, Affects.ANSWERS),
+        "adapters": [dict(_file_digests(file)) for file in baseline.adapters] if baseline.borrowed else None,
+        "parameters": baseline.parameters,
+        "variables": {
+            name: value for name, value in variables.items() if name in declared or _SDK_VARIABLES.fullmatch(name)
+        },
+        "shared_files": [dict(_file_digests(session.home_root / path)) for path in app.shared_files],
+    }
+
+
+def _shared_settings(config: Config) -> dict[str, Any]:
+    """The candidate's own app and model parameters are left out: changing them is what a pull request does."""
+    return affecting(config, Affects.GRADES) | {"app": None, "generation": config.generation.timeout_seconds}
+
+
+def _can_be_reused(run: Run, baseline: Checkout) -> bool:
+    """A deployment and a search index can change under the same commit, and latency compares only side by side."""
+    compares_latency = any(
+        name.startswith("latency") and not threshold.limits.keys() <= set(ABSOLUTE)
+        for name, threshold in run.policy.thresholds.items()
+    )
+    return not (baseline.app.is_deployed or run.info.retrieval == "live" or compares_latency)
+
+
+class ResultCache:
+    def __init__(
+        self, store: Store, session: Session, options: RunOptions, run: Run, baseline: Checkout | None
+    ) -> None:
+        self.session, self.run = session, run
+        self.serves_baseline = bool(baseline and _can_be_reused(run, baseline))
+        conditions = {
+            "evalveto": run.info.evalveto,
+            "suite": run.info.suite,
+            "settings": _shared_settings(session.suite.config),
+            "files": {kind: run.info.digests[kind] for kind in ("schemas", "rubrics", "check_files")},
+            "own code": OwnCode(session.suite, session.top).grading(),
+            # A threshold or another case can add to these, and a stored attempt has only the labels known then.
+            "classes": {field: sorted(labels) for field, labels in session.suite.classes.items()},
+            "commit": run.baseline.commit if run.baseline else None,
+            "baseline": _conditions(session, baseline) if baseline and self.serves_baseline else None,
+            "interpreter": options.interpreter,
+            "shard": options.shard,
+        }
+        self.kept = KeptResults(store, f"results-{digest(conditions)}")
+        secrets = named_secrets(variables_of(session, baseline)) if baseline else []
+        session.redactor.placeholders.resume(self.kept.placeholders, canonical([conditions, secrets]))
+
+    def _key(self, call: Call) -> str:
+        case = self.session.suite.cases[call.case]
+        # A check of the suite's own sees the tags too.
+        return f"{case_digest(case, Affects.GRADES)} {call.attempt} {case.id} {' '.join(sorted(case.tags))}"
+
+    def fill(self, schedule: Schedule, table: Table) -> None:
+        for case in schedule.cases if self.serves_baseline and self.kept else ():
+            calls = [Call("baseline", case, attempt) for attempt in range(schedule.attempts)]
+            for call in calls:
+                if attempt := self.kept.attempt(self._key(call)):
+                    table.record(call, attempt)
+
+    def keep(self, table: Table, verdicts: dict[str, StoredVerdict]) -> None:
+        def worth_keeping(call: Call, attempt: Attempt) -> bool:
+            sound = attempt.status == "passed" or (
+                attempt.error is None and all(c.status != "error" for c in attempt.checks)
+            )
+            return sound and call.side == "baseline" and call.purpose == "planned" and not attempt.cached
+
+        attempts = (
+            (self._key(call), attempt if self.run.info.whole_answers else without_contents(attempt))
+            for call, attempt in (table.results.items() if self.serves_baseline else ())
+            if worth_keeping(call, attempt)
+        )
+        self.kept.save(attempts, verdicts, self.session.redactor.placeholders)

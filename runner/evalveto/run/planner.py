@@ -1,0 +1,139 @@
+"""The table of a run's results, and the planner, which reads from it what is still to be called."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from evalveto.decide.comparison import Comparison, PairedCache
+from evalveto.decide.more_runs import Needs, more_runs
+from evalveto.formats.policy import DROPS
+from evalveto.formats.report import Policy, Scope
+from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
+
+Purpose = Literal["planned", "confirm"]
+
+
+class Call(NamedTuple):
+    side: Side
+    case: int  # its position in the suite
+    attempt: int
+    purpose: Purpose = "planned"
+
+
+class Table:
+    def __init__(self) -> None:
+        self.results: dict[Call, Attempt] = {}
+        self.troubled = False  # whether an attempt didn't pass
+        self._changed: set[int] = set()
+
+    def record(self, call: Call, attempt: Attempt) -> None:
+        if (replaced := self.results.get(call)) and not replaced.cached:
+            attempt = replace(attempt, retries=replaced.retries + 1 + attempt.retries)
+        self.results[call] = attempt
+        self._changed.add(call.case)
+        self.troubled |= attempt.status != "passed"
+
+    def take_changed(self) -> set[int]:
+        """The cases with a new result since this was last asked."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def attempts(self, side: Side, case: int, purpose: Purpose) -> tuple[Attempt, ...]:
+        found: list[Attempt] = []
+        while attempt := self.results.get((side, case, len(found), purpose)):  # type: ignore[call-overload]
+            found.append(attempt)
+        return tuple(found)
+
+    def side_result(self, side: Side, case: int) -> SideResult | None:
+        attempts = self.attempts(side, case, "planned")
+        return SideResult.of(attempts, self.attempts(side, case, "confirm")) if attempts else None
+
+
+_SIDES: tuple[Side, ...] = ("candidate", "baseline", "base")
+_PASSING_FAULTS = ("throttled", "unavailable")
+_REMAKES = 2  # of a planned call that the provider failed through all its retries
+
+# A case's record, from its position and its results on the candidate, the baseline and the base commit.
+Describe = Callable[[int, SideResult, SideResult | None, SideResult | None], CaseResult]
+
+
+class Schedule(NamedTuple):
+    """The planned attempts. They are fixed before the first call, so that no result buys another try."""
+
+    cases: Sequence[int]
+    sides: Sequence[Side]
+    attempts: int
+    look_up: bool = False  # cases that stand out run on the base commit too
+
+
+class Planner:
+    def __init__(self, schedule: Schedule, policy: Policy, scope: Scope, describe: Describe) -> None:
+        self.schedule, self.policy, self.scope, self.describe = schedule, policy, scope, describe
+        self.table = Table()
+        self._cases: dict[int, CaseResult] = {}
+        self._known: PairedCache = {}
+        self._remade: Counter[Call] = Counter()
+
+    def cases(self) -> list[CaseResult]:
+        """A run that was stopped has only those that every side had finished."""
+        schedule = self.schedule
+        for position in self.table.take_changed():
+            candidate, baseline, base = (self.table.side_result(side, position) for side in _SIDES)
+            needed = (candidate, baseline)[: len(schedule.sides)]
+            if candidate and all(side and len(side.attempts) >= schedule.attempts for side in needed):
+                self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
+        return [self._cases[position] for position in schedule.cases if position in self._cases]
+
+    def planned_calls(self) -> list[Call]:
+        schedule = self.schedule
+        calls = (call for case in schedule.cases for call in self._attempts(schedule.sides, case))
+        return [call for call in calls if call not in self.table.results]
+
+    def _attempts(self, sides: Sequence[Side], case: int) -> Iterator[Call]:
+        """The sides take turns, and turns at going first, so that drift in the model hits both."""
+        for attempt in range(self.schedule.attempts):
+            for side in sides if (case + attempt) % 2 else reversed(sides):
+                yield Call(side, case, attempt)
+
+    def further_calls(self) -> list[Call]:
+        """The next round, once the planned attempts are in. An empty one ends the run."""
+        if again := self._let_down():
+            return again
+        has_drop_limit = any(not limit.limits.keys().isdisjoint(DROPS) for limit in self.policy.thresholds.values())
+        if len(self.schedule.sides) < 2 or not (self.table.troubled or has_drop_limit):
+            return []
+        comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
+        return self._calls(more_runs(comparison, self.schedule.look_up, bool(self.scope.shard)))
+
+    def _let_down(self) -> list[Call]:
+        """A provider's fault says nothing of the app, so such an attempt is made again, and replaced."""
+        calls = [
+            call
+            for call, attempt in self.table.results.items()
+            if attempt.fault in _PASSING_FAULTS and call.purpose == "planned" and self._remade[call] < _REMAKES
+        ]
+        self._remade.update(calls)
+        return sorted(calls, key=lambda call: call.case)
+
+    def _calls(self, needs: Needs) -> list[Call]:
+        positions = {case.id: position for position, case in self._cases.items()}
+        if needs.planned:
+            return [call for name, side in needs.planned for call in self._attempts([side], positions[name])]
+        calls = [
+            call
+            for (name, side), total in needs.confirmations.items()
+            for attempt in range(total)
+            if (call := Call(side, positions[name], attempt, "confirm")) not in self.table.results
+        ]
+        return sorted(calls, key=lambda c: (c.attempt, c.case, (c.side == "candidate") == (c.case + c.attempt) % 2))
+
+    def play_out(self, attempt: Callable[[Call], Attempt]) -> list[CaseResult]:
+        """Every round, where the results can be had without calling anything: for simulating the gate."""
+        calls = self.planned_calls()
+        while calls:
+            for call in calls:
+                self.table.record(call, attempt(call))
+            calls = self.further_calls()
+        return self.cases()

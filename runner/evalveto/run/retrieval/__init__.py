@@ -1,0 +1,1 @@
+"""What frozen and live retrieval add to a run."""

@@ -1,0 +1,55 @@
+"""Where cached data is kept: a local folder here, or the runner's cache service in `github.cache`."""
+
+import contextlib
+import time
+import zlib
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from evalveto.core import limits
+from evalveto.core.files import write_atomically
+
+T = TypeVar("T")
+LIFETIME_SECONDS = 20 * 3600  # hosted models drift; and yesterday's nightly run must not serve tonight's
+
+
+def is_fresh(stored_at: float) -> bool:
+    return -60 < time.time() - stored_at < LIFETIME_SECONDS
+
+
+class Store:
+    """A failure to read is a miss, and a failure to write costs only the next run's time."""
+
+    def load(self, key: str, kind: type[T]) -> T | None:
+        with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError):
+            unpacker = zlib.decompressobj()  # its checksum finds a damaged entry
+            data = unpacker.decompress(self._read(key), limits.REPORT_BYTES)
+            return msgspec.json.decode(data, type=kind) if unpacker.eof else None
+        return None
+
+    def save(self, key: str, value: object) -> None:
+        with contextlib.suppress(OSError):
+            self._write(key, zlib.compress(msgspec.json.encode(value), 1))
+
+    def _read(self, key: str) -> bytes:
+        raise NotImplementedError
+
+    def _write(self, key: str, data: bytes) -> None:
+        raise NotImplementedError
+
+
+class FolderStore(Store):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _read(self, key: str) -> bytes:
+        return (self.folder / key).read_bytes()
+
+    def _write(self, key: str, data: bytes) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self.folder / key, data)
+        for file in self.folder.iterdir():
+            if not is_fresh(file.stat().st_mtime):
+                file.unlink()

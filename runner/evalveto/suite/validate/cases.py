@@ -1,0 +1,81 @@
+"""What must hold of the cases, taken together and with their checks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from evalveto.checks.registry import KINDS
+from evalveto.core.errors import Problem, nearest
+from evalveto.core.files import display_path
+from evalveto.core.wording import first_few_names
+from evalveto.formats.case import Case
+from evalveto.readers.cases import Located
+from evalveto.suite.model import Suite, check_names, turn_cases
+
+_MOST_PROBLEMS = 200
+_MOST_ALIKE = 20
+_READ_BY = {
+    "expected_tool_calls": "tool_calls",
+    "retrieval.facts": "expected_facts",
+    "retrieval.sources": "required_sources",
+    "retrieval.revision": "follows_revision",
+}
+
+
+def case_problems(suite: Suite) -> Iterator[Problem]:
+    seen: dict[str, Located] = {}
+    found: Counter[str] = Counter()
+    for located in suite.located:
+        case, file, line = located
+        messages = _faults(case, suite)
+        if (first := seen.setdefault(case.id, located)) is not located:
+            messages.append(
+                f"its id is already used at {display_path(first.file)}:{first.line}; give each case its own"
+            )
+        for message in messages:
+            found[message] += 1
+            if found[message] <= _MOST_ALIKE:
+                yield Problem(f"{suite.subject(located)}: {message}", display_path(file), line)
+        if (found and found.total() > _MOST_PROBLEMS * _MOST_ALIKE) or len(found) > _MOST_PROBLEMS:
+            yield Problem("further problems are not listed", display_path(file))
+            return
+    for message, times in found.items():
+        if times > _MOST_ALIKE:
+            yield Problem(f"{times - _MOST_ALIKE:,} more cases: {message}")
+
+
+def _faults(case: Case, suite: Suite) -> list[str]:
+    faults = []
+    decides = False
+    for turn in turn_cases(case):
+        for name in turn.checks:
+            if check := suite.checks.get(name):
+                decides = decides or not check.settings.advisory
+                if lack := check.lacks(turn):
+                    faults.append(f"`{name}` has nothing to check: {lack}")
+                continue
+            decides = True  # it has its own error, here or in the config
+            if name not in suite.known_checks and name not in suite.config.suite.default_checks:
+                faults.append(f"unknown check `{name}`{nearest(name, suite.known_checks)}")
+    if not decides:
+        faults.append("it has no check that decides; name some in `checks`, or set suite.default_checks")
+    return faults
+
+
+def unread_expectations(suite: Suite) -> Iterator[Problem]:
+    unread: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for case, file, _ in suite.located:
+        if (case.retrieval or case.expected_tool_calls is not None) and file not in suite.closed_files:
+            checks = [suite.checks.get(name) for name in check_names(case)]
+            for path, kind in _READ_BY.items():
+                given = case.expected_tool_calls is not None if kind == "tool_calls" else _retrieval_has(case, path)
+                if given and not any(isinstance(check, KINDS[kind]) for check in checks):
+                    unread[path, kind].append(case.id)
+    for (path, kind), ids in unread.items():
+        yield Problem(
+            f"no built-in check reads the `{path}` of {first_few_names(ids)}; add `{kind}` to `checks`",
+            display_path(suite.path),
+        )
+
+
+def _retrieval_has(case: Case, path: str) -> bool:
+    return bool(case.retrieval and getattr(case.retrieval, path.removeprefix("retrieval.")))

@@ -1,0 +1,138 @@
+"""The checks that the `judge` section defines, and what must hold of that section."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from evalveto.checks.base import Settings
+from evalveto.checks.custom import python_sources
+from evalveto.checks.judged import SHIPPED, JudgedCheck, rubric_content, rubric_text
+from evalveto.checks.registry import KINDS
+from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.files import display_path, read_text
+from evalveto.core.values import digest
+from evalveto.formats.app import is_web_address
+from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
+from evalveto.readers.convert import Mistake, Route, convert
+from evalveto.suite.model import Suite
+from evalveto.suite.validate.config import target_faults
+
+_RUBRIC_SETTINGS = [name for name in Rubric.__struct_fields__ if name not in ("path", "name")]
+_SET_BY_THE_RUNNER = ("model", "messages", "system", "stream")
+_WIDEST_SCALE = 100
+
+
+def add_judged_checks(suite: Suite) -> Iterator[Mistake]:
+    if not (judge := suite.config.judge):
+        return
+    rubrics: dict[Route, Rubric] = {("judge", "rubrics", n): rubric for n, rubric in enumerate(judge.rubrics)}
+    if judge.rubric is not None:
+        rubrics = {("judge",): Rubric(judge.rubric, **{key: getattr(judge, key) for key in _RUBRIC_SETTINGS})} | rubrics
+    elif rubrics:
+        for key in (key for key in _RUBRIC_SETTINGS if getattr(judge, key) != getattr(Judge(), key)):
+            yield ("judge", key), f"`judge.{key}` is for `judge.rubric`; move it into each entry of `rubrics`"
+    elif judge.enabled:
+        yield ("judge",), f"the judge has no `rubric`; name a Markdown file, or one of {', '.join(SHIPPED)}"
+    if judge.enabled:
+        yield from judge_faults(judge, suite)
+    code = _code(judge, suite)
+    for route, rubric in rubrics.items():
+        yield from _add_check(suite, route, rubric, code)
+    used = suite.used_checks if judge.enabled else suite.judged_checks
+    for name in (name for name in suite.judged_checks if name not in used):
+        suite.warnings.append(
+            Problem(f"no case uses the check `{name}`, so nothing is judged by it", display_path(suite.path))
+        )
+
+
+def judge_faults(judge: Judge, suite: Suite) -> Iterator[Mistake]:
+    """What keeps it from being called."""
+    if judge.http or len(judge.kinds) + bool(judge.provider) != 1:
+        yield (
+            ("judge",),
+            "the judge needs exactly one of `provider` (openai, anthropic or azure), `python` and `command`",
+        )
+    yield from ((("judge", *route), message) for route, message in target_faults(judge, suite))
+    if not judge.provider:
+        return
+    if not judge.model:
+        yield ("judge", "provider"), "the judge needs a `model`"
+    if judge.base_url is not None and not is_web_address(judge.base_url):
+        yield ("judge", "base_url"), "`judge.base_url` must be a URL that starts with http:// or https://"
+    if judge.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", judge.api_key_env):
+        yield ("judge", "api_key_env"), "`judge.api_key_env` is the name of a variable, not the key itself"
+    for key in (key for key in _SET_BY_THE_RUNNER if key in judge.params):
+        yield ("judge", "params", key), f"`judge.params` can't set `{key}`; take it out"
+
+
+def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str]) -> Iterator[Mistake]:
+    place = (*route, "path" if len(route) > 1 else "rubric")
+    name = rubric.name or Path(rubric.path).stem.replace("-", "_")
+    remedy = "rename the file, or give it a `name` under `judge.rubrics`"
+    if name in KINDS or name in suite.checks or name == "judge":  # judge_score is the mean over all rubrics
+        yield place, f"the name `{name}` is taken; {remedy}"
+        return
+    if not re.fullmatch(r"\w[\w .-]{0,99}", name):
+        yield place, f"`{name}` can't name a check: use letters, digits and _; {remedy}"
+        return
+    settings, faults = convert(suite.config.checks.get(name) or {}, Settings)
+    for inner, message in faults:
+        yield ("checks", name, *inner), f"check `{name}`: {message}; its other settings go under `judge`"
+    check = JudgedCheck(settings or Settings(), suite.surroundings, name, rubric)
+    suite.checks[name] = check
+    try:
+        check.text = rubric_text(rubric.path, suite.folder)
+        check.sources["rubric"] = rubric_content(check.text)
+    except (ValueError, SuiteError) as error:
+        yield place, f"rubric `{name}`: {error}"
+    if code:
+        check.sources["code"] = code
+    if rubric.minimum_kappa is not None and check.record_file.is_file():  # then the record is part of the gate
+        with contextlib.suppress(SuiteError):
+            check.sources["calibration"] = digest(read_text(check.record_file).split())
+    config = suite.config
+    if "chunks" in check.sees and not (config.app.reply.chunks or (config.retrieval and config.retrieval.fixtures)):
+        if rubric.sees is None:
+            check.sees = ["input"]
+        else:
+            yield (*route, "sees"), f"rubric `{name}` can't see chunks without retrieval.fixtures or app.reply.chunks"
+    yield from (((*route, key), f"rubric `{name}`: {message}") for key, message in _scale_faults(check))
+    if check.minimum == rubric.scale[0]:
+        suite.warnings.append(
+            Problem(f"every score passes `{name}`: only a threshold can fail it", display_path(suite.path))
+        )
+
+
+def _scale_faults(check: JudgedCheck) -> Iterator[tuple[str, str]]:
+    lowest, highest = check.rubric.scale
+    if not 0 < highest - lowest <= _WIDEST_SCALE:
+        yield "scale", f"`scale` is the lowest and the highest score, at most {_WIDEST_SCALE} apart, such as [0, 2]"
+    elif check.rubric.path in SHIPPED and check.rubric.scale != DEFAULT_SCALE:
+        yield "scale", "a shipped rubric scores from 0 to 2; take `scale` out, or write your own"
+    else:
+        for key, scores in (("minimum_case_score", [check.minimum]), ("review_scores", check.rubric.review_scores)):
+            if any(score not in check.scores for score in scores):
+                yield key, f"`{key}` must be on its scale, from {lowest} to {highest}"
+
+
+def _code(judge: Judge, suite: Suite) -> dict[str, str]:
+    """The suite's own judge: its Python sources, and the scripts that its command names."""
+    found: dict[str, str] = {}
+    entries = [judge.python] if judge.python else []
+    words = judge.command or []
+    for before, word in zip(["", *words], words, strict=False):
+        file = Path(os.path.normpath(suite.root / word))
+        if before == "-m":
+            entries.append(f"{word}:")
+        elif not Path(word).is_absolute() and os.path.isfile(file):  # noqa: PTH113 (a word may be too long)
+            if file.suffix == ".py" and file.is_relative_to(suite.folder):
+                entries.append(f"{file.relative_to(suite.folder)}:")
+            else:
+                with contextlib.suppress(SuiteError):  # not text: an interpreter, which differs between machines
+                    found[word] = read_text(file)
+    for entry in entries:
+        with contextlib.suppress(ValueError, SuiteError):  # a missing file is a fault of the target
+            found |= python_sources(entry, suite.folder, suite.root)
+    return found

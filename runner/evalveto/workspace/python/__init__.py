@@ -1,0 +1,1 @@
+"""A side's Python environment."""

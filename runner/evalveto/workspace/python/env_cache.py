@@ -1,0 +1,109 @@
+"""Environments kept between runs, each under a file lock that lasts as long as the run that uses it."""
+
+import fcntl
+import itertools
+import os
+import shutil
+import time
+from pathlib import Path
+
+import msgspec
+
+from evalveto.core.files import cache_folder, write_atomically
+
+KEPT_DAYS = 14
+KEPT_ENVIRONMENTS = 12
+_held: dict[int, Path] = {}  # each lock, and a folder in the scratch space of the run that holds it
+
+
+class LocalPackage(msgspec.Struct):
+    """A package that was installed from a path."""
+
+    name: str
+    path: str  # relative to the checkout, if it is inside
+    manifests: str  # a digest
+
+
+class CachedEnv:
+    """The place for one environment. One with local packages serves one side at a time; others are shared."""
+
+    def __init__(self, venv: Path, lock: int) -> None:
+        self.venv, self._lock = venv, lock
+        self._record = venv / "evalveto.json"  # there only while the environment is whole
+
+    def local_packages(self) -> list[LocalPackage] | None:
+        """None if the environment is missing or half built."""
+        try:
+            (self.venv / "bin/python").stat()
+            return msgspec.json.decode(self._record.read_bytes(), type=list[LocalPackage])
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def begin(self) -> None:
+        self._record.unlink(missing_ok=True)
+
+    def finish(self, packages: list[LocalPackage]) -> None:
+        write_atomically(self._record, msgspec.json.encode(packages))
+        if not packages:
+            self.share()
+
+    def share(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_SH)
+
+
+def take_slot(key: str, scratch: Path) -> CachedEnv:
+    """A shared environment that is ready, or else a slot that nobody else uses."""
+    for lock in [lock for lock, owner in list(_held.items()) if not owner.exists()]:
+        del _held[lock]
+        os.close(lock)
+    folder = cache_folder() / "environments"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return _first_free(folder, key, scratch)
+    except OSError:  # a read-only home, for one: the run goes on without reuse
+        return _first_free(scratch, key, scratch)
+
+
+def _first_free(folder: Path, key: str, scratch: Path) -> CachedEnv:
+    for number in itertools.count():
+        venv = folder.resolve() / f"{key}-{number}"
+        for mode in (fcntl.LOCK_SH, fcntl.LOCK_EX):
+            if (lock := _try_lock(venv.with_suffix(".lock"), mode)) is None:
+                continue
+            slot = CachedEnv(venv, lock)
+            if mode == fcntl.LOCK_EX or slot.local_packages() == []:
+                os.utime(lock)
+                _held[lock] = scratch
+                if mode == fcntl.LOCK_EX:
+                    _prune(folder)
+                return slot
+            os.close(lock)
+    raise AssertionError
+
+
+def _try_lock(file: Path, mode: int) -> int | None:
+    lock = os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, mode | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(lock), file.stat()):  # or it was pruned meanwhile
+            return lock
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    os.close(lock)
+    return None
+
+
+def _prune(folder: Path) -> None:
+    last_used = {}
+    for file in folder.glob("*.lock"):
+        try:
+            last_used[file] = file.stat().st_mtime
+        except FileNotFoundError:  # another run is pruning too
+            continue
+    for rank, file in enumerate(sorted(last_used, key=last_used.__getitem__, reverse=True)):
+        old = rank >= KEPT_ENVIRONMENTS or time.time() - last_used[file] > KEPT_DAYS * 86_400
+        if old and (lock := _try_lock(file, fcntl.LOCK_EX)) is not None:
+            CachedEnv(file.with_suffix(""), lock).begin()
+            shutil.rmtree(file.with_suffix(""), ignore_errors=True)
+            file.unlink()
+            os.close(lock)

@@ -1,0 +1,106 @@
+"""A loaded suite, with its repository, its redactor and a scratch folder."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from evalveto.core.errors import Incomplete, SuiteError, own_fault
+from evalveto.core.files import display_path, read_text
+from evalveto.core.rules import OWN_FAULT
+from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
+from evalveto.formats.report import BaselineSource
+from evalveto.redact.redactor import Redactor
+from evalveto.suite.load import load_suite
+from evalveto.suite.model import Suite
+from evalveto.workspace.git.repository import Remote, Repository
+from evalveto.workspace.variables import env_file_variables, env_file_warnings, undeclared_variables
+
+
+@dataclass
+class Session:
+    suite: Suite
+    repository: Repository | None
+    scratch: Path
+    home: Path  # the user's working tree
+    top: Path  # the candidate's tree: the same, unless a commit was named
+    commit: str | None = None  # the commit that was named
+    token: str | None = field(default=None, repr=False)  # for the remote
+
+    def __post_init__(self) -> None:
+        self.redactor.learn(env_file_variables(self.suite.config.app, self.home_root))
+        for variables in undeclared_variables(self.home_root):
+            self.redactor.learn(variables)
+        self.redactor.learn_secret(self.token or "")
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.suite.redactor
+
+    @property
+    def suite_path(self) -> str:
+        """The config's path from the top of any checkout."""
+        return self.from_top(self.suite.path)
+
+    @property
+    def home_root(self) -> Path:
+        """Where the files are that git ignores."""
+        return (self.home / self.from_top(self.suite.root)).resolve()
+
+    @property
+    def report_file(self) -> Path:
+        return self.suite.root / self.suite.config.report.output
+
+    def uncommitted(self) -> list[str]:
+        """The candidate's paths that differ from its commit. An earlier run's report doesn't count."""
+        if self.commit or not self.repository:
+            return []
+        report = self.from_top(self.report_file)
+        return [path for path in self.repository.changed_files() if path != report]
+
+    def from_top(self, path: Path) -> str:
+        return os.path.relpath(path, self.top)
+
+    def at(self, commit: str) -> "Session":
+        """With that commit, and its suite, as the candidate."""
+        assert self.repository
+        top = self.repository.checkout(commit).resolve()
+        suite = load_suite(top / self.suite_path)
+        return replace(self, suite=suite, top=top, commit=commit)
+
+
+@contextmanager
+def open_session(suite_path: Path, remote: Remote | None = None) -> Iterator[Session]:
+    suite = load_suite(suite_path)
+    suite.warnings += env_file_warnings(suite.config.app, suite.root)
+    with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        # A suite may be kept outside the repository that it tests.
+        repository = Repository.open(suite.root, scratch, remote)
+        home = repository.top.resolve() if repository else suite.root
+        # Whoever shows these errors doesn't know the suite's patterns, or the secrets that the run has learnt.
+        try:
+            yield Session(suite, repository, scratch, home, home, token=remote.token if remote else None)
+        except SuiteError as error:
+            raise error.redacted(suite.redactor.text) from None
+        except Incomplete as stop:
+            raise Incomplete(stop.rule, suite.redactor.text(stop.detail), stop.cases) from None
+        except Exception as error:
+            raise Incomplete(OWN_FAULT, suite.redactor.text(own_fault(error))) from None
+
+
+class Baseline(NamedTuple):
+    ref: str
+    source: BaselineSource
+    accepted: Accepted | None = None
+
+
+def accepted_baseline(session: Session) -> Baseline | None:
+    """As the candidate's own tree has it. A pull request must read it from the base branch instead."""
+    if not (file := session.suite.folder / ACCEPTED_FILE).exists():
+        return None
+    accepted = decode_accepted(read_text(file), display_path(file))
+    return Baseline(accepted.commit, "accepted", accepted)
