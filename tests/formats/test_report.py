@@ -5,12 +5,13 @@ import json
 import pytest
 
 from evalveto.core.errors import SuiteError
+from evalveto.decide.modes import merge_runs
+from evalveto.decide.report import build_report
 from evalveto.formats.report import decode_report
 from evalveto.present.html.page import html
 from evalveto.present.markdown.comment import Setting, markdown
 from evalveto.present.terminal import terminal
 from evalveto.redact.redactor import Redactor
-from evalveto.run.evaluate import merge_reports
 from tests.support.reports import blocked_report
 
 
@@ -31,7 +32,7 @@ def test_whatever_a_metric_holds_there_is_no_crash(text):
                 continue
             views = markdown(report, Setting()), terminal(report), html(report)
             assert all("blocked" in view for view in views)
-            assert merge_reports([report], Redactor()).verdict == "blocked"
+            assert build_report(merge_runs([report]), Redactor()).verdict == "blocked"
             shown += 1
     assert shown
 

@@ -3,9 +3,9 @@
 import pytest
 
 from evalveto.core.progress import Progress
-from evalveto.guard.suite import guard
+from evalveto.guard.suite import review_suite
 from evalveto.run.evaluate import evaluate
-from evalveto.run.options import RunOptions
+from evalveto.run.options import Proposal, RunOptions
 from evalveto.workspace.session import Baseline, open_session
 
 RIGHT = {"kind": "a", "rank": 1}
@@ -34,9 +34,9 @@ def base_of(project, suite=None, before=None, **sections):
 def verdicts(project, base, profile="full"):
     """Without the guard, and with it."""
     with open_session(project.path / "evals") as session:
-        reviews = (None, guard(session, base).mark)
-        plans = (RunOptions(Baseline(base, "base"), profile=profile, review=review) for review in reviews)
-        unguarded, guarded = (evaluate(session, plan, Progress()) for plan in plans)
+        proposals = (None, Proposal(base, review_suite(session, base)))
+        both = (RunOptions(Baseline(base, "base"), proposal, profile) for proposal in proposals)
+        unguarded, guarded = (evaluate(session, options, Progress()) for options in both)
     return unguarded.verdict, sorted({reason.rule for reason in guarded.reasons}) or guarded.verdict
 
 

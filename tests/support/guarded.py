@@ -5,7 +5,7 @@ import json
 
 import yaml
 
-from evalveto.guard.suite import guard
+from evalveto.guard.suite import review_suite
 from evalveto.workspace.session import open_session
 
 CONFIG = {
@@ -67,7 +67,7 @@ class Edit:
 
 def guard_of(project, base, suite="evals/config.yaml"):
     with open_session(project.path / suite) as session:
-        return guard(session, base)
+        return review_suite(session, base)
 
 
 def loosening(result):

@@ -37,7 +37,7 @@ def case_of(at, candidate, baseline, base=None, **fields):
 
 
 def report_of(run):
-    return build_report(run, _REDACTOR)
+    return build_report([run], _REDACTOR)
 
 
 def decided(sides, thresholds=None, fields=lambda position: {}):

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from evalveto.action.record import Approval, CommentRecord, Listing, split
 from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.values import digest
+from evalveto.decide.modes import runs_of
+from evalveto.decide.report import build_report
 from evalveto.formats.report import Report, Run, SuiteChange
 from evalveto.github.repository import Labeling
-from evalveto.run.evaluate import decide_again
 
 _WAITING = "## ⏳ Evals are running\n"
 
@@ -111,12 +112,12 @@ class Approvals:
         keys = approval.covers.covered_changes(report.suite_changes)
         regressions = approval.covers.covered_regressions(report, head)
 
-        def review(run: Run) -> None:
-            run.suite_changes = [replace(change, approved=change.key in keys) for change in run.suite_changes]
-            run.policy = replace(run.policy, approved_by=approval.by, approved_regressions=regressions)
-            run.policy.approved_decline = approval.covers.covers_decline(head)
+        def approved(run: Run) -> Run:
+            changes = [replace(change, approved=change.key in keys) for change in run.suite_changes]
+            covered = {"approved_regressions": regressions, "approved_decline": approval.covers.covers_decline(head)}
+            return replace(run, suite_changes=changes, policy=replace(run.policy, approved_by=approval.by, **covered))
 
-        decided = decide_again(report, self.step.redactor, review)
+        decided = build_report(list(map(approved, runs_of(report))), self.step.redactor)
         if decided.verdict == "blocked":
             decided.run.notes.append(
                 f"`{self.label}` covers what was listed when it was added, and never a veto or a minimum. "

@@ -9,11 +9,12 @@ from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import SHARD
+from evalveto.decide.modes import merge_runs
+from evalveto.decide.report import build_report
 from evalveto.formats.report import Report, decode_report
 from evalveto.github.archive import REPORT_FILE, Artifact
 from evalveto.github.artifacts import Artifacts
 from evalveto.github.failures import PublishError
-from evalveto.run.evaluate import merge_reports
 from evalveto.run.interrupts import interruptible
 
 
@@ -25,7 +26,7 @@ def merge(step: ActionStep) -> int:
             reports = _shard_reports(step)
     except (PublishError, SuiteError) as error:
         raise Incomplete(SHARD, str(error)) from None
-    return deliver(step, merge_reports(reports, step.redactor), approvals)
+    return deliver(step, build_report(merge_runs(reports), step.redactor), approvals)
 
 
 def _shard_reports(step: ActionStep) -> list[Report]:

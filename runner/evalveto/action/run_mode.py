@@ -1,25 +1,26 @@
 """`mode: run`: compare the checkout with its baseline."""
 
+from dataclasses import replace
+
 from evalveto.action.approvals import Approvals
 from evalveto.action.deliver import deliver
+from evalveto.action.record import Approval
 from evalveto.action.step import ActionStep
 from evalveto.action.stored import StoredRun
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import ENVIRONMENT, INTERRUPTED
-from evalveto.decide.report import build_report
-from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
-from evalveto.formats.report import Reason, Report, Run, SuiteChange
-from evalveto.guard.suite import BASELINE_MOVED, Guard, guard
+from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.report import Reason, Report
+from evalveto.guard.suite import SuiteReview, review_suite
 from evalveto.present.progress import ProgressLine
-from evalveto.run.evaluate import evaluate
+from evalveto.run.evaluate import evaluate, without_calls
 from evalveto.run.interrupts import interruptible
-from evalveto.run.options import RunOptions
-from evalveto.run.runner import blank_run
-from evalveto.workspace.session import Baseline, Session, accepted_baseline, open_session
+from evalveto.run.options import Proposal, RunOptions
+from evalveto.run.proposal import UNCHANGED, baseline_moves, usual_profile, with_baseline
+from evalveto.workspace.session import Baseline, Session, open_session
 
-_UNCHANGED = "the app is unchanged: this pull request touches only paths in `app.ignore`, so no call was made"
 _DEFERRED = "not checked here, for want of secrets: it was approved to be checked in the merge queue"
-_NOT_ACCEPTED = "No baseline is accepted yet: `evalveto accept` sets one."
+_PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
 
 
 def run(step: ActionStep) -> int:
@@ -33,94 +34,81 @@ def run(step: ActionStep) -> int:
         step.redactor = session.redactor
         for problem in session.suite.warnings:
             step.warn(str(problem))
-        gate = _Gate(step, session)
-        report = gate.report()
-        return deliver(step, report, gate.approvals, session.home_root / session.suite.config.report.output)
+        job = _Job(step, session)
+        report = job.report()
+        return deliver(step, report, job.approvals, session.home_root / session.suite.config.report.output)
 
 
-class _Gate:
+class _Job:
+    """Turns the event into a run's options."""
+
     def __init__(self, step: ActionStep, session: Session) -> None:
         self.step, self.event, self.session = step, step.event, session
         self.approvals = Approvals(step)
-        self.options = RunOptions(shard=step.inputs.part, store=step.store, review=self._review)
-        self.base: str | None = None
-        self.guard: Guard | None = None
-        self.changes: list[SuiteChange] = []
-        self.asked_for_full = False
+        self.options = RunOptions(shard=step.inputs.part, store=step.store)
+        self.review: SuiteReview | None = None
 
     def report(self) -> Report:
         """Before any approval."""
         self.approvals.record_now()
         try:
-            self._prepare()
-            if self.guard and self.guard.unchanged_app and self.event.is_pull and not self.asked_for_full:
-                return self._without_calls(not_run=_UNCHANGED)
+            asked_for_full = self.event.is_pull and self.step.inputs.full_label.lower() in self.step.live_labels()
             with interruptible():
-                stored = StoredRun(self.step, self.session, self.options, self.base)
+                self._review_the_change()
+            self._choose(asked_for_full)
+            if self.review and self.review.unchanged_app and self.event.is_pull and not asked_for_full:
+                return without_calls(self.session, self.options, UNCHANGED)
+            with interruptible():
+                stored = StoredRun(self.step, self.session, self.options)
                 if report := stored.load():
                     return report
         except Incomplete as stop:
-            return self._without_calls(fault=Reason(stop.rule, stop.detail))
+            return without_calls(self.session, self.options, Reason(stop.rule, stop.detail))
         except KeyboardInterrupt:
-            return self._without_calls(fault=Reason(INTERRUPTED, "the run was stopped by a signal before any call"))
+            stopped = Reason(INTERRUPTED, "the run was stopped by a signal before any call")
+            return without_calls(self.session, self.options, stopped)
         report = evaluate(self.session, self.options, ProgressLine())
         if any(fault.rule == ENVIRONMENT for fault in report.run.faults):
             return self._lacking_secrets(report)
         stored.save(report)
         return report
 
-    def _prepare(self) -> None:
-        step, options = self.step, self.options
-        self.asked_for_full = asks_for_full(step)
-        with interruptible():
-            base = self.base = base_commit(step, self.session)
-            repository = self.session.repository
-            if repository and (head := repository.head()) and repository.lacks_submodules():
-                self.session = self.session.at(head)
-                step.redactor = self.session.redactor
-                step.redactor.learn_secret(step.inputs.github_token)
-            if base:
-                self.guard = guard(self.session, base)
-                self.changes = self.guard.changes
-        options.profile = FULL_PROFILE if self.asked_for_full else usual_profile(step, self.session, self.guard)
-        moved = self._moves_the_baseline()
-        options.baseline = baseline(step, self.session, base, None if moved or self.event.is_queue else self.guard)
-        # A new baseline accepts what it fails, so the base branch, which is older, has no say.
-        options.base_commit = None if moved and options.baseline and options.baseline.source == "accepted" else base
-        if options.baseline is None or options.baseline.source == "base":
-            options.notes.append(_NOT_ACCEPTED)
+    def _review_the_change(self) -> None:
+        step, event, repository = self.step, self.event, self.session.repository
+        if base := base_commit(step, self.session):
+            proposal = Proposal(base, head=event.head_sha if event.is_pull else None, is_approved=event.is_queue)
+            self.options = replace(self.options, proposal=proposal)  # so that a fault from here on names the commits
+        if repository and (head := repository.head()) and repository.lacks_submodules():
+            self.session = self.session.at(head)
+            step.redactor = self.session.redactor
+            step.redactor.learn_secret(step.inputs.github_token)
+        if base:
+            self.review = review_suite(self.session, base)
+            self.options = replace(self.options, proposal=proposal._replace(review=self.review))
 
-    def _moves_the_baseline(self) -> bool:
-        """And may: what is in the queue has been approved."""
-        moves = {change.key for change in self.changes if change.kind == BASELINE_MOVED}
-        if not moves or self.event.is_queue:
-            return bool(moves)
-        approval = self.approvals.granted(self.approvals.look(), self.changes)
-        return bool(approval and moves <= approval.covers.covered_changes(self.changes))
+    def _choose(self, asked_for_full: bool) -> None:
+        """The cases, and the baseline."""
+        inputs, review = self.step.inputs, self.review
+        usual = usual_profile(self.session, review) if review and self.event.is_pull else FULL_PROFILE
+        baseline = Baseline(inputs.baseline_ref, "option") if inputs.baseline_ref else None
+        profile = FULL_PROFILE if asked_for_full else inputs.profile or usual
+        self.options = replace(self.options, profile=profile, baseline=baseline)
+        approval = self._approval() if baseline_moves(review) and not self.event.is_queue else None
+        approved = approval.covers.covered_changes(review.changes) if approval and review else ()
+        self.options = with_baseline(self.session, self.options, approved)
 
-    def _review(self, run: Run) -> None:
-        if self.guard:
-            self.guard.mark(run)
-        run.info.base_commit = self.base
-        run.policy.suite_changes_block = not self.event.is_queue
-        if self.event.is_pull:
-            run.candidate.head_commit = self.event.head_sha
-
-    def _without_calls(self, *, not_run: str | None = None, fault: Reason | None = None) -> Report:
-        run, _ = blank_run(self.session, self.options)
-        run.info.not_run, run.info.faults, run.info.notes = not_run, [fault] if fault else [], []
-        self._review(run)
-        return build_report(run, self.session.redactor)
+    def _approval(self) -> Approval | None:
+        return self.approvals.granted(self.approvals.look(), self.review.changes if self.review else [])
 
     def _lacking_secrets(self, report: Report) -> Report:
         event, label = self.event, self.step.inputs.approve_label
-        base_config = self.guard and self.guard.base_config
+        base_config = self.review and self.review.base_config
         if not (event.is_pull and (event.from_fork or event.from_dependabot)):
             advice = "Give this step the variable under `env`, from a secret of the repository."
         elif base_config and base_config.pull_requests.defer_to_merge_queue:
-            approval = self.approvals.granted(self.approvals.look(), self.changes)
+            approval = self._approval()
             if approval and approval.covers.head == event.head_sha:
-                return self._without_calls(not_run=_DEFERRED)
+                return without_calls(self.session, self.options, _DEFERRED)
             advice = (
                 f"This run gets no secrets. A maintainer who has read this commit's code adds `{label}`, anew after "
                 "each push, and the merge queue then checks it, with secrets."
@@ -134,9 +122,6 @@ class _Gate:
             advice = "Dependabot's runs get only Dependabot secrets. A maintainer can add the variable there too."
         report.run.notes.append(advice)
         return report
-
-
-_PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
 
 
 def refuse_forks_with_secrets(step: ActionStep) -> None:
@@ -164,25 +149,3 @@ def base_commit(step: ActionStep, session: Session) -> str | None:
         f"the checkout holds {head[:7]}, which is not this pull request; "
         "run on pull_request, and give actions/checkout no `ref`"
     )
-
-
-def asks_for_full(step: ActionStep) -> bool:
-    return step.event.is_pull and step.inputs.full_label.lower() in step.live_labels()
-
-
-def usual_profile(step: ActionStep, session: Session, guard: Guard | None) -> str:
-    if step.inputs.profile or not (guard and step.event.is_pull):
-        return step.inputs.profile or FULL_PROFILE
-    # A pull request can't narrow its own run by bringing the first quick profile.
-    configs = filter(None, (session.suite.config, guard.base_config))
-    return QUICK_PROFILE if all(QUICK_PROFILE in config.profiles for config in configs) else FULL_PROFILE
-
-
-def baseline(step: ActionStep, session: Session, base: str | None, held_to: Guard | None) -> Baseline | None:
-    """With `held_to`, the accepted commit is the base branch's and not the candidate's own."""
-    if step.inputs.baseline_ref:
-        return Baseline(step.inputs.baseline_ref, "option")
-    if held_to and held_to.base_accepted:
-        return Baseline(held_to.base_accepted.commit, "accepted", held_to.base_accepted)
-    own = None if held_to else accepted_baseline(session)
-    return own or (Baseline(base, "base") if base else None)

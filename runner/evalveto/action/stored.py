@@ -21,7 +21,7 @@ class _Stored(Struct):
 
 
 class StoredRun:
-    def __init__(self, step: ActionStep, session: Session, options: RunOptions, base: str | None) -> None:
+    def __init__(self, step: ActionStep, session: Session, options: RunOptions) -> None:
         self.step, app = step, session.suite.config.app
         self.store = step.store if step.event.is_pull else None
         conditions = {
@@ -30,7 +30,7 @@ class StoredRun:
             "matrix": step.inputs.matrix,
             "variables": {name: step.env.get(name) for name in app.requires_env},
             # Not the test merge commit: GitHub may make that anew from the same two.
-            "commits": [step.event.head_sha, base],
+            "commits": [step.event.head_sha, options.proposal and options.proposal.base],
             "baseline": options.baseline and session.repository and session.repository.resolve(options.baseline.ref),
             "cases": [options.profile, options.shard],
             "suite": suite_digests(session.suite),  # closed cases and fixtures may lie outside the commits

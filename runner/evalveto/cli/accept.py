@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from evalveto.cli.deliver import WritesReport, check_writable, deliver
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
@@ -16,6 +17,8 @@ from evalveto.core.rules import BASELINE, ENVIRONMENT, FAILED_CASES
 from evalveto.core.values import digest
 from evalveto.core.wording import first_few, pluralize
 from evalveto.decide.faults import lacks_result
+from evalveto.decide.modes import runs_of
+from evalveto.decide.report import build_report
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, encode_accepted
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
@@ -25,7 +28,7 @@ from evalveto.metrics.units import show
 from evalveto.present.console import marked
 from evalveto.present.escape import one_line
 from evalveto.present.progress import ProgressLine
-from evalveto.run.evaluate import decide_again, evaluate
+from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions
 from evalveto.workspace.checkout import commit_checkout, lacks_the_app
@@ -67,13 +70,12 @@ def _lend_the_suite(session: Session, commit: str) -> None:
     shutil.copytree(session.suite.folder, checkout.folder, dirs_exist_ok=True)
 
 
-def last_accepted(session: Session, options: RunOptions) -> Accepted | None:
+def last_accepted(session: Session, options: RunOptions) -> tuple[Accepted | None, RunOptions]:
     try:
         baseline = accepted_baseline(session)
     except SuiteError:
-        options.notes.append(f"{ACCEPTED_FILE} is damaged, so there is nothing to compare with.")
-        return None
-    return baseline.accepted if baseline else None
+        return None, options.with_note(f"{ACCEPTED_FILE} is damaged, so there is nothing to compare with.")
+    return baseline.accepted if baseline else None, options
 
 
 def run_in_full(session: Session, options: RunOptions, last: Accepted | None) -> Report:
@@ -87,15 +89,15 @@ def run_in_full(session: Session, options: RunOptions, last: Accepted | None) ->
         return report
     note = f"No comparison with the last accepted commit, {last.commit[:7]}: {causes[0].detail}"
     if faults:
-        return evaluate(session, replace(options, notes=[*options.notes, note]), ProgressLine())
+        return evaluate(session, options.with_note(note), ProgressLine())
 
-    def forget_the_baseline(run: Run) -> None:
-        run.baseline = None
-        run.info.notes.append(note)
-        for case in run.cases:
-            case.baseline = None
+    def alone(run: Run) -> Run:
+        cases = [structs.replace(case, baseline=None) for case in run.cases]
+        return structs.replace(
+            run, baseline=None, cases=cases, info=structs.replace(run.info, notes=[*run.info.notes, note])
+        )
 
-    return decide_again(report, session.redactor, forget_the_baseline)
+    return build_report(list(map(alone, runs_of(report))), session.redactor)
 
 
 def refusal(report: Report) -> tuple[Outcome, str] | None:
@@ -178,8 +180,7 @@ def command(
         output = output or home.report_file
         check_writable(output, file, *views.values())
         session = session_for(home, ref, [path for path in (output, *views.values()) if path])
-        options = RunOptions(concurrency=concurrency, interpreter=interpreter)
-        last = last_accepted(home, options)
+        last, options = last_accepted(home, RunOptions(concurrency=concurrency, interpreter=interpreter))
         report = run_in_full(session, options, last)
         deliver(report, output, **views)
         if refused := refusal(report):

@@ -5,9 +5,10 @@ import click
 
 from evalveto.cli.deliver import WritesOutputs, check_writable, deliver
 from evalveto.cli.options import FILE, view_options
+from evalveto.decide.modes import merge_runs
+from evalveto.decide.report import build_report
 from evalveto.formats.report import read_report
 from evalveto.redact.redactor import Redactor
-from evalveto.run.evaluate import merge_reports
 
 
 @click.command(cls=WritesOutputs)
@@ -17,5 +18,5 @@ from evalveto.run.evaluate import merge_reports
 def command(reports: tuple[Path, ...], output: Path, **views: Path | None) -> int:
     """Put the shards' reports together, and decide."""
     check_writable(output, *views.values())
-    merged = merge_reports([read_report(path) for path in reports], Redactor(environ=os.environ))
+    merged = build_report(merge_runs([read_report(path) for path in reports]), Redactor(environ=os.environ))
     return deliver(merged, output, **views)

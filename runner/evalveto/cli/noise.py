@@ -33,7 +33,7 @@ from evalveto.present.progress import ProgressLine
 from evalveto.run.interrupts import hold_signals, interruptible
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Call, Planner, Schedule
-from evalveto.run.runner import execute
+from evalveto.run.runner import Runner
 from evalveto.workspace.session import Session, open_session
 
 SURE_ENOUGH = 0.9
@@ -88,8 +88,8 @@ class _Simulation:
 
 
 def measure_noise(session: Session, options: RunOptions, progress: Progress) -> Noise:
-    recorded = execute(session, options, progress)
-    report = build_report(recorded, session.redactor)
+    recorded = Runner(session, options, progress).execute()
+    report = build_report([recorded], session.redactor)
     if report.verdict == "incomplete":
         raise Incomplete(report.reasons[0].rule, report.reasons[0].detail)
     cases = report.cases

@@ -1,3 +1,6 @@
+"""`evalveto run`."""
+
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +19,8 @@ from evalveto.run.options import RunOptions
 from evalveto.run.store import FolderStore
 from evalveto.suite.select import parse_shard
 from evalveto.workspace.session import Baseline, accepted_baseline, open_session
+
+_NOT_ACCEPTED = "No baseline is accepted yet: `evalveto accept` sets one, and `--baseline` names one."
 
 
 @click.command(cls=WritesReport)
@@ -54,22 +59,24 @@ def command(
         raise click.UsageError("--baseline needs a ref, and goes with neither --no-baseline nor --replay")
     hold_signals()
     options = RunOptions(
-        profile=profile or FULL_PROFILE, tags=tags, cases=cases, concurrency=concurrency, interpreter=interpreter
+        baseline=Baseline(baseline, "option") if baseline else None,
+        profile=profile or FULL_PROFILE,
+        tags=tags,
+        cases=cases,
+        shard=parse_shard(shard) if shard else None,
+        retrieval=retrieval,
+        concurrency=concurrency,
+        interpreter=interpreter,
+        store=None if no_cache else FolderStore(cache_folder() / "results"),
     )
-    options.retrieval, options.shard = retrieval, parse_shard(shard) if shard else None
-    options.store = None if no_cache else FolderStore(cache_folder() / "results")
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
         output = output or session.report_file
         check_writable(output, *views.values())
         if replay:
-            options.replay_of(
-                read_report(replay), with_baseline=not no_baseline, narrowed=bool(profile or tags or cases)
-            )
-        elif not no_baseline:
-            options.baseline = Baseline(baseline, "option") if baseline else accepted_baseline(session)
-            if options.baseline is None:
-                options.notes.append(
-                    "No baseline is accepted yet: `evalveto accept` sets one, and `--baseline` names one."
-                )
+            narrowed = bool(profile or tags or cases)
+            options = options.replaying(read_report(replay), with_baseline=not no_baseline, narrowed=narrowed)
+        elif not (no_baseline or baseline):
+            accepted = accepted_baseline(session)
+            options = replace(options, baseline=accepted) if accepted else options.with_note(_NOT_ACCEPTED)
         return deliver(evaluate(session, options, ProgressLine()), output, **views)

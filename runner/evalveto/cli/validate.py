@@ -48,7 +48,7 @@ def _sensitive_data(session: Session) -> Iterator[Problem]:
 
 def changes_against(session: Session, ref: str) -> list[SuiteChange]:
     """From where the branches part: a pull request is merged into its base, so the base's own changes don't count."""
-    from evalveto.guard.suite import guard
+    from evalveto.guard.suite import review_suite
 
     if not session.repository:
         raise SuiteError("--against needs a git repository, and the app is not in one")
@@ -57,7 +57,7 @@ def changes_against(session: Session, ref: str) -> list[SuiteChange]:
     except Incomplete as error:
         raise SuiteError(f"--against: {error.detail}") from None
     fork = git(session.top, "merge-base", commit, "HEAD")
-    return guard(session, commit if fork.code else fork.text).changes
+    return review_suite(session, commit if fork.code else fork.text).changes
 
 
 _MOST_GROUPS = 8

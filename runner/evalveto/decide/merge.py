@@ -10,41 +10,43 @@ from msgspec.structs import replace
 from evalveto.core.rules import SHARD
 from evalveto.core.wording import first_few
 from evalveto.decide.faults import broken_baseline
-from evalveto.formats.report import Reason, Report, Run, RunInfo, Version, reopen
+from evalveto.formats.report import Reason, Run, RunInfo, Version
 
 
-def merge(reports: Sequence[Report]) -> Run:
-    first = reports[0]
-    infos = [report.run for report in reports]
+def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
+    first = shards[0]
+    infos = [shard.info for shard in shards]
     reused: Counter[str] = Counter()
     for info in infos:
         reused.update(info.reused)
     faults = list({(fault.rule, fault.detail): fault for info in infos for fault in info.faults}.values())
-    cases = {case.id: case for report in reports for case in report.cases}
-    faults += [Reason(SHARD, detail) for detail in _mismatches(reports, whole=not faults)]
-    if not faults and not first.run.not_run and len(cases) != first.run.scope.selected:
-        faults.append(Reason(SHARD, f"the shards hold {len(cases):,} of {first.run.scope.selected:,} cases"))
-    run = reopen(first)
-    run.info = replace(
-        first.run,
-        scope=replace(first.run.scope, shard=None),
+    cases = {case.id: case for shard in shards for case in shard.cases}
+    faults += [Reason(SHARD, detail) for detail in _mismatches(shards, whole=not faults)]
+    if not faults and not first.info.not_run and len(cases) != first.info.scope.selected:
+        faults.append(Reason(SHARD, f"the shards hold {len(cases):,} of {first.info.scope.selected:,} cases"))
+    run = replace(
+        first,
+        candidate=_with_all_models([shard.candidate for shard in shards]),
+        baseline=first.baseline and _with_all_models([shard.baseline for shard in shards if shard.baseline]),
+        # The guard finds some changes only in a shard's own results.
+        suite_changes=list({(c.key, c.detail): c for shard in shards for c in shard.suite_changes}.values()),
+        cases=sorted(cases.values(), key=attrgetter("position")),
+    )
+    if not faults and (broken := broken_baseline([info.decay for info in infos if info.decay], run)):
+        faults.append(broken)
+    merged = replace(
+        first.info,
+        scope=replace(first.info.scope, shard=None),
         seconds=max(info.seconds for info in infos),
         calls=sum(info.calls for info in infos),
         retries=sum(info.retries for info in infos),
         reused=dict(reused),
         retrieval_versions=_all_indexes(infos),
-        faults=faults,
+        faults=[*faults, *other_faults],
         decay=None,
         notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
     )
-    run.candidate = _with_all_models([report.candidate for report in reports])
-    run.baseline = first.baseline and _with_all_models([report.baseline for report in reports if report.baseline])
-    # The guard finds some changes only in a shard's own results.
-    run.suite_changes = list({(c.key, c.detail): c for report in reports for c in report.suite_changes}.values())
-    run.cases = sorted(cases.values(), key=attrgetter("position"))
-    if not faults and (broken := broken_baseline([info.decay for info in infos if info.decay], run)):
-        faults.append(broken)
-    return run
+    return replace(run, info=merged)
 
 
 def _with_all_models(versions: list[Version]) -> Version:
@@ -60,13 +62,13 @@ def _all_indexes(infos: list[RunInfo]) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _identity(report: Report) -> dict[str, object]:
+def _identity(run: Run) -> dict[str, object]:
     """What all the shards of one run have in common."""
-    info = report.run
+    info = run.info
     return {
         "suite": info.suite,
-        "candidate": (report.candidate.commit, report.candidate.prompts),
-        "baseline": report.baseline and report.baseline.commit,
+        "candidate": (run.candidate.commit, run.candidate.prompts),
+        "baseline": run.baseline and run.baseline.commit,
         "base commit": info.base_commit,
         "choice of cases": replace(info.scope, shard=None),
         "number of shards": info.scope.shard and info.scope.shard[1],
@@ -76,15 +78,15 @@ def _identity(report: Report) -> dict[str, object]:
     }
 
 
-def _mismatches(reports: Sequence[Report], whole: bool) -> Iterator[str]:
+def _mismatches(runs: Sequence[Run], whole: bool) -> Iterator[str]:
     """A shard that stopped early may not have got as far as its baseline, so only `whole` ones are compared."""
-    identities = [_identity(report) for report in reports]
+    identities = [_identity(run) for run in runs]
     if whole and (
         differing := [name for name, value in identities[0].items() if any(i.get(name) != value for i in identities)]
     ):
         yield f"the reports are not of one run: they differ in the {first_few(differing)}"
         return
-    shards = [report.run.scope.shard or (1, 1) for report in reports]
+    shards = [run.info.scope.shard or (1, 1) for run in runs]
     seen, total = Counter(number for number, _ in shards), shards[0][1]
     if missing := [str(number) for number in range(1, total + 1) if number not in seen]:
         yield f"of {total} shards, these are missing: {first_few(missing, 20)}"

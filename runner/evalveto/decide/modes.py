@@ -55,19 +55,18 @@ def _diagnose(frozen: Report, live: Report) -> None:
         case.diagnosis = "generation" if case.id in generation else "search" if case.id in search else None
 
 
-def own_run(report: Report) -> Run:
-    """Without what `combine` took over from the live run."""
-    run = reopen(report)
-    if report.live:
-        run.info = replace(run.info, faults=[fault for fault in run.info.faults if not fault.rule.startswith(LIVE)])
-    return run
+def runs_of(report: Report) -> list[Run]:
+    """The runs that it was built from: its own, without what `combine` took over, and then the live one."""
+    own = reopen(report)
+    if not report.live:
+        return [own]
+    faults = [fault for fault in own.info.faults if not fault.rule.startswith(LIVE)]
+    return [replace(own, info=replace(own.info, faults=faults)), reopen(report.live)]
 
 
 def merge_runs(reports: Sequence[Report]) -> list[Run]:
-    """The merged run and, where the shards have them, the merged live run."""
-    runs = [merge([replace(report, run=own_run(report).info) for report in reports])]
-    if live := [report.live for report in reports if report.live]:
-        runs.append(merge(live))
-        if len(live) < len(reports):
-            runs[0].info.faults.append(Reason(SHARD, "only some of the shards ran with `--retrieval both`"))
-    return runs
+    """The shards' runs as one, and likewise their live runs where they have them."""
+    shards = list(map(runs_of, reports))
+    own, live = [runs[0] for runs in shards], [runs[1] for runs in shards if len(runs) > 1]
+    uneven = [Reason(SHARD, "only some of the shards ran with `--retrieval both`")] * (0 < len(live) < len(own))
+    return [merge(own, uneven), *([merge(live)] if live else [])]

@@ -1,37 +1,36 @@
 """From graded results to the report. A run, a merge, a drill and a new approval all end here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.figures import baseline_metrics, candidate_metrics, tag_results
+from evalveto.decide.modes import combine
 from evalveto.decide.rollout import rollout
-from evalveto.decide.verdict import Verdict, compare, decide
+from evalveto.decide.verdict import compare, decide
 from evalveto.formats.report import Reason, Report, Run, Version
-from evalveto.formats.results import CaseResult
+from evalveto.formats.results import CaseResult, SideResult
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.closed import seal_closed
 from evalveto.redact.free_text import WITHHELD, Sieve
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.redact.stated import names_in
 
-
-def build_report(run: Run, redactor: Redactor) -> Report:
-    run.cases = seal_closed(run.cases)
-    comparison = compare(run)
-    run.cases = comparison.all_cases
-    for case in run.cases:
-        case.divergence = divergence(case)
-    return make_report(run, comparison, decide(run, comparison), redactor)
-
-
 _LONGEST_REASON = 1000
 _HOW_TO_SEE = "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it."
 
 
-def make_report(run: Run, comparison: Comparison, verdict: Verdict, redactor: Redactor) -> Report:
+def build_report(runs: Sequence[Run], redactor: Redactor) -> Report:
+    """Of one run, or of a frozen and a live one. The runs stay as they are."""
+    report, *live = (_report(run, redactor) for run in runs)
+    return combine(report, live[0]) if live else report
+
+
+def _report(run: Run, redactor: Redactor) -> Report:
+    comparison = compare(replace(run, cases=seal_closed(run.cases)))
+    run = replace(run, cases=comparison.all_cases)
+    verdict = decide(run, comparison)
     # These are built from the app's errors as they came. Any other reason quotes scrubbed attempts, or the suite.
     unscrubbed = set() if run.info.whole_answers else {*run.info.notes, *(fault.detail for fault in run.info.faults)}
     sieve = Sieve(redactor)
@@ -86,21 +85,24 @@ def _messages(faults: list[Reason], cases: list[CaseResult]) -> Iterator[str]:
 
 def _divergence(case: CaseResult, text: str, redactor: Redactor) -> str:
     sides = filter(None, (case.candidate, case.baseline))
-    names = names_in(attempt for side in sides for attempt in (*side.attempts, *side.confirmations))
+    names = names_in(attempt for side in sides for attempt in side.runs)
     return Sieve(redactor, names.__contains__).message(text)
 
 
 def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResult:
+    case = replace(case, input=redactor.value(case.input) if whole_answers else None, divergence=divergence(case))
     if case.quarantine:
         case.quarantine = replace(case.quarantine, reason=short_text(case.quarantine.reason, redactor))
     if case.divergence:
         told = case.divergence if whole_answers else _divergence(case, case.divergence, redactor)
         case.divergence = short_text(told, redactor)
-    if whole_answers:
-        case.input = redactor.value(case.input)
-    else:
-        case.input = None
-        for side in filter(None, (case.candidate, case.baseline, case.base)):
-            side.attempts = tuple(map(without_contents, side.attempts))
-            side.confirmations = tuple(map(without_contents, side.confirmations))
+    if not whole_answers:
+        case.candidate = _without_contents(case.candidate)
+        case.baseline, case.base = (side and _without_contents(side) for side in (case.baseline, case.base))
     return case
+
+
+def _without_contents(side: SideResult) -> SideResult:
+    return SideResult(
+        side.status, *(tuple(map(without_contents, runs)) for runs in (side.attempts, side.confirmations))
+    )

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from evalveto.checks.answer.fields import ONE_OF
 from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.report import Run, SuiteChange
@@ -22,12 +24,15 @@ class Marks:
         self.stand_ins, self.checks = cases.stand_ins, checks
         self.free_edits = sorted(c.key for c in changes if not c.loosens and c.kind.endswith("_changed"))
 
-    def apply(self, run: Run) -> None:
+    def marked(self, run: Run) -> list[CaseResult]:
         entered = self.new_in_profile.get(run.info.scope.profile, ())
         new = self.new_cases - self.stand_ins if run.info.retrieval == "live" else self.new_cases
-        for case in run.cases:
-            case.new = case.id in new or case.id in entered
-            case.new_checks = tuple(dict.fromkeys(self._new_checks(case)))
+        return [
+            replace(
+                case, new=case.id in new or case.id in entered, new_checks=tuple(dict.fromkeys(self._new_checks(case)))
+            )
+            for case in run.cases
+        ]
 
     def _new_checks(self, case: CaseResult) -> Iterator[str]:
         """An edited check that the older versions still pass stays in: failing it is a drop like any other."""

@@ -32,7 +32,7 @@ BASELINE_MOVED = "baseline_moved"
 
 
 @dataclass
-class Guard:
+class SuiteReview:
     changes: list[SuiteChange] = field(default_factory=list)  # those that may loosen come first
     base_accepted: Accepted | None = None
     base_config: Config | None = None  # None where the base has no readable config at this path
@@ -40,15 +40,14 @@ class Guard:
     base_size: int | None = None  # how many cases the base's suite has; None where it has no suite that loads
     marks: Marks | None = None
 
-    def mark(self, run: Run) -> None:
-        """Give a run the changes, and say of each result whether it may offset or mask a drop."""
-        run.suite_changes = [replace(found) for found in self.changes]
-        if self.marks:
-            self.marks.apply(run)
-            run.suite_changes[:0] = self.marks.masks(run.cases)
+    def marked(self, run: Run) -> Run:
+        """With the changes, and with a word on each result as to whether it may offset or mask a drop."""
+        cases = self.marks.marked(run) if self.marks else run.cases
+        masks = self.marks.masks(cases) if self.marks else []
+        return replace(run, cases=cases, suite_changes=[*masks, *self.changes])
 
 
-def guard(session: Session, base_commit: str) -> Guard:
+def review_suite(session: Session, base_commit: str) -> SuiteReview:
     """Raises Incomplete where the base commit can't be had, and SuiteError for the candidate's own accepted.json."""
     repository, suite = session.repository, session.suite
     assert repository
@@ -56,15 +55,17 @@ def guard(session: Session, base_commit: str) -> Guard:
     committed, changed = _changed_paths(session, base_commit)
     linked = links_to_the_config(session, changed)
     if not suite.folder.is_relative_to(session.top):
-        return Guard([], own, suite.config, _touches_only_ignored(session, suite.config, changed), len(suite.located))
+        return SuiteReview(
+            [], own, suite.config, _touches_only_ignored(session, suite.config, changed), len(suite.located)
+        )
     top = repository.checkout(base_commit).resolve()
     here = [session.suite_path] if (top / session.suite_path).is_file() else []
     formerly = linked or ([] if here else no_longer_configs(session, changed))
     moved_from = [path for path in formerly if is_config(top / path)]
     if not (config := next(iter(moved_from + here), None)):
         added = change("suite_added", f"the suite `{session.suite_path}` was added", False, session.suite_path)
-        return Guard([added])
-    result = Guard(base_accepted=_read_accepted((top / config).parent / ACCEPTED_FILE))
+        return SuiteReview([added])
+    result = SuiteReview(base_accepted=_read_accepted((top / config).parent / ACCEPTED_FILE))
     result.changes += _baseline_changes(result.base_accepted, own)
     if moved_from:
         detail = f"the suite was moved from `{config}` to `{session.suite_path}`"
@@ -93,7 +94,7 @@ def _changed_paths(session: Session, base_commit: str) -> tuple[list[str], list[
     return committed, list(dict.fromkeys(committed + session.uncommitted()))
 
 
-def _compare(result: Guard, old: OwnCode, new: OwnCode, changed: list[str]) -> None:
+def _compare(result: SuiteReview, old: OwnCode, new: OwnCode, changed: list[str]) -> None:
     cases, checks = CaseChanges(old.suite, new.suite), CheckChanges(old.suite, new.suite)
     found = [*config_changes(old.suite, new.suite), *checks.changes, *cases.changes()]
     for code_change, check in code_changes(old, new, changed):

@@ -13,7 +13,7 @@ from evalveto.call.targets.registry import make_target
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.progress import Progress
 from evalveto.core.rules import BASELINE, CHECK
-from evalveto.formats.report import Run
+from evalveto.formats.report import Version
 from evalveto.formats.results import Side
 from evalveto.run.options import RunOptions
 from evalveto.workspace.checkout import (
@@ -46,30 +46,31 @@ def app_of(
 
 
 class Apps:
-    """Notes on `run` what it finds out about the versions."""
-
-    def __init__(self, session: Session, options: RunOptions, run: Run, spending: Spending, progress: Progress) -> None:
-        self.session, self.options, self.run, self.spending, self.progress = session, options, run, spending, progress
+    def __init__(self, session: Session, options: RunOptions, spending: Spending, progress: Progress) -> None:
+        self.session, self.options, self.spending, self.progress = session, options, spending, progress
         self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency)
         self.checkouts: dict[Side, Checkout] = {"candidate": candidate_checkout(session)}
         self.workspaces: dict[Side, Workspace | CallFailed] = {}
         self.running: dict[Side, RunningApp] = {}
         self.stack = AsyncExitStack()  # stops whatever was started
+        self.baseline: Version | None = None
+        self.is_dirty = False  # the candidate has uncommitted changes
+        self.notes: list[str] = []
 
     def check_out(self) -> None:
         session = self.session
         if (repository := session.repository) and not session.commit:
             if self.options.baseline and repository.lacks_submodules():
-                self.run.info.notes.append("This checkout lacks a submodule: `git submodule update --init` fetches it.")
-            self.run.candidate.dirty = bool(session.uncommitted())
+                self.notes.append("This checkout lacks a submodule: `git submodule update --init` fetches it.")
+            self.is_dirty = bool(session.uncommitted())
         if baseline := self.options.baseline:
             commit = self._resolve(baseline.ref)
             checkout = commit_checkout(session, "baseline", commit)
             if baseline.source == "base" and lacks_the_app(session, checkout):
-                self.run.info.notes.append(_NO_APP_YET)
+                self.notes.append(_NO_APP_YET)
             else:
                 self.checkouts["baseline"] = checkout
-                self.run.baseline = replace(checkout.version(commit), source=baseline.source)
+                self.baseline = replace(checkout.version(commit), source=baseline.source)
         check_variables(session, list(self.checkouts.values()))
 
     def _resolve(self, ref: str) -> str:
@@ -80,7 +81,8 @@ class Apps:
     @property
     def can_look_up(self) -> bool:
         """Whether the base branch is past the baseline. A service that is already running has no such deployment."""
-        if self.run.baseline is None or self.options.base_commit in (None, self.run.baseline.commit):
+        proposal = self.options.proposal
+        if not (self.baseline and proposal and proposal.look_up) or proposal.base == self.baseline.commit:
             return False
         return not self.checkouts["baseline"].app.is_deployed
 
@@ -103,30 +105,29 @@ class Apps:
         await asyncio.gather(*map(self._start, self.checkouts))
         before = self.checkouts["baseline"].parameters if "baseline" in self.checkouts else None
         has_turns = any(case.turns for case in self.session.suite.cases)
-        self.run.info.notes += self.running["candidate"].check_settings(before, has_turns)
-        if not ((baseline := self.run.baseline) and (failure := self.running["baseline"].failure)):
+        self.notes += self.running["candidate"].check_settings(before, has_turns)
+        if not ((baseline := self.baseline) and (failure := self.running["baseline"].failure)):
             return
         if baseline.source != "base" or not lacks_the_app(self.session, self.checkouts["baseline"], failure.missing):
             raise Incomplete(BASELINE, f"the baseline {(baseline.commit or '')[:7]} can't run: {failure}")
         del self.running["baseline"], self.checkouts["baseline"]
-        self.run.baseline = None
-        self.run.info.notes.append(_NO_APP_YET)
+        self.baseline = None
+        self.notes.append(_NO_APP_YET)
 
     async def start_base(self) -> bool:
         """Where the base commit can't run, nothing is excused as inherited."""
+        assert self.options.proposal
         try:
-            self.checkouts["base"] = commit_checkout(
-                self.session, "base", self._resolve(self.options.base_commit or "")
-            )
+            self.checkouts["base"] = commit_checkout(self.session, "base", self._resolve(self.options.proposal.base))
             variables_of(self.session, self.checkouts["base"])
             self.install("base")
             await self._start("base")
-            trouble: Exception | None = self.running["base"].failure
+            failure: Exception | None = self.running["base"].failure
         except (Incomplete, SuiteError) as error:
-            trouble = error
-        if trouble:
-            self.run.info.notes.append(f"Failing cases could not be run on the base commit: {trouble}")
-        return trouble is None
+            failure = error
+        if failure:
+            self.notes.append(f"Failing cases could not be run on the base commit: {failure}")
+        return failure is None
 
     async def _start(self, side: Side) -> None:
         checkout, workspace = self.checkouts[side], self.workspaces[side]

@@ -65,19 +65,18 @@ def _unchanged_since(
     session: Session, accepted: Accepted, run: Run, total: int | None
 ) -> tuple[list[CaseResult], int, int]:
     """The results to go by, the accepted suite's size, and how many later cases it can't tell apart."""
-    from evalveto.guard.suite import guard
+    from evalveto.guard.suite import review_suite
 
     size = run.info.scope.suite_size
     changed = {name for name, value in run.info.digests.items() if accepted.digests.get(name, value) != value}
     if run.info.digests.keys() <= accepted.digests.keys() and not changed:
         return [replace(case, new_checks=()) for case in run.cases], total or size, 0
     try:
-        since = guard(session, accepted.commit)
+        since = review_suite(session, accepted.commit)
     except (Incomplete, SuiteError):
         return [], 0, 0
     if since.base_size:
-        since.mark(copy := replace(run, cases=[replace(case) for case in run.cases]))
-        return [case for case in copy.cases if not case.new], total or since.base_size, 0
+        return [case for case in since.marked(run).cases if not case.new], total or since.base_size, 0
     # The commit is from before the suite, so all that is known of the accepted suite is its digests and its size.
     if changed - {"cases"} or (changed and size <= (total or size)):
         return [], 0, 0

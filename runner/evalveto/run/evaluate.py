@@ -1,44 +1,28 @@
-"""A plan in, its report out; and the ways from stored reports to a new one."""
+"""Options in, a report out: where the action and the command line both enter."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from msgspec.structs import replace
 
 from evalveto.core.progress import Progress
-from evalveto.decide.modes import combine, merge_runs, own_run
 from evalveto.decide.report import build_report
-from evalveto.formats.report import Report, Run, reopen
-from evalveto.redact.redactor import Redactor
+from evalveto.formats.report import Reason, Report
 from evalveto.run.options import RunOptions
+from evalveto.run.record import blank_run, reviewed
 from evalveto.run.retrieval.contexts import default_mode
-from evalveto.run.runner import execute
+from evalveto.run.runner import Runner
 from evalveto.workspace.session import Session
-
-Review = Callable[[Run], None]
 
 
 def evaluate(session: Session, options: RunOptions, progress: Progress) -> Report:
     if options.retrieval or default_mode(session.suite) or (options.replay and options.replay.run.retrieval):
         from evalveto.run.retrieval.modes import retrieval_runs
 
-        return _decide(
-            retrieval_runs(session, replace(options, review=None), progress), session.redactor, options.review
-        )
-    return build_report(execute(session, options, progress), session.redactor)
+        return build_report(retrieval_runs(session, options, progress), session.redactor)
+    return build_report([Runner(session, options, progress).execute()], session.redactor)
 
 
-def decide_again(report: Report, redactor: Redactor, review: Review | None = None) -> Report:
-    """From its stored results. `review` is called for each of its runs: the frozen one, then the live one."""
-    return _decide([own_run(report), *([reopen(report.live)] if report.live else [])], redactor, review)
-
-
-def merge_reports(reports: Sequence[Report], redactor: Redactor) -> Report:
-    """The shards' reports as one."""
-    return _decide(merge_runs(reports), redactor, None)
-
-
-def _decide(runs: list[Run], redactor: Redactor, review: Review | None) -> Report:
-    if review:
-        for run in runs:
-            review(run)
-    report, *live = (build_report(run, redactor) for run in runs)
-    return combine(report, live[0]) if live else report
+def without_calls(session: Session, options: RunOptions, why: str | Reason) -> Report:
+    """For a change that needs no run, with the words for why, or for a fault that came before any."""
+    run, _ = blank_run(session, options)
+    not_run, faults = (why, []) if isinstance(why, str) else (None, [why])
+    run = replace(run, info=replace(run.info, not_run=not_run, faults=faults, notes=[]))
+    return build_report([reviewed(run, options)], session.redactor)

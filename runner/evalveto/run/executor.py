@@ -1,16 +1,28 @@
 """Carrying out a round of calls: observe, grade, scrub, record."""
 
 from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from evalveto.call.app import RunningApp
 from evalveto.call.targets.base import CallFailed
-from evalveto.formats.results import Observation, Side
+from evalveto.formats.case import Case
+from evalveto.formats.report import Run
+from evalveto.formats.results import Attempt, Observation, Side
+from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
-from evalveto.redact.attempts import Scrubber
+from evalveto.redact.attempts import Scrubber, scrub_with_chunks
 from evalveto.run.outage import OutageWatch
 from evalveto.run.planner import Call, Table
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.model import Suite
+
+
+class Probe(Protocol):
+    """Sees the raw answers, and can grade further ones before the checks' workers and the judge stop."""
+
+    def see(self, case: Case, observed: Observation, frozen: list[Chunk] | None, attempt: Attempt) -> None: ...
+
+    async def follow(self, run: Run, executor: "Executor", at_once: int) -> None: ...
 
 
 class Executor:
@@ -22,35 +34,37 @@ class Executor:
         graders: Callable[[int], Grader],
         scrubber: Scrubber,
         table: Table,
+        probe: Probe | None,
     ) -> None:
         """`graders` gives one for the planned attempts (0), and one for each confirming run, with its own verdicts."""
         self.suite, self.apps, self.contexts = suite, apps, contexts
-        self.grader, self.graders, self.scrubber, self.table = graders(0), graders, scrubber, table
-        self.health = OutageWatch(apps)
+        self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
+        self.outage = OutageWatch(apps)
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
         case = self.suite.cases[call.case]
         # Later rounds gather the cases that failed before, which in a row would look like an outage.
         earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
-        number = None if earlier and earlier.fault else self.health.begin(call.side)
+        number = None if earlier and earlier.fault else self.outage.begin(call.side)
         observed = await (self.contexts.observe(call.side, app, case) if self.contexts.mode else app.observe(case))
         await self.record(call, observed)
         if app.failure is None and number is not None:
-            self.health.note(call, number, observed)
-            if self.health.is_hopeless(call.side):
+            self.outage.note(call, number, observed)
+            if self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
 
     async def record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
-        frozen = self.contexts.frozen(case)
-        grader = self.grader if call.purpose == "planned" else self.graders(call.attempt + 1)
-        attempt = await grader.grade(case, observed, frozen)
-        if self.contexts.mode:
-            from evalveto.redact.attempts import scrub_with_chunks
+        attempt = await self.grade(case, observed, self.scrubber, 0 if call.purpose == "planned" else call.attempt + 1)
+        if self.probe:
+            self.probe.see(case, observed, self.contexts.frozen(case), attempt)
+        self.table.record(call, attempt)
 
-            self.table.record(
-                call, scrub_with_chunks(self.scrubber, attempt, case, frozen, self.contexts.recorded(case))
-            )
-        else:
-            self.table.record(call, self.scrubber.scrub(attempt, case))
+    async def grade(self, case: Case, observed: Observation, scrubber: Scrubber, draw: int = 0) -> Attempt:
+        """Nothing leaves here unscrubbed."""
+        frozen = self.contexts.frozen(case)
+        attempt = await self.graders(draw).grade(case, observed, frozen)
+        if self.contexts.mode:
+            return scrub_with_chunks(scrubber, attempt, case, frozen, self.contexts.recorded(case))
+        return scrubber.scrub(attempt, case)

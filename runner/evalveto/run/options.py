@@ -1,28 +1,32 @@
 """What a run is asked to do."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evalveto.formats.config import FULL_PROFILE
-from evalveto.formats.report import Report, RetrievalMode, Run
-from evalveto.run.executor import Executor
+from evalveto.formats.report import Report, RetrievalMode
 from evalveto.run.store import Store
 from evalveto.workspace.session import Baseline
 
-
-class Probe(Protocol):
-    """Sees the raw answers, and can grade further ones before the checks' workers and the judge stop."""
-
-    def watch(self, executor: Executor) -> None: ...
-
-    async def follow(self, run: Run, at_once: int) -> None: ...
+if TYPE_CHECKING:
+    from evalveto.guard.suite import SuiteReview
 
 
-@dataclass
+class Proposal(NamedTuple):
+    """A change that is to go into a base branch, as a pull request is."""
+
+    base: str  # that branch's commit
+    review: "SuiteReview | None" = None  # what the guard found
+    head: str | None = None  # the change's own commit, where the candidate is its merge into the base
+    is_approved: bool = False  # already, as in a merge queue, so its changes to the suite don't block
+    look_up: bool = True  # cases that stand out run on the base commit too, to tell whose regression it is
+
+
+@dataclass(frozen=True)
 class RunOptions:
     baseline: Baseline | None = None
-    base_commit: str | None = None  # the base branch's commit, on which failing cases are looked up
+    proposal: Proposal | None = None
     profile: str = FULL_PROFILE
     tags: Sequence[str] = ()
     cases: Sequence[str] = ()
@@ -33,15 +37,16 @@ class RunOptions:
     concurrency: int | None = None
     interpreter: str | None = None
     store: Store | None = None  # the cache
-    review: Callable[[Run], None] | None = None  # adds what the guard and approvals say, before the verdict
-    probe: Probe | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
-    def replay_of(self, report: Report, *, with_baseline: bool, narrowed: bool) -> None:
-        """Unless this plan has its own choice of cases, it takes the report's."""
-        self.replay = report
-        if with_baseline and report.baseline:
-            self.baseline = Baseline(report.baseline.commit or "", report.baseline.source or "option")
-        if not narrowed:
-            scope = report.run.scope
-            self.profile, self.tags, self.cases, self.shard = scope.profile, scope.tags, scope.cases, scope.shard
+    def with_note(self, note: str) -> "RunOptions":
+        return replace(self, notes=(*self.notes, note))
+
+    def replaying(self, report: Report, *, with_baseline: bool, narrowed: bool) -> "RunOptions":
+        """Unless these options have their own choice of cases, they take the report's."""
+        options, scope, before = replace(self, replay=report), report.run.scope, report.baseline
+        if with_baseline and before:
+            options = replace(options, baseline=Baseline(before.commit or "", before.source or "option"))
+        if narrowed:
+            return options
+        return replace(options, profile=scope.profile, tags=scope.tags, cases=scope.cases, shard=scope.shard)

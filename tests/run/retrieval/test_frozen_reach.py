@@ -7,7 +7,7 @@ import pytest
 
 from evalveto.core.progress import Progress
 from evalveto.run.evaluate import evaluate
-from evalveto.run.options import RunOptions
+from evalveto.run.options import Proposal, RunOptions
 from evalveto.workspace.session import Baseline, open_session
 from tests.support.retrieval import CHUNKS, REPLY, case, set_up, write_app, write_index, write_suite
 
@@ -74,5 +74,5 @@ def test_a_look_up_on_the_base_excuses_only_on_the_frozen_chunks(project, monkey
     base = project.commit()
     write_app(project, "text = 'not at all'")
     with open_session(project.path / "evals/config.yaml") as session:
-        report = evaluate(session, RunOptions(Baseline(accepted, "accepted"), base_commit=base), Progress())
+        report = evaluate(session, RunOptions(Baseline(accepted, "accepted"), Proposal(base)), Progress())
     assert (report.cases[0].change, report.run.faults) == (change, [])

@@ -2,12 +2,20 @@
 
 import json
 
+from msgspec.structs import replace
+
+from evalveto.decide.modes import runs_of
+from evalveto.decide.report import build_report
 from evalveto.formats.report import encode_report, read_report
 from evalveto.redact.redactor import Redactor
-from evalveto.run.evaluate import decide_again
 from tests.support.retrieval import CHUNKS, set_up, write_app, write_index
 
 BOTH = {"fixtures": "fixtures.jsonl", "mode": "both"}
+
+
+def decide_again(report, *approved):
+    runs = [replace(run, policy=replace(run.policy, approved_regressions=list(approved))) for run in runs_of(report)]
+    return build_report(runs, Redactor())
 
 
 def diagnoses(report):
@@ -54,14 +62,11 @@ def test_both_survives_shards_a_replay_and_a_new_decision(project):
     missing = project.run(shards[0], command="merge")
     assert (missing.code, missing.rules) == (3, ["shard"])
 
-    def approving(*ids):
-        return lambda run: setattr(run.policy, "approved_regressions", list(ids))
-
     stored = read_report(project.scratch / "whole.json")
-    assert json.loads(encode_report(decide_again(stored, Redactor()))) == whole.report
-    half = decide_again(stored, Redactor(), approving("b"))
+    assert json.loads(encode_report(decide_again(stored))) == whole.report
+    half = decide_again(stored, "b")
     assert (half.verdict, half.verdicts) == ("blocked", {"frozen": "passed", "live": "blocked"})
-    assert decide_again(half, Redactor(), approving("a", "b")).verdict == "passed"
+    assert decide_again(half, "a", "b").verdict == "passed"
 
 
 def test_a_signal_during_the_live_run_is_never_a_pass(project):
@@ -69,7 +74,7 @@ def test_a_signal_during_the_live_run_is_never_a_pass(project):
     write_app(project, "import os, time; chunks or (os.kill(os.getppid(), 15), time.sleep(5))")
     result = project.run("--no-baseline", output="stopped.json")
     assert (result.code, result.rules) == (3, ["live.interrupted"])
-    again = decide_again(read_report(project.scratch / "stopped.json"), Redactor())
+    again = decide_again(read_report(project.scratch / "stopped.json"))
     assert again.verdicts == {"frozen": "passed", "live": "incomplete"}
     assert project.run("--no-baseline", "--shard", "1/1").code == 3
 

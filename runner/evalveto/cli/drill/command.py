@@ -1,5 +1,6 @@
 """`evalveto drill`: its options."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -55,8 +56,8 @@ def command(
     options = RunOptions(profile=profile or FULL_PROFILE, concurrency=concurrency, interpreter=interpreter)
     if report:
         stored = report_or_artifact(report)
-        options.replay_of(stored, with_baseline=False, narrowed=bool(profile))
-        options.retrieval = stored.run.retrieval
+        options = replace(options, retrieval=stored.run.retrieval)
+        options = options.replaying(stored, with_baseline=False, narrowed=bool(profile))
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)
         found = drill(session, options, ProgressLine(), skipped)

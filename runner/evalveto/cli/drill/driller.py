@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection
-from copy import copy
 from itertools import islice
 
 from msgspec.structs import replace
@@ -20,22 +19,20 @@ from evalveto.formats.drill import DrillReport, DrillResult, Trial, worst
 from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt, Observation
 from evalveto.formats.retrieval import Chunk
-from evalveto.grade.grader import Grader
 from evalveto.present import facts
 from evalveto.redact.attempts import Scrubber
 from evalveto.redact.redactor import short_text
 from evalveto.run.executor import Executor
 from evalveto.run.options import RunOptions
-from evalveto.run.planner import Call, Table
-from evalveto.run.runner import execute
+from evalveto.run.runner import Runner
 from evalveto.workspace.session import Session
 
 MOST_TRIALS = 100  # of one drill: each decides on the whole suite again
 
 
 def drill(session: Session, options: RunOptions, progress: Progress, skipped: Collection[str] = ()) -> DrillReport:
-    options.probe = driller = _Driller(session, progress, skipped)
-    run = execute(session, options, progress)
+    driller = _Driller(session, progress, skipped)
+    run = Runner(session, options, progress, probe=driller).execute()
     doubts = [fault.detail for fault in run.info.faults] + driller.doubts
     if not doubts and not any(result.trials for result in driller.results):
         doubts.append("no drill was run")
@@ -51,22 +48,7 @@ def drill(session: Session, options: RunOptions, progress: Progress, skipped: Co
     )
 
 
-class _Keeper(Grader):
-    """Keeps each case's first passing answer as the app gave it. These stay in memory, and never leave."""
-
-    def __init__(self, grader: Grader) -> None:
-        self.real = grader
-        self.answers: dict[str, Sample] = {}
-
-    async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
-        attempt = await self.real.grade(case, observed, frozen)
-        if attempt.status == "passed" and case.id not in self.answers:
-            self.answers[case.id] = Sample(case, observed, frozen)
-        return attempt
-
-
 class _Driller:
-    keeper: _Keeper
     executor: Executor
     gate: DrillGate
     at_once: int
@@ -77,20 +59,19 @@ class _Driller:
         self.doubts: list[str] = []
         self.notes: list[str] = []
         self.closed: set[str] = set()
-        self.positions: dict[str, int] = {}
+        self.samples: dict[str, Sample] = {}
+        self.scrubber = Scrubber(self.redactor, ReportSection(), session.suite)  # no broken answer needs to be kept
 
-    def watch(self, executor: Executor) -> None:
-        self.executor = copy(executor)
-        # No broken answer needs to be kept.
-        self.executor.scrubber = Scrubber(self.redactor, ReportSection(), executor.suite)
-        self.keeper = executor.grader = _Keeper(executor.grader)
+    def see(self, case: Case, observed: Observation, frozen: list[Chunk] | None, attempt: Attempt) -> None:
+        """Keeps each case's first passing answer as the app gave it. These stay in memory, and never leave."""
+        if attempt.status == "passed" and case.id not in self.samples:
+            self.samples[case.id] = Sample(case, observed, frozen)
 
-    async def follow(self, run: Run, at_once: int) -> None:
-        self.gate, self.at_once = DrillGate(run, self.redactor), at_once
+    async def follow(self, run: Run, executor: Executor, at_once: int) -> None:
+        self.gate, self.executor, self.at_once = DrillGate(run, self.redactor), executor, at_once
         self.doubts, self.notes = self.gate.doubts, self.gate.notes
         self.closed = {case.id for case in run.cases if case.closed}
-        self.positions = {case.id: case.position for case in run.cases}
-        answers = [self.keeper.answers[case.id] for case in self.gate.passing]
+        answers = [self.samples[case.id] for case in self.gate.passing]
         if not answers:
             nothing = ["no answer passes, so there is nothing to break", *self.gate.causes[:3]]
             self.doubts = self.gate.unreplayable or nothing
@@ -117,15 +98,14 @@ class _Driller:
         return replace(result, status=worst(trial.status for trial in trials), detail=kind.does, trials=trials)
 
     async def _graded(self, variant: Variant) -> dict[str, Attempt]:
-        self.executor.table = table = Table()
-        calls = {answer.case.id: Call("candidate", self.positions[answer.case.id], 0) for answer, _ in variant.breaks}
+        graded: dict[str, Attempt] = {}
 
-        async def record(item: Break) -> None:
-            answer, broken = item
-            await self.executor.record(calls[answer.case.id], broken())
+        async def grade(item: Break) -> None:
+            sample, broken = item
+            graded[sample.case.id] = await self.executor.grade(sample.case, broken(), self.scrubber)
 
-        await for_each_bounded(variant.breaks, record, self.at_once, self.progress)
-        return {case_id: table.results[call] for case_id, call in calls.items()}
+        await for_each_bounded(variant.breaks, grade, self.at_once, self.progress)
+        return {sample.case.id: graded[sample.case.id] for sample, _ in variant.breaks}
 
     async def _try(self, kind: Drill, variant: Variant) -> Trial:
         graded = await self._graded(variant)

@@ -24,7 +24,7 @@ class DrillGate:
         info = replace(run.info, whole_answers=False, scope=replace(run.info.scope, shard=None))
         cases = [replace(case, baseline=case.candidate, base=None, input=None) for case in run.cases]
         self.run = replace(run, info=info, baseline=run.candidate, cases=cases)
-        self.control = build_report(replace(self.run), redactor)
+        self.control = build_report([self.run], redactor)
         found = self.control.reasons if self.control.verdict == "incomplete" else self.control.warnings
         self.doubts = [reason.detail for reason in found if reason.rule in (JUDGE, PROVIDER, CHECK)]
         self.unreplayable = [reason.detail for reason in found if reason.rule == REPLAY]
@@ -35,7 +35,7 @@ class DrillGate:
             if self.control.verdict == "blocked":
                 self.notes.append(f"Only passing cases count here, since the gate already blocks: {self.causes[0]}.")
             self.run.cases = self.passing
-            self.control = build_report(replace(self.run), redactor)
+            self.control = build_report([self.run], redactor)
 
     def decide(self, broken: dict[str, Attempt]) -> Verdict:
         """With no report, whose metrics would take most of the time. So its texts are not yet redacted."""

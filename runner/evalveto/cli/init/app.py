@@ -13,7 +13,7 @@ from evalveto.formats.results import Attempt
 from evalveto.present.progress import ProgressLine
 from evalveto.redact.redactor import short_text
 from evalveto.run.options import RunOptions
-from evalveto.run.runner import execute
+from evalveto.run.runner import Runner
 from evalveto.workspace.git.command import git
 from evalveto.workspace.session import open_session
 from evalveto.workspace.variables import env_file_variables
@@ -44,7 +44,7 @@ def probe(app: dict[str, Any], root: Path, inputs: list[Any], attempts: int, int
         Path(folder, "cases.jsonl").write_text("".join(json.dumps({"input": given}) + "\n" for given in inputs))
         try:
             with open_session(Path(folder)) as session:
-                run = execute(session, RunOptions(interpreter=interpreter), ProgressLine())
+                run = Runner(session, RunOptions(interpreter=interpreter), ProgressLine()).execute()
         except SuiteError as error:  # its place is a scratch file, which says nothing to the user
             raise SuiteError(*(problem.message for problem in error.problems)) from None
     seen = [_seen(case.candidate.attempts) for case in run.cases]

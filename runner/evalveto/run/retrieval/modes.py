@@ -1,5 +1,6 @@
 """The runs of a retrieval app: frozen, live, or one of each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -7,14 +8,15 @@ from msgspec import structs
 from evalveto.call.spending import Spending
 from evalveto.core.progress import Progress
 from evalveto.core.wording import first_few_names
-from evalveto.decide.modes import own_run
+from evalveto.decide.modes import runs_of
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import Reason, Run
 from evalveto.formats.retrieval import RETRIEVAL
 from evalveto.metrics.ranking import is_ranking
 from evalveto.run.options import RunOptions
+from evalveto.run.record import reviewed
 from evalveto.run.retrieval.contexts import default_mode
-from evalveto.run.runner import Runner, blank_run
+from evalveto.run.runner import Runner
 from evalveto.suite.model import Suite
 from evalveto.suite.select import select
 from evalveto.workspace.session import Session
@@ -24,19 +26,17 @@ def retrieval_runs(session: Session, options: RunOptions, progress: Progress) ->
     """For `both`: the frozen one, then the live one."""
     mode = _mode(session.suite, options)
     if mode == "live":
-        return [_live(session, options, _live_runner(session, options, progress))]
-    first = Runner(session, _frozen_options(options), progress)
+        return [_live(options, _live_runner(session, options, progress))]
+    stored = options.replay and structs.replace(options.replay, run=runs_of(options.replay)[0].info)
+    first = Runner(session, replace(options, retrieval="frozen", replay=stored), progress)
     if mode == "frozen":
-        run = _frozen(session, first)
-        if ranked := list(filter(is_ranking, run.policy.thresholds)):
-            run.info.notes.append(f"Skipped, as nothing is searched in a frozen run: {first_few_names(ranked)}.")
-        return [run]
+        ranked = list(filter(is_ranking, session.suite.config.thresholds))
+        skipped = f"Skipped, as nothing is searched in a frozen run: {first_few_names(ranked)}."
+        return [_noting(_frozen(first), [skipped] if ranked else [])]
     # Without the cache: it holds no live results, and opening it again would number placeholders twice.
-    second = _live_runner(session, replace(options, store=None), progress, first.spending)  # one budget for both
-    frozen = _frozen(session, first)
-    live = _live(session, options, second, frozen.info.faults)
-    live.info.calls -= frozen.info.calls if live.info.calls else 0
-    return [frozen, live]
+    second = _live_runner(session, replace(options, store=None), progress, first.spending)
+    frozen = _frozen(first)
+    return [frozen, _live(options, second, frozen.info.faults)]
 
 
 def _mode(suite: Suite, options: RunOptions) -> str:
@@ -47,29 +47,22 @@ def _mode(suite: Suite, options: RunOptions) -> str:
     return (suite.config.retrieval and suite.config.retrieval.mode) or default_mode(suite) or "live"
 
 
-def _frozen_options(options: RunOptions) -> RunOptions:
-    stored = options.replay and structs.replace(options.replay, run=own_run(options.replay).info)
-    return replace(options, retrieval="frozen", replay=stored)
+def _noting(run: Run, notes: Sequence[str], **info: object) -> Run:
+    return structs.replace(run, info=structs.replace(run.info, notes=[*run.info.notes, *notes], **info))
 
 
-def _execute(runner: Runner, stopped_by: list[Reason]) -> Run:
+def _execute(runner: Runner, stopped_by: Sequence[Reason] = ()) -> Run:
     stored, mode = runner.options.replay, runner.options.retrieval
     if stored and (stored.run.retrieval or "live") != mode and not stopped_by:
         detail = f"the report's answers are of a {stored.run.retrieval or 'live'} run, and can't stand for a {mode} one"
         stopped_by = [Reason(RETRIEVAL, detail)]
-    if not stopped_by:
-        return runner.execute()
-    run, _ = blank_run(runner.session, runner.options)
-    run.info.retrieval, run.info.faults = runner.contexts.mode, list(stopped_by)
-    return run
+    return runner.result(stopped_by) if stopped_by else runner.execute()
 
 
-def _frozen(session: Session, runner: Runner) -> Run:
-    run = _execute(runner, [])
-    assert session.suite.frozen
-    closed = session.suite.closed_ids
-    run.info.notes += [f"{text}." for name, text in session.suite.frozen.outdated.items() if name not in closed][:5]
-    return run
+def _frozen(runner: Runner) -> Run:
+    frozen, closed = runner.suite.frozen, runner.suite.closed_ids
+    assert frozen
+    return _noting(_execute(runner), [f"{text}." for name, text in frozen.outdated.items() if name not in closed][:5])
 
 
 def _live_runner(session: Session, options: RunOptions, progress: Progress, spending: Spending | None = None) -> Runner:
@@ -77,24 +70,18 @@ def _live_runner(session: Session, options: RunOptions, progress: Progress, spen
     suite = session.suite
     options = replace(options, retrieval="live", replay=options.replay and (options.replay.live or options.replay))
     if suite.frozen and (newest := suite.frozen.newest):
-        chosen = (
-            suite.cases[position].id for position in select(suite, options.profile, options.tags, options.cases)[0]
-        )
+        positions, _ = select(suite, options.profile, options.tags, options.cases)
+        chosen = (suite.cases[position].id for position in positions)
         options = replace(options, profile=FULL_PROFILE, tags=(), cases=[newest.get(name, name) for name in chosen])
     return Runner(session, options, progress, spending)
 
 
-def _live(session: Session, options: RunOptions, runner: Runner, stopped_by: list[Reason] | None = None) -> Run:
-    run = _execute(runner, stopped_by or [])
-    info, stored, frozen = run.info, runner.options.replay, session.suite.frozen
-    info.retrieval_versions = session.redactor.value(
-        stored.run.retrieval_versions if stored else runner.contexts.versions()
-    )
-    if frozen and frozen.newest:
-        size = info.scope.suite_size - len(frozen.newest)
-        asked = {"profile": options.profile, "tags": list(options.tags), "cases": list(options.cases)}
-        info.scope = structs.replace(info.scope, suite_size=size, **asked)
-        info.notes.append(
-            f"Left out of live search, as a newer version stands in: {len(frozen.newest):,} of the cases."
-        )
-    return run
+def _live(asked: RunOptions, runner: Runner, stopped_by: Sequence[Reason] = ()) -> Run:
+    run, stored, frozen = _execute(runner, stopped_by), runner.options.replay, runner.suite.frozen
+    versions = runner.session.redactor.value(stored.run.retrieval_versions if stored else runner.contexts.versions())
+    if not (frozen and frozen.newest):
+        return _noting(run, [], retrieval_versions=versions)
+    choice = {"profile": asked.profile, "tags": list(asked.tags), "cases": list(asked.cases)}
+    scope = structs.replace(run.info.scope, suite_size=run.info.scope.suite_size - len(frozen.newest), **choice)
+    note = f"Left out of live search, as a newer version stands in: {len(frozen.newest):,} of the cases."
+    return reviewed(_noting(run, [note], retrieval_versions=versions, scope=scope), asked)  # marks go by the profile

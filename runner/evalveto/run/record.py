@@ -1,0 +1,96 @@
+"""The record of a run, as `decide` gets it: what it is for, its cases, and what it spent."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+
+from msgspec.structs import replace
+
+from evalveto import __version__
+from evalveto.formats.case import question_of, today
+from evalveto.formats.judge import moving_alias
+from evalveto.formats.report import Run, RunInfo, Version
+from evalveto.formats.results import CaseResult, Side, SideResult
+from evalveto.metrics.ranking import relevant_grades
+from evalveto.redact.stated import Labels
+from evalveto.run.options import RunOptions
+from evalveto.run.planner import Describe, Table
+from evalveto.run.replay import input_digest
+from evalveto.run.retrieval.contexts import Contexts
+from evalveto.suite.digests import suite_digests
+from evalveto.suite.select import select
+from evalveto.workspace.checkout import candidate_checkout
+from evalveto.workspace.session import Session
+
+_MOST_MODELS = 20
+
+
+def blank_run(session: Session, options: RunOptions) -> tuple[Run, list[int]]:
+    """A run with no results yet, and the positions of the cases that it is for."""
+    suite, proposal = session.suite, options.proposal
+    positions, scope = select(suite, options.profile, options.tags, options.cases, options.shard)
+    info = RunInfo(
+        suite=session.suite_path,
+        name=suite.config.suite.name,
+        evalveto=__version__,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        scope=scope,
+        replay=options.replay is not None,
+        whole_answers=suite.config.report.include_raw_outputs,
+        base_commit=proposal.base if proposal else None,
+        digests=suite_digests(suite),
+        notes=list(options.notes),
+    )
+    commit = session.commit or (session.repository.head() if session.repository else None)
+    candidate = replace(candidate_checkout(session).version(commit), head_commit=proposal.head if proposal else None)
+    policy = replace(suite.policy(), suite_changes_block=not (proposal and proposal.is_approved))
+    return Run(info=info, policy=policy, candidate=candidate), positions
+
+
+def reviewed(run: Run, options: RunOptions) -> Run:
+    """With what the guard says of the suite and of each result."""
+    return options.proposal.review.marked(run) if options.proposal and options.proposal.review else run
+
+
+def describer(session: Session, contexts: Contexts) -> Describe:
+    suite = session.suite
+    day, labels = today(), Labels(suite)
+    from_top = cache(session.from_top)
+
+    def describe(
+        position: int, candidate: SideResult, baseline: SideResult | None, base: SideResult | None
+    ) -> CaseResult:
+        case, file, line = suite.located[position]
+        return CaseResult(
+            id=case.id,
+            tags=case.tags,
+            critical=case.critical,
+            context_digest=case.context_digest if contexts.mode == "frozen" else None,
+            candidate=candidate,
+            baseline=baseline,
+            base=base,
+            position=position,
+            file=from_top(file),
+            line=line,
+            input_digest=input_digest(case),
+            input=question_of(case),
+            labels=labels.published(suite.labels_of(case)),
+            relevant=relevant_grades(case) if contexts.mode == "live" else None,
+            quarantine=case.quarantine if case.quarantine and day < case.quarantine.until else None,
+            closed=file in suite.closed_files,
+        )
+
+    return describe
+
+
+def with_models(version: Version, side: Side, table: Table) -> Version:
+    answered = {attempt.model for call, attempt in table.results.items() if attempt.model and call.side == side}
+    return replace(version, models=sorted(answered)[:_MOST_MODELS])
+
+
+def alias_notes(version: Version) -> Sequence[str]:
+    asked = version.parameters.get("model")
+    return [
+        f"The app's model `{model}` is a moving alias: pin a dated version, or it can change unseen."
+        for model in filter(moving_alias, [asked] if isinstance(asked, str) else version.models[:3])
+    ]
