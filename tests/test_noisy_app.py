@@ -79,3 +79,12 @@ def test_a_decline_with_no_single_culprit_blocks_and_says_so(gate):
 def test_a_providers_fault_that_lasts_is_incomplete(gate):
     result = gate(lambda text, nth: 503 if text == "c0" else None)
     assert (result.code, result.rules, result.report["regressed"]) == (3, ["provider"], []), result.text
+
+
+@pytest.mark.parametrize("outage", [400, '{"label": "no"}'], ids=["errors", "a fallback answer"])
+def test_an_outage_during_the_further_runs_clears_no_regression(gate, outage):
+    def before(text, nth):
+        return outage if nth > 1 else None
+
+    result = gate(lambda text, nth: before(text, nth) or (0.0 if text == "c5" else None), before)
+    assert (result.code, result.rules) == (3, ["baseline"]), result.text

@@ -145,6 +145,7 @@ def test_failing_a_further_check_is_a_loss_under_a_drop_limit(project):
     [reason] = result.report["reasons"]
     assert (result.code, reason["cases"]) == (1, failing)
     assert "8 failing cases failed a further check" in reason["detail"]
+    assert "in this further way, 8/8 against 0/8" in result.stdout
 
 
 def test_a_run_in_which_no_case_passes_on_either_side_compared_nothing(project):
@@ -157,3 +158,27 @@ def test_an_exception_on_both_sides_blocks_only_where_the_suite_sets_an_executio
     assert compared(project, cases(3), {"raises": ["c0"]}, {"raises": ["c0"]}).code == 0
     project.suite(cases(3), thresholds={"execution_rate": {"minimum": 1}})
     assert project.run("--baseline", "HEAD").rules == ["execution_rate"]
+
+
+def test_a_drop_limit_is_not_skipped_because_the_baseline_crashes_on_all_its_cases(project):
+    suite = cases(4) + cases(5, tags=["safety"])[4:]
+    limit = {"safety_pass_rate": {"maximum_drop_from_baseline": 0}}
+    result = compared(project, suite, {"raises": ["c4"]}, {"wrong": ["c4"]}, thresholds=limit)
+    assert (result.code, result.rules) == (3, ["safety_pass_rate"])
+
+
+def test_without_a_baseline_one_mishap_is_no_failed_case(project):
+    app = """
+        seen = set()
+        async def answer(text):
+            if text == "c0" and not seen:
+                seen.add(text)
+                raise ValueError("once")
+            return {"label": "yes"}
+    """
+    project.suite(cases(3))
+    project.write("app.py", app)
+    result = project.run()
+    assert (result.code, result.case("c0")["candidate"]["status"]) == (0, "error")
+    project.commit()
+    assert project.cli("accept").code == 0

@@ -303,3 +303,13 @@ def test_a_minimum_on_the_score_is_not_met_by_crashing_or_by_switching_the_judge
     case = {"checks": ["faithful", "json_only"]}
     run = judged({"good": "{}"}, judge={"enabled": False}, case=case, thresholds=thresholds).run()
     assert (run.code, run.report["reasons"][0]["detail"]) == (3, "judge_score has a threshold, and the judge is off")
+
+
+def test_low_scores_in_the_cache_hide_no_drop_in_the_score(judged, model_server):
+    project = judged({"a": "2", "b": "2"}, thresholds={"judge_score": {"maximum_drop_from_baseline": 0.1}})
+    model_server.judge = lambda answer: verdict(int(answer))
+    project.write("app.py", "import os\ndef answer(text):\n    return os.getenv('DEGRADED', '2')\n")
+    project.commit()
+    assert project.run("--baseline", "HEAD", env={"DEGRADED": "1"}).code == 0
+    project.answers({"about a": "1", "about b": "1"})
+    assert project.run("--baseline", "HEAD").rules[0] == "judge_score"

@@ -119,6 +119,8 @@ def refusal(report: Report) -> tuple[Outcome, str] | None:
     ):
         remedy = "it ran in a fresh checkout, which has ignored files only through app.env_file and app.shared_files"
         return "blocked", f"the app didn't answer every case ({remedy})"
+    if not any(part.candidate.metrics.get("overall_pass_rate") for part in report.parts):
+        return "incomplete", "no case passes, so it could show no regression"
     return None
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from evalveto.core.rules import BASELINE, CHECK, JUDGE, PROVIDER
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import Decay, Policy, Reason, Run
-from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult
+from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult, SideResult
 from evalveto.metrics.units import show
 
 FAR_BELOW = 0.2  # of the pass rate
@@ -36,6 +36,11 @@ def at_best(case: CaseResult) -> Sequence[Attempt]:
 
 def fails_at_best(case: CaseResult) -> bool:
     return case.candidate.status != "passed" and any(attempt.status != "passed" for attempt in at_best(case))
+
+
+def was_a_mishap(side: SideResult) -> bool:
+    """It gave no answer, and then passed every further run."""
+    return side.status == "error" and {attempt.status for attempt in side.confirmations} == {"passed"}
 
 
 def unanswered_by_baseline(cases: Sequence[CaseResult]) -> list[CaseResult]:

@@ -34,7 +34,7 @@ def _counts_cases(metric: Metric) -> bool:
 
 
 def is_exceeded(metric: Metric, drop: Drop, kind: str, limit: float) -> bool:
-    """Once a loss is certain, a limit holds only where the runs show that it does."""
+    """Cases that regressed by degrees count for all that their runs leave likely."""
     before, after = metric.value(drop.before), metric.value(drop.after)
     if before is None or after is None:
         return False
@@ -87,7 +87,9 @@ class Gatekeeper:
                 failed.detail = _change_wording(gate, view, before, after, drop if _counts_cases(metric) else None)
                 broken.setdefault(own, (failed, culprits))
         if gate.value is None:
-            gate.status, gate.detail = "skipped", "the baseline has no graded answer for its cases"
+            gate.detail = f"{gate.rule} is unknown: the baseline has no graded answer for its cases"
+            # A candidate that passes them all can't have dropped, and an old version may well fail on new inputs.
+            gate.status = "unknown" if any(fails_at_best(case) and not case.new for case, _ in rows) else "skipped"
         return broken.get(True) or broken.get(False) or (gate, [])
 
     def _drops(self, gate: Gate, metric: Metric, rows: Rows) -> Iterator[tuple[View, Drop, bool]]:
@@ -96,8 +98,9 @@ class Gatekeeper:
         for view in comparison.views:
             if gate.kind in DROPS and gate.rule in comparison.drop_limits:
                 pools = (comparison.pool(gate.rule, one) for one in (view, self._own(view)))
-                declined = any(pool.declined for pool in pools) and not comparison.policy.approved_decline
-                yield view, comparison.pool(gate.rule, view).drop(declined, not metric.confirmable), declined
+                declined, excused = any(pool.declined for pool in pools), comparison.policy.approved_decline
+                drop = comparison.pool(gate.rule, view).drop(declined, not metric.confirmable, excused)
+                yield view, drop, declined and not excused
             elif not view.against_base:  # totals compare only over as many attempts
                 older = ((case, case.baseline.attempts) for case, _ in rows if case.baseline)
                 whole = [
@@ -160,7 +163,8 @@ def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction, d
     if drop and drop.further:
         said += f", and {pluralize(ceil(drop.further), 'failing case')} failed a further check, which is a loss too"
     if drop and drop.margin:
-        said += f", give or take {show_change(drop.margin / len(drop.before), gate.unit)}"
+        margin = show_change(drop.margin / len(drop.before), gate.unit)
+        said += f", and may have fallen by {margin} more in the cases that now fail only at times"
     return f"{gate.rule} {said}; the limit is {allowed}"
 
 

@@ -1,17 +1,18 @@
 """Which runs the decision rule still needs. It asks while the evidence is unclear, and always on both sides."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 
 from evalveto.decide.comparison import Comparison, View
-from evalveto.decide.faults import unanswered_by_baseline
+from evalveto.decide.faults import lacks_result, unanswered_by_baseline
 from evalveto.decide.gates import allowance, is_exceeded
 from evalveto.decide.pairs import by_failures
 from evalveto.decide.pools import Member, Pool, balance_of
 from evalveto.formats.case import Case
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Policy
-from evalveto.formats.results import Side
+from evalveto.formats.results import CaseResult, Side
 from evalveto.metrics.catalog import find_metric
 
 MOST_RERUNS = 60  # of one case
@@ -27,6 +28,8 @@ class Needs:
 
     planned: dict[tuple[str, Side], None] = field(default_factory=dict)  # made anew; in the order of asking
     confirmations: dict[tuple[str, Side], int] = field(default_factory=dict)  # how many in all
+    # Once nothing else is needed: cases that must still pass on an older version, the surest first.
+    controls: list[tuple[str, Side]] = field(default_factory=list)
 
 
 def more_runs(comparison: Comparison, can_look_up: bool, is_shard: bool) -> Needs:
@@ -35,6 +38,14 @@ def more_runs(comparison: Comparison, can_look_up: bool, is_shard: bool) -> Need
     if len(unanswered_by_baseline(comparison.cases)) <= 2 * _FEW:
         asker.ask()
     return asker.needs
+
+
+def more_runs_alone(cases: Sequence[CaseResult], policy: Policy) -> Needs:
+    """With no baseline: a case that gave no answer runs again, since one mishap is not a failure."""
+    erring = [case for case in cases if any(one.error and not lacks_result(one) for one in case.candidate.attempts)]
+    if len(erring) == len(cases) or 2 * len(erring) > max(len(cases), 4 * _FEW):  # the app is broken
+        return Needs()
+    return Needs(confirmations={(case.id, "candidate"): policy.confirm_attempts for case in erring})
 
 
 def decided_by_one_verdict(policy: Policy, has_baseline: bool) -> Callable[[Case], bool]:
@@ -65,6 +76,21 @@ class _Asker:
             step()
             if self.needs.planned or self.needs.confirmations:
                 return
+        self._choose_controls()
+
+    def _choose_controls(self) -> None:
+        """A case that passed there at first and fails by now looks like noise, and so would an outage since."""
+        passed = [member for member in self.troubled if member.reference.status == "passed"]
+        if faded := [
+            m for m in passed if m.reference.confirmations and m.reference.confirmations[-1].status != "passed"
+        ]:
+            side = faded[0].side
+            members = self.comparison.beside_base if side == "base" else self.comparison.beside_baseline
+            sound = (member for member in members.values() if member.reference.status == "passed")
+            surest = nlargest(
+                _FEW, sound, key=lambda m: (m.case.candidate.status == "passed", m.reference.always_passed)
+            )
+            self.needs.controls = [(member.case.id, side) for member in surest]
 
     def _rerun(self, member: Member, times: int) -> None:
         """So many more pairs. The base commit comes first, so that its runs pair up with the same ones."""
@@ -183,7 +209,7 @@ class _Asker:
             )
         balance = pool.balance(pool.rest + (wavering if rule else []))
         over = (balance.net - room * pool.rounds) / max(1, balance.spread)
-        return -3 < over < 1 if pool.declined else over > -3
+        return -2 < over < 2 if pool.declined else over > -3
 
     def _drops(self, rule: str) -> Iterator[tuple[str, float]]:
         return (entry for entry in self.comparison.policy.thresholds[rule].limits.items() if entry[0] in DROPS)

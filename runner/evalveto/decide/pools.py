@@ -71,7 +71,7 @@ class Drop(NamedTuple):
     before: Rows
     after: Rows
     further: Fraction  # in cases: the loss in those that failed already, and now fail in a further way
-    margin: float = 0  # in cases: how much greater a loss by degrees may be than the runs measured
+    margin: float = 0  # in cases: how much more those that regressed by degrees may have lost than was measured
 
 
 class Pool:
@@ -150,11 +150,6 @@ class Pool:
         """How many cases' worth of passes the rest lost."""
         return self.balance(self.rest).net / self.rounds
 
-    @property
-    def margin(self) -> float:
-        """Two standard errors of `lost`."""
-        return 2 * self.balance(self.rest).spread / self.rounds
-
     def worsened(self) -> list[CaseResult]:
         """Those of the rest that fared worse, the worst first."""
         nets = [(sum(self.signs.get(member.case.id, ())), member.case) for member in self.rest]
@@ -164,11 +159,14 @@ class Pool:
         """Every pair leans the same way, as in a steady app whose score moved."""
         return self.metric is not None and set(self.signs.get(member.case.id, ())) in ({1}, {-1})
 
-    def drop(self, with_rest: bool, as_planned: bool = False) -> Drop:
-        """What to measure a metric on. `as_planned` is for one that depends on the number of attempts."""
+    def drop(self, with_rest: bool, as_planned: bool = False, excused: bool = False) -> Drop:
+        """What to measure a metric on. `as_planned` is for one that depends on the number of attempts.
+
+        Where a decline is `excused`, only the cases that clearly changed count.
+        """
         before: list[Row] = []
         after: list[Row] = []
-        further, margin = Fraction(), self.margin if with_rest and self.metric is None else 0
+        further, margin = Fraction(), 0.0
         for member in self.members:
             case, is_changed = member.case, member.is_changed
             if not member.reruns:
@@ -176,7 +174,7 @@ class Pool:
             else:
                 pairs = member.planned if as_planned else member.fresh if is_changed else self.sample(member)
                 old, new = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-                if not (is_changed or with_rest or self.is_one_sided(member)):
+                if not is_changed and (excused or not (with_rest or self.is_one_sided(member))):
                     new = old
             if old:
                 before.append((case, old))

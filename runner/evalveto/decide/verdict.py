@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, NO_CASES, SHARD, SUITE_CHANGE
 from evalveto.core.wording import pluralize
 from evalveto.decide.comparison import Comparison, without_new_checks
-from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline
+from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
 from evalveto.decide.pools import Pool, balance_of
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES, failure_rule
 from evalveto.formats.report import Decline, Gate, Outcome, Reason, Run
-from evalveto.formats.results import CaseResult
+from evalveto.formats.results import REPLAY, CaseResult
 from evalveto.metrics.catalog import CASE_COUNTS, find_metric
 
 
@@ -31,7 +31,7 @@ def compare(run: Run) -> Comparison:
 def decide(run: Run, comparison: Comparison) -> Verdict:
     failing = list(filter(fails_at_best, comparison.cases))
     vetoes = [case.id for case in failing if case.critical or _breaks_a_blocking_rule(case)]
-    warnings = list(_warnings(comparison))
+    warnings = list(_warnings(run, comparison))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
     blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
 
@@ -46,8 +46,11 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     for gate, culprits in checked:
         by_status[gate.status].append(Reason(gate.rule, gate.detail, culprits))
     warnings += [Reason(r.rule, f"{r.detail}; all of it is inherited", r.cases) for r in by_status["warned"]]
-    if declines and not any(reason.rule == DECLINE for reason in by_status["failed"]):
-        warnings.append(Reason(DECLINE, _decline_wording(declines[0]), declines[0].cases))
+    broken = {reason.rule for reason in by_status["failed"]}
+    if declines and DECLINE not in broken:
+        decline = max(declines, key=lambda one: one.rule in broken)
+        told = by_status["failed"] if decline.rule in broken and not decline.inherited else warnings
+        told.append(Reason(DECLINE, _decline_wording(decline), decline.cases))
     gates = [gate for gate, _ in checked]
     open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"] or _none_passes(comparison)
     if blocking := by_status["failed"] + blocking:
@@ -121,7 +124,8 @@ def _gates(run: Run, comparison: Comparison, failing: list[CaseResult], vetoes: 
     if OVERALL not in (rule_of_failures := failure_rule(policy.thresholds)).exempt:
         # A threshold of the suite's own says how many errors there may be.
         counted = ("failed",) if "execution_rate" in policy.thresholds else ("failed", "error")
-        failed = [c.id for c in failing if c.candidate.status in counted and rule_of_failures.covers(c.tags)]
+        lasting = (case for case in failing if case.candidate.status in counted and not was_a_mishap(case.candidate))
+        failed = [case.id for case in lasting if rule_of_failures.covers(case.tags)]
         yield _at_most(FAILED_CASES, 0, failed, "failed; with no baseline, a case that no minimum covers must pass")
 
 
@@ -136,10 +140,10 @@ def _regressions(comparison: Comparison, vetoes: list[str]) -> Iterator[Checked]
     yield _at_most(REGRESSED_CASES, rule.most, regressed, "regressed")
     own = (comparison.pool(None, view) for view in comparison.views if view.against_base == comparison.looked_up)
     for pool in own if not policy.approved_decline else ():
-        if pool.declined and (not rule.most or len(regressed) + pool.lost + pool.margin > rule.most):
+        if pool.declined and (not rule.most or len(regressed) + pool.lost > rule.most):
             decline = _decline(REGRESSED_CASES, pool, False)
             gate = Gate(rule=DECLINE, kind="maximum", limit=rule.most, unit="count", status="failed")
-            gate.value, gate.detail = round(max(0, pool.lost), 1), _decline_wording(decline)
+            gate.value, gate.detail = max(round(pool.lost), rule.most + 1), _decline_wording(decline)
             yield gate, decline.cases
             return
 
@@ -154,8 +158,8 @@ def _declines(comparison: Comparison) -> Iterator[Decline]:
 
 
 def _decline(rule: str, pool: Pool, inherited: bool) -> Decline:
-    worse, better = balance_of([sign for signs in pool.signs.values() for sign in signs])
     cases = [case.id for case in pool.worsened()]
+    worse, better = balance_of([sign for name in cases for sign in pool.signs[name]])
     return Decline(rule=rule, worse=worse, better=better, chance=1 / pool.evidence, inherited=inherited, cases=cases)
 
 
@@ -163,17 +167,23 @@ def _decline_wording(decline: Decline) -> str:
     what = "the answers" if decline.rule == REGRESSED_CASES else f"the answers under `{decline.rule}`"
     odds = "a million" if decline.chance < 1e-6 else f"{int(1 / decline.chance):,}"
     return (
-        f"{what} got worse{' on the base branch' * decline.inherited}, though no single case is clearly to blame: run "
-        f"side by side, the candidate did worse {pluralize(decline.worse, 'time')} and better {decline.better:,}, "
-        f"which chance explains less than once in {odds}"
+        f"{what} got worse{' on the base branch' * decline.inherited}, beyond any case that is listed as regressed: on "
+        f"{pluralize(len(decline.cases), 'case')} run side by side, the candidate did worse {decline.worse:,} times "
+        f"and better {decline.better:,}, and chance explains the run as a whole less than once in {odds}"
     )
 
 
-def _warnings(comparison: Comparison) -> Iterator[Reason]:
+def _warnings(run: Run, comparison: Comparison) -> Iterator[Reason]:
     if uncompared := comparison.changed["uncompared"]:
-        detail = f"the baseline has no graded answer for {pluralize(len(uncompared), 'case')}, left out of every drop"
+        detail = (
+            f"there is no graded answer to compare for {pluralize(len(uncompared), 'case')}, left out of every drop"
+        )
         yield Reason(BASELINE, detail, uncompared)
     if inherited := comparison.changed["inherited"]:
         yield Reason(
             "inherited", f"{pluralize(len(inherited), 'regression')} inherited from the base branch", inherited
         )
+    unconfirmed = (case for case in comparison.cases if case.change == "regressed" and not case.candidate.confirmations)
+    if run.info.replay and run.policy.confirm_attempts and (ids := [case.id for case in unconfirmed]):
+        detail = f"a replay can't run {pluralize(len(ids), 'regressed case')} again, so noise may be the cause"
+        yield Reason(REPLAY, f"{detail}; a fresh run tells", ids)

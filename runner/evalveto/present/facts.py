@@ -17,6 +17,7 @@ from evalveto.core.rules import (
     SUITE_CHANGE,
 )
 from evalveto.core.wording import first_few, first_few_names, pluralize
+from evalveto.decide.pairs import failures
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
@@ -134,6 +135,12 @@ def tally(case: CaseResult) -> str:
         )
         return f"failed {here} runs, and {there} on the {'baseline' if reference is case.baseline else 'base commit'}"
     counts = " against ".join(f"{passes(attempts)}/{len(attempts)}" for attempts in runs)
+    if case.broke and not any(map(passes, runs)):  # it failed before too, so its pass rates show nothing
+        ways = [[{key for key in failures(one) if key[0] in case.broke} for one in attempts] for attempts in runs]
+        old = set.intersection(*ways[-1])
+        failed = (sum(bool(keys - old) for keys in side) for side in ways)
+        counts = " against ".join(f"{times}/{len(attempts)}" for times, attempts in zip(failed, runs, strict=True))
+        return f"failed before too; in this further way, {counts}"
     return f"passed {counts}{' when run again' if again else ''}"
 
 

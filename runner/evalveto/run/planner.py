@@ -6,13 +6,15 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from evalveto.core.errors import Incomplete
+from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
-from evalveto.decide.more_runs import Needs, more_runs
+from evalveto.decide.more_runs import Needs, more_runs, more_runs_alone
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Policy, Scope
 from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
 
-Purpose = Literal["planned", "confirm"]
+Purpose = Literal["planned", "confirm", "control"]
 
 
 class Call(NamedTuple):
@@ -53,6 +55,7 @@ class Table:
 
 _SIDES: tuple[Side, ...] = ("candidate", "baseline", "base")
 _PASSING_FAULTS = ("throttled", "unavailable")
+_CONTROLS = (2, 8, 24)  # how many in all after each round, for as long as none passes
 _REMAKES = 2  # of a planned call that the provider failed through all its retries
 
 # A case's record, from its position and its results on the candidate, the baseline and the base commit.
@@ -75,6 +78,7 @@ class Planner:
         self._cases: dict[int, CaseResult] = {}
         self._known: PairedCache = {}
         self._remade: Counter[Call] = Counter()
+        self._controls: list[Call] = []
 
     def cases(self) -> list[CaseResult]:
         """A run that was stopped has only those that every side had finished."""
@@ -98,12 +102,17 @@ class Planner:
                 yield Call(side, case, attempt)
 
     def further_calls(self) -> list[Call]:
-        """The next round, once the planned attempts are in. An empty one ends the run."""
+        """The next round, once the planned attempts are in. An empty one ends the run.
+
+        Raises Incomplete where the older version has stopped working since they were made.
+        """
         if again := self._let_down():
             return again
         has_drop_limit = any(not limit.limits.keys().isdisjoint(DROPS) for limit in self.policy.thresholds.values())
-        if len(self.schedule.sides) < 2 or not (self.table.troubled or has_drop_limit):
+        if not (self.table.troubled or has_drop_limit):
             return []
+        if len(self.schedule.sides) < 2:
+            return self._calls(more_runs_alone(self.cases(), self.policy))
         comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
         return self._calls(more_runs(comparison, self.schedule.look_up, bool(self.scope.shard)))
 
@@ -121,6 +130,8 @@ class Planner:
         positions = {case.id: position for position, case in self._cases.items()}
         if needs.planned:
             return [call for name, side in needs.planned for call in self._attempts([side], positions[name])]
+        if needs.controls:
+            return self._control([(positions[name], side) for name, side in needs.controls])
         calls = [
             call
             for (name, side), total in needs.confirmations.items()
@@ -128,6 +139,17 @@ class Planner:
             if (call := Call(side, positions[name], attempt, "confirm")) not in self.table.results
         ]
         return sorted(calls, key=lambda c: (c.attempt, c.case, (c.side == "candidate") == (c.case + c.attempt) % 2))
+
+    def _control(self, cases: Sequence[tuple[int, Side]]) -> list[Call]:
+        made = len(self._controls)
+        if any(self.table.results[call].status == "passed" for call in self._controls):
+            return []
+        if made == _CONTROLS[-1]:
+            what = "passed cases at first, and none of them when it was run again, so the further runs show nothing"
+            raise Incomplete(BASELINE, f"the {cases[0][1]} {what}; its model or its data may have gone down meanwhile")
+        numbers = range(made, next(total for total in _CONTROLS if total > made))
+        self._controls += [Call(side, case, n, "control") for n in numbers for case, side in [cases[n % len(cases)]]]
+        return self._controls[made:]
 
     def play_out(self, attempt: Callable[[Call], Attempt]) -> list[CaseResult]:
         """Every round, where the results can be had without calling anything: for simulating the gate."""
