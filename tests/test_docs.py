@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-from importlib import import_module
 from typing import NamedTuple
 
 import pytest
@@ -12,7 +11,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from evalveto.call.reply import read_reply
-from evalveto.cli import COMMANDS
+from evalveto.cli import COMMANDS, load_command
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.report import Rollout
 from evalveto.formats.retrieval import Fixture
@@ -168,7 +167,7 @@ def test_every_command_parses():
     found = [words for text in texts for words in commands(text) if words[0] == "evalveto" and words[1] != "COMMAND"]
     assert {words[1] for words in found} <= set(COMMANDS)
     for _, name, *arguments in found:
-        command = import_module(f"evalveto.cli.{name.replace('-', '_')}").command
+        command = load_command(name)
         command.make_parser(command.make_context(name, [], resilient_parsing=True)).parse_args(arguments)
 
 

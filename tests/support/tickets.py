@@ -14,7 +14,7 @@ def app_that(project, wrong=(), raises=(), other=None):
     """An app that is right but for the given inputs. It logs each call to `calls(project)`."""
     source = f"""
 import os
-def answer(text, params):
+def answer(text, params=None):
     with open({str(project.scratch / "calls.log")!r}, "a") as log:
         log.write(("candidate" if os.getcwd() == {str(project.path.resolve())!r} else "baseline") + " " + text + "\\n")
     if text in {set(raises)!r}:
