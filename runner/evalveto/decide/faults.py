@@ -96,14 +96,12 @@ def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str
             yield CHECK, f"`{check.name}` gave no result", check.detail
 
 
-def broken_baseline(parts: Sequence[Decay], run: Run) -> Reason | None:
-    """Whether the baseline now scores far below its accepted pass rate. `parts` are of a run, or of its shards."""
-    cases, now = sum(part.cases for part in parts), sum(part.failed for part in parts)
+def broken_baseline(decay: Decay, run: Run) -> Reason | None:
+    """Whether the baseline now scores far below its accepted pass rate."""
+    cases, now, rate = decay.cases, decay.failed, decay.accepted_rate
     if not cases or not run.baseline:
         return None
-    rate = parts[0].accepted_rate
-    excused = sum(part.excused for part in parts) + max(0, sum(part.undated for part in parts))
-    then = max(excused, (1 - rate) * cases)
+    then = max(decay.excused + max(0, decay.undated), (1 - rate) * cases)
     pooled = (now + then) / (2 * cases)
     variance = max(0, 2 * cases * pooled * (1 - pooled))
     if round(now - then, 9) < FAR_BELOW * cases or now - then < _STANDARD_ERRORS * sqrt(variance):
@@ -113,7 +111,7 @@ def broken_baseline(parts: Sequence[Decay], run: Run) -> Reason | None:
         f"{pluralize(cases, 'unchanged case')}, and was accepted at {show(rate, 'rate')}. Mend what it depends on "
         "(its model, data or keys), or move it with `evalveto accept`"
     )
-    failing = {case_id for part in parts for case_id in part.failing}
+    failing = set(decay.failing)
     errors = (case.baseline.attempts[0].error for case in run.cases if case.baseline and case.id in failing)
     detail += f". Its first error: {error}" if (error := next(filter(None, errors), None)) else ""
     return Reason(BASELINE, detail, [case.id for case in run.cases if case.id in failing])

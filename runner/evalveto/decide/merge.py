@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from operator import attrgetter
 from typing import Any
 
@@ -9,8 +10,7 @@ from msgspec.structs import replace
 
 from evalveto.core.rules import SHARD
 from evalveto.core.wording import first_few
-from evalveto.decide.faults import broken_baseline
-from evalveto.formats.report import Reason, Run, RunInfo, Version
+from evalveto.formats.report import Decay, Reason, Run, RunInfo, Version
 
 
 def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
@@ -32,8 +32,6 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         suite_changes=list({(c.key, c.detail): c for shard in shards for c in shard.suite_changes}.values()),
         cases=sorted(cases.values(), key=attrgetter("position")),
     )
-    if not faults and (broken := broken_baseline([info.decay for info in infos if info.decay], run)):
-        faults.append(broken)
     merged = replace(
         first.info,
         scope=replace(first.info.scope, shard=None),
@@ -43,10 +41,15 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         reused=dict(reused),
         retrieval_versions=_all_indexes(infos),
         faults=[*faults, *other_faults],
-        decay=None,
+        decay=reduce(_add, decays) if (decays := [info.decay for info in infos if info.decay]) else None,
         notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
     )
     return replace(run, info=merged)
+
+
+def _add(one: Decay, other: Decay) -> Decay:
+    counts = ("cases", "failed", "excused", "undated", "failing")
+    return replace(one, **{name: getattr(one, name) + getattr(other, name) for name in counts})
 
 
 def _with_all_models(versions: list[Version]) -> Version:

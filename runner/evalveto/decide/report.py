@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from evalveto.decide.divergence import divergence
+from evalveto.decide.faults import broken_baseline
 from evalveto.decide.figures import baseline_metrics, candidate_metrics, tag_results
 from evalveto.decide.modes import combine
 from evalveto.decide.rollout import rollout
@@ -12,7 +13,7 @@ from evalveto.decide.verdict import compare, decide
 from evalveto.formats.report import Reason, Report, Run, Version
 from evalveto.formats.results import CaseResult, SideResult
 from evalveto.redact.attempts import without_contents
-from evalveto.redact.closed import seal_closed
+from evalveto.redact.closed import seal
 from evalveto.redact.free_text import WITHHELD, Sieve
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.redact.stated import names_in
@@ -28,7 +29,11 @@ def build_report(runs: Sequence[Run], redactor: Redactor) -> Report:
 
 
 def _report(run: Run, redactor: Redactor) -> Report:
-    comparison = compare(replace(run, cases=seal_closed(run.cases)))
+    run = seal(run)
+    if (decay := run.info.decay) and not run.info.scope.shard:  # a shard leaves it to the merge
+        faults = run.info.faults or list(filter(None, [broken_baseline(decay, run)]))
+        run = replace(run, info=replace(run.info, decay=None, faults=faults))
+    comparison = compare(run)
     run = replace(run, cases=comparison.all_cases)
     verdict = decide(run, comparison)
     # These are built from the app's errors as they came. Any other reason quotes scrubbed attempts, or the suite.

@@ -138,7 +138,7 @@ class Decay(Struct, kw_only=True):
     failed: float  # a case counts by the share of its attempts
     excused: float  # how many failures the acceptance accounts for
     undated: float  # how many of the cases may have come after it
-    failing: list[str]  # without closed ones
+    failing: list[str]
 
 
 class RunInfo(Struct, kw_only=True):
@@ -216,6 +216,7 @@ class Run(Struct, kw_only=True):
     baseline: Version | None = None
     suite_changes: list[SuiteChange] = []
     cases: list[CaseResult] = []
+    closed: frozenset[str] = frozenset()  # the ids that `redact.closed.seal` is still to hide
 
 
 def has_own_decline(report: Report) -> bool:

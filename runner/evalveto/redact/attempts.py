@@ -1,6 +1,6 @@
 """Making a graded attempt fit to keep. Nothing else of the app's answer outlives its grading."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -17,23 +17,38 @@ from evalveto.redact.chunks import ChunkText
 from evalveto.redact.find.escapes import without_backslashes
 from evalveto.redact.free_text import WITHHELD, Sieve, plain
 from evalveto.redact.redactor import Redactor, short_text
-from evalveto.redact.stated import Labels, Stated, in_case, is_name, names_in
-from evalveto.suite.model import Suite
+from evalveto.redact.stated import Stated, in_case, is_name, names_in
 
 Seen = TypeVar("Seen", bound=Observation)
 _LONGEST_ERROR = 700
 
 
 class Scrubber:
-    def __init__(self, redactor: Redactor, settings: ReportSection, suite: Suite) -> None:
-        self.redactor, self.settings = redactor, settings
-        self._labels, self._stated = Labels(suite), Stated(suite)
+    def __init__(self, redactor: Redactor, settings: ReportSection, stated: Stated) -> None:
+        self.redactor, self.settings, self._stated = redactor, settings, stated
         self._name = lru_cache(1024)(lambda name: short_text(name, redactor, 100))
         # An app that won't start gives every case the same long error.
         self._error = lru_cache(16)(lambda text, view: short_text(text, view, _LONGEST_ERROR))
         self._sifted_error = lru_cache(16)(lambda text, view: Sieve(view).message(text))
 
-    def scrub(self, attempt: Attempt, case: Case) -> Attempt:
+    def scrub(self, attempt: Attempt, case: Case, frozen: list[Chunk] | None = None) -> Attempt:
+        """Every attempt passes here. A live case's fixture is no less confidential than the chunks that it got."""
+        reported = [chunk for turn in attempt.turns for chunk in turn.chunks or ()]
+        if not (chunks := frozen or [*self._stated.fixture(case), *reported]):
+            return self._scrub(attempt, case)
+        hidden, altered = (attempt, False) if self.settings.include_chunk_text else ChunkText(chunks).hide(attempt)
+        clean = self._scrub(hidden, case)
+        for raw, kept in zip(attempt.turns, clean.turns, strict=True):
+            for position, (used, chunk) in enumerate(zip(raw.chunks or (), kept.chunks or (), strict=True)):
+                if frozen:  # they were found to be the fixture's, which is the user's own and stays exact
+                    chunk.id, chunk.digest = frozen[position].id, frozen[position].text_digest
+                else:
+                    altered |= chunk.id != used.id or chunk.text not in (None, used.text)
+        if altered and frozen is None and clean.stored:  # a replay has no fixture to mend it from
+            clean.stored = "redacted"
+        return clean
+
+    def _scrub(self, attempt: Attempt, case: Case) -> Attempt:
         has_text = attempt.error is not None or any(check.detail or check.violations for check in attempt.checks)
         view = self.redactor
         turns = attempt.turns
@@ -46,7 +61,7 @@ class Scrubber:
         if not self.settings.include_raw_outputs and (has_text or not all(is_name(step.name) for step in steps)):
             attempt = self._without_free_text(attempt, case, steps, view)
         clean = self._observation(attempt, view)
-        clean.labels = self._labels.published(attempt.labels)
+        clean.labels = self._stated.published(attempt.labels)
         if has_text:
             clean.checks = tuple(self._check(check, view) for check in attempt.checks)
         if self.settings.include_raw_outputs and attempt.error is None and attempt.stored != "redacted":
@@ -58,7 +73,7 @@ class Scrubber:
         here = cache(lambda: in_case(case) | names_in([attempt]))
 
         def is_stated(value: str) -> bool:
-            return value in self._stated.in_suite or value in here()
+            return value in self._stated.texts() or value in here()
 
         sieve = Sieve(view, is_stated)
         given = [*(turn.output for turn in attempt.turns), *(step.name for step in steps)]
@@ -140,23 +155,3 @@ def without_contents(attempt: Seen) -> Seen:
     if not (attempt.trace or attempt.ledger or attempt.earlier_turns):
         return attempt
     return _with_steps(attempt, lambda step: Step(kind=step.kind, name=step.name))
-
-
-def scrub_with_chunks(
-    scrubber: Scrubber, attempt: Attempt, case: Case, frozen: list[Chunk] | None, recorded: Sequence[Chunk] = ()
-) -> Attempt:
-    """`recorded` is the fixture of a case that ran live: its text is no less confidential there."""
-    hidden, altered = attempt, False
-    if not scrubber.settings.include_chunk_text:
-        reported = (chunk for turn in attempt.turns for chunk in turn.chunks or ())
-        hidden, altered = ChunkText(frozen or [*recorded, *reported]).hide(attempt)
-    clean = scrubber.scrub(hidden, case)
-    for raw, kept in zip(attempt.turns, clean.turns, strict=True):
-        for position, (used, chunk) in enumerate(zip(raw.chunks or (), kept.chunks or (), strict=True)):
-            if frozen:  # they were found to be the fixture's, which is the user's own and stays exact
-                chunk.id, chunk.digest = frozen[position].id, frozen[position].text_digest
-            else:
-                altered |= chunk.id != used.id or chunk.text not in (None, used.text)
-    if altered and frozen is None and clean.stored:  # a replay has no fixture to mend it from
-        clean.stored = "redacted"
-    return clean

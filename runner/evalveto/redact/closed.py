@@ -1,9 +1,11 @@
 """Closed cases: only what adds up to totals is kept, under a name that leads nowhere."""
 
 import os
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
+from evalveto.formats.report import Reason, Run
 from evalveto.formats.results import Attempt, CaseResult, Observation, SideResult
 
 SEALED_ID = "(closed "  # how such a name begins
@@ -54,8 +56,29 @@ def _sealed(case: CaseResult) -> CaseResult:
     )
 
 
-def seal_closed(cases: list[CaseResult]) -> list[CaseResult]:
-    """Before the comparison, so that no list or reason ever holds a real id. A reopened report's are sealed already."""
-    if not any(case.closed and case.position < _LAST for case in cases):
-        return cases
-    return sorted((_sealed(case) if case.closed else case for case in cases), key=lambda case: case.position)
+def seal(run: Run) -> Run:
+    """The one place where closed cases are hidden, in the results and in every text of the run that names one.
+
+    It comes before the comparison, so that no list or reason ever holds a real id. A reopened report's are sealed.
+    """
+    if not run.closed:
+        return run
+
+    def names_one(text: str) -> bool:
+        return not run.closed.isdisjoint(text.split("`"))
+
+    def fault(reason: Reason) -> Reason:
+        is_open = run.closed.isdisjoint(reason.cases) and not names_one(reason.detail)
+        return (
+            reason if is_open else Reason(reason.rule, "the run stopped at a closed case, whose details are withheld")
+        )
+
+    decay = run.info.decay
+    info = replace(
+        run.info,
+        faults=list(map(fault, run.info.faults)),
+        notes=list(filterfalse(names_one, run.info.notes)),
+        decay=decay and replace(decay, failing=[name for name in decay.failing if name not in run.closed]),
+    )
+    cases = sorted((_sealed(case) if case.closed else case for case in run.cases), key=lambda case: case.position)
+    return replace(run, info=info, cases=cases, closed=frozenset())

@@ -28,7 +28,7 @@ def measure_decay(session: Session, accepted: Accepted, run: Run) -> Decay | Non
     if not run.info.scope.shard and sum(failures.values()) - (1 - rate) * known < max(2, FAR_BELOW / 2 * known):
         return None
     unchanged, size, later = _unchanged_since(session, accepted, run, total)
-    failures, closed = _failures(unchanged), session.suite.closed_ids
+    failures = _failures(unchanged)
     share = min(1, len(run.cases) / run.info.scope.selected)
     # Failures that accepted.json doesn't list may all lie in this profile. A shard gets its share of them.
     unlisted = max(0, (1 - rate) * size - len(accepted.failing)) * share
@@ -38,7 +38,7 @@ def measure_decay(session: Session, accepted: Accepted, run: Run) -> Decay | Non
         failed=sum(failures.values()),
         excused=sum(case_id in failures for case_id in accepted.failing) + unlisted,
         undated=later * share - (len(run.cases) - len(unchanged)) if later else 0,
-        failing=[case_id for case_id, failed in failures.items() if failed and case_id not in closed],
+        failing=[case_id for case_id, failed in failures.items() if failed],
     )
 
 

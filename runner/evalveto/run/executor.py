@@ -10,7 +10,7 @@ from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt, Observation, Side
 from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
-from evalveto.redact.attempts import Scrubber, scrub_with_chunks
+from evalveto.redact.attempts import Scrubber
 from evalveto.run.outage import OutageWatch
 from evalveto.run.planner import Call, Table
 from evalveto.run.retrieval.contexts import Contexts
@@ -64,7 +64,4 @@ class Executor:
     async def grade(self, case: Case, observed: Observation, scrubber: Scrubber, draw: int = 0) -> Attempt:
         """Nothing leaves here unscrubbed."""
         frozen = self.contexts.frozen(case)
-        attempt = await self.graders(draw).grade(case, observed, frozen)
-        if self.contexts.mode:
-            return scrub_with_chunks(scrubber, attempt, case, frozen, self.contexts.recorded(case))
-        return scrubber.scrub(attempt, case)
+        return scrubber.scrub(await self.graders(draw).grade(case, observed, frozen), case, frozen)

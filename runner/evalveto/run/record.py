@@ -12,13 +12,13 @@ from evalveto.formats.judge import moving_alias
 from evalveto.formats.report import Run, RunInfo, Version
 from evalveto.formats.results import CaseResult, Side, SideResult
 from evalveto.metrics.ranking import relevant_grades
-from evalveto.redact.stated import Labels
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Describe, Table
 from evalveto.run.replay import input_digest
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.digests import suite_digests
 from evalveto.suite.select import select
+from evalveto.suite.stated import stated_in
 from evalveto.workspace.checkout import candidate_checkout
 from evalveto.workspace.session import Session
 
@@ -44,7 +44,7 @@ def blank_run(session: Session, options: RunOptions) -> tuple[Run, list[int]]:
     commit = session.commit or (session.repository.head() if session.repository else None)
     candidate = replace(candidate_checkout(session).version(commit), head_commit=proposal.head if proposal else None)
     policy = replace(suite.policy(), suite_changes_block=not (proposal and proposal.is_approved))
-    return Run(info=info, policy=policy, candidate=candidate), positions
+    return Run(info=info, policy=policy, candidate=candidate, closed=frozenset(suite.closed_ids)), positions
 
 
 def reviewed(run: Run, options: RunOptions) -> Run:
@@ -54,7 +54,7 @@ def reviewed(run: Run, options: RunOptions) -> Run:
 
 def describer(session: Session, contexts: Contexts) -> Describe:
     suite = session.suite
-    day, labels = today(), Labels(suite)
+    day, stated = today(), stated_in(suite)
     from_top = cache(session.from_top)
 
     def describe(
@@ -74,7 +74,7 @@ def describer(session: Session, contexts: Contexts) -> Describe:
             line=line,
             input_digest=input_digest(case),
             input=question_of(case),
-            labels=labels.published(suite.labels_of(case)),
+            labels=stated.published(suite.labels_of(case)),
             relevant=relevant_grades(case) if contexts.mode == "live" else None,
             quarantine=case.quarantine if case.quarantine and day < case.quarantine.until else None,
             closed=file in suite.closed_files,

@@ -13,7 +13,6 @@ from evalveto.call.spending import Spending
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 from evalveto.core.progress import Progress
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
-from evalveto.decide.faults import broken_baseline
 from evalveto.decide.more_runs import decided_by_one_verdict
 from evalveto.formats.report import Reason, Report, Run, Version
 from evalveto.grade.grader import Grader
@@ -30,6 +29,7 @@ from evalveto.run.planner import Planner, Schedule
 from evalveto.run.record import alias_notes, blank_run, describer, reviewed, with_models
 from evalveto.run.replay import stored_observations
 from evalveto.run.retrieval.contexts import Contexts
+from evalveto.suite.stated import stated_in
 from evalveto.workspace.session import Session
 from evalveto.workspace.variables import app_variables
 
@@ -68,9 +68,12 @@ class Runner:
         faults = self._work()
         if self.cache and not any(fault.rule in (INTERRUPTED, OWN_FAULT) for fault in faults):
             self.cache.keep(self.planner.table, self.judges.verdicts if self.judges else {})
-        run = self._with_decay(self.result(faults))
+        run, accepted = self.result(faults), self.options.baseline and self.options.baseline.accepted
+        decay = measure_decay(self.session, accepted, run) if accepted and not faults else None
         seconds = round(time.monotonic() - started, 2)
-        return replace(run, info=replace(run.info, seconds=seconds, calls=self.spending.calls - calls_before))
+        return replace(
+            run, info=replace(run.info, decay=decay, seconds=seconds, calls=self.spending.calls - calls_before)
+        )
 
     def _work(self) -> list[Reason]:
         """Returns what stopped it early."""
@@ -78,8 +81,6 @@ class Runner:
             with interruptible():
                 run_to_the_end(self._stages())
         except Incomplete as stop:
-            if not self.suite.closed_ids.isdisjoint(stop.cases):
-                return [Reason(stop.rule, "the run stopped at a closed case, whose details are withheld")]
             return [Reason(stop.rule, stop.detail, stop.cases)]
         except KeyboardInterrupt:
             return [Reason(INTERRUPTED, "the run was stopped by a signal before it had finished")]
@@ -159,7 +160,7 @@ class Runner:
         if judges := self.judges:
             await judges.start(workspace, stack)
         graders = cache(lambda draw: Grader(self.suite, callers | (judges.callers(draw) if judges else {})))
-        scrubber = Scrubber(self.session.redactor, self.suite.config.report, self.suite)
+        scrubber = Scrubber(self.session.redactor, self.suite.config.report, stated_in(self.suite))
         return Executor(self.suite, self.apps.running, self.contexts, graders, scrubber, self.planner.table, self.probe)
 
     def _consult_cache(self) -> None:
@@ -192,13 +193,3 @@ class Runner:
         )
         baseline = self._baseline and with_models(self._baseline, "baseline", table)
         return reviewed(replace(blank, info=info, candidate=candidate, baseline=baseline, cases=cases), self.options)
-
-    def _with_decay(self, run: Run) -> Run:
-        """A shard only measures it, for the merge to judge."""
-        accepted = self.options.baseline and self.options.baseline.accepted
-        if not accepted or run.info.faults or not (decay := measure_decay(self.session, accepted, run)):
-            return run
-        if self.options.shard:
-            return replace(run, info=replace(run.info, decay=decay))
-        broken = broken_baseline([decay], run)
-        return replace(run, info=replace(run.info, faults=[broken])) if broken else run

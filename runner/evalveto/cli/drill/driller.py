@@ -21,10 +21,12 @@ from evalveto.formats.results import Attempt, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.present import facts
 from evalveto.redact.attempts import Scrubber
+from evalveto.redact.closed import seal
 from evalveto.redact.redactor import short_text
 from evalveto.run.executor import Executor
 from evalveto.run.options import RunOptions
 from evalveto.run.runner import Runner
+from evalveto.suite.stated import stated_in
 from evalveto.workspace.session import Session
 
 MOST_TRIALS = 100  # of one drill: each decides on the whole suite again
@@ -32,7 +34,7 @@ MOST_TRIALS = 100  # of one drill: each decides on the whole suite again
 
 def drill(session: Session, options: RunOptions, progress: Progress, skipped: Collection[str] = ()) -> DrillReport:
     driller = _Driller(session, progress, skipped)
-    run = Runner(session, options, progress, probe=driller).execute()
+    run = seal(Runner(session, options, progress, probe=driller).execute())
     doubts = [fault.detail for fault in run.info.faults] + driller.doubts
     if not doubts and not any(result.trials for result in driller.results):
         doubts.append("no drill was run")
@@ -58,9 +60,10 @@ class _Driller:
         self.results: list[DrillResult] = []
         self.doubts: list[str] = []
         self.notes: list[str] = []
-        self.closed: set[str] = set()
         self.samples: dict[str, Sample] = {}
-        self.scrubber = Scrubber(self.redactor, ReportSection(), session.suite)  # no broken answer needs to be kept
+        self.scrubber = Scrubber(
+            self.redactor, ReportSection(), stated_in(session.suite)
+        )  # no broken answer needs to be kept
 
     def see(self, case: Case, observed: Observation, frozen: list[Chunk] | None, attempt: Attempt) -> None:
         """Keeps each case's first passing answer as the app gave it. These stay in memory, and never leave."""
@@ -70,7 +73,6 @@ class _Driller:
     async def follow(self, run: Run, executor: Executor, at_once: int) -> None:
         self.gate, self.executor, self.at_once = DrillGate(run, self.redactor), executor, at_once
         self.doubts, self.notes = self.gate.doubts, self.gate.notes
-        self.closed = {case.id for case in run.cases if case.closed}
         answers = [self.samples[case.id] for case in self.gate.passing]
         if not answers:
             nothing = ["no answer passes, so there is nothing to break", *self.gate.causes[:3]]
@@ -118,7 +120,7 @@ class _Driller:
             caught=len(graded) - len(blind) - len(ungraded),
             caught_by=dict(Counter(name for one in graded.values() for name in _failed(one, False)).most_common()),
             advisory=sorted({name for case_id in blind for name in _failed(graded[case_id], True)}),
-            blind=[case_id for case_id in blind if case_id not in self.closed],
+            blind=[case_id for case_id in blind if case_id not in self.gate.run.closed],
             blind_count=len(blind),
             rules=self.gate.newly_broken(verdict),
         )

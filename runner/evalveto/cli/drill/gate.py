@@ -8,7 +8,7 @@ from evalveto.decide.report import build_report
 from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.formats.report import Run
 from evalveto.formats.results import REPLAY, Attempt, CaseResult, SideResult
-from evalveto.redact.closed import seal_closed
+from evalveto.redact.closed import seal
 from evalveto.redact.redactor import Redactor
 
 
@@ -45,7 +45,7 @@ class DrillGate:
                 return case
             return replace(case, candidate=SideResult(attempt.status, (attempt,) * len(case.candidate.attempts)))
 
-        run = replace(self.run, cases=seal_closed(list(map(with_broken, self.run.cases))))
+        run = seal(replace(self.run, cases=list(map(with_broken, self.run.cases))))
         return decide(run, compare(run))
 
     def lets_one_through(self, broken: dict[str, Attempt]) -> bool:

@@ -58,11 +58,8 @@ class Contexts:
         message = f"the app can't take the frozen `chunks`; {how}, or use `--retrieval live`"
         raise SuiteError(Problem(message, display_path(self.suite.path)))
 
-    def recorded(self, case: Case) -> list[Chunk]:
-        return self.suite.frozen.fixtures[case.id].as_chunks() if self.suite.frozen else []
-
     def frozen(self, case: Case) -> list[Chunk] | None:
-        return self.recorded(case) if self.mode == "frozen" else None
+        return self.suite.frozen.fixtures[case.id].as_chunks() if self.suite.frozen and self.mode == "frozen" else None
 
     async def observe(self, side: Side, app: RunningApp, case: Case) -> Observation:
         try:

@@ -60,9 +60,8 @@ def _execute(runner: Runner, stopped_by: Sequence[Reason] = ()) -> Run:
 
 
 def _frozen(runner: Runner) -> Run:
-    frozen, closed = runner.suite.frozen, runner.suite.closed_ids
-    assert frozen
-    return _noting(_execute(runner), [f"{text}." for name, text in frozen.outdated.items() if name not in closed][:5])
+    assert runner.suite.frozen
+    return _noting(_execute(runner), [f"{text}." for text in runner.suite.frozen.outdated.values()][:5])
 
 
 def _live_runner(session: Session, options: RunOptions, progress: Progress, spending: Spending | None = None) -> Runner:

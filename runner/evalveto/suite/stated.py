@@ -1,0 +1,56 @@
+"""Gathering what a suite itself states, which a report may repeat."""
+
+import ast
+from functools import cache
+
+from evalveto.formats.case import Case
+from evalveto.formats.retrieval import Chunk
+from evalveto.redact.free_text import plain, words_of
+from evalveto.redact.stated import Stated, plain_texts, texts_in
+from evalveto.suite.model import Suite
+
+_LONGEST_CLASS = 60
+
+
+def stated_in(suite: Suite) -> Stated:
+    """Inputs and what scripted tools return are left out: they stand for what customers write and what is on file."""
+
+    @cache
+    def texts() -> set[str]:
+        """The checks' settings and files, and the classes that an answer may mistake for each other."""
+        declared = [(one.settings, one.sources, getattr(one, "contract", None)) for one in suite.checks.values()]
+        closed = suite.closed_ids
+        expected = set(texts_in([case.expected for case in suite.cases if case.id not in closed]))
+        return plain_texts(declared) | {plain(text) for text in expected if len(text) <= _LONGEST_CLASS}
+
+    @cache
+    def own_words(name: str) -> set[str]:
+        files = check.sources.get("code", {}).values() if (check := suite.checks.get(name)) else ()
+        return {word for code in files for text in _literals(code) for word in words_of(text)}
+
+    def fixture(case: Case) -> list[Chunk]:
+        return suite.frozen.fixtures[case.id].as_chunks() if suite.frozen else []
+
+    return Stated(texts, own_words, _private_classes(suite), fixture)
+
+
+def _private_classes(suite: Suite) -> dict[tuple[str, str], str]:
+    """A class that is private data, such as an address to route to, goes by its place among its field's classes.
+
+    A placeholder wouldn't do: scores count by name, so it must be the same in every shard and in the cache.
+    """
+    return {
+        (field, label): f"(private class {number})"
+        for field, labels in suite.classes.items()
+        for number, label in enumerate(sorted(labels), 1)
+        if not any(name.startswith(f"{field}.{label}.") for name in suite.config.thresholds)
+        if suite.redactor.value({field: label}) != {field: label}
+    }
+
+
+def _literals(code: str) -> list[str]:
+    try:
+        nodes = ast.walk(ast.parse(code))
+    except (SyntaxError, ValueError):  # the app's interpreter may be newer than ours
+        return []
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
