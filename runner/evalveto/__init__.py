@@ -1,3 +1,3 @@
 """A regression gate for LLM applications."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
