@@ -8,8 +8,7 @@ import json
 import re
 
 from evalveto.action.approvals import Approvals
-from evalveto.action.comment import post, rendered
-from evalveto.action.deliver import tell_runner
+from evalveto.action.deliver import post, rendered, tell_runner
 from evalveto.action.record import Listing
 from evalveto.action.step import ActionStep
 from evalveto.core import limits

@@ -5,9 +5,8 @@ import os
 from collections.abc import Mapping, Sequence
 
 from evalveto.action.approvals import Approvals
-from evalveto.action.comment import closing, post
 from evalveto.action.comment_mode import comment
-from evalveto.action.deliver import remove_stale_reports, tell_runner
+from evalveto.action.deliver import closing, post, remove_stale_reports, tell_runner
 from evalveto.action.event import read_event
 from evalveto.action.merge_mode import merge
 from evalveto.action.record import Listing

@@ -25,9 +25,9 @@ from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import EXIT_CODES, Outcome, Report, Run
 from evalveto.guard.base_suite import load_checked_out
 from evalveto.metrics.units import show
-from evalveto.present.console import marked
 from evalveto.present.escape import one_line
 from evalveto.present.progress import ProgressLine
+from evalveto.present.terminal import marked
 from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions

@@ -27,9 +27,9 @@ from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt, CaseResult, CheckResult, SideResult
 from evalveto.metrics.quality import passes
 from evalveto.metrics.units import show, show_change
-from evalveto.present.console import columns
 from evalveto.present.facts import causes
 from evalveto.present.progress import ProgressLine
+from evalveto.present.terminal import columns
 from evalveto.run.interrupts import hold_signals, interruptible
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Call, Planner, Schedule

@@ -1,3 +1,5 @@
+"""`evalveto show`, and reading a report that is given as JSON or as a downloaded artifact."""
+
 from pathlib import Path
 
 import click
@@ -5,9 +7,10 @@ import click
 from evalveto.cli.deliver import WritesOutputs, check_writable, write_views
 from evalveto.cli.options import FILE, view_options
 from evalveto.cli.output import say
-from evalveto.cli.stored_report import report_or_artifact
+from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import display_path
+from evalveto.core.files import display_path, read_bytes
+from evalveto.formats.report import Report, decode_report
 from evalveto.present.terminal import terminal
 
 
@@ -31,3 +34,16 @@ def command(path: Path, **views: Path | None) -> int:
     else:
         say(text)
     return 0
+
+
+def report_or_artifact(path: Path) -> Report:
+    data = read_bytes(path, limits.REPORT_BYTES)
+    if data.startswith(b"PK"):
+        from evalveto.github.archive import REPORT_FILE, read_member
+        from evalveto.github.failures import PublishError
+
+        try:
+            data = read_member(data, REPORT_FILE, limits.REPORT_BYTES)
+        except PublishError as error:
+            raise SuiteError(Problem(f"not an artifact of evalveto: {error}", display_path(path))) from None
+    return decode_report(data, display_path(path))

@@ -14,8 +14,8 @@ from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.values import as_text
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import SuiteChange
-from evalveto.present.console import columns, marked
 from evalveto.present.escape import one_line
+from evalveto.present.terminal import columns, marked
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.suite.health import about_case, coverage, open_cases, spread, weaknesses
 from evalveto.suite.model import Suite

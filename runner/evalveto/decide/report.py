@@ -1,17 +1,24 @@
 """From graded results to the report. A run, a merge, a drill and a new approval all end here."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
+from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.faults import broken_baseline
-from evalveto.decide.figures import baseline_metrics, candidate_metrics, tag_results
 from evalveto.decide.modes import combine
-from evalveto.decide.rollout import rollout
-from evalveto.decide.verdict import compare, decide
-from evalveto.formats.report import Reason, Report, Run, Version
+from evalveto.decide.statistics import paired_interval
+from evalveto.decide.verdict import Verdict, compare, decide
+from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES
+from evalveto.formats.report import Decline, Reason, Report, Rollout, Run, TagResult, Version
 from evalveto.formats.results import CaseResult, SideResult
+from evalveto.metrics.base import mean_of_shares, plain
+from evalveto.metrics.catalog import summarise
+from evalveto.metrics.quality import passes
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.closed import seal
 from evalveto.redact.free_text import WITHHELD, Sieve
@@ -110,4 +117,115 @@ def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResu
 def _without_contents(side: SideResult) -> SideResult:
     return SideResult(
         side.status, *(tuple(map(without_contents, runs)) for runs in (side.attempts, side.confirmations))
+    )
+
+
+_Shares = tuple[tuple[int, int], tuple[int, int] | None]  # passes and attempts: the candidate's, then the baseline's
+
+
+def candidate_metrics(comparison: Comparison) -> dict[str, Any]:
+    metrics = _metrics(comparison, [(case, case.candidate) for case in comparison.cases])
+    return metrics | {REGRESSED_CASES: len(comparison.changed["regressed"])}
+
+
+def baseline_metrics(comparison: Comparison) -> dict[str, Any]:
+    return _metrics(comparison, [(case, case.baseline) for case in comparison.cases if case.baseline])
+
+
+def _metrics(comparison: Comparison, sides: list[tuple[CaseResult, SideResult]]) -> dict[str, Any]:
+    statuses = Counter(side.status for _, side in sides)
+    return summarise([(case, side.attempts) for case, side in sides], comparison.policy) | {
+        "passed": statuses["passed"],
+        "failed": statuses["failed"],
+        "errors": statuses["error"],
+        CRITICAL_FAILURES: sum(case.critical and side.status != "passed" for case, side in sides),
+    }
+
+
+def tag_results(comparison: Comparison, declines: Sequence[Decline]) -> tuple[dict[str, TagResult], list[str]]:
+    """And the tags whose delta is noise, with `overall` for all cases.
+
+    That is where its interval holds zero, and it is made only of cases that were run again and showed no change.
+    """
+    by_tag: dict[str | None, Counter[_Shares]] = defaultdict(Counter)
+    cases = comparison.cases
+    alike = Counter((c.tags, _share(c.candidate), _share(c.baseline) if c.baseline else None) for c in cases)
+    for (tags, after, before), times in alike.items():
+        for tag in {None, *tags}:
+            by_tag[tag][after, before] += times
+    results = {tag: _tag_result(shares) for tag, shares in by_tag.items()}
+    worsened = {name for decline in declines for name in decline.cases}
+    real = {
+        tag
+        for case in cases
+        if case.change and (case.change != "flaky" or case.id in worsened or not case.candidate.confirmations)
+        for tag in (None, *case.tags)
+    }
+    noisy = [
+        OVERALL if tag is None else tag
+        for tag, result in results.items()
+        if result.delta and result.interval and result.interval[0] <= 0 <= result.interval[1] and tag not in real
+    ]
+    return {tag: results[tag] for tag in sorted(filter(None, results))}, sorted(noisy)
+
+
+def _share(side: SideResult) -> tuple[int, int]:
+    return passes(side.attempts), len(side.attempts)
+
+
+def _tag_result(shares: Counter[_Shares]) -> TagResult:
+    after = mean_of_shares(share for share, _ in shares.elements())
+    before = mean_of_shares(share for _, share in shares.elements() if share)
+    result = TagResult(cases=shares.total(), baseline=plain(before), candidate=float(after or 0), delta=None)
+    if before is not None and after is not None:
+        moves = [(now[0] / now[1] - then[0] / then[1]) * times for (now, then), times in shares.items() if then]
+        gained, lost = sum(move for move in moves if move > 0), -sum(move for move in moves if move < 0)
+        result.delta, result.interval = float(after - before), paired_interval(gained, lost, shares.total())
+    return result
+
+
+_HOLD = "hold the rollout at its present wave"
+_RERUN = "rerun the offline eval"
+_BY_RULE = {
+    CRITICAL_FAILURES: "fix the vetoed cases",
+    DECLINE: "find what made the answers worse, or have a maintainer approve it",
+    "execution_rate": "fix the errors and time-outs",
+    SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
+    BASELINE: "repair the baseline, or accept a commit that runs",
+    PROVIDER: "wait for the provider, or check its key and quota",
+    JUDGE: "check the judge's key, quota and settings",
+    CHECK: "fix the check that gave no result",
+    SHARD: "merge the shards' reports",
+}
+
+
+def rollout(run: Run, verdict: Verdict) -> Rollout:
+    vetoed = set(verdict.vetoes)
+    at_fault = vetoed.union(*(reason.cases for reason in verdict.reasons))
+    violations = [
+        violation
+        for case in run.cases
+        if case.id in at_fault
+        for attempt in case.candidate.attempts
+        for check in attempt.checks
+        if not check.advisory
+        for violation in check.violations
+    ]
+    violations.sort(key=lambda violation: not violation.blocking)
+    plans = dict.fromkeys(violation.next_actions for violation in violations if violation.next_actions)
+    reason = verdict.reasons[0].rule if verdict.reasons else None
+    general = "fix the failing cases" if verdict.outcome == "blocked" else "remove the cause"
+    if plans:
+        actions = [_BY_RULE[r.rule] for r in verdict.reasons if r.rule in _BY_RULE and r.rule != CRITICAL_FAILURES]
+        actions += [action for plan in plans for action in plan]
+    else:
+        actions = [*(_BY_RULE.get(r.rule, general) for r in verdict.reasons), _RERUN, _HOLD] if verdict.reasons else []
+    if verdict.outcome == "blocked":
+        reason = next((violation.rule for violation in violations if violation.blocking), reason)
+    return Rollout(
+        change_id=run.info.change_id or run.candidate.head_commit or run.candidate.commit,
+        gate=run.info.name or run.info.suite,
+        verdict=verdict.outcome,
+        blocking_reason=reason,
+        next_actions=list(dict.fromkeys(reversed(actions)))[::-1],  # a step that follows several fixes comes last
     )

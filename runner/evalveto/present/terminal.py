@@ -1,15 +1,14 @@
 """The report for a terminal or a log: the evidence, then the verdict and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from click import style
 
 from evalveto.core.wording import first_few, pluralize
-from evalveto.formats.report import Report
+from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.units import show
 from evalveto.present import facts
-from evalveto.present.console import columns, joined, marked
 from evalveto.present.escape import one_line
 
 _MOST = 10
@@ -82,3 +81,27 @@ def _cases(title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
         points += [facts.DIAGNOSES[case.diagnosis]] if case.diagnosis else []
         lines += [f"    {one_line(point)}" for point in points]
     return lines + ([f"  and {len(cases) - most:,} more in the report"] if len(cases) > most else [])
+
+
+LOOKS: dict[Outcome, tuple[str, str]] = {
+    "passed": ("✔", "green"),
+    "blocked": ("✘", "red"),
+    "incomplete": ("?", "yellow"),
+}
+
+
+def marked(outcome: Outcome, text: str) -> str:
+    mark, colour = LOOKS[outcome]
+    return style(f"{mark} {text}", fg=colour, bold=True)
+
+
+def joined(paragraphs: Iterable[list[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def columns(rows: Sequence[Sequence[str]], alignment: str) -> list[str]:
+    """`alignment` has an l or an r for each column."""
+    rows = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max((len(row[at]) for row in rows), default=0) for at in range(len(alignment))]
+    formats = [f"{'>' if side == 'r' else '<'}{width}" for side, width in zip(alignment, widths, strict=True)]
+    return ["  " + "  ".join(map(format, row, formats)).rstrip() for row in rows]

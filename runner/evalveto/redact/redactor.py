@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import string
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,13 +11,11 @@ from evalveto.core.patterns import PatternTimeout, user_pattern
 from evalveto.core.values import as_text, encodable, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START, clip
 from evalveto.formats.config import Redaction
-from evalveto.redact.find import credentials, escapes, names
-from evalveto.redact.find.detect import KINDS, detect
+from evalveto.redact.find import credentials, escapes, names, personal
 from evalveto.redact.find.fields import Fields, Routes, arrived, embedded, kind_named
-from evalveto.redact.find.known import KnownPieces, KnownValues
+from evalveto.redact.find.known import KnownPieces, KnownValues, named_secrets, unnamed_secrets
 from evalveto.redact.find.names import Holds
 from evalveto.redact.find.spans import Detection, compiled, merged, without
-from evalveto.redact.find.variables import named_secrets, unnamed_secrets
 from evalveto.redact.placeholders import PLACEHOLDER, Placeholders
 
 _PASSES = 5
@@ -216,3 +215,35 @@ def short_text(text: str, redactor: Redactor, most: int = 400) -> str:
 
 def _shown(marked: re.Match[str]) -> str:
     return marked["text"] if marked["foreign"] else f"`{clip(marked['text'], _LONGEST_VALUE)}`"
+
+
+KINDS = frozenset(
+    ("SECRET", "PASSWORD", "API_KEY", "JWT", "PRIVATE_KEY", "EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP")
+)
+
+_DIGITS_AS_ZERO = bytes.maketrans(string.digits.encode(), b"0" * 10)
+_KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}_-./+~".encode()
+_KEY_CHARACTERS_AS_ZERO = bytes.maketrans(_KEY_CHARACTERS, b"0" * len(_KEY_CHARACTERS))
+_KEY_RUN = b"0" * credentials.SHORTEST_KEY
+
+
+def detect(text: str) -> list[Detection]:
+    data = text.encode(errors="replace")
+    digits = data.translate(_DIGITS_AS_ZERO)
+    found = list(credentials.announced(text))
+    if _KEY_RUN in data.translate(_KEY_CHARACTERS_AS_ZERO):
+        found += credentials.keys(text)
+    if "PRIVATE KEY" in text:
+        found += credentials.private_keys(text)
+    if "@" in text:
+        passwords = list(credentials.url_passwords(text)) if "://" in text else []
+        found += passwords
+        found += personal.emails(text, {password.end for password in passwords})
+    if digit_count := digits.count(b"0"):
+        if b"0.0" in digits and text.count(".") >= 3:
+            found += personal.ipv4(text)
+        if "::" in text or text.count(":") >= 6:
+            found += personal.ipv6(text)
+        if digit_count >= personal.FEWEST_DIGITS:
+            found += personal.personal_numbers(text)
+    return found

@@ -18,7 +18,7 @@ from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt
 from evalveto.guard.code import OwnCode
 from evalveto.redact.attempts import without_contents
-from evalveto.redact.find.variables import named_secrets
+from evalveto.redact.find.known import named_secrets
 from evalveto.redact.placeholders import KeptPlaceholders, Placeholders
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Call, Schedule, Table

@@ -14,7 +14,7 @@ from evalveto.core.values import as_text, same
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about
-from evalveto.redact.find.detect import KINDS
+from evalveto.redact.redactor import KINDS
 
 _PAIR = re.compile(
     r"""(?<!\w)([^\W\d]\w{0,99}(?:\.\w{1,99}){0,9}) ?= ?(?:["'«“`]([^"'»”`\n]{1,200})["'»”`]|(-?\w+(?:[.-]\w+)*))"""

@@ -12,7 +12,7 @@ from evalveto.cli.drill.driller import drill
 from evalveto.cli.drill.view import drill_view
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
-from evalveto.cli.stored_report import report_or_artifact
+from evalveto.cli.show import report_or_artifact
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.drill import EXIT_CODES
 from evalveto.present.progress import ProgressLine

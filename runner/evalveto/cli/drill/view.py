@@ -8,8 +8,8 @@ from click import style
 
 from evalveto.core.wording import clip, first_few, pluralize
 from evalveto.formats.drill import DrillReport, DrillResult, Trial
-from evalveto.present.console import LOOKS, columns, joined
 from evalveto.present.escape import one_line
+from evalveto.present.terminal import LOOKS, columns, joined
 
 _LOOKS = {"blocked": LOOKS["passed"], "through": LOOKS["blocked"], "unknown": LOOKS["incomplete"]}  # blocked is good
 _WORDS = {"blocked": "blocked", "through": "GOT THROUGH", "unknown": "can't tell"}

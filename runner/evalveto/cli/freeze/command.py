@@ -12,8 +12,8 @@ from evalveto.cli.output import complain, say
 from evalveto.core.files import display_path
 from evalveto.core.wording import first_few
 from evalveto.formats.case import today
-from evalveto.present.console import marked
 from evalveto.present.escape import one_line
+from evalveto.present.terminal import marked
 from evalveto.run.interrupts import hold_signals
 from evalveto.suite.fixtures import unready_fixtures_allowed
 from evalveto.workspace.session import open_session

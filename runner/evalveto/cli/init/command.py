@@ -12,8 +12,8 @@ from evalveto.cli.options import python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.cli.validate import findings
 from evalveto.core.files import display_path
-from evalveto.present.console import marked
 from evalveto.present.escape import one_line
+from evalveto.present.terminal import marked
 from evalveto.redact.redactor import short_text
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.workspace.session import open_session
