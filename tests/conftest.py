@@ -1,13 +1,31 @@
+import msgspec
 import pytest
 from hypothesis import settings
 
 from tests.support.github import github  # noqa: F401 (a fixture)
+from tests.support.github_team import Team
 from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val):
+    """A scenario is named by its values, where pytest would number it. One that differs between runs needs an id."""
+    if not isinstance(val, str | bytes | dict | list | tuple | set | frozenset | msgspec.Struct):
+        return None
+    try:
+        text = str(val) if isinstance(val, str | bytes) else msgspec.json.encode(val, order="deterministic").decode()
+    except (TypeError, ValueError):
+        return None
+    return text.replace('"', "")[:100].encode("unicode_escape").decode()
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def team(project, github):  # noqa: F811
+    return Team(project, github)

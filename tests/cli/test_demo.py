@@ -37,7 +37,7 @@ def assert_blocks_the_change(shown):
     for case in report["cases"]:
         if check := BROKEN.get(case["id"]):
             results = case["candidate"]["attempts"][0]["checks"]
-            assert check in [result["name"] for result in results if result["status"] == "failed"]
+            assert check in [result["name"] for result in results if result["status"] == "failed"], case["id"]
     for name in BROKEN:
         assert name in report["regressed"]
         assert name in shown

@@ -66,8 +66,8 @@ def test_changes_become_versions_and_old_lines_stay(project):
     file.write_bytes(file.read_bytes().replace(b"30 days", b"31 days", 1))
     for command in ("validate", "run", "freeze"):
         refused = project.cli(command, env=env)
-        assert refused.code == 2
-        assert "`a` was edited in place" in refused.stderr
+        assert refused.code == 2, command
+        assert "`a` was edited in place" in refused.stderr, command
 
 
 def test_a_failed_search_writes_nothing(project):

@@ -33,7 +33,9 @@ def test_the_examples_fit():
         for name in config["suite"]["case_files"]:
             if isinstance(name, str) and name.endswith(".jsonl"):
                 lines = (path.parent / name).read_text().split("\n")
-                assert [fault for line in filter(None, lines) for fault in faults("cases", json.loads(line))] == []
+                assert [fault for line in filter(None, lines) for fault in faults("cases", json.loads(line))] == [], (
+                    path
+                )
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,9 @@ def test_every_form_can_be_made_later_from_the_artifact(failing):
     assert failing.cli("show", artifact, *options(later)).code == 0
     for form in FORMS:
         text = (now / form).read_text()
-        assert "Evals blocked" in text
-        assert "mail-host" not in text
-        assert (later / form).read_text() == text
+        assert "Evals blocked" in text, form
+        assert "mail-host" not in text, form
+        assert (later / form).read_text() == text, form
     assert "Evals blocked" in failing.cli("show", artifact).stdout
 
 

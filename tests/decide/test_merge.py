@@ -40,8 +40,8 @@ def test_merged_shards_equal_the_single_run_and_anything_less_is_never_a_pass(pr
         ([one, two, edited], "digest of the cases"),
     ]:
         result = project.run(*reports, command="merge")
-        assert (result.code, result.rules) == (3, ["shard"])
-        assert cause in result.stdout
+        assert (result.code, result.rules) == (3, ["shard"]), cause
+        assert cause in result.stdout, cause
 
 
 def test_a_shard_without_cases_still_counts(project):

@@ -103,7 +103,7 @@ def test_one_cached_failure_hides_no_regression():
 
     for batch in (0, 4):
         played = play(20, attempt, cached=lambda call: ATTEMPTS[call.case != 3], confirm_attempts=batch)
-        assert report_of(played.run).regressed == ["c3"]
+        assert report_of(played.run).regressed == ["c3"], f"batch {batch}"
 
 
 def scored(score):

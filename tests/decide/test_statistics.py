@@ -37,4 +37,7 @@ def test_the_interval_covers_the_true_delta_for_small_tags(cases):
     intervals = [paired_interval(up, down, cases) for up, down, _ in counts]
     for up, down in product((0.001, 0.02, 0.1, 0.3), repeat=2):
         chances = stats.multinomial.pmf(counts, cases, [up, down, 1 - up - down])
-        assert sum(p for p, (low, high) in zip(chances, intervals, strict=True) if low <= up - down <= high) >= 0.93
+        assert sum(p for p, (low, high) in zip(chances, intervals, strict=True) if low <= up - down <= high) >= 0.93, (
+            up,
+            down,
+        )

@@ -31,8 +31,8 @@ def test_whatever_a_metric_holds_there_is_no_crash(text):
             except SuiteError:
                 continue
             views = markdown(report, Setting()), terminal(report), html(report)
-            assert all("blocked" in view for view in views)
-            assert build_report(merge_runs([report]), Redactor()).verdict == "blocked"
+            assert all("blocked" in view for view in views), name
+            assert build_report(merge_runs([report]), Redactor()).verdict == "blocked", name
             shown += 1
     assert shown
 
@@ -45,4 +45,4 @@ def test_merge_and_show_refuse_it_cleanly(project, text):
     for forged in (no_attempts, wrong_type):
         file.write_text(json.dumps(forged))
         for result in (project.cli("show", file), project.run(file, command="merge")):
-            assert (result.code, "not an evalveto report" in result.text) == (2, True)
+            assert (result.code, "not an evalveto report" in result.text) == (2, True), result.text

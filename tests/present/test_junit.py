@@ -18,7 +18,9 @@ def marks(report):
     root = ElementTree.fromstring(junit(report).encode())
     for element in (root, *root):
         totals = [int(element.get(name)) for name in ("tests", "failures", "errors", "skipped")]
-        assert totals == [len(list(element.iter(tag))) for tag in ("testcase", "failure", "error", "skipped")]
+        assert totals == [len(list(element.iter(tag))) for tag in ("testcase", "failure", "error", "skipped")], (
+            element.get("name")
+        )
     return {test.get("name"): (test[0].tag, test[0].get("message")) for test in root.iter("testcase") if len(test)}
 
 

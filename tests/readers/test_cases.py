@@ -227,8 +227,8 @@ def test_any_text_gives_cases_or_placed_problems(tmp_path_factory, pieces):
     for name, start in [("jsonl", '{"input":'), ("json", "["), ("yaml", "- "), ("csv", "input,expected.a_in\na,")]:
         for text in ("".join(pieces), start + "".join(pieces)):
             located, problems = read(tmp_path_factory.getbasetemp(), f"any.{name}", text)
-            assert all(each.case.id for each in located)
-            assert all(problem.line for problem in problems)
+            assert all(each.case.id for each in located), name
+            assert all(problem.line for problem in problems), name
 
 
 PUBLIC = {
@@ -249,8 +249,8 @@ def test_public_case_files():
     for pattern, fields in PUBLIC.items():
         for path in public_data("").glob(pattern):
             located, problems = read_cases(path, CaseFile(path="", fields=fields))
-            assert problems == []
-            assert all(each.case.input and each.case.expected for each in located)
+            assert problems == [], pattern
+            assert all(each.case.input and each.case.expected for each in located), pattern
             total += len({each.case.id for each in located})
     assert total == 198 + 45 + 33 + 50 + 10 + 10_003
 
@@ -261,4 +261,4 @@ def test_csv_spectrum():
     for path in paths:
         rows = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
         located, problems = read_cases(path, CaseFile(path="", fields={f"input.{name}": name for name in rows[0]}))
-        assert ([each.case.input for each in located], problems) == (rows, [])
+        assert ([each.case.input for each in located], problems) == (rows, []), path.name

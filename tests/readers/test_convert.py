@@ -80,5 +80,5 @@ JUNK = st.recursive(
 @given(st.dictionaries(KEYS, JUNK, max_size=4))
 def test_the_walk_finds_whatever_msgspec_would(data):
     for value, faults in (convert(SOUND | data, Config), convert(data, Case)):
-        assert value is not None or faults
-        assert not any("Expected `" in message for _, message in faults)
+        assert value is not None or faults, faults
+        assert not any("Expected `" in message for _, message in faults), faults

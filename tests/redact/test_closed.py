@@ -16,7 +16,7 @@ def test_a_closed_set_counts_and_only_its_totals_are_published(project):
     assert (result.report["tags"]["closed"]["cases"], result.report["tags"]["closed"]["delta"]) == (4, -0.5)
     published = [result.text, json.dumps(result.report), *(f.read_text() for f in project.scratch.glob("out.*"))]
     for word in ("private", "confidential", "held-out", "no route"):
-        assert not any(word in text for text in published)
+        assert not any(word in text for text in published), word
     assert not list(project.scratch.glob("cache/results/*"))
     assert (
         project.run(project.scratch / "report.json", command="merge", output="again.json").report["tags"]

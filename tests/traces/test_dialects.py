@@ -275,9 +275,9 @@ def damaged(value, chance):
 
 def test_a_damaged_trace_is_read_or_refused():
     chance = random.Random(1)
-    for trace in [*TRACES.values(), *FAILURES.values()] * 100:
+    for name, trace in [*TRACES.items(), *FAILURES.items()] * 100:
         with contextlib.suppress(Unreadable):
-            assert all(step.name for step in read_trace(damaged(trace, chance)).steps)
+            assert all(step.name for step in read_trace(damaged(trace, chance)).steps), name
 
 
 def test_a_trace_that_neither_side_can_read_is_never_green(project):

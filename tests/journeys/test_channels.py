@@ -70,8 +70,8 @@ def test_no_planted_secret_reaches_any_output(project, whole_answers):
     written = [file.read_text() for file in project.scratch.glob("out.*")]
     everything = "\n".join([result.text, json.dumps(result.report), *cached, *written])
     for secret in [*PLANTED, NAME, base64.b64encode(FROM_ENV.encode()).decode()]:
-        assert secret[:9] not in everything
-        assert secret[-9:] not in everything
+        assert secret[:9] not in everything, secret
+        assert secret[-9:] not in everything, secret
     assert re.search(r"\[EMAIL_\d+\]", result.attempt("c0")["error"])
 
 

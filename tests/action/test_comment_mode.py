@@ -93,8 +93,8 @@ def test_every_string_of_a_forged_report_stays_text(team, github):
         too_large,
     ):
         github.artifacts[0].data, team.pull.comments = data, []
-        assert relay(team, first.job).code == 3
-        assert "no usable report" in team.comment
+        assert relay(team, first.job).code == 3, data
+        assert "no usable report" in team.comment, data
 
 
 def test_a_finished_run_for_an_older_head_is_not_posted(team, github):

@@ -68,7 +68,7 @@ def test_a_secret_is_hidden_in_each_text_encoding(secret):
         *(secret, escaped, json.dumps(escaped)[1:-1], escaped.replace("/", "\\/"), repr(secret)[1:-1]),
         *(quote(secret), quote(secret, safe=""), quote_plus(secret)),
     ):
-        assert redactor.findings(f"< {form} >") == [("SECRET", 2, 2 + len(form), True)]
+        assert redactor.findings(f"< {form} >") == [("SECRET", 2, 2 + len(form), True)], form
 
 
 @given(

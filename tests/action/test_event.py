@@ -41,7 +41,7 @@ def test_a_regression_is_blocked_and_told_everywhere_and_its_fix_passes(team, gi
         "next-actions": json.dumps(result.report["rollout"]["next_actions"]),
     }
     for text in (team.comment, result.job.summary):
-        assert all(part in text for part in ("1 critical veto, 2 regressions", "`refund`", f"`{FULL}`", url))
+        assert all(part in text for part in ("1 critical veto, 2 regressions", "`refund`", f"`{FULL}`", url)), text
     assert [one.properties for one in annotations(result, "error")[1:]] == [
         {"title": "Critical veto: fraud", "file": "evals/cases.jsonl", "line": "1"},
         {"title": "Regressed: refund", "file": "evals/cases.jsonl", "line": "2"},

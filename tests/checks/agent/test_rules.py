@@ -92,7 +92,14 @@ def broken_at(rule, steps, answer, status=STATUS):
     return [violation.step for violation in found]
 
 
-@pytest.mark.parametrize(("rule", "steps", "status", "expected"), EXAMPLES)
+def told_briefly(value):
+    """Steps by their names and outcomes. Other values are left to pytest."""
+    if not isinstance(value, list) or not all(isinstance(step, dict) for step in value):
+        return None
+    return ", ".join(f"{step['name'] or step['kind']}: {step.get('error') or step['result']}" for step in value)
+
+
+@pytest.mark.parametrize(("rule", "steps", "status", "expected"), EXAMPLES, ids=told_briefly)
 def test_rules(rule, steps, status, expected):
     assert broken_at(rule, steps, {"status": status}) == expected
 

@@ -94,7 +94,7 @@ def test_every_drill_changes_the_answer_and_leaves_the_original(value, expected,
     answer = answer_of(copy.deepcopy(output), chunks=CHUNKS, expected=expected, input=text)
     for kind in DRILLS:
         for seen in broken(kind.name, answer):
-            assert seen.error or json.dumps(seen.output) != json.dumps(output)
+            assert seen.error or json.dumps(seen.output) != json.dumps(output), kind
     assert answer.observed.output == output
 
 

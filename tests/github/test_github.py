@@ -73,14 +73,16 @@ def test_rest_traffic_follows_githubs_api_description(github, repository):
         path = request.path.removeprefix(PREFIX)
         template = next(one for one in templates if re.fullmatch(re.sub("{.*?}", "[^/]+", one), path))
         operation = api["paths"][template][request.method.lower()]
-        assert set(request.query) <= {follow(one, "parameters")["name"] for one in operation.get("parameters", [])}
+        assert set(request.query) <= {follow(one, "parameters")["name"] for one in operation.get("parameters", [])}, (
+            f"{request.method} {path}"
+        )
         if request.body:
             validate(request.json, operation["requestBody"])
         response = follow(operation["responses"][str(request.reply.status)], "responses")
         if "content" in response:
             validate(request.reply.body, response)
         else:
-            assert request.reply.body == b""
+            assert request.reply.body == b"", f"{request.method} {path}"
 
     assert {request.reply.status for request in traffic} == {200, 201, 204, 302, 403, 404, 410, 422}
     for route in Rest(github).routes():

@@ -95,7 +95,7 @@ def test_a_diff_keeps_every_word_of_both_sides(show, report):
             f"(lines => [0, 1].map(side => lines.filter((line, at) => at % 2 == side && !line.matches('.absent'))"
             f".map(line => line.textContent).join('\\n')))([...textView({json.dumps([before, after])}).children])"
         )
-        assert sides == [before, after]
+        assert sides == [before, after], (before, after)
 
 
 def test_a_judges_reason_tool_calls_and_a_live_run(show, report):

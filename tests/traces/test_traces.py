@@ -64,8 +64,10 @@ def test_results_find_their_calls_although_ids_repeat():
     for run in load("tau-bench/gpt-4o-airline.json"):
         steps = read_trace(run["traj"]).steps
         for step, reply in zip(steps, [m for m in run["traj"] if m["role"] == "tool"], strict=True):
-            assert step.name == reply["name"]
-            assert reply["content"] in (step.error, step.result) or json.loads(reply["content"]) == step.result
+            assert step.name == reply["name"], run["task_id"]
+            assert reply["content"] in (step.error, step.result) or json.loads(reply["content"]) == step.result, run[
+                "task_id"
+            ]
         calls, errors = calls + len(steps), errors + sum(step.error is not None for step in steps)
     assert (calls, errors) == (577, 21)
 

@@ -42,7 +42,9 @@ def test_a_shape_is_hidden_whole_however_the_text_is_written(kind, value):
     for write in (str, json.dumps, repr, ascii, quote, lambda text: json.dumps(json.dumps(text))):
         for around in ("{}", "It is {}.", "строка\n{}\nещё", "({}) and so on", "x={}&y=2", "'{}'", "a\t{}, b"):
             if "'" not in value or write not in (repr, ascii):  # repr would choose other quotes
-                assert Redactor().text(write(around.format(value))) == write(around.format(f"[{kind}_1]"))
+                assert Redactor().text(write(around.format(value))) == write(around.format(f"[{kind}_1]")), write(
+                    around
+                )
 
 
 @pytest.mark.parametrize(

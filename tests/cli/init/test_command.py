@@ -96,7 +96,7 @@ def test_a_service_with_a_body_of_its_own(project):
     url, start = "http://127.0.0.1:{port}/", f"{PYTHON} server.py"
     for body in ("question", '{"question": "always the same"}'):
         result = project.cli("init", "--url", url, "--start", start, "--body", body)
-        assert (result.code, "{input} in a string" in result.stderr) == (2, True)
+        assert (result.code, "{input} in a string" in result.stderr) == (2, True), body
     works(project, stdin=f'{url}\n{start}\n{{"question": "{{input}}"}}\n')
 
 
@@ -166,7 +166,7 @@ def test_an_app_that_cannot_be_called_writes_nothing_unless_told(project):
     before = files(project)
     for args, said in [((), "--app"), (("--app", "app"), "module:function"), (("--app", "app:answer"), "no key")]:
         result = project.cli("init", *args)
-        assert (result.code, said in result.stderr, files(project)) == (2, True, before)
+        assert (result.code, said in result.stderr, files(project)) == (2, True, before), args
     assert project.cli("init", "--app", "app:answer", "--no-call").code == 0
     assert project.run().code == 1
 

@@ -1,11 +1,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from threading import Barrier
 
 import pytest
 
 from evalveto.github.failures import PublishError
-from evalveto.github.repository import GitHubRepository
+from evalveto.github.repository import GitHubRepository, Labeling, PullRequest
 from tests.support.github import ALWAYS, WORKFLOW_BOT
 
 MARKER = "<!-- evalveto: evals -->"
@@ -125,11 +126,12 @@ def test_an_outage_ends_after_five_attempts_and_shows_no_token(github, repositor
         (403, "You have exceeded a secondary rate limit", {}, [60]),
         (403, "Slow down", {"Retry-After": 30}, [30, 30]),
         (429, "Slow down", {"Retry-After": 3600}, []),
-        (
+        pytest.param(
             403,
             "API rate limit exceeded",
             {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 9999},
             [],
+            id="a distant reset",
         ),
     ],
 )
@@ -154,3 +156,41 @@ def test_an_odd_reply_is_an_error_and_never_an_empty_pull_request(github, reposi
     github.fail("/pulls/", 200, times=ALWAYS, body=body)
     with pytest.raises(PublishError, match="could not read pull request 1"):
         repository.pull(pull.number)
+
+
+def test_the_live_pull_request_takes_one_request(github, repository):
+    pull = github.open_pull(head_repository="outsider/support")
+    pull.label("evals:full")
+    assert repository.pull(1) == PullRequest(1, "a" * 40, "outsider/support", ("evals:full",))
+    assert len(github.requests()) == 1
+
+    pull.head_repository, pull.state = None, "closed"
+    assert repository.pull(1)[1:3] == ("a" * 40, None)
+    with pytest.raises(PublishError, match="pull request 2: HTTP 404"):
+        repository.pull(2)
+
+
+def test_who_last_added_a_label(github, repository):
+    pull = github.open_pull()
+    for number in range(120):
+        pull.label(f"other-{number}")
+    assert repository.labeling(1, "evals:approve") is None
+
+    for actor, is_bot in [("maintainer", False), ("agent[bot]", True), (None, True)]:
+        pull.label("Evals:Approve", by=actor, at="2026-03-01T10:00:00Z")
+        expected = Labeling(actor, datetime(2026, 3, 1, 10, tzinfo=UTC), is_bot, id=len(pull.events))
+        assert repository.labeling(1, "evals:approve") == expected, actor
+        pull.unlabel("Evals:Approve", at="2026-03-01T10:00:00Z")
+        assert repository.labeling(1, "evals:approve") is None, actor
+
+
+def test_a_pull_request_is_found_only_by_its_own_open_head(github, repository):
+    fork = "outsider/support"
+    github.open_pull(head_repository=fork, state="closed")
+    github.open_pull(head_repository="outsider/copy")
+    github.open_pull()
+    github.open_pull(head_repository=fork)
+    assert repository.find_pull("a" * 40, fork, "change").number == 4
+    assert repository.find_pull("a" * 40, github.repository, "change").number == 3
+    assert repository.find_pull("0" * 40, fork, "change") is None
+    assert repository.find_pull("a" * 40, fork, "elsewhere") is None
