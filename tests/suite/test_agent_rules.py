@@ -76,7 +76,7 @@ def test_digests_see_what_a_contract_says_and_not_its_layout(project):
     digests = []
     for text in (CONTRACT, f"# note\n{CONTRACT}", CONTRACT.replace("created: {}", "created: {maximum: 2}")):
         project.write("evals/pay.yaml", text)
-        digests.append(suite_digests(load_suite(project.path / "evals")))
+        digests.append(suite_digests(load_suite(project.path / "evals", {})))
     assert digests[0] == digests[1] != digests[2]
 
 

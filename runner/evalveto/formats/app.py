@@ -53,7 +53,7 @@ class Http(Strict):
 
 
 class EntryPoint(Strict):
-    """Something to call. Exactly one of the three is set."""
+    """Something to call. Exactly one is set."""
 
     python: Annotated[str | None, about("module:function, or file.py:function beside the config.")] = None
     command: Annotated[Command | None, about("Reads one JSON object on standard input, prints its answer.")] = None
@@ -61,7 +61,11 @@ class EntryPoint(Strict):
 
     @property
     def kinds(self) -> list[str]:
-        return [kind for kind in ("python", "command", "http") if getattr(self, kind) is not None]
+        return [kind for kind in TARGET_KINDS if getattr(self, kind) is not None]
+
+
+TARGET_KINDS = EntryPoint.__struct_fields__
+ONE_TARGET = f"exactly one of {', '.join(TARGET_KINDS[:-1])} and {TARGET_KINDS[-1]}"
 
 
 class ReplyPaths(Strict):

@@ -60,20 +60,20 @@ def load_checked_out(session: Session, top: Path, config: str, committed: Collec
         return str(own) if not (path.parent / name).is_file() and own.is_file() and own not in touched else name
 
     if not (written := config_alone(path)):
-        return load_suite(path)
+        return load_suite(path, session.environ)
     data = _data(path)
     data["suite"]["case_files"] = [
         located(entry) if isinstance(entry, str) else msgspec.to_builtins(replace(entry, path=located(entry.path)))
         for entry in written.suite.case_files
     ]
     if written.retrieval and written.retrieval.fixtures:
-        data["retrieval"]["fixtures"] = located(with_variables(written.retrieval.fixtures, os.environ))
+        data["retrieval"]["fixtures"] = located(with_variables(written.retrieval.fixtures, session.environ))
     if convert(data, Config)[0] == written:
-        return load_suite(path)
+        return load_suite(path, session.environ)
     copy = path.with_name(f".located-{path.name}")
     try:
         copy.write_text(json.dumps(data, ensure_ascii=False), "utf-8")
-        suite = load_suite(copy)
+        suite = load_suite(copy, session.environ)
     finally:
         copy.unlink(missing_ok=True)
     suite.path, suite.config = path, written

@@ -1,6 +1,5 @@
 """Frozen search results: reading them, and what must hold between them and the cases."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from evalveto.core.errors import Problem
 from evalveto.core.files import display_path, read_text
 from evalveto.core.values import canonical, same
 from evalveto.core.wording import first_few, first_few_names, pluralize
-from evalveto.formats.app import VARIABLE, with_variables
+from evalveto.formats.app import ONE_TARGET, VARIABLE, with_variables
 from evalveto.formats.case import Case, question_of, today
 from evalveto.formats.retrieval import Fixture, Retrieval
 from evalveto.readers.cases import Located
@@ -53,7 +52,7 @@ def attach_fixtures(suite: Suite, document: Document) -> Iterator[Problem]:
     yield from (document.problem(*fault) for fault in faults)
     if not section.fixtures or any(route == ("retrieval", "fixtures") for route, _ in faults):
         return
-    suite.frozen = frozen = Frozen(suite.folder / with_variables(section.fixtures, os.environ))
+    suite.frozen = frozen = Frozen(suite.folder / with_variables(section.fixtures, suite.environ))
     if not frozen.path.exists():
         if _must_be_ready.get():
             message = f"there is no fixtures file {section.fixtures}; `evalveto freeze` records one"
@@ -75,13 +74,13 @@ def attach_fixtures(suite: Suite, document: Document) -> Iterator[Problem]:
 
 def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Mistake]:
     for name in re.findall(VARIABLE, section.fixtures) if section.fixtures else ():
-        if not os.environ.get(name, "").strip():
+        if not suite.environ.get(name, "").strip():
             yield ("retrieval", "fixtures"), f"`retrieval.fixtures` uses ${{{name}}}, which is not set or is empty"
     if section.mode in ("frozen", "both") and not section.fixtures:
         yield ("retrieval", "mode"), f"the mode `{section.mode}` needs `retrieval.fixtures`"
     if retriever := section.retriever:
         if len(retriever.kinds) != 1:
-            yield ("retrieval", "retriever"), "`retriever` needs exactly one of python, command and http"
+            yield ("retrieval", "retriever"), f"`retriever` needs {ONE_TARGET}"
         yield from ((("retrieval", "retriever", *route), text) for route, text in target_faults(retriever, suite))
     if not section.fixtures and not suite.config.app.reply.chunks:
         for name in (name for name, check in suite.checks.items() if isinstance(check, ValidCitations)):

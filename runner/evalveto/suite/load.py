@@ -1,8 +1,7 @@
 """Reading a config and its cases, with all of their errors at once."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import display_path
 from evalveto.core.patterns import user_pattern
-from evalveto.formats.app import App, with_variables
+from evalveto.formats.app import ONE_TARGET, App, with_variables
 from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Mistake, convert
@@ -37,13 +36,13 @@ def config_path(given: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def load_suite(given: Path) -> Suite:
+def load_suite(given: Path, environ: Mapping[str, str]) -> Suite:
     document = read_yaml(path := config_path(given))
     config, faults = convert(document.data, Config)
     problems = list(document.problems)
     if config is None:
         raise SuiteError(*problems, *(document.problem(*fault) for fault in faults))
-    suite = Suite(path, config)
+    suite = Suite(path, config, environ)
     unreadable = _read_cases(suite, document)
     faults += app_faults(suite)
     faults += _pattern_faults(config)
@@ -76,7 +75,7 @@ def load_own_part(path: Path) -> tuple[App, Generation]:
 
     app = section("app", App)
     if len(app.kinds) != 1:
-        raise SuiteError(document.problem(["app"], "`app` needs exactly one of python, command and http"))
+        raise SuiteError(document.problem(["app"], f"`app` needs {ONE_TARGET}"))
     return app, section("generation", Generation)
 
 
@@ -86,7 +85,7 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
     default_checks = tuple(suite.config.suite.default_checks)
     for position, entry in enumerate(suite.config.suite.case_files):
         entry = CaseFile(entry) if isinstance(entry, str) else entry
-        if not (file := suite.folder / with_variables(entry.path, os.environ)).is_file():
+        if not (file := suite.folder / with_variables(entry.path, suite.environ)).is_file():
             beside = (other.name for other in file.parent.glob("*"))
             message = f"there is no case file {entry.path} beside the config{nearest(file.name, beside)}"
             problems.append(document.problem(("suite", "case_files", position), message))

@@ -1,7 +1,6 @@
 """A loaded, valid suite."""
 
-import os
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +46,7 @@ def turn_cases(case: Case) -> list[Case]:
 class Suite:
     path: Path  # the config's
     config: Config
+    environ: Mapping[str, str] = field(repr=False)  # the variables that it was loaded with
     located: list[Located] = field(default_factory=list)  # each case has its default checks filled in
     checks: dict[str, Check] = field(default_factory=dict)
     closed_files: set[Path] = field(default_factory=set)
@@ -80,7 +80,7 @@ class Suite:
     @cached_property
     def redactor(self) -> Redactor:
         """One for the suite's checks and its reports, so that both know the secrets that a run learns."""
-        return Redactor(self.config.redaction, os.environ)
+        return Redactor(self.config.redaction, self.environ)
 
     @cached_property
     def known_checks(self) -> set[str]:

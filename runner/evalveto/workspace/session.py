@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,6 +41,10 @@ class Session:
         return self.suite.redactor
 
     @property
+    def environ(self) -> Mapping[str, str]:
+        return self.suite.environ
+
+    @property
     def suite_path(self) -> str:
         """The config's path from the top of any checkout."""
         return self.from_top(self.suite.path)
@@ -68,13 +72,16 @@ class Session:
         """With that commit, and its suite, as the candidate."""
         assert self.repository
         top = self.repository.checkout(commit).resolve()
-        suite = load_suite(top / self.suite_path)
+        suite = load_suite(top / self.suite_path, self.environ)
         return replace(self, suite=suite, top=top, commit=commit)
 
 
 @contextmanager
-def open_session(suite_path: Path, remote: Remote | None = None) -> Iterator[Session]:
-    suite = load_suite(suite_path)
+def open_session(
+    suite_path: Path, remote: Remote | None = None, environ: Mapping[str, str] = os.environ
+) -> Iterator[Session]:
+    """Everything in the session goes by `environ` as it is now."""
+    suite = load_suite(suite_path, dict(environ))
     suite.warnings += env_file_warnings(suite.config.app, suite.root)
     with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()

@@ -1,6 +1,5 @@
 """Frozen and live retrieval in a run."""
 
-import os
 from typing import Any
 
 from evalveto.call.app import RunningApp, no_answer
@@ -31,7 +30,7 @@ def default_mode(suite: Suite) -> RetrievalMode | None:
 def configured_index(suite: Suite) -> dict[str, Any]:
     if (section := suite.config.retrieval) is None:
         return {}
-    said = {"index_version": with_variables(section.index_version or "", os.environ), "settings": section.settings}
+    said = {"index_version": with_variables(section.index_version or "", suite.environ), "settings": section.settings}
     return {key: value for key, value in said.items() if value}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from evalveto.core.errors import nearest
-from evalveto.formats.app import EntryPoint, Http
+from evalveto.formats.app import ONE_TARGET, EntryPoint, Http
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.readers.convert import Mistake
 from evalveto.suite.model import Suite
@@ -16,7 +16,7 @@ SAME_URL = "both sides have one URL, so a deployment would be compared with itse
 def app_faults(suite: Suite) -> Iterator[Mistake]:
     app = suite.config.app
     if len(app.kinds) != 1:
-        yield ("app",), f"`app` needs exactly one of python, command and http, and has {len(app.kinds) or 'none'}"
+        yield ("app",), f"`app` needs {ONE_TARGET}, and has {len(app.kinds) or 'none'}"
     yield from ((("app", *route), message) for route, message in target_faults(app, suite))
     if not suite.root.is_dir():
         yield ("app", "root"), f"`app.root` ({app.root}) is not a folder; it counts from the config's folder"
