@@ -12,7 +12,6 @@ from evalveto.core import limits
 from evalveto.core.values import same
 from evalveto.formats.config import CaseFile
 from evalveto.readers.cases import read_cases
-from evalveto.readers.records import read_records
 from tests.support.case_files import loaded, read, told
 from tests.support.project import public_data
 
@@ -35,7 +34,6 @@ def jsonl(*rows):
 def test_each_format_gives_cases_and_lines(tmp_path, name, text, lines):
     assert loaded(tmp_path, name, text) == [{"id": "7", "input": "a\u2028b"}, {"id": "no", "input": "c"}]
     assert [each.line for each in read(tmp_path, name, text)[0]] == lines
-    assert [record.line for record in read_records(tmp_path / name)[0]] == lines
 
 
 def test_every_problem_is_told_at_once(tmp_path):

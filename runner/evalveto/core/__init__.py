@@ -1,1 +1,1 @@
-"""Small pieces that every stage uses: errors, JSON values, field paths, limits."""
+"""Small pieces that every stage uses: errors, limits, files, JSON values and their paths, patterns and wording."""

@@ -1,4 +1,4 @@
-"""The two ways in which a run ends without a verdict on the candidate."""
+"""The two ways in which a run ends without a verdict on the candidate, and pieces of their messages."""
 
 import errno
 from collections.abc import Callable, Iterable

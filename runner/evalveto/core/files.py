@@ -55,6 +55,14 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise
 
 
+def save(path: Path, content: str | bytes) -> None:
+    """As `write_atomically`, for a file that the user asked for: a failure is a SuiteError."""
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise SuiteError(Problem(f"can't be written: {error.strerror}", display_path(path))) from None
+
+
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
@@ -71,10 +79,3 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("evalveto")
-
-
-def save(path: Path, content: str | bytes) -> None:
-    try:
-        write_atomically(path, content)
-    except OSError as error:
-        raise SuiteError(Problem(f"can't be written: {error.strerror}", display_path(path))) from None

@@ -11,7 +11,7 @@ from evalveto.core.limits import MEGABYTE
 if TYPE_CHECKING:
     from regex import Match
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 _SECONDS = 1.0  # for a search, and as much again for each megabyte of text
 _PATIENCE, _SECONDS_AFTER = 3, 0.005  # so that ten thousand cases don't wait a second each
 _MOST_REPEATS = 100_000  # the engine writes out each required repeat in memory
@@ -41,7 +41,7 @@ class Pattern:
         self.groups = self._compiled.groups
         self._name, self._timeouts = name, 0
 
-    def _bounded(self, text: str, search: Callable[[float], Result]) -> Result:
+    def _bounded(self, text: str, search: Callable[[float], T]) -> T:
         try:
             return search((_SECONDS if self._timeouts < _PATIENCE else _SECONDS_AFTER) + len(text) / MEGABYTE)
         except (TimeoutError, MemoryError):

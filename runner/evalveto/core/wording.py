@@ -41,7 +41,7 @@ def first_few(items: Sequence[str], most: int = 5, separator: str = ", ") -> str
 
 
 def first_few_names(names: Iterable[str]) -> str:
-    """As `some`, with each name between backticks."""
+    """As `first_few`, with each name between backticks."""
     return first_few([f"`{name}`" for name in names])
 
 

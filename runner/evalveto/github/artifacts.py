@@ -5,14 +5,14 @@ import json
 import re
 import secrets
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import msgspec
 
 from evalveto.core.values import digest
 from evalveto.github.archive import Artifact, newest_per_name, pack, read_member
 from evalveto.github.failures import PublishError, persist
-from evalveto.github.transfer import Reply, Reservation, Service, download_blob, is_offered, upload_blob
+from evalveto.github.transfer import Finalized, ReplyBody, Reservation, ResultsService, download_blob, upload_blob
 
 PROTOCOL_VERSION = 4  # the last one that act serves
 NAME_CHARACTERS = 200
@@ -22,11 +22,6 @@ class Uploaded(NamedTuple):
     id: int
     name: str  # as stored: cleaned, and with a suffix if it was taken
     url: str
-
-
-class _Finalized(msgspec.Struct):
-    ok: bool = False
-    artifact_id: int = 0
 
 
 class _Listed(msgspec.Struct):
@@ -48,16 +43,13 @@ def clean_name(name: str) -> str:
     return re.sub(r'["*/:<>?\\|\x00-\x1f\ud800-\udfff]', "-", name)[:NAME_CHARACTERS]
 
 
-class Artifacts:
+class Artifacts(ResultsService):
+    NAME = "ArtifactService"
+
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._service = Service("ArtifactService", env)
+        super().__init__(env)
         server, repository = env.get("GITHUB_SERVER_URL", "https://github.com"), env.get("GITHUB_REPOSITORY")
         self._run_url = f"{server}/{repository}/actions/runs/{env.get('GITHUB_RUN_ID')}"
-
-    @classmethod
-    def from_env(cls, env: Mapping[str, str]) -> Self | None:
-        """None where the runner offers no such service."""
-        return cls(env) if is_offered(env) else None
 
     def upload(self, name: str, files: Mapping[str, bytes]) -> Uploaded:
         """Store `files` as one zip. It is kept as long as the repository allows."""
@@ -77,7 +69,7 @@ class Artifacts:
 
     def find(self, prefix: str) -> list[Artifact]:
         """The newest of each name that starts with `prefix`, from all jobs of this run."""
-        listing = persist("list this run's artifacts", lambda: self._call("ListArtifacts", _Listing))
+        listing = persist("list this run's artifacts", lambda: self._call_as_job("ListArtifacts", _Listing))
         found = (Artifact(one.database_id, one.name, one.workflow_job_run_backend_id) for one in listing.artifacts)
         return newest_per_name(found, clean_name(prefix))
 
@@ -85,13 +77,13 @@ class Artifacts:
         """One file of an artifact. `limit` caps both the zip and the unpacked file."""
 
         def attempt() -> bytes:
-            link = self._call("GetSignedArtifactURL", _Link, job=artifact.job, name=artifact.name)
+            link = self._call_as_job("GetSignedArtifactURL", _Link, job=artifact.job, name=artifact.name)
             return read_member(download_blob(link.signed_url, limit), member, limit)
 
         return persist(f"read the artifact {artifact.name}", attempt)
 
     def _create(self, name: str) -> str:
-        created = self._call("CreateArtifact", Reservation, name=name, version=PROTOCOL_VERSION)
+        created = self._call_as_job("CreateArtifact", Reservation, name=name, version=PROTOCOL_VERSION)
         if not created.ok:
             raise PublishError("the service declined to create it")
         return created.signed_upload_url
@@ -101,15 +93,17 @@ class Artifacts:
         return name, self._create(name)
 
     def _finalize(self, name: str, data: bytes) -> int:
-        done = self._call("FinalizeArtifact", _Finalized, name=name, size=str(len(data)), hash=f"sha256:{digest(data)}")
+        done = self._call_as_job(
+            "FinalizeArtifact", Finalized, name=name, size=str(len(data)), hash=f"sha256:{digest(data)}"
+        )
         if not done.ok:
             raise PublishError("the service declined to finish it")
         return done.artifact_id
 
-    def _call(self, method: str, reply_type: type[Reply], job: str = "", **fields: object) -> Reply:
-        run, own_job = _backend_ids(self._service.token)
+    def _call_as_job(self, method: str, body_type: type[ReplyBody], job: str = "", **fields: object) -> ReplyBody:
+        run, own_job = _backend_ids(self.token)
         ids = {"workflow_run_backend_id": run, "workflow_job_run_backend_id": job or own_job}
-        return self._service.call(method, ids | fields, reply_type)
+        return self.call(method, ids | fields, body_type)
 
 
 def _backend_ids(token: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Blobs in the runner's cache service, version 2.
+"""Blobs in the runner's cache service, version 2, and the store of runs on top of it.
 
 A pull request reads its own entries first and then its base's and the default branch's, and writes only its own.
 So in a pull request, what is restored may have been written by that pull request's code.
@@ -7,14 +7,14 @@ So in a pull request, what is restored may have been written by that pull reques
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import msgspec
 
 from evalveto.core import limits
 from evalveto.core.values import digest
 from evalveto.github.failures import PublishError, persist
-from evalveto.github.transfer import Reservation, Service, download_blob, is_offered, upload_blob
+from evalveto.github.transfer import Finalized, Reservation, ResultsService, download_blob, upload_blob
 from evalveto.run.store import Store
 
 KEY_CHARACTERS = 512
@@ -22,13 +22,9 @@ KEY_CHARACTERS = 512
 VERSION = digest(b"evalveto blob")
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     key: str
     data: bytes
-
-
-class _Finalized(msgspec.Struct):
-    ok: bool = False
 
 
 class _Match(msgspec.Struct):
@@ -37,17 +33,14 @@ class _Match(msgspec.Struct):
     matched_key: str = ""
 
 
-class CacheService:
+class CacheService(ResultsService):
+    NAME = "CacheService"
+
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._service = Service("CacheService", env)
+        super().__init__(env)
         mode = env.get("ACTIONS_CACHE_MODE", "").strip().lower()
         self.can_read = mode not in ("none", "write-only")
         self.can_write = mode not in ("none", "read")
-
-    @classmethod
-    def from_env(cls, env: Mapping[str, str]) -> Self | None:
-        """None where the runner offers no such service."""
-        return cls(env) if is_offered(env) else None
 
     def save(self, key: str, data: bytes) -> bool:
         """False if this job may not write, or the key is taken: an entry never changes."""
@@ -55,7 +48,7 @@ class CacheService:
             return False
         goal, entry = "save to the cache", _entry(key)
         try:
-            created = persist(goal, lambda: self._service.call("CreateCacheEntry", entry, Reservation))
+            created = persist(goal, lambda: self.call("CreateCacheEntry", entry, Reservation))
         except PublishError as error:
             if error.status == 409 or "cache write denied:" in str(error):
                 return False
@@ -64,21 +57,21 @@ class CacheService:
             return False
         upload_blob(goal, created.signed_upload_url, data, "application/octet-stream")
         sized = entry | {"size_bytes": str(len(data))}
-        if not persist(goal, lambda: self._service.call("FinalizeCacheEntryUpload", sized, _Finalized)).ok:
+        if not persist(goal, lambda: self.call("FinalizeCacheEntryUpload", sized, Finalized)).ok:
             raise PublishError(f"could not {goal}: the service declined to finish the entry")
         return True
 
-    def restore(self, prefix: str, limit: int) -> Entry | None:
+    def restore(self, prefix: str, limit: int) -> CacheEntry | None:
         """The entry whose key is `prefix`, or else the newest whose key starts with it, in the nearest scope."""
         if not self.can_read:
             return None
         wanted = _entry(prefix) | {"restore_keys": [prefix]}
 
-        def attempt() -> Entry | None:
-            match = self._service.call("GetCacheEntryDownloadURL", wanted, _Match)
+        def attempt() -> CacheEntry | None:
+            match = self.call("GetCacheEntryDownloadURL", wanted, _Match)
             if not (match.ok and match.matched_key.startswith(prefix)):
                 return None
-            return Entry(match.matched_key, download_blob(match.signed_download_url, limit))
+            return CacheEntry(match.matched_key, download_blob(match.signed_download_url, limit))
 
         try:
             return persist("restore from the cache", attempt)

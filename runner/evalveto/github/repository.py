@@ -65,7 +65,7 @@ class _Branch(msgspec.Struct):
     repo: _Named | None = None
 
 
-class _Reply(msgspec.Struct):
+class _Resource(msgspec.Struct):
     """What is read of a pull request, a comment or an event. Servers other than GitHub leave fields out."""
 
     id: int = 0
@@ -82,11 +82,11 @@ class _Reply(msgspec.Struct):
     actor: _Named | None = None
 
 
-def _read(received: "CompletableGithubObject") -> _Reply:
+def _read(received: "CompletableGithubObject") -> _Resource:
     """From what came. The object's own `raw_data`, or an attribute that is absent, would make another request."""
     from github.GithubObject import CompletableGithubObject
 
-    return msgspec.convert(super(CompletableGithubObject, received).raw_data, _Reply)
+    return msgspec.convert(super(CompletableGithubObject, received).raw_data, _Resource)
 
 
 def is_bot(login: str | None, kind: str | None) -> bool:
@@ -223,13 +223,13 @@ class GitHubRepository:
     def _repo(self) -> "github.Repository.Repository":
         return self._client.get_repo(self._name)
 
-    def _pull(self, number: int) -> _Reply:
-        pull = msgspec.convert(self._repo.get_pull(number).raw_data, _Reply)
+    def _pull(self, number: int) -> _Resource:
+        pull = msgspec.convert(self._repo.get_pull(number).raw_data, _Resource)
         if not pull.head.sha:
             raise PublishError("the answer is no pull request")
         return pull
 
-    def _own_comments(self, number: int, marker: str) -> list[_Reply]:
+    def _own_comments(self, number: int, marker: str) -> list[_Resource]:
         """Oldest first."""
         self._author = self._author or self._ask_login()
         return [
@@ -284,12 +284,12 @@ class GitHubRepository:
         return PublishError(message, error.status)
 
 
-def _pull_request(pull: _Reply) -> PullRequest:
+def _pull_request(pull: _Resource) -> PullRequest:
     labels = None if pull.labels is None else tuple(label.name for label in pull.labels)
     head_repository = pull.head.repo.full_name if pull.head.repo else None
     return PullRequest(pull.number, pull.head.sha, head_repository, labels)
 
 
-def _comment(comment: _Reply) -> Comment:
+def _comment(comment: _Resource) -> Comment:
     text = (comment.body or "").partition("\n")[2]
     return Comment(comment.id, text, comment.html_url, comment.updated_at or comment.created_at)

@@ -1,4 +1,7 @@
-"""HTTP requests, and the blob store behind signed links. A signed link is its own credential: no token goes there."""
+"""The runner's results service, which keeps artifacts and the cache, and the blob store behind its signed links.
+
+A signed link is its own credential: no token goes there.
+"""
 
 import base64
 import functools
@@ -7,7 +10,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urljoin
 
 import msgspec
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 USER_AGENT = f"evalveto/{__version__}"
 BLOCK_BYTES = 8 * 2**20
 DOWNLOAD_SECONDS = 300
+
+ReplyBody = TypeVar("ReplyBody", bound=msgspec.Struct)
 
 
 @functools.cache
@@ -102,17 +107,14 @@ def download_blob(signed_url: str, limit: int) -> bytes:
     return bytes(data)
 
 
-Reply = TypeVar("Reply", bound=msgspec.Struct)
-
-
 class Reservation(msgspec.Struct):
     ok: bool = False
     signed_upload_url: str = ""
 
 
-def is_offered(env: Mapping[str, str]) -> bool:
-    """False in a `run:` step and on Enterprise Server."""
-    return bool(env.get("ACTIONS_RESULTS_URL") and env.get("ACTIONS_RUNTIME_TOKEN"))
+class Finalized(msgspec.Struct):
+    ok: bool = False
+    artifact_id: int = 0  # a cache entry has none
 
 
 def _snake_case(fields: dict[str, Any]) -> dict[str, Any]:
@@ -120,15 +122,21 @@ def _snake_case(fields: dict[str, Any]) -> dict[str, Any]:
     return {re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in fields.items() if value is not None}
 
 
-class Service:
-    def __init__(self, name: str, env: Mapping[str, str]) -> None:
-        self._path = f"/twirp/github.actions.results.api.v1.{name}"
+class ResultsService:
+    NAME: str
+
+    def __init__(self, env: Mapping[str, str]) -> None:
         self._url, self.token = env["ACTIONS_RESULTS_URL"], env["ACTIONS_RUNTIME_TOKEN"]
 
-    def call(self, method: str, fields: Mapping[str, object], reply_type: type[Reply]) -> Reply:
+    @classmethod
+    def from_env(cls, env: Mapping[str, str]) -> Self | None:
+        """None where the runner offers no such service: in a `run:` step and on Enterprise Server."""
+        return cls(env) if env.get("ACTIONS_RESULTS_URL") and env.get("ACTIONS_RUNTIME_TOKEN") else None
+
+    def call(self, method: str, fields: Mapping[str, object], body_type: type[ReplyBody]) -> ReplyBody:
         """One attempt."""
         try:
-            url = urljoin(self._url, f"{self._path}/{method}")
+            url = urljoin(self._url, f"/twirp/github.actions.results.api.v1.{self.NAME}/{method}")
         except ValueError:
             raise PublishError("ACTIONS_RESULTS_URL is not a URL") from None
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
@@ -144,6 +152,6 @@ class Service:
                 raise PublishError("the storage quota is used up", reply.status_code)
             raise refusal(reply, describe(reply.status_code, said, self.token))
         try:
-            return msgspec.convert(body, reply_type, strict=False)  # 64-bit numbers come as strings
+            return msgspec.convert(body, body_type, strict=False)  # 64-bit numbers come as strings
         except msgspec.ValidationError:
             raise Transient(f"the reply to {method} can't be read") from None

@@ -20,7 +20,7 @@ from evalveto.formats.config import ABSOLUTE, QUICK_PROFILE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
 from evalveto.formats.policy import PASS_RATE
 from evalveto.formats.report import SuiteChange
-from evalveto.guard.differences import ABSENT, Difference, Route, alike, change, differences, field_differences
+from evalveto.guard.differences import ABSENT, Difference, Keys, alike, change, differences, field_differences
 from evalveto.readers.cases import Located
 from evalveto.suite.model import Suite, check_names, turn_cases
 from evalveto.suite.select import in_profile
@@ -233,7 +233,7 @@ def _members(suite: Suite, profile: str) -> Callable[[Case], bool]:
     return lambda case: in_profile(case, part)
 
 
-def expected_differences(old: Any, new: Any, route: Route = ("expected",)) -> Iterator[Difference]:
+def expected_differences(old: Any, new: Any, route: Keys = ("expected",)) -> Iterator[Difference]:
     if alike(old, new):
         return
     if not (isinstance(old, dict | None) and isinstance(new, dict | None)):

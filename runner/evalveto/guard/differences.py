@@ -11,12 +11,12 @@ from evalveto.formats.declare import Affects, Loosens, effects
 from evalveto.formats.report import SuiteChange
 
 ABSENT: Any = msgspec.UNSET
-Route = tuple[str, ...]
+Keys = tuple[str, ...]
 _LONGEST_SHOWN = 200
 
 
 class Difference(NamedTuple):
-    route: Route
+    route: Keys
     old: Any
     new: Any
     loosens: bool
@@ -56,7 +56,7 @@ def alike(old: Any, new: Any) -> bool:
     return before == after or same(msgspec.json.decode(before), msgspec.json.decode(after))
 
 
-def field_differences(old: Any, new: Any, route: Route = (), skip: Collection[str] = ()) -> Iterator[Difference]:
+def field_differences(old: Any, new: Any, route: Keys = (), skip: Collection[str] = ()) -> Iterator[Difference]:
     """Of two structs of one type. A field that affects nothing is passed over."""
     kind: Any = type(old)
     for (name, effect), written in zip(effects(kind).items(), kind.__struct_encode_fields__, strict=True):
@@ -65,7 +65,7 @@ def field_differences(old: Any, new: Any, route: Route = (), skip: Collection[st
             yield from differences(before, after, effect.loosens, (*route, written))
 
 
-def differences(old: Any, new: Any, rule: Loosens, route: Route) -> Iterator[Difference]:
+def differences(old: Any, new: Any, rule: Loosens, route: Keys) -> Iterator[Difference]:
     if alike(old, new):
         return
     if isinstance(old, msgspec.Struct) and type(old) is type(new):
@@ -91,12 +91,12 @@ def _loosens(old: Any, new: Any, rule: Loosens) -> bool:
     return rule is Loosens.ON_ANY_CHANGE or (was_set and rule is not Loosens.NEVER)
 
 
-def _presence(route: Route, old: Any, new: Any, rule: Loosens) -> Difference:
+def _presence(route: Keys, old: Any, new: Any, rule: Loosens) -> Difference:
     """An entry that only one side has. It counts even where its value is null."""
     return Difference(route, old, new, _loosens(old is not ABSENT or None, new is not ABSENT or None, rule))
 
 
-def _entries(old: dict[str, Any], new: dict[str, Any], rule: Loosens, route: Route) -> Iterator[Difference]:
+def _entries(old: dict[str, Any], new: dict[str, Any], rule: Loosens, route: Keys) -> Iterator[Difference]:
     within = Loosens.ON_ANY_CHANGE if rule in (Loosens.WHEN_ADDED, Loosens.WHEN_REMOVED) else rule
     for key in old | new:
         if key in old and key in new:
@@ -110,7 +110,7 @@ def _by_name(items: Collection[Any]) -> dict[str, Any] | None:
     return named if len(named) == len(items) and None not in named else None
 
 
-def _items(old: Any, new: Any, rule: Loosens, route: Route) -> Iterator[Difference]:
+def _items(old: Any, new: Any, rule: Loosens, route: Keys) -> Iterator[Difference]:
     """Order counts only where any change loosens, as in a command's words."""
     if rule not in (Loosens.WHEN_ADDED, Loosens.WHEN_REMOVED):
         if len(old) == len(new) and isinstance(old[0], msgspec.Struct):

@@ -15,7 +15,7 @@ from evalveto.core.values import digest
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import CaseFile
 from evalveto.readers.convert import convert, misspelt
-from evalveto.readers.mapping import CASE_KEYS, Mapping, Slot, holds_assertions
+from evalveto.readers.mapping import CASE_KEYS, FieldMapping, Slot, holds_assertions
 from evalveto.readers.problems import FileProblems
 from evalveto.readers.records import TABLE_SUFFIXES, Record, each_record, read_table
 
@@ -45,9 +45,9 @@ def read_cases(
     tags: dict[tuple[str, ...], tuple[str, ...]] = {}
     checks: dict[tuple[str, ...], tuple[str, ...]] = {}
     expectations: dict[bytes, Any] = {}
-    with FileProblems(display_path(path)) as findings:
-        for record in _shaped_records(path, Mapping(entry.fields), table, findings):
-            if (case := _case(record, findings)) is None:
+    with FileProblems(display_path(path)) as problems:
+        for record in _shaped_records(path, FieldMapping(entry.fields), table, problems):
+            if (case := _case(record, problems)) is None:
                 continue
             case.id = case.id or _made_id(case, made_ids)
             if case.tags not in tags:
@@ -56,22 +56,24 @@ def read_cases(
             if isinstance(case.expected, dict):
                 case.expected = expectations.setdefault(json.encode(case.expected), case.expected)
             located.append(Located(case, path, record.line))
-    return located, findings.problems
+    return located, list(problems)
 
 
-def _shaped_records(path: Path, mapping: Mapping, table: "Sheet | None", findings: FileProblems) -> Iterable[Record]:
+def _shaped_records(
+    path: Path, mapping: FieldMapping, table: "Sheet | None", problems: FileProblems
+) -> Iterable[Record]:
     for message in mapping.faults:
-        findings.add(None, message)
+        problems.add(None, message)
     if mapping.faults:
         return ()
     if path.suffix.lower() in TABLE_SUFFIXES:
         from evalveto.readers.tables.cases import table_cases
 
-        return table_cases(table or read_table(path, mapping.is_header, findings), mapping, findings)
-    return _reshaped(each_record(path, findings, mapping.is_spare), mapping, findings)
+        return table_cases(table or read_table(path, mapping.is_header, problems), mapping, problems)
+    return _reshaped(each_record(path, problems, mapping.is_spare), mapping, problems)
 
 
-def _reshaped(records: Iterable[Record], mapping: Mapping, findings: FileProblems) -> Iterator[Record]:
+def _reshaped(records: Iterable[Record], mapping: FieldMapping, problems: FileProblems) -> Iterator[Record]:
     """Rows that are already JSON values, with the mapping and dotted keys applied."""
     used = dict(mapping.sources)
     never_found = dict(used)
@@ -97,7 +99,7 @@ def _reshaped(records: Iterable[Record], mapping: Mapping, findings: FileProblem
         own, faults = unmapped(tuple(record.data))
         for key, message in faults.items():
             if not (holds_assertions(key) and _all_taken(record.data[key], taken_apart.get(key, []))):
-                findings.add(record.line_of([key]), message)
+                problems.add(record.line_of([key]), message)
         values = [(slot, record.data[key]) for key, slot in own]
         for source, slot in mapping.sources:
             if (value := lookup(record.data, source)) is not MISSING:
@@ -107,14 +109,14 @@ def _reshaped(records: Iterable[Record], mapping: Mapping, findings: FileProblem
                 is_one_item = isinstance(value, str) and (slot.takes_list_of_text or slot.lists_references)
                 values.append((slot, [value] if is_one_item else value))
             elif slot.name == "input" and "turns" not in record.data and "turns" not in mapping.filled:
-                findings.add(record.line, _source_missing(source, slot, record, "this row lacks"))
+                problems.add(record.line, _source_missing(source, slot, record, "this row lacks"))
                 never_found.pop(source, None)
                 break
         else:
-            yield record._replace(data=_filled(values, record.line, findings))
-    if first and not findings:
+            yield record._replace(data=_filled(values, record.line, problems))
+    if first and not problems:
         for source, slot in never_found.items():
-            findings.add(first.line, _source_missing(source, slot, first, "no row has"))
+            problems.add(first.line, _source_missing(source, slot, first, "no row has"))
 
 
 def _all_taken(assertions: Any, sources: list[str]) -> bool:
@@ -130,32 +132,32 @@ def _source_missing(source: str, slot: Slot, record: Record, who_lacks: str) -> 
     return f"`fields` takes `{slot.name}` from `{source}`, which {who_lacks}{nearest(source, record.data)}"
 
 
-def _filled(values: list[tuple[Slot, Any]], line: int, findings: FileProblems) -> dict[str, Any]:
+def _filled(values: list[tuple[Slot, Any]], line: int, problems: FileProblems) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for slot, value in sorted(values, key=lambda pair: len(pair[0].route)):
         try:
             slot.fill(data, value)
         except ValueError as error:
-            findings.add(line, str(error))
+            problems.add(line, str(error))
     return data
 
 
-def _case(record: Record, findings: FileProblems) -> Case | None:
+def _case(record: Record, problems: FileProblems) -> Case | None:
     data = record.data
     if type(data.get("id")) is int:
         data = data | {"id": str(data["id"])}
     case, faults = convert(data, Case)
     for path, message in faults:
-        findings.add(record.line_of(path), message)
+        problems.add(record.line_of(path), message)
     if case is None:
         return None
     if case.input is None:
         case.input = UNSET
     if case.turns and case.input is not UNSET:
-        findings.add(record.line, "the case has both `input` and `turns`; keep one")
+        problems.add(record.line, "the case has both `input` and `turns`; keep one")
     elif not case.turns and case.input is UNSET:
         if not data.get("turns"):  # else its faults have been told
-            findings.add(record.line, "the case has no `input`; give it one, or `turns` for a conversation")
+            problems.add(record.line, "the case has no `input`; give it one, or `turns` for a conversation")
         return None
     return case
 

@@ -12,10 +12,9 @@ import msgspec
 from msgspec import inspect as types
 
 from evalveto.core.errors import nearest
-from evalveto.core.paths import path_of, steps
+from evalveto.core.paths import Route, path_of, steps
 
 T = TypeVar("T")
-Route = tuple[str | int, ...]
 Mistake = tuple[Route, str]
 
 type_of: Callable[[Any], types.Type] = lru_cache(types.type_info)

@@ -1,4 +1,4 @@
-"""The rows of a JSONL file or of a JSON array, each still as text."""
+"""The rows of a JSONL file or of a JSON array, each still as text, and JSON's syntax errors in plain words."""
 
 import json
 import re
@@ -51,10 +51,10 @@ def cause(error: ValueError) -> str:
     return f"not valid JSON: {error}"
 
 
-def line_rows(text: str, findings: FileProblems) -> Iterator[tuple[int, str]]:
+def line_rows(text: str, problems: FileProblems) -> Iterator[tuple[int, str]]:
     """Only a line feed ends a line: U+2028 and its kin may stand inside a string."""
     if re.match(r"\s*(\[|\{[ \t]*\r?\n)", text):
-        raise findings.refusal(1, "JSONL has one whole object on each line; for a JSON array, name the file .json")
+        raise problems.refusal(1, "JSONL has one whole object on each line; for a JSON array, name the file .json")
     line, position = 1, 0
     for row in re.finditer(r"[^\n]+", text):
         start, end = row.span()
@@ -66,8 +66,8 @@ def line_rows(text: str, findings: FileProblems) -> Iterator[tuple[int, str]]:
 class _Scanner:
     """Walks the outer levels of a JSON text, and counts its lines."""
 
-    def __init__(self, text: str, findings: FileProblems) -> None:
-        self.text, self.findings = text, findings
+    def __init__(self, text: str, problems: FileProblems) -> None:
+        self.text, self.problems = text, problems
         self.line, self.position = 1, 0
         self.finder = json.JSONDecoder(parse_int=str)  # only finds where a value ends
         self.move(0)
@@ -81,9 +81,9 @@ class _Scanner:
         try:
             value, end = self.finder.raw_decode(self.text, start := self.position)
         except json.JSONDecodeError as error:
-            raise self.findings.refusal(error.lineno, cause(error)) from None
+            raise self.problems.refusal(error.lineno, cause(error)) from None
         except RecursionError:
-            raise self.findings.refusal(self.line, limits.TOO_DEEP) from None
+            raise self.problems.refusal(self.line, limits.TOO_DEEP) from None
         self.move(end)
         return value, self.text[start:end]
 
@@ -96,17 +96,17 @@ class _Scanner:
                 comma_line = self.line
                 self.move(self.position + 1)
                 if self.token == closing:
-                    raise self.findings.refusal(comma_line, "not valid JSON: remove the comma after the last item")
+                    raise self.problems.refusal(comma_line, "not valid JSON: remove the comma after the last item")
             elif self.token != closing:
-                raise self.findings.refusal(self.line, f"not valid JSON: a comma or the closing {closing} is missing")
+                raise self.problems.refusal(self.line, f"not valid JSON: a comma or the closing {closing} is missing")
         self.move(self.position + 1)
 
     def rows(self) -> Iterator[tuple[int, str]]:
         return ((line, self.value()[1]) for line in self.members("]"))
 
 
-def array_rows(text: str, beside: Beside, findings: FileProblems) -> Iterator[tuple[int, str]]:
-    scanner = _Scanner(text, findings)
+def array_rows(text: str, beside: Beside, problems: FileProblems) -> Iterator[tuple[int, str]]:
+    scanner = _Scanner(text, problems)
     first_line, start = scanner.line, text[scanner.position : scanner.position + 3]
     others = []
     if found := scanner.token == "[":
@@ -115,7 +115,7 @@ def array_rows(text: str, beside: Beside, findings: FileProblems) -> Iterator[tu
         for line in scanner.members("}"):
             key = scanner.value()[0]
             if not isinstance(key, str) or scanner.token != ":":
-                raise findings.refusal(line, "not valid JSON: a key in quotes and a colon must stand here")
+                raise problems.refusal(line, "not valid JSON: a key in quotes and a colon must stand here")
             scanner.move(scanner.position + 1)
             if key in ROW_HOLDERS and scanner.token == "[" and not found:
                 found = True
@@ -124,8 +124,8 @@ def array_rows(text: str, beside: Beside, findings: FileProblems) -> Iterator[tu
                 others.append((line, key, scanner.value()[0]))
     if not found:
         remedy = _foreign_syntax(start) or "for one object on each line, name it .jsonl"
-        raise findings.refusal(first_line, f"a .json file must hold an array of rows, alone or under `cases`; {remedy}")
+        raise problems.refusal(first_line, f"a .json file must hold an array of rows, alone or under `cases`; {remedy}")
     for other in others:
         beside(*other)
     if scanner.token:
-        raise findings.refusal(scanner.line, "not valid JSON: there is more after the closing bracket")
+        raise problems.refusal(scanner.line, "not valid JSON: there is more after the closing bracket")

@@ -14,6 +14,25 @@ from evalveto.readers.convert import alternatives, misspelt, type_of
 CASE_KEYS = Case.__struct_encode_fields__
 _FORCED_TYPES = ("text", "json")
 _GRADED_BY = ("expected", "expected_tool_calls", "checks", "relevant", "retrieval")
+_REMARK = re.compile(
+    r"(\w+_)?(remarks?|notes|comments?)(_\d+)?|description|owner|author|assignee|reviewer|tester"
+    r"|(reviewer?|internal|my|qa)_note|(last_|date_)?(added|created|updated|modified|reviewed|edited)(_(at|on|by|date))?"
+    r"|date|timestamp|source|link|version|name|title|#|n[or]\.?|row|index|unnamed:_\d+|\$schema|_\w+|x_\w+"
+)
+_ASSERTIONS = re.compile(r"assert(s|ions?)?(_?\d+)?|_expected\w*|default_?test")
+_EXPECTATIONS = re.compile(r"evaluators|expected_\w+")
+_NOUN = "(answer|output|label|response|reply|result|text|completion)s?"
+_INPUT_WORD = "(text|question|prompt|query|message|ticket|utterance|body|input|request|instruction)s?"
+# Of each list, an earlier pattern is surer than a later one.
+_ANSWERS = (
+    rf"(expected|correct|ideal|reference|gold(en)?|target|ground_truth)(_{_NOUN})?|reference_outputs?[_.].+",
+    r"(answer|output|label|response|reply|completion)s?|outputs?[_.].+",
+)
+_INPUTS = (r"(inputs?|vars)[_.].+", _INPUT_WORD, rf"(\w+_)?{_INPUT_WORD}")
+_NO_INPUT = re.compile(
+    r"(.*[_.])?(answer|output|label|response|reply|result|completion|expected|correct|ideal|reference|target|truth"
+    r"|actual|system|id)s?([_.].*)?"
+)
 
 
 class Slot(NamedTuple):
@@ -101,7 +120,7 @@ def _proposal(names: Collection[str]) -> str:
     return f", such as `fields: {{{', '.join(pairs)}}}`" if pairs else ""
 
 
-class Mapping:
+class FieldMapping:
     def __init__(self, fields: dict[str, str]) -> None:
         self.sources: list[tuple[str, Slot]] = []
         self.faults: list[str] = []
@@ -164,27 +183,6 @@ class Mapping:
             remedy = f"If not, {to_ignore}"
             return f"unknown {noun} `{name}`; did you mean `{meant}`? {remedy}"
         return None
-
-
-_REMARK = re.compile(
-    r"(\w+_)?(remarks?|notes|comments?)(_\d+)?|description|owner|author|assignee|reviewer|tester"
-    r"|(reviewer?|internal|my|qa)_note|(last_|date_)?(added|created|updated|modified|reviewed|edited)(_(at|on|by|date))?"
-    r"|date|timestamp|source|link|version|name|title|#|n[or]\.?|row|index|unnamed:_\d+|\$schema|_\w+|x_\w+"
-)
-_ASSERTIONS = re.compile(r"assert(s|ions?)?(_?\d+)?|_expected\w*|default_?test")
-_EXPECTATIONS = re.compile(r"evaluators|expected_\w+")
-_NOUN = "(answer|output|label|response|reply|result|text|completion)s?"
-_INPUT_WORD = "(text|question|prompt|query|message|ticket|utterance|body|input|request|instruction)s?"
-# Of each list, an earlier pattern is surer than a later one.
-_ANSWERS = (
-    rf"(expected|correct|ideal|reference|gold(en)?|target|ground_truth)(_{_NOUN})?|reference_outputs?[_.].+",
-    r"(answer|output|label|response|reply|completion)s?|outputs?[_.].+",
-)
-_INPUTS = (r"(inputs?|vars)[_.].+", _INPUT_WORD, rf"(\w+_)?{_INPUT_WORD}")
-_NO_INPUT = re.compile(
-    r"(.*[_.])?(answer|output|label|response|reply|result|completion|expected|correct|ideal|reference|target|truth"
-    r"|actual|system|id)s?([_.].*)?"
-)
 
 
 def folded(name: str) -> str:

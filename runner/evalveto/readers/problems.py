@@ -1,5 +1,7 @@
 """One file's problems, kept short: a fault that many rows share is told once."""
 
+from collections.abc import Iterator
+
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.wording import first_few, pluralize
 
@@ -36,15 +38,12 @@ class FileProblems:
     def refusal(self, line: int | None, message: str) -> SuiteError:
         return SuiteError(Problem(message, self.name, line))
 
-    @property
-    def problems(self) -> list[Problem]:
+    def __iter__(self) -> Iterator[Problem]:
+        """In the order of their lines."""
         told = []
         for message, lines in self._lines.items():
             first, *others = dict.fromkeys(lines)
-            also = (
-                f" (also on {pluralize(len(others), 'other line')}: {first_few(list(map(str, others)))})"
-                if others
-                else ""
-            )
-            told.append(Problem(message + also, self.name, first))
-        return sorted(told, key=lambda problem: problem.line or float("inf"))
+            if others:
+                message += f" (also on {pluralize(len(others), 'other line')}: {first_few(list(map(str, others)))})"
+            told.append(Problem(message, self.name, first))
+        return iter(sorted(told, key=lambda problem: problem.line or float("inf")))

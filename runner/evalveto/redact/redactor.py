@@ -12,7 +12,7 @@ from evalveto.core.values import as_text, encodable, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START, clip
 from evalveto.formats.config import Redaction
 from evalveto.redact.find import credentials, escapes, names, personal
-from evalveto.redact.find.fields import Fields, Routes, arrived, embedded, kind_named
+from evalveto.redact.find.fields import Fields, Selectors, arrived, embedded, kind_named
 from evalveto.redact.find.known import KnownPieces, KnownValues, named_secrets, unnamed_secrets
 from evalveto.redact.find.names import Holds
 from evalveto.redact.find.spans import Detection, compiled, merged, without
@@ -116,7 +116,7 @@ class Redactor:
         # What is hidden for its key is often repeated elsewhere in the value.
         return self.within(value)._rewritten(value, (), "")
 
-    def _rewritten(self, value: Any, begun: Routes, key: str) -> Any:
+    def _rewritten(self, value: Any, begun: Selectors, key: str) -> Any:
         if kind := _selected(value, begun, key):
             hidden = self._hidden(kind, value)
             return value if hidden == value else hidden
@@ -135,7 +135,7 @@ class Redactor:
             return value if (hidden := self.text(written)) is written else hidden
         return value
 
-    def _string(self, text: str, begun: Routes) -> str:
+    def _string(self, text: str, begun: Selectors) -> str:
         if inner := embedded(text):
             start, parsed, end = inner
             if (rewritten := self._rewritten(parsed, begun, "")) is not parsed:
@@ -153,7 +153,7 @@ class Redactor:
             keys[key] = None
         return list(keys)
 
-    def _children(self, value: Any, begun: Routes, key: str) -> Iterator[tuple[Any, Routes, str]]:
+    def _children(self, value: Any, begun: Selectors, key: str) -> Iterator[tuple[Any, Selectors, str]]:
         if isinstance(value, dict):
             for name, item in value.items():
                 said = "phone" if name in ("number", "value") and names.describes_a_phone(value) else str(name)
@@ -173,7 +173,7 @@ class Redactor:
         view._known = [*self._known, known]
         return view
 
-    def _collect(self, add: Callable[..., None], value: Any, begun: Routes, key: str) -> None:
+    def _collect(self, add: Callable[..., None], value: Any, begun: Selectors, key: str) -> None:
         if kind := _selected(value, begun, key):
             holds = None if arrived(begun) else names.key_holds(key)
             for leaf in leaves(value):
@@ -188,7 +188,7 @@ class Redactor:
                 self._collect(add, *child)
 
 
-def _selected(value: Any, begun: Routes, key: str) -> str | None:
+def _selected(value: Any, begun: Selectors, key: str) -> str | None:
     """The kind under which a value is hidden for where it stands."""
     if value is None or value == "":
         return None

@@ -108,7 +108,7 @@ def _read(frozen: Frozen) -> list[Problem]:
                 expiry(fixture)
             except (TypeError, ValueError):
                 findings.add(line, "`meta.expires` must be a date such as 2030-12-31")
-    return findings.problems
+    return list(findings)
 
 
 def expiry(fixture: Fixture) -> date | None:

@@ -1,1 +1,1 @@
-"""What an agent did: reading traces in the usual formats, and the rules of a verifier contract. Pure."""
+"""What an agent did: reading traces in the usual formats, ordering their steps, and comparing calls. Pure."""

@@ -18,7 +18,7 @@ def read_trace(value: Any) -> Recording:
     if value and isinstance(value, dict):
         holders = [key for key in _HOLDERS if isinstance(value.get(key), dict | list)]
         if holders and not holds_spans(value):
-            return _from_record(value, next((key for key in holders if value[key]), holders[0]))
+            return _from_log_line(value, next((key for key in holders if value[key]), holders[0]))
         value = [value]
     if not isinstance(value, list):
         raise NoTrace("it is neither a list of messages or events nor OpenTelemetry JSON")
@@ -30,14 +30,14 @@ def read_trace(value: Any) -> Recording:
     return recording
 
 
-def _from_record(record: dict[str, Any], holder: str) -> Recording:
-    """A trace, with what a log record says beside it."""
-    recording = read_trace(record[holder])
-    beside = [{key: value} for key, value in record.items() if key != holder and key not in _LABELS]
+def _from_log_line(logged: dict[str, Any], holder: str) -> Recording:
+    """A trace, with what a log says beside it."""
+    recording = read_trace(logged[holder])
+    beside = [{key: value} for key, value in logged.items() if key != holder and key not in _LABELS]
     refuse_unread(calls_named_in(beside), recording)
-    if record.get("input") is not None:
-        recording.inputs = [record["input"]]
-    recording.output = record.get("output", record.get("answer", recording.output))
-    if name := record.get("trace_id") or record.get("id"):
+    if logged.get("input") is not None:
+        recording.inputs = [logged["input"]]
+    recording.output = logged.get("output", logged.get("answer", recording.output))
+    if name := logged.get("trace_id") or logged.get("id"):
         recording.ids = list(dict.fromkeys([as_text(name), *recording.ids]))
     return recording

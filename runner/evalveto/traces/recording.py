@@ -45,9 +45,8 @@ class ApprovalRequest(NamedTuple):
     call_id: Any
 
 
-Part = (
-    Said | ToolRequest | ToolResult | ApprovalRequest | Step
-)  # what every dialect is translated into; a Step is an event
+# What every dialect is translated into. A Step is an event.
+Part = Said | ToolRequest | ToolResult | ApprovalRequest | Step
 
 
 def decoded(value: Any) -> Any:

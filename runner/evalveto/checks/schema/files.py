@@ -21,13 +21,13 @@ from evalveto.checks.schema.dialects import (
     ASSERTIONS,
     BY_NAME,
     KEYWORDS,
-    Route,
     bare_name,
     standardized,
     unwrapped,
 )
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_text
+from evalveto.core.paths import Route
 from evalveto.core.values import parse_json
 
 # Each draft's validator, which has the same name in jsonschema and jsonschema-rs.

@@ -43,7 +43,7 @@ def read_labelled(files: Sequence[Path], columns: Mapping[str, str], check: Judg
                     rows.append(_labelled(row, f"{display_path(file)}:{record.line}", check))
                 except ValueError as error:
                     findings.add(record.line, str(error))
-        problems += findings.problems
+        problems += findings
     if not problems and len({row.passed for row in rows}) < 2:
         problems.append(
             Problem("kappa needs answers that should pass and answers that should fail", display_path(files[0]))

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from evalveto.checks.base import Context
-from evalveto.core.paths import MISSING, steps
+from evalveto.core.paths import MISSING, Route, steps
 from evalveto.core.values import as_text
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.suite.model import turn_cases
 
-Route = tuple[str | int, ...]
 _FEWEST_WORDS, _FEWEST_UNSPACED = 3, 12
 
 

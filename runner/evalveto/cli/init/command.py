@@ -59,10 +59,10 @@ def command(
     config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name
     setup.refuse_to_overwrite(config)
     examples = Examples(table, input_column) if table else None
-    entry = setup.AppChoice(function, program, url, start, body)
-    app = setup.app_section(entry if any(entry) else _ask())
+    choice = setup.AppChoice(function, program, url, start, body)
+    app = setup.app_section(choice if any(choice) else _ask())
     written = setup.set_up(
-        setup.Request(config, app, list(map(setup.read_input, inputs)), examples, not no_call, interpreter, action)
+        setup.InitOptions(config, app, list(map(setup.read_input, inputs)), examples, not no_call, interpreter, action)
     )
     say(marked("passed", "Wrote"))
     say("\n".join(f"  {one_line(display_path(path))}" for path in written.files))

@@ -23,7 +23,7 @@ _MOST_TRIED = 50
 
 
 @dataclass
-class Request:
+class InitOptions:
     config: Path
     app: dict[str, Any]
     inputs: list[Any]
@@ -48,16 +48,16 @@ class AppChoice(NamedTuple):
     body: str | None = None
 
 
-def app_section(entry: AppChoice) -> dict[str, Any]:
+def app_section(choice: AppChoice) -> dict[str, Any]:
     """Its paths count from the current folder, which becomes `app.root`."""
-    function, command, url, start, body = entry
+    function, command, url, start, body = choice
     if function:
         where, _, name = function.rpartition(":")
         module = ".".join(Path(where).with_suffix("").parts) if where.endswith(".py") else where
         if not re.fullmatch(r"\w[\w.-]*", module) or not re.fullmatch(r"[\w.]+", name):
             raise SuiteError(f"`{function}` must read module:function, such as app.router:route")
         return {"python": f"{module}:{name}"}
-    if Redactor(environ=os.environ).findings(" ".join(filter(None, entry))):
+    if Redactor(environ=os.environ).findings(" ".join(filter(None, choice))):
         raise SuiteError("that command, URL or body seems to hold a secret; have the app read it from the environment")
     if command:
         return {"command": _words(command)}
@@ -97,18 +97,18 @@ def refuse_to_overwrite(*paths: Path) -> None:
         raise SuiteError(*(Problem(remedy, display_path(path)) for path in taken))
 
 
-def set_up(request: Request) -> Written:
-    root, folder = Path.cwd().resolve(), request.config.parent.resolve()
-    request = replace(request, app=request.app | needed_settings(request.app, root))
-    draft = _draft(request, root)
-    app = request.app | ({} if folder.parent == root else {"root": os.path.relpath(root, folder)})
+def set_up(options: InitOptions) -> Written:
+    root, folder = Path.cwd().resolve(), options.config.parent.resolve()
+    options = replace(options, app=options.app | needed_settings(options.app, root))
+    draft = _draft(options, root)
+    app = options.app | ({} if folder.parent == root else {"root": os.path.relpath(root, folder)})
     output = os.path.relpath(folder / "reports/latest.json", root)
     config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output)
-    needed = {folder / name: content for name, content in {request.config.name: config, **draft.files}.items()}
+    needed = {folder / name: content for name, content in {options.config.name: config, **draft.files}.items()}
     refuse_to_overwrite(*needed)
     extras = {folder / ".gitignore": "reports/\n"}
     extras |= {folder / EDITOR_FOLDER / name: text for name, text in schema_files(None).items() if "report" not in name}
-    extras |= _workflow(request, root, folder / request.config.name)
+    extras |= _workflow(options, root, folder / options.config.name)
     kept = [path for path in extras if os.path.lexists(path)]
     files = needed | {path: content for path, content in extras.items() if path not in kept}
     for path, content in files.items():
@@ -117,25 +117,25 @@ def set_up(request: Request) -> Written:
     return Written(list(files), [*draft.notes, *unmet_needs(app, root), *left])
 
 
-def _draft(request: Request, root: Path) -> Draft:
+def _draft(options: InitOptions, root: Path) -> Draft:
     def tried(inputs: list[Any], attempts: int) -> list[Probed]:
-        return probe(request.app, root, inputs, attempts, request.interpreter) if request.call and inputs else []
+        return probe(options.app, root, inputs, attempts, options.interpreter) if options.call and inputs else []
 
     draft = Draft()
-    if request.examples:
-        cases = request.examples.cases()
+    if options.examples:
+        cases = options.examples.cases()
         rows = [row for row in range(0, len(cases), -(-len(cases) // _MOST_TRIED)) if not cases[row].turns]
         draft.fit_to(seen := tried([cases[row].input for row in rows], 1))
-        draft.add_examples(request.examples, dict(zip(rows, seen, strict=False)))
+        draft.add_examples(options.examples, dict(zip(rows, seen, strict=False)))
         return draft
-    own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(request.inputs, 1)]
+    own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(options.inputs, 1)]
     starters = own or STARTER_CASES
     draft.fit_to(seen := tried([case["input"] for case in starters], 2))  # twice, to see which fields are steady
     draft.add_cases(starters, seen)
     return draft
 
 
-def _workflow(request: Request, root: Path, config: Path) -> dict[Path, str]:
+def _workflow(options: InitOptions, root: Path, config: Path) -> dict[Path, str]:
     found = git(root, "rev-parse", "--show-toplevel")
     top = root if found.code else Path(found.text).resolve()
     if not config.is_relative_to(top):
@@ -146,7 +146,6 @@ def _workflow(request: Request, root: Path, config: Path) -> dict[Path, str]:
     branch = ("master" if has_master else "main") if default.code else default.text.removeprefix("origin/")
     # Each suite gets its own file and job, since a required check goes by the job's name.
     name = "evals" if suite == DEFAULT_SUITE else "evals-" + re.sub(r"[^a-z0-9]+", "-", str(suite.parent).lower())
-    text = workflow_text(
-        name.strip("-"), request.action, None if suite == DEFAULT_SUITE else str(suite), branch, model_keys(root)
-    )
-    return {top / f".github/workflows/{name.strip('-')}.yml": text}
+    name, named_suite = name.strip("-"), None if suite == DEFAULT_SUITE else str(suite)
+    text = workflow_text(name, options.action, named_suite, branch, model_keys(root))
+    return {top / f".github/workflows/{name}.yml": text}

@@ -15,7 +15,7 @@ from evalveto.formats.config import CaseFile
 from evalveto.readers.cases import read_cases
 from evalveto.readers.mapping import (
     CASE_KEYS,
-    Mapping,
+    FieldMapping,
     folded,
     head_of,
     is_remark,
@@ -35,20 +35,20 @@ class Examples:
         if path.suffix.lower() not in TABLE_SUFFIXES:
             raise SuiteError(Problem("--csv takes a .csv, .tsv or .xlsx file", display_path(path)))
         self.path = path
-        mapping = Mapping({"input": input_column} if input_column else {})
+        mapping = FieldMapping({"input": input_column} if input_column else {})
 
         def is_header(names: list[str]) -> bool:
             if mapping.is_header(names):
                 return True
             return not input_column and (len(names) > 1 or bool(named_as_input(names) and " " not in names[0]))
 
-        with FileProblems(display_path(path)) as findings:
-            self.table = read_table(path, is_header, findings)
+        with FileProblems(display_path(path)) as problems:
+            self.table = read_table(path, is_header, problems)
             self.rows = [(line, dict(zip(self.table.header, cells, strict=True))) for line, cells in self.table.rows]
-        if findings or not self.rows:
-            raise SuiteError(
-                *findings.problems or [Problem("it needs a header and at least one row", display_path(path))]
-            )
+        if problems:
+            raise SuiteError(*problems)
+        if not self.rows:
+            raise SuiteError(Problem("it needs a header and at least one row", display_path(path)))
         if "" in self.table.header[1:] and not input_column and any(row[""].strip() for _, row in self.rows):
             raise self._refusal("a column has values but no name; name it, or name the input with --input-column")
         self.header = [name for name in self.table.header if name]

@@ -4,33 +4,31 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalveto.core.errors import nearest
-from evalveto.readers.mapping import Mapping, Slot, folded
+from evalveto.readers.mapping import FieldMapping, Slot, folded
 from evalveto.readers.problems import FileProblems
 from evalveto.readers.records import Record
-from evalveto.readers.tables.cells import Ambiguous, Reader, column_reader
+from evalveto.readers.tables.cells import Ambiguous, CellReader, column_reader
 from evalveto.readers.tables.delimited import Sheet, SheetRow
 
 
-def table_cases(table: Sheet, mapping: Mapping, findings: FileProblems) -> Iterator[Record]:
+def table_cases(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> Iterator[Record]:
     if not table.header:
         return
-    columns = _columns(table, mapping, findings)
+    columns = _columns(table, mapping, problems)
     rows = list(table.rows)
     if not mapping.given:
         for index, name in enumerate(table.header):
-            if (
-                not name
-                and not _counts_rows(rows, index)
-                and (line := next((line for line, cells in rows if cells[index].strip()), None))
-            ):
-                findings.add(line, f"column {index + 1} has a value but no name; name it in the header, or remove it")
-    readers: list[tuple[int, Slot, Reader]] = []
+            if name or _counts_rows(rows, index):
+                continue
+            if line := next((line for line, cells in rows if cells[index].strip()), None):
+                problems.add(line, f"column {index + 1} has a value but no name; name it in the header, or remove it")
+    readers: list[tuple[int, Slot, CellReader]] = []
     for index, slot in columns:
         try:
             reader = column_reader(slot, (cells[index] for _, cells in rows), decimal_comma=table.separator == ";")
         except Ambiguous as error:
             holding = [(cells[index].strip() != error.cell, line) for line, cells in rows if error.cell in cells[index]]
-            findings.add(min(holding)[1], str(error))
+            problems.add(min(holding)[1], str(error))
             reader = str
         readers.append((index, slot, reader))
     turns = next((index for index, slot in columns if slot.name == "turns"), None)
@@ -43,7 +41,7 @@ def table_cases(table: Sheet, mapping: Mapping, findings: FileProblems) -> Itera
                     slot.fill(case, reader(cells[index]))
                 except ValueError as error:
                     remedy = f"; if it is text, use `{slot.name}:text`" if slot.route[0] == "expected" else ""
-                    findings.add(line, f"column `{table.header[index]}`: {error}{remedy * ('JSON' in str(error))}")
+                    problems.add(line, f"column `{table.header[index]}`: {error}{remedy * ('JSON' in str(error))}")
         yield Record(line, case)
 
 
@@ -52,7 +50,7 @@ def _counts_rows(rows: list[SheetRow], index: int) -> bool:
     return index == 0 and all(cells[0].strip().isdecimal() for _, cells in rows)
 
 
-def _columns(table: Sheet, mapping: Mapping, findings: FileProblems) -> list[tuple[int, Slot]]:
+def _columns(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> list[tuple[int, Slot]]:
     """Each used column's position and slot."""
     positions = {name: index for index, name in enumerate(table.header) if name}
     mapped = []
@@ -62,7 +60,7 @@ def _columns(table: Sheet, mapping: Mapping, findings: FileProblems) -> list[tup
             mapped.append((matches[0], slot))
         else:
             message = f"`fields` takes `{slot.name}` from the column `{source}`, which the header lacks"
-            findings.add(table.header_line, message + nearest(source, positions))
+            problems.add(table.header_line, message + nearest(source, positions))
     used = {name for name, _ in mapped}
     own, faults = mapping.unmapped([name for name in positions if name not in used], in_header=True)
     own = [(name, slot) for name, slot in own if not (slot.name == "turns" and "input" in mapping.filled)]
@@ -73,11 +71,11 @@ def _columns(table: Sheet, mapping: Mapping, findings: FileProblems) -> list[tup
         elif doubt := _doubtful_spelling(name, slot):
             faults[name] = doubt
     for message in faults.values():
-        findings.add(table.header_line, message)
+        problems.add(table.header_line, message)
     columns = [(name, slot) for name, slot in own if taken[slot.name] == name] + mapped
     if not any(slot.route[0] in ("input", "turns") for _, slot in columns):
         remedy = "a row at the top must name the columns; name one `input`, or map it: `fields: {input: COLUMN}`"
-        raise findings.refusal(table.header_line, f"no column holds the input: {remedy}")
+        raise problems.refusal(table.header_line, f"no column holds the input: {remedy}")
     return sorted(((positions[name], slot) for name, slot in columns), key=lambda column: len(column[1].route))
 
 

@@ -11,7 +11,7 @@ from evalveto.readers.convert import described
 from evalveto.readers.json_rows import cause, parse_storable
 from evalveto.readers.mapping import Slot
 
-Reader = Callable[[str], Any]  # raises ValueError
+CellReader = Callable[[str], Any]  # raises ValueError
 
 _BOOLEANS = {"true": True, "false": False}
 _YES_OR_NO = {"yes": True, "y": True, "no": False, "n": False} | {
@@ -38,7 +38,7 @@ class Ambiguous(ValueError):
         self.cell = cell
 
 
-def column_reader(slot: Slot, cells: Iterable[str], decimal_comma: bool) -> Reader:
+def column_reader(slot: Slot, cells: Iterable[str], decimal_comma: bool) -> CellReader:
     """How to read a column's filled cells. Raises Ambiguous."""
     if slot.forced:
         return str if slot.forced == "text" else _json
@@ -62,7 +62,7 @@ def column_reader(slot: Slot, cells: Iterable[str], decimal_comma: bool) -> Read
         raise
 
 
-def _declared_reader(slot: Slot, kinds: set[type[types.Type]]) -> Reader:
+def _declared_reader(slot: Slot, kinds: set[type[types.Type]]) -> CellReader:
     if slot.takes_list_of_text:
         return partial(_items, read_item=str)
     if kinds & {types.StrType, types.DateType, types.LiteralType}:
@@ -104,11 +104,11 @@ def _split(cell: str) -> list[str]:
     return [item.strip() for item in _LIST_SEPARATOR.split(cell) if item.strip()]
 
 
-def _items(cell: str, read_item: Reader) -> Any:
+def _items(cell: str, read_item: CellReader) -> Any:
     return _json(cell) if cell.lstrip().startswith(("[", "{")) else [read_item(item) for item in _split(cell)]
 
 
-def _allowed_values_reader(slot: Slot, values: list[str], decimal_comma: bool) -> Reader:
+def _allowed_values_reader(slot: Slot, values: list[str], decimal_comma: bool) -> CellReader:
     plain = [value for value in values if not value.startswith(("[", "{"))]
     if plain == values and not any(map(_LIST_SEPARATOR.search, values)):
         field = slot.name.removesuffix("_in")
@@ -138,7 +138,7 @@ def _look(value: str, decimal_comma: bool) -> str:
     return "text" if look == "json" and not _is_structure(value) else look
 
 
-def _inferred_reader(slot: Slot, values: list[str], decimal_comma: bool) -> Reader:
+def _inferred_reader(slot: Slot, values: list[str], decimal_comma: bool) -> CellReader:
     """A column has one type, which all of its cells must agree on. `null` fits any."""
     values = [value for value in values if value != "null"]
     examples: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""CSV and TSV files as a header and rows of text."""
+"""CSV and TSV files as a header and rows of text. A workbook's header and rows are found in the same way."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ class Sheet(NamedTuple):
     rows: Iterator[SheetRow]
 
 
-def parse_table(text: str, usual_separator: str, is_header: IsHeader, findings: FileProblems) -> Sheet:
+def parse_table(text: str, usual_separator: str, is_header: IsHeader, problems: FileProblems) -> Sheet:
     """The header shows whether commas, semicolons or tabs part the cells."""
     lines = [line[0] for line in islice(_LINE.finditer(text), _MOST_TITLE_ROWS + 1)] or [""]
     separators = [max(usual_separator + ",;\t", key=_without_quoted(line).count) for line in lines]
@@ -42,7 +42,7 @@ def parse_table(text: str, usual_separator: str, is_header: IsHeader, findings: 
     # Spaces belong to the cell, unless the whole file has one after every separator that no quote follows.
     tight = re.compile(f'{separator}[^ "\r\n{separator}]')
     spaced = f"{separator} " in unquoted and not tight.search(unquoted) and not tight.search(_without_quoted(text))
-    return table_of(_filled_rows(text, separator, spaced, findings), separator, is_header, findings)
+    return table_of(_filled_rows(text, separator, spaced, problems), separator, is_header, problems)
 
 
 def header_of(rows: Sequence[SheetRow], is_header: IsHeader) -> int | None:
@@ -56,7 +56,7 @@ def header_of(rows: Sequence[SheetRow], is_header: IsHeader) -> int | None:
     return None
 
 
-def table_of(filled_rows: Iterable[SheetRow], separator: str, is_header: IsHeader, findings: FileProblems) -> Sheet:
+def table_of(filled_rows: Iterable[SheetRow], separator: str, is_header: IsHeader, problems: FileProblems) -> Sheet:
     rest = (row for row in filled_rows if row != (1, ["sep=", ""]))  # Excel's way to name the separator
     top = list(islice(rest, _MOST_TITLE_ROWS + 1))
     rows = chain(top[header_of(top, is_header) or 0 :], rest)
@@ -65,18 +65,17 @@ def table_of(filled_rows: Iterable[SheetRow], separator: str, is_header: IsHeade
     seen = set()
     for name in filter(None, header):
         if name in seen:
-            raise findings.refusal(line, f"two columns are named `{name}`; rename or remove one")
+            raise problems.refusal(line, f"two columns are named `{name}`; rename or remove one")
         seen.add(name)
-    return Sheet(
-        header, line, separator, _whole_rows(_without_sums(rows, header, findings), len(header), line, findings)
-    )
+    rows_of_cases = _without_sums(rows, header, problems)
+    return Sheet(header, line, separator, _whole_rows(rows_of_cases, len(header), line, problems))
 
 
 def _without_quoted(text: str) -> str:
     return re.sub(r'"[^"]*"', '""', text)
 
 
-def _filled_rows(text: str, separator: str, spaced: bool, findings: FileProblems) -> Iterator[SheetRow]:
+def _filled_rows(text: str, separator: str, spaced: bool, problems: FileProblems) -> Iterator[SheetRow]:
     csv.field_size_limit(limits.CASE_BYTES)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True)
     line = 1
@@ -88,11 +87,11 @@ def _filled_rows(text: str, separator: str, spaced: bool, findings: FileProblems
     except csv.Error as error:
         if "field limit" in str(error):
             size = limits.CASE_BYTES // limits.MEGABYTE
-            raise findings.refusal(line, f"a cell is larger than the limit of {size} MB, or a quote is open") from None
-        raise findings.refusal(line, f"a quote in this row isn't closed at the end of its cell; {_QUOTING}") from None
+            raise problems.refusal(line, f"a cell is larger than the limit of {size} MB, or a quote is open") from None
+        raise problems.refusal(line, f"a quote in this row isn't closed at the end of its cell; {_QUOTING}") from None
 
 
-def _without_sums(rows: Iterator[SheetRow], header: list[str], findings: FileProblems) -> Iterator[SheetRow]:
+def _without_sums(rows: Iterator[SheetRow], header: list[str], problems: FileProblems) -> Iterator[SheetRow]:
     """Drops the header where it is repeated, and refuses a row that sums others up: it could also be a case."""
     closing: list[SheetRow] = []  # such a row is a case after all if others follow
     for line, cells in rows:
@@ -100,7 +99,7 @@ def _without_sums(rows: Iterator[SheetRow], header: list[str], findings: FilePro
             continue
         label = _sum_label(cells)
         if label and label["total"] and len(header) > 1:
-            findings.add(line, _SUM_ROW)
+            problems.add(line, _SUM_ROW)
         elif label:
             closing.append((line, cells))
         else:
@@ -108,7 +107,7 @@ def _without_sums(rows: Iterator[SheetRow], header: list[str], findings: FilePro
             closing.clear()
             yield line, cells
     for line, _ in closing:
-        findings.add(line, _SUM_ROW)
+        problems.add(line, _SUM_ROW)
 
 
 def _sum_label(cells: list[str]) -> re.Match[str] | None:
@@ -118,11 +117,11 @@ def _sum_label(cells: list[str]) -> re.Match[str] | None:
     return label if label and all(map(_FIGURE.fullmatch, filled)) else None
 
 
-def _whole_rows(rows: Iterator[SheetRow], width: int, header_line: int, findings: FileProblems) -> Iterator[SheetRow]:
+def _whole_rows(rows: Iterator[SheetRow], width: int, header_line: int, problems: FileProblems) -> Iterator[SheetRow]:
     """A row of another width is never padded or cut: its cells may have slipped into the wrong columns."""
     for line, cells in rows:
         if len(cells) == width:
             yield line, cells
         else:
             widths = f"this row has {pluralize(len(cells), 'cell')}, but the header on line {header_line} has {width}"
-            findings.add(line, f"{widths}; give each column a cell; {_QUOTING}")
+            problems.add(line, f"{widths}; give each column a cell; {_QUOTING}")

@@ -19,48 +19,49 @@ from evalveto.readers.problems import FileProblems
 from evalveto.readers.tables.delimited import IsHeader, Sheet, SheetRow, header_of, table_of
 
 _MOST_CELLS = 20_000_000
+_TOO_MANY_CELLS = f"the sheet spans more than the limit of {_MOST_CELLS:,} cells"
 _LAST_ROW = 1_048_576
 
 
-def parse_workbook(content: bytes, is_header: IsHeader, findings: FileProblems) -> Sheet:
+def parse_workbook(content: bytes, is_header: IsHeader, problems: FileProblems) -> Sheet:
     try:
-        sheets = _sheets(content, findings)
+        sheets = _sheets(content, problems)
     except SuiteError:
         raise
     except Exception:  # a damaged archive raises anything
         remedy = "save it again as .xlsx without a password, or as CSV"
-        raise findings.refusal(None, f"not a readable .xlsx workbook; {remedy}") from None
+        raise problems.refusal(None, f"not a readable .xlsx workbook; {remedy}") from None
     with_header = [name for name, rows in sheets.items() if header_of(rows, is_header) is not None]
     if len(with_header) > 1:
         remedy = "keep one, hide the others, or save each as a file of its own"
-        raise findings.refusal(None, f"several sheets hold cases: {first_few_names(with_header)}; {remedy}")
+        raise problems.refusal(None, f"several sheets hold cases: {first_few_names(with_header)}; {remedy}")
     rows = sheets[with_header[0]] if with_header else next(filter(None, sheets.values()), [])
     width = max((len(cells) for _, cells in rows), default=0)
     if width * len(rows) > _MOST_CELLS:
-        raise findings.refusal(None, f"the sheet spans more than the limit of {_MOST_CELLS:,} cells")
-    return table_of(((line, cells + [""] * (width - len(cells))) for line, cells in rows), ",", is_header, findings)
+        raise problems.refusal(None, _TOO_MANY_CELLS)
+    return table_of(((line, cells + [""] * (width - len(cells))) for line, cells in rows), ",", is_header, problems)
 
 
-def _sheets(content: bytes, findings: FileProblems) -> dict[str, list[SheetRow]]:
+def _sheets(content: bytes, problems: FileProblems) -> dict[str, list[SheetRow]]:
     """The filled rows of each visible sheet."""
     if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()) > limits.CASE_FILE_BYTES:
         size = limits.CASE_FILE_BYTES // limits.MEGABYTE
-        raise findings.refusal(None, f"unpacked, it is larger than the limit of {size} MB")
+        raise problems.refusal(None, f"unpacked, it is larger than the limit of {size} MB")
     with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no values
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
         return {
-            sheet.title: list(_rows(sheet, findings)) for sheet in book.worksheets if sheet.sheet_state == "visible"
+            sheet.title: list(_rows(sheet, problems)) for sheet in book.worksheets if sheet.sheet_state == "visible"
         }
 
 
-def _rows(sheet: Any, findings: FileProblems) -> Iterator[SheetRow]:
-    merged = _merged_cells(sheet, findings)
+def _rows(sheet: Any, problems: FileProblems) -> Iterator[SheetRow]:
+    merged = _merged_cells(sheet, problems)
     carried: dict[int, tuple[int, str]] = {}  # by column: the last line of a merged cell, and its text
     seen = 0
     sheet.reset_dimensions()  # some programs state them wrongly
     for line, row in enumerate(sheet.iter_rows(), 1):
         if (seen := seen + max(len(row), len(carried))) > _MOST_CELLS or line > _LAST_ROW:
-            raise findings.refusal(line, f"the sheet spans more than the limit of {_MOST_CELLS:,} cells")
+            raise problems.refusal(line, _TOO_MANY_CELLS)
         texts = {column: text for column, cell in enumerate(row) if (text := _text(cell))}
         if not any(map(str.strip, texts.values())):
             continue
@@ -70,7 +71,7 @@ def _rows(sheet: Any, findings: FileProblems) -> Iterator[SheetRow]:
         yield line, [texts.get(column, "") for column in range(max(texts) + 1)]
 
 
-def _merged_cells(sheet: Any, findings: FileProblems) -> dict[tuple[int, int], int]:
+def _merged_cells(sheet: Any, problems: FileProblems) -> dict[tuple[int, int], int]:
     """The last line of each, by its first line and column. It also refuses a formula without a value."""
     merged = {}
     with sheet._get_source() as source:  # openpyxl's streaming reader tells of neither
@@ -83,7 +84,7 @@ def _merged_cells(sheet: Any, findings: FileProblems) -> dict[tuple[int, int], i
                     if not cell.findtext("{*}v") and cell.get("t") != "str":
                         place = f"the formula in {cell.get('r')} of the sheet `{sheet.title}`"
                         remedy = "open the file in a spreadsheet program and save it"
-                        raise findings.refusal(None, f"{place} has no stored value; {remedy}")
+                        raise problems.refusal(None, f"{place} has no stored value; {remedy}")
                 element.clear()
     return merged
 

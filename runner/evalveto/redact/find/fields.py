@@ -8,8 +8,8 @@ from evalveto.core.values import parse_json
 from evalveto.redact.find.spans import Detection, compiled
 
 # The steps of a field's path that are still to be taken, and the kind of what stands at its end.
-Route = tuple[tuple[str, ...], str]
-Routes = tuple[Route, ...]
+Selector = tuple[tuple[str, ...], str]
+Selectors = tuple[Selector, ...]
 
 _PAIR = r"""["']([^"'\n]{1,80}+)["'] ?: ?(?:"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|(-?[\d.]++))"""
 
@@ -22,14 +22,14 @@ class Fields:
     """A path may start at any depth and may leave out list positions, since answers get wrapped and repeated."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        routes: list[Route] = []
+        selectors: list[Selector] = []
         for path in paths:
             route = steps(path.casefold())
             kind = kind_named(next((step for step in reversed(route) if step.strip("*-0123456789")), ""))
-            routes += [(way, kind) for way in dict.fromkeys([route, (path.casefold(),)]) if way]
-        self._routes = tuple(routes)
-        self.kinds = {kind for _, kind in routes}
-        self.keys = {route[0]: kind for route, kind in routes if len(route) == 1}
+            selectors += [(way, kind) for way in dict.fromkeys([route, (path.casefold(),)]) if way]
+        self._selectors = tuple(selectors)
+        self.kinds = {kind for _, kind in selectors}
+        self.keys = {route[0]: kind for route, kind in selectors if len(route) == 1}
 
     def written_in(self, text: str) -> Iterator[Detection]:
         """Plain keys in text that can't be parsed: a dict in a log, or JSON that is cut off."""
@@ -38,19 +38,19 @@ class Fields:
             if kind and match[value]:
                 yield Detection(kind, *match.span(value))
 
-    def into_key(self, begun: Routes, key: str) -> Routes:
-        return self._advanced(begun, ("*", key.casefold())) if self._routes else ()
+    def into_key(self, begun: Selectors, key: str) -> Selectors:
+        return self._advanced(begun, ("*", key.casefold())) if self._selectors else ()
 
-    def into_item(self, begun: Routes, index: int, length: int) -> Routes:
-        if not self._routes:
+    def into_item(self, begun: Selectors, index: int, length: int) -> Selectors:
+        if not self._selectors:
             return ()
         return tuple(dict.fromkeys(begun + self._advanced(begun, ("*", str(index), str(index - length)))))
 
-    def _advanced(self, begun: Routes, names: tuple[str, ...]) -> Routes:
-        return tuple((route[1:], kind) for route, kind in begun + self._routes if route and route[0] in names)
+    def _advanced(self, begun: Selectors, names: tuple[str, ...]) -> Selectors:
+        return tuple((route[1:], kind) for route, kind in begun + self._selectors if route and route[0] in names)
 
 
-def arrived(begun: Routes) -> str | None:
+def arrived(begun: Selectors) -> str | None:
     return next((kind for route, kind in begun if not route), None) if begun else None
 
 

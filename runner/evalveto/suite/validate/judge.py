@@ -12,10 +12,11 @@ from evalveto.checks.judged import SHIPPED, JudgedCheck, rubric_content, rubric_
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_text
+from evalveto.core.paths import Route
 from evalveto.core.values import digest
 from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
-from evalveto.readers.convert import Mistake, Route, convert
+from evalveto.readers.convert import Mistake, convert
 from evalveto.suite.model import Suite
 from evalveto.suite.validate.config import target_faults
 
