@@ -3,7 +3,7 @@ import json
 import cmarkgfm
 import pytest
 
-from evalveto.github.archive import pack
+from evalveto.github.artifacts import pack
 from tests.support.github_job import commands
 from tests.support.github_team import APPROVE, FORK, annotations
 

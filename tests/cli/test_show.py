@@ -5,7 +5,7 @@ import shlex
 import pytest
 import yaml
 
-from evalveto.github.archive import pack
+from evalveto.github.artifacts import pack
 from tests.support.project import REPOSITORY
 
 FORMS = ("markdown", "html", "junit")

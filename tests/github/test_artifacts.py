@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalveto.github import transfer
-from evalveto.github.archive import pack, read_member
-from evalveto.github.artifacts import Artifacts
+from evalveto.github.artifacts import Artifacts, pack, read_member
 from evalveto.github.failures import PublishError
 from tests.support.github import ALWAYS
 

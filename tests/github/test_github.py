@@ -8,7 +8,7 @@ import httpx
 import pytest
 from jsonschema import Draft4Validator
 
-from evalveto.github.archive import pack
+from evalveto.github.artifacts import pack
 from evalveto.github.failures import PublishError
 from evalveto.github.repository import GitHubRepository
 from tests.support.components import TOOLS, require

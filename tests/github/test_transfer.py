@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from evalveto.github.archive import pack
+from evalveto.github.artifacts import pack
 from evalveto.github.transfer import BLOCK_BYTES
 from tests.support.components import program, require
 

@@ -14,7 +14,7 @@ from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.formats.report import Report, decode_report
-from evalveto.github.archive import REPORT_FILE
+from evalveto.github.artifacts import REPORT_FILE
 from evalveto.github.failures import PublishError
 from evalveto.run.interrupts import interruptible
 

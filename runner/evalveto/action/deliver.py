@@ -16,8 +16,7 @@ from evalveto.core.files import write_atomically
 from evalveto.core.rules import INTERRUPTED
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import Report, encode_report, exit_code
-from evalveto.github.archive import REPORT_FILE
-from evalveto.github.artifacts import Artifacts
+from evalveto.github.artifacts import REPORT_FILE, Artifacts
 from evalveto.github.failures import PublishError
 from evalveto.github.runner import Level
 from evalveto.present import facts

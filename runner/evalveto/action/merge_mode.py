@@ -12,8 +12,7 @@ from evalveto.core.rules import SHARD
 from evalveto.decide.modes import merge_runs
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Report, decode_report
-from evalveto.github.archive import REPORT_FILE, Artifact
-from evalveto.github.artifacts import Artifacts
+from evalveto.github.artifacts import REPORT_FILE, Artifact, Artifacts
 from evalveto.github.failures import PublishError
 from evalveto.run.interrupts import interruptible
 

@@ -39,7 +39,7 @@ def command(path: Path, **views: Path | None) -> int:
 def report_or_artifact(path: Path) -> Report:
     data = read_bytes(path, limits.REPORT_BYTES)
     if data.startswith(b"PK"):
-        from evalveto.github.archive import REPORT_FILE, read_member
+        from evalveto.github.artifacts import REPORT_FILE, read_member
         from evalveto.github.failures import PublishError
 
         try:

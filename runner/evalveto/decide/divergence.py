@@ -6,7 +6,7 @@ from itertools import zip_longest
 from evalveto.core.wording import quote
 from evalveto.formats.agent import Step
 from evalveto.formats.results import Attempt, CaseResult
-from evalveto.traces.matching import argument_wording, differences
+from evalveto.traces.matching import argument_wording, mismatches
 from evalveto.traces.timeline import calls_in, timeline
 
 
@@ -44,7 +44,7 @@ def _contrast(old: Step | None, new: Step | None) -> str | None:
         return f"the baseline {was}, the candidate {now}"
     if old.arguments is None or new.arguments is None:
         return None
-    for path, then, now in differences(old.arguments, new.arguments):
+    for path, then, now in mismatches(old.arguments, new.arguments):
         if not (_is_made_afresh(path, then) and _is_made_afresh(path, now)):
             sides = f"{argument_wording(path, then)} on the baseline, {argument_wording(path, now)} on the candidate"
             return f"{quote(new.name)} gets {sides}"

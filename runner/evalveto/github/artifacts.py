@@ -1,21 +1,33 @@
-"""This run's artifacts, through the protocol that the official upload action uses. REST has no upload."""
+"""Artifacts: zip files, of which a run may hold several with one name.
+
+This run's are reached through the protocol that the official upload action uses, since REST has no upload.
+"""
 
 import base64
+import io
 import json
 import re
 import secrets
-from collections.abc import Mapping
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from evalveto.core.values import digest
-from evalveto.github.archive import Artifact, newest_per_name, pack, read_member
 from evalveto.github.failures import PublishError, persist
 from evalveto.github.transfer import Finalized, ReplyBody, Reservation, ResultsService, download_blob, upload_blob
 
+REPORT_FILE = "report.json"
 PROTOCOL_VERSION = 4  # the last one that act serves
 NAME_CHARACTERS = 200
+
+
+class Artifact(NamedTuple):
+    id: int
+    name: str
+    job: str = ""  # the results service's id of the job that uploaded it
 
 
 class Uploaded(NamedTuple):
@@ -36,6 +48,40 @@ class _Listing(msgspec.Struct):
 
 class _Link(msgspec.Struct):
     signed_url: str
+
+
+def newest_per_name(artifacts: Iterable[Artifact], prefix: str) -> list[Artifact]:
+    """In order of name. A re-run leaves the earlier attempt's artifacts in place, with lower ids."""
+    newest = {artifact.name: artifact for artifact in sorted(artifacts) if artifact.name.startswith(prefix)}
+    return [newest[name] for name in sorted(newest)]
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100644 << 16  # a plain file that anyone may read
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def read_member(data: bytes, member: str, limit: int) -> bytes:
+    """One file of an untrusted zip. Nothing is written to disk, and at most `limit` bytes are unpacked."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            entry = archive.getinfo(member)
+            # zipfile bounds its output only for these two methods.
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise PublishError(f"{member} is packed by a method other than deflate")
+            if entry.file_size > limit:
+                raise PublishError(f"{member} is larger than the limit of {limit:,} bytes")
+            with archive.open(entry) as file:
+                return file.read(entry.file_size + 1)
+    except KeyError:
+        raise PublishError(f"it holds no {member}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError):
+        raise PublishError("it is not a readable zip file") from None
 
 
 def clean_name(name: str) -> str:

@@ -29,7 +29,7 @@ class Transient(PublishError):
         self.wait = wait
 
 
-def describe(status: int, said: object, token: str) -> str:
+def status_line(status: int, said: object, token: str) -> str:
     """A server's refusal in one line. The token goes before the text is cut, so no part of it is left."""
     words = str(said or "").replace(token, "***").split()
     text = " ".join("***" if "sig=" in word else word for word in words)[:200]

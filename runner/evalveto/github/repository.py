@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import msgspec
 
 from evalveto.call.faults import retry_after
-from evalveto.github.archive import Artifact, newest_per_name, read_member
+from evalveto.github.artifacts import Artifact, newest_per_name, read_member
 from evalveto.github.failures import (
     REQUEST_SECONDS,
     TRANSIENT_STATUSES,
     PublishError,
     T,
     Transient,
-    describe,
     persist,
+    status_line,
 )
 from evalveto.github.transfer import USER_AGENT, download_blob
 
@@ -274,7 +274,7 @@ class GitHubRepository:
         from github import RateLimitExceededException
 
         said = error.data.get("message") if isinstance(error.data, dict) else None
-        message, headers = describe(error.status, said, self._token), error.headers or {}
+        message, headers = status_line(error.status, said, self._token), error.headers or {}
         wait = retry_after(headers)
         if wait is None and (error.status == 429 or isinstance(error, RateLimitExceededException)):
             reset = headers.get("x-ratelimit-reset", "") if headers.get("x-ratelimit-remaining") == "0" else ""

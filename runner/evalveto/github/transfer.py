@@ -17,7 +17,7 @@ import msgspec
 
 from evalveto import __version__
 from evalveto.call.faults import retry_after
-from evalveto.github.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, describe, persist
+from evalveto.github.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, persist, status_line
 
 if TYPE_CHECKING:
     import ssl
@@ -59,7 +59,7 @@ def request(
         raise PublishError(f"the request failed ({type(error).__name__})") from None
 
 
-def refusal(reply: "httpx.Response", message: str) -> PublishError:
+def error_of(reply: "httpx.Response", message: str) -> PublishError:
     if reply.status_code in TRANSIENT_STATUSES:
         return Transient(message, reply.status_code, retry_after(reply.headers))
     return PublishError(message, reply.status_code)
@@ -67,7 +67,7 @@ def refusal(reply: "httpx.Response", message: str) -> PublishError:
 
 def _check(reply: "httpx.Response") -> None:
     if not reply.is_success:
-        raise refusal(reply, f"HTTP {reply.status_code} from the blob store")
+        raise error_of(reply, f"HTTP {reply.status_code} from the blob store")
 
 
 def upload_blob(goal: str, signed_url: str, data: bytes, content_type: str) -> None:
@@ -150,7 +150,7 @@ class ResultsService:
             said = body.get("msg") if isinstance(body, dict) else None
             if "insufficient usage" in str(said):
                 raise PublishError("the storage quota is used up", reply.status_code)
-            raise refusal(reply, describe(reply.status_code, said, self.token))
+            raise error_of(reply, status_line(reply.status_code, said, self.token))
         try:
             return msgspec.convert(body, body_type, strict=False)  # 64-bit numbers come as strings
         except msgspec.ValidationError:

@@ -73,7 +73,7 @@ def slot_named(name: str) -> Slot:
     path, colon, forced = name.rpartition(":")
     if not colon:
         path = name
-    elif folded(forced) not in _FORCED_TYPES:
+    elif name_key(forced) not in _FORCED_TYPES:
         raise ValueError(f"`{name}` has an unknown type after the colon; write `{path}:text` or `{path}:json`")
     rest = [step.strip() for step in path.split(".")]
     if not all(rest):
@@ -84,7 +84,7 @@ def slot_named(name: str) -> Slot:
         inner = next((k for k in kinds if isinstance(k, types.StructType | types.DictType | types.AnyType)), None)
         if isinstance(inner, types.StructType):
             fields = {field.encode_name: field.type for field in inner.fields}
-            if (step := folded(rest.pop(0))) not in fields:
+            if (step := name_key(rest.pop(0))) not in fields:
                 raise ValueError(f"unknown key `{name}`{nearest(step, fields)}")
             kinds = alternatives(fields[step])
         elif isinstance(inner, types.DictType):
@@ -96,12 +96,12 @@ def slot_named(name: str) -> Slot:
         else:
             step = rest.pop(0)
         route.append(step)
-    return Slot(tuple(route), kinds, folded(forced) if colon else "")
+    return Slot(tuple(route), kinds, name_key(forced) if colon else "")
 
 
 def head_of(name: str) -> str:
     """The case's field that a column would fill."""
-    return folded(re.split("[.:]", name)[0])
+    return name_key(re.split("[.:]", name)[0])
 
 
 def _unstyled(column: str) -> str:
@@ -109,7 +109,7 @@ def _unstyled(column: str) -> str:
     head = column.partition(".")[0]
     restyled = column.isupper() or (head.istitle() and column.istitle())
     if restyled and head_of(column) in ("expected", "input", "injected"):
-        return ".".join(map(folded, column.split(".")))
+        return ".".join(map(name_key, column.split(".")))
     return column
 
 
@@ -135,8 +135,8 @@ class FieldMapping:
 
     def is_header(self, names: list[str]) -> bool:
         """Whether these columns give a case its input."""
-        mapped = {folded(source) for source, slot in self.sources if slot.route[0] in ("input", "turns")}
-        return any(folded(name) in mapped if mapped else head_of(name) in ("input", "turns") for name in names)
+        mapped = {name_key(source) for source, slot in self.sources if slot.route[0] in ("input", "turns")}
+        return any(name_key(name) in mapped if mapped else head_of(name) in ("input", "turns") for name in names)
 
     def is_spare(self, key: str) -> bool:
         """Whether what stands under this key, beside the rows, can be left unread."""
@@ -147,7 +147,7 @@ class FieldMapping:
         slots, faults = [], {}
         for name in names:
             head = re.split("[.:]", name)[0]
-            if (folded(head) if in_header else head) not in CASE_KEYS:
+            if (name_key(head) if in_header else head) not in CASE_KEYS:
                 if is_remark(name):
                     continue
                 meant = misspelt(head, CASE_KEYS)
@@ -168,7 +168,7 @@ class FieldMapping:
         return slots, faults
 
     def _unknown(self, name: str, head: str, meant: str | None, noun: str, names: Collection[str]) -> str | None:
-        to_ignore = f"add `metadata.{folded(name).strip('_')}: {name}` to the file's `fields`"
+        to_ignore = f"add `metadata.{name_key(name).strip('_')}: {name}` to the file's `fields`"
         if holds_assertions(name):
             remedy = f"write them as the case's `expected` and `checks`. To leave them out, {to_ignore}"
             return f"the {noun} `{name}` holds another tool's checks, which would not be run; {remedy}"
@@ -185,28 +185,29 @@ class FieldMapping:
         return None
 
 
-def folded(name: str) -> str:
+def name_key(name: str) -> str:
+    """The same for names that differ only in letter case and in what parts their words."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def is_remark(name: str) -> bool:
     """It is for people, and says nothing of how to run or grade a case."""
-    return bool(_REMARK.fullmatch(folded(name))) and not holds_assertions(name) and not holds_expectations(name)
+    return bool(_REMARK.fullmatch(name_key(name))) and not holds_assertions(name) and not holds_expectations(name)
 
 
 def holds_assertions(name: str) -> bool:
     """Another tool's checks, which the suite's own don't stand in for."""
-    return bool(_ASSERTIONS.fullmatch(folded(name)))
+    return bool(_ASSERTIONS.fullmatch(name_key(name)))
 
 
 def holds_expectations(name: str) -> bool:
-    return bool(_EXPECTATIONS.fullmatch(folded(name)))
+    return bool(_EXPECTATIONS.fullmatch(name_key(name)))
 
 
 def may_be_input(name: str) -> bool:
-    if _NO_INPUT.fullmatch(folded(name)) or holds_assertions(name):
+    if _NO_INPUT.fullmatch(name_key(name)) or holds_assertions(name):
         return False
-    return not is_remark(name) or folded(name) in ("description", "comment", "title", "source")
+    return not is_remark(name) or name_key(name) in ("description", "comment", "title", "source")
 
 
 def named_as_input(names: Iterable[str]) -> list[str]:
@@ -219,5 +220,5 @@ def named_as_answer(names: Iterable[str]) -> list[str]:
 
 
 def _surest(names: list[str], patterns: tuple[str, ...]) -> list[str]:
-    found = ([name for name in names if re.fullmatch(pattern, folded(name))] for pattern in patterns)
+    found = ([name for name in names if re.fullmatch(pattern, name_key(name))] for pattern in patterns)
     return next(filter(None, found), [])

@@ -8,19 +8,19 @@ from evalveto.core.values import same
 from evalveto.core.wording import quote
 
 
-def differences(given: Any, wanted: Any, partial: bool = False, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+def mismatches(given: Any, wanted: Any, partial: bool = False, path: str = "") -> Iterator[tuple[str, Any, Any]]:
     """Each place where two JSON values differ, with both values. With `partial`, further keys don't count.
 
     A null is the same as a missing key: under a strict schema, models send null for an argument that they leave out.
     """
     if isinstance(given, dict) and isinstance(wanted, dict):
         for key in wanted if partial else wanted | given:
-            yield from differences(
+            yield from mismatches(
                 given.get(key, MISSING), wanted.get(key, MISSING), partial, f"{path}.{key}" if path else key
             )
     elif isinstance(given, list) and isinstance(wanted, list) and len(given) == len(wanted):
         for index, pair in enumerate(zip(given, wanted, strict=True)):
-            yield from differences(pair[0], pair[1], partial, f"{path}[{index}]")
+            yield from mismatches(pair[0], pair[1], partial, f"{path}[{index}]")
     elif not same(*(None if value is MISSING else value for value in (given, wanted))):
         yield path, given, wanted
 

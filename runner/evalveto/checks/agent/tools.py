@@ -13,7 +13,7 @@ from evalveto.core.wording import pluralize, quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, Strict, about
-from evalveto.traces.matching import argument_wording, differences, pair_up
+from evalveto.traces.matching import argument_wording, mismatches, pair_up
 from evalveto.traces.timeline import calls_in, is_named, timeline
 
 NO_TRACE = (
@@ -89,7 +89,7 @@ class ToolCalls(ProcessCheck):
             else side
             for side in (step.arguments, call.arguments)
         )
-        return differences(given, wanted, self.settings.arguments == "partial")
+        return mismatches(given, wanted, self.settings.arguments == "partial")
 
     def _fits(self, made: Made | None, call: ExpectedCall | None) -> bool:
         return bool(made and call and made[1].name == call.name and not any(self._differences(made[1], call)))

@@ -16,10 +16,10 @@ from evalveto.readers.cases import read_cases
 from evalveto.readers.mapping import (
     CASE_KEYS,
     FieldMapping,
-    folded,
     head_of,
     is_remark,
     may_be_input,
+    name_key,
     named_as_answer,
     named_as_input,
 )
@@ -56,7 +56,7 @@ class Examples:
         self.fields: dict[str, str] = {}
         if input_column is not None:
             named = [input_column] * (input_column in self.header)
-            if not (named := named or [name for name in self.header if folded(name) == folded(input_column)]):
+            if not (named := named or [name for name in self.header if name_key(name) == name_key(input_column)]):
                 raise self._refusal(f"there is no column `{input_column}`{nearest(input_column, self.header)}")
             self.spare += [name for name in self.header if head_of(name) in ("input", "turns")]
             self._take("input", named[0])
@@ -77,7 +77,7 @@ class Examples:
         """By its name, or else where both its place and its length speak for it."""
         possible = [name for name in self.spare if may_be_input(name)]
         worded = [name for name in possible if not all(_CODE.fullmatch(row[name]) for _, row in self.rows)]
-        if not any(folded(name).startswith("input") for name in possible):
+        if not any(name_key(name).startswith("input") for name in possible):
             possible = worded or possible  # a `Ticket` column may hold the tickets' numbers
         likely = named_as_input(possible)
         if possible and not likely:
@@ -120,7 +120,7 @@ class Examples:
         cases = self.cases()
         taken = {key for case in cases if isinstance(case.expected, dict) for key in case.expected}
         free = [name for name in fields if name not in taken]
-        columns = [*self.spare, *(name for name in self.header if folded(name) == "expected" and not taken)]
+        columns = [*self.spare, *(name for name in self.header if name_key(name) == "expected" and not taken)]
 
         def take(field: str, column: str) -> None:
             free.remove(field)
@@ -130,11 +130,11 @@ class Examples:
 
         def agree(field: str, column: str) -> bool:
             pairs = ((as_text(answer[field]), self.rows[row][1][column]) for row, answer in answers.items())
-            return 2 * sum(folded(given) == folded(cell) != "" for given, cell in pairs) >= len(answers)
+            return 2 * sum(name_key(given) == name_key(cell) != "" for given, cell in pairs) >= len(answers)
 
         for prefix in ("expected_", "", "output_", "outputs."):
             for field in list(free):
-                if named := [column for column in columns if folded(column) == prefix + folded(field)]:
+                if named := [column for column in columns if name_key(column) == prefix + name_key(field)]:
                     take(field, named[0])
         pairs = [(field, column) for field in free for column in columns if agree(field, column)]
         for field, column in pairs:

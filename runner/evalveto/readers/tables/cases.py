@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalveto.core.errors import nearest
-from evalveto.readers.mapping import FieldMapping, Slot, folded
+from evalveto.readers.mapping import FieldMapping, Slot, name_key
 from evalveto.readers.problems import FileProblems
 from evalveto.readers.records import Record
 from evalveto.readers.tables.cells import Ambiguous, CellReader, column_reader
@@ -55,7 +55,9 @@ def _columns(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> lis
     positions = {name: index for index, name in enumerate(table.header) if name}
     mapped = []
     for source, slot in mapping.sources:
-        matches = [source] if source in positions else [name for name in positions if folded(name) == folded(source)]
+        matches = (
+            [source] if source in positions else [name for name in positions if name_key(name) == name_key(source)]
+        )
         if len(matches) == 1:
             mapped.append((matches[0], slot))
         else:
@@ -85,7 +87,7 @@ def _doubtful_spelling(name: str, slot: Slot) -> str | None:
     if slot.route[0] not in ("expected", "input") or len(slot.route) == 1:
         return None
     if " " in field or (not name.startswith(slot.route[0]) and field != field.lower()):
-        plain = ".".join(map(folded, slot.route))
+        plain = ".".join(map(name_key, slot.route))
         exact = f"if the field is really named `{field}`, add `{slot.name}: {name}` to the file's `fields`"
         return f"letter case and spaces count in the field name of the column `{name}`; write `{plain}`, or, {exact}"
     return None
