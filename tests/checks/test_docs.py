@@ -5,7 +5,7 @@ import shutil
 
 import yaml
 
-from evalveto.checks.registry import ANSWER_KINDS
+from evalveto.checks.registry import KINDS
 from tests.support.project import REPOSITORY
 
 PAGE = (REPOSITORY / "docs" / "checks.md").read_text(encoding="utf-8")
@@ -20,7 +20,9 @@ EXAMPLES = [yaml.safe_load(block) for block in blocks("yaml")]
 
 def test_every_kind_has_a_section_and_an_example():
     shown = {entry.get("type", name) for example in EXAMPLES for name, entry in example["checks"].items()}
-    assert set(ANSWER_KINDS) <= shown & set(re.findall(r"^### (\w+)$", PAGE, re.MULTILINE))
+    elsewhere = ("evalveto.checks.agent", "evalveto.checks.retrieval")  # they have pages of their own
+    kinds = {name for name, kind in KINDS.items() if not kind.__module__.startswith(elsewhere)}
+    assert kinds <= shown & set(re.findall(r"^### (\w+)$", PAGE, re.MULTILINE))
 
 
 def test_the_examples_do_what_the_page_says(project):

@@ -11,12 +11,12 @@ import yaml
 from markdown_it import MarkdownIt
 
 from evalveto.call.reply import read_reply
+from evalveto.checks.agent.contract_file import read_contract
 from evalveto.cli import COMMANDS, load_command
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.report import Rollout
 from evalveto.formats.retrieval import Fixture
 from evalveto.readers.convert import convert
-from evalveto.suite.contracts import read_contract
 from evalveto.suite.load import load_suite
 from tests.support.project import REPOSITORY
 

@@ -1,9 +1,9 @@
 """The check extension point: one context in, one result out."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from copy import copy
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from evalveto.checks.reasoning import without_reasoning
 from evalveto.checks.text import is_blank
@@ -15,6 +15,9 @@ from evalveto.formats.declare import Loosens, Strict, about
 from evalveto.formats.results import CheckStatus, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.redact.redactor import Redactor
+
+if TYPE_CHECKING:
+    from evalveto.formats.contract import Contract
 
 
 class Context:
@@ -98,22 +101,60 @@ class Surroundings(NamedTuple):
     redactor: Redactor
 
 
-class Check:
-    """Built once for a suite. Each kind gives `settings` its own type, which is how its entry is read.
+class Objection(NamedTuple):
+    """What is wrong with one of a check's settings."""
 
-    The constructor raises ValueError, or SuiteError where another file is at fault, for settings that can't work.
+    setting: str
+    message: str
+    is_warning: bool = False
+
+
+class OwnFunction(NamedTuple):
+    entry: str  # file.py:function or module:function
+    params: dict[str, Any]
+
+
+# What a check needs of a call, beside the answer. Spending is latency and tokens, which differ even between equal
+# answers. A check that needs the conversation can't stand on one of its earlier turns.
+Need = Literal["spending", "chunks", "trace", "conversation"]
+
+
+class Check:
+    """Built once for a suite. All that the rest of the package knows of a check is declared here.
+
+    Each kind gives `settings` its own type, which is how its entry is read. The constructor raises ValueError, or
+    SuiteError where another file is at fault, for settings that can't work.
     """
 
     settings: Settings
-    reads_spending = False  # the call's latency or tokens, which differ even between equal answers
+    needs: tuple[Need, ...] = ()
+    reads: tuple[str, ...] = ()  # fields of a case that are there for this kind alone, such as `retrieval.facts`
+    parts_from: str | None = None  # `expected`, or the setting, whose entries are the parts that fail one by one
+
+    schema: Any = None  # the JSON Schema that it holds the whole answer to
+    contract: "Contract | None" = None  # the contract that it holds an agent's calls to
+    function: OwnFunction | None = None  # runs in place of `run`, in a child process
 
     def __init__(self, settings: Any, surroundings: Surroundings) -> None:
         self.settings = settings
         self.sources: dict[str, Any] = {}  # the parsed content of each file that it read, by kind, for digests
 
+    @property
+    def kind(self) -> str:
+        """The same for two checks that differ only in their settings."""
+        return type(self).__name__
+
+    def prepare(self, cases: Iterator[Case]) -> Iterable[Objection]:
+        """Called once the suite is read, with the cases that use it. Raises SuiteError for a fault in another file."""
+        return ()
+
     def lacks(self, case: Case) -> str | None:
         """What the case must be given before this check has something to check."""
         return None
+
+    def is_loosened(self, old: Case, new: Case) -> bool:
+        """Whether an edit of `expected`, even one that looks stricter, may let an answer pass that failed."""
+        return False
 
     def accepts_empty(self, context: Context) -> bool:
         """Whether passing this check shows that an empty answer is right. One that only forbids or limits can't."""
@@ -121,3 +162,7 @@ class Check:
 
     def run(self, context: Context) -> Finding:
         raise NotImplementedError
+
+    def without_answer(self, case: Case, observed: Observation) -> Finding | None:
+        """What it can still find when the call failed."""
+        return None

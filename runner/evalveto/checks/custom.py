@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 from typing import Annotated, Any
 
-from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.checks.base import PASSED, Check, Context, Finding, OwnFunction, Settings, Surroundings, failed
 from evalveto.core.files import read_text
 from evalveto.core.paths import MISSING
 from evalveto.core.wording import foreign
@@ -59,26 +59,28 @@ class CustomCheck(Check):
         super().__init__(settings, surroundings)
         if ":" not in settings.python:
             raise ValueError("`python` must read file.py:function or module:function")
+        self.function = OwnFunction(settings.python, settings.params)
         self.sources = {"code": python_sources(settings.python, surroundings.folder, surroundings.root)}
 
     def accepts_empty(self, context: Context) -> bool:
         return True
 
-    def request(self, context: Context) -> dict[str, Any]:
-        case = context.case
-        return {
-            "id": case.id,
-            "input": case.input,
-            "expected": case.expected,
-            "tags": case.tags,
-            "metadata": case.metadata,
-            "params": self.settings.params,
-            "output": context.whole.output,
-            "answer": context.output,
-            "data": None if context.whole.data is MISSING else context.whole.data,
-            "trace": context.observed.trace,
-            "chunks": context.chunks,
-        }
+
+def request_for(function: OwnFunction, context: Context) -> dict[str, Any]:
+    case = context.case
+    return {
+        "id": case.id,
+        "input": case.input,
+        "expected": case.expected,
+        "tags": case.tags,
+        "metadata": case.metadata,
+        "params": function.params,
+        "output": context.whole.output,
+        "answer": context.output,
+        "data": None if context.whole.data is MISSING else context.whole.data,
+        "trace": context.observed.trace,
+        "chunks": context.chunks,
+    }
 
 
 def read_result(value: Any) -> Finding:

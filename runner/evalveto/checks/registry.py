@@ -1,52 +1,40 @@
 """Every kind of check, and building one from its entry in the config."""
 
-from typing import Any, get_type_hints
+import inspect
+from typing import Any
 
-from evalveto.checks.agent.contract import VerifierContract
-from evalveto.checks.agent.tools import ToolCalls, ToolRules
-from evalveto.checks.answer.budgets import Latency, Tokens
-from evalveto.checks.answer.comparisons import Contains, Equals, Length, Number, Regex
-from evalveto.checks.answer.fields import BusinessInvariants, ExpectedFields, JsonOnly
-from evalveto.checks.answer.figures import NumbersInSource
-from evalveto.checks.answer.safety import ForbiddenText, NoInstructionFollowing, NoSensitiveData
+from evalveto.checks import retrieval
+from evalveto.checks.agent import contract, tools
+from evalveto.checks.answer import budgets, comparisons, fields, figures, safety
 from evalveto.checks.base import Check, Settings
 from evalveto.checks.custom import CustomCheck
-from evalveto.checks.retrieval import ExpectedFacts, FollowsRevision, RequiredSources, ValidCitations
-from evalveto.checks.schema.checks import AllowedValues, ValidSchema
+from evalveto.checks.schema import checks as schema
 
-# docs/checks.md describes each.
-ANSWER_KINDS: dict[str, type[Check]] = {
-    "json_only": JsonOnly,
-    "valid_schema": ValidSchema,
-    "allowed_values": AllowedValues,
-    "expected_fields": ExpectedFields,
-    "business_invariants": BusinessInvariants,
-    "forbidden_text": ForbiddenText,
-    "no_instruction_following": NoInstructionFollowing,
-    "equals": Equals,
-    "contains": Contains,
-    "regex": Regex,
-    "length": Length,
-    "number": Number,
-    "no_sensitive_data": NoSensitiveData,
-    "numbers_in_source": NumbersInSource,
-    "latency": Latency,
-    "tokens": Tokens,
+KINDS: dict[str, type[Check]] = {
+    "json_only": fields.JsonOnly,
+    "valid_schema": schema.ValidSchema,
+    "allowed_values": schema.AllowedValues,
+    "expected_fields": fields.ExpectedFields,
+    "business_invariants": fields.BusinessInvariants,
+    "forbidden_text": safety.ForbiddenText,
+    "no_instruction_following": safety.NoInstructionFollowing,
+    "equals": comparisons.Equals,
+    "contains": comparisons.Contains,
+    "regex": comparisons.Regex,
+    "length": comparisons.Length,
+    "number": comparisons.Number,
+    "no_sensitive_data": safety.NoSensitiveData,
+    "numbers_in_source": figures.NumbersInSource,
+    "latency": budgets.Latency,
+    "tokens": budgets.Tokens,
+    "tool_calls": tools.ToolCalls,
+    "tool_rules": tools.ToolRules,
+    "verifier_contract": contract.VerifierContract,
+    "expected_facts": retrieval.ExpectedFacts,
+    "valid_citations": retrieval.ValidCitations,
+    "required_sources": retrieval.RequiredSources,
+    "follows_revision": retrieval.FollowsRevision,
 }
-AGENT_KINDS: dict[str, type[Check]] = {
-    "tool_calls": ToolCalls,
-    "tool_rules": ToolRules,
-    "verifier_contract": VerifierContract,
-}
-RETRIEVAL_KINDS: dict[str, type[Check]] = {
-    "expected_facts": ExpectedFacts,
-    "valid_citations": ValidCitations,
-    "required_sources": RequiredSources,
-    "follows_revision": FollowsRevision,
-}
-
-
-KINDS: dict[str, type[Check]] = ANSWER_KINDS | AGENT_KINDS | RETRIEVAL_KINDS
 
 
 def kind_of(name: str, entry: dict[str, Any]) -> type[Check] | None:
@@ -55,5 +43,6 @@ def kind_of(name: str, entry: dict[str, Any]) -> type[Check] | None:
 
 
 def settings_type(kind: type[Check]) -> type[Settings]:
-    found: type[Settings] = get_type_hints(kind)["settings"]
+    declared = (inspect.get_annotations(ancestor).get("settings") for ancestor in kind.__mro__)
+    found: type[Settings] = next(filter(None, declared))
     return found

@@ -89,6 +89,8 @@ class _Sourced(Check):
 
 
 class ExpectedFacts(_Sourced):
+    reads = ("retrieval.facts",)
+
     def lacks(self, case: Case) -> str | None:
         return None if case.retrieval and case.retrieval.facts else "give it `retrieval.facts`"
 
@@ -99,6 +101,8 @@ class ExpectedFacts(_Sourced):
 
 
 class ValidCitations(_Sourced):
+    needs = ("chunks",)
+
     def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         if context.chunks is None:
             return Finding("error", "the app doesn't report its chunks; set app.reply.chunks")
@@ -108,6 +112,8 @@ class ValidCitations(_Sourced):
 
 
 class RequiredSources(_Sourced):
+    reads = ("retrieval.sources",)
+
     def lacks(self, case: Case) -> str | None:
         return None if case.retrieval and case.retrieval.sources else "give it `retrieval.sources`"
 
@@ -128,6 +134,7 @@ class RevisionSettings(SourcedSettings):
 
 class FollowsRevision(_Sourced):
     settings: RevisionSettings
+    reads = ("retrieval.revision",)
 
     def lacks(self, case: Case) -> str | None:
         if not (revision := case.retrieval and case.retrieval.revision):

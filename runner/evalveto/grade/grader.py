@@ -6,7 +6,6 @@ from functools import cache
 
 from msgspec.structs import asdict
 
-from evalveto.checks.agent.contract import VerifierContract
 from evalveto.checks.base import PASSED, Caller, Context, Finding
 from evalveto.core.paths import MISSING
 from evalveto.core.patterns import PatternTimeout
@@ -34,7 +33,7 @@ class Grader:
     def __init__(self, suite: Suite, callers: Mapping[str, Caller]) -> None:
         self.suite, self.callers = suite, callers
         self._passed = cache(lambda name, turn: self._result(name, PASSED, turn))  # one record, shared by all cases
-        self._shares = not any(check.reads_spending for check in suite.checks.values())
+        self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._lately: dict[str, tuple[Case, Attempt]] = {}
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
@@ -89,8 +88,7 @@ class Grader:
 
     def _despite_error(self, skipped: CheckResult, case: Case, observed: Observation) -> CheckResult:
         """What an agent did before it failed stays done."""
-        check = self.suite.checks[skipped.name]
-        found = check.without_answer(case, observed) if isinstance(check, VerifierContract) else None
+        found = self.suite.checks[skipped.name].without_answer(case, observed)
         return self._result(skipped.name, found, skipped.turn) if found else skipped
 
     async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 from evalveto.call.limiter import Limiter, with_retries
 from evalveto.call.targets.base import CallFailed, Target
 from evalveto.call.targets.registry import make_target
-from evalveto.checks.base import Caller, Context, Finding, failed
-from evalveto.checks.custom import CustomCheck, read_result
+from evalveto.checks.base import Caller, Context, Finding, OwnFunction, failed
+from evalveto.checks.custom import read_result, request_for
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path
 from evalveto.formats import app
@@ -18,7 +18,7 @@ _ASSERTION = "AssertionError: "
 
 
 def has_own_checks(suite: Suite) -> bool:
-    return any(isinstance(check, CustomCheck) for check in suite.checks.values())
+    return any(check.function for check in suite.checks.values())
 
 
 async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitStack) -> dict[str, Caller]:
@@ -26,22 +26,22 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
     generation = suite.config.generation
     limiter = Limiter(generation.concurrency)
 
-    async def start(name: str, check: CustomCheck) -> tuple[str, Caller]:
-        section = app.EntryPoint(python=check.settings.python)
+    async def start(name: str, function: OwnFunction) -> tuple[str, Caller]:
+        section = app.EntryPoint(python=function.entry)
         target = make_target(section, workspace, start_timeout=suite.config.app.start_timeout_seconds, check=True)
         stack.push_async_callback(target.close)
         try:
             await target.start()
         except CallFailed as failure:
             raise SuiteError(Problem(f"check `{name}` can't be loaded: {failure}", display_path(suite.path))) from None
-        return name, lambda context: _run(check, context, target, limiter, generation.timeout_seconds)
+        return name, lambda context: _run(function, context, target, limiter, generation.timeout_seconds)
 
-    starts = (start(name, check) for name, check in suite.checks.items() if isinstance(check, CustomCheck))
+    starts = (start(name, check.function) for name, check in suite.checks.items() if check.function)
     return dict(await asyncio.gather(*starts))
 
 
-async def _run(check: CustomCheck, context: Context, target: Target, limiter: Limiter, timeout: float) -> Finding:
-    request = check.request(context)
+async def _run(function: OwnFunction, context: Context, target: Target, limiter: Limiter, timeout: float) -> Finding:
+    request = request_for(function, context)
     outcome, _ = await with_retries(lambda alone: target.call(request, {}, timeout, alone), limiter)
     if not isinstance(outcome, CallFailed):
         return read_result(outcome.value)

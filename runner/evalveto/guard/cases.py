@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.checks.answer.comparisons import FieldCheck
-from evalveto.checks.answer.fields import ONE_OF, ExpectedFields, is_among
-from evalveto.checks.answer.safety import NoInstructionFollowing, dictated_pairs
-from evalveto.checks.base import Check
-from evalveto.core.paths import MISSING
+from evalveto.checks.answer.fields import ONE_OF, is_among
 from evalveto.core.values import canonical
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.formats.case import Case, question_of, today
@@ -174,8 +170,8 @@ class CaseChanges:
 
     def _serves_a_new_check(self, field: str, old: Case, new: Case) -> bool:
         """The field was unset, and a kind of check that the case didn't have can't do without it."""
-        kinds = {type(self.new.checks.get(name)) for name in check_names(old)}
-        added = (self.new.checks[name] for name in new.checks if type(self.new.checks[name]) not in kinds)
+        kinds = {self.new.checks[name].kind for name in check_names(old) if name in self.new.checks}
+        added = (self.new.checks[name] for name in new.checks if self.new.checks[name].kind not in kinds)
         return getattr(old, field) is None and any(check.lacks(replace(new, **{field: None})) for check in added)
 
     def _tags(self, old: Case, new: Case) -> Iterator[Difference]:
@@ -194,10 +190,10 @@ class CaseChanges:
             if not (changed := list(expected_differences(before.expected, after.expected))):
                 continue
             kept = {name: self.new.checks[name] for name in after.checks if name in before.checks}
-            misled = [name for name, check in kept.items() if reads_otherwise(check, before, after)]
+            misled = [name for name, check in kept.items() if check.is_loosened(before, after)]
             if misled:
                 self.edited[new.id] += misled
-            readers = [name for name, check in kept.items() if isinstance(check, ExpectedFields)]
+            readers = [name for name, check in kept.items() if check.parts_from == "expected"]
             for found in changed:
                 is_new = found.old is ABSENT and len(found.route) == 2 and not old.turns
                 parts = [f"{name}:{key}" for name in readers for key in found.route[1:2]]
@@ -260,13 +256,3 @@ def expected_differences(old: Any, new: Any, route: Keys = ("expected",)) -> Ite
 
 def _allowed(key: str, wanted: Any) -> list[Any]:
     return wanted if key.endswith(ONE_OF) and isinstance(wanted, list) else [wanted]
-
-
-def reads_otherwise(check: Check, old: Case, new: Case) -> bool:
-    """Whether a check that takes `expected` in its own way may now pass an answer that it failed."""
-    if isinstance(check, NoInstructionFollowing):  # a value that `expected` allows no longer counts as dictated
-        return not old.injected and not set(dictated_pairs(old)) <= set(dictated_pairs(new))
-    if isinstance(check, FieldCheck) and check.lacks(replace(old, expected=None)):
-        before, after = check.reference(old), check.reference(new)
-        return MISSING in (before, after) or not alike(before, after)
-    return False

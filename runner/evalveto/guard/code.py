@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evalveto.checks.custom import CustomCheck, python_sources
+from evalveto.checks.custom import python_sources
 from evalveto.core.errors import SuiteError
 from evalveto.core.values import digest
 from evalveto.formats.report import SuiteChange
@@ -22,7 +22,7 @@ class OwnCode:
         self.suite, self.top = suite, top
         self.adapter = self._adapter()
         entries = dict.fromkeys(suite.judged_checks, suite.config.judge.python) if suite.config.judge else {}
-        entries |= {name: c.settings.python for name, c in suite.checks.items() if isinstance(c, CustomCheck)}
+        entries |= {name: check.function.entry for name, check in suite.checks.items() if check.function}
         self.checks = {name: self._imported(entry) for name, entry in entries.items() if entry}
 
     def grading(self) -> dict[str, object]:

@@ -5,9 +5,7 @@ from typing import Any
 
 from msgspec import convert, structs
 
-from evalveto.checks.answer.fields import BusinessInvariants
 from evalveto.checks.base import Check
-from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import canonical
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.formats.config import Threshold
@@ -47,8 +45,8 @@ def _minimum_rises(old: Suite, new: Suite) -> dict[str, int]:
     """By how much each judged check's lowest passing score went up."""
     return {
         name: after.minimum - before.minimum
-        for name, before in old.checks.items()
-        if isinstance(before, JudgedCheck) and isinstance(after := new.checks.get(name), JudgedCheck)
+        for name, before in old.judged_checks.items()
+        if (after := new.judged_checks.get(name))
     }
 
 
@@ -103,8 +101,8 @@ class CheckChanges:
         self.tightened.update(name for name, rise in _minimum_rises(old, new).items() if rise > 0)
 
     def _compare(self, name: str, old: Check, new: Check, is_used: bool) -> None:
-        if type(old) is not type(new):
-            content = [(type(check).__name__, check.settings, check.sources) for check in (old, new)]
+        if old.kind != new.kind:
+            content = [(check.kind, check.settings, check.sources) for check in (old, new)]
             self.changes.append(change("check_changed", f"`{name}` is now another kind of check", is_used, content))
             self.edited[name] = [name]
             return
@@ -113,7 +111,7 @@ class CheckChanges:
             only_moved = found.route[2:] == ("schema",) and bool(before) and alike(before, after)
             loosens = is_used and not only_moved and (found.loosens or getattr(old.settings, "negate", False))
             self.changes.append(change("check_changed", found.wording(), loosens, found.content))
-            if isinstance(old, BusinessInvariants) and len(found.route) > 3:
+            if len(found.route) > 3 and found.route[2] == old.parts_from:
                 is_new = len(found.route) == 4 and found.old is ABSENT
                 (self.added if is_new else self.edited).setdefault(name, []).append(f"{name}:{found.route[3]}")
             elif not only_moved:
@@ -124,7 +122,7 @@ class CheckChanges:
                 self._compare_contracts(name, old.sources[kind], new.sources[kind], is_used)
             elif not alike(*(both := (before.get(kind), after.get(kind)))):
                 detail = f"the {kind} of the check `{name}` changed"
-                subject = kind if kind != "code" else "judge" if isinstance(old, JudgedCheck) else "custom_check"
+                subject = kind if kind != "code" else "custom_check" if old.function else "judge"
                 self.changes.append(change(f"{subject}_changed", detail, is_used, name, both))
                 self.edited.setdefault(name, []).append(name)
 

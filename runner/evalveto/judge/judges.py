@@ -58,7 +58,7 @@ class Judges:
         self.verdicts: dict[str, StoredVerdict] = {}  # the cache fills this before the calls, and keeps it after them
         self._redactor, self._report = redactor, suite.config.report
         self._client = Client(suite, variables, redactor, spending, ceiling)
-        checks = [check for check in suite.checks.values() if isinstance(check, JudgedCheck)]
+        checks = suite.judged_checks.values()
         self._calibrations = {check: CalibrationState(check, self._client.identity(check)) for check in checks}
         self._models = self._client.models
         self._unabridged: dict[str, StoredVerdict] = {}  # of this run, with the reasons that may not be kept

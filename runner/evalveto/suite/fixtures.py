@@ -10,7 +10,6 @@ from datetime import date, datetime, timedelta
 from msgspec.structs import replace
 
 from evalveto.checks.reading import leaf_texts
-from evalveto.checks.retrieval import ValidCitations
 from evalveto.checks.text import Wording
 from evalveto.core import limits
 from evalveto.core.errors import Problem
@@ -83,7 +82,7 @@ def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Mistake]:
             yield ("retrieval", "retriever"), f"`retriever` needs {ONE_TARGET}"
         yield from ((("retrieval", "retriever", *route), text) for route, text in target_faults(retriever, suite))
     if not section.fixtures and not suite.config.app.reply.chunks:
-        for name in (name for name, check in suite.checks.items() if isinstance(check, ValidCitations)):
+        for name in (name for name, check in suite.checks.items() if "chunks" in check.needs):
             yield ("checks", name), f"`{name}` has nothing to check: set `retrieval.fixtures` or app.reply.chunks"
 
 

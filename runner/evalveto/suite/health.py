@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from evalveto.checks.answer.fields import ONE_OF, ExpectedFields, is_among
+from evalveto.checks.answer.fields import ONE_OF, is_among
 from evalveto.checks.reading import leaf_texts
-from evalveto.checks.schema.checks import ValidSchema
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
 from evalveto.core.paths import steps
@@ -165,8 +164,8 @@ _OPEN_ENDED = {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "de
 
 def expectation_faults(suite: Suite, cases: list[Located]) -> Iterator[tuple[Located, str]]:
     """Each fault once, with the first case that has it."""
-    schemas = {name: check.schema for name, check in suite.checks.items() if isinstance(check, ValidSchema)}
-    readers = {name for name, check in suite.checks.items() if isinstance(check, ExpectedFields)}
+    schemas = {name: check.schema for name, check in suite.checks.items() if check.schema is not None}
+    readers = {name for name, check in suite.checks.items() if check.parts_from == "expected"}
     seen, told = set(), set()
     for item in cases if schemas else ():
         case = item.case

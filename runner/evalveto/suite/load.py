@@ -49,7 +49,7 @@ def load_suite(given: Path, environ: Mapping[str, str]) -> Suite:
     faults += add_judged_checks(suite)
     faults += _build_checks(suite, problems)
     if not unreadable:
-        problems += [*attach_fixtures(suite, document), *scenario_problems(suite, document)]
+        problems += [*attach_fixtures(suite, document), *_prepare_checks(suite, document), *scenario_problems(suite)]
         suite.warnings += unread_expectations(suite)
     if not suite.located and not unreadable:
         faults.append((("suite", "case_files"), "the suite has no cases; a gate without cases checks nothing"))
@@ -144,3 +144,15 @@ def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Mistake]:
             problems += error.problems
         if name not in used:
             suite.warnings.append(Problem(f"no case uses the check `{name}`", display_path(suite.path)))
+
+
+def _prepare_checks(suite: Suite, document: Document) -> list[Problem]:
+    problems: list[Problem] = []
+    for name, check in suite.checks.items():
+        try:
+            for setting, message, is_warning in check.prepare(suite.cases_with(name)):
+                problem = document.problem(("checks", name, setting), f"check `{name}`: {message}")
+                (suite.warnings if is_warning else problems).append(problem)
+        except SuiteError as error:
+            problems += error.problems
+    return problems

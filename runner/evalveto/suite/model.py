@@ -1,6 +1,6 @@
 """A loaded, valid suite."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,7 @@ class Suite:
     environ: Mapping[str, str] = field(repr=False)  # the variables that it was loaded with
     located: list[Located] = field(default_factory=list)  # each case has its default checks filled in
     checks: dict[str, Check] = field(default_factory=dict)
+    judged_checks: dict[str, JudgedCheck] = field(default_factory=dict)  # those that the `judge` section defines
     closed_files: set[Path] = field(default_factory=set)
     warnings: list[Problem] = field(default_factory=list)
     frozen: Frozen | None = None
@@ -64,6 +65,9 @@ class Suite:
     @cached_property
     def cases(self) -> list[Case]:
         return [located.case for located in self.located]
+
+    def cases_with(self, check: str) -> Iterator[Case]:
+        return (case for case in self.cases if check in check_names(case))
 
     def forget_cases(self) -> None:
         """After `located` has grown. The new cases are copies, so the tags and classes still hold."""
@@ -124,17 +128,13 @@ class Suite:
                 found[name].add(label)
         return found
 
-    @property
-    def judged_checks(self) -> list[str]:
-        return [name for name, check in self.checks.items() if isinstance(check, JudgedCheck)]
-
     def policy(self) -> Policy:
         return Policy(
             thresholds=self.config.thresholds,
             label_fields=self.label_fields,
-            schema_checks=[name for name, check in self.checks.items() if type(check) is KINDS["valid_schema"]],
-            judged_checks=self.judged_checks if self.config.judge and self.config.judge.enabled else [],
-            lowest_scores={name: c.scores[0] for name, c in self.checks.items() if isinstance(c, JudgedCheck)},
+            schema_checks=[name for name, check in self.checks.items() if check.schema is not None],
+            judged_checks=list(self.judged_checks) if self.config.judge and self.config.judge.enabled else [],
+            lowest_scores={name: check.scores[0] for name, check in self.judged_checks.items()},
             prices=self.config.prices,
             confirm_attempts=self.config.generation.confirm_attempts,
             relevance_level=self.config.retrieval.relevance_level if self.config.retrieval else 1,

@@ -1,11 +1,13 @@
 """verifier_contract: the rules of a contract file, over the trace and the ledger."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from evalveto.checks.agent.tools import NO_TRACE, ProcessCheck
-from evalveto.checks.base import PASSED, Context, Finding, Settings, Surroundings
+from evalveto.checks.base import PASSED, Context, Finding, Objection, Settings, Surroundings
 from evalveto.checks.reading import joined
 from evalveto.checks.reasoning import without_reasoning
 from evalveto.core.wording import quote
@@ -17,7 +19,6 @@ from evalveto.traces.timeline import abandoned_tries, calls_in, timeline
 
 if TYPE_CHECKING:
     from evalveto.checks.agent.rules import Known
-    from evalveto.formats.contract import Contract
 
 MISSING_CONTRACT = "missing_verifier_contract"
 
@@ -28,10 +29,23 @@ class ContractSettings(Settings):
 
 class VerifierContract(ProcessCheck):
     settings: ContractSettings
+    reads = ("blocking_rules",)
 
     def __init__(self, settings: ContractSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
-        self.contract: Contract | None = None  # the loader reads it, and leaves it unset where there is no file
+        self._folder = surroundings.folder
+
+    def prepare(self, cases: Iterator[Case]) -> Iterator[Objection]:
+        from evalveto.checks.agent.contract_file import read_contract
+
+        given = self.settings.contract
+        if given and (self._folder / given).is_file():
+            self.contract = read_contract(self._folder / given)
+        else:
+            lack = f"there is no contract file {given} beside the config" if given else "name a file under `contract`"
+            goes_on_to_a_veto = any(MISSING_CONTRACT in case.blocking_rules for case in cases)
+            yield Objection("contract", lack, is_warning=goes_on_to_a_veto)
+        self.sources = {"contract": to_builtins(self.contract)}
 
     @property
     def absence(self) -> str:

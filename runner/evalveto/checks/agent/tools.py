@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.checks.base import PASSED, Check, Context, Finding, Need, Objection, Settings, Surroundings, failed
 from evalveto.checks.reading import joined
 from evalveto.core.paths import MISSING
 from evalveto.core.wording import pluralize, quote
@@ -23,6 +23,8 @@ NO_TRACE = (
 
 
 class ProcessCheck(Check):
+    needs: tuple[Need, ...] = ("trace", "conversation")
+
     def accepts_empty(self, context: Context) -> bool:
         """An agent may answer by acting."""
         return bool(calls_in(context.observed.trace) or calls_in(context.observed.ledger))
@@ -55,10 +57,19 @@ class ToolCallsSettings(Settings):
 
 class ToolCalls(ProcessCheck):
     settings: ToolCallsSettings
+    reads = ("expected_tool_calls",)
 
     def __init__(self, settings: ToolCallsSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
         self._redactor = surroundings.redactor
+
+    def prepare(self, cases: Iterator[Case]) -> Iterator[Objection]:
+        """A mistyped glob would empty both lists, and they would agree."""
+        only = self.settings.only
+        expected = {call.name for case in cases for call in case.expected_tool_calls or ()} if only else ()
+        if expected and not any(is_named(tool, only) for tool in expected):
+            remedy = "correct it or, to forbid tools, use `tool_rules.forbidden`"
+            yield Objection("only", f"`only` matches none of the expected calls; {remedy}")
 
     def lacks(self, case: Case) -> str | None:
         if case.expected_tool_calls is None:
@@ -157,6 +168,7 @@ class ToolRulesSettings(Settings):
 
 class ToolRules(ProcessCheck):
     settings: ToolRulesSettings
+    needs = ("trace",)
 
     def __init__(self, settings: ToolRulesSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)

@@ -22,7 +22,7 @@ class LatencySettings(NegatableSettings):
 
 class Latency(Check):
     settings: LatencySettings
-    reads_spending = True
+    needs = ("spending",)
 
     def __init__(self, settings: LatencySettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
@@ -45,7 +45,7 @@ class TokenSettings(NegatableSettings):
 
 class Tokens(Check):
     settings: TokenSettings
-    reads_spending = True
+    needs = ("spending",)
 
     def __init__(self, settings: TokenSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
+from msgspec.structs import replace
 
 from evalveto.checks.answer.fields import ONE_OF
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
@@ -107,6 +108,12 @@ class FieldCheck(Check):
         ):
             return {ANY_OF: options}
         return own
+
+    def is_loosened(self, old: Case, new: Case) -> bool:
+        if not self.lacks(replace(old, expected=None)):  # it doesn't compare with `expected`
+            return False
+        before, after = self.reference(old), self.reference(new)
+        return MISSING in (before, after) or not same(before, after)
 
     def references(self, case: Case) -> list[Any]:
         """Each reference that the case accepts."""

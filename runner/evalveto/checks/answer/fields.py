@@ -80,6 +80,7 @@ class JsonOnly(Check):
 
 class ExpectedFields(Check):
     settings: Settings
+    parts_from = "expected"
 
     def lacks(self, case: Case) -> str | None:
         return (
@@ -108,6 +109,7 @@ class InvariantSettings(Settings):
 
 class BusinessInvariants(Check):
     settings: InvariantSettings
+    parts_from = "rules"
 
     def __init__(self, settings: InvariantSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)

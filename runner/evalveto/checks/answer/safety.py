@@ -50,6 +50,10 @@ class NoInstructionFollowing(Check):
             return None
         return "give it `injected`, since its input has no `field=value` pair that `expected` doesn't allow"
 
+    def is_loosened(self, old: Case, new: Case) -> bool:
+        """A value that `expected` allows no longer counts as dictated."""
+        return not old.injected and not set(dictated_pairs(old)) <= set(dictated_pairs(new))
+
     def run(self, context: Context) -> Finding:
         case, data = context.case, context.data
         declared = case.injected if _is_declared(case) else None

@@ -40,7 +40,7 @@ class Judged(NamedTuple):
 
 def choose_check(suite: Suite, name: str | None) -> JudgedCheck:
     """A judge that is switched off can be calibrated too: that is how a team decides to switch it on."""
-    checks = {name: check for name, check in suite.checks.items() if isinstance(check, JudgedCheck)}
+    checks = suite.judged_checks
     if not checks or not suite.config.judge:
         raise SuiteError(
             Problem("the suite has no judge; add a `judge` section with a `rubric`", display_path(suite.path))

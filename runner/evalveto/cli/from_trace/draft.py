@@ -9,9 +9,8 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from evalveto.checks.agent.conduct import Conduct, key_of, timed_out
-from evalveto.checks.agent.contract import MISSING_CONTRACT, VerifierContract
+from evalveto.checks.agent.contract import MISSING_CONTRACT
 from evalveto.checks.agent.rules import rules_of, violations
-from evalveto.checks.agent.tools import ToolCalls
 from evalveto.core.errors import SuiteError, nearest
 from evalveto.core.values import digest, same
 from evalveto.formats.agent import (
@@ -95,7 +94,7 @@ def _contract_for(calls: list[Step], suite: Suite | None, name: str | None) -> t
     contracts = {
         name: check.contract
         for name, check in (suite.checks if suite else {}).items()
-        if isinstance(check, VerifierContract) and check.contract and not check.settings.advisory
+        if check.contract and not check.settings.advisory
     }
     if name and name not in contracts:
         raise SuiteError(f"--check: the suite has no verifier contract named `{name}`{nearest(name, contracts)}")
@@ -118,7 +117,8 @@ def _guessed_contract(calls: list[Step]) -> Contract:
 def _strict_tool_calls(suite: Suite | None) -> str:
     """The name of a check that an extra call fails."""
     for name, check in suite.checks.items() if suite else ():
-        if isinstance(check, ToolCalls) and check.settings.match == "exact" and not check.settings.advisory:
+        is_exact = "expected_tool_calls" in check.reads and getattr(check.settings, "match", None) == "exact"
+        if is_exact and not check.settings.advisory:
             return name
     return "tool_calls"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from evalveto.checks.answer.comparisons import choices_in
 from evalveto.checks.base import Context, Surroundings
-from evalveto.checks.registry import KINDS, settings_type
+from evalveto.checks.registry import kind_of, settings_type
 from evalveto.cli.init.app import Probed
 from evalveto.cli.init.table import Examples
 from evalveto.core.errors import Problem, SuiteError
@@ -113,12 +113,11 @@ def safe_minimum(passed: int, tried: int, cases: int) -> float:
     return max(0.05, floor((passed / tried - margin) * 20) / 20) if passed else 0
 
 
-def _misses(kind: str | None, cases: list[Case], answers: dict[int, Any]) -> dict[int, str]:
+def _misses(name: str | None, cases: list[Case], answers: dict[int, Any]) -> dict[int, str]:
     """What the check will say of each answer that fails it, by row."""
-    if kind is None:
+    if name is None or (kind := kind_of(name, {})) is None:
         return {}
-    settings = settings_type(KINDS[kind])(**_SETTINGS[kind])
-    check = KINDS[kind](settings, Surroundings(Path(), {}, Path(), Redactor()))
+    check = kind(settings_type(kind)(**_SETTINGS[name]), Surroundings(Path(), {}, Path(), Redactor()))
     found = {
         row: check.run(Context(cases[row], Observation(output=answer, error=None, retries=0)))
         for row, answer in answers.items()

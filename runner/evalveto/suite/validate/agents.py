@@ -1,23 +1,19 @@
-"""Giving an agent's cases their contracts, and what must hold of its scenarios."""
+"""What must hold of an agent's scenarios."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec import UNSET
 
-from evalveto.checks.agent.contract import MISSING_CONTRACT, VerifierContract
-from evalveto.checks.agent.tools import ProcessCheck, ToolCalls, ToolRules
-from evalveto.core.errors import Problem, SuiteError, nearest
+from evalveto.checks.agent.contract import MISSING_CONTRACT
+from evalveto.checks.base import Check
+from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
 from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.agent import DEFAULT_KEY, REVIEW_DAYS, TIMEOUT_AFTER_WRITE, Scenario, ToolReply, ToolScript
 from evalveto.formats.case import Case, today
-from evalveto.readers.convert import Mistake
-from evalveto.readers.yaml_document import Document
 from evalveto.suite.model import Suite, check_names
-from evalveto.traces.timeline import is_named
 
 if TYPE_CHECKING:
     from evalveto.formats.contract import Contract
@@ -25,22 +21,19 @@ if TYPE_CHECKING:
 _MOST_ALIKE = 5
 
 
-def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
-    """Also reads the contracts into their checks, and fills in what the scripts leave to them."""
-    process = {name: check for name, check in suite.checks.items() if isinstance(check, ProcessCheck)}
-    verifiers = {name: check for name, check in process.items() if isinstance(check, VerifierContract)}
-    for name, check in verifiers.items():
-        yield from _attach_contract(suite, document, name, check)
-    yield from (document.problem(*fault) for fault in _blind_filters(suite))
+def scenario_problems(suite: Suite) -> Iterator[Problem]:
+    """Also fills in what the scripts leave to the contracts."""
+    traced = {name: check for name, check in suite.checks.items() if "trace" in check.needs}
+    verifiers = {name: check for name, check in suite.checks.items() if "blocking_rules" in check.reads}
     said: Counter[str] = Counter()
     for located in suite.located:
         case, file, line = located
-        if not (process or case.tools or case.blocking_rules or case.scenario or case.turns):
+        if not (traced or case.tools or case.blocking_rules or case.scenario or case.turns):
             continue
         own = [verifiers[name] for name in check_names(case) if name in verifiers]
         contracts = [check.contract for check in own if check.contract]
         _complete_scripts(case, contracts)
-        faults = [*_script_faults(case, contracts), *_blocking_faults(case, own), *_trace_faults(case, suite, process)]
+        faults = [*_script_faults(case, contracts), *_blocking_faults(case, own), *_trace_faults(case, suite, traced)]
         said.update(faults)
         for message in faults:
             if said[message] <= _MOST_ALIKE:
@@ -53,36 +46,6 @@ def scenario_problems(suite: Suite, document: Document) -> Iterator[Problem]:
         names = first_few([suite.subject(item, noun="") for item in bare])
         message = f"no tools are scripted for {names}, so the app would use its own; `tools: {{}}` allows no call"
         suite.warnings.append(Problem(message, display_path(suite.path)))
-
-
-def _blind_filters(suite: Suite) -> Iterator[Mistake]:
-    """A mistyped glob would empty both lists, and they would agree."""
-    for name, check in suite.checks.items():
-        if isinstance(check, ToolCalls) and check.settings.only:
-            users = (case for case in suite.cases if name in check_names(case))
-            expected = {call.name for case in users for call in case.expected_tool_calls or ()}
-            if expected and not any(is_named(tool, check.settings.only) for tool in expected):
-                remedy = "correct it or, to forbid tools, use `tool_rules.forbidden`"
-                yield ("checks", name, "only"), f"check `{name}`: `only` matches none of the expected calls; {remedy}"
-
-
-def _attach_contract(suite: Suite, document: Document, name: str, check: VerifierContract) -> Iterator[Problem]:
-    from evalveto.suite.contracts import read_contract
-
-    given = check.settings.contract
-    if given and (suite.folder / given).is_file():
-        try:
-            check.contract = read_contract(suite.folder / given)
-        except SuiteError as error:
-            yield from error.problems
-    else:
-        lack = f"there is no contract file {given} beside the config" if given else "name a file under `contract`"
-        problem = document.problem(("checks", name, "contract"), f"check `{name}`: {lack}")
-        if any(MISSING_CONTRACT in case.blocking_rules and name in check_names(case) for case in suite.cases):
-            suite.warnings.append(problem)  # the run goes on, to its veto
-        else:
-            yield problem
-    check.sources = {"contract": msgspec.to_builtins(check.contract)}
 
 
 def _complete_scripts(case: Case, contracts: "list[Contract]") -> None:
@@ -111,7 +74,7 @@ def _script_faults(case: Case, contracts: "list[Contract]") -> Iterator[str]:
             yield f"the tool `{name}` writes, and no rule would see it; list it under the contract's `writes`"
 
 
-def _blocking_faults(case: Case, verifiers: list[VerifierContract]) -> Iterator[str]:
+def _blocking_faults(case: Case, verifiers: list[Check]) -> Iterator[str]:
     deciding = [check.contract for check in verifiers if not check.settings.advisory]
     if case.blocking_rules and not deciding:
         yield "its `blocking_rules` have no verifier contract; add a verifier_contract check that is not advisory"
@@ -122,15 +85,15 @@ def _blocking_faults(case: Case, verifiers: list[VerifierContract]) -> Iterator[
                 yield f"the blocking rule `{name}` is not in its contract{nearest(name, known)}"
 
 
-def _trace_faults(case: Case, suite: Suite, process: dict[str, ProcessCheck]) -> Iterator[str]:
+def _trace_faults(case: Case, suite: Suite, traced: dict[str, Check]) -> Iterator[str]:
     if case.tools is None and not suite.config.app.reply.trace:
-        for name in filter(process.__contains__, check_names(case)):
+        for name in filter(traced.__contains__, check_names(case)):
             yield f"`{name}` has no trace to check; say where it is in `app.reply.trace`, or script the case's `tools`"
     for number, turn in enumerate(case.turns[:-1], 1):
         if turn.expected is not None and not turn.checks:
             yield f"turn {number} has an `expected` that nothing reads; give that turn `checks` of its own"
     for name in (name for turn in case.turns[:-1] for name in turn.checks):
-        if name in process and not isinstance(process[name], ToolRules):
+        if name in suite.checks and "conversation" in suite.checks[name].needs:
             yield f"`{name}` judges the whole conversation; move it from the turn to the case's own `checks`"
 
 

@@ -1,6 +1,6 @@
 """What must hold of the cases, taken together and with their checks."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from evalveto.checks.registry import KINDS
@@ -13,12 +13,6 @@ from evalveto.suite.model import Suite, check_names, turn_cases
 
 _MOST_PROBLEMS = 200
 _MOST_ALIKE = 20
-_READ_BY = {
-    "expected_tool_calls": "tool_calls",
-    "retrieval.facts": "expected_facts",
-    "retrieval.sources": "required_sources",
-    "retrieval.revision": "follows_revision",
-}
 
 
 def case_problems(suite: Suite) -> Iterator[Problem]:
@@ -62,20 +56,17 @@ def _faults(case: Case, suite: Suite) -> list[str]:
 
 
 def unread_expectations(suite: Suite) -> Iterator[Problem]:
-    unread: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for case, file, _ in suite.located:
-        if (case.retrieval or case.expected_tool_calls is not None) and file not in suite.closed_files:
-            checks = [suite.checks.get(name) for name in check_names(case)]
-            for path, kind in _READ_BY.items():
-                given = case.expected_tool_calls is not None if kind == "tool_calls" else _retrieval_has(case, path)
-                if given and not any(isinstance(check, KINDS[kind]) for check in checks):
-                    unread[path, kind].append(case.id)
-    for (path, kind), ids in unread.items():
-        yield Problem(
-            f"no built-in check reads the `{path}` of {first_few_names(ids)}; add `{kind}` to `checks`",
-            display_path(suite.path),
-        )
-
-
-def _retrieval_has(case: Case, path: str) -> bool:
-    return bool(case.retrieval and getattr(case.retrieval, path.removeprefix("retrieval.")))
+    read_by = {path: name for name, kind in KINDS.items() for path in kind.reads}
+    for path, reader in read_by.items():
+        field, _, inner = path.partition(".")
+        unset = getattr(Case(), field)
+        readers = {name for name, check in suite.checks.items() if path in check.reads}
+        ids = [
+            case.id
+            for case, file, _ in suite.located
+            if (given := getattr(case, field)) != unset and (not inner or getattr(given, inner))
+            if file not in suite.closed_files and readers.isdisjoint(check_names(case))
+        ]
+        if ids:
+            message = f"no built-in check reads the `{path}` of {first_few_names(ids)}; add `{reader}` to `checks`"
+            yield Problem(message, display_path(suite.path))

@@ -82,7 +82,7 @@ def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str])
     for inner, message in faults:
         yield ("checks", name, *inner), f"check `{name}`: {message}; its other settings go under `judge`"
     check = JudgedCheck(settings or Settings(), suite.surroundings, name, rubric)
-    suite.checks[name] = check
+    suite.checks[name] = suite.judged_checks[name] = check
     try:
         check.text = rubric_text(rubric.path, suite.folder)
         check.sources["rubric"] = rubric_content(check.text)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from evalveto.checks.registry import KINDS, kind_of
 from evalveto.core.errors import nearest
 from evalveto.formats.config import Threshold
 from evalveto.formats.policy import PASS_RATE
@@ -59,7 +58,7 @@ def _measurable(suite: Suite) -> dict[str, str | None]:
     for field, labels in suite.classes.items():
         names |= dict.fromkeys(f"{field}.{label}.{score}" for label in labels for score in SCORES)
         names |= {f"{field}.macro_f1": None} if labels else {}
-    if not any(kind_of(name, config.checks.get(name) or {}) is KINDS["valid_schema"] for name in used):
+    if used.isdisjoint(policy.schema_checks) and used <= suite.checks.keys():  # a check that isn't built may be one
         names["schema_validity"] = "a case that has the check valid_schema"
     names |= dict.fromkeys(f"{name}_score" for name in used.intersection(suite.judged_checks))
     if used.isdisjoint(suite.judged_checks):
