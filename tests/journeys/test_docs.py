@@ -1,6 +1,7 @@
 """The manual's links, configs, cases and commands. The workflows and docs/checks.md have tests of their own."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -125,7 +126,7 @@ def load(project, monkeypatch):
         config = fragment | {"suite": SUITE | fragment.get("suite", {}), "app": app}
         if "judge" in config:
             config["judge"] = {"provider": "openai", "model": "gpt-4.1-mini-2025-04-14"} | config["judge"]
-        return load_suite(project.write("evals/config.yaml", yaml.safe_dump(config).encode()), {})
+        return load_suite(project.write("evals/config.yaml", yaml.safe_dump(config).encode()), os.environ)
 
     return with_fragment
 

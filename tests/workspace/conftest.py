@@ -6,6 +6,7 @@ import pytest
 
 from evalveto.formats.app import App
 from evalveto.workspace.git.repository import Repository
+from evalveto.workspace.process import Supervisor
 from evalveto.workspace.side import prepare
 from tests.support.packages import Index
 
@@ -20,7 +21,9 @@ def project(project, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in project.env.items():
         monkeypatch.setenv(name, value)
-    return project
+    project.supervisor = Supervisor(os.environ)
+    with project.supervisor.held:
+        yield project
 
 
 @pytest.fixture
@@ -47,7 +50,7 @@ def side(project):
 
     def make(commit=None, root=".", interpreter=None, scratch="run", **app):
         home, scratch = project.path, project.scratch / scratch
-        top = Repository.open(home, scratch).checkout(commit) if commit else home
+        top = Repository.open(home, scratch, project.supervisor).checkout(commit) if commit else home
         return prepare(
             "baseline" if commit else "candidate",
             msgspec.convert(app if "command" in app else app | {"python": "app:answer"}, App),
@@ -57,6 +60,7 @@ def side(project):
             home=home,
             home_root=home / root,
             scratch=scratch,
+            supervisor=project.supervisor,
             interpreter=interpreter,
         )
 

@@ -30,7 +30,7 @@ def clone(project, *options):
 
 
 def opened(project, folder=None, remote=None):
-    return Repository.open(folder or project.path, project.scratch / "run", remote)
+    return Repository.open(folder or project.path, project.scratch / "run", project.supervisor, remote)
 
 
 @contextlib.contextmanager

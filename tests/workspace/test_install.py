@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from evalveto.workspace.process import SetupFailed, Supervisor
 from evalveto.workspace.python import env_cache
-from evalveto.workspace.side import SetupFailed
 from tests.support import build_backend
 from tests.support.packages import buildable
 
@@ -25,6 +25,7 @@ def needs(project, requirement, more=""):
 
 
 def end_run(project):
+    project.supervisor.held.close()
     shutil.rmtree(project.scratch / "run")
 
 
@@ -190,21 +191,23 @@ def test_a_failure_ends_with_whole_lines(project, side):
 
 
 def test_old_environments_are_pruned_unless_in_use(project):
-    def slot(key, scratch):
-        scratch.mkdir(exist_ok=True)
-        venv = env_cache.take_slot(key, scratch).venv
+    running = Supervisor(os.environ)
+
+    def slot(key, supervisor):
+        venv = env_cache.take_slot(key, project.scratch, supervisor).venv
         venv.mkdir()
         return venv
 
-    busy, idle = slot("busy", project.scratch / "running"), slot("idle", project.scratch / "run")
-    end_run(project)
+    busy, idle = slot("busy", running), slot("idle", project.supervisor)
+    project.supervisor.held.close()
     for venv in (busy, idle):
         os.utime(venv.with_suffix(".lock"), (0, time.time() - (env_cache.KEPT_DAYS + 1) * 86_400))
-    assert slot("busy", project.scratch / "second") != busy
+    assert slot("busy", running) != busy
     assert (busy.exists(), idle.exists()) == (True, False)
     for number in range(env_cache.KEPT_ENVIRONMENTS * 2):
-        slot(f"key{number}", project.scratch / f"run{number}")
-        (project.scratch / f"run{number}").rmdir()
+        with project.supervisor.held:
+            slot(f"key{number}", project.supervisor)
+    running.held.close()
     assert len(list(busy.parent.glob("*.lock"))) <= env_cache.KEPT_ENVIRONMENTS + 2  # two are in use
 
 

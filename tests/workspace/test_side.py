@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from evalveto.core.errors import SuiteError
 from evalveto.formats.app import App
-from evalveto.workspace import process
-from evalveto.workspace.side import SetupFailed, app_variables
-from evalveto.workspace.variables import basic_credentials
+from evalveto.workspace.process import SetupFailed, Supervisor
+from evalveto.workspace.variables import app_variables, basic_credentials
 
 TOKEN = "token-" + "for-the-test"
 
@@ -49,25 +48,21 @@ def test_the_runners_tokens_and_files_are_withheld(project, side, monkeypatch):
     assert side(env={"GH_TOKEN": "${GH_TOKEN}"}).env["GH_TOKEN"] == "x"
 
 
-def test_which_variable_wins(project, side, monkeypatch):
-    project.write(".env", b"\xef\xbb\xbfFILE='a b'\r\nREAL=file\r\nBOTH=file\r\nBARE\r\n")
-    monkeypatch.setenv("REAL", "real")
-    monkeypatch.setenv("BOTH", "real")
+def test_which_variable_wins(project):
+    project.write(".env", b"\xef\xbb\xbfFILE='a b'\r\nREAL=file\r\nBOTH=file\r\nBARE\r\nMADE=${SHELL}${FILE}\r\n")
     app = App(env_file=".env", env={"BOTH": "{side}/${FILE}/${REAL}/{other}/$REAL", "PORT": 8})
-    expected = {"FILE": "a b", "REAL": "real", "BOTH": "baseline/a b/real/{other}/$REAL", "PORT": "8"}
-    assert app_variables(app, project.path, "baseline") == expected
-    assert app_variables(App(env_file="absent"), project.path, "baseline") == {}
-    assert app_variables(App(env={"KEY": "${UNSET}"}, requires_env=["KEY"]), project.path, "base") == {"KEY": ""}
+    expected = {"FILE": "a b", "REAL": "real", "BOTH": "baseline/a b/real/{other}/$REAL", "PORT": "8", "MADE": "-a b"}
+    assert app_variables(app, project.path, "baseline", {"REAL": "real", "BOTH": "real", "SHELL": "-"}) == expected
+    assert app_variables(App(env_file="absent"), project.path, "baseline", {}) == {}
+    assert app_variables(App(env={"KEY": "${UNSET}"}, requires_env=["KEY"]), project.path, "base", {}) == {"KEY": ""}
     for env, cause in [({"KEY": "${UNSET}"}, "UNSET.*not set"), ({"A=B": ""}, "can't be set")]:
         with pytest.raises(SuiteError, match=cause):
-            app_variables(App(env=env), project.path, "base")
+            app_variables(App(env=env), project.path, "base", {})
 
 
 @given(st.lists(st.sampled_from(["{side}", "${PATH}", "\\1", "$", "}", "я"])).map("".join))
 def test_a_value_that_is_filled_in_stays_as_it_is(tmp_path_factory, value):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SOURCE", value)
-        variables = app_variables(App(env={"COPY": "${SOURCE}"}), tmp_path_factory.getbasetemp(), "base")
+    variables = app_variables(App(env={"COPY": "${SOURCE}"}), tmp_path_factory.getbasetemp(), "base", {"SOURCE": value})
     assert variables == {"COPY": value}
 
 
@@ -132,10 +127,10 @@ def test_no_process_outlives_a_command(tmp_path, ending):
     if "INT" in ending:
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         with pytest.raises(KeyboardInterrupt):
-            process.run(command, tmp_path, os.environ, 60)
+            Supervisor({}).run(command, tmp_path, os.environ, 60)
         signal.signal(signal.SIGINT, handler)
     else:
-        done = process.run(command, tmp_path, os.environ, 0.3 if ending == "wait" else 60)
+        done = Supervisor({}).run(command, tmp_path, os.environ, 0.3 if ending == "wait" else 60)
         assert (done.code, done.log) == ((-9, "stopped after 0.3 seconds") if ending == "wait" else (0, ""))
     os.set_blocking(reader, True)
     assert os.read(reader, 1) == b""  # returns only once every holder of the other end is gone

@@ -1,7 +1,7 @@
 """One side's app: a case goes in, an observation comes out."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from evalveto.call.limiter import Limiter, with_retries
@@ -17,6 +17,7 @@ from evalveto.formats.retrieval import Chunk
 
 if TYPE_CHECKING:
     from evalveto.call.tools.scripted import ScriptedAttempt
+    from evalveto.call.tools.server import ToolServer
 
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
@@ -36,6 +37,12 @@ class RunningApp:
         self.target, self.paths, self.parameters = target, paths, parameters
         self.timeout, self.limiter, self.spending = timeout, limiter, spending
         self.failure: CallFailed | None = None  # why it is no longer called
+
+    @cached_property
+    def _tool_server(self) -> "ToolServer":
+        from evalveto.call.tools.server import ToolServer
+
+        return ToolServer()
 
     async def start(self) -> None:
         try:
@@ -73,7 +80,8 @@ class RunningApp:
 
             if refusal := why_not_callable(self.target):
                 return no_answer(refusal)
-            ask = partial(self._ask_with_tools, ScriptedAttempt(case.tools, self.target, bool(self.paths.trace)))
+            tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
+            ask = partial(self._ask_with_tools, tools)
         if not case.turns:
             return await ask(case.input, offered)
         turns: list[Observation] = []

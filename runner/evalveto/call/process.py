@@ -1,14 +1,11 @@
-"""A child process that can't outlive the run or flood it with its log."""
+"""A process of the app, a check or a judge. Many run at once, so none is waited for by blocking."""
 
 import asyncio
-import contextlib
 import errno
-import os
 import re
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, Self
 
 from evalveto.call.targets.base import CallFailed
@@ -16,11 +13,10 @@ from evalveto.core import limits
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import OWN_FAULT
 from evalveto.core.wording import foreign
-from evalveto.workspace.process import kill_group, log_text
+from evalveto.workspace.process import Supervisor, kill_group, log_text
+from evalveto.workspace.side import Workspace
 
-_MARK_NAME, _MARK = "EVALVETO_RUN", os.urandom(8).hex()
 RAN_OUT = re.compile(r"MemoryError|Cannot allocate memory|Too many open files|can't start new thread")
-_open: "set[Child]" = set()  # started, and not yet stopped
 
 
 class Child(asyncio.SubprocessProtocol):
@@ -28,28 +24,28 @@ class Child(asyncio.SubprocessProtocol):
 
     transport: asyncio.SubprocessTransport
 
-    def __init__(self) -> None:
+    def __init__(self, supervisor: Supervisor, answers: bool) -> None:
+        self._supervisor, self._answers = supervisor, answers
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = loop.create_future()
         self.drained: asyncio.Future[None] = loop.create_future()
         self.output = bytearray()
         self._log = bytearray()
-        self._answers = False
         self._killed = False
 
     @classmethod
     async def spawn(
-        cls, command: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes | None = None, **options: Any
+        cls, command: Sequence[str], workspace: Workspace, stdin: bytes | None = None, **options: Any
     ) -> Self:
         """With `stdin`, the process prints an answer. Without it, all that it prints is its log."""
-        child = cls()
-        child._answers = stdin is not None
+        child = cls(workspace.supervisor, answers=stdin is not None)
+        env = workspace.env | workspace.supervisor.mark
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: child,
                 *command,
-                cwd=cwd,
-                env={**env, _MARK_NAME: _MARK, "PYTHONIOENCODING": "utf-8"},  # as its pipes are read and written
+                cwd=workspace.root,
+                env=env | {"PYTHONIOENCODING": "utf-8"},  # as its pipes are read and written
                 stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
                 start_new_session=True,
                 **options,
@@ -68,7 +64,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        _open.add(self)
+        self._supervisor.children.add(self)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1 and self._answers:
@@ -98,7 +94,7 @@ class Child(asyncio.SubprocessProtocol):
         if not self.drained.done():
             await asyncio.wait([self.drained], timeout=0.5)  # a daemon that it started may hold the pipes
         self.transport.close()
-        _open.discard(self)
+        self._supervisor.children.discard(self)
 
     @property
     def may_have_run_out(self) -> bool:
@@ -116,18 +112,3 @@ class Child(asyncio.SubprocessProtocol):
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         ending = f"exited with code {code}" if code >= 0 else f"was killed by {name}"
         return f"{ending}: {foreign(log)}" if (log := self.log) else ending
-
-
-async def stop_all() -> None:
-    await asyncio.gather(*(child.stop() for child in list(_open)))
-
-
-def kill_all() -> None:
-    """Every child's group and, where /proc shows them, descendants that left their group."""
-    for child in _open:
-        child.kill()
-    mark = f"{_MARK_NAME}={_MARK}".encode()
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if mark in (folder / "environ").read_bytes():
-                os.kill(int(folder.name), signal.SIGKILL)

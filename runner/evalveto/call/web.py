@@ -1,7 +1,6 @@
 """HTTP requests for apps and judges, with their faults classified."""
 
 import asyncio
-import os
 import re
 import ssl
 import time
@@ -38,19 +37,27 @@ class HttpFailure(CallFailed):
         self.status, self.body = status, body
 
 
-def _certificates() -> ssl.SSLContext:
+def _certificates(environ: Mapping[str, str]) -> ssl.SSLContext:
     """Those that the SDKs trust. Some builds of Python can't find the system's."""
     import certifi
 
-    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    file, folder = environ.get("SSL_CERT_FILE"), environ.get("SSL_CERT_DIR")
     return ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder)
 
 
-def _proxy(scheme: str, host: str) -> str | None:
+def _proxy(scheme: str, host: str, environ: Mapping[str, str]) -> str | None:
     """Looked up once: aiohttp would do it in a thread for each request, and read .netrc too."""
-    from urllib.request import getproxies, proxy_bypass
+    if host in LOOPBACK_HOSTS:
+        return None
+    from urllib import request
 
-    proxies = {} if host in LOOPBACK_HOSTS or proxy_bypass(host) else getproxies()
+    # The name in lower case comes last and wins, as it does for curl.
+    named = {name.lower()[:-6]: environ[name] for name in sorted(environ) if name.lower().endswith("_proxy")}
+    if proxies := {key: value for key, value in named.items() if value}:
+        if request.proxy_bypass_environment(host, proxies):  # type: ignore[attr-defined]
+            return None
+    elif not (request.getproxies_environment() or request.proxy_bypass(host)):
+        proxies = request.getproxies()  # macOS's own settings
     proxy = proxies.get(scheme) or proxies.get("all")
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
@@ -72,15 +79,15 @@ def _lost(error: Exception, said: str) -> CallFailed:
 class Web:
     """Connections to one host. It keeps no cookie, which would pass from one case to another."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, environ: Mapping[str, str]) -> None:
         import aiohttp
 
         address = urlsplit(url)
-        trusted = _certificates() if address.scheme == "https" else None
+        trusted = _certificates(environ) if address.scheme == "https" else None
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted or True),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy(address.scheme, address.hostname or ""),
+            proxy=_proxy(address.scheme, address.hostname or "", environ),
             timeout=aiohttp.ClientTimeout(),
             middlewares=[_only_once],
             max_line_size=_HEADER_BYTES,

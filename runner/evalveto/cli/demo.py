@@ -16,7 +16,7 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.files import read_text, write_atomically
 from evalveto.formats.accepted import ACCEPTED_FILE
 from evalveto.formats.report import EXIT_CODES
-from evalveto.workspace import process
+from evalveto.workspace.process import Supervisor
 
 EXAMPLE_PARTS = ("app", "cases", "config.yaml", "rubrics", "schemas")
 # The demo is the same everywhere: no model, and none of the user's git settings or CI job.
@@ -120,7 +120,7 @@ def copy_example(example: Path, suite: Path) -> None:
 def _call(command: list[str], folder: Path, env: dict[str, str], wanted: int = 0) -> str:
     if not shutil.which(command[0], path=env.get("PATH")):
         raise Incomplete("demo", f"the demo needs {command[0]}; install it and try again")
-    done = process.run(command, folder, env, STEP_SECONDS)
+    done = Supervisor(env).run(command, folder, env, STEP_SECONDS)
     if done.code != wanted or "Traceback" in done.log:
         said = f"{done.text}\n{done.log}".strip()
         raise Incomplete("demo", f"a step of the demo in {folder} exited with {done.code}:\n{said}")

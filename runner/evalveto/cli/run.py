@@ -1,5 +1,6 @@
 """`evalveto run`."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -67,7 +68,7 @@ def command(
         retrieval=retrieval,
         concurrency=concurrency,
         interpreter=interpreter,
-        store=None if no_cache else FolderStore(cache_folder() / "results"),
+        store=None if no_cache else FolderStore(cache_folder(os.environ) / "results"),
     )
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)

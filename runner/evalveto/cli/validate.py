@@ -56,7 +56,7 @@ def changes_against(session: Session, ref: str) -> list[SuiteChange]:
         commit = session.repository.resolve(ref)
     except Incomplete as error:
         raise SuiteError(f"--against: {error.detail}") from None
-    fork = git(session.top, "merge-base", commit, "HEAD")
+    fork = git(session.supervisor, session.top, "merge-base", commit, "HEAD")
     return review_suite(session, commit if fork.code else fork.text).changes
 
 

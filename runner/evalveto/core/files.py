@@ -1,6 +1,7 @@
 """Reading a user's file, writing one so that it is whole or absent, and where the cache is kept."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from evalveto.core import limits
@@ -73,8 +74,8 @@ def _replace(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("EVALVETO_CACHE_DIR"):
+def cache_folder(environ: Mapping[str, str]) -> Path:
+    if chosen := environ.get("EVALVETO_CACHE_DIR"):
         return Path(chosen).expanduser().absolute()
     from platformdirs import user_cache_path
 

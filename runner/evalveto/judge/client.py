@@ -52,14 +52,14 @@ class Client:
     def __init__(
         self, suite: Suite, variables: Mapping[str, str], redactor: Redactor, spending: Spending, ceiling: int
     ) -> None:
-        """Raises Incomplete for a missing key."""
+        """`variables` are those that the app's config sets. Raises Incomplete for a missing key."""
         assert suite.config.judge
         self.judge, self.redactor, self.spending = suite.config.judge, redactor, spending
         self.backend: JudgeBackend
         if self.judge.provider:
             from evalveto.judge.model import Model
 
-            self.backend = Model(self.judge, variables, redactor)
+            self.backend = Model(self.judge, {**suite.environ, **variables}, suite.environ, redactor)
         else:
             self.backend = CodeJudge(self.judge, suite.config.app.start_timeout_seconds)
         self.retries = 0

@@ -67,8 +67,12 @@ def _refused_fields(failure: HttpFailure, sent: Mapping[str, Any]) -> list[str]:
 
 
 class Model(JudgeBackend):
-    def __init__(self, judge: Judge, variables: Mapping[str, str], redactor: Redactor) -> None:
+    def __init__(
+        self, judge: Judge, variables: Mapping[str, str], environ: Mapping[str, str], redactor: Redactor
+    ) -> None:
+        """The app's `variables` name the key and the address; only the session's name a proxy or certificates."""
         assert judge.provider
+        self.environ = environ
         self.judge, self.provider = judge, PROVIDERS[judge.provider](judge)
         super().__init__(self.provider.parameters())
         self.endpoint = self.provider.endpoint(variables)
@@ -77,7 +81,7 @@ class Model(JudgeBackend):
         redactor.learn({"address": self.address})
 
     async def start(self, workspace: Workspace | None, stack: AsyncExitStack) -> None:
-        self.web = Web(self.address)
+        self.web = Web(self.address, self.environ)
         stack.push_async_callback(self.web.close)
 
     async def send(self, ask: Ask, timeout: float, isolation: Isolation, before_call: Callable[[], None]) -> Answer:

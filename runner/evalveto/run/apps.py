@@ -24,8 +24,9 @@ from evalveto.workspace.checkout import (
     lacks_the_app,
     variables_of,
 )
+from evalveto.workspace.process import SetupFailed
 from evalveto.workspace.session import Session
-from evalveto.workspace.side import SetupFailed, Workspace, prepare
+from evalveto.workspace.side import Workspace, prepare
 
 _NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
 
@@ -147,6 +148,7 @@ def make_ready(session: Session, checkout: Checkout, interpreter: str | None) ->
             home=session.home,
             home_root=session.home_root,
             scratch=session.scratch,
+            supervisor=session.supervisor,
             interpreter=interpreter,
         )
     except SetupFailed as failure:

@@ -81,7 +81,7 @@ def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
     variables: Mapping[str, str] = variables_of(session, baseline)
     declared = {
         *app.requires_env,
-        *app_variables(app, session.home_root, "baseline"),
+        *app_variables(app, session.home_root, "baseline", session.environ),
         *(app.http.variables if app.http else ()),
     }
     return {

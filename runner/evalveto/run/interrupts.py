@@ -1,17 +1,20 @@
-"""SIGINT, SIGTERM and SIGHUP stop a run only where a partial report can still be written."""
+"""Stopping a run, by a signal or by cancelling it, only where a partial report can still be written."""
 
 import asyncio
 import signal
-from collections.abc import Coroutine, Iterator
+import threading
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from evalveto.call.process import kill_all, stop_all
+from evalveto.workspace.process import Supervisor
 
 T = TypeVar("T")
 
 
-class _Signals:
+class _Signals(threading.local):
+    """Python handles signals in the main thread, so a run in any other never sees one."""
+
     received = False
     armed = False
 
@@ -48,21 +51,50 @@ def interruptible() -> Iterator[None]:
         _signals.armed = was_armed
 
 
-def run_to_the_end(work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but its clean-up is bounded in time, and leaves no child process."""
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+def run_to_the_end(work: Coroutine[Any, Any, T], supervisor: Supervisor) -> T:
+    """Like `asyncio.run`, but interruptible; its clean-up is bounded in time, and leaves no child process."""
     loop = asyncio.new_event_loop()
+    main = loop.create_task(work)
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # the loop has closed meanwhile
+            loop.call_soon_threadsafe(_interrupt)
+
     try:
-        return loop.run_until_complete(work)
+        with interruptible(), supervisor.waiting(wake):
+            return loop.run_until_complete(main)
     finally:
         armed, _signals.armed = _signals.armed, False
         loop.set_exception_handler(lambda *_: None)  # what the cancelled calls have to say no longer matters
         tasks = asyncio.all_tasks(loop)
         for task in tasks:
             task.cancel()
-        kill_all()
-        ending = loop.create_task(asyncio.wait([*tasks, loop.create_task(stop_all())], timeout=1))
+        supervisor.kill_all()
+        tasks |= {loop.create_task(child.stop()) for child in supervisor.children}
+        ending = loop.create_task(asyncio.wait([main, *tasks], timeout=1))
         while not ending.done():
             with suppress(KeyboardInterrupt):  # each task that awaited the interrupted one raises it again
                 loop.run_until_complete(ending)
         loop.close()
         _signals.armed = armed
+
+
+async def in_thread(work: Callable[[], T], supervisor: Supervisor) -> T:
+    """Leaves the caller's event loop free. Cancelling it stops the session, and waits until its processes are gone."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:  # in a shared pool, one run could wait for another's end
+        done = asyncio.wrap_future(thread.submit(work))
+        try:
+            return await asyncio.shield(done)
+        except asyncio.CancelledError:
+            supervisor.stop()
+            while not done.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([done])
+            done.exception()  # or asyncio would log it
+            raise

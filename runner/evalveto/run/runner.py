@@ -1,6 +1,5 @@
 """One run: check out, call, grade. Whatever goes wrong after the suite has loaded still gives a Run."""
 
-import os
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -22,7 +21,7 @@ from evalveto.run.apps import Apps
 from evalveto.run.cache import ResultCache
 from evalveto.run.decay import measure_decay
 from evalveto.run.executor import Executor, Probe
-from evalveto.run.interrupts import interruptible, run_to_the_end
+from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.options import RunOptions
 from evalveto.run.outage import caught_in_outage
 from evalveto.run.planner import Planner, Schedule
@@ -78,8 +77,7 @@ class Runner:
     def _work(self) -> list[Reason]:
         """Returns what stopped it early."""
         try:
-            with interruptible():
-                run_to_the_end(self._stages())
+            run_to_the_end(self._stages(), self.session.supervisor)
         except Incomplete as stop:
             return [Reason(stop.rule, stop.detail, stop.cases)]
         except KeyboardInterrupt:
@@ -145,7 +143,7 @@ class Runner:
         if self.blank.policy.judged_checks:
             from evalveto.judge.judges import Judges
 
-            variables = os.environ | app_variables(self.suite.config.app, self.session.home_root, "candidate")
+            variables = app_variables(self.suite.config.app, self.session.home_root, "candidate", self.suite.environ)
             decisive = decided_by_one_verdict(self.blank.policy, bool(self._baseline))
             ceiling = self.apps.limiter.ceiling
             self.judges = Judges(self.suite, variables, self.session.redactor, self.spending, ceiling, decisive)

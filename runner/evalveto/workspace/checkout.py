@@ -103,10 +103,10 @@ def lacks_the_app(session: Session, checkout: Checkout, missing: str | None = No
 def variables_of(session: Session, checkout: Checkout) -> dict[str, str]:
     """All that its processes will see. The redactor learns them, and a missing one ends the run."""
     app = checkout.app
-    own = app_variables(app, session.home_root, checkout.side)
+    own = app_variables(app, session.home_root, checkout.side, session.environ)
     session.redactor.learn(own)
-    session.redactor.learn(env_file_variables(app, checkout.root))
-    variables = inherited_variables() | own
+    session.redactor.learn(env_file_variables(app, checkout.root, session.environ))
+    variables = inherited_variables(session.environ) | own
     for name, header in app.http.headers.items() if app.http else ():
         session.redactor.learn({name: header})
         for variable in re.findall(VARIABLE, header):

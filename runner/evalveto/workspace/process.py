@@ -1,4 +1,4 @@
-"""Running git or an installer: no prompt, a time limit, and no process left behind."""
+"""A session's child processes: none outlives it, and none floods it with its log."""
 
 import contextlib
 import os
@@ -6,13 +6,14 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from evalveto.core import limits
 
 TAIL_LINES = 30
+_MARK_NAME = "EVALVETO_RUN"
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
@@ -51,50 +52,97 @@ def log_text(end: bytes | bytearray) -> str:
     return text.strip()
 
 
-def run(
-    command: Sequence[str | Path], cwd: Path, env: Mapping[str, str], seconds: float, *, log_output: bool = False
-) -> Finished:
-    # Files, since a pipe stays open for as long as any background child holds it.
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+class Stoppable(Protocol):
+    def kill(self) -> None: ...
+
+    async def stop(self) -> None: ...
+
+
+class Supervisor:
+    """What one session has of the machine. Sessions in one process share nothing, and each is stopped by itself."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.environ = environ
+        self.held = contextlib.ExitStack()  # such as locks, until the session ends
+        self.mark = {_MARK_NAME: os.urandom(8).hex()}  # a variable that the app's descendants inherit
+        self.children: set[Stoppable] = set()  # started, and not yet stopped
+        self._stopped = False
+        self._wakers: list[Callable[[], object]] = []
+
+    def stop(self) -> None:
+        """From any thread. The session's own gets KeyboardInterrupt where it waits, as it would from a signal."""
+        self._stopped = True
+        for wake in self._wakers.copy():
+            wake()
+
+    @contextlib.contextmanager
+    def waiting(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Around a wait that `stop` can end by calling `wake`."""
+        self._wakers.append(wake)
         try:
-            child = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env={**env, **_NO_PROMPTS},
-                stdin=subprocess.DEVNULL,
-                stdout=log if log_output else output,
-                stderr=log,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return Finished(127, b"", f"{error.filename or command[0]}: {error.strerror}")
-        in_time = _wait(child, seconds)
-        log.seek(max(0, log.seek(0, os.SEEK_END) - limits.LOG_BYTES))
-        lines = log_text(log.read()).split("\n")[-TAIL_LINES:]
-        if not in_time:
-            lines.append(f"stopped after {seconds:g} seconds")
-        output.seek(0)
-        return Finished(child.returncode, output.read(), "\n".join(lines).strip())
+            if self._stopped:
+                raise KeyboardInterrupt
+            yield
+        finally:
+            self._wakers.remove(wake)
+        if self._stopped:
+            raise KeyboardInterrupt
 
+    def kill_all(self) -> None:
+        """Every child's group and, where /proc shows them, descendants that left their group."""
+        for child in self.children:
+            child.kill()
+        mark = f"{_MARK_NAME}={self.mark[_MARK_NAME]}".encode()
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if mark in (folder / "environ").read_bytes():
+                    os.kill(int(folder.name), signal.SIGKILL)
 
-def _wait(child: subprocess.Popen[bytes], seconds: float) -> bool:
-    """Whether it ended in time. A timer, because `wait(timeout)` polls and so ends late."""
-    expired = threading.Event()
+    def run(
+        self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str], seconds: float, log_output: bool = False
+    ) -> Finished:
+        """For git and installers, which can't prompt. It blocks, as most callers have no event loop."""
+        # Files, since a pipe stays open for as long as any background child holds it.
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+            try:
+                child = subprocess.Popen(
+                    command,
+                    cwd=cwd,
+                    env={**env, **_NO_PROMPTS},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log if log_output else output,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                return Finished(127, b"", f"{error.filename or command[0]}: {error.strerror}")
+            in_time = self._wait(child, seconds)
+            log.seek(max(0, log.seek(0, os.SEEK_END) - limits.LOG_BYTES))
+            lines = log_text(log.read()).split("\n")[-TAIL_LINES:]
+            if not in_time:
+                lines.append(f"stopped after {seconds:g} seconds")
+            output.seek(0)
+            return Finished(child.returncode, output.read(), "\n".join(lines).strip())
 
-    def expire() -> None:
-        expired.set()
-        kill_group(child.pid)
+    def _wait(self, child: subprocess.Popen[bytes], seconds: float) -> bool:
+        """Whether it ended in time. A timer, because `wait(timeout)` polls and so ends late."""
+        expired = threading.Event()
 
-    timer = threading.Timer(seconds, expire)
-    timer.daemon = True
-    try:
-        timer.start()
-        child.wait()
-    finally:
-        timer.cancel()
-        kill_group(child.pid)
-        child.wait()
-    return not expired.is_set()
+        def expire() -> None:
+            expired.set()
+            kill_group(child.pid)
+
+        timer = threading.Timer(seconds, expire)
+        timer.daemon = True
+        try:
+            timer.start()
+            with self.waiting(expire):
+                child.wait()
+        finally:
+            timer.cancel()
+            kill_group(child.pid)
+            child.wait()
+        return not expired.is_set()
 
 
 class SetupFailed(Exception):

@@ -17,6 +17,7 @@ from evalveto.redact.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
 from evalveto.workspace.git.repository import Remote, Repository
+from evalveto.workspace.process import Supervisor
 from evalveto.workspace.variables import env_file_variables, env_file_warnings, undeclared_variables
 
 
@@ -25,14 +26,15 @@ class Session:
     suite: Suite
     repository: Repository | None
     scratch: Path
+    supervisor: Supervisor
     home: Path  # the user's working tree
     top: Path  # the candidate's tree: the same, unless a commit was named
     commit: str | None = None  # the commit that was named
     token: str | None = field(default=None, repr=False)  # for the remote
 
     def __post_init__(self) -> None:
-        self.redactor.learn(env_file_variables(self.suite.config.app, self.home_root))
-        for variables in undeclared_variables(self.home_root):
+        self.redactor.learn(env_file_variables(self.suite.config.app, self.home_root, self.environ))
+        for variables in undeclared_variables(self.home_root, self.environ):
             self.redactor.learn(variables)
         self.redactor.learn_secret(self.token or "")
 
@@ -83,14 +85,15 @@ def open_session(
     """Everything in the session goes by `environ` as it is now."""
     suite = load_suite(suite_path, dict(environ))
     suite.warnings += env_file_warnings(suite.config.app, suite.root)
-    with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder:
+    supervisor = Supervisor(suite.environ)
+    with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder, supervisor.held:
         scratch = Path(folder).resolve()
         # A suite may be kept outside the repository that it tests.
-        repository = Repository.open(suite.root, scratch, remote)
+        repository = Repository.open(suite.root, scratch, supervisor, remote)
         home = repository.top.resolve() if repository else suite.root
         # Whoever shows these errors doesn't know the suite's patterns, or the secrets that the run has learnt.
         try:
-            yield Session(suite, repository, scratch, home, home, token=remote.token if remote else None)
+            yield Session(suite, repository, scratch, supervisor, home, home, token=remote.token if remote else None)
         except SuiteError as error:
             raise error.redacted(suite.redactor.text) from None
         except Incomplete as stop:

@@ -4,17 +4,16 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from evalveto.core.errors import SuiteError
 from evalveto.formats.app import App
 from evalveto.formats.results import Side
-from evalveto.workspace.process import SetupFailed
+from evalveto.workspace.process import SetupFailed, Supervisor
 from evalveto.workspace.python.manifest import Manifest, find_manifest
 from evalveto.workspace.variables import app_variables, inherited_variables
-
-__all__ = ["SetupFailed", "Workspace", "app_variables", "prepare"]
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _OTHER_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
@@ -27,6 +26,7 @@ class Workspace(NamedTuple):
     folder: Path  # where `file.py:function` adapters are looked up
     python: str
     env: dict[str, str]  # complete
+    supervisor: Supervisor
 
 
 def prepare(
@@ -39,25 +39,29 @@ def prepare(
     home: Path,
     home_root: Path,
     scratch: Path,
+    supervisor: Supervisor,
     interpreter: str | None = None,
 ) -> Workspace:
-    """`home` is the user's own working tree. The environment is this side's for as long as `scratch` exists."""
+    """`home` is the user's own working tree. The environment is this side's until the session ends."""
     top, root, home, home_root, scratch = (path.resolve() for path in (top, root, home, home_root, scratch))
     if not root.is_dir():
         raise SetupFailed(f"`app.root` ({os.path.relpath(root, top)}) is not a folder in this version")
     share_files(side, app, top, root, home_root)
     # A committed env file belongs to its commit; any other is a link to the user's by now.
     has_own_file = app.env_file and (root / app.env_file).resolve().is_relative_to(top)
-    variables = app_variables(app, root if has_own_file else home_root, side)
+    variables = app_variables(app, root if has_own_file else home_root, side, supervisor.environ)
     # The bytes that the user's file has, also where the locale can't spell them.
     variables = {name: os.fsdecode(value.encode(errors="surrogateescape")) for name, value in variables.items()}
-    env = _relocated(_inherited() | variables, home, top) | {"PYTHONDONTWRITEBYTECODE": "1", "PWD": str(root)}
+    env = _relocated(_inherited(supervisor.environ) | variables, home, top) | {
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PWD": str(root),
+    }
 
     installs = not interpreter and app.setup != "none"
     manifest = _manifest(top, root) if installs and not app.setup else None
     if not (manifest or (installs and app.setup)):
-        python = _named(interpreter) if interpreter else sys.executable
-        return Workspace(side, top, root, folder, python, _with_existing(python, env, home, top, root))
+        python = _named(interpreter, supervisor.environ) if interpreter else sys.executable
+        return Workspace(side, top, root, folder, python, _with_existing(python, env, home, top, root), supervisor)
 
     from evalveto.workspace.python.install import Installer, activated
 
@@ -65,12 +69,12 @@ def prepare(
     entries = env.get("PATH", os.defpath).split(os.pathsep)
     env["PATH"] = os.pathsep.join(entry for entry in entries if not _in_venv(Path(entry).resolve(), home))
     scratch.mkdir(parents=True, exist_ok=True)
-    installer = Installer(top, home, scratch, env)
+    installer = Installer(top, home, scratch, env, supervisor)
     venv = installer.from_manifest(manifest) if manifest else installer.from_command(app.setup or "", root)
     root, folder = (_moved(path, top, installer.top) for path in (root, folder))
     # `uv run` in an app's command must use the environment as it is.
     env = activated(_relocated(env, top, installer.top), venv) | {"UV_NO_SYNC": "1", "PWD": str(root)}
-    return Workspace(side, installer.top, root, folder, str(venv / "bin/python"), env)
+    return Workspace(side, installer.top, root, folder, str(venv / "bin/python"), env, supervisor)
 
 
 def _manifest(top: Path, root: Path) -> Manifest | None:
@@ -80,16 +84,17 @@ def _manifest(top: Path, root: Path) -> Manifest | None:
         raise SetupFailed(str(error)) from None
 
 
-def _named(interpreter: str) -> str:
+def _named(interpreter: str, environ: Mapping[str, str]) -> str:
     given = Path(interpreter).expanduser()
-    found = shutil.which(given / "bin/python" if given.is_dir() else given if os.sep in interpreter else interpreter)
+    program = given / "bin/python" if given.is_dir() else given if os.sep in interpreter else interpreter
+    found = shutil.which(program, path=environ.get("PATH", os.defpath))
     if not found:
         raise SuiteError(f"--python {interpreter}: no such interpreter; name a Python program or a virtual environment")
     return str(Path(found).absolute())  # resolving the link would leave the virtual environment
 
 
-def _inherited() -> dict[str, str]:
-    env = {name: value for name, value in inherited_variables().items() if name not in _OTHER_ENVIRONMENT}
+def _inherited(environ: Mapping[str, str]) -> dict[str, str]:
+    env = {name: value for name, value in inherited_variables(environ).items() if name not in _OTHER_ENVIRONMENT}
     for name in _SEARCH_PATHS:
         if env.get(name):  # relative entries count from where evalveto was started
             env[name] = os.pathsep.join(str(Path(entry).absolute()) for entry in env[name].split(os.pathsep))

@@ -2,9 +2,9 @@
 
 import base64
 import io
-import os
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,30 +43,32 @@ def basic_credentials(token: str) -> str:
     return base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
-def inherited_variables() -> dict[str, str]:
-    """This process's variables, without GitHub's and the runner's tokens and files."""
-    kept = _without_tokens({name: value for name, value in os.environ.items() if not _RUNNER_ONLY.fullmatch(name)})
-    if any(name.startswith("GIT_CONFIG_") for name in os.environ.keys() - kept.keys()):
+def inherited_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The session's variables, without GitHub's and the runner's tokens and files."""
+    kept = {
+        name: value for name, value in _without_tokens(environ, environ).items() if not _RUNNER_ONLY.fullmatch(name)
+    }
+    if any(name.startswith("GIT_CONFIG_") for name in environ.keys() - kept.keys()):
         kept.pop("GIT_CONFIG_COUNT", None)  # git refuses a list of settings with a gap in it
     return {name: value for name, value in kept.items() if name not in GIT_LOCATION}
 
 
-def _without_tokens(variables: dict[str, str]) -> dict[str, str]:
+def _without_tokens(variables: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
     tokens = [
         form
-        for name, value in os.environ.items()
+        for name, value in environ.items()
         if name.endswith("TOKEN") and _RUNNER_ONLY.fullmatch(name) and len(value.strip()) >= _SHORTEST_TOKEN
         for form in (value.strip(), basic_credentials(value.strip()))
     ]
     return {name: value for name, value in variables.items() if not any(token in value for token in tokens)}
 
 
-def env_file_variables(app: App, root: Path) -> dict[str, str]:
+def env_file_variables(app: App, root: Path, environ: Mapping[str, str]) -> dict[str, str]:
     """All that `app.env_file` holds, also what a real variable overrides."""
-    return _read(root / app.env_file) if app.env_file and (root / app.env_file).exists() else {}
+    return _read(root / app.env_file, environ) if app.env_file and (root / app.env_file).exists() else {}
 
 
-def undeclared_variables(root: Path) -> Iterator[dict[str, str]]:
+def undeclared_variables(root: Path, environ: Mapping[str, str]) -> Iterator[dict[str, str]]:
     """Of each file that the app may load by itself, as dotenv libraries search upward from its code. Only to hide."""
     found = [*root.glob("*/.env*"), *root.glob("src/*/.env*")]
     for folder in (root, *root.parents):
@@ -75,16 +77,20 @@ def undeclared_variables(root: Path) -> Iterator[dict[str, str]]:
     for file in found:
         with suppress(OSError, SuiteError):  # what can't be read here gives the app nothing either
             if _LOADED.fullmatch(file.name) and file.is_file():
-                yield {name: value for name, value in _read(file).items() if not _STOCK_PASSWORD.search(value)}
+                values = _read(file, environ)
+                yield {name: value for name, value in values.items() if not _STOCK_PASSWORD.search(value)}
 
 
-def _read(file: Path) -> dict[str, str]:
-    import logging
+def _read(file: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """As `dotenv_values` does, which would fill in ${NAME} from the process's variables and not the session's."""
+    from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
 
-    from dotenv import dotenv_values
-
-    logging.getLogger("dotenv").setLevel(logging.ERROR)  # `env_file_warnings` says it once, and names the file
-    values = dotenv_values(stream=_lines(file))
+    values: dict[str, str | None] = {}
+    known = ChainMap[str, str | None](values, dict(environ))
+    for name, value, *_ in parse_stream(_lines(file)):
+        if name is not None:
+            values[name] = value and "".join(part.resolve(known) for part in parse_variables(value))
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -103,12 +109,12 @@ def _lines(file: Path) -> io.StringIO:
     return io.StringIO(read_text(file), newline=None)
 
 
-def app_variables(app: App, home_root: Path, side: Side) -> dict[str, str]:
+def app_variables(app: App, home_root: Path, side: Side, environ: Mapping[str, str]) -> dict[str, str]:
     """What `env_file` and `env` set. Real variables beat the file, and `env` beats both."""
-    from_file = env_file_variables(app, home_root)
-    inherited = inherited_variables()
-    variables = {name: inherited.get(name, value) for name, value in _without_tokens(from_file).items()}
-    known = from_file | dict(os.environ)
+    from_file = env_file_variables(app, home_root, environ)
+    inherited = inherited_variables(environ)
+    variables = {name: inherited.get(name, value) for name, value in _without_tokens(from_file, environ).items()}
+    known = from_file | dict(environ)
 
     def filled(name: str, template: str) -> str:
         def value_of(placeholder: re.Match[str]) -> str:

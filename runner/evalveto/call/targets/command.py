@@ -27,7 +27,7 @@ class CommandTarget(Target):
     async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         request = msgspec.json.encode({"input": argument, **keywords}) + b"\n"
         started = time.perf_counter()
-        child = await Child.spawn(self.command, self.workspace.root, self.workspace.env, request)
+        child = await Child.spawn(self.command, self.workspace, request)
         try:
             finished, _ = await asyncio.wait([child.exited], timeout=timeout)
             seconds = time.perf_counter() - started

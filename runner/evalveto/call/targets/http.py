@@ -51,12 +51,13 @@ class _Service:
     """One address, and the process behind it where we start it."""
 
     def __init__(self, http: Http, workspace: Workspace) -> None:
-        self.http, self.workspace = http, workspace
+        self.http = http
         self.child: Child | None = None
         self.usable = False
         self.busy = self.calls = 0
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = str(probe.getsockname()[1])
+        self.workspace = workspace._replace(env=workspace.env | {"PORT": self.port})
         self.url = self.expand(http.url_for(workspace.side))
         if not is_web_address(self.url):  # it isn't quoted, as it may hold a secret
             raise CallFailed("start", "`app.http.url` is not a valid URL; check its host and port")
@@ -65,13 +66,13 @@ class _Service:
 
     def expand(self, text: str) -> str:
         text = text.replace("{port}", self.port).replace("{side}", self.workspace.side)
-        return with_variables(text, self.workspace.env | {"PORT": self.port})
+        return with_variables(text, self.workspace.env)
 
     async def start(self, timeout: float) -> None:
         if self.http.start:
             command = [self.expand(word) for word in self.http.start]
-            self.child = await Child.spawn(command, self.workspace.root, self.workspace.env | {"PORT": self.port})
-        self.web = web = Web(self.url)  # its library loads while the service starts
+            self.child = await Child.spawn(command, self.workspace)
+        self.web = web = Web(self.url, self.workspace.supervisor.environ)  # its library loads while the service starts
         self.usable = True
         if not (self.http.start or self.http.ready):
             return

@@ -88,7 +88,7 @@ class _Worker(asyncio.Protocol):
         ours, theirs = socket.socketpair()
         with theirs:
             command = [workspace.python, str(_WORKER), str(theirs.fileno())]
-            self.child = await Child.spawn(command, workspace.root, workspace.env, pass_fds=[theirs.fileno()])
+            self.child = await Child.spawn(command, workspace, pass_fds=[theirs.fileno()])
         self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
         self.watcher = self.loop.create_task(self._watch())
         try:

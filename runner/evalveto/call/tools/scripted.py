@@ -51,15 +51,15 @@ class ScriptedAttempt:
     What an abandoned try did is kept beside it, so the retry hides none either.
     """
 
-    def __init__(self, scripts: Mapping[str, ToolScript], target: Target, has_trace: bool) -> None:
-        self.target, self.has_trace = target, has_trace
+    def __init__(self, scripts: Mapping[str, ToolScript], target: Target, server: ToolServer, has_trace: bool) -> None:
+        self.target, self.server, self.has_trace = target, server, has_trace
         self.settled = Ledger(scripts)
         self.tries: list[Ledger] = []
 
     async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
         self.tries.append(ledger := Ledger(self.settled.scripts, self.settled))
         try:
-            with ToolServer.of_this_run().url_for(ledger) as url:
+            with self.server.url_for(ledger) as url:
                 answer = await self.target.call(argument, keywords | {"tools": url}, timeout, isolation)
         except CallFailed as failure:
             if ledger.misuse:

@@ -52,15 +52,7 @@ def _arguments_in(body: bytearray) -> Any:
 
 
 class ToolServer:
-    """Lives as long as the event loop, which is one run."""
-
-    _current: "ToolServer | None" = None
-
-    @classmethod
-    def of_this_run(cls) -> "ToolServer":
-        if cls._current is None or cls._current.task.get_loop() is not asyncio.get_running_loop():
-            cls._current = cls()
-        return cls._current
+    """One app's. It serves until the run's event loop ends."""
 
     def __init__(self) -> None:
         self.ledgers: dict[str, Ledger] = {}

@@ -1,6 +1,5 @@
 """`evalveto calibrate`: the judge's verdicts on labelled answers, and how well they agree."""
 
-import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
@@ -24,7 +23,7 @@ from evalveto.judge.question import make_question, view_of
 from evalveto.judge.verdict import NoVerdict
 from evalveto.redact.redactor import short_text
 from evalveto.run.apps import make_ready
-from evalveto.run.interrupts import interruptible, run_to_the_end
+from evalveto.run.interrupts import run_to_the_end
 from evalveto.suite.model import Suite
 from evalveto.suite.validate.judge import judge_faults
 from evalveto.workspace.checkout import candidate_checkout
@@ -67,10 +66,10 @@ def judge_all(
     """Every repeat is a call of its own: a shared or cached verdict would look perfectly stable."""
     config = session.suite.config
     ceiling = concurrency or config.generation.concurrency
-    own_variables = app_variables(config.app, session.home_root, "candidate")
+    own_variables = app_variables(config.app, session.home_root, "candidate", session.environ)
     session.redactor.learn(own_variables)
     spending = Spending(config.budget, config.prices)
-    client = Client(session.suite, os.environ | own_variables, session.redactor, spending, ceiling)
+    client = Client(session.suite, own_variables, session.redactor, spending, ceiling)
     results = [Judged(row, [], []) for row in rows]
 
     async def judge(result: Judged) -> None:
@@ -93,8 +92,7 @@ def judge_all(
             await for_each_bounded(results, judge, ceiling, progress)
 
     try:
-        with interruptible():
-            run_to_the_end(work())
+        run_to_the_end(work(), session.supervisor)
     finally:
         progress.end()
     return results, client.version(check)

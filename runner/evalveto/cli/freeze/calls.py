@@ -20,7 +20,7 @@ from evalveto.formats.results import Observation
 from evalveto.formats.retrieval import RETRIEVAL, FrozenChunk
 from evalveto.present.progress import ProgressLine
 from evalveto.run.apps import app_of, make_ready
-from evalveto.run.interrupts import interruptible, run_to_the_end
+from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.retrieval.contexts import configured_index
 from evalveto.workspace.checkout import candidate_checkout, variables_of
 from evalveto.workspace.session import Session
@@ -37,8 +37,7 @@ def retrieve(session: Session, cases: Sequence[Case], concurrency: int | None, p
     """By case id. Raises Incomplete unless every case has its chunks."""
     progress = ProgressLine()
     try:
-        with interruptible():
-            return run_to_the_end(_retrieve(session, cases, concurrency, python, progress))
+        return run_to_the_end(_retrieve(session, cases, concurrency, python, progress), session.supervisor)
     except KeyboardInterrupt:
         raise Incomplete(INTERRUPTED, f"stopped by a signal; {_UNWRITTEN}") from None
     finally:

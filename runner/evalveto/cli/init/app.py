@@ -1,6 +1,7 @@
 """What `init` learns of an app: what its answers are like, and what a fresh checkout of it would lack."""
 
 import json
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from evalveto.redact.redactor import short_text
 from evalveto.run.options import RunOptions
 from evalveto.run.runner import Runner
 from evalveto.workspace.git.command import git
+from evalveto.workspace.process import Supervisor
 from evalveto.workspace.session import open_session
 from evalveto.workspace.variables import env_file_variables
 
@@ -106,8 +108,8 @@ def unmet_needs(app: dict[str, Any], root: Path) -> list[str]:
             "The baseline is a fresh checkout, and the action's image has only Python."
             f" Before you commit, say in `app.setup` how to install what `{program}` needs."
         )
-    if "env_file" in app and not git(root, "ls-files", _ENV_FILE).text:
-        names = env_file_variables(App(env_file=_ENV_FILE), root).keys() - set(model_keys(root))
+    if "env_file" in app and not git(Supervisor(os.environ), root, "ls-files", _ENV_FILE).text:
+        names = env_file_variables(App(env_file=_ENV_FILE), root, os.environ).keys() - set(model_keys(root))
         if lacking := sorted(name for name in names if re.fullmatch(r"[A-Z][A-Z\d_]*", name)):
             notes.append(
                 f"CI has no {_ENV_FILE}. Add to the workflow's `env` what the app needs of: {first_few(lacking)}."

@@ -18,6 +18,7 @@ from evalveto.core.values import parse_json
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.workspace.git.command import git
+from evalveto.workspace.process import Supervisor
 
 _MOST_TRIED = 50
 
@@ -136,13 +137,13 @@ def _draft(options: InitOptions, root: Path) -> Draft:
 
 
 def _workflow(options: InitOptions, root: Path, config: Path) -> dict[Path, str]:
-    found = git(root, "rev-parse", "--show-toplevel")
+    found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
     top = root if found.code else Path(found.text).resolve()
     if not config.is_relative_to(top):
         return {}
     suite = config.relative_to(top)
-    default = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
-    has_master = not git(root, "rev-parse", "--verify", "-q", "refs/heads/master").code
+    default = git(Supervisor(os.environ), root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    has_master = not git(Supervisor(os.environ), root, "rev-parse", "--verify", "-q", "refs/heads/master").code
     branch = ("master" if has_master else "main") if default.code else default.text.removeprefix("origin/")
     # Each suite gets its own file and job, since a required check goes by the job's name.
     name = "evals" if suite == DEFAULT_SUITE else "evals-" + re.sub(r"[^a-z0-9]+", "-", str(suite.parent).lower())

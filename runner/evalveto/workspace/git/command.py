@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from evalveto.workspace import process
+from evalveto.workspace.process import Finished, Supervisor
 from evalveto.workspace.variables import GIT_LOCATION, basic_credentials
 
 GitSettings = Sequence[tuple[str, str]]
@@ -35,19 +35,19 @@ class Remote(NamedTuple):
     token: str | None
 
 
-def git(cwd: Path, *args: str | Path, network: GitSettings | None = None) -> process.Finished:
+def git(supervisor: Supervisor, cwd: Path, *args: str | Path, network: GitSettings | None = None) -> Finished:
     """Without `network`, git can't connect anywhere. Settings go in variables: anyone can read a command line."""
-    env = {name: value for name, value in os.environ.items() if name not in GIT_LOCATION}
+    env = {name: value for name, value in supervisor.environ.items() if name not in GIT_LOCATION}
     env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
     env |= _OFFLINE if network is None else {}
     for number, (key, value) in enumerate([*_ALWAYS, *(network or ())], int(env.get("GIT_CONFIG_COUNT") or 0)):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         env["GIT_CONFIG_COUNT"] = str(number + 1)
-    return process.run(["git", *args], cwd, env, GIT_SECONDS)
+    return supervisor.run(["git", *args], cwd, env, GIT_SECONDS)
 
 
-def read_settings(cwd: Path, *args: str | Path) -> list[tuple[str, str]]:
-    entries = (record.partition("\n") for record in git(cwd, "config", "-z", *args).records)
+def read_settings(supervisor: Supervisor, cwd: Path, *args: str | Path) -> list[tuple[str, str]]:
+    entries = (record.partition("\n") for record in git(supervisor, cwd, "config", "-z", *args).records)
     return [(key, value if has_value else "true") for key, has_value, value in entries]
 
 

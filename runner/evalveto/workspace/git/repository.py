@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from evalveto.core.errors import Incomplete
@@ -19,7 +19,7 @@ from evalveto.workspace.git.command import (
     read_settings,
     submodule_url,
 )
-from evalveto.workspace.process import Finished
+from evalveto.workspace.process import Finished, Supervisor
 
 __all__ = ["Remote", "Repository"]
 
@@ -37,9 +37,16 @@ def _checked(done: Finished, failure: str) -> Finished:
 
 class Repository:
     def __init__(
-        self, top: Path, git_dir: Path | None, scratch: Path, remote: Remote | None, object_format: str
+        self,
+        top: Path,
+        git_dir: Path | None,
+        scratch: Path,
+        supervisor: Supervisor,
+        remote: Remote | None,
+        object_format: str,
     ) -> None:
-        self.top = top
+        self.top, self._supervisor = top, supervisor
+        self.git = partial(git, supervisor)
         self._git_dir = git_dir  # None for a submodule that the user hasn't cloned
         self._scratch, self._remote, self._object_format = scratch, remote, object_format
         self._head: str | None = None
@@ -48,15 +55,17 @@ class Repository:
         self._checkouts: dict[str, Path] = {}
 
     @classmethod
-    def open(cls, inside: Path, scratch: Path, remote: Remote | None = None) -> "Repository | None":
+    def open(
+        cls, inside: Path, scratch: Path, supervisor: Supervisor, remote: Remote | None = None
+    ) -> "Repository | None":
         questions = ("--show-toplevel", "--git-common-dir", "--show-object-format", "--verify", "--quiet", "HEAD")
-        done = git(inside, "rev-parse", *questions)
+        done = git(supervisor, inside, "rev-parse", *questions)
         if done.code == 127 or "not a git repository" in done.log:
             return None
         if not done.output:
             _checked(done, "git can't read the repository")
         top, git_dir, object_format, *head = done.text.split("\n")
-        repository = cls(Path(top), (inside / git_dir).resolve(), scratch.resolve(), remote, object_format)
+        repository = cls(Path(top), (inside / git_dir).resolve(), scratch.resolve(), supervisor, remote, object_format)
         repository._head = head[0] if head else None
         repository._has_refs = True
         repository._present.update(head)
@@ -68,12 +77,12 @@ class Repository:
     def changed_files(self) -> list[str]:
         """Uncommitted and untracked paths, without the ignored ones."""
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-        done = _checked(git(self.top, "status", *options), "git can't list the uncommitted changes")
+        done = _checked(self.git(self.top, "status", *options), "git can't list the uncommitted changes")
         return list(dict.fromkeys(record[3:] for record in done.records))
 
     def lacks_submodules(self) -> bool:
         """Whether a submodule's folder in the working tree is empty, as after a default checkout in CI."""
-        return any(not any((self.top / path).glob("*")) for path, _, _, _ in _submodules(self.top))
+        return any(not any((self.top / path).glob("*")) for path, _, _, _ in self._submodules(self.top))
 
     def resolve(self, ref: str) -> str:
         """The full id of the commit that `ref` names, fetched if need be."""
@@ -106,7 +115,7 @@ class Repository:
         return _checked(done, f"{old} and {new} can't be compared").records
 
     def on_default_branch(self, commit: str) -> bool | None:
-        existing = git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", *_DEFAULT_BRANCHES).text
+        existing = self.git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", *_DEFAULT_BRANCHES).text
         tips = dict(line.split() for line in existing.splitlines())
         tip = next((tips[name] for name in _DEFAULT_BRANCHES if name in tips), None)
         if tip is None:
@@ -128,13 +137,13 @@ class Repository:
         """Make a copy of the working tree a repository at HEAD, for builds that take their version from git."""
         if self._head:
             make_repository(copy / ".git", self._lenders, self._object_format, self._head)
-            git(copy, "read-tree", self._head)
+            self.git(copy, "read-tree", self._head)
 
     def _check_out(self, commit: str, folder: Path) -> None:
         make_repository(folder / ".git", [self._store, *self._lenders], self._object_format, commit)
-        done = git(folder, "read-tree", "--reset", "-u", commit, network=self._lazy_network)
+        done = self.git(folder, "read-tree", "--reset", "-u", commit, network=self._lazy_network)
         _checked(done, f"{commit} can't be checked out")
-        for path, name, url, recorded in _submodules(folder):
+        for path, name, url, recorded in self._submodules(folder):
             submodule = self._submodule(path, name, url)
             try:
                 submodule._check_out(submodule.resolve(recorded), folder / path)
@@ -142,13 +151,29 @@ class Repository:
                 remedy = "If the app doesn't need it, set `update = none` for it in .gitmodules."
                 raise Incomplete(BASELINE, f"submodule {path}: {error.detail}\n{remedy}") from None
 
+    def _submodules(self, tree: Path) -> list[tuple[str, str, str, str]]:
+        """The path, name, address and recorded commit of each submodule that git would update."""
+        if not (tree / ".gitmodules").is_file():
+            return []
+        declared = dict(read_settings(self._supervisor, tree, "--file", ".gitmodules", "--list"))
+        sections = {path: key.removesuffix(".path") for key, path in declared.items() if key.endswith(".path")}
+        found = []
+        for record in _checked(self.git(tree, "ls-files", "--stage", "-z"), "submodules can't be listed").records:
+            entry, _, path = record.partition("\t")
+            if entry.startswith("160000") and (section := sections.get(path)):
+                name, url = section.removeprefix("submodule."), declared.get(f"{section}.url", "")
+                if declared.get(f"{section}.update") != "none":
+                    found.append((path, name, url, entry.split()[1]))
+        return found
+
     def _submodule(self, path: str, name: str, url: str) -> "Repository":
-        cloned = Repository.open(self.top / path, self._scratch) if (self.top / path / ".git").exists() else None
+        top = self.top / path
+        cloned = Repository.open(top, self._scratch, self._supervisor) if (top / ".git").exists() else None
         git_dir = cloned._git_dir if cloned else None
         if not git_dir and self._git_dir and ".." not in Path(name).parts and not Path(name).is_absolute():
             kept = self._git_dir / "modules" / name  # stays after the submodule is removed or moved
             git_dir = kept if (kept / "objects").is_dir() else None
-        submodule = Repository(self.top / path, git_dir, self._scratch, self._remote, self._object_format)
+        submodule = Repository(top, git_dir, self._scratch, self._supervisor, self._remote, self._object_format)
         submodule._url = submodule_url(url, self._url or str(self.top))
         # As in git itself, a commit may not point at a folder on this machine unless the user allows it.
         submodule._own_settings = [("protocol.file.allow", "never"), *self._own_settings]
@@ -171,7 +196,7 @@ class Repository:
 
     @cached_property
     def _own_settings(self) -> GitSettings:
-        return read_settings(self.top, "--get-regexp", NETWORK_KEYS)
+        return read_settings(self._supervisor, self.top, "--get-regexp", NETWORK_KEYS)
 
     @cached_property
     def _url(self) -> str | None:
@@ -184,21 +209,21 @@ class Repository:
     @cached_property
     def _lazy_network(self) -> GitSettings | None:
         """A partial clone and Git LFS fetch files when they are first read."""
-        partial = any(any(lender.glob("objects/pack/*.promisor")) for lender in self._lenders)
+        is_partial = any(any(lender.glob("objects/pack/*.promisor")) for lender in self._lenders)
         large_files = any(any(lender.glob("lfs/objects/*/*/*")) for lender in self._lenders)
-        if not (partial or large_files):
+        if not (is_partial or large_files):
             return None
         settings = network_settings(self._own_settings, self._url, self._remote) if self._url else ()
-        return [*settings, ("remote.evalveto.promisor", str(partial)), *(LFS_FILTER if large_files else ())]
+        return [*settings, ("remote.evalveto.promisor", str(is_partial)), *(LFS_FILTER if large_files else ())]
 
     def _read(self, *args: str) -> Finished:
-        return git(self._store, *args, network=self._lazy_network)
+        return self.git(self._store, *args, network=self._lazy_network)
 
     def _local(self, ref: str, cwd: Path | None = None) -> str | None:
         if ref.startswith(("-", "^")) or "\0" in ref:
             return None
         cwd = cwd or (self.top if self._has_refs else self._store)
-        done = git(cwd, "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
+        done = self.git(cwd, "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
         return None if done.code else done.text
 
     def _fetched(self, ref: str) -> str:
@@ -216,26 +241,10 @@ class Repository:
         depth = 1 + sum(int(number or 1) if step == "~" else 1 for step, number in re.findall(r"([~^])(\d*)", steps))
         options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
         network = self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
-        done = git(self._store, "fetch", *options, "--", "evalveto", wanted, network=network)
+        done = self.git(self._store, "fetch", *options, "--", "evalveto", wanted, network=network)
         short = re.fullmatch(r"[0-9a-f]{4,39}", wanted)
         remedy = "give the commit's full id" if short else "check that it is pushed, and that this run may read it"
         _checked(done, f"`{ref}` is not in this clone and can't be fetched; {remedy}")
         if commit := self._local(f"FETCH_HEAD{steps}", self._store):
             return commit
         raise Incomplete(BASELINE, f"`{ref}` names no commit: the history of `{name}` doesn't reach that far")
-
-
-def _submodules(tree: Path) -> list[tuple[str, str, str, str]]:
-    """The path, name, address and recorded commit of each submodule that git would update."""
-    if not (tree / ".gitmodules").is_file():
-        return []
-    declared = dict(read_settings(tree, "--file", ".gitmodules", "--list"))
-    sections = {path: key.removesuffix(".path") for key, path in declared.items() if key.endswith(".path")}
-    found = []
-    for record in _checked(git(tree, "ls-files", "--stage", "-z"), "submodules can't be listed").records:
-        entry, _, path = record.partition("\t")
-        if entry.startswith("160000") and (section := sections.get(path)):
-            name, url = section.removeprefix("submodule."), declared.get(f"{section}.url", "")
-            if declared.get(f"{section}.update") != "none":
-                found.append((path, name, url, entry.split()[1]))
-    return found

@@ -1,4 +1,4 @@
-"""Environments kept between runs, each under a file lock that lasts as long as the run that uses it."""
+"""Environments kept between runs, each under a file lock that lasts as long as the session that uses it."""
 
 import fcntl
 import itertools
@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 
 from evalveto.core.files import cache_folder, write_atomically
+from evalveto.workspace.process import Supervisor
 
 KEPT_DAYS = 14
 KEPT_ENVIRONMENTS = 12
-_held: dict[int, Path] = {}  # each lock, and a folder in the scratch space of the run that holds it
 
 
 class LocalPackage(msgspec.Struct):
@@ -51,20 +51,17 @@ class CachedEnv:
         fcntl.flock(self._lock, fcntl.LOCK_SH)
 
 
-def take_slot(key: str, scratch: Path) -> CachedEnv:
+def take_slot(key: str, scratch: Path, supervisor: Supervisor) -> CachedEnv:
     """A shared environment that is ready, or else a slot that nobody else uses."""
-    for lock in [lock for lock, owner in list(_held.items()) if not owner.exists()]:
-        del _held[lock]
-        os.close(lock)
-    folder = cache_folder() / "environments"
+    folder = cache_folder(supervisor.environ) / "environments"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return _first_free(folder, key, scratch)
+        return _first_free(folder, key, supervisor)
     except OSError:  # a read-only home, for one: the run goes on without reuse
-        return _first_free(scratch, key, scratch)
+        return _first_free(scratch, key, supervisor)
 
 
-def _first_free(folder: Path, key: str, scratch: Path) -> CachedEnv:
+def _first_free(folder: Path, key: str, supervisor: Supervisor) -> CachedEnv:
     for number in itertools.count():
         venv = folder.resolve() / f"{key}-{number}"
         for mode in (fcntl.LOCK_SH, fcntl.LOCK_EX):
@@ -73,7 +70,7 @@ def _first_free(folder: Path, key: str, scratch: Path) -> CachedEnv:
             slot = CachedEnv(venv, lock)
             if mode == fcntl.LOCK_EX or slot.local_packages() == []:
                 os.utime(lock)
-                _held[lock] = scratch
+                supervisor.held.callback(os.close, lock)
                 if mode == fcntl.LOCK_EX:
                     _prune(folder)
                 return slot

@@ -8,7 +8,6 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-import threading
 import time
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -17,8 +16,7 @@ from uv import find_uv_bin
 
 from evalveto.core.values import digest
 from evalveto.formats.app import VARIABLE
-from evalveto.workspace import process
-from evalveto.workspace.process import SetupFailed
+from evalveto.workspace.process import SetupFailed, Supervisor
 from evalveto.workspace.python.env_cache import LocalPackage, take_slot
 from evalveto.workspace.python.manifest import Manifest
 from evalveto.workspace.python.tree_copy import TreeCopy
@@ -26,7 +24,6 @@ from evalveto.workspace.python.tree_copy import TreeCopy
 INSTALL_SECONDS = 1800
 _NAMES_AN_INDEX = re.compile(r"^\s*(-i\b|--index-url|index-url|\[\[tool\.uv\.index)", re.MULTILINE)
 _PACKAGE_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements*.in")
-_one_at_a_time = threading.Lock()  # so that the second side finds what the first has built
 
 
 def activated(env: dict[str, str], venv: Path) -> dict[str, str]:
@@ -35,9 +32,9 @@ def activated(env: dict[str, str], venv: Path) -> dict[str, str]:
 
 
 class Installer:
-    def __init__(self, top: Path, home: Path, scratch: Path, env: dict[str, str]) -> None:
+    def __init__(self, top: Path, home: Path, scratch: Path, env: dict[str, str], supervisor: Supervisor) -> None:
         self.top = top  # where the side runs: it moves to the copy if the build puts code there
-        self._home = home
+        self._home, self._supervisor = home, supervisor
         self._env = {name: value for name, value in env.items() if name != "UV_SYSTEM_PYTHON"} | {"NO_COLOR": "1"}
         self._work = Path(tempfile.mkdtemp(prefix="install-", dir=scratch))
 
@@ -54,15 +51,14 @@ class Installer:
         if manifest.uses_wheel_folder:
             self._install(manifest, self._work / "venv", None)
             return self._work / "venv"
-        with _one_at_a_time:
-            slot = take_slot(self._key(manifest), self._work)
-            packages = slot.local_packages()
-            if packages == []:
-                slot.share()
-            else:
-                unchanged = packages and all(_manifests(self.top / p.path) == p.manifests for p in packages)
-                slot.begin()
-                slot.finish(self._install(manifest, slot.venv, packages if unchanged else None))
+        slot = take_slot(self._key(manifest), self._work, self._supervisor)
+        packages = slot.local_packages()
+        if packages == []:
+            slot.share()
+        else:
+            unchanged = packages and all(_manifests(self.top / p.path) == p.manifests for p in packages)
+            slot.begin()
+            slot.finish(self._install(manifest, slot.venv, packages if unchanged else None))
         return slot.venv
 
     def _key(self, manifest: Manifest) -> str:
@@ -80,7 +76,8 @@ class Installer:
 
     def _install(self, manifest: Manifest, venv: Path, replaced: list[LocalPackage] | None) -> list[LocalPackage]:
         """Build the environment, or, given its local packages, install just those again from this side."""
-        copy = TreeCopy(self._home, self._work / "copy" / self._home.name) if self.top == self._home else None
+        place = self._work / "copy" / self._home.name
+        copy = TreeCopy(self._home, place, self._supervisor) if self.top == self._home else None
         tree = copy.top if copy else self.top
         folder = tree / manifest.folder
         options = [f"--reinstall-package={package.name}" for package in replaced or ()]
@@ -138,7 +135,7 @@ class Installer:
         self._run(name, [find_uv_bin(), *args], cwd, activated(self._env, venv))
 
     def _run(self, name: str, command: list[str | Path], cwd: Path, env: dict[str, str]) -> None:
-        done = process.run(command, cwd, env, INSTALL_SECONDS, log_output=True)
+        done = self._supervisor.run(command, cwd, env, INSTALL_SECONDS, log_output=True)
         if done.code:
             raise SetupFailed(f"{name} failed with exit code {done.code}:\n{done.log}".removesuffix(":\n"))
 

@@ -7,18 +7,19 @@ from pathlib import Path
 from evalveto.core import limits
 from evalveto.workspace.git.command import git
 from evalveto.workspace.git.repository import Repository
+from evalveto.workspace.process import Supervisor
 
 _CODE = (".py", ".so", ".pyd", ".dylib")
 
 
 class TreeCopy:
-    def __init__(self, home: Path, top: Path) -> None:
+    def __init__(self, home: Path, top: Path, supervisor: Supervisor) -> None:
         self.top = top
         self._home = home
-        listing = git(home, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        listing = git(supervisor, home, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         self._ignored = {home / path for path in listing.records}
         self._copy(home, top)
-        if repository := Repository.open(home, top.parent):
+        if repository := Repository.open(home, top.parent, supervisor):
             repository.adopt(top)
         self._code = self._code_files()
 
