@@ -4,6 +4,8 @@ from hypothesis import settings
 
 from tests.support.github import github  # noqa: F401 (a fixture)
 from tests.support.github_team import Team
+from tests.support.judged import judged  # noqa: F401 (a fixture)
+from tests.support.model_server import model_server  # noqa: F401 (a fixture)
 from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)

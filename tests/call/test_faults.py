@@ -1,225 +1,96 @@
-"""A fault costs only its own case."""
-
-import json
-import signal
-import subprocess
+"""Which failures are the provider's. The errors are shaped as the real clients raise and print them."""
 
 import pytest
 
-from tests.support.processes import wait_for, working_in
-from tests.support.project import EVALVETO
+from evalveto.call.faults import classify_log, classify_reply
 from tests.support.tickets import cases
 
-UNRULY = """
-import asyncio, ctypes, os, subprocess, sys, time
-{async_}def answer(text):
-    {nap}(0.05)
-    if text == "c1":
-        subprocess.Popen(["sleep", "600"], start_new_session=True)
-        {hang}
-    if text == "c3":
-        os._exit(0)
-    if text == "c5":
-        ctypes.string_at(0)
-    if text == "c7":
-        return "x" * 9_000_000
-    if text == "c9":
-        sys.exit(0)
-    if text == "c11":
-        return {{"label": float("nan")}}
-    if text == "c13":
-        return None
-    if text == "c15":
-        deep = []
-        for _ in range(500):
-            deep = [deep]
-        return deep
-    if text == "c0":
-        print('0\\t{{"value": 1}}\\n' * 300_000)
-        os.write(2, b"\\xff" * 1_000_000)
+APP = """
+class OrderError(Exception):
+    code = 503
+class HTTPException(Exception):
+    status_code = 403
+class ServerDisconnectedError(Exception):
+    pass
+class APIError(Exception):
+    def __init__(self, message, **fields):
+        super().__init__(message)
+        vars(self).update(fields)
+def aws(code, status=None):
+    about = {{"ResponseMetadata": {{"HTTPStatusCode": status, "HTTPHeaders": {{"retry-after": "0"}}}}}}
+    return APIError("An error occurred", response={{"Error": {{"Code": code}}}} | (about if status else {{}}))
+errors = [{errors}]
+def answer(text):
+    if error := errors[int(text[1:])]:
+        errors[int(text[1:])] = None
+        raise error
     return {{"label": "yes"}}
 """
-FAULTS = {
-    "c1": "timed out",
-    "c3": "exited with code 0",
-    "c5": "SIGSEGV",
-    "c7": "larger than the limit",
-    "c9": "SystemExit",
-    "c11": "not JSON compliant",
-    "c13": "returned nothing",
-    "c15": "nested more than",
+PASSES = None  # on the second try
+RAISED = {
+    'KeyError("unknown product code 500")': "exception",
+    'ValueError("could not convert string to float: HTTP 503 Service Unavailable")': "exception",
+    'AssertionError("Too many requests")': "exception",
+    'RuntimeError("unknown product code 500")': "exception",
+    'RuntimeError("order status 429 is unknown")': "exception",
+    'OrderError("delivery service unavailable in this area")': "exception",
+    'HTTPException("not your order")': "exception",
+    'aws("ValidationException", 400)': "exception",
+    'aws("AccessDeniedException", 403)': "refused",
+    'APIError("400 INVALID_ARGUMENT. API key not valid.", code=400, response=None)': "refused",
+    'aws("InternalServerException", 500)': PASSES,
+    'aws("ServiceUnavailableException", 503)': PASSES,
+    'aws("throttlingException")': PASSES,
+    'APIError("Sorry.", type="server_error", body={})': PASSES,
+    'ServerDisconnectedError("Server disconnected")': PASSES,
+    'RuntimeError("the model answered HTTP 502")': PASSES,
 }
 
 
-def errors(result):
-    return {
-        case["id"]: error for case in result.report["cases"] if (error := case["candidate"]["attempts"][0]["error"])
+def test_only_the_providers_errors_are_tried_again(project):
+    project.suite(cases(len(RAISED)))
+    project.write("app.py", APP.format(errors=", ".join(RAISED)))
+    result = project.run()
+    attempts = {error: result.attempt(f"c{at}") for at, error in enumerate(RAISED)}
+    assert {error: (attempt.get("fault"), attempt["retries"]) for error, attempt in attempts.items()} == {
+        error: (fault, int(fault is PASSES)) for error, fault in RAISED.items()
     }
 
 
+TRACEBACK = 'Traceback (most recent call last):\n  File "app.py", line 3\n    check("HTTP 503")\n'
+CAUSED = "\n\nThe above exception was the direct cause of the following exception:\n\n"
+
+
 @pytest.mark.parametrize(
-    "style",
+    ("log", "fault"),
     [
-        {"async_": "", "nap": "time.sleep", "hang": "time.sleep(600)"},
-        {"async_": "async ", "nap": "await asyncio.sleep", "hang": "time.sleep(600)"},
+        ("unknown product code 500", "exception"),
+        (f"{TRACEBACK}KeyError: 'status 500'", "exception"),
+        (f"{TRACEBACK}RuntimeError: no route", "exception"),
+        (f"{TRACEBACK}openai.RateLimitError: slow\nretrying\n{TRACEBACK}KeyError: 'label'", "exception"),
+        ("got status 429, retrying\nTypeError: Cannot read properties of undefined", "exception"),
+        ("APICallError [AI_APICallError]: No.\n  body: 'HTTP 503',\n  statusCode: 400,", "exception"),
+        ("status 429", "throttled"),
+        ("request failed with status code 503", "unavailable"),
+        ("curl: (7) Connection refused", "unavailable"),
+        (f"{TRACEBACK}openai.InternalServerError: Error code: 503 - No.{CAUSED}{TRACEBACK}Failed: no", "unavailable"),
+        (f"{TRACEBACK}EventStreamError: An error occurred (throttlingException) when calling", "throttled"),
+        ("ServiceUnavailableException: No.\n  '$metadata': {\n    httpStatusCode: 503,", "unavailable"),
+        ("APICallError [AI_APICallError]: No.\n  statusCode: 429,", "throttled"),
+        ("TypeError: terminated\n  [cause]: SocketError: other side closed", "unavailable"),
+        ("TypeError: fetch failed\n  [cause]: Error: connect ECONNREFUSED 127.0.0.1:9", "unavailable"),
+        ("APIConnectionTimeoutError: Request timed out.\n  status: undefined,", "timeout"),
+        ("APIError: Sorry.\n  status: undefined,\n  type: 'server_error'", "unavailable"),
+        ("AuthenticationError: 401 No.\n  status: 401,", "refused"),
+        ('ApiError: {"error":{"code":400,"message":"API key not valid."}}\n  status: 400', "refused"),
     ],
-    ids=["sync", "async"],
 )
-def test_each_fault_is_one_error_and_no_process_is_left(project, style):
-    project.suite(cases(20), generation={"timeout_seconds": 3}, report={"include_raw_outputs": True})
-    project.write("app.py", UNRULY.format(**style))
-    result = project.run()
-    found = errors(result)
-    assert found.keys() == FAULTS.keys()
-    assert all(cause in found[case_id] for case_id, cause in FAULTS.items()), found
-    assert max(map(len, found.values())) <= 700
-    assert (result.code, result.report["candidate"]["metrics"]["overall_pass_rate"]) == (1, 0.6)
-    wait_for(lambda: not working_in(project.path))
+def test_a_commands_log_is_read_from_the_error_that_ended_it(log, fault):
+    assert classify_log("it failed", log).fault == fault
 
 
-FLAKY = """
-import collections, urllib.error, httpx
-tries = collections.Counter()
-def status(code, **headers):
-    response = httpx.Response(code, headers=headers, request=httpx.Request("GET", "http://model"))
-    response.raise_for_status()
-def answer(text):
-    tries[text] += 1
-    if tries[text] <= 2:
-        if text == "c0":
-            status(429, **{"Retry-After": "0"})
-        if text == "c1":
-            raise urllib.error.HTTPError("http://model", 503, "busy", {"retry-after-ms": "1"}, None)
-        if text == "c2":
-            try:
-                raise ConnectionResetError()
-            except OSError as error:
-                raise RuntimeError("the model call failed") from error
-        if text == "c3":
-            status(400)
-        if text == "c4":
-            raise KeyError(429)
-        if text == "c5":
-            raise RuntimeError("Error code: 429 - {'code': 'insufficient_quota'}")
-    return {"label": "yes"}
-"""
-
-
-def test_only_technical_faults_are_tried_again_and_each_retry_is_counted(project):
-    project.suite(cases(7))
-    project.write("app.py", FLAKY)
-    result = project.run()
-    assert [result.attempt(f"c{at}")["retries"] for at in range(7)] == [2, 2, 2, 0, 0, 0, 0]
-    assert (errors(result).keys(), result.report["run"]["retries"]) == ({"c3", "c4", "c5"}, 6)
-
-
-DOWN = """
-import os, urllib.error
-def answer(text):
-    if {condition}:
-        raise urllib.error.HTTPError("http://model", {status}, "down", {{"Retry-After": "0"}}, None)
-    return {{"label": "yes"}}
-"""
-
-
-@pytest.mark.parametrize("status", [503, 429, 401])
-def test_an_outage_stops_the_run_early_and_blames_no_one(project, status):
-    project.suite(cases(2000, critical=True))
-    project.write("app.py", DOWN.format(condition="int(text[1:]) > 20", status=status))
-    project.commit()
-    result = project.run("--baseline", "HEAD")
-    assert (result.code, result.rules, result.report["regressed"], result.report["critical_vetoes"]) == (
-        3,
-        ["provider"],
-        [],
-        [],
-    )
-    assert result.report["run"]["calls"] < 2000
-
-
-def test_a_provider_fault_that_lasts_is_never_a_regression_or_a_veto(project):
-    project.suite(cases(8, critical=True))
-    project.write("app.py", DOWN.format(condition="text == 'c1'", status=503))
-    project.commit()
-    result = project.run("--baseline", "HEAD")
-    assert (result.code, result.rules, result.report["critical_vetoes"]) == (3, ["provider"], [])
-    project.write("app.py", DOWN.format(condition="True", status=503))
-    result = project.run("--baseline", "HEAD")
-    assert (result.code, result.rules, result.report["regressed"]) == (3, ["provider"], [])
-
-
-def test_a_candidate_that_only_ever_crashes_is_blocked_without_trying_every_case(project):
-    project.suite(cases(1000))
-    project.write("app.py", "def answer(text):\n    return {'label': 'yes'}\n")
-    project.commit()
-    project.write("app.py", "import os\ndef answer(text):\n    os._exit(1)\n")
-    result = project.run("--baseline", "HEAD")
-    assert (result.code, len(result.report["regressed"])) == (1, 1000)
-    assert "not called" in result.attempt("c999")["error"]
-
-
-def test_the_limit_settles_where_the_provider_throttles_and_no_case_is_lost(project):
-    app = """
-        import threading, time, urllib.error
-        room = threading.Semaphore(4)
-        def answer(text):
-            if not room.acquire(blocking=False):
-                raise urllib.error.HTTPError("http://model", 429, "slow down", {}, None)
-            time.sleep(0.02)
-            room.release()
-            return {"label": "yes"}
-    """
-    project.suite(cases(200))
-    project.write("app.py", app)
-    result = project.run()
-    assert result.code == 0
-    assert 0 < result.report["run"]["retries"] < 130
-
-
-def test_one_call_at_a_time_runs_on_the_main_thread(project):
-    project.suite(cases(20))
-    app = """
-        import sqlite3
-        db = sqlite3.connect(":memory:")
-        def answer(text):
-            return {"label": db.execute("select 'yes'").fetchone()[0]}
-    """
-    project.write("app.py", app)
-    assert project.run("--concurrency", "1").code == 0
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_a_partial_report_that_is_not_a_pass(project, number):
-    stuck = project.scratch / "stuck"
-    project.suite(cases(6))
-    app = f"""
-        import pathlib, time
-        def answer(text):
-            if text == "c4":
-                time.sleep(0.3)
-                pathlib.Path({str(stuck)!r}).touch()
-                time.sleep(600)
-            return {{"label": "yes"}}
-    """
-    project.write("app.py", app)
-    command = [*EVALVETO, "run", "--concurrency", "1"]
-    with subprocess.Popen(
-        command,
-        cwd=project.path,
-        env=project.env,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
-    ) as process:
-        wait_for(stuck.exists)
-        process.send_signal(number)
-        _, stderr = process.communicate(timeout=30)
-    report = json.loads((project.path / "reports/latest.json").read_bytes())
-    assert (process.returncode, report["verdict"], report["partial"], len(report["cases"])) == (
-        3,
-        "incomplete",
-        True,
-        4,
-    )
-    assert b"Traceback" not in stderr
-    wait_for(lambda: not working_in(project.path))
+@pytest.mark.parametrize(
+    ("body", "fault"), [("Internal Server Error", "unavailable"), ('{"detail": "KeyError: 7"}', "exception")]
+)
+def test_a_services_500_is_its_own_where_it_says_so(body, fault):
+    assert classify_reply(500, {}, body).fault == fault

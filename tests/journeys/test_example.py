@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from evalveto.cli.demo import copy_example
-from tests.support.model_server import blocks_of, model_server, verdict  # noqa: F401 (a fixture)
+from tests.support.model_server import blocks_of, verdict
 from tests.support.project import REPOSITORY, Project
 
 EXAMPLE = REPOSITORY / "evals"
@@ -150,7 +150,7 @@ def test_one_category_worse_blocks_while_the_total_stays_high(project):
     assert result.report["candidate"]["metrics"]["overall_pass_rate"] > 0.98
 
 
-def test_an_invented_fact_is_caught_by_the_judge_alone(project, model_server):  # noqa: F811
+def test_an_invented_fact_is_caught_by_the_judge_alone(project, model_server):
     invention = "The customer has called a lawyer."
     model_server.judge = lambda summary: verdict(0, "no lawyer in the ticket") if invention in summary else verdict(2)
     edit(with_example(project), "config.yaml", "  enabled: false", f"  base_url: {model_server.origin}/v1")

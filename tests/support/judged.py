@@ -1,12 +1,12 @@
-import pytest
+"""A suite with a judged check."""
 
-from tests.support.model_server import model_server  # noqa: F401 (a fixture)
+import pytest
 
 RUBRIC = "# Faithful\n\nIs the answer faithful to\nthe input?\n\n- **2**: yes\n- **1**: nearly\n- **0**: no\n"
 
 
 @pytest.fixture
-def judged(project, model_server):  # noqa: F811
+def judged(project, model_server):
     """Writes a suite in which the stand-in judges each answer, by case id, with the rubric `faithful`."""
 
     def write(answers, provider="openai", judge=None, case=None, **sections):
