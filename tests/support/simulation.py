@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from evalveto.call.targets.base import Call
 from evalveto.cli.init.draft import safe_minimum
 from evalveto.decide.verdict import compare, decide
 from evalveto.formats.config import Generation, Threshold
 from evalveto.formats.report import Run, Scope
-from evalveto.run.planner import Call, Planner, Schedule
+from evalveto.run.planner import Planner, Schedule
 from tests.support.runs import ATTEMPTS, case_of, run_of
 
 TWO_POINTS = Threshold(maximum_drop_from_baseline=0.02)

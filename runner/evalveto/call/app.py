@@ -1,13 +1,13 @@
 """One side's app: a case goes in, an observation comes out."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property, partial
+from collections.abc import Awaitable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evalveto.call.limiter import Limiter, with_retries
 from evalveto.call.reply import read_reply
 from evalveto.call.spending import Spending
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target
+from evalveto.call.targets.base import Answer, Call, CallFailed, Isolation, Request, Target
 from evalveto.core.errors import SuiteError
 from evalveto.core.wording import first_few_names
 from evalveto.formats.app import ReplyPaths
@@ -70,18 +70,24 @@ class RunningApp:
         self.failure = failure
         await self.target.close()
 
-    async def observe(self, case: Case, chunks: list[Chunk] | None = None) -> Observation:
+    async def observe(self, call: Call, case: Case, chunks: list[Chunk] | None = None) -> Observation:
         offered: dict[str, Any] = {"params": self.parameters}
         if chunks is not None:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
-        ask: Callable[[Any, dict[str, Any]], Awaitable[Observation]] = self._ask
+        tools = None
         if case.tools is not None and not self.failure:
             from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
 
             if refusal := why_not_callable(self.target):
                 return no_answer(refusal)
             tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
-            ask = partial(self._ask_with_tools, tools)
+
+        async def ask(argument: Any, keywords: dict[str, Any]) -> Observation:
+            observed = await self._ask(call, argument, keywords, tools)
+            if tools:
+                tools.finish_turn(observed)
+            return observed
+
         if not case.turns:
             return await ask(case.input, offered)
         turns: list[Observation] = []
@@ -98,23 +104,20 @@ class RunningApp:
         last.retries = sum(turn.retries for turn in turns)
         return last
 
-    async def _ask_with_tools(self, tools: "ScriptedAttempt", argument: Any, offered: dict[str, Any]) -> Observation:
-        observed = await self._ask(argument, offered, tools)
-        tools.finish_turn(observed)
-        return observed
-
-    async def _ask(self, argument: Any, offered: dict[str, Any], tools: "ScriptedAttempt | None" = None) -> Observation:
+    async def _ask(
+        self, call: Call, argument: Any, offered: dict[str, Any], tools: "ScriptedAttempt | None"
+    ) -> Observation:
         if self.failure:
             return no_answer(self.failure)
         keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
 
-        def call(isolation: Isolation) -> Awaitable[Answer]:
+        def send(isolation: Isolation) -> Awaitable[Answer]:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
-            return (tools or self.target).call(argument, keywords, self.timeout, isolation)
+            return (tools or self.target).call(Request(argument, keywords, self.timeout, isolation, call))
 
-        answer, retries = await with_retries(call, self.limiter)
+        answer, retries = await with_retries(send, self.limiter)
         if isinstance(answer, CallFailed):
             return no_answer(self.failure or answer, retries)
         try:

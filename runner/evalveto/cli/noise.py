@@ -15,6 +15,7 @@ import click
 from click import style
 from msgspec.structs import replace
 
+from evalveto.call.targets.base import Call
 from evalveto.cli.options import concurrency_option, python_option, suite_option
 from evalveto.cli.output import say
 from evalveto.core.errors import Incomplete
@@ -32,7 +33,7 @@ from evalveto.present.progress import ProgressLine
 from evalveto.present.terminal import columns
 from evalveto.run.interrupts import hold_signals, interruptible
 from evalveto.run.options import RunOptions
-from evalveto.run.planner import Call, Planner, Schedule
+from evalveto.run.planner import Planner, Schedule
 from evalveto.run.runner import Runner
 from evalveto.workspace.session import Session, open_session
 

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from evalveto.call.limiter import Limiter, with_retries
-from evalveto.call.targets.base import CallFailed, Target
+from evalveto.call.targets.base import CallFailed, Request, Setup, Target
 from evalveto.call.targets.registry import make_target
 from evalveto.checks.base import Caller, Context, Finding, OwnFunction, failed
 from evalveto.checks.custom import read_result, request_for
@@ -28,7 +28,7 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
 
     async def start(name: str, function: OwnFunction) -> tuple[str, Caller]:
         section = app.EntryPoint(python=function.entry)
-        target = make_target(section, workspace, start_timeout=suite.config.app.start_timeout_seconds, check=True)
+        target = make_target(section, Setup(workspace, suite.config.app.start_timeout_seconds, check=True))
         stack.push_async_callback(target.close)
         try:
             await target.start()
@@ -42,7 +42,7 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
 
 async def _run(function: OwnFunction, context: Context, target: Target, limiter: Limiter, timeout: float) -> Finding:
     request = request_for(function, context)
-    outcome, _ = await with_retries(lambda alone: target.call(request, {}, timeout, alone), limiter)
+    outcome, _ = await with_retries(lambda alone: target.call(Request(request, {}, timeout, alone)), limiter)
     if not isinstance(outcome, CallFailed):
         return read_result(outcome.value)
     if str(outcome).startswith(_ASSERTION):

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import msgspec
 
 from evalveto.call.reply import read_reply
-from evalveto.call.targets.base import Answer, CallFailed, Isolation
+from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request, Setup
 from evalveto.call.targets.registry import make_target
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import JUDGE
@@ -23,7 +23,7 @@ class CodeJudge(JudgeBackend):
 
     async def start(self, workspace: Workspace | None, stack: AsyncExitStack) -> None:
         assert workspace, "whoever seats such a judge has made the candidate ready"
-        self.target = make_target(self.judge, workspace, start_timeout=self.start_timeout, check=True)
+        self.target = make_target(self.judge, Setup(workspace, self.start_timeout, check=True))
         stack.push_async_callback(self.target.close)
         try:
             await self.target.start()
@@ -36,7 +36,7 @@ class CodeJudge(JudgeBackend):
         request |= msgspec.structs.asdict(question)
         keywords = {"params": self.parameters} if "params" in self.target.keywords else {}
         before_call()
-        return await self.target.call(request, keywords, timeout, isolation)
+        return await self.target.call(Request(request, keywords, timeout, isolation))
 
     def read(self, answer: Answer) -> Observation:
         try:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalveto.call.app import RunningApp
 from evalveto.call.limiter import Limiter
 from evalveto.call.spending import Spending
-from evalveto.call.targets.base import CallFailed, Target
+from evalveto.call.targets.base import CallFailed, Setup, Target
 from evalveto.call.targets.registry import make_target
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.progress import Progress
@@ -40,9 +40,7 @@ def app_of(
     if isinstance(workspace, Workspace):
         shared = [session.home_root / path for path in section.shared_files]
         shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
-        target = make_target(
-            section, workspace, start_timeout=section.start_timeout_seconds, home=session.home, shared=shared
-        )
+        target = make_target(section, Setup(workspace, section.start_timeout_seconds, session.home, shared))
     return RunningApp(target, section.reply, checkout.parameters, timeout, limiter, spending)
 
 

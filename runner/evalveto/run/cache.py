@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from evalveto.call.targets.base import Call
 from evalveto.core.values import canonical, digest
 from evalveto.formats.config import ABSOLUTE, Config
 from evalveto.formats.declare import Affects, affecting
@@ -21,7 +22,7 @@ from evalveto.redact.attempts import without_contents
 from evalveto.redact.find.known import named_secrets
 from evalveto.redact.placeholders import KeptPlaceholders, Placeholders
 from evalveto.run.options import RunOptions
-from evalveto.run.planner import Call, Schedule, Table
+from evalveto.run.planner import Schedule, Table
 from evalveto.run.store import Store, is_fresh
 from evalveto.suite.digests import case_digest
 from evalveto.workspace.checkout import Checkout, variables_of

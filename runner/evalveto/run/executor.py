@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from evalveto.call.app import RunningApp
-from evalveto.call.targets.base import CallFailed
+from evalveto.call.targets.base import Call, CallFailed
 from evalveto.formats.case import Case
 from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt, Observation, Side
@@ -12,7 +12,7 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
 from evalveto.run.outage import OutageWatch
-from evalveto.run.planner import Call, Table
+from evalveto.run.planner import Table
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.model import Suite
 
@@ -47,7 +47,7 @@ class Executor:
         # Later rounds gather the cases that failed before, which in a row would look like an outage.
         earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
-        observed = await (self.contexts.observe(call.side, app, case) if self.contexts.mode else app.observe(case))
+        observed = await (self.contexts.observe(call, app, case) if self.contexts.mode else app.observe(call, case))
         await self.record(call, observed)
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from evalveto.call.targets.base import Call
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import PROVIDER
 from evalveto.formats.results import PROVIDER_FAULTS, CaseResult, Observation, Side
-from evalveto.run.planner import Call
 
 _OUTAGE_AFTER = 5  # different cases in a row that failed through all their retries
 _HOPELESS_AFTER = 16

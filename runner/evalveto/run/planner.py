@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from evalveto.call.targets.base import Call, Purpose
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
@@ -13,15 +14,6 @@ from evalveto.decide.more_runs import Needs, more_runs, more_runs_alone
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Policy, Scope
 from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
-
-Purpose = Literal["planned", "confirm", "control"]
-
-
-class Call(NamedTuple):
-    side: Side
-    case: int  # its position in the suite
-    attempt: int
-    purpose: Purpose = "planned"
 
 
 class Table:

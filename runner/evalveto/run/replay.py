@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from evalveto.call.targets.base import Call, Purpose
 from evalveto.core.errors import Incomplete
 from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.case import Case
@@ -12,7 +13,7 @@ from evalveto.formats.report import Report
 from evalveto.formats.results import REPLAY, Attempt, CaseResult, CheckResult, Observation, Side, SideResult
 from evalveto.formats.retrieval import RETRIEVAL, Chunk
 from evalveto.redact.chunks import ChunkText
-from evalveto.run.planner import Call, Purpose, Table
+from evalveto.run.planner import Table
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.digests import case_digest
 from evalveto.suite.frozen import chunk_changes

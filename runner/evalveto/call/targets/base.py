@@ -1,11 +1,22 @@
 """The target extension point: something to call with one input."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from evalveto.core import limits
-from evalveto.formats.results import Fault
+from evalveto.formats.results import Fault, Side
+from evalveto.workspace.side import Workspace
+
+Purpose = Literal["planned", "confirm", "control"]
+
+
+class Call(NamedTuple):
+    side: Side
+    case: int  # its position in the suite
+    attempt: int
+    purpose: Purpose = "planned"
 
 
 class Answer(NamedTuple):
@@ -22,6 +33,16 @@ class Isolation(IntEnum):
     FRESH = 2  # and has made none before
 
 
+class Request(NamedTuple):
+    """One try at getting an answer."""
+
+    input: Any
+    keywords: dict[str, Any]  # only those that the target takes
+    timeout: float
+    isolation: Isolation = Isolation.SHARED
+    call: Call | None = None  # None for a check or a judge
+
+
 class CallFailed(Exception):
     def __init__(
         self,
@@ -30,17 +51,20 @@ class CallFailed(Exception):
         *,
         retry_after: float | None = None,
         had_company: bool = False,
+        overdue: bool = False,
         missing: str | None = None,
     ) -> None:
         super().__init__(message)
         self.fault: Fault = fault
         self.retry_after = retry_after
         self.had_company = had_company  # other calls shared or wore out the process, so the fault may be one of theirs
+        self.overdue = overdue  # our own time limit ended the call, as opposed to a time-out that the app reports
         self.missing = missing  # the module that could not be imported; empty for the entry point's own file
+        self.assertion: str | None = None  # what a failed `assert` said, and where
 
 
 def timed_out(seconds: float) -> CallFailed:
-    return CallFailed("timeout", f"timed out: no answer in {seconds:g} s")
+    return CallFailed("timeout", f"timed out: no answer in {seconds:g} s", overdue=True)
 
 
 def oversized() -> CallFailed:
@@ -49,10 +73,22 @@ def oversized() -> CallFailed:
     )
 
 
+class Setup(NamedTuple):
+    """What every target is made with, beside its own field of the config."""
+
+    workspace: Workspace
+    start_timeout: float
+    home: Path | None = None  # the user's working tree, from which another checkout may import only what is `shared`
+    shared: Sequence[Path] = ()
+    check: bool = False  # it grades, and isn't the app
+
+
 class Target:
     """Every method raises CallFailed for a fault of what it calls."""
 
     keywords: Collection[str] = ("params", "chunks", "history", "tools")  # what it takes beside the input
+    is_local = True  # it can reach this machine's loopback address
+    declares_tools = False  # the app's own code names `tools`, so it need not use them to show that it takes them
 
     def takes_parameter(self, name: str) -> bool:
         """Whether this model parameter gets as far as the app."""
@@ -61,7 +97,7 @@ class Target:
     async def start(self) -> None:
         pass
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
+    async def call(self, request: Request) -> Answer:
         raise NotImplementedError
 
     async def close(self) -> None:

@@ -3,20 +3,18 @@
 import asyncio
 import shutil
 import time
-from typing import Any
 
 import msgspec
 
 from evalveto.call.faults import classify_log
 from evalveto.call.process import Child
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target, oversized, timed_out
+from evalveto.call.targets.base import Answer, CallFailed, Request, Setup, Target, oversized, timed_out
 from evalveto.core import limits
-from evalveto.workspace.side import Workspace
 
 
 class CommandTarget(Target):
-    def __init__(self, command: list[str], workspace: Workspace) -> None:
-        self.command, self.workspace = command, workspace
+    def __init__(self, command: list[str], setup: Setup) -> None:
+        self.command, self.workspace = command, setup.workspace
 
     async def start(self) -> None:
         program = self.command[0]
@@ -24,17 +22,17 @@ class CommandTarget(Target):
         if not shutil.which(place, path=self.workspace.env.get("PATH")):
             raise CallFailed("start", f"`{program}` is not installed here, or is not executable")
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
-        request = msgspec.json.encode({"input": argument, **keywords}) + b"\n"
+    async def call(self, request: Request) -> Answer:
+        line = msgspec.json.encode({"input": request.input, **request.keywords}) + b"\n"
         started = time.perf_counter()
-        child = await Child.spawn(self.command, self.workspace, request)
+        child = await Child.spawn(self.command, self.workspace, line)
         try:
-            finished, _ = await asyncio.wait([child.exited], timeout=timeout)
+            finished, _ = await asyncio.wait([child.exited], timeout=request.timeout)
             seconds = time.perf_counter() - started
         finally:
             await child.stop()
         if not finished:
-            raise timed_out(timeout)
+            raise timed_out(request.timeout)
         if len(child.output) > limits.ANSWER_BYTES:
             raise oversized()
         if child.transport.get_returncode():

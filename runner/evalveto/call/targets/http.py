@@ -10,11 +10,11 @@ from urllib.parse import quote, urljoin, urlsplit
 from msgspec import UNSET
 
 from evalveto.call.process import RAN_OUT, Child
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target
+from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request, Setup, Target
 from evalveto.call.targets.streams import answer_in
 from evalveto.call.web import HttpFailure, Web
 from evalveto.core.values import as_text
-from evalveto.formats.app import Http, is_web_address, with_variables
+from evalveto.formats.app import LOOPBACK_HOSTS, Http, is_web_address, with_variables
 from evalveto.workspace.side import Workspace
 
 _SLOT = re.compile(r"\{(input|params|chunks|history|tools)((?:\.[\w-]+)*)\}")
@@ -144,11 +144,11 @@ class _Service:
 
 
 class HttpTarget(Target):
-    def __init__(self, http: Http, workspace: Workspace, start_timeout: float) -> None:
-        self.http, self.workspace, self.start_timeout = http, workspace, start_timeout
+    def __init__(self, http: Http, setup: Setup) -> None:
+        self.http, self.workspace, self.start_timeout = http, setup.workspace, setup.start_timeout
         self.slots = {"input", *Target.keywords}  # the default body has them all
         if http.body is not None or http.method == "GET":
-            sent = http.url_for(workspace.side) + ("" if http.method == "GET" else as_text(http.body))
+            sent = http.url_for(self.workspace.side) + ("" if http.method == "GET" else as_text(http.body))
             self.slots = {slot[1] + slot[2] for slot in _SLOT.finditer(sent)}
         self.keywords = {slot.partition(".")[0] for slot in self.slots} | {"cookies"}
         self.services: dict[bool, _Service] = {}  # the common one, and one for calls that must run alone
@@ -160,7 +160,8 @@ class HttpTarget(Target):
         return any(slot == "params" or f"{slot}.".startswith(f"params.{name}.") for slot in self.slots)
 
     async def start(self) -> None:
-        await self._service(alone=False)
+        service = await self._service(alone=False)
+        self.is_local = bool(self.http.start) or urlsplit(service.url).hostname in LOOPBACK_HOSTS
 
     async def _service(self, alone: bool) -> _Service:
         async with self.restarting:
@@ -171,15 +172,15 @@ class HttpTarget(Target):
                 await self.services[alone].start(self.start_timeout)
             return self.services[alone]
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
-        values = {"input": argument, **keywords}
+    async def call(self, request: Request) -> Answer:
+        values = {"input": request.input, **request.keywords}
         cookies = values.pop("cookies", {})
-        if not (isolation and self.http.start):
-            return await (await self._service(alone=False)).call(values, cookies, timeout)
+        if not (request.isolation and self.http.start):
+            return await (await self._service(alone=False)).call(values, cookies, request.timeout)
         async with self.room_alone:
-            if isolation == Isolation.FRESH and True in self.services:
+            if request.isolation == Isolation.FRESH and True in self.services:
                 await self.services[True].stop()
-            return await (await self._service(alone=True)).call(values, cookies, timeout)
+            return await (await self._service(alone=True)).call(values, cookies, request.timeout)
 
     async def close(self) -> None:
         self.closed = True

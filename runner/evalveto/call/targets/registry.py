@@ -1,30 +1,19 @@
 """Making the target that a config section describes."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from pkgutil import resolve_name
 
-from evalveto.call.targets.base import Target
-from evalveto.call.targets.command import CommandTarget
-from evalveto.call.targets.python import PythonTarget
-from evalveto.formats import app
-from evalveto.workspace.side import Workspace
+from evalveto.call.targets.base import Setup, Target
+from evalveto.formats.app import EntryPoint
+
+# For each field of EntryPoint, what takes its value and a Setup. By name, so that a run imports only its own.
+_TARGETS = {
+    "python": "evalveto.call.targets.worker:python_target",
+    "command": "evalveto.call.targets.command:CommandTarget",
+    "http": "evalveto.call.targets.http:HttpTarget",
+}
 
 
-def make_target(
-    section: app.EntryPoint,
-    workspace: Workspace,
-    *,
-    start_timeout: float = 60,
-    home: Path | None = None,
-    shared: Sequence[Path] = (),
-    check: bool = False,
-) -> Target:
-    """`home` is the user's working tree, from which another checkout may import only what is `shared`."""
-    if section.python:
-        return PythonTarget(section.python, workspace, start_timeout, home or workspace.top, list(shared), check)
-    if section.command:
-        return CommandTarget(section.command, workspace)
-    from evalveto.call.targets.http import HttpTarget
-
-    assert section.http, "the loader lets no section through without a target"
-    return HttpTarget(section.http, workspace, start_timeout)
+def make_target(section: EntryPoint, setup: Setup) -> Target:
+    kind = section.kinds[0]  # the loader lets no section through without one
+    target: Target = resolve_name(_TARGETS[kind])(getattr(section, kind), setup)
+    return target

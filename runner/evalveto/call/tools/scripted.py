@@ -2,18 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target, timed_out
-from evalveto.call.targets.command import CommandTarget
-from evalveto.call.targets.python import PythonTarget
+from evalveto.call.targets.base import Answer, CallFailed, Request, Target
 from evalveto.call.tools.ledger import TIMED_OUT, Ledger
 from evalveto.call.tools.server import ToolServer
 from evalveto.formats.agent import ABANDONED_CALL, ToolScript
-from evalveto.formats.app import LOOPBACK_HOSTS, with_variables
 from evalveto.formats.results import PROVIDER_FAULTS, Observation
 from evalveto.traces.timeline import calls_in
 
@@ -28,21 +23,11 @@ def why_not_callable(target: Target) -> CallFailed | None:
     """An app that can't reach the scripted tools would use its real ones."""
     if "tools" not in target.keywords:
         remedy = "give the function a `tools` parameter, or put {tools} in app.http.body"
-    elif _is_remote(target):
+    elif not target.is_local:
         remedy = "a service on another machine can't reach them, so start it here with app.http.start"
     else:
         return None
     return CallFailed("exception", f"not called: the case scripts its tools, and the app can't take them; {remedy}")
-
-
-def _is_remote(target: Target) -> bool:
-    if isinstance(target, PythonTarget | CommandTarget):
-        return False
-    from evalveto.call.targets.http import HttpTarget
-
-    assert isinstance(target, HttpTarget)
-    url = with_variables(target.http.url_for(target.workspace.side), target.workspace.env)
-    return not target.http.start and urlsplit(url).hostname not in LOOPBACK_HOSTS
 
 
 class ScriptedAttempt:
@@ -56,15 +41,15 @@ class ScriptedAttempt:
         self.settled = Ledger(scripts)
         self.tries: list[Ledger] = []
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
+    async def call(self, request: Request) -> Answer:
         self.tries.append(ledger := Ledger(self.settled.scripts, self.settled))
         try:
             with self.server.url_for(ledger) as url:
-                answer = await self.target.call(argument, keywords | {"tools": url}, timeout, isolation)
+                answer = await self.target.call(request._replace(keywords=request.keywords | {"tools": url}))
         except CallFailed as failure:
             if ledger.misuse:
                 raise CallFailed("exception", ledger.misuse) from None
-            if str(failure) != str(timed_out(timeout)) and _let_escape(failure, ledger):
+            if not failure.overdue and _let_escape(failure, ledger):
                 raise CallFailed("exception", f"the app did not handle a scripted tool's failure: {failure}") from None
             raise
         if ledger.misuse:
@@ -93,9 +78,8 @@ class ScriptedAttempt:
                 return (
                     f"the trace has a call of `{step.name}` that the scripted tools never got, so it may have been real"
                 )
-        # A function shows that it takes tools by its parameter; a command or a service only by using them.
         shows_no_call = observed.trace is not None and not claimed
-        if ledger.scripts and not (ledger.touched or shows_no_call or isinstance(self.target, PythonTarget)):
+        if ledger.scripts and not (ledger.touched or shows_no_call or self.target.declares_tools):
             return _NEVER_USED
         return None
 

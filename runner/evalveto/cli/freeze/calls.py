@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from evalveto.call.limiter import Limiter, for_each_bounded
 from evalveto.call.reply import about_the_index, read_chunks
 from evalveto.call.spending import Spending
-from evalveto.call.targets.base import CallFailed
+from evalveto.call.targets.base import Call, CallFailed
 from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import display_path
 from evalveto.core.progress import Progress
@@ -65,10 +65,11 @@ async def _retrieve(
     limiter = Limiter(concurrency or config.generation.concurrency)
     app = app_of(session, checkout, workspace, limiter, Spending(config.budget, config.prices))
     found: dict[str, Found] = {}
+    calls = {case.id: Call("candidate", position, 0) for position, case in enumerate(session.suite.cases)}
 
     async def ask(case: Case) -> None:
         try:
-            observed = await app.observe(replace(case, tools=None) if retriever else case)
+            observed = await app.observe(calls[case.id], replace(case, tools=None) if retriever else case)
             chunks, index = _together([_read(turn, is_whole_reply=retriever is not None) for turn in observed.turns])
         except (CallFailed, ValueError) as error:
             raise failure(f"no chunks for `{case.id}`: {error}") from None

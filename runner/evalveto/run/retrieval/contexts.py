@@ -4,7 +4,7 @@ from typing import Any
 
 from evalveto.call.app import RunningApp, no_answer
 from evalveto.call.reply import about_the_index
-from evalveto.call.targets.base import CallFailed
+from evalveto.call.targets.base import Call, CallFailed
 from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import display_path
 from evalveto.core.wording import first_few
@@ -60,11 +60,12 @@ class Contexts:
     def frozen(self, case: Case) -> list[Chunk] | None:
         return self.suite.frozen.fixtures[case.id].as_chunks() if self.suite.frozen and self.mode == "frozen" else None
 
-    async def observe(self, side: Side, app: RunningApp, case: Case) -> Observation:
+    async def observe(self, call: Call, app: RunningApp, case: Case) -> Observation:
+        side = call.side
         try:
             if side == "base":  # it starts late
                 self.check_app(side, app)
-            observed = await app.observe(case, self.frozen(case))
+            observed = await app.observe(call, case, self.frozen(case))
             self.check_answer(side, case, observed)
         except Incomplete as stop:
             if side != "base" or stop.rule != RETRIEVAL:

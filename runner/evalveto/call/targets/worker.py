@@ -1,8 +1,9 @@
-"""A Python function, called in worker processes."""
+"""A function, called in long-lived worker processes. `call/worker` is their side of the protocol, for Python."""
 
 import asyncio
 import re
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import msgspec
 
 from evalveto.call.faults import classify
 from evalveto.call.process import RAN_OUT, Child
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Target, oversized, timed_out
+from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request, Setup, Target, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.values import check_nesting
 from evalveto.core.wording import foreign
 from evalveto.workspace.side import Workspace
 
-_WORKER = Path(__file__).parents[1] / "worker" / "start.py"
+_PYTHON_WORKER = Path(__file__).parents[1] / "worker" / "start.py"
 _MOST_ALONE = 8  # each holds a whole copy of the app
 _MOST_DISTURBED = 3  # processes, after which calls no longer share one
 # What sqlite3, Django, signal, asyncio and greenlet say when a call has a thread other than the importing one.
@@ -66,6 +67,8 @@ def _failure(raised: _Raised) -> CallFailed:
     evidence = f"{raised.kind}: {raised.message}\n{raised.body}"
     failure = classify(message, raised.status, raised.headers, raised.names, evidence)
     failure.missing = raised.missing
+    if raised.kind == "AssertionError":
+        failure.assertion = (f"{said} ({raised.place})" if raised.place else said).strip()
     return failure
 
 
@@ -84,23 +87,23 @@ class _Worker(asyncio.Protocol):
         self.inbox = bytearray()
         self.outbox: list[bytes] = []
 
-    async def start(self, workspace: Workspace, setup: dict[str, Any], timeout: float) -> list[str]:
+    async def start(self, launcher: Sequence[str], workspace: Workspace, greeting: Any, timeout: float) -> list[str]:
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [workspace.python, str(_WORKER), str(theirs.fileno())]
+            command = [*launcher, str(theirs.fileno())]
             self.child = await Child.spawn(command, workspace, pass_fds=[theirs.fileno()])
         self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
         self.watcher = self.loop.create_task(self._watch())
         try:
-            keywords: list[str] = (await self._exchange(0, setup, timeout)).value
+            keywords: list[str] = (await self._exchange(0, greeting, timeout)).value
         except CallFailed:
             self.child.kill()
             raise
         return keywords
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:
+    async def call(self, request: Request) -> Answer:
         self.sent += 1
-        return await self._exchange(self.sent, (self.sent, argument, keywords), timeout)
+        return await self._exchange(self.sent, (self.sent, request.input, request.keywords), request.timeout)
 
     async def _exchange(self, number: int, message: Any, timeout: float) -> Answer:
         reply: asyncio.Future[Answer | CallFailed] = self.loop.create_future()
@@ -168,19 +171,20 @@ class _Worker(asyncio.Protocol):
             self._settle(number, CallFailed("crash", message, had_company=had_company))
 
 
-class PythonTarget(Target):
-    def __init__(
-        self, entry: str, workspace: Workspace, start_timeout: float, home: Path, shared: list[Path], check: bool
-    ) -> None:
-        self.workspace, self.start_timeout = workspace, start_timeout
-        self.setup = {
+class WorkerTarget(Target):
+    declares_tools = True
+
+    def __init__(self, entry: str, setup: Setup, launcher: Sequence[str]) -> None:
+        """`launcher` starts a worker, given one more argument: the descriptor of the socket that it serves."""
+        self.launcher, self.workspace, self.start_timeout = launcher, setup.workspace, setup.start_timeout
+        self.greeting = {
             "entry": entry,
-            "root": str(workspace.root),
-            "folder": str(workspace.folder),
-            "top": str(workspace.top),
-            "home": str(home),
-            "shared": [str(path) for path in shared],
-            "check": check,
+            "root": str(self.workspace.root),
+            "folder": str(self.workspace.folder),
+            "top": str(self.workspace.top),
+            "home": str(setup.home or self.workspace.top),
+            "shared": [str(path) for path in setup.shared],
+            "check": setup.check,
             "limit": limits.ANSWER_BYTES,
         }
         self.workers: list[_Worker] = []
@@ -203,9 +207,9 @@ class PythonTarget(Target):
             raise CallFailed("start", "it was stopped")
         worker = _Worker()
         try:
-            parameters = await worker.start(self.workspace, self.setup, self.start_timeout)
+            parameters = await worker.start(self.launcher, self.workspace, self.greeting, self.start_timeout)
         except CallFailed as failure:
-            raise CallFailed("start", f"{self.setup['entry']}: {failure}", missing=failure.missing) from None
+            raise CallFailed("start", f"{self.greeting['entry']}: {failure}", missing=failure.missing) from None
         # `**kwargs` shows neither that real tools are left alone, nor that the frozen chunks are used.
         unnamed = ("params", "history") if "**" in parameters else ()
         self.keywords = [name for name in Target.keywords if name in (*parameters, *unnamed)]
@@ -213,26 +217,27 @@ class PythonTarget(Target):
         self.workers = [other for other in self.workers if not other.watcher.done()] + [worker]
         return worker
 
-    async def call(self, argument: Any, keywords: dict[str, Any], timeout: float, isolation: Isolation) -> Answer:
+    async def call(self, request: Request) -> Answer:
+        keywords, isolation = request.keywords, request.isolation
         if not (self.names_params or keywords.get("params")):  # it may pass its `**kwargs` on to a client
-            keywords = {name: value for name, value in keywords.items() if name != "params"}
+            request = request._replace(keywords={name: value for name, value in keywords.items() if name != "params"})
         if not (isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED):
-            return await self._call_shared(argument, keywords, timeout)
+            return await self._call_shared(request)
         async with self.room_alone:
             self.spare = [worker for worker in self.spare if worker.usable]
             if self.spare and isolation == Isolation.FRESH:
                 self.spare.pop().child.kill()  # the new one takes its place
             worker = self.spare.pop() if self.spare and isolation < Isolation.FRESH else await self._new_worker()
             try:
-                return await worker.call(argument, keywords, timeout)
+                return await worker.call(request)
             finally:
                 self.spare.append(worker)
 
-    async def _call_shared(self, argument: Any, keywords: dict[str, Any], timeout: float) -> Answer:
+    async def _call_shared(self, request: Request) -> Answer:
         while not ((worker := self.common) and worker.usable):
             await self.start()
         try:
-            return await worker.call(argument, keywords, timeout)
+            return await worker.call(request)
         except CallFailed as failure:
             if worker.disturbed:
                 self.disturbed.add(worker)
@@ -246,3 +251,7 @@ class PythonTarget(Target):
         for worker in self.workers:
             worker.child.kill()
         await asyncio.gather(*(worker.watcher for worker in self.workers), return_exceptions=True)
+
+
+def python_target(entry: str, setup: Setup) -> WorkerTarget:
+    return WorkerTarget(entry, setup, [setup.workspace.python, str(_PYTHON_WORKER)])
