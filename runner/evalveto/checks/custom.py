@@ -1,6 +1,7 @@
 """The suite's own Python checks. They run in a child process; here they are described and their results read."""
 
 import ast
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +22,21 @@ def _module_file(folder: Path, module: str) -> Path | None:
     return next((file for file in (Path(f"{stem}.py"), stem / "__init__.py") if file.is_file()), None)
 
 
+@lru_cache(maxsize=16)
+def parse_python(text: str) -> tuple[str, tuple[str, ...]]:
+    """The code without comments or layout, and the names in its imports that may be modules."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):  # the app's interpreter may be newer than ours
+        return text, ()
+    modules = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            parent = getattr(node, "module", None) or ""
+            modules += [parent, *(f"{parent}.{alias.name}".strip(".") for alias in node.names)]
+    return ast.unparse(tree), tuple(modules)
+
+
 def python_sources(entry: str, folder: Path, root: Path) -> dict[str, str]:
     """An entry point's code, and what it imports from the suite's folder, without comments or layout.
 
@@ -35,17 +51,9 @@ def python_sources(entry: str, folder: Path, root: Path) -> dict[str, str]:
     while waiting:
         if (file := waiting.pop()) in found:
             continue
-        try:
-            tree = ast.parse(found.setdefault(file, read_text(file)))
-        except (SyntaxError, ValueError):  # the app's interpreter may be newer than ours
-            continue
-        found[file] = ast.unparse(tree)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                parent = f"{getattr(node, 'module', None) or ''}."
-                modules = [parent, *(parent + alias.name for alias in node.names)]
-                files = (_module_file(base, name.strip(".")) for name in modules for base in (file.parent, root))
-                waiting += [other for other in files if other and other.is_relative_to(folder)]
+        found[file], modules = parse_python(read_text(file))
+        files = (_module_file(base, name) for name in modules for base in (file.parent, root))
+        waiting += [other for other in files if other and other.is_relative_to(folder)]
     return {
         file.relative_to(folder if file.is_relative_to(folder) else root).as_posix(): code
         for file, code in found.items()

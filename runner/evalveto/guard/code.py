@@ -3,27 +3,29 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-from evalveto.checks.custom import python_sources
-from evalveto.core.errors import SuiteError
 from evalveto.core.values import digest
 from evalveto.formats.report import SuiteChange
 from evalveto.guard.differences import change
+from evalveto.guard.imports import Code, Program
 from evalveto.suite.model import Suite
 from evalveto.workspace.checkout import Checkout
-
-Code = dict[str, str]  # by path from the repository's top
 
 
 class OwnCode:
     def __init__(self, suite: Suite, top: Path) -> None:
         self.suite, self.top = suite, top
         self.adapter = self._adapter()
-        entries = dict.fromkeys(suite.judged_checks, suite.config.judge.python) if suite.config.judge else {}
-        entries |= {name: check.function.entry for name, check in suite.checks.items() if check.function}
-        self.checks = {name: self._imported(entry) for name, entry in entries.items() if entry}
+        self.checks = {name: self._imported(c.function.entry) for name, c in suite.checks.items() if c.function}
+        self.scripts: set[str] = set()  # those that the judge's command names
+        if (judge := suite.config.judge) and judge.command:
+            program = Program(suite, top)
+            named = program.command(judge.command)
+            self.scripts = {os.path.relpath(file, top) for file in named if file.name != "__init__.py"}
+            self.checks |= dict.fromkeys(suite.judged_checks, program.code(named))
+        elif judge and judge.python:
+            self.checks |= dict.fromkeys(suite.judged_checks, self._imported(judge.python))
 
     def grading(self) -> dict[str, object]:
         """All that the suite's own checks and judge are known to read."""
@@ -42,11 +44,17 @@ class OwnCode:
 
     def _imported(self, entry: str | None) -> Code:
         """A Python entry point, and all that it imports from the repository."""
-        if entry and ".py:" in entry:
-            entry = os.path.relpath(self.suite.folder / entry, self.top)
-        with suppress(ValueError, SuiteError):
-            return python_sources(entry, self.top, self.suite.root) if entry else {}
-        return {}
+        program = Program(self.suite, self.top)
+        return program.code(program.entry_point(entry)) if entry else {}
+
+    def in_sources(self, check: str) -> set[str]:
+        """The files that are compared as part of the check itself. Those count from the config or from the root."""
+        found = set()
+        for name in self.suite.checks[check].sources.get("code", ()):
+            paths = {os.path.relpath(base / name, self.top) for base in (self.suite.folder, self.suite.root)}
+            if len(paths := paths & self.checks[check].keys()) == 1:
+                found |= paths
+        return found
 
     def _adapter(self) -> Code:
         """Its entry files in the suite's folder, and their imports from there unless the app lives there too."""
@@ -54,7 +62,7 @@ class OwnCode:
         found: Code = {}
         for file in Checkout("candidate", self.top, suite.folder, suite.config.app, {}).adapters:
             name = os.path.relpath(file, self.top)
-            code = self._imported(f"{os.path.relpath(file, suite.folder)}:_") if file.suffix == ".py" else {}
+            code = Program(suite, self.top).code([file])
             found[name] = code.get(name) or file.read_text(errors="replace")
             if not suite.root.is_relative_to(suite.folder):
                 found |= {path: text for path, text in code.items() if (self.top / path).is_relative_to(suite.folder)}
@@ -65,15 +73,17 @@ def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tup
     """Each change, and the check whose grades it bears on."""
     for path, content in _differing(old.adapter, new.adapter):
         yield change("adapter_changed", f"the adapter's file `{path}` changed", True, path, content), None
-    under_test = old.of_the_app() if old.checks else {}
+    under_test = old.of_the_app().keys() - old.scripts if old.checks else set()
     for name in (name for name in old.checks if name in new.checks):
-        own_sources = {new.suite.root / path for path in new.suite.checks[name].sources.get("code", ())}
+        compared = old.in_sources(name) | new.in_sources(name)
         for path, content in _differing(old.checks[name], new.checks[name]):
-            if not (file := new.top / path).is_relative_to(new.suite.folder) and file not in own_sources:
+            is_ignored_by_git = not (old.top / path).exists() and (new.top / path).exists() and path not in changed
+            if path not in compared and not is_ignored_by_git:
                 # Holding the app's own modules to an approval would block every pull request.
                 is_helper = path not in under_test
                 detail = f"`{path}` changed, which the check `{name}` imports" + ("" if is_helper else " from the app")
-                yield change("custom_check_changed", detail, is_helper, name, path, content), name
+                kind = "judge_changed" if name in old.suite.judged_checks else "custom_check_changed"
+                yield change(kind, detail, is_helper, name, path, content), name
     yield from ((found, None) for found in _named_files(old, new, changed))
 
 
