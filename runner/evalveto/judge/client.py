@@ -17,8 +17,7 @@ from evalveto.core.values import digest
 from evalveto.core.wording import clip
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
 from evalveto.formats.results import Observation
-from evalveto.judge.backend import Ask, JudgeBackend
-from evalveto.judge.own_code import CodeJudge
+from evalveto.judge.backend import Ask, CodeJudge, JudgeBackend
 from evalveto.judge.question import TEMPLATE, Question
 from evalveto.judge.verdict import NoVerdict, read_verdict, verdict_schema
 from evalveto.redact.redactor import Redactor

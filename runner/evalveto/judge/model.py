@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from evalveto.call.faults import classify_error
+from evalveto.call.reply import read_usage
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
-from evalveto.call.usage import read_usage
 from evalveto.call.web import HttpFailure, HttpReply, Web
 from evalveto.core.paths import lookup
 from evalveto.core.values import as_text, parse_json

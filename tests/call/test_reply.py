@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalveto.call.usage import read_usage
+from evalveto.call.reply import read_usage
 from evalveto.formats.results import Usage
 
 OPENAI = {"prompt_tokens": 1000, "completion_tokens": 550, "total_tokens": 1550}
