@@ -51,6 +51,7 @@ class Runner:
         self.suite, config = session.suite, session.suite.config
         self.blank, positions = blank_run(session, options)
         self.spending = spending or Spending(config.budget, config.prices)
+        self.spending.cover(len(positions), of=self.blank.info.scope.selected)
         self.apps = Apps(session, options, self.spending, progress)
         self.at_once = 2 * self.apps.limiter.ceiling  # so that grading and backing off leave no place for a call unused
         self.judges: Judges | None = None
