@@ -14,8 +14,6 @@ from evalveto.formats import app
 from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
 
-_ASSERTION = "AssertionError: "
-
 
 def has_own_checks(suite: Suite) -> bool:
     return any(check.function for check in suite.checks.values())
@@ -45,6 +43,6 @@ async def _run(function: OwnFunction, context: Context, target: Target, limiter:
     outcome, _ = await with_retries(lambda alone: target.call(Request(request, {}, timeout, alone)), limiter)
     if not isinstance(outcome, CallFailed):
         return read_result(outcome.value)
-    if str(outcome).startswith(_ASSERTION):
-        return failed(f"assertion failed: {str(outcome).removeprefix(_ASSERTION).strip()}")
+    if outcome.assertion is not None:
+        return failed(f"assertion failed: {outcome.assertion}")
     return Finding("error", f"the check could not run: {outcome}")
