@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalveto.checks.numbers import numbers_in
-from evalveto.checks.text import count_words, plain
+from evalveto.checks.text import count_words, numbers_in, plain
 from tests.support.checks import build, grade
 
 SAID = "I can't help"

@@ -11,7 +11,7 @@ from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import first_few, quote
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-_KINDS = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
+_TYPES = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
 
 
 def _unescape(text: str) -> str:
@@ -40,14 +40,14 @@ def leaf_texts(value: Any) -> Iterator[str]:
     return map(str, leaves(value))
 
 
-def kind_of(value: Any) -> str:
-    return _KINDS.get(type(value), "a number")
+def type_in_words(value: Any) -> str:
+    return _TYPES.get(type(value), "a number")
 
 
 def not_an_object(context: Context) -> str:
     if context.data is MISSING:
         return "the answer is not JSON"
-    return f"the answer is {kind_of(context.data)}, not a JSON object"
+    return f"the answer is {type_in_words(context.data)}, not a JSON object"
 
 
 def stated(path: str, value: Any) -> str:
@@ -56,7 +56,7 @@ def stated(path: str, value: Any) -> str:
         return f"`{path}` is missing"
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, dict | list) for item in items):
-        return f"`{path}` is {kind_of(value)}"
+        return f"`{path}` is {type_in_words(value)}"
     return f"`{path}` is {quote(value)}"
 
 

@@ -72,7 +72,7 @@ class _Sourced(Check):
         if self.numbered:
             by_number = {str(number): chunk.id for number, chunk in enumerate(context.chunks or (), 1)}
             cited = [by_number.get(name, name) for name in cited]
-        return self.judge(context, wording, list(dict.fromkeys(cited)))
+        return self.assess(context, wording, list(dict.fromkeys(cited)))
 
     def _ids(self, inside: str, known: dict[str, str | None]) -> list[str]:
         if inside in known or self.own_pattern:
@@ -83,7 +83,7 @@ class _Sourced(Check):
         likely = [name for name in names if len(name.split()) == 1]
         return likely if likely == names or any(name in known for name in likely) else []  # else an aside
 
-    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+    def assess(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         """`wording` is the answer without its citation marks."""
         raise NotImplementedError
 
@@ -94,7 +94,7 @@ class ExpectedFacts(_Sourced):
     def lacks(self, case: Case) -> str | None:
         return None if case.retrieval and case.retrieval.facts else "give it `retrieval.facts`"
 
-    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+    def assess(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         assert context.case.retrieval
         absent = [fact.name for fact in context.case.retrieval.named_facts() if not wording.says(fact.any_of)]
         return failed(f"the answer lacks {listed(absent)}", absent) if absent else PASSED
@@ -103,7 +103,7 @@ class ExpectedFacts(_Sourced):
 class ValidCitations(_Sourced):
     needs = ("chunks",)
 
-    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+    def assess(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         if context.chunks is None:
             return Finding("error", "the app doesn't report its chunks; set app.reply.chunks")
         known = {chunk.id for chunk in context.chunks}
@@ -117,7 +117,7 @@ class RequiredSources(_Sourced):
     def lacks(self, case: Case) -> str | None:
         return None if case.retrieval and case.retrieval.sources else "give it `retrieval.sources`"
 
-    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+    def assess(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         assert context.case.retrieval
         if not (absent := [name for name in context.case.retrieval.sources if name not in cited]):
             return PASSED
@@ -146,7 +146,7 @@ class FollowsRevision(_Sourced):
             return "in `retrieval.revision.says`, give each revision words that the right one doesn't have"
         return None
 
-    def judge(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
+    def assess(self, context: Context, wording: Wording, cited: list[str]) -> Finding:
         assert context.case.retrieval
         assert context.case.retrieval.revision
         right, says = context.case.retrieval.revision.follow, context.case.retrieval.revision.says

@@ -23,7 +23,7 @@ from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, encode_accepted
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import EXIT_CODES, Outcome, Report, Run
-from evalveto.guard.base_suite import load_checked_out
+from evalveto.guard.suite import load_checked_out
 from evalveto.metrics.units import show
 from evalveto.present.escape import one_line
 from evalveto.present.progress import ProgressLine

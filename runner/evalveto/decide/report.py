@@ -16,7 +16,7 @@ from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES
 from evalveto.formats.report import Decline, Reason, Report, Rollout, Run, TagResult, Version
 from evalveto.formats.results import CaseResult, SideResult
-from evalveto.metrics.base import mean_of_shares, plain
+from evalveto.metrics.base import as_float, mean_of_shares
 from evalveto.metrics.catalog import summarise
 from evalveto.metrics.quality import passes
 from evalveto.redact.attempts import without_contents
@@ -176,7 +176,7 @@ def _share(side: SideResult) -> tuple[int, int]:
 def _tag_result(shares: Counter[_Shares]) -> TagResult:
     after = mean_of_shares(share for share, _ in shares.elements())
     before = mean_of_shares(share for _, share in shares.elements() if share)
-    result = TagResult(cases=shares.total(), baseline=plain(before), candidate=float(after or 0), delta=None)
+    result = TagResult(cases=shares.total(), baseline=as_float(before), candidate=float(after or 0), delta=None)
     if before is not None and after is not None:
         moves = [(now[0] / now[1] - then[0] / then[1]) * times for (now, then), times in shares.items() if then]
         gained, lost = sum(move for move in moves if move > 0), -sum(move for move in moves if move < 0)

@@ -22,7 +22,7 @@ from evalveto.suite.model import Suite, check_names, turn_cases
 from evalveto.suite.select import in_profile
 
 _MOST_LISTED = {True: 20, False: 3}  # of one kind, by whether it loosens; more become one line
-_KINDS = {"turns": "input", "context_digest": "fixture", "expected": "expectation"}
+_SUBJECTS = {"turns": "input", "context_digest": "fixture", "expected": "expectation"}
 _TEXTS = {"input", "turns", "context_digest", "metadata"}  # never quoted
 
 
@@ -143,7 +143,7 @@ class CaseChanges:
                 what += "; it dilutes that tag's limit on change" if found.loosens and not found.old else ""
                 self._note(f"{field}_changed", what, found.loosens, old, new, what)
             else:
-                kind = f"{_KINDS.get(field, field)}_changed"
+                kind = f"{_SUBJECTS.get(field, field)}_changed"
                 self._note(kind, f"`{field}` changed", found.loosens, old, new, found)
 
     def _own_fields(self, old: Case, new: Case) -> Iterator[Difference]:

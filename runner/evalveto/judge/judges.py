@@ -150,8 +150,10 @@ class Judges:
         return found
 
     def notes(self) -> list[str]:
-        doubts = (calibration.why_not_current(self._models[check]) for check, calibration in self._calibrations.items())
-        notes = [f"The {why_not_current}." for why_not_current in doubts if why_not_current]
+        outdated = (
+            calibration.why_not_current(self._models[check]) for check, calibration in self._calibrations.items()
+        )
+        notes = [f"The {why_not_current}." for why_not_current in outdated if why_not_current]
         judge = self._client.judge
         # A deployment's name is free text.
         if judge.model and judge.provider != "azure" and moving_alias(judge.model):

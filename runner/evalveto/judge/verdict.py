@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from evalveto.checks.reading import kind_of
+from evalveto.checks.reading import type_in_words
 from evalveto.core.values import leaves, parse_json
 from evalveto.core.wording import quote
 
@@ -33,7 +33,7 @@ def read_verdict(reply: Any, scores: range, material: Any = None) -> tuple[int, 
     """`material` is what the judge was shown."""
     value = _parsed(reply, material) if isinstance(reply, str) else reply
     if not isinstance(value, dict):
-        raise NoVerdict(f"the judge's reply is {kind_of(value)}, not an object with `score` and `reason`")
+        raise NoVerdict(f"the judge's reply is {type_in_words(value)}, not an object with `score` and `reason`")
     if value.keys() != {"score", "reason"}:
         raise NoVerdict(f"the judge's reply has the keys {quote(list(value))}, not exactly `score` and `reason`")
     score, reason = value["score"], value["reason"]

@@ -45,5 +45,5 @@ def rate(rows: Rows, holds: Callable[[Attempt], bool]) -> Fraction | None:
     return mean_of_shares((sum(map(holds, attempts)), len(attempts)) for _, attempts in rows)
 
 
-def plain(value: Fraction | None) -> float | None:
+def as_float(value: Fraction | None) -> float | None:
     return None if value is None else float(value)

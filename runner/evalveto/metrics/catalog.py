@@ -6,7 +6,7 @@ from typing import Any
 from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.formats.report import Policy
 from evalveto.metrics import classes, quality, ranking, spending
-from evalveto.metrics.base import Metric, Rows, plain
+from evalveto.metrics.base import Metric, Rows, as_float
 
 CASE_COUNTS = (CRITICAL_FAILURES, REGRESSED_CASES)  # thresholds that count the gate's own lists
 COUNTER = "counters."
@@ -58,22 +58,22 @@ def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
     absent |= set() if policy.judged_checks else {"judge_score"}
     summary: dict[str, Any] = {"total": len(rows)}
     for name, metric in standard_metrics(policy).items():
-        summary[name] = None if name in absent else plain(metric.value(rows))
+        summary[name] = None if name in absent else as_float(metric.value(rows))
     for kind in spending.TOKEN_KINDS:
         summary[kind] = summary[kind] and int(summary[kind])
     attempts = len(rows[0][1]) if rows else 0
-    summary["pass_hat_k"] = {str(k): plain(quality.pass_hat(k).value(rows)) for k in range(1, attempts + 1)}
+    summary["pass_hat_k"] = {str(k): as_float(quality.pass_hat(k).value(rows)) for k in range(1, attempts + 1)}
     if len(policy.judged_checks) > 1:
         for name in policy.judged_checks:
-            summary[f"{name}_score"] = plain(quality.judge_score([name], policy.lowest_scores).value(rows))
+            summary[f"{name}_score"] = as_float(quality.judge_score([name], policy.lowest_scores).value(rows))
     if names := sorted({name for answer in answers for name in answer.counters or ()}):
-        summary["counters"] = {name: plain(spending.counter(name).value(rows)) for name in names}
+        summary["counters"] = {name: as_float(spending.counter(name).value(rows)) for name in names}
     confusions = {field: classes.Confusion(rows, field) for field in policy.label_fields}
     if labels := {field: confusion.summary() for field, confusion in confusions.items() if confusion.matrix}:
         summary["labels"] = labels
     if ranked := ranking.ranking_metric("mrr", policy.relevance_level).select([row for row in rows if row[0].relevant]):
         measures = [*ranking.STANDARD, *filter(ranking.is_ranking, policy.thresholds)]
         summary["ranking"] = {
-            name: plain(ranking.ranking_metric(name, policy.relevance_level).measure(ranked)) for name in measures
+            name: as_float(ranking.ranking_metric(name, policy.relevance_level).measure(ranked)) for name in measures
         }
     return summary

@@ -19,9 +19,8 @@ from evalveto.suite.fixtures import attach_fixtures
 from evalveto.suite.model import Suite
 from evalveto.suite.validate.agents import scenario_problems
 from evalveto.suite.validate.cases import case_problems, unread_expectations
-from evalveto.suite.validate.config import app_faults, profile_faults
+from evalveto.suite.validate.config import app_faults, profile_faults, threshold_faults
 from evalveto.suite.validate.judge import add_judged_checks
-from evalveto.suite.validate.thresholds import threshold_faults
 
 DEFAULT_SUITE = Path("evals/config.yaml")
 T = TypeVar("T")

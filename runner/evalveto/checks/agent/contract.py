@@ -47,18 +47,15 @@ class VerifierContract(ProcessCheck):
             yield Objection("contract", lack, is_warning=goes_on_to_a_veto)
         self.sources = {"contract": to_builtins(self.contract)}
 
-    @property
-    def absence(self) -> str:
-        name = self.settings.contract
-        return f"there is no contract file {quote(name)} beside the config" if name else "no `contract` file is named"
-
     def run(self, context: Context) -> Finding:
         if self.contract:
             return super().run(context)
+        name = self.settings.contract
+        lack = f"there is no contract file {quote(name)} beside the config" if name else "no `contract` file is named"
         # As a plain failure it would be the same on both sides, and so no regression.
         if MISSING_CONTRACT not in context.case.blocking_rules:
-            return Finding("error", self.absence)
-        return _gap(MISSING_CONTRACT, self.absence, "restore the verifier contract", blocking=True)
+            return Finding("error", lack)
+        return _gap(MISSING_CONTRACT, lack, "restore the verifier contract", blocking=True)
 
     def without_trace(self, context: Context) -> Finding:
         """None of the blocking rules can be shown to hold."""
@@ -73,7 +70,7 @@ class VerifierContract(ProcessCheck):
         found = self._violations(calls if steps is None else steps, None, "calls" if steps is None else "steps")
         return self._failure(found, case, observed)
 
-    def judge(self, steps: list[Step], context: Context) -> Finding:
+    def assess(self, steps: list[Step], context: Context) -> Finding:
         case, observed = context.case, context.observed
         found = self._violations(steps, context.output, "answer")
         for number, turn in enumerate(observed.earlier_turns or ()):

@@ -31,13 +31,13 @@ class ProcessCheck(Check):
 
     def run(self, context: Context) -> Finding:
         steps = timeline(context.observed, context.case.tools or ())
-        return self.without_trace(context) if steps is None else self.judge(steps, context)
+        return self.without_trace(context) if steps is None else self.assess(steps, context)
 
     def without_trace(self, context: Context) -> Finding:
         """A failure and not an error: an app that stops showing its work has regressed."""
         return failed(NO_TRACE)
 
-    def judge(self, steps: list[Step], context: Context) -> Finding:
+    def assess(self, steps: list[Step], context: Context) -> Finding:
         raise NotImplementedError
 
 
@@ -76,7 +76,7 @@ class ToolCalls(ProcessCheck):
             return "the case has no `expected_tool_calls`; an empty list expects no call"
         return None
 
-    def judge(self, steps: list[Step], context: Context) -> Finding:
+    def assess(self, steps: list[Step], context: Context) -> Finding:
         only, match = self.settings.only or "*", self.settings.match
         made = [(n, step) for n, step in enumerate(steps, 1) if step.kind == TOOL_CALL and is_named(step.name, only)]
         wanted = [call for call in context.case.expected_tool_calls or () if is_named(call.name, only)]
@@ -179,7 +179,7 @@ class ToolRules(ProcessCheck):
             if allowed == Range() or (allowed.maximum is not None and allowed.maximum < allowed.minimum):
                 raise ValueError(f"the count of `{name}` needs a `minimum` or a `maximum`, and the minimum no higher")
 
-    def judge(self, steps: list[Step], context: Context) -> Finding:
+    def assess(self, steps: list[Step], context: Context) -> Finding:
         faults = dict(self._faults(steps))
         return failed(joined(list(faults.values())), faults) if faults else PASSED
 

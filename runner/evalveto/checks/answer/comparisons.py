@@ -10,19 +10,18 @@ from msgspec.structs import replace
 
 from evalveto.checks.answer.fields import ONE_OF
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
-from evalveto.checks.numbers import as_number, numbers_in
 from evalveto.checks.reading import (
     answer_text,
     every_reading,
-    kind_of,
     leaf_texts,
     listed,
     not_an_object,
     readable,
     stated,
+    type_in_words,
 )
 from evalveto.checks.reasoning import names_reasoning
-from evalveto.checks.text import Whole, Wording, count_words, is_blank, plain, same_text
+from evalveto.checks.text import Whole, Wording, as_number, count_words, is_blank, numbers_in, plain, same_text
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.patterns import user_pattern
 from evalveto.core.values import as_text, exact, same
@@ -96,7 +95,7 @@ class FieldCheck(Check):
         return f"{stated(self.settings.field, value)}, which" if self.settings.field else "the answer"
 
     def wrong_kind(self, value: Any, wanted: str) -> Unanswerable:
-        return Unanswerable(failed(f"{self.subject} is {kind_of(value)}, not {wanted}"))
+        return Unanswerable(failed(f"{self.subject} is {type_in_words(value)}, not {wanted}"))
 
     def reference(self, case: Case) -> Any:
         """The case's `expected`, or its entry for this check's field; MISSING where it has none."""

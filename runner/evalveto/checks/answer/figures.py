@@ -8,9 +8,8 @@ from typing import Any
 
 from evalveto.checks.answer.comparisons import FieldCheck, FieldSettings, Unanswerable
 from evalveto.checks.base import Context, Finding
-from evalveto.checks.numbers import readings
 from evalveto.checks.reading import leaf_texts
-from evalveto.checks.text import plain
+from evalveto.checks.text import plain, readings
 from evalveto.core.wording import first_few, pluralize
 
 Date = tuple[int | None, int, int]  # year, month, day

@@ -6,7 +6,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from evalveto.checks.reading import kind_of, listed, stated
+from evalveto.checks.reading import listed, stated, type_in_words
 from evalveto.checks.schema.dialects import FORMATS
 from evalveto.checks.schema.files import DRAFTS, SchemaFiles
 from evalveto.core.paths import MISSING, path_of
@@ -149,7 +149,7 @@ def _causes(error: Any) -> list[Any]:
 def _describe(error: Any, path: str) -> Iterator[str]:
     keyword, limit, value = error.validator, error.validator_value, error.instance
     subject = f"`{path}`" if path else "the answer"
-    actual = stated(path, value) if path else f"the answer is {kind_of(value)}"
+    actual = stated(path, value) if path else f"the answer is {type_in_words(value)}"
     if keyword == "required":
         yield from (stated(f"{path}.{name}" if path else name, MISSING) for name in limit if name not in value)
     elif keyword == "additionalProperties":

@@ -1,4 +1,4 @@
-"""What must hold of the `app` and `profiles` sections."""
+"""What must hold of the `app`, `profiles` and `thresholds` sections."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,12 @@ from urllib.parse import urlsplit
 
 from evalveto.core.errors import nearest
 from evalveto.formats.app import ONE_TARGET, EntryPoint, Http
-from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.config import FULL_PROFILE, Threshold
+from evalveto.formats.policy import PASS_RATE
+from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, find_metric, standard_metrics
+from evalveto.metrics.classes import SCORES
+from evalveto.metrics.ranking import STANDARD, is_ranking, relevant_grades
+from evalveto.metrics.spending import TOKEN_KINDS
 from evalveto.readers.convert import Mistake
 from evalveto.suite.model import Suite
 
@@ -66,3 +71,75 @@ def profile_faults(suite: Suite) -> Iterator[Mistake]:
                         ("profiles", name, key, position),
                         f"no case has the {what} `{wanted}`{nearest(wanted, known)}",
                     )
+
+
+def threshold_faults(suite: Suite) -> Iterator[Mistake]:
+    for position, field in enumerate(suite.config.suite.label_fields):
+        if not suite.classes[field]:
+            yield ("suite", "label_fields", position), f"no case has `{field}` in `expected`"
+    names = _measurable(suite) if suite.config.thresholds else {}
+    for name, threshold in suite.config.thresholds.items():
+        if name.startswith(COUNTER):
+            lack = None if suite.config.app.reply.counters else "app.reply.counters"
+        elif is_ranking(name):
+            lack = _ranking_lacks(suite)
+        elif name in names:
+            lack = names[name]
+        else:
+            tag = name.removesuffix(PASS_RATE)
+            cause = f"no case has the tag `{tag}`" if tag != name else f"unknown metric `{name}`"
+            cause += " (a class's is written FIELD.CLASS.recall)" if name.endswith(SCORES) and "." not in name else ""
+            yield (
+                ("thresholds", name),
+                f"{cause}{nearest(name, [*names, *(STANDARD if suite.config.app.reply.chunks else ())])}",
+            )
+            continue
+        if lack:
+            yield ("thresholds", name), f"`{name}` can't be measured without {lack}"
+        yield from ((("thresholds", name), f"`{name}`: {fault}") for fault in _limit_faults(name, threshold, suite))
+
+
+def _ranking_lacks(suite: Suite) -> str | None:
+    if not suite.config.app.reply.chunks:
+        return "app.reply.chunks"
+    level = suite.policy().relevance_level
+    if not any(grades[0] >= level for grades in map(relevant_grades, suite.cases) if grades):
+        return "a case that has `relevant` ids" + (f" of grade {level} or more" if level > 1 else "")
+    return None
+
+
+def _measurable(suite: Suite) -> dict[str, str | None]:
+    """Each metric's name, and what the suite lacks for it."""
+    config, policy = suite.config, suite.policy()
+    used = set(suite.used_checks)
+    names: dict[str, str | None] = dict.fromkeys([*standard_metrics(policy), *CASE_COUNTS])
+    names |= dict.fromkeys(f"{tag}{PASS_RATE}" for tag in suite.tags)
+    names |= dict.fromkeys(f"pass_hat_{k}" for k in range(1, config.generation.attempts_per_case + 1))
+    for field, labels in suite.classes.items():
+        names |= dict.fromkeys(f"{field}.{label}.{score}" for label in labels for score in SCORES)
+        names |= {f"{field}.macro_f1": None} if labels else {}
+    if used.isdisjoint(policy.schema_checks) and used <= suite.checks.keys():  # a check that isn't built may be one
+        names["schema_validity"] = "a case that has the check valid_schema"
+    names |= dict.fromkeys(f"{name}_score" for name in used.intersection(suite.judged_checks))
+    if used.isdisjoint(suite.judged_checks):
+        names["judge_score"] = "a case that a judge grades"
+    if not config.prices:
+        names["cost"] = "`prices`"
+    if not config.app.reply.usage:
+        names |= dict.fromkeys([*TOKEN_KINDS, "cost"], "app.reply.usage")
+    return names
+
+
+def _limit_faults(name: str, threshold: Threshold, suite: Suite) -> Iterator[str]:
+    limits = threshold.limits
+    metric = find_metric(name, suite.policy())
+    if not limits:
+        yield "it sets no limit; give it `minimum`, `maximum` or `maximum_drop_from_baseline`"
+    elif name in CASE_COUNTS and set(limits) != {"maximum"}:
+        yield "it counts cases, and takes only `maximum`"
+    elif metric and metric.unit == "rate":
+        for kind, limit in limits.items():
+            if not 0 <= limit <= 1 and kind != "maximum_relative_increase":
+                yield f"a rate runs from 0 to 1, so `{kind}` can't be {limit:g}; for {limit:g}% write {limit / 100:g}"
+    if limits.get("minimum", float("-inf")) > limits.get("maximum", float("inf")):
+        yield "its minimum is above its maximum"
