@@ -132,11 +132,9 @@ def choose_check(suite: Suite, name: str | None) -> JudgedCheck:
     """A judge that is switched off can be calibrated too: that is how a team decides to switch it on."""
     checks = suite.judged_checks
     if not checks or not suite.config.judge:
-        raise SuiteError(
-            Problem("the suite has no judge; add a `judge` section with a `rubric`", display_path(suite.path))
-        )
+        raise SuiteError(suite.problem("the suite has no judge; add a `judge` section with a `rubric`"))
     if faults := list(judge_faults(suite.config.judge, suite)):
-        raise SuiteError(*(Problem(message, display_path(suite.path)) for _, message in faults))
+        raise SuiteError(*(suite.problem(message) for _, message in faults))
     if name is None and len(checks) > 1:
         raise SuiteError(f"the suite has several rubrics; name one with --check: {', '.join(checks)}")
     if name is not None and name not in checks:

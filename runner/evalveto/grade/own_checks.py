@@ -8,8 +8,7 @@ from evalveto.call.targets.base import CallFailed, Request, Setup, Target
 from evalveto.call.targets.registry import make_target
 from evalveto.checks.base import Caller, Context, Finding, OwnFunction, failed
 from evalveto.checks.custom import read_result, request_for
-from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import display_path
+from evalveto.core.errors import SuiteError
 from evalveto.formats import app
 from evalveto.suite.model import Suite
 from evalveto.workspace.side import Workspace
@@ -31,7 +30,7 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
         try:
             await target.start()
         except CallFailed as failure:
-            raise SuiteError(Problem(f"check `{name}` can't be loaded: {failure}", display_path(suite.path))) from None
+            raise SuiteError(suite.problem(f"check `{name}` can't be loaded: {failure}")) from None
         return name, lambda context: _run(function, context, target, limiter, generation.timeout_seconds)
 
     starts = (start(name, check.function) for name, check in suite.checks.items() if check.function)

@@ -40,13 +40,13 @@ def _data(path: Path) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def links_to_the_config(session: Session, changed: list[str]) -> list[str]:
+def _links_to_the_config(session: Session, changed: list[str]) -> list[str]:
     """Changed paths that now lead to this suite through a link, and may have held another."""
     files = {path: session.top / path for path in changed if path.endswith(_YAML) and path != session.suite_path}
     return [path for path, file in files.items() if file.resolve() == session.suite.path.resolve()]
 
 
-def no_longer_configs(session: Session, changed: list[str]) -> list[str]:
+def _no_longer_configs(session: Session, changed: list[str]) -> list[str]:
     return [path for path in changed if path.endswith(_YAML) and not is_config(session.top / path)]
 
 
@@ -116,14 +116,14 @@ def review_suite(session: Session, base_commit: str) -> SuiteReview:
     assert repository
     own = baseline.accepted if (baseline := accepted_baseline(session)) else None
     committed, changed = _changed_paths(session, base_commit)
-    linked = links_to_the_config(session, changed)
+    linked = _links_to_the_config(session, changed)
     if not suite.folder.is_relative_to(session.top):
         return SuiteReview(
             [], own, suite.config, _touches_only_ignored(session, suite.config, changed), len(suite.located)
         )
     top = repository.checkout(base_commit).resolve()
     here = [session.suite_path] if (top / session.suite_path).is_file() else []
-    formerly = linked or ([] if here else no_longer_configs(session, changed))
+    formerly = linked or ([] if here else _no_longer_configs(session, changed))
     moved_from = [path for path in formerly if is_config(top / path)]
     if not (config := next(iter(moved_from + here), None)):
         added = change("suite_added", f"the suite `{session.suite_path}` was added", False, session.suite_path)

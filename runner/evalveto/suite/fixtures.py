@@ -144,8 +144,7 @@ def _case_problems(suite: Suite, located: Located, frozen: Frozen) -> Iterator[P
     case, ready = located.case, _must_be_ready.get()
     if (fixture := frozen.fixtures.get(case.id)) is None:
         if ready:
-            message = f"{suite.subject(located)}: its fixture is missing; `evalveto freeze` records it"
-            yield Problem(message, display_path(located.file), located.line)
+            yield suite.problem("its fixture is missing; `evalveto freeze` records it", located)
         return
     pinned, digest = case.context_digest, fixture.context_digest
     case.context_digest = digest
@@ -175,8 +174,7 @@ def _demotions(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
     for item in suite.located if owed else ():
         if (old := owed.get(item.case.id)) and not item.case.critical:
             critical = "a critical closed case" if old.file in suite.closed_files else f"the critical `{old.case.id}`"
-            message = f"{suite.subject(item)}: it is the newest version of {critical}; make it critical too"
-            yield Problem(message, display_path(item.file), item.line)
+            yield suite.problem(f"it is the newest version of {critical}; make it critical too", item)
 
 
 def _deadline(case: Case, frozen: Frozen) -> date | None:
@@ -225,6 +223,4 @@ def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
     if ending:
         yield Problem(f"soon to expire: {first_few(ending)}; `evalveto freeze --expires DATE` renews them", file)
     if not app.python and not app.reply.chunks:
-        yield Problem(
-            "nothing shows that the app uses the frozen chunks; set app.reply.chunks", display_path(suite.path)
-        )
+        yield suite.problem("nothing shows that the app uses the frozen chunks; set app.reply.chunks")

@@ -113,10 +113,9 @@ def _small_tags(suite: Suite) -> Iterator[Problem]:
         allowances["minimum"] = 1 - exact(1 if threshold.minimum is None else threshold.minimum)
         for kind, allowed in allowances.items():
             if 0 < allowed * size < 1:
-                yield Problem(
+                yield suite.problem(
                     f"`{tag}` has only {pluralize(size, 'case')}, so one failure breaks the {kind} of `{rule}`; "
-                    f"it would take {-(-1 // allowed):,} cases to allow one",
-                    display_path(suite.path),
+                    f"it would take {-(-1 // allowed):,} cases to allow one"
                 )
 
 
@@ -134,11 +133,9 @@ def _uncovered(suite: Suite) -> Iterator[Problem]:
     """A requirement may rightly be held to a rate alone. What must never happen needs a veto."""
     for what, name, cases, critical in coverage(suite):
         if not cases:
-            yield Problem(f"nothing checks the {what} `{name}`; name it in a case's `covers`", display_path(suite.path))
+            yield suite.problem(f"nothing checks the {what} `{name}`; name it in a case's `covers`")
         elif not critical and what == "risk":
-            yield Problem(
-                f"the risk `{name}` has no critical case, so an average can hide it", display_path(suite.path)
-            )
+            yield suite.problem(f"the risk `{name}` has no critical case, so an average can hide it")
 
 
 def _unknown_covers(suite: Suite, cases: list[Located]) -> Iterator[Problem]:

@@ -142,7 +142,7 @@ def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Mistake]:
         except SuiteError as error:
             problems += error.problems
         if name not in used:
-            suite.warnings.append(Problem(f"no case uses the check `{name}`", display_path(suite.path)))
+            suite.warnings.append(suite.problem(f"no case uses the check `{name}`"))
 
 
 def _prepare_checks(suite: Suite, document: Document) -> list[Problem]:

@@ -11,6 +11,7 @@ from evalveto.checks.base import Check, Surroundings
 from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
+from evalveto.core.files import display_path
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import as_text
 from evalveto.formats.case import Case
@@ -80,6 +81,12 @@ class Suite:
     def subject(self, located: Located, noun: str = "case ") -> str:
         """How a message names a case. A closed one is known only by its place."""
         return "a closed case" if located.file in self.closed_files else f"{noun}`{located.case.id}`"
+
+    def problem(self, message: str, case: Located | None = None) -> Problem:
+        """Of one case, or of the suite as a whole."""
+        if case is None:
+            return Problem(message, display_path(self.path))
+        return Problem(f"{self.subject(case)}: {message}", display_path(case.file), case.line)
 
     @cached_property
     def redactor(self) -> Redactor:

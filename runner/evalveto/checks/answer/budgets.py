@@ -11,9 +11,8 @@ from evalveto.formats.declare import Affects, about
 def _within(spent: float, maximum: float, unit: str, negate: bool) -> Finding:
     if (spent <= maximum) != negate:
         return PASSED
-    return failed(
-        f"the call took {spent:,.10g} {unit}, expected {'more than' if negate else 'at most'} {maximum:,.10g}"
-    )
+    bound = "more than" if negate else "at most"
+    return failed(f"the call took {spent:,.10g} {unit}, expected {bound} {maximum:,.10g}")
 
 
 class LatencySettings(NegatableSettings):

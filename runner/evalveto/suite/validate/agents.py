@@ -37,7 +37,7 @@ def scenario_problems(suite: Suite) -> Iterator[Problem]:
         said.update(faults)
         for message in faults:
             if said[message] <= _MOST_ALIKE:
-                yield Problem(f"{suite.subject(located)}: {message}", display_path(file), line)
+                yield suite.problem(message, located)
         for message in _staleness(case.scenario, contracts) if case.scenario else ():
             suite.warnings.append(Problem(f"{suite.subject(located)} is stale: {message}", display_path(file), line))
     if any(case.tools for case in suite.cases) and (
@@ -45,7 +45,7 @@ def scenario_problems(suite: Suite) -> Iterator[Problem]:
     ):
         names = first_few([suite.subject(item, noun="") for item in bare])
         message = f"no tools are scripted for {names}, so the app would use its own; `tools: {{}}` allows no call"
-        suite.warnings.append(Problem(message, display_path(suite.path)))
+        suite.warnings.append(suite.problem(message))
 
 
 def _complete_scripts(case: Case, contracts: "list[Contract]") -> None:

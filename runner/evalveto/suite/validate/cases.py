@@ -19,7 +19,7 @@ def case_problems(suite: Suite) -> Iterator[Problem]:
     seen: dict[str, Located] = {}
     found: Counter[str] = Counter()
     for located in suite.located:
-        case, file, line = located
+        case, file, _ = located
         messages = _faults(case, suite)
         if (first := seen.setdefault(case.id, located)) is not located:
             messages.append(
@@ -28,7 +28,7 @@ def case_problems(suite: Suite) -> Iterator[Problem]:
         for message in messages:
             found[message] += 1
             if found[message] <= _MOST_ALIKE:
-                yield Problem(f"{suite.subject(located)}: {message}", display_path(file), line)
+                yield suite.problem(message, located)
         if (found and found.total() > _MOST_PROBLEMS * _MOST_ALIKE) or len(found) > _MOST_PROBLEMS:
             yield Problem("further problems are not listed", display_path(file))
             return
@@ -69,4 +69,4 @@ def unread_expectations(suite: Suite) -> Iterator[Problem]:
         ]
         if ids:
             message = f"no built-in check reads the `{path}` of {first_few_names(ids)}; add `{reader}` to `checks`"
-            yield Problem(message, display_path(suite.path))
+            yield suite.problem(message)

@@ -10,8 +10,8 @@ from evalveto.checks.base import Settings
 from evalveto.checks.custom import python_sources
 from evalveto.checks.judged import SHIPPED, JudgedCheck, rubric_content, rubric_text
 from evalveto.checks.registry import KINDS
-from evalveto.core.errors import Problem, SuiteError
-from evalveto.core.files import display_path, read_text
+from evalveto.core.errors import SuiteError
+from evalveto.core.files import read_text
 from evalveto.core.paths import Route
 from evalveto.core.values import digest
 from evalveto.formats.app import is_web_address
@@ -43,9 +43,7 @@ def add_judged_checks(suite: Suite) -> Iterator[Mistake]:
         yield from _add_check(suite, route, rubric, code)
     used = suite.used_checks if judge.enabled else suite.judged_checks
     for name in (name for name in suite.judged_checks if name not in used):
-        suite.warnings.append(
-            Problem(f"no case uses the check `{name}`, so nothing is judged by it", display_path(suite.path))
-        )
+        suite.warnings.append(suite.problem(f"no case uses the check `{name}`, so nothing is judged by it"))
 
 
 def judge_faults(judge: Judge, suite: Suite) -> Iterator[Mistake]:
@@ -101,9 +99,7 @@ def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str])
             yield (*route, "sees"), f"rubric `{name}` can't see chunks without retrieval.fixtures or app.reply.chunks"
     yield from (((*route, key), f"rubric `{name}`: {message}") for key, message in _scale_faults(check))
     if check.minimum == rubric.scale[0]:
-        suite.warnings.append(
-            Problem(f"every score passes `{name}`: only a threshold can fail it", display_path(suite.path))
-        )
+        suite.warnings.append(suite.problem(f"every score passes `{name}`: only a threshold can fail it"))
 
 
 def _scale_faults(check: JudgedCheck) -> Iterator[tuple[str, str]]:
