@@ -1,8 +1,10 @@
 """What calls gave and how they were graded. The same records fill the results table, the cache and the report."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from evalveto.formats.agent import Step, Violation
 from evalveto.formats.case import Quarantine
@@ -23,6 +25,14 @@ class Usage(Struct, frozen=True, gc=False):
     total_tokens: int | None = None
 
 
+class Span(Struct, frozen=True, array_like=True, gc=False):
+    """Where a detail tells one of several failures. It holds no text, so it shows nothing that the detail doesn't."""
+
+    start: int
+    end: int
+    part: int | None  # a position in `parts`
+
+
 class CheckResult(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     status: CheckStatus
@@ -33,6 +43,18 @@ class CheckResult(Struct, frozen=True, omit_defaults=True, gc=False):
     score: int | None = None
     needs_review: bool = False
     violations: tuple[Violation, ...] = ()
+    spans: tuple[Span, ...] = ()  # none where the detail tells one failure
+
+    def reworded(self, reword: Callable[[str], str]) -> "CheckResult":
+        """With another detail. A failure that can't be found in it again, as it was cut, spans all the rest."""
+        detail, spans, done = reword(self.detail), [], 0
+        for span in self.spans:
+            told = reword(self.detail[span.start : span.end])
+            if (start := detail.find(told, done)) < 0:
+                spans.append(Span(done, len(detail), span.part))
+            else:
+                spans.append(Span(start, done := start + len(told), span.part))
+        return replace(self, detail=detail, spans=tuple(spans))
 
 
 class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -84,9 +84,8 @@ class Scrubber:
 
         def sifted_check(check: CheckResult) -> CheckResult:
             violations = tuple(replace(found, detail=sifted(found.detail)) for found in check.violations)
-            return replace(
-                check, detail=sifted(check.detail, self._stated.own_words(check.name)), violations=violations
-            )
+            own_words = self._stated.own_words(check.name)
+            return replace(check.reworded(lambda text: sifted(text, own_words)), violations=violations)
 
         checks = tuple(sifted_check(check) if check.detail or check.violations else check for check in attempt.checks)
         error = attempt.error and (sifted(attempt.error) if steps else self._sifted_error(attempt.error, view))
@@ -123,7 +122,7 @@ class Scrubber:
             return check
         violations = tuple(replace(found, detail=short_text(found.detail, view)) for found in check.violations)
         parts = tuple(map(self._name, check.parts))
-        return replace(check, detail=short_text(check.detail, view), parts=parts, violations=violations)
+        return replace(check.reworded(lambda text: short_text(text, view)), parts=parts, violations=violations)
 
 
 def _given(case: Case) -> Iterator[Any]:

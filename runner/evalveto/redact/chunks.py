@@ -76,7 +76,7 @@ class ChunkText:
         violations = tuple(replace(found, detail=self.without_excerpts(found.detail)) for found in check.violations)
         # A part names what failed, so two that differ must stay different.
         parts = tuple(part if self.without_excerpts(part) == part else _placeholder(part) for part in check.parts)
-        return replace(check, detail=self.without_excerpts(check.detail), violations=violations, parts=parts)
+        return replace(check.reworded(self.without_excerpts), violations=violations, parts=parts)
 
     def hide(self, attempt: Attempt) -> tuple[Attempt, bool]:
         """Also says whether the answer or its steps were changed."""

@@ -24,6 +24,7 @@ def _attempt(attempt: Attempt) -> Attempt:
         replace(
             check,
             detail=check.detail and _WITHHELD,
+            spans=(),
             violations=tuple(replace(found, detail=_WITHHELD, step=None) for found in check.violations),
         )
         for check in attempt.checks
