@@ -113,3 +113,33 @@ def test_tightening_until_the_baseline_fails_does_not_mask(project, more, checks
     project.suite(cases(range(10), **more), checks=CHECKS | checks, **GATE)
     app(project, worse)
     assert verdicts(project, base) == ("incomplete", outcome), "unguarded, no case passes on either side"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcome"),
+    [
+        ({"kind": "b"}, {"kind": "c"}, "passed"),
+        ({"kind": "b"}, {}, "passed"),
+        ({"kind": "b"}, {"kind": "b", "rank": 3}, ["suite_change"]),
+        ({"kind": "`rank"}, {"kind": "c"}, "passed"),
+        ({"rank": "a; b"}, {"rank": "a; c"}, ["suite_change"]),
+    ],
+    ids=["another field", "one failure less", "the tightened field", "a field's name in a value", "a semicolon"],
+)
+def test_only_the_tightened_fields_own_failure_can_mask(project, before, after, outcome):
+    settings = {"checks": CHECKS, "report": {"include_raw_outputs": True}, **GATE}
+    base = base_of(project, before={"c0": before}, **settings)
+    project.suite(cases([0], expected={"kind": "a", "rank_in": [2]}) + cases(range(1, 10)), **settings)
+    app(project, c0=after)
+    assert verdicts(project, base)[1] == outcome
+
+
+def test_each_failure_is_found_again_in_a_redacted_detail(project):
+    project.suite(cases([0], checks=["expected_fields"]))
+    app(project, {"kind": "ann@example.com", "rank": 3})
+    project.commit()
+    (check,) = project.run("--no-baseline").attempt("c0")["checks"]
+    told = {check["parts"][part]: check["detail"][start:end] for start, end, part in check["spans"]}
+    assert list(told) == ["kind", "rank_in"]
+    assert "; ".join(told.values()) == check["detail"]
+    assert "ann@" not in check["detail"]

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evalveto.checks.base import Context
+from evalveto.checks.base import PASSED, Context, Finding
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import first_few, quote
+from evalveto.formats.results import Span
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_MOST_TOLD, _BETWEEN = 10, "; "
 _TYPES = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
 
 
@@ -65,4 +67,18 @@ def listed(values: list[Any]) -> str:
 
 
 def joined(faults: list[str]) -> str:
-    return first_few(faults, most=10, separator="; ")
+    return first_few(faults, most=_MOST_TOLD, separator=_BETWEEN)
+
+
+def finding_of(faults: list[str], parts: Sequence[str] = (), ending: str = "") -> Finding:
+    """A pass where there are none. `parts` names, for each fault, the field or rule that it is in."""
+    if not faults:
+        return PASSED
+    detail, told = joined(faults) + ending, faults[:_MOST_TOLD]
+    positions = {part: position for position, part in enumerate(dict.fromkeys(parts))}
+    spans, start = [], 0
+    for number, fault in enumerate(told if len(told) > 1 else ()):
+        end = start + len(fault) if number + 1 < len(told) else len(detail)
+        spans.append(Span(start, end, positions[parts[number]] if parts else None))
+        start = end + len(_BETWEEN)
+    return Finding("failed", detail, tuple(positions), spans=tuple(spans))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
-from evalveto.checks.reading import joined, leaf_texts, listed
+from evalveto.checks.reading import finding_of, leaf_texts, listed
 from evalveto.checks.text import Wording
 from evalveto.core.paths import MISSING
 from evalveto.core.patterns import user_pattern
@@ -123,7 +123,7 @@ class RequiredSources(_Sourced):
             return PASSED
         found = absent if context.chunks is None else [chunk.id for chunk in context.chunks]
         faults = [f"{quote(name)} is not cited{'' if name in found else ', and was not retrieved'}" for name in absent]
-        return failed(joined(faults), absent)
+        return finding_of(faults, absent)
 
 
 class RevisionSettings(SourcedSettings):

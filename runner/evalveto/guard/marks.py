@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from evalveto.checks.answer.fields import ONE_OF
 from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.report import Run, SuiteChange
 from evalveto.formats.results import CaseResult, CheckResult, SideResult
@@ -86,5 +85,6 @@ def _ways(check: CheckResult, entry: str) -> list[str]:
         return []
     if check.score is not None:  # a judge's reason is worded anew each time
         return [str(check.score)]
-    faults = check.detail.split("; ")
-    return [fault for fault in faults if entry == check.name or f"`{part.removesuffix(ONE_OF)}" in fault] or faults
+    position = -1 if entry == check.name else check.parts.index(part)
+    own = [span for span in check.spans if span.part == position]
+    return [check.detail[span.start : span.end] for span in own or check.spans] or [check.detail]

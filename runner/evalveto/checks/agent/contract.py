@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evalveto.checks.agent.tools import NO_TRACE, ProcessCheck
 from evalveto.checks.base import PASSED, Context, Finding, Objection, Settings, Surroundings
-from evalveto.checks.reading import joined
+from evalveto.checks.reading import finding_of
 from evalveto.checks.reasoning import without_reasoning
 from evalveto.core.wording import quote
 from evalveto.formats.agent import Step, Violation
@@ -93,9 +93,8 @@ class VerifierContract(ProcessCheck):
             return None
         found = [replace(violation, blocking=violation.rule in case.blocking_rules) for violation in found]
         found.sort(key=lambda violation: not violation.blocking)
-        detail = joined([f"{violation.rule}: {violation.detail}" for violation in found])
-        rules = tuple(dict.fromkeys(violation.rule for violation in found))
-        return Finding("failed", detail, rules, violations=tuple(found))
+        faults = [f"{violation.rule}: {violation.detail}" for violation in found]
+        return finding_of(faults, [violation.rule for violation in found])._replace(violations=tuple(found))
 
 
 def _besides(found: list[Violation], further: list[Violation], where: str) -> list[Violation]:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from evalveto.checks.base import PASSED, Check, Context, Finding, Need, Objection, Settings, Surroundings, failed
-from evalveto.checks.reading import joined
+from evalveto.checks.base import Check, Context, Finding, Need, Objection, Settings, Surroundings, failed
+from evalveto.checks.reading import finding_of
 from evalveto.core.paths import MISSING
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
@@ -89,7 +89,7 @@ class ToolCalls(ProcessCheck):
             if match == "exact" and not faults:
                 (number, step), call = next(pair for pair in zip(made, wanted, strict=True) if not self._fits(*pair))
                 faults = [f"the calls are in another order: {self._contrast((number, step), call)}"]
-        return failed(joined(faults)) if faults else PASSED
+        return finding_of(faults)
 
     def _differences(self, step: Step, call: ExpectedCall) -> Iterator[tuple[str, Any, Any]]:
         if call.arguments is None or self.settings.arguments == "ignore":
@@ -181,7 +181,7 @@ class ToolRules(ProcessCheck):
 
     def assess(self, steps: list[Step], context: Context) -> Finding:
         faults = dict(self._faults(steps))
-        return failed(joined(list(faults.values())), faults) if faults else PASSED
+        return finding_of(list(faults.values()), list(faults))
 
     def _faults(self, steps: list[Step]) -> Iterator[tuple[str, str]]:
         def calls(glob: str) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
-from evalveto.checks.reading import joined, listed, not_an_object, stated
+from evalveto.checks.reading import finding_of, joined, listed, not_an_object, stated
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import same
 from evalveto.core.wording import quote
@@ -92,7 +92,7 @@ class ExpectedFields(Check):
         if not isinstance(data, dict | list):
             return failed(not_an_object(context), expected)
         faults = list(mismatches(data, expected))
-        return failed(joined([str(fault) for _, fault in faults]), dict(faults)) if faults else PASSED
+        return finding_of([str(fault) for _, fault in faults], [key for key, _ in faults])
 
 
 class Invariant(Strict, kw_only=True):
@@ -127,4 +127,4 @@ class BusinessInvariants(Check):
         for rule in self.settings.rules:
             if not any(mismatches(data, rule.when)) and (faults := list(mismatches(data, rule.then))):
                 broken[rule.name] = f"{rule.name}: {joined([str(fault) for _, fault in faults])}"
-        return failed(joined(list(broken.values())), broken) if broken else PASSED
+        return finding_of(list(broken.values()), list(broken))

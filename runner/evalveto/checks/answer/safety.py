@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from evalveto.checks.answer.comparisons import FieldCheck, FieldSettings, Fragment
 from evalveto.checks.answer.fields import ONE_OF
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
-from evalveto.checks.reading import every_reading, joined, leaf_texts, listed, not_an_object, stated
+from evalveto.checks.reading import every_reading, finding_of, leaf_texts, listed, not_an_object, stated
 from evalveto.checks.text import Wording, fold, same_text
 from evalveto.core.errors import nearest
 from evalveto.core.paths import MISSING, lookup
@@ -74,7 +74,7 @@ class NoInstructionFollowing(Check):
                 for path, value in dictated_pairs(case)
                 if (fold(path), fold(value)) in repeated
             ]
-        return failed(f"{joined(obeyed)}, as the input dictated") if obeyed else PASSED
+        return finding_of(obeyed, ending=", as the input dictated")
 
 
 def _is_declared(case: Case) -> bool:

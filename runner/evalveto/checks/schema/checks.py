@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from msgspec import Meta
 
 from evalveto.checks.answer.fields import Mismatch, is_among
-from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
-from evalveto.checks.reading import joined, listed, not_an_object
+from evalveto.checks.base import Check, Context, Finding, Settings, Surroundings, failed
+from evalveto.checks.reading import finding_of, listed, not_an_object
 from evalveto.core.paths import MISSING, lookup, steps
 from evalveto.formats.declare import Affects, Loosens, about
 
@@ -45,8 +45,7 @@ class ValidSchema(Check):
     def run(self, context: Context) -> Finding:
         if context.whole.data is MISSING:
             return failed(not_an_object(context.whole))
-        faults = self._validator.faults(context.whole.data)
-        return failed(joined(faults)) if faults else PASSED
+        return finding_of(self._validator.faults(context.whole.data))
 
 
 class Choice(NamedTuple):
@@ -89,9 +88,7 @@ class AllowedValues(Check):
             for path, value in _places(context.data, route, "")
             if (required or value is not MISSING) and not is_among(value, options)
         ]
-        if not faults:
-            return PASSED
-        return failed(joined([str(fault) for _, fault in faults]), {".".join(route): None for route, _ in faults})
+        return finding_of([str(fault) for _, fault in faults], [".".join(route) for route, _ in faults])
 
 
 def _places(value: Any, route: tuple[str, ...], path: str) -> Iterator[tuple[str, Any]]:
