@@ -12,7 +12,7 @@ from evalveto.core.values import as_text, parse_answer
 from evalveto.formats.agent import Violation
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about
-from evalveto.formats.results import CheckStatus, Observation, Span
+from evalveto.formats.results import CheckStatus, Extent, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.redact.redactor import Redactor
 
@@ -76,7 +76,7 @@ class Finding(NamedTuple):
     score: int | None = None
     needs_review: bool = False
     violations: tuple[Violation, ...] = ()
-    spans: tuple[Span, ...] = ()
+    spans: tuple[Extent, ...] = ()
 
 
 Caller = Callable[[Context], Awaitable[Finding]]  # runs a check that needs a call: the suite's own code, or a judge

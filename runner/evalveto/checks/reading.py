@@ -9,7 +9,7 @@ from evalveto.checks.base import PASSED, Context, Finding
 from evalveto.core.paths import MISSING
 from evalveto.core.values import as_text, leaves
 from evalveto.core.wording import first_few, quote
-from evalveto.formats.results import Span
+from evalveto.formats.results import Extent
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _MOST_TOLD, _BETWEEN = 10, "; "
@@ -79,6 +79,6 @@ def finding_of(faults: list[str], parts: Sequence[str] = (), ending: str = "") -
     spans, start = [], 0
     for number, fault in enumerate(told if len(told) > 1 else ()):
         end = start + len(fault) if number + 1 < len(told) else len(detail)
-        spans.append(Span(start, end, positions[parts[number]] if parts else None))
+        spans.append(Extent(start, end, positions[parts[number]] if parts else None))
         start = end + len(_BETWEEN)
     return Finding("failed", detail, tuple(positions), spans=tuple(spans))

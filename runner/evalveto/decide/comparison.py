@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.decide.pairs import NO_ANSWER, UNCHANGED, Paired, Shift
+from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift
 from evalveto.decide.pools import Member, Pool
 from evalveto.decide.statistics import evidence_needed
 from evalveto.formats.policy import DROPS, regression_rule
@@ -69,13 +69,13 @@ class Comparison:
         to_regress = evidence_needed((paired.evidence for paired in rerun), self._size, budget)
         to_fix = evidence_needed((paired.gain.evidence for paired in rerun), self._size, budget)
         return {
-            case.id: Member(case, side, older, paired, paired.shift(to_regress, to_fix) if paired else UNCHANGED)
+            case.id: Member(case, side, older, paired, paired.shift(to_regress, to_fix) if paired else NO_SHIFT)
             for case, older, paired in sides
         }
 
     def _with_change(self, case: CaseResult) -> CaseResult:
         """Where the case was looked up on the base commit, that says whose regression it is."""
-        shift = member.shift if (member := self.beside_baseline.get(case.id)) else UNCHANGED
+        shift = member.shift if (member := self.beside_baseline.get(case.id)) else NO_SHIFT
         if member and (base := self.beside_base.get(case.id)) and base.paired:
             if base.shift.change == "regressed" or base.paired.is_cut_off:
                 shift = base.shift

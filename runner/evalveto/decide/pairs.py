@@ -1,6 +1,6 @@
 """One case's runs on the candidate and on an older version, pair by pair, and the change that they show."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from evalveto.decide.faults import lacks_result
@@ -9,7 +9,6 @@ from evalveto.formats.results import Attempt, Change, SideResult
 
 Key = tuple[str, int | None, str]  # a way to fail: a check, its turn, and its field or rule
 Pair = tuple[Attempt, Attempt]  # before and after
-Sign = Callable[[Attempt, Attempt], int]  # 1 where the second is worse, -1 where it is better
 NO_ANSWER: Key = ("error", None, "")
 _ANY_WAY: Key = ("", None, "")
 _PLAINLY = 100  # evidence enough to say whose a regression is, once it is certain that there is one
@@ -42,7 +41,7 @@ def fails(attempt: Attempt, key: Key) -> bool:
 
 
 def by_failures(before: Attempt, after: Attempt) -> int:
-    """Worse is failing in a way that the other run didn't, so a further failed check counts too."""
+    """1 for worse, -1 for better. Worse is failing in a way that the other run didn't, so a further failed check counts too."""
     if "passed" in (before.status, after.status):
         return (before.status == "passed") - (after.status == "passed")
     gained = any(not fails(before, key) for key in failures(after))
@@ -85,7 +84,7 @@ class Shift(NamedTuple):
     is_clear: bool = False  # the evidence reached the bar, so no more runs are needed
 
 
-UNCHANGED = Shift()
+NO_SHIFT = Shift()
 
 
 class Paired:

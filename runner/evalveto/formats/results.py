@@ -25,7 +25,7 @@ class Usage(Struct, frozen=True, gc=False):
     total_tokens: int | None = None
 
 
-class Span(Struct, frozen=True, array_like=True, gc=False):
+class Extent(Struct, frozen=True, array_like=True, gc=False):
     """Where a detail tells one of several failures. It holds no text, so it shows nothing that the detail doesn't."""
 
     start: int
@@ -43,7 +43,7 @@ class CheckResult(Struct, frozen=True, omit_defaults=True, gc=False):
     score: int | None = None
     needs_review: bool = False
     violations: tuple[Violation, ...] = ()
-    spans: tuple[Span, ...] = ()  # none where the detail tells one failure
+    spans: tuple[Extent, ...] = ()  # none where the detail tells one failure
 
     def reworded(self, reword: Callable[[str], str]) -> "CheckResult":
         """With another detail. A failure that can't be found in it again, as it was cut, spans all the rest."""
@@ -51,9 +51,9 @@ class CheckResult(Struct, frozen=True, omit_defaults=True, gc=False):
         for span in self.spans:
             told = reword(self.detail[span.start : span.end])
             if (start := detail.find(told, done)) < 0:
-                spans.append(Span(done, len(detail), span.part))
+                spans.append(Extent(done, len(detail), span.part))
             else:
-                spans.append(Span(start, done := start + len(told), span.part))
+                spans.append(Extent(start, done := start + len(told), span.part))
         return replace(self, detail=detail, spans=tuple(spans))
 
 
