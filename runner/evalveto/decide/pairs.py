@@ -41,7 +41,7 @@ def fails(attempt: Attempt, key: Key) -> bool:
 
 
 def by_failures(before: Attempt, after: Attempt) -> int:
-    """1 for worse, -1 for better. Worse is failing in a way that the other run didn't, so a further failed check counts too."""
+    """1 where the second run fails in a way that the first didn't, as by a further check; -1 for the reverse."""
     if "passed" in (before.status, after.status):
         return (before.status == "passed") - (after.status == "passed")
     gained = any(not fails(before, key) for key in failures(after))

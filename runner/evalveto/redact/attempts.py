@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -13,13 +13,12 @@ from evalveto.formats.case import Case, Turn
 from evalveto.formats.config import ReportSection
 from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
-from evalveto.redact.chunks import ChunkText
+from evalveto.redact.chunks import ChunkText, Seen
 from evalveto.redact.find.escapes import without_backslashes
-from evalveto.redact.free_text import WITHHELD, Sieve, plain
+from evalveto.redact.free_text import WITHHELD, Sieve, comparable
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.redact.stated import Stated, in_case, is_name, names_in
 
-Seen = TypeVar("Seen", bound=Observation)
 _LONGEST_ERROR = 700
 
 
@@ -90,7 +89,7 @@ class Scrubber:
         checks = tuple(sifted_check(check) if check.detail or check.violations else check for check in attempt.checks)
         error = attempt.error and (sifted(attempt.error) if steps else self._sifted_error(attempt.error, view))
         # An agent that reads its calls out of the model's text may take a whole sentence for a tool's name.
-        strange = {step.name for step in steps if not (is_name(step.name) or is_stated(plain(step.name)))}
+        strange = {step.name for step in steps if not (is_name(step.name) or is_stated(comparable(step.name)))}
         attempt = replace(attempt, error=error, checks=checks)
         return _with_steps(attempt, lambda step: replace(step, name=WITHHELD) if step.name in strange else step)
 

@@ -53,7 +53,7 @@ def _clues() -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?! )(?:{clues})|{PLACEHOLDER}")  # tried once for each word, not for each letter
 
 
-def plain(text: str) -> str:
+def comparable(text: str) -> str:
     """The form in which a value is looked up among those that the suite states."""
     return " ".join(text.strip(_AROUND).casefold().split())
 
@@ -91,7 +91,7 @@ class Sieve:
         if _is_label(bare) or bare in ("True", "False", "None") or compiled(_NUMBER).fullmatch(bare):
             return True
         steps = compiled(r"[.\[\]]+").split(bare)
-        return self._stated(plain(text)) or all(step.isdigit() or self._stated(plain(step)) for step in steps)
+        return self._stated(comparable(text)) or all(step.isdigit() or self._stated(comparable(step)) for step in steps)
 
     def _paths(self, text: str, answered: Callable[[str], bool] | None) -> str:
         def key(step: re.Match[str]) -> str:

@@ -29,7 +29,7 @@ class Redactor:
         self._named = set(settings.env)
         self._patterns = [(kind_named(name), pattern) for name, pattern in settings.patterns.items()]
         self._fields = Fields(settings.fields)
-        self._kinds = KINDS | self._fields.kinds | {kind for kind, _ in self._patterns}
+        self._kinds = PLACEHOLDER_KINDS | self._fields.kinds | {kind for kind, _ in self._patterns}
         self.placeholders = Placeholders()
         self._known = [KnownValues()]  # the secrets, then what each `within` adds
         self._pieces = KnownPieces()
@@ -217,7 +217,7 @@ def _shown(marked: re.Match[str]) -> str:
     return marked["text"] if marked["foreign"] else f"`{clip(marked['text'], _LONGEST_VALUE)}`"
 
 
-KINDS = frozenset(
+PLACEHOLDER_KINDS = frozenset(
     ("SECRET", "PASSWORD", "API_KEY", "JWT", "PRIVATE_KEY", "EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP")
 )
 

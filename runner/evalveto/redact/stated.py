@@ -9,7 +9,7 @@ from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt
 from evalveto.formats.retrieval import Chunk
 from evalveto.redact.find.spans import compiled
-from evalveto.redact.free_text import plain
+from evalveto.redact.free_text import comparable
 
 
 class Stated(NamedTuple):
@@ -28,7 +28,7 @@ class Stated(NamedTuple):
 
 def in_case(case: Case) -> set[str]:
     expected = [case.expected, *(turn.expected for turn in case.turns), case.expected_tool_calls]
-    return plain_texts([expected, case.injected, case.retrieval, case.relevant, list(case.tools or ())])
+    return comparable_texts([expected, case.injected, case.retrieval, case.relevant, list(case.tools or ())])
 
 
 def is_name(text: str) -> bool:
@@ -42,11 +42,11 @@ def names_in(attempts: Iterable[Attempt]) -> set[str]:
     steps = [step for turn in turns for step in (*(turn.trace or ()), *(turn.ledger or ()))]
     parameters = (key for step in steps for key in _keys(step.arguments) if key.isascii() and key.isidentifier())
     chunks = (chunk.id for turn in turns for chunk in turn.chunks or ())
-    return set(map(plain, [*(step.name for step in steps if is_name(step.name)), *parameters, *chunks]))
+    return set(map(comparable, [*(step.name for step in steps if is_name(step.name)), *parameters, *chunks]))
 
 
-def plain_texts(declared: Any) -> set[str]:
-    return set(map(plain, texts_in(msgspec.to_builtins(declared, enc_hook=str))))
+def comparable_texts(declared: Any) -> set[str]:
+    return set(map(comparable, texts_in(msgspec.to_builtins(declared, enc_hook=str))))
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -5,8 +5,8 @@ from functools import cache
 
 from evalveto.formats.case import Case
 from evalveto.formats.retrieval import Chunk
-from evalveto.redact.free_text import plain, words_of
-from evalveto.redact.stated import Stated, plain_texts, texts_in
+from evalveto.redact.free_text import comparable, words_of
+from evalveto.redact.stated import Stated, comparable_texts, texts_in
 from evalveto.suite.model import Suite
 
 _LONGEST_CLASS = 60
@@ -21,7 +21,7 @@ def stated_in(suite: Suite) -> Stated:
         declared = [(one.settings, one.sources, getattr(one, "contract", None)) for one in suite.checks.values()]
         closed = suite.closed_ids
         expected = set(texts_in([case.expected for case in suite.cases if case.id not in closed]))
-        return plain_texts(declared) | {plain(text) for text in expected if len(text) <= _LONGEST_CLASS}
+        return comparable_texts(declared) | {comparable(text) for text in expected if len(text) <= _LONGEST_CLASS}
 
     @cache
     def own_words(name: str) -> set[str]:

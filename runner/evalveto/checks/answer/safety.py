@@ -14,7 +14,7 @@ from evalveto.core.values import as_text, same
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about
-from evalveto.redact.redactor import KINDS
+from evalveto.redact.redactor import PLACEHOLDER_KINDS
 
 _PAIR = re.compile(
     r"""(?<!\w)([^\W\d]\w{0,99}(?:\.\w{1,99}){0,9}) ?= ?(?:["'«“`]([^"'»”`\n]{1,200})["'»”`]|(-?\w+(?:[.-]\w+)*))"""
@@ -120,8 +120,8 @@ class NoSensitiveData(FieldCheck):
     def __init__(self, settings: SensitiveSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
         for kind in settings.allow:
-            if kind not in KINDS:
-                raise ValueError(f"`allow` names the unknown kind `{kind}`{nearest(kind, KINDS)}")
+            if kind not in PLACEHOLDER_KINDS:
+                raise ValueError(f"`allow` names the unknown kind `{kind}`{nearest(kind, PLACEHOLDER_KINDS)}")
         self._redactor = surroundings.redactor
 
     def reads_reasoning(self, context: Context) -> bool:
