@@ -165,3 +165,18 @@ def test_no_punctuation_lets_a_name_through():
         told = Sieve(Redactor()).message(message, own_words={"the"})
         assert "Zorblat" not in told, text
         assert "Quux" not in told, text
+
+
+def test_a_long_number_and_a_counters_name_are_free_text_too(project):
+    counters = {"lookups": 1, "tool calls": 2, "for Ann Example at Elm Terrace": 3}
+    project.answers({"q": {"out": {"phone": 4155550134, "total": 1250.5, "ref": 1}, "counters": counters}})
+    project.suite(
+        [{"id": "q", "input": "q", "expected": {"phone": "x", "total": 1, "ref": 123456789012}}],
+        suite={"default_checks": ["expected_fields"]},
+        app={"python": "app:answer", "reply": {"output": "out", "counters": "counters"}},
+        thresholds={"counters.tool calls": {"maximum": 2}},
+    )
+    result = project.run()
+    assert result.attempt("q")["counters"] == {"lookups": 1, "tool calls": 2, "[text withheld]": 3}
+    detail = result.failures("q")["expected_fields"]
+    assert [number in detail for number in ("4155550134", "1250.5", "123456789012")] == [False, True, True]

@@ -100,7 +100,7 @@ class Scrubber:
         if seen.model:
             clean.model = self._name(seen.model)
         if seen.counters:
-            clean.counters = {self._name(name): number for name, number in seen.counters.items()}
+            clean.counters = {self._counter(name): number for name, number in seen.counters.items()}
         # Steps stay until the sides' calls have been compared; the report then drops what it may not hold.
         if seen.trace:
             clean.trace = [_step(step, view) for step in seen.trace]
@@ -111,6 +111,10 @@ class Scrubber:
         if seen.earlier_turns:
             clean.earlier_turns = [self._observation(turn, view) for turn in seen.earlier_turns]
         return clean
+
+    def _counter(self, name: str) -> str:
+        is_public = self.settings.include_raw_outputs or is_name(name) or comparable(name) in self._stated.texts()
+        return self._name(name) if is_public else WITHHELD
 
     def _chunk(self, chunk: Chunk, view: Redactor) -> Chunk:
         text = view.text(chunk.text) if self.settings.include_chunk_text and chunk.text is not None else None

@@ -18,7 +18,8 @@ WITHHELD = "[text withheld]"
 _LONGEST_LABEL = 32
 _MOST_CLUES = 8
 _AROUND = " \t\r\n\"'`.,:;!?()[]{}*="
-_NUMBER = r"[^\w\s]{0,2}\d[\d,]*+(?:\.\d++)?(?:e[-+]?\d++)? ?[^\w\s]?|(?:\W{0,3}\d){1,8}\W?|\W{0,8}"
+# Nine digits in a row are no amount, but a phone or an account.
+_NUMBER = r"[^\w\s]{0,2}(?!\d{9})\d[\d,]*+(?:\.\d++)?(?:e[-+]?\d++)? ?[^\w\s]?|(?:\W{0,3}\d){1,8}\W?|\W{0,8}"
 _LABEL = r"#?[^\W_]++(?:(?:[_#-]{1,2}|\.(?=\d))[^\W_]++){0,3}"
 _NAME = r"""['"][\w@./-]{1,80}['"]"""
 # What interpreters, systems and providers say in fixed words. Together with the place, it tells what went wrong.
@@ -35,6 +36,7 @@ _CLUES = (
     rf"{_NAME} object is not (?:subscriptable|iterable|callable)|unexpected keyword argument {_NAME}",
     r"missing \d+ required [\w-]+ arguments?|unsupported operand type|\b\d+ validation errors? for \w+",
     r"could not convert string to float|invalid literal for int\(\) with base \d+|division by zero|index out of range",
+    r"Out of range float values are not JSON compliant",
     r"invalid syntax|was never closed|unexpected indent|maximum recursion depth exceeded|out of memory",
     r"(?:Expecting value|Extra data|Unterminated string starting at): line \d+ column \d+(?: \(char \d+\))?",
     r"\[Errno -?\d+\]|(?i:timed out|connection error|rate limit|command not found)|All connection attempts failed",
@@ -91,7 +93,9 @@ class Sieve:
         if _is_label(bare) or bare in ("True", "False", "None") or compiled(_NUMBER).fullmatch(bare):
             return True
         steps = compiled(r"[.\[\]]+").split(bare)
-        return self._stated(comparable(text)) or all(step.isdigit() or self._stated(comparable(step)) for step in steps)
+        return self._stated(comparable(text)) or all(
+            (step.isdigit() and len(step) < 9) or self._stated(comparable(step)) for step in steps
+        )
 
     def _paths(self, text: str, answered: Callable[[str], bool] | None) -> str:
         def key(step: re.Match[str]) -> str:
@@ -111,8 +115,13 @@ class Sieve:
             json.loads(written)
         except (ValueError, RecursionError):  # a chunk's text was taken out of it
             return self._text(written)
-        strings = compiled(r'"(?:[^"\\]|\\.)*+"')
-        return strings.sub(lambda string: json.dumps(self._text(json.loads(string[0])), ensure_ascii=False), written)
+
+        def sifted(leaf: re.Match[str]) -> str:
+            if leaf["text"]:
+                return json.dumps(self._text(json.loads(leaf[0])), ensure_ascii=False)
+            return leaf[0] if self._is_public(leaf[0]) else WITHHELD
+
+        return compiled(r'(?P<text>"(?:[^"\\]|\\.)*+")|(?<![\d.])\d{9,}+').sub(sifted, written)
 
     def _sentence(self, text: str, own_words: Container[str]) -> str:
         if not own_words or self._is_public(text):

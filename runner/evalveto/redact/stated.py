@@ -52,6 +52,8 @@ def comparable_texts(declared: Any) -> set[str]:
 def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
+    elif type(value) is int:
+        yield str(value)
     elif isinstance(value, dict | list | tuple):
         for item in value.items() if isinstance(value, dict) else value:
             yield from texts_in(item)

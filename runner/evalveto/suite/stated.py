@@ -5,6 +5,7 @@ from functools import cache
 
 from evalveto.formats.case import Case
 from evalveto.formats.retrieval import Chunk
+from evalveto.metrics.catalog import COUNTER
 from evalveto.redact.free_text import comparable, words_of
 from evalveto.redact.stated import Stated, comparable_texts, texts_in
 from evalveto.suite.model import Suite
@@ -21,7 +22,10 @@ def stated_in(suite: Suite) -> Stated:
         declared = [(one.settings, one.sources, getattr(one, "contract", None)) for one in suite.checks.values()]
         closed = suite.closed_ids
         expected = set(texts_in([case.expected for case in suite.cases if case.id not in closed]))
-        return comparable_texts(declared) | {comparable(text) for text in expected if len(text) <= _LONGEST_CLASS}
+        counters = [name.removeprefix(COUNTER) for name in suite.config.thresholds]
+        return comparable_texts([declared, counters]) | {
+            comparable(text) for text in expected if len(text) <= _LONGEST_CLASS
+        }
 
     @cache
     def own_words(name: str) -> set[str]:
