@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from evalveto.core.errors import Incomplete
-from evalveto.workspace.git.command import submodule_url
-from evalveto.workspace.git.repository import Remote, Repository
+from evalveto.workspace.git.command import Remote, submodule_url
+from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.variables import basic_credentials
 from tests.support.github_git import http_backend
 from tests.support.github_http import Network, Reply

@@ -14,7 +14,7 @@ from evalveto.github.repository import GitHubRepository
 from evalveto.github.runner import ActionsRunner, Level
 from evalveto.redact.redactor import Redactor
 from evalveto.run.interrupts import interruptible, was_signalled
-from evalveto.workspace.git.repository import Remote
+from evalveto.workspace.git.command import Remote
 
 PERMISSION = "give the job `pull-requests: write`"
 _LAST_SECONDS = 2.5  # for all requests after a signal: the runner kills the step soon after it

@@ -16,7 +16,8 @@ from evalveto.formats.report import BaselineSource
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
-from evalveto.workspace.git.repository import Remote, Repository
+from evalveto.workspace.git.command import Remote
+from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.process import Supervisor
 from evalveto.workspace.variables import env_file_variables, env_file_warnings, undeclared_variables
 

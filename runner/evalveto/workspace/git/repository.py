@@ -21,8 +21,6 @@ from evalveto.workspace.git.command import (
 )
 from evalveto.workspace.process import Finished, Supervisor
 
-__all__ = ["Remote", "Repository"]
-
 # A name that can't be taken for an option or a refspec, then steps to an ancestor.
 _FETCHABLE = re.compile(r"(?P<name>[^-+~^:*?\[\\\s][^~^:*?\[\\\s]*)(?P<steps>(?:[~^][0-9]{0,6})*)")
 _DEFAULT_BRANCHES = [f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")]
