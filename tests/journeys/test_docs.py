@@ -22,7 +22,10 @@ from evalveto.suite.load import load_suite
 from tests.support.project import REPOSITORY
 
 README, MANUAL = REPOSITORY / "README.md", sorted(REPOSITORY.glob("docs/*.md"))
-TOKENS = {page: MarkdownIt().enable("table").parse(page.read_text("utf-8")) for page in (README, *MANUAL)}
+TOKENS = {
+    page: MarkdownIt().enable("table").parse(page.read_text("utf-8"))
+    for page in (README, REPOSITORY / "CONTRIBUTING.md", *MANUAL)
+}
 
 
 class Block(NamedTuple):
