@@ -17,7 +17,6 @@ from evalveto.metrics.classes import OTHER_LABEL
 from evalveto.metrics.ranking import gains_of
 from evalveto.suite.model import Suite, turn_cases
 
-_MOST_KEPT, _LONGEST_KEPT = 1000, 20_000
 _NO_ANSWER = Finding("skipped", "no answer to check")
 
 
@@ -33,25 +32,8 @@ class Grader:
     def __init__(self, suite: Suite, callers: Mapping[str, Caller]) -> None:
         self.suite, self.callers = suite, callers
         self._passed = cache(lambda name, turn: self._result(name, PASSED, turn))  # one record, shared by all cases
-        self._shares = not any("spending" in check.needs for check in suite.checks.values())
-        self._lately: dict[str, tuple[Case, Attempt]] = {}
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
-        """The two sides mostly give the same text, moments apart, and it is then graded once."""
-        has_more = (observed.trace, observed.ledger, observed.chunks, frozen, observed.earlier_turns) != (None,) * 5
-        if has_more or not self._shares or not isinstance(observed.output, str):
-            return await self._grade(case, observed, frozen)
-        same_case, twin = self._lately.pop(case.id, (None, None))
-        if twin and same_case is case and twin.output == observed.output:
-            return Attempt(**asdict(observed), status=twin.status, checks=twin.checks, labels=twin.labels)
-        attempt = await self._grade(case, observed, frozen)
-        if attempt.status == "passed" and len(observed.output) < _LONGEST_KEPT:
-            if len(self._lately) > _MOST_KEPT:
-                self._lately.clear()
-            self._lately[case.id] = case, attempt
-        return attempt
-
-    async def _grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None) -> Attempt:
         turns = turn_cases(case)
         numbers = [*range(1, len(turns)), None]
         if observed.error is not None:

@@ -1,7 +1,11 @@
 """Carrying out a round of calls: observe, grade, scrub, record."""
 
 from collections.abc import Callable, Mapping
+from hashlib import blake2b
 from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
 
 from evalveto.call.app import RunningApp
 from evalveto.call.targets.base import Call, CallFailed
@@ -40,6 +44,8 @@ class Executor:
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
         self.outage = OutageWatch(apps)
+        self._shares = not any("spending" in check.needs for check in suite.checks.values())
+        self._graded: dict[bytes, Attempt] = {}
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
@@ -56,10 +62,34 @@ class Executor:
 
     async def record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
-        attempt = await self.grade(case, observed, self.scrubber, 0 if call.purpose == "planned" else call.attempt + 1)
+        draw = 0 if call.purpose == "planned" else call.attempt + 1
+        key = self._answer_key(call, observed, draw)
+        if key and (twin := self._graded.get(key)):
+            attempt = replace(twin, retries=observed.retries, latency_ms=observed.latency_ms, usage=observed.usage)
+            if not draw and twin.status == "passed":  # most cases are done after one pair, so don't keep them all
+                del self._graded[key]
+        else:
+            attempt = await self.grade(case, observed, self.scrubber, draw)
+            if key and (attempt.status == "passed" or (attempt.status == "failed" and not self.graders(0).callers)):
+                self._graded[key] = attempt
         if self.probe:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
         self.table.record(call, attempt)
+
+    def _answer_key(self, call: Call, observed: Observation, draw: int) -> bytes | None:
+        """A case mostly gets the same answer again, which is then graded once. A judge is asked anew in each draw."""
+        more = (
+            observed.error,
+            observed.counters,
+            observed.trace,
+            observed.ledger,
+            observed.chunks,
+            observed.earlier_turns,
+        )
+        if not self._shares or more != (None,) * 6:
+            return None
+        said = (call.case, draw if self.graders(0).callers else 0, observed.model, observed.output)
+        return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 
     async def grade(self, case: Case, observed: Observation, scrubber: Scrubber, draw: int = 0) -> Attempt:
         """Nothing leaves here unscrubbed."""
