@@ -18,6 +18,8 @@ from tests.support.simulation import (
     inherited,
     own,
     pass_chances,
+    rates,
+    reworded,
     steady_cases_now_pass,
     thin_decline,
 )
@@ -72,6 +74,12 @@ def cell(change, times, model=NOISY, config="bare", way=None):
     return f"{blocked:.1%} ({calls:.1f}×)"
 
 
+def judged_cell(times, config):
+    random = Random(7)
+    blocked, calls = rates(reworded(models()[NOISY], random, CONFIGS[config]) for _ in range(times))
+    return f"{blocked:.1%} ({calls:.1f}×)"
+
+
 def table(corner, columns, rows):
     print(f"\n| {corner} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name, cells in rows.items():
@@ -81,6 +89,8 @@ def table(corner, columns, rows):
 def main(times):
     with ProcessPoolExecutor() as pool:
         by_config = {change: [pool.submit(cell, change, times, config=c) for c in CONFIGS] for change in CHANGES}
+        judged = "Harmless, with 30 more steady critical cases and a judge that errs 3% of the time"
+        by_config[judged] = [pool.submit(judged_cell, times, config) for config in CONFIGS]
         by_way = {way: [pool.submit(cell, change, times // 2, way=way) for change in BY_WAY] for way in WAYS}
         others = (name for name in models() if name != NOISY)
         by_model = {name: [pool.submit(cell, change, times // 2, name) for change in BY_MODEL] for name in others}

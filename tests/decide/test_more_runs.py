@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from evalveto.core.errors import Incomplete
 from evalveto.formats.config import Threshold
 from evalveto.formats.results import Attempt, CheckResult
 from tests.support.project import public_data
@@ -164,3 +165,15 @@ def test_a_case_that_always_fails_has_regressed_though_by_a_different_check_each
     """
     project.write("app.py", app)
     assert project.run("--baseline", "HEAD").report["regressed"] == ["c0"]
+
+
+def test_a_baseline_that_stops_starting_during_the_further_runs_clears_nothing():
+    stopped = Attempt(output=None, error="won't start", retries=0, fault="start", status="error", checks=())
+
+    def attempt(call):
+        if call.side == "baseline":
+            return ATTEMPTS[True] if call.purpose == "planned" else stopped
+        return ATTEMPTS[call.case != 3]
+
+    with pytest.raises(Incomplete, match="passed cases at first"):
+        play(20, attempt)

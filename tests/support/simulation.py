@@ -7,9 +7,13 @@ from msgspec.structs import replace
 
 from evalveto.call.targets.base import Call
 from evalveto.cli.init.draft import safe_minimum
+from evalveto.decide.more_runs import decided_by_one_verdict
 from evalveto.decide.verdict import compare, decide
+from evalveto.formats.case import Case
 from evalveto.formats.config import Generation, Threshold
-from evalveto.formats.report import Run, Scope
+from evalveto.formats.judge import StoredVerdict
+from evalveto.formats.report import Policy, Run, Scope
+from evalveto.judge.judges import majority_verdict
 from evalveto.run.planner import Planner, Schedule
 from tests.support.runs import ATTEMPTS, case_of, run_of
 
@@ -61,8 +65,8 @@ def bare(before, random):
 
 
 def as_init_writes(before, random):
-    """For a table of examples: it tries up to fifty, and sets a minimum if the app misses any."""
-    tried = [random.random() < chance for chance in before[:50]]
+    """For a table of examples: it tries up to fifty, evenly spread, and sets a minimum if the app misses any."""
+    tried = [random.random() < chance for chance in before[:: -(-len(before) // 50)]]
     minimum = 0 if all(tried) else safe_minimum(sum(tried), len(tried), len(before))
     return {"overall_pass_rate": Threshold(minimum=minimum)} if minimum else {}
 
@@ -83,6 +87,27 @@ def pull_request(sides, random, config=bare, warm=False, **options):
 
     options = {"look_up": "base" in chances, "cached": attempt if warm else None} | options
     return play(len(sides[0]), attempt, config(sides[0], random), **options)
+
+
+def reworded(chances, random, config=bare):
+    """A harmless change of a judged suite that also has 30 steady critical cases. The judge errs 3% of the time."""
+    suite = [1] * 30 + random.sample(chances, SUITE_SIZE)
+    thresholds = config(suite, random)
+    decisive = decided_by_one_verdict(Policy(thresholds=thresholds, confirm_attempts=DEFAULT_BATCH), True)
+
+    def attempt(call):
+        is_right = random.random() < suite[call.case]
+
+        async def ask():
+            return StoredVerdict(score=int(is_right != (random.random() < 0.03)), reason="")
+
+        by_majority = call.purpose == "planned" and decisive(Case(id="", input="", critical=call.case < 30))
+        try:
+            (majority_verdict(ask, 1) if by_majority else ask()).send(None)
+        except StopIteration as given:
+            return ATTEMPTS[bool(given.value.score)]
+
+    return play(len(suite), attempt, thresholds, fields=lambda at: {"critical": at < 30})
 
 
 def harmless(size=SUITE_SIZE):
@@ -124,6 +149,9 @@ def inherited(scenario):
 
 def block_rate(scenario, chances, random, times, **options):
     """The share of pull requests that didn't pass, and the mean calls as a multiple of one for each case and side."""
-    runs = (pull_request(scenario(chances, random), random, **options) for _ in range(times))
+    return rates(pull_request(scenario(chances, random), random, **options) for _ in range(times))
+
+
+def rates(runs):
     results = [(one.verdict.outcome != "passed", one.calls / (2 * len(one.run.cases))) for one in runs]
-    return tuple(sum(column) / times for column in zip(*results, strict=True))
+    return tuple(sum(column) / len(results) for column in zip(*results, strict=True))

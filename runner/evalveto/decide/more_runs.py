@@ -68,7 +68,8 @@ class _Asker:
         self.batch = comparison.policy.confirm_attempts
         self.needs = Needs()
         sides = (*comparison.beside_baseline.values(), *comparison.beside_base.values())
-        self.troubled = [member for member in sides if member.paired and _can_run(member)]
+        self.not_passing = [member for member in sides if member.paired]
+        self.troubled = list(filter(_can_run, self.not_passing))
 
     def ask(self) -> None:
         """Each step rests on the results of those before it."""
@@ -80,17 +81,13 @@ class _Asker:
 
     def _choose_controls(self) -> None:
         """A case that passed there at first and fails by now looks like noise, and so would an outage since."""
-        passed = [member for member in self.troubled if member.reference.status == "passed"]
-        if faded := [
-            m for m in passed if m.reference.confirmations and m.reference.confirmations[-1].status != "passed"
-        ]:
-            side = faded[0].side
-            members = self.comparison.beside_base if side == "base" else self.comparison.beside_baseline
+        if faded := next(filter(_has_faded, self.not_passing), None):
+            members = self.comparison.beside_base if faded.side == "base" else self.comparison.beside_baseline
             sound = (member for member in members.values() if member.reference.status == "passed")
             surest = nlargest(
                 _FEW, sound, key=lambda m: (m.case.candidate.status == "passed", m.reference.always_passed)
             )
-            self.needs.controls = [(member.case.id, side) for member in surest]
+            self.needs.controls = [(member.case.id, faded.side) for member in surest]
 
     def _rerun(self, member: Member, times: int) -> None:
         """So many more pairs. The base commit comes first, so that its runs pair up with the same ones."""
@@ -243,6 +240,10 @@ def _can_run(member: Member) -> bool:
         attempt.fault == "start" for side in (member.reference, member.case.candidate) for attempt in side.runs
     )
     return not (stopped or member.paired.is_cut_off)
+
+
+def _has_faded(member: Member) -> bool:
+    return member.reference.status == "passed" and member.reference.runs[-1].status != "passed"
 
 
 def _is_suspect(member: Member) -> bool:

@@ -143,7 +143,7 @@ def _regressions(comparison: Comparison, vetoes: list[str]) -> Iterator[Checked]
         if pool.declined and (not rule.most or len(regressed) + pool.lost > rule.most):
             decline = _decline(REGRESSED_CASES, pool, False)
             gate = Gate(rule=DECLINE, kind="maximum", limit=rule.most, unit="count", status="failed")
-            gate.value, gate.detail = max(round(pool.lost), rule.most + 1), _decline_wording(decline)
+            gate.detail = _decline_wording(decline)
             yield gate, decline.cases
             return
 

@@ -29,7 +29,7 @@ _NOT_KEPT = "the cache doesn't hold this reason, as it may quote what is confide
 _MAJORITY = 3  # of five
 
 
-async def _by_majority(ask: Callable[[], Awaitable[StoredVerdict]], minimum: int) -> StoredVerdict:
+async def majority_verdict(ask: Callable[[], Awaitable[StoredVerdict]], minimum: int) -> StoredVerdict:
     """A first verdict that fails is asked for afresh, until three agree."""
     verdicts = [await ask()]
     while verdicts[0].score < minimum:
@@ -121,7 +121,7 @@ class Judges:
         async def fetch() -> StoredVerdict:
             try:
                 ask = partial(self._client.ask, check, question, view)
-                verdict = self._unabridged[key] = await (_by_majority(ask, check.minimum) if by_majority else ask())
+                verdict = self._unabridged[key] = await (majority_verdict(ask, check.minimum) if by_majority else ask())
                 if not draw:
                     self.verdicts[key] = self._fit_to_keep(verdict, context)
                 return verdict
