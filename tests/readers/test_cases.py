@@ -49,6 +49,7 @@ def test_every_problem_is_told_at_once(tmp_path):
         '{"input": "a", "turns": [{"input": "b"}]}': "both",
         '{"turns": [{"inptu": "b"}]}': "in `turns[0]`; did you mean `input`?",
         '{"input": "a", "critcal": true}': "did you mean `critical`? To read a file with its own names",
+        '{"input": "a", "stage": 1}': "unknown key `stage`; choose from ",
         '{"input": "a", "expected": "x", "expected.y": 1}': "not a mapping",
         '{"input": ' + "[" * 100_000: "nested more than",
     }
@@ -260,3 +261,12 @@ def test_csv_spectrum():
         rows = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
         located, problems = read_cases(path, CaseFile(path="", fields={f"input.{name}": name for name in rows[0]}))
         assert ([each.case.input for each in located], problems) == (rows, []), path.name
+
+
+def test_a_short_path_is_no_slip_for_its_own_first_key(tmp_path):
+    text = jsonl({"id": "a", "vars": {"q": "x"}})
+    assert loaded(tmp_path, "c.jsonl", text, fields={"input": "vars.q"}) == [{"id": "a", "input": "x"}]
+
+
+def test_a_status_column_is_a_remark(tmp_path):
+    assert loaded(tmp_path, "c.csv", "id,input,Status\na,x,reviewed\n") == [{"id": "a", "input": "x"}]

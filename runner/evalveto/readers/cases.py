@@ -85,7 +85,7 @@ def _reshaped(records: Iterable[Record], mapping: FieldMapping, problems: FilePr
     def unmapped(keys: tuple[str, ...]) -> tuple[list[tuple[str, Slot]], dict[str, str]]:
         others = [key for key in keys if key not in used]
         own, faults = mapping.unmapped(others, in_header=False)
-        absent = tuple(source for source in used if source not in keys)
+        absent = tuple(source for source in used if source not in keys and steps(source)[0] not in keys)
         for key in others:
             if key not in _KEYS and (meant := misspelt(key, absent)):
                 faults[key] = f"unknown key `{key}`; did you mean `{meant}`, which `fields` names?"

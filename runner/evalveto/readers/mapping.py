@@ -17,7 +17,7 @@ _GRADED_BY = ("expected", "expected_tool_calls", "checks", "relevant", "retrieva
 _REMARK = re.compile(
     r"(\w+_)?(remarks?|notes|comments?)(_\d+)?|description|owner|author|assignee|reviewer|tester"
     r"|(reviewer?|internal|my|qa)_note|(last_|date_)?(added|created|updated|modified|reviewed|edited)(_(at|on|by|date))?"
-    r"|date|timestamp|source|link|version|name|title|#|n[or]\.?|row|index|unnamed:_\d+|\$schema|_\w+|x_\w+"
+    r"|status|date|timestamp|source|link|version|name|title|#|n[or]\.?|row|index|unnamed:_\d+|\$schema|_\w+|x_\w+"
 )
 _ASSERTIONS = re.compile(r"assert(s|ions?)?(_?\d+)?|_expected\w*|default_?test")
 _EXPECTATIONS = re.compile(r"evaluators|expected_\w+")
@@ -173,9 +173,9 @@ class FieldMapping:
             remedy = f"write them as the case's `expected` and `checks`. To leave them out, {to_ignore}"
             return f"the {noun} `{name}` holds another tool's checks, which would not be run; {remedy}"
         if not self.given:
-            hint = nearest(head, CASE_KEYS).removesuffix("?")
+            hint = f"did you mean `{meant}`?" if meant else f"choose from {', '.join(sorted(CASE_KEYS))}."
             remedy = f"To read a file with its own names, give it a `fields` mapping in `case_files`{_proposal(names)}"
-            return f"unknown {noun} `{name}`{hint}{'?' if hint.endswith('`') else '.'} {remedy}"
+            return f"unknown {noun} `{name}`; {hint} {remedy}"
         if holds_expectations(name) and not self.expects and not any(head_of(other) in _GRADED_BY for other in names):
             remedy = f"map it, as in `expected: {name}`. To leave it out, {to_ignore}"
             return f"the {noun} `{name}` says what is expected, and `fields` takes no expectation; {remedy}"
