@@ -116,3 +116,40 @@ WORDS = st.sampled_from(f"{KEYS} choices message messages tool tool_call tool_us
 def test_any_value_is_read_or_refused(value):
     with contextlib.suppress(Unreadable):
         assert all(isinstance(step.name, str) for step in read_trace(value).steps)
+
+
+WRITTEN_CALLS = {
+    "hermes": 'On it.\n<tool_call>\n{"arguments": {"name": "Bo"}, "name": "pay"}\n</tool_call>',
+    "cut off": '<tool_call>{"name": "pay", "arguments": {"su',
+    "mistral": '[TOOL_CALLS][{"name": "pay", "arguments": {}}]',
+    "mistral by name": "[TOOL_CALLS]pay[ARGS]{}",
+    "llama": '{"name": "pay", "parameters": {}}',
+    "llama built in": "<|python_tag|>pay(sum=5)",
+    "fenced": '```json\n{"name": "pay", "arguments": {}}\n```',
+    "qwen": "<tool_call>\n<function=pay>\n</function>\n</tool_call>",
+    "gpt-oss": "<|channel|>commentary to=functions.pay<|message|>{}",
+    "deepseek": "<｜tool▁call▁begin｜>function<｜tool▁sep｜>pay\n{}",
+}
+
+
+@pytest.mark.parametrize("text", WRITTEN_CALLS.values(), ids=WRITTEN_CALLS)
+def test_a_call_written_as_text_is_unreadable_unless_it_is_recorded_too(text):
+    for content in (text, [{"type": "image"}, {"type": "text", "text": text}]):
+        said = {"role": "assistant", "content": content}
+        with pytest.raises(Unreadable, match="pay"):
+            read_trace([said])
+        assert [step.name for step in read_trace([said, {"kind": "tool_call", "name": "pay"}]).steps] == ["pay"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'You could send {"name": "pay", "arguments": {}} to it.',
+        '{"name": "Pump", "parameters": {"volts": 12}, "price": 3}',
+        '[{"name": "Bo"}]',
+        "Hermes writes <tool_call> tags, and Llama `<function=pay>`.",
+        "[1] says so.",
+    ],
+)
+def test_text_that_only_holds_json_is_no_call(text):
+    assert read_trace([{"role": "assistant", "content": text}]).steps == []

@@ -1,10 +1,12 @@
 """A list of messages and events as steps: each result finds its call, and no call may go unread."""
 
+import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from evalveto.core.values import leaves
 from evalveto.core.wording import quote
 from evalveto.formats.agent import APPROVAL, Step
 from evalveto.traces.dialects import parts_of
@@ -23,7 +25,18 @@ from evalveto.traces.recording import (
 _ABOUT_A_CALL = re.compile(r"(?i)tool|function|(?<![a-z])action|call(?!back|er)|invocation|arguments")
 _NAMES_A_TOOL = re.compile(r"(?i)(tool|function)_?name")
 _ARGUMENTS = re.compile(r"(?i)(tool_?|action_?)?(arguments|args|kwargs|input|param(eter)?s)")
-_REACT = re.compile(r"^Action: *([\w.-]+)\s*\nAction Input:", re.MULTILINE)
+# How models write a call where no server parses it. A mark between backticks is being spoken of.
+_MARK = r"(?:<\|?(?:tool_calls?|function_calls?|python_tag)\|?>|\[TOOL_CALLS\])\s*"
+_NAME_IN_TEXT = re.compile(
+    r"^Action: *([\w.-]+)\s*\nAction Input:"
+    rf"|(?<!`){_MARK}([\w.-]+)(?:[({{]|\[(?:ARGS|CALL_ID)\]|\s*<arg_key>|\s*</tool_call>)"
+    r'|(?<!`)(?:<function=|<invoke name="|\bto=functions\.|_begin\|>functions\.'
+    r"|begin｜>(?:function<｜tool▁sep｜>)?)([\w.-]+)",
+    re.MULTILINE,
+)
+_JSON_IN_TEXT = re.compile(rf"(?:(?<!`)({_MARK})|\A\s*(?:```\w*\s+)?)(?=[\[{{])")
+_FIRST_NAME = re.compile(r"""["']name["']: *["']([\w.-]+)""")
+_BARE_CALLS = ({"name", "parameters"}, {"name", "arguments"})
 
 
 def calls_named_in(value: Any, skipped: Collection[int] = (), about_calls: bool = False) -> Iterator[str]:
@@ -68,8 +81,24 @@ def signs_of_calls(item: Any, parts: list[Part]) -> Iterator[str]:
         results = [part.result if isinstance(part, ToolRequest) else part for part in parts]
         data += [result.content for result in results if isinstance(result, ToolResult)]
         yield from calls_named_in(item, set(map(id, data)))
-        for part in said:
-            yield from _REACT.findall(part.content) if isinstance(part.content, str) else ()
+        for text in leaves([part.content for part in said]):
+            yield from _calls_written_in(text) if isinstance(text, str) else ()
+
+
+def _calls_written_in(text: str) -> Iterator[str]:
+    """JSON with no mark before it is a call only where it opens the message and has a call's keys alone."""
+    yield from map("".join, _NAME_IN_TEXT.findall(text))
+    for start in _JSON_IN_TEXT.finditer(text):
+        try:
+            value = json.JSONDecoder().raw_decode(text, start.end())[0]
+        except (ValueError, RecursionError):
+            value = None
+        items = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+        calls = [item for item in items if start[1] or item.keys() - {"type", "id"} in _BARE_CALLS]
+        yield from (names := list(calls_named_in(calls, about_calls=True)))
+        if start[1] and not names:
+            named = _FIRST_NAME.search(text, start.end())
+            yield named[1] if named else "a tool"
 
 
 def refuse_unread(names: Iterable[str], recording: Recording) -> None:
