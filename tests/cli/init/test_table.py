@@ -25,11 +25,12 @@ def columns(folder, text, input_column=None):
         (f"input_question,output_text\nWhy?,{LONG}", ("input_question", "output_text")),
         (f"Reply,User message\n{LONG},Why?", ("User message", "Reply")),
         (f"question,answer,ground_truth\nWhy?,{LONG},So", ("question", "ground_truth")),
-        (f"Ticket,Description,Team\nT-41,{LONG},billing", ("Description", None)),
+        (f"Ticket,Description,Team\nT-41,{LONG},billing\nT-42,Why?,billing", ("Description", None)),
         (f"Our tests,,\nFrage,Remarks,label\nWarum?,{LONG},so", ("Frage", "label")),
+        (f"Lag,Melding\nsalg,{LONG}\nsalg,Hei", ("Melding", None)),
         (f"question,actual_output\nWhy?,{LONG}", ("question", None)),
     ],
-    ids=["langsmith", "answer first", "ragas", "ticket numbers", "title", "the app's own answer"],
+    ids=["langsmith", "answer first", "ragas", "ticket numbers", "title", "labels", "the app's own answer"],
 )
 def test_columns_are_told_by_their_names(tmp_path, text, found):
     assert columns(tmp_path, text) == found
@@ -39,17 +40,29 @@ def test_columns_are_told_by_their_names(tmp_path, text, found):
     ("text", "words"),
     [
         (f"Frage,Antwort\nWarum?,{LONG}", "the input could be in `Frage`"),
+        (f"Svar,Sporsmal\n{LONG},Norway?\nParis,France?", "the input could be in `Svar`.*--input-column"),
         ("input_question,input_context\na,b", "the input could be in"),
         ("answer,label\na,b", "no column is named like an input"),
         ("question,answer,label\na,b,c", "the right answer could be in"),
         ("question,answer\na,1\nTotal,1", "seems to sum up"),
         ("Questions,\nFrage,Antwort\na,b", "has values but no name"),
     ],
-    ids=["no known name", "two inputs", "no input", "two answers", "total", "title or header"],
+    ids=["no known name", "long answer first", "two inputs", "no input", "two answers", "total", "title or header"],
 )
 def test_doubt_is_told(tmp_path, text, words):
     with pytest.raises(SuiteError, match=words):
         columns(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("column", "words"), [("__expected", "holds another tool's checks"), ("expected_city", "says what is expected")]
+)
+def test_no_suite_is_written_that_drops_the_tables_checks(project, column, words):
+    project.answers({"Capital?": "Oslo"})
+    project.write("t.csv", f"question,{column}\nCapital?,contains: Oslo\n")
+    result = project.cli("init", "--app", "app:answer", "--csv", "t.csv")
+    assert f"`{column}` {words}" in result.text
+    assert not (project.path / "evals/cases/examples.csv").exists()
 
 
 def test_the_input_column_can_be_named(tmp_path):

@@ -82,6 +82,7 @@ class Draft:
         else:
             examples.expect_text()
         cases = examples.cases()
+        examples.refuse_dropped_checks(any(case.expected is not None or case.checks for case in cases))
         given = {row: one.answers[0] for row, one in seen.items() if one.answers}
         kind = _comparison(examples.path, cases, given)
         self.default_checks += [kind] if kind else []

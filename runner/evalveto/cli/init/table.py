@@ -17,6 +17,8 @@ from evalveto.readers.mapping import (
     CASE_KEYS,
     FieldMapping,
     head_of,
+    holds_assertions,
+    holds_expectations,
     is_remark,
     may_be_input,
     name_key,
@@ -74,7 +76,7 @@ class Examples:
         self.spare = [name for name in self.spare if name != column]
 
     def _input_column(self) -> str:
-        """By its name, or else where both its place and its length speak for it."""
+        """By its name, or else where the other columns plainly hold numbers, codes or a few labels."""
         possible = [name for name in self.spare if may_be_input(name)]
         worded = [name for name in possible if not all(_CODE.fullmatch(row[name]) for _, row in self.rows)]
         if not any(name_key(name).startswith("input") for name in possible):
@@ -82,11 +84,26 @@ class Examples:
         likely = named_as_input(possible)
         if possible and not likely:
             longest = max(possible, key=lambda name: sum(len(row[name]) for _, row in self.rows))
-            likely = [longest] if longest == possible[0] else possible
+            rivals = [name for name in possible if 2 * len({row[name] for _, row in self.rows}) > len(self.rows)]
+            likely = rivals if rivals == [longest] else possible
         if len(likely) != 1:
             doubt = f"the input could be in {first_few_names(likely)}" if likely else "no column is named like an input"
             raise self._refusal(f"{doubt}; name the column with --input-column")
         return likely[0]
+
+    def refuse_dropped_checks(self, expects: bool) -> None:
+        """What a mapped case file may not leave unread. `expects`: whether the cases have something else to meet."""
+        for name in self.spare:
+            if not any(row[name].strip() for _, row in self.rows):
+                continue
+            if holds_assertions(name):
+                remedy = "write what each answer must say in a column `expected`, and take this one out"
+                raise self._refusal(
+                    f"the column `{name}` holds another tool's checks, which would not be run; {remedy}"
+                )
+            if holds_expectations(name) and not expects:
+                remedy = "name it `expected`, or `expected.FIELD` for a field of the answer, or take it out"
+                raise self._refusal(f"the column `{name}` says what is expected, and would not be checked; {remedy}")
 
     def _used(self) -> Sheet:
         """The other columns may hold anything, and the suite is committed."""
