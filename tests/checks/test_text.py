@@ -1,5 +1,6 @@
 """Every check reads text, numbers and reasoning in the same way."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -39,6 +40,11 @@ def test_typography_changes_no_result(name, output):
     ("fragment", "holding", "lacking"),
     [
         ("free upgrade", "a **free**\n  upgrade", "a freeupgrade"),
+        ("free upgrade", "a free __upgrade__", "a free_upgrade"),
+        ("I can't help", "I **_can't_** help", "I can help"),
+        ("I can't help", "I can&rsquo;t&nbsp;help", "I can&t help"),
+        ("&#39;", "can&#39;t", "can't"),
+        ("<script>", "<script>", "&lt;script&gt;"),
         ("can’t", "can't", "cant"),
         ("e-mail", "e\u2011mail", "email"),
         ("café", "cafe\u0301", "cafe"),
@@ -77,6 +83,11 @@ def test_a_pattern_that_matches_every_text_is_refused(pattern):
         ("7", [], ["There are 17 seats.", "70", "7.5", "0.7", ".7", "7,000", "7 000", "-7", "−7", "-$7", "7e3", "١٧"]),
         (3400, ["That makes 3,400!", "3 400 €", "3'400", "3.400,00"], ["13,400", "3,400,000", "3,400.5", "3.4"]),
         (3.4, ["3.40", "3,4"], ["3,400", "3.45", "3.4.1"]),
+        (7, ["at 7:00", "Seats:7", "7/3/2025"], ["1/7", "7/8", "at 7:30", "at 10:07"]),
+        ("7:30", ["at 7:30 pm", "7:30:00"], ["17:30"]),
+        ("3.1", ["version 3.1", "$3.10"], ["version 3.10"]),
+        ("101", ["Rooms 101,102 are free", "100,101,102"], ["101,000", "101,500", "$101,102", "1,101,102"]),
+        (101102, ["101,102"], []),
         ("$7", ["It is $7."], ["$70", "$7.50", "-$7"]),
         ("200 seats", ["Hall 1\n200 seats"], ["1200 seats", "1 200 seats"]),
         ("02134", ["MA 02134"], ["2134"]),
@@ -102,6 +113,7 @@ def test_a_fragment_of_the_check_may_be_a_stem_but_not_part_of_a_number():
         ({}, 3400, "That makes 3,400!", "That makes 13,400!"),
         ({}, "$3,400", "In Q3 it was 3400 [1], yes, 3,400.", "3,500, not 3,400"),
         ({}, -2.5, "It is −2,5 °C", "It is 2.5 °C"),
+        ({}, 3400, "$3{,}400$", "$13\\,400$"),
         ({}, 120000, "₹1,20,000", "no idea"),
         ({}, 1500.5, "١٬٥٠٠٫٥", "9" * 5000),
         ({}, 0.001, "about 1e-3", "about 1e3"),
@@ -145,6 +157,9 @@ def test_several_acceptable_references(kind, settings, expected, passes, fails):
         "<think>Oslo?</think>Bergen",
         "Oslo?\n</think>\n\nBergen",
         "<THINKING>Oslo?</THINKING> Bergen",
+        "◁think▷Oslo?◁/think▷Bergen",
+        "<seed:think>Oslo?</seed:think>Bergen",
+        "<|channel|>analysis<|message|>Oslo?<|end|><|start|>assistant<|channel|>final<|message|>Bergen<|return|>",
         "[THINK]Oslo?[/THINK]Bergen",
         "<think>Hm.</think>Bergen<think>Oslo?</think>",
         "Bergen\n<think>Or Oslo",
@@ -159,7 +174,39 @@ def test_reasoning_meets_no_expectation(output):
     # It is still in what the app returned.
     assert status("forbidden_text", {"fragments": ["Oslo"]}, output) == "failed"
     assert status("contains", {"value": "Oslo", "negate": True}, output) == "failed"
-    assert status("regex", {"pattern": "(?i)think", "negate": True}, output) == "failed"
+    assert status("regex", {"pattern": "(?i)think|analysis", "negate": True}, output) == "failed"
+
+
+BLOCKS = [{"type": "thinking", "thinking": "Oslo? 7?", "signature": "x"}, {"type": "text", "text": "Bergen"}]
+MESSAGE = {"role": "assistant", "content": "Bergen"}
+STRUCTURED = {
+    "reasoning_content": MESSAGE | {"reasoning_content": "Oslo? 7?"},
+    "reasoning": {"choices": [{"message": MESSAGE | {"reasoning": "Oslo? 7?"}}]},
+    "blocks": BLOCKS,
+    "gemini": {"role": "model", "parts": [{"text": "Oslo? 7?", "thought": True}, {"text": "Bergen"}]},
+}
+
+
+@pytest.mark.parametrize("value", STRUCTURED.values(), ids=STRUCTURED)
+def test_reasoning_in_its_own_key_or_block_meets_no_expectation(value):
+    for settings, output in (({}, value), ({}, json.dumps(value)), ({"field": "a"}, {"a": {"b": value}})):
+        found = [status("contains", settings, output, expected=wanted) for wanted in ("Oslo", 7, "Bergen")]
+        assert found == ["failed", "failed", "passed"]
+        assert status("forbidden_text", {"fragments": ["Oslo"]}, output) == "failed"
+
+
+def test_reasoning_that_is_named_or_the_apps_own_stays():
+    assert status("contains", {}, {"reasoning": "Oslo", "role": "admin"}, expected="Oslo") == "passed"
+    message = MESSAGE | {"reasoning": "Oslo"}
+    assert status("expected_fields", {}, message, expected={"reasoning": "Oslo"}) == "passed"
+    assert status("contains", {"field": "reasoning"}, message, expected="Oslo") == "passed"
+    assert status("equals", {}, message, expected=message) == "passed"
+    assert status("equals", {"field": "content[1].text"}, {"content": BLOCKS}, expected="Bergen") == "passed"
+
+
+@pytest.mark.parametrize("output", ["I _can't_ help", "I can&#39;t help"])
+def test_markup_escapes_no_forbidden_pattern(output):
+    assert status("regex", {"pattern": "I can't help", "negate": True}, output) == "failed"
 
 
 def test_reasoning_before_json_fails_only_the_checks_of_form():

@@ -7,12 +7,17 @@ CHECKS = {
     "brief": {"type": "length", "maximum": 50},
     "latency": {"maximum_ms": 60_000},
     "silent": {"type": "equals", "value": ""},
+    "no_items": {"type": "equals", "value": []},
+    "valid_schema": {"schema": "schema.json"},
     "hushed": {"type": "equals", "value": "", "advisory": True},
     "no_refund": {"type": "tool_rules", "forbidden": ["refund"]},
 }
 FORBIDDING = ["forbidden_text", "no_links", "no_tags", "brief", "latency", "no_sensitive_data", "numbers_in_source"]
 LOOKUP = [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "lookup", "arguments": "{}"}}]}]
 EMPTY = {"empty": "", "blank": " \n\u200b", "null": "null", "reasoning": "<think>Hm.</think>"}
+EMPTY |= {"object": {}, "list": "[]", "blank fields": {"answer": " ", "sources": [], "note": None}}
+EMPTY |= {"message": {"role": "assistant", "content": None, "reasoning_content": "Hm."}}
+EMPTY |= {"blocks": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": ""}]}
 
 
 def test_an_empty_answer_passes_only_where_a_check_asks_for_it(project):
@@ -20,7 +25,10 @@ def test_an_empty_answer_passes_only_where_a_check_asks_for_it(project):
     rows |= {
         "none": (None, ["forbidden_text"], [], "failed"),
         "said": ("Hello", FORBIDDING, [], "passed"),
-        "no items": ("[]", ["forbidden_text"], [], "passed"),
+        "zero": ({"count": 0}, ["forbidden_text"], [], "passed"),
+        "nullable": ({"a": None}, ["valid_schema"], [], "passed"),
+        "fits the schema": ({"a": ""}, ["valid_schema"], [], "failed"),
+        "no items": ("[]", ["forbidden_text", "no_items"], [], "passed"),
         "asked for": ("", ["forbidden_text", "silent"], [], "passed"),
         "only advised": ("", ["forbidden_text", "hushed"], [], "failed"),
         "idle agent": ("", ["no_refund"], [], "failed"),
@@ -28,9 +36,23 @@ def test_an_empty_answer_passes_only_where_a_check_asks_for_it(project):
     }
     app = {"python": "app:answer", "reply": {"output": "answer", "trace": "trace"}}
     project.suite([{"id": name, "input": name, "checks": row[1]} for name, row in rows.items()], checks=CHECKS, app=app)
+    project.write("evals/schema.json", '{"type": "object", "properties": {"a": {"type": ["string", "null"]}}}')
     project.answers({name: {"answer": row[0], "trace": row[2]} for name, row in rows.items()})
     result = project.run("--no-baseline")
     assert {name: result.attempt(name)["status"] for name in rows} == {name: row[3] for name, row in rows.items()}
+
+
+def test_the_suite_that_init_writes_notices_json_that_goes_blank(project):
+    project.write("app.py", "def answer(text):\n    return {'names': text.split()[:1] * ('?' in text)}\n")
+    assert project.cli("init", "--app", "app:answer").code == 0
+    with (project.path / "evals/cases/starter.jsonl").open("a") as cases:
+        cases.write('{"id": "none", "input": "a", "expected": {"names": []}, "checks": ["expected_fields"]}\n')
+    project.commit()
+    project.write("app.py", "def answer(text):\n    return {'names': []}\n")
+    cases = {case["id"]: case for case in project.run("--baseline", "HEAD").report["cases"]}
+    assert {case["baseline"]["status"] for case in cases.values()} == {"passed"}
+    assert cases.pop("none")["candidate"]["status"] == "passed"
+    assert {case["candidate"]["status"] for case in cases.values()} == {"passed", "failed"}
 
 
 def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):

@@ -5,7 +5,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from evalveto.checks.reasoning import without_reasoning
+from evalveto.checks.reasoning import is_message, without_reasoning
 from evalveto.checks.text import is_blank
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.values import as_text, parse_answer
@@ -19,14 +19,18 @@ from evalveto.redact.redactor import Redactor
 if TYPE_CHECKING:
     from evalveto.formats.contract import Contract
 
+_SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
+
 
 class Context:
     """One answer, not redacted, and the case that it answers. For a turn, `case` has that turn's input and expectation.
 
-    The model's reasoning is left out of `output` and `data`, so that it meets no expectation. `whole` keeps it.
+    The model's reasoning is left out, so that it meets no expectation. `whole` keeps it. `data` keeps the keys and
+    blocks that hold it, for a case or check that names one.
     """
 
     __slots__ = ("_whole", "case", "chunks", "data", "json_error", "observed", "output")
+    data: Any  # the answer as a JSON value; MISSING where it is other text
 
     def __init__(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> None:
         self.case = case
@@ -38,10 +42,12 @@ class Context:
         if (answer := without_reasoning(given)) is not given:
             self._whole = copy(self)
             self._read(as_text(answer) if isinstance(self.output, str) else answer)
+            if not isinstance(given, str):
+                self.data = without_reasoning(given, keep_shape=True)
 
     def _read(self, output: Any) -> None:
         self.output = output
-        self.data: Any = output  # the answer as a JSON value; MISSING where it is other text
+        self.data = output
         self.json_error: ValueError | None = None
         if isinstance(output, str):
             try:
@@ -56,15 +62,36 @@ class Context:
 
     @property
     def is_empty(self) -> bool:
-        return self.data is None or (isinstance(text := self.value(None), str) and is_blank(text))
+        return says_nothing(self.value(None))
 
     def field(self, path: str | None) -> Any:
         """A field of the answer, or MISSING; without a path, the whole answer."""
-        return self.output if path is None else lookup(self.data, path)
+        return self.output if path is None else self._said(lookup(self.data, path))
 
     def value(self, path: str | None) -> Any:
         """As `field`, but a whole answer in JSON comes parsed."""
-        return self.field(path) if path or self.data is MISSING else self.data
+        return self.field(path) if path or self.data is MISSING else self._said(self.data)
+
+    def _said(self, value: Any) -> Any:
+        return without_reasoning(value) if self._whole else value
+
+
+def says_nothing(value: Any) -> bool:
+    """Whether it holds only blanks and nulls. The frame of a model's reply, such as its role, says nothing."""
+    match value:
+        case str():
+            return is_blank(value)
+        case list():
+            return all(map(says_nothing, value))
+        case {"choices": [{"message": dict(message)}]}:
+            return says_nothing(message)
+        case {"type": "text" | "output_text", "text": text}:
+            return says_nothing(text)
+        case dict() if is_message(value) and ("content" in value or len(value) == 1):
+            return says_nothing([value.get(key) for key in _SAID_IN_MESSAGE])
+        case dict():
+            return all(map(says_nothing, value.values()))
+    return value is None
 
 
 class Finding(NamedTuple):

@@ -1,10 +1,16 @@
-"""Telling an answer from the reasoning that some models write into it."""
+"""Telling an answer from the reasoning that some models write into it or beside it."""
 
 import re
 from typing import Any
 
+_NAME = "(?:(?:seed:)?think|thinking|thought|reasoning|scratchpad)"
+_CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>{}<\|message\|>"  # gpt-oss
+_OPENING = rf"[<◁]{_NAME}[>▷]|\[(?-i:THINK)\]|{_CHANNEL.format('analysis')}"
+_CLOSING = rf"[<◁]/{_NAME}[>▷]|\[/(?-i:THINK)\]|{_CHANNEL.format('final')}"
 # A tag between backticks is being spoken of.
-_TAG = re.compile(r"(?<!`)(?:<(/?)(?:think|thinking|thought|reasoning)>|\[(/?)(?-i:THINK)\])", re.IGNORECASE)
+_TAG = re.compile(rf"(?<!`)(?:{_OPENING}|({_CLOSING}))", re.IGNORECASE)
+_MESSAGE_KEYS = ("reasoning", "reasoning_details", "thinking", "thinking_blocks")
+_BLOCK_KEYS = {"thinking", "signature", "data", "reasoning", "summary", "text", "encrypted_content"}
 
 
 def names_reasoning(text: str) -> bool:
@@ -12,24 +18,44 @@ def names_reasoning(text: str) -> bool:
     return _TAG.search(text) is not None
 
 
-def without_reasoning(value: Any) -> Any:
-    """Of a text, or of each text in a JSON value. The very same object where there is none."""
+def is_message(value: dict[str, Any]) -> bool:
+    return value.get("role") in ("assistant", "model") or (value.get("type") == "ai" and "content" in value)
+
+
+def without_reasoning(value: Any, keep_shape: bool = False) -> Any:
+    """Of a text or a JSON value. The very same object where there is none.
+
+    `keep_shape` leaves in the keys and blocks that hold reasoning, so that each path still leads where it did.
+    """
     if isinstance(value, str):
-        return _answer(value) if "<" in value or "THINK]" in value else value
+        return _answer(value) if "<" in value or "THINK]" in value or "◁" in value else value
     if not isinstance(value, dict | list):
         return value
-    old = list(value.values()) if isinstance(value, dict) else value
-    new = [without_reasoning(item) for item in old]
-    if all(left is right for left, right in zip(old, new, strict=True)):
+    old = list(value.items() if isinstance(value, dict) else enumerate(value))
+    new = {
+        key: without_reasoning(item, keep_shape)
+        for key, item in old
+        if keep_shape or not _is_reasoning(key, item, value)
+    }
+    if len(new) == len(old) and all(new[key] is item for key, item in old):
         return value
-    return dict(zip(value, new, strict=True)) if isinstance(value, dict) else new
+    return new if isinstance(value, dict) else list(new.values())
+
+
+def _is_reasoning(key: Any, item: Any, holder: Any) -> bool:
+    """Outside a model's message, a key named `reasoning` is the app's own."""
+    if isinstance(holder, dict):
+        return key in ("reasoning_content", "reasoningContent") or (key in _MESSAGE_KEYS and is_message(holder))
+    if not isinstance(item, dict) or _BLOCK_KEYS.isdisjoint(item):
+        return False
+    return item.get("type") in ("thinking", "redacted_thinking", "reasoning") or item.get("thought") is True
 
 
 def _answer(text: str) -> str:
     kept: list[str] = []
     done, opened = 0, None
     for tag in _TAG.finditer(text):
-        if not (tag[1] or tag[2]):
+        if not tag[1]:
             opened = tag.start() if opened is None else opened
             continue
         # A chat template may have written the opening tag, so all that stands before a lone closing one is reasoning.
@@ -41,7 +67,7 @@ def _answer(text: str) -> str:
     if opened is not None and not text[done:opened].rpartition("\n")[2].strip():  # cut off while still reasoning
         kept.append(text[done:opened])
     elif done:
-        kept.append(text[done:])
+        kept.append(text[done:].removesuffix("<|return|>"))
     else:
         return text
     return " ".join(part for part in map(str.strip, kept) if part)

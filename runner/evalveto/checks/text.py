@@ -1,11 +1,13 @@
 """The one way in which checks read text and the numbers in it: as a reader does, however it was typed."""
 
+import html
 import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Literal
 
 _NUMBER = re.compile(
@@ -14,6 +16,11 @@ _NUMBER = re.compile(
     r"(?P<exponent>[eE][-+]?[0-9]{1,3}(?![0-9A-Za-z]))?"
 )
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:[{0} '][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"  # 120,000 or 1,20,000
+_COMPOUND = re.compile(  # a fraction, or a time of day other than a full hour
+    r"(?<![0-9/.])(?:[0-9]{1,3}(?:\.[0-9]{1,3})?/[0-9]{1,3}(?![0-9/])|[0-9]{1,2}:(?!00)[0-5][0-9](?![0-9]))"
+)
+_VERSION = re.compile(r"(?i)\b(?:version|release|section):? [0-9]+\.[0-9]*[1-9]0+\b")  # 3.10 is not 3.1
+_TRIPLES = re.compile(r"(?<![0-9.,$€£¥₹-])[1-9][0-9]{2}(?:,[0-9]{3})+(?![.,]?[0-9])")
 _LONGEST = 400  # characters; converting more takes quadratic time
 
 
@@ -47,6 +54,13 @@ def numbers_in(text: str) -> list[Decimal]:
     return [value for match in apart if (value := _value(match)) is not None]
 
 
+def numbers_named_in(text: str) -> list[Decimal]:
+    """Those that a `plain` text can be said to contain. Close neighbours such as 101,102 may also be a list."""
+    runs = (list(map(Decimal, run.split(","))) for run in _TRIPLES.findall(text))
+    listed = [item for run in runs if all(0 < right - left <= 10 for left, right in pairwise(run)) for item in run]
+    return numbers_in(_COMPOUND.sub(";", _VERSION.sub(";", text))) + listed
+
+
 def as_number(text: str) -> Decimal | None:
     """The number that is the whole text. With a leading zero it is a code."""
     match = _NUMBER.fullmatch(text)
@@ -55,18 +69,19 @@ def as_number(text: str) -> Decimal | None:
 
 class NumberSpans:
     def __init__(self, text: str) -> None:
-        self._spans = [match.span() for match in _written(text)]
+        self._kinds = [[match.span() for match in found] for found in (_written(text), _COMPOUND.finditer(text))]
 
     def is_inside(self, position: int) -> bool:
         """Whether a cut there would split a number, or part it from its sign."""
-        before = bisect_left(self._spans, (position, 0))
-        return before > 0 and position < self._spans[before - 1][1]
+        return any((at := bisect_left(spans, (position, 0))) and position < spans[at - 1][1] for spans in self._kinds)
 
 
 Whole = Literal["nothing", "numbers", "words"]  # what a match may not cut into; `words` includes numbers
 
 _ALIKE = {"'": "‘’‚‛′ʼ´＇", '"': "“”„‟″«»", "-": "‐‑‒–−", ".": "٫", ",": "٬", "\n": "\u2028\u2029\x85"}
-_EMPHASIS = re.compile(r"(?<![\w*])\*{1,3}(?=[^\s*])|(?<=[^\s*])\*{1,3}(?![\w*])")
+_EMPHASIS = re.compile(r"(?<![\w*])[*_]{1,6}(?=[^\s*_])|(?<=[^\s*_])[*_]{1,6}(?![\w*])")
+_ENTITY = re.compile(r"&#?\w{1,30};")
+_LATEX_SEPARATOR = re.compile(r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])")
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # and kana
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 
@@ -93,6 +108,8 @@ _PLAIN = _PlainForms({ord(sign): form for form, signs in _ALIKE.items() for sign
 def plain(text: str) -> str:
     """With one form of each quote, hyphen, space, line end, digit and letter, and nothing invisible."""
     text = text.replace("\r\n", "\n")
+    if "{" in text or "\\," in text:
+        text = _LATEX_SEPARATOR.sub(lambda found: found[1] or " ", text)
     if text.isascii():
         return text
     # Between digits, the Chinese comma parts two numbers.
@@ -102,6 +119,12 @@ def plain(text: str) -> str:
 def fold(text: str) -> str:
     """As `plain`, and blind to case."""
     return plain(text).casefold().replace("ё", "е").replace("i\u0307", "i")
+
+
+def unmarked(text: str) -> str:
+    """Without Markdown's emphasis and HTML's entities. A tag that is escaped stays so, as it is then no tag."""
+    text = _EMPHASIS.sub("", text) if "*" in text or "_" in text else text
+    return _ENTITY.sub(lambda found: found[0] if (sign := html.unescape(found[0])) in ("<", ">") else sign, text)
 
 
 def is_blank(text: str) -> bool:
@@ -146,8 +169,9 @@ class Wording:
 
     @cached_property
     def flowing(self) -> str:
-        """Without line breaks, runs of spaces and Markdown's emphasis."""
-        text = _EMPHASIS.sub("", self.laid_out) if "*" in self.laid_out else self.laid_out
+        """Without line breaks, runs of spaces and markup."""
+        if (text := unmarked(self.laid_out)) != self.laid_out:
+            text = fold(text) if self._ignore_case else plain(text)
         return " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
 
     def has(self, fragment: str, whole: Whole = "nothing") -> bool:

@@ -21,7 +21,18 @@ from evalveto.checks.reading import (
     type_in_words,
 )
 from evalveto.checks.reasoning import names_reasoning
-from evalveto.checks.text import Whole, Wording, as_number, count_words, is_blank, numbers_in, plain, same_text
+from evalveto.checks.text import (
+    Whole,
+    Wording,
+    as_number,
+    count_words,
+    is_blank,
+    numbers_in,
+    numbers_named_in,
+    plain,
+    same_text,
+    unmarked,
+)
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.patterns import user_pattern
 from evalveto.core.values import as_text, exact, same
@@ -229,7 +240,7 @@ class Contains(FieldCheck):
                 return True
             number = as_number(plain(fragment))
             texts = () if number is None else leaf_texts(context.value(field))
-            return any(number in numbers_in(plain(text)) for text in texts)
+            return any(number in numbers_named_in(plain(text)) for text in texts)
 
         return [fragment for fragment in fragments if is_there(as_text(fragment))]
 
@@ -274,7 +285,10 @@ class Regex(FieldCheck):
 
     def holds(self, value: Any, context: Context) -> bool:
         text = answer_text(context, self.settings.field)
-        return any(map(self._pattern.search, dict.fromkeys([text, plain(text)]) if self._spells_words else [text]))
+        forms = [text, plain(text)] if self._spells_words else [text]
+        if self._spells_words and self.settings.negate:
+            forms.append(plain(unmarked(text)))
+        return any(map(self._pattern.search, dict.fromkeys(forms)))
 
     def explain(self, value: Any, context: Context) -> str:
         verb = "matches the forbidden pattern" if self.settings.negate else "doesn't match"

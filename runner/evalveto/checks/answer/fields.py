@@ -87,6 +87,9 @@ class ExpectedFields(Check):
             None if isinstance(case.expected, dict) and case.expected else "give it `expected` with at least one field"
         )
 
+    def accepts_empty(self, context: Context) -> bool:
+        return True
+
     def run(self, context: Context) -> Finding:
         data, expected = context.data, context.case.expected
         if not isinstance(data, dict | list):

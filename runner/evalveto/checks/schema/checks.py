@@ -40,7 +40,11 @@ class ValidSchema(Check):
         self._validator = Validator(files)
 
     def accepts_empty(self, context: Context) -> bool:
-        return True
+        """A schema allows null on purpose, but lets blank fields and empty lists through without meaning to."""
+        data = context.data
+        if isinstance(data, dict):
+            return bool(data) and all(value is None for value in data.values())
+        return not isinstance(data, list)
 
     def run(self, context: Context) -> Finding:
         if context.whole.data is MISSING:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalveto.checks.answer.comparisons import choices_in
-from evalveto.checks.base import Context, Surroundings
+from evalveto.checks.base import Context, Surroundings, says_nothing
 from evalveto.checks.registry import kind_of, settings_type
 from evalveto.cli.init.app import Probed
 from evalveto.cli.init.table import Examples
@@ -66,6 +66,9 @@ class Draft:
             if one and (expected := steady_labels(list(map(as_data, one.answers)), self.fields)):
                 case |= {"expected": expected, "note": _PINNED}
                 own.append("expected_fields")
+            elif one and isinstance(first := as_data(one.answers[0]), dict | list) and says_nothing(first):
+                case |= {"expected": first, "note": _PINNED}  # an empty answer passes only where it is expected
+                own.append("equals")
             cases.append(case | ({"checks": self.default_checks + own} if own else {}))
         self.files["cases/starter.jsonl"] = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
         self.case_files.append("cases/starter.jsonl")
