@@ -16,9 +16,9 @@ class APIError(Exception):
     def __init__(self, message, **fields):
         super().__init__(message)
         vars(self).update(fields)
-def aws(code, status=None):
+def aws(code, status=None, message="An error occurred", **more):
     about = {{"ResponseMetadata": {{"HTTPStatusCode": status, "HTTPHeaders": {{"retry-after": "0"}}}}}}
-    return APIError("An error occurred", response={{"Error": {{"Code": code}}}} | (about if status else {{}}))
+    return APIError(message, response={{"Error": {{"Code": code}}}} | more | (about if status else {{}}))
 errors = [{errors}]
 def answer(text):
     if error := errors[int(text[1:])]:
@@ -40,6 +40,12 @@ RAISED = {
     'APIError("400 INVALID_ARGUMENT. API key not valid.", code=400, response=None)': "refused",
     'aws("InternalServerException", 500)': PASSES,
     'aws("ServiceUnavailableException", 503)': PASSES,
+    'aws("ModelErrorException", 424)': PASSES,
+    'aws("ModelStreamErrorException", 424)': PASSES,
+    'aws("ModelNotReadyException")': PASSES,
+    'aws("ModelErrorException", 424, originalStatusCode=400)': "exception",
+    'aws("ModelErrorException", 424, "Model produced invalid sequence as part of ToolUse.")': "exception",
+    'aws("DependencyFailedException", 424)': "exception",
     'aws("throttlingException")': PASSES,
     'APIError("Sorry.", type="server_error", body={})': PASSES,
     'ServerDisconnectedError("Server disconnected")': PASSES,

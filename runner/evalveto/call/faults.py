@@ -21,6 +21,8 @@ _NO_MONEY = r"insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded
 _REFUSED_AS_400 = (
     r"credit balance is too low|reached your specified (workspace )?API usage limits|API key not valid|API_KEY_INVALID"
 )
+# Bedrock reports this as an error of the model's service, but it is what the model made of the app's prompt and tools.
+_BAD_TOOL_CALL = "invalid sequence as part of ToolUse"
 # Exception classes, and the codes that stand for a status inside a stream. The first that matches decides.
 _BY_NAME: list[tuple[Fault, str]] = [
     ("throttled", "RateLimitError|[Tt]hrottlingException|TooManyRequests|rate_limit_error|rate_limit_exceeded"),
@@ -31,7 +33,7 @@ _BY_NAME: list[tuple[Fault, str]] = [
     ("unavailable", "NetworkError|RemoteProtocolError|ServerDisconnectedError|RemoteDisconnected|SocketError|gaierror"),
     ("unavailable", "IncompleteRead|ChunkedEncodingError|ClientPayloadError"),
     ("unavailable", "(server|api|overloaded)_error|([Ss]erviceUnavailable|[Ii]nternalServer)Exception"),
-    ("unavailable", "[Mm]odelStreamErrorException|MidStreamFallbackError"),
+    ("unavailable", "[Mm]odel(Stream)?ErrorException|ModelNotReadyException|MidStreamFallbackError"),
     ("refused", "(AccessDenied|UnrecognizedClient|ExpiredToken)Exception|insufficient_quota"),
 ]
 _BY_PHRASE: list[tuple[Fault, str]] = [
@@ -87,12 +89,14 @@ def _by_status(status: int, text: str) -> Fault:
 
 
 def _kind(text: str, status: int | None, names: Collection[str]) -> Fault:
-    if status is not None:
+    if _BAD_TOOL_CALL in text:
+        return "exception"
+    if status is not None and status != 424:  # a failed dependency: the error's name says whose
         return _by_status(status, text)
     for fault, pattern in _BY_NAME:
         if any(re.fullmatch(pattern, name) for name in names):
             return fault
-    if any(map(_SLIP.fullmatch, names)) and "fetch failed" not in text:  # which Node raises as a TypeError
+    if status or (any(map(_SLIP.fullmatch, names)) and "fetch failed" not in text):  # Node raises that as a TypeError
         return "exception"
     if written := next(filter(None, (re.search(form, text) for form in _STATUS_FORMS)), None):
         return _by_status(int(written[1]), text)

@@ -1,6 +1,9 @@
 """Reading a verdict. What isn't one clear verdict is a judge error, and is never guessed into a score."""
 
+import json
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec import to_builtins
@@ -12,7 +15,11 @@ from evalveto.core.wording import quote
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")  # some servers leave the opening tag out
 _AFTERWORD = re.compile(r"[ \t\r`.]*(\n\D*)?")  # on a line of its own, and without a number
-_SCORE_KEY = re.compile(r"\bscore\W{1,4}-?\d")
+_STATED_SCORE = re.compile(r"(?i)score\W{1,6}?(-?\d+(?:\.\d+)?)")
+_SCORE_KEY = re.compile(r"(?i)(?!max|min|confidence)(.*score|grade|rating)")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "justification")
+_MOST_OBJECTS = 50  # in the words before a verdict
 
 
 class NoVerdict(Exception):
@@ -34,16 +41,36 @@ def read_verdict(reply: Any, scores: range, material: Any = None) -> tuple[int, 
     value = _parsed(reply, material) if isinstance(reply, str) else reply
     if not isinstance(value, dict):
         raise NoVerdict(f"the judge's reply is {type_in_words(value)}, not an object with `score` and `reason`")
-    if value.keys() != {"score", "reason"}:
-        raise NoVerdict(f"the judge's reply has the keys {quote(list(value))}, not exactly `score` and `reason`")
-    score, reason = value["score"], value["reason"]
-    if type(score) in (str, float) and (whole := re.fullmatch(r"\s*(-?[0-9]{1,9})(\.0*)?\s*", str(score))):
-        score = int(whole[1])
+    fields = {key.lower(): item for key, item in value.items()}
+    if "score" not in fields or fields.get("error"):
+        raise NoVerdict(f"the judge's reply has {'an `error`' if 'score' in fields else 'no `score`'}")
+    score = _whole(fields["score"])
     if type(score) is not int or score not in scores:
         raise NoVerdict(f"the judge's score is {quote(score)}, not a whole number from {scores[0]} to {scores[-1]}")
-    if not isinstance(reason, str) or not reason.strip():
+    if any(other != score for other in _scores(value)):
+        raise NoVerdict("the judge's reply has two different scores")
+    if not (reason := _reason(value)):
         raise NoVerdict("the judge gave no reason for its score")
-    return score, reason.strip()
+    return score, reason
+
+
+def _whole(score: Any) -> Any:
+    whole = type(score) in (str, float) and re.fullmatch(r"\s*(-?[0-9]{1,9})(\.0*)?\s*", str(score))
+    return int(whole[1]) if whole else score
+
+
+def _scores(value: Any) -> Iterator[Any]:
+    """All that could be meant as the score, at any depth."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, dict | list):
+            yield from _scores(item)
+        elif item is not None and _SCORE_KEY.fullmatch(str(key)):
+            yield _whole(item)
+
+
+def _reason(verdict: dict[str, Any]) -> str:
+    texts = {key.lower(): item.strip() for key, item in verdict.items() if isinstance(item, str)}
+    return next(filter(None, map(texts.get, _REASON_KEYS)), "")
 
 
 def _parsed(text: str, material: Any) -> Any:
@@ -60,19 +87,43 @@ def _parsed(text: str, material: Any) -> Any:
     raise NoVerdict(f"the judge's reply is not one JSON object: {quote(text)}")
 
 
+def _escaped(string: re.Match[str]) -> str:
+    return json.dumps(json.loads(string[0], strict=False))
+
+
+def _first_scored(text: str) -> tuple[str, dict[str, Any], str] | None:
+    """The first outermost object with a score, and the text on each side. Its texts may hold raw line breaks."""
+    for opening in islice(re.finditer(r'\{\s*"', text), _MOST_OBJECTS):
+        before = text[: opening.start()]
+        if before.count("{") > before.count("}"):
+            continue
+        try:
+            end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())[1]
+            found = text[opening.start() : end]
+            value = parse_json(_STRING.sub(_escaped, found))
+        except (ValueError, RecursionError):
+            continue
+        if "score" in map(str.lower, value):
+            return before, value, text[end:]
+    return None
+
+
 def _amid_prose(text: str) -> dict[str, Any] | None:
-    """The only object, where nothing around it could be another verdict or a second thought."""
-    start, end = text.find("{"), text.rfind("}") + 1
-    before, after = text[:start], text[end:]
-    if start < 0 or "<think" in before or not _AFTERWORD.fullmatch(after) or _THOUGHT_END.search(after):
+    """The only verdict, where nothing around it could be another or a second thought."""
+    if not (found := _first_scored(text)):
         return None
-    try:
-        return dict(parse_json(text[start:end]))
-    except ValueError:
+    before, verdict, after = found
+    if (
+        "<think" in before
+        or not _AFTERWORD.fullmatch(after)
+        or _THOUGHT_END.search(after)
+        or '"score"' in after.lower()
+    ):
         return None
+    return verdict if all(_whole(stated) in _scores(verdict) for stated in _STATED_SCORE.findall(before)) else None
 
 
 def _may_be_quoted(verdict: dict[str, Any], material: Any) -> bool:
     """An answer may hold a verdict on itself, which a judge repeats in order to speak of it."""
     texts = [text for text in leaves(to_builtins(material)) if isinstance(text, str)]
-    return any(_SCORE_KEY.search(text) and str(verdict.get("reason")) in text for text in texts)
+    return any(_STATED_SCORE.search(text) and _reason(verdict) in text for text in texts)

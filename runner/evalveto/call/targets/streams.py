@@ -38,6 +38,10 @@ _NO_TEXT = re.compile(
 )
 _FAILED = ("error", "response.failed", "RUN_ERROR")
 _DATA_STREAM_KINDS = {"0": "text", "3": "error"}  # of the AI SDK's lines such as `0:"Hi"`
+# A proxy may drop their header. Such a stream has a text, an error, a message's id or a finish.
+_DATA_STREAM_LINE = re.compile(r'[0-9a-k]:["\[{]')
+_DATA_STREAM_SIGN = re.compile(r'[03]:"|f:\{"messageId"|[de]:\{"finishReason"')
+_END_MARKER = re.compile(r"(?i)\[(DONE|END|EOS|EOF)\]|<(DONE|END|EOS|EOF)>|__(DONE|END)__|\[?END_OF_STREAM\]?")
 
 
 class _Frame(NamedTuple):
@@ -76,6 +80,13 @@ def _events(body: str) -> Iterator[tuple[str, str]]:
 
 def _event_frames(body: str) -> list[_Frame]:
     events = [(name, text, _json(text)) for name, text in _events(body)]
+    last = max((at for at, (name, text, _) in enumerate(events) if text and not _NO_TEXT.fullmatch(name)), default=None)
+    if (
+        last is not None
+        and events[last][0] not in _FAILED
+        and _END_MARKER.fullmatch(events[last][1].strip().strip('"'))
+    ):
+        del events[last]
     # Among bare words, a `42` or a `"Hi"` is a word too.
     bare = any(data is MISSING and text and (name or "message") in _PLAIN_KINDS for name, text, data in events)
     kinds = dict if bare else dict | str
@@ -155,14 +166,29 @@ def _merged(frames: list[_Frame]) -> dict[str, Any]:
     return merged
 
 
+def _is_data_stream(lines: list[str]) -> bool:
+    shaped = all(_DATA_STREAM_LINE.match(line) and _json(line[2:]) is not MISSING for line in lines)
+    return shaped and any(map(_DATA_STREAM_SIGN.match, lines))
+
+
+def _gemini_chunks(body: str) -> list[Any]:
+    """Without `alt=sse`, Gemini streams one JSON array."""
+    chunks = _json(body) if body.lstrip().startswith("[") and '"candidates"' in body else None
+    if not isinstance(chunks, list):
+        return []
+    return chunks if any(isinstance(lookup(chunk, "candidates[0].content.parts"), list) for chunk in chunks) else []
+
+
 def _frames(reply: HttpReply, is_stream: bool) -> list[_Frame] | None:
     """None for a reply that is no stream."""
     body, media = reply.text, reply.headers.get("content-type", "").lower()
     if "event-stream" in media or _STARTS_AS_EVENTS.match(body):
         return _event_frames(body)
     lines = [line for line in _LINE_END.split(body) if line.strip()]
-    if "x-vercel-ai-data-stream" in reply.headers:
+    if "x-vercel-ai-data-stream" in reply.headers or _is_data_stream(lines):
         return [_Frame(_DATA_STREAM_KINDS.get(line[0], "metadata"), _json(line[2:])) for line in lines]
+    if chunks := _gemini_chunks(body):
+        return [_frame(chunk) for chunk in chunks]
     labelled = is_stream or _JSON_LINES.search(media)
     if not labelled and (len(lines) < 2 or not all(line.startswith("{") for line in lines)):
         return None

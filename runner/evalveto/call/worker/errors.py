@@ -59,7 +59,7 @@ def _note_reply(error: BaseException, facts: dict[str, Any]) -> None:
         codes.append(getattr(error, "code", None))
     if isinstance(response, dict) and isinstance(response.get("Error"), dict):  # botocore's
         about = response.get("ResponseMetadata", {})
-        statuses.append(about.get("HTTPStatusCode"))
+        statuses += [response.get("originalStatusCode"), about.get("HTTPStatusCode")]  # the model's, then Bedrock's
         headers.append(about.get("HTTPHeaders"))
         codes.append(response["Error"].get("Code"))
     facts["names"] += [code for code in codes if isinstance(code, str)]
