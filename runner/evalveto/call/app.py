@@ -1,6 +1,6 @@
 """One side's app: a case goes in, an observation comes out."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -50,16 +50,22 @@ class RunningApp:
         except CallFailed as failure:
             self.failure = CallFailed("start", f"the app won't start: {failure}", missing=failure.missing)
 
-    def check_settings(self, baseline: Mapping[str, Any] | None, has_turns: bool) -> list[str]:
+    def check_settings(self, baseline: "RunningApp | None", has_turns: bool) -> list[str]:
         """Notes on what doesn't reach the app. Raises SuiteError where that is the very change to be judged."""
         if self.failure:
             return []
         notes = []
-        if lost := [name for name in self.parameters if not self.target.takes_parameter(name)]:
-            remedy = "give the function a `params` parameter, or put {params.NAME} in app.http.body"
-            if baseline is not None and (changed := [n for n in lost if baseline.get(n) != self.parameters[n]]):
+        remedy = "give the function a `params` parameter, or put {params.NAME} in app.http.body"
+        lost = [name for name in self.parameters if not self.target.takes_parameter(name)]
+        if baseline:
+            changed = [name for name in lost if baseline.parameters.get(name) != self.parameters[name]]
+            removed = [name for name in baseline.parameters if name not in self.parameters]
+            # Where either side takes it, the two sides do differ by its removal.
+            changed += [n for n in removed if not any(app.target.takes_parameter(n) for app in (self, baseline))]
+            if changed:
                 what = f"generation: {first_few_names(changed)} changed, but the app doesn't get that"
                 raise SuiteError(f"{what}, so the change can't be tested; {remedy}")
+        if lost:
             notes.append(f"The app doesn't get {first_few_names(lost)} of `generation`; {remedy}.")
         if has_turns and "history" not in self.target.keywords:
             remedy = "give the function a `history` parameter, or put {history} in app.http.body"

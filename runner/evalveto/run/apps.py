@@ -102,9 +102,8 @@ class Apps:
     async def start(self) -> None:
         """A candidate that won't start gives errors. A baseline that won't ends the run."""
         await asyncio.gather(*map(self._start, self.checkouts))
-        before = self.checkouts["baseline"].parameters if "baseline" in self.checkouts else None
         has_turns = any(case.turns for case in self.session.suite.cases)
-        self.notes += self.running["candidate"].check_settings(before, has_turns)
+        self.notes += self.running["candidate"].check_settings(self.running.get("baseline"), has_turns)
         if not ((baseline := self.baseline) and (failure := self.running["baseline"].failure)):
             return
         if baseline.source != "base" or not lacks_the_app(self.session, self.checkouts["baseline"], failure.missing):

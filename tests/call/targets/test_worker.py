@@ -6,10 +6,12 @@ from evalveto.call.reply import read_chunks
 from tests.support.tickets import cases
 
 TYPED = """
-import dataclasses, datetime, decimal, uuid, numpy
+import collections, dataclasses, datetime, decimal, types, uuid, numpy
 class Order:  # as a pydantic model
     def model_dump(self, mode="python", by_alias=False):
         return {"orderId" if by_alias else "order_id": 7}
+class Url:  # as pydantic's
+    unicode_string = __str__ = lambda self: "https://example.com/"
 @dataclasses.dataclass
 class Due:
     on: datetime.date
@@ -27,17 +29,28 @@ AS_JSON = {
     "numpy.datetime64('2030-01-02')": "2030-01-02",
     "{day: 1, numpy.int64(2): {10, 9}}": {"2030-01-02": 1, "2": [9, 10]},
     "[Order()]": [{"orderId": 7}],
+    "[Url(), 'Tromsø'.encode()]": ["https://example.com/", "Tromsø"],
+    "types.SimpleNamespace(at=collections.namedtuple('Point', 'x y')(1, (2, 3)))": {"at": {"x": 1, "y": [2, 3]}},
+}
+REFUSED = {
+    "object()": "TypeError: it returned a object at `value`",
+    "(word for word in 'ab')": 'return the whole answer instead, such as "".join(pieces)',
+    "[{'score': numpy.float32('nan')}]": "it returned nan at `value[0].score`",
+    "{'Ann Lee': float('inf')}": "it returned inf at `value.*`",
+    "bytes([255])": "bytes at `value` that are not UTF-8",
 }
 
 
 def test_typed_values_become_json(project):
-    suite = [{"id": f"c{at}", "input": code, "checks": ["json_only"]} for at, code in enumerate([*AS_JSON, "object()"])]
+    suite = [{"id": f"c{at}", "input": code, "checks": ["json_only"]} for at, code in enumerate([*AS_JSON, *REFUSED])]
     project.suite(suite, report={"include_raw_outputs": True})
     project.write("app.py", TYPED)
     result = project.run()
-    *answers, other = (result.attempt(case["id"]) for case in suite)
+    attempts = [result.attempt(case["id"]) for case in suite]
+    answers, others = attempts[: len(AS_JSON)], attempts[len(AS_JSON) :]
     assert [answer["output"] for answer in answers] == [{"value": value} for value in AS_JSON.values()]
-    assert other["error"].startswith("TypeError")
+    for other, words in zip(others, REFUSED.values(), strict=True):
+        assert words in other["error"]
 
 
 def test_kwargs_get_params_and_history_but_not_tools(project):
@@ -85,28 +98,55 @@ def test_frameworks_documents_are_chunks():
 
 
 WANDERS = """
-import contextlib, os, time
+import contextlib, os, sys, time
 moved = False
 def answer(text):
     global moved
     {wander}
     time.sleep(0.01)
-    return {{"label": "yes" if os.path.exists("app.py") or text == "c3" else "no"}}
+    print(text) if text != "c3" else None
+    return {{"label": "yes" if os.path.exists(os.environ.get("FILE", "app.py")) or text == "c3" else "no"}}
 """
 HABITS = {
     "for good": ("if text == 'c3': os.chdir('/')", 64),
     "one call at a time": ("if text == 'c3': os.chdir('/')", 1),
     "and back": ("with contextlib.chdir('/' if text == 'c3' else '.'): time.sleep(0.1 if text == 'c3' else 0)", 4),
+    "a variable": ("if text == 'c3': os.environ['FILE'] = 'none'", 64),
+    "a variable, in two cases": ("if text in ('c3', 'c4'): os.environ['FILE'] = 'none'; text = 'c3'", 1),
+    "closed output": ("if text == 'c3': sys.stdout.close()", 64),
+    "closed output, one call at a time": ("if text == 'c3': sys.stdout.close()", 1),
     "once, and relies on it": ("moved = moved or not os.chdir('evals'); open('config.yaml'); text = 'c3'", 1),
 }
 
 
 @pytest.mark.parametrize(("wander", "concurrency"), HABITS.values(), ids=HABITS)
-def test_a_change_of_directory_stays_with_its_case(project, wander, concurrency):
+def test_a_change_to_the_process_stays_with_its_case(project, wander, concurrency):
     project.suite(cases(8))
     project.write("app.py", WANDERS.format(wander=wander))
     result = project.run("--concurrency", concurrency)
     assert result.report["candidate"]["metrics"]["passed"] == 8, result.text
+
+
+LAZY = """
+import os, threading, time
+ready, lock = False, threading.Lock()
+def answer(text):
+    global ready
+    with lock:
+        if not ready:
+            os.environ["LABEL"], ready = "yes", True
+    time.sleep(0.005)
+    return {"label": os.environ.get("LABEL")}
+"""
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_a_variable_that_the_first_call_sets_for_all_is_kept(project, concurrency):
+    project.suite(cases(100))
+    project.write("app.py", LAZY)
+    report = project.run("--concurrency", concurrency).report
+    assert report["candidate"]["metrics"]["passed"] == 100
+    assert report["run"]["retries"] <= 4 * concurrency
 
 
 LEAKS = """

@@ -44,8 +44,10 @@ class _Reply(msgspec.Struct):
     seconds: float = 0
     error: _Raised | None = None
     oversized: bool = False
-    moved: bool = False  # a call has changed the working directory, and the worker has changed it back
-    disturbed: bool = False  # it was changed while calls overlapped
+    left: list[str] = []  # what the call changed of the process's state, which the worker has changed back
+    spoilt: bool = False  # that couldn't be done
+    disturbed: bool = False  # other calls changed that state, so this one's outcome isn't its own
+    missed: list[str] = []  # what they changed, and this one didn't
 
 
 _decode_reply = msgspec.json.Decoder(_Reply).decode
@@ -72,6 +74,12 @@ def _failure(raised: _Raised) -> CallFailed:
     return failure
 
 
+class _Disturbed(CallFailed):
+    def __init__(self, missed: list[str]) -> None:
+        super().__init__("crash", "another call changed the state of the process", had_company=True)
+        self.missed = missed
+
+
 class _Worker(asyncio.Protocol):
     """One process, and the calls that wait on it."""
 
@@ -83,7 +91,9 @@ class _Worker(asyncio.Protocol):
         self.waiting: dict[int, asyncio.Future[Answer | CallFailed]] = {}
         self.usable = True
         self.sent = 0
-        self.moved = self.disturbed = False  # as its replies have said
+        self.overlapped = self.disturbed = False
+        self.outdated = False  # it started before some of the app's set-up was known
+        self.left: list[str] = []  # as its last reply said
         self.inbox = bytearray()
         self.outbox: list[bytes] = []
 
@@ -103,6 +113,8 @@ class _Worker(asyncio.Protocol):
 
     async def call(self, request: Request) -> Answer:
         self.sent += 1
+        self.overlapped |= bool(self.waiting)
+        self.left = []
         return await self._exchange(self.sent, (self.sent, request.input, request.keywords), request.timeout)
 
     async def _exchange(self, number: int, message: Any, timeout: float) -> Answer:
@@ -137,14 +149,16 @@ class _Worker(asyncio.Protocol):
         """Where other calls may have spoilt the process, it goes, and this call gets another try."""
         if isinstance(reply, CallFailed):
             return reply
+        self.left = reply.left
         if reply.disturbed:
             self.usable, self.disturbed = False, True
-            return CallFailed("crash", "another call changed the working directory", had_company=True)
-        moved_earlier, self.moved = self.moved, reply.moved
+            # Beside others, a call that failed may not have come as far as its own change.
+            return _Disturbed([] if reply.error and self.overlapped else reply.missed)
+        self.usable &= not reply.spoilt
         if reply.error is None:
             return Answer(reply.value, reply.seconds)
         failure = _failure(reply.error)
-        if RAN_OUT.search(str(failure)) or (moved_earlier and failure.fault == "exception"):
+        if RAN_OUT.search(str(failure)):
             self.usable = False
             if self.sent > 1:
                 return CallFailed("crash", str(failure), had_company=True)
@@ -158,6 +172,11 @@ class _Worker(asyncio.Protocol):
         if (reply := self.waiting.pop(number, None)) and not reply.done():
             reply.set_result(outcome)
         if not self.usable and not self.waiting:
+            self.child.kill()
+
+    def retire(self) -> None:
+        self.usable, self.outdated = False, True
+        if not self.waiting:
             self.child.kill()
 
     async def _watch(self) -> None:
@@ -177,7 +196,10 @@ class WorkerTarget(Target):
     def __init__(self, entry: str, setup: Setup, launcher: Sequence[str]) -> None:
         """`launcher` starts a worker, given one more argument: the descriptor of the socket that it serves."""
         self.launcher, self.workspace, self.start_timeout = launcher, setup.workspace, setup.start_timeout
+        self.set_up: set[str] = set()  # what the app changes of its process once, for all calls
+        self.missed: dict[bytes, list[str]] = {}  # by the inputs of disturbed calls
         self.greeting = {
+            "set_up": self.set_up,
             "entry": entry,
             "root": str(self.workspace.root),
             "folder": str(self.workspace.folder),
@@ -229,17 +251,34 @@ class WorkerTarget(Target):
                 self.spare.pop().child.kill()  # the new one takes its place
             worker = self.spare.pop() if self.spare and isolation < Isolation.FRESH else await self._new_worker()
             try:
-                return await worker.call(request)
+                return await self._call_on(worker, request)
             finally:
                 self.spare.append(worker)
+
+    async def _call_on(self, worker: _Worker, request: Request) -> Answer:
+        """What a call changes here, and didn't where another had come first, is the app's lazy set-up. That stays."""
+        try:
+            return await worker.call(request)
+        except _Disturbed as failure:
+            self.missed[msgspec.json.encode(request.input)] = failure.missed
+            raise
+        finally:
+            missed = self.missed.get(msgspec.json.encode(request.input), ()) if worker.left else ()
+            if lazy := set(worker.left).intersection(missed) - self.set_up:
+                self.set_up |= lazy
+                self.disturbed.clear()
+                for other in self.workers:
+                    other.retire()
+            elif not self.set_up.isdisjoint(worker.left):  # it was starting meanwhile
+                worker.retire()
 
     async def _call_shared(self, request: Request) -> Answer:
         while not ((worker := self.common) and worker.usable):
             await self.start()
         try:
-            return await worker.call(request)
+            return await self._call_on(worker, request)
         except CallFailed as failure:
-            if worker.disturbed:
+            if worker.disturbed and worker.overlapped and not worker.outdated:
                 self.disturbed.add(worker)
             if failure.fault != "exception" or not _NEEDS_MAIN_THREAD.search(str(failure)):
                 raise

@@ -34,7 +34,7 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
         if (file := Path(frame.tb_frame.f_code.co_filename)).is_relative_to(root) and file.parent != _FOLDER:
             facts["place"] = f"{file.relative_to(root)}:{frame.tb_lineno}"
         # The innermost frame decides. The worker's other functions may call the app's compiled code.
-        own = ("load", "_load_file", "find_spec", "plain", "__getattr__")
+        own = ("load", "_load_file", "find_spec", "plain", "_simpler", "__getattr__")
         facts["ours"] = file.parent == _FOLDER and frame.tb_frame.f_code.co_name in own
         frame = frame.tb_next
     if isinstance(error, ImportError):

@@ -16,13 +16,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from .errors import describe
 from .loading import keywords_of, load
+from .state import ProcessState
 from .tools import Tools
-from .values import plain, with_plain_keys
+from .values import plain
 
 
 class CheckContext(dict):  # type: ignore[type-arg]
@@ -34,36 +34,19 @@ class CheckContext(dict):  # type: ignore[type-arg]
         return self[name]
 
 
-class WorkingDirectory:
-    """It belongs to the whole process, so a call that changes it would disturb the others."""
-
-    def __init__(self) -> None:
-        self.home: str | None = None  # where importing the app left it
-        self.moved = False
-        os.chdir, os.fchdir = self._watched(os.chdir), self._watched(os.fchdir)
-
-    def _watched(self, change: Callable[..., None]) -> Callable[..., None]:
-        def watched(*arguments: Any, **named: Any) -> None:
-            before = os.stat(".")  # noqa: PTH116
-            change(*arguments, **named)
-            self.moved |= self.home is not None and not os.path.samestat(before, os.stat("."))  # noqa: PTH116
-
-        return watched
-
-
 class Worker:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.lines = channel.makefile("rb")
         self.setup = json.loads(self.lines.readline())
-        self.encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
+        self.encode = json.JSONEncoder(ensure_ascii=False).encode
         self.lock = threading.Lock()
         self.jobs: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.dispatch: Callable[[list[Any]], object] = self.jobs.put
         self.pending: set[int] = set()
         self.overlapped = False  # two calls have been under way at once
-        self.directory = WorkingDirectory()
+        self.state = ProcessState(self.setup["set_up"])
         self.threads = 1
         self.loop: Any = None
         self.forked = False
@@ -72,18 +55,11 @@ class Worker:
     def send(self, number: int, message: dict[str, Any]) -> None:
         if self.forked:  # a copy that the app made must not answer for it
             os._exit(0)
-        if self.directory.moved and self.overlapped:
-            message = {"disturbed": True}
-        elif self.directory.moved and self.directory.home:
-            os.chdir(self.directory.home)
-            message["moved"] = True
-        try:
-            text = self.encode(message)
-        except TypeError:
-            text = self.encode(with_plain_keys(message))
-        data = text.encode("utf-8", "replace")
+        data = self.encode(message).encode("utf-8", "replace")
         if len(data) > self.setup["limit"]:
             data = b'{"oversized": true}'
+        if number and (facts := self.state.end_call(self.overlapped)):
+            data = data[:-1] + b"," + json.dumps(facts).encode()[1:]
         self.pending.discard(number)
         self.replies.put(b"%d\t%s\n" % (number, data))
 
@@ -93,6 +69,9 @@ class Worker:
             ready = [self.replies.get()]
             ready += (self.replies.get() for _ in range(self.replies.qsize()))
             self.channel.sendall(b"".join(ready))
+
+    def answer(self, number: int, value: Any, started: float) -> None:
+        self.send(number, {"seconds": time.perf_counter() - started, "value": plain(value)})
 
     def fail(self, number: int, error: BaseException) -> None:
         if self.forked:
@@ -120,7 +99,7 @@ class Worker:
         threading.Thread(target=self.write, daemon=True).start()
         try:
             self.function = load(self.setup)
-            self.directory.home = str(Path.cwd())
+            self.state.remember()
             ready = {"value": keywords_of(self.function)}
         except BaseException as error:
             self.fail(0, error)
@@ -147,6 +126,7 @@ class Worker:
 
     def call(self, job: list[Any]) -> Any:
         _, argument, keywords = job
+        self.state.begin_call()
         if "tools" in keywords:
             keywords["tools"] = Tools(keywords["tools"])
         return self.function(CheckContext(argument) if self.setup["check"] else argument, **keywords)
@@ -163,7 +143,7 @@ class Worker:
                 if hasattr(type(value), "__await__"):  # a plain function that wraps an async one
                     self.in_loop(job[0], value, started)
                 else:
-                    self.send(job[0], {"value": value, "seconds": time.perf_counter() - started})
+                    self.answer(job[0], value, started)
             except BaseException as error:
                 self.fail(job[0], error)
 
@@ -173,7 +153,7 @@ class Worker:
         async def finish() -> None:
             begun = started or time.perf_counter()
             try:
-                self.send(number, {"value": await awaitable, "seconds": time.perf_counter() - begun})
+                self.answer(number, await awaitable, begun)
             except BaseException as error:
                 self.fail(number, error)
 

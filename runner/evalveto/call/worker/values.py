@@ -2,12 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+import contextlib
+import math
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping, Set
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, route: tuple[Any, ...] = ()) -> Any:
+    """`route` is where it stands in the answer."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"it returned {float(value)}{_at(route)}, which JSON has no number for; use None there")
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, dict):
+        return {plain(key, route): plain(item, (*route, str(key))) for key, item in value.items()}
+    if isinstance(value, (list, tuple)) and not hasattr(value, "_asdict"):
+        return [plain(item, (*route, at)) for at, item in enumerate(value)]
+    return plain(_simpler(value, route), route)
+
+
+def _at(route: tuple[Any, ...]) -> str:
+    """A key that doesn't look like a field's name may be someone's data, and is shown as `*`."""
+    steps = (
+        f"[{step}]"
+        if isinstance(step, int)
+        else f".{step}"
+        if re.fullmatch(r"[a-z_][A-Za-z_]{0,39}\d?", step)
+        else ".*"
+        for step in route
+    )
+    return f" at `{''.join(steps).lstrip('.')}`" if route else ""
+
+
+def _simpler(value: Any, route: tuple[Any, ...]) -> Any:
     """A step towards JSON: apps often return their SDK's or their own typed objects."""
     import dataclasses
     import datetime
@@ -27,6 +57,14 @@ def plain(value: Any) -> Any:
         return value.dict(by_alias=True)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+    if isinstance(value, tuple):
+        return value._asdict()  # type: ignore[attr-defined]
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if isinstance(value, (bytes, bytearray)):
+        with contextlib.suppress(UnicodeDecodeError):
+            return value.decode()
+        raise ValueError(f"it returned bytes{_at(route)} that are not UTF-8 text")
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, (datetime.date, datetime.time)):
@@ -35,7 +73,7 @@ def plain(value: Any) -> Any:
         return value.total_seconds()
     if isinstance(value, decimal.Decimal):
         return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
-    if isinstance(value, (uuid.UUID, PurePath)):
+    if isinstance(value, (uuid.UUID, PurePath)) or hasattr(kind, "unicode_string"):  # or one of pydantic's URLs
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)
@@ -49,13 +87,7 @@ def plain(value: Any) -> Any:
             return value.tolist()
         # tolist would turn a float32's 0.1 into 0.10000000149, and a time into a count of nanoseconds.
         return list(value) if value.ndim else float(str(value)) if letter == "f" else str(value)
-    raise TypeError(f"it returned a {kind.__name__}, which is neither text nor a JSON value")
-
-
-def with_plain_keys(value: Any) -> Any:
-    """json asks `plain` about values only."""
-    if isinstance(value, dict):
-        return {with_plain_keys(key): with_plain_keys(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return tuple(map(with_plain_keys, value))
-    return value if value is None or isinstance(value, (str, int, float)) else with_plain_keys(plain(value))
+    what = f"it returned a {kind.__name__}{_at(route)}"
+    if isinstance(value, (Iterator, AsyncIterator)):
+        raise TypeError(f'{what}; return the whole answer instead, such as "".join(pieces) or a list')
+    raise TypeError(f"{what}, which is neither text nor a JSON value")
