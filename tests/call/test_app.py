@@ -45,7 +45,7 @@ FAULTS = {
     "c5": "SIGSEGV",
     "c7": "larger than the limit",
     "c9": "SystemExit",
-    "c11": "not JSON compliant",
+    "c11": "nan at `label`",
     "c13": "returned nothing",
     "c15": "nested more than",
 }

@@ -30,13 +30,16 @@ AS_JSON = {
     "{day: 1, numpy.int64(2): {10, 9}}": {"2030-01-02": 1, "2": [9, 10]},
     "[Order()]": [{"orderId": 7}],
     "[Url(), 'Tromsø'.encode()]": ["https://example.com/", "Tromsø"],
-    "types.SimpleNamespace(at=collections.namedtuple('Point', 'x y')(1, (2, 3)))": {"at": {"x": 1, "y": [2, 3]}},
+    "types.SimpleNamespace(at=collections.namedtuple('Point', 'x y')(1, collections.deque([2, 3])))": {
+        "at": {"x": 1, "y": [2, 3]}
+    },
 }
 REFUSED = {
     "object()": "TypeError: it returned a object at `value`",
     "(word for word in 'ab')": 'return the whole answer instead, such as "".join(pieces)',
     "[{'score': numpy.float32('nan')}]": "it returned nan at `value[0].score`",
     "{'Ann Lee': float('inf')}": "it returned inf at `value.*`",
+    "(loop := []).extend([loop, loop]) or loop": "holds itself",
     "bytes([255])": "bytes at `value` that are not UTF-8",
 }
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping, Set
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
+
+_DEEPEST = 100  # as the runner's limit, which this process can't import
 
 
 def plain(value: Any, route: tuple[Any, ...] = ()) -> Any:
@@ -17,9 +20,11 @@ def plain(value: Any, route: tuple[Any, ...] = ()) -> Any:
         raise ValueError(f"it returned {float(value)}{_at(route)}, which JSON has no number for; use None there")
     if value is None or isinstance(value, (str, int, float)):
         return value
+    if len(route) > _DEEPEST:
+        raise ValueError(f"it returned a value that holds itself, or is nested more than {_DEEPEST} levels deep")
     if isinstance(value, dict):
         return {plain(key, route): plain(item, (*route, str(key))) for key, item in value.items()}
-    if isinstance(value, (list, tuple)) and not hasattr(value, "_asdict"):
+    if isinstance(value, (list, tuple, deque)) and not hasattr(value, "_asdict"):
         return [plain(item, (*route, at)) for at, item in enumerate(value)]
     return plain(_simpler(value, route), route)
 
