@@ -1,7 +1,8 @@
 """The config's `app` section: what is under test, and how to call it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -46,6 +47,14 @@ class Http(Strict):
         return self.url.candidate if side == "candidate" else self.url.baseline
 
     @property
+    def has_web_urls(self) -> bool:
+        try:
+            urls = [self.url_for(side) for side in ("candidate", "baseline")]
+            return all(url.startswith("${") or urlsplit(url).scheme in ("http", "https") for url in urls)
+        except ValueError:
+            return False
+
+    @property
     def variables(self) -> list[str]:
         """The environment's variables that its URLs and headers need."""
         texts = [self.url_for("candidate"), self.url_for("baseline"), *self.headers.values()]
@@ -62,6 +71,34 @@ class EntryPoint(Strict):
     @property
     def kinds(self) -> list[str]:
         return [kind for kind in TARGET_KINDS if getattr(self, kind) is not None]
+
+    def files(self, folder: Path, root: Path) -> list[Path]:
+        """The paths that it may name, whether or not they exist. `folder` is the config's."""
+        if self.python:
+            where = self.python.rpartition(":")[0]
+            return [folder / where if where.endswith(".py") else root / f"{where.replace('.', '/')}.py"]
+        return [root / word for word in self.command or (self.http and self.http.start) or ()]
+
+    def faults(self, folder: Path) -> Iterator[tuple[tuple[str, ...], str]]:
+        """What is wrong with it, each with the keys that lead there."""
+        if self.python is not None:
+            where, _, function = self.python.rpartition(":")
+            if not re.fullmatch(r"[\w.-]+|.+\.py", where) or not re.fullmatch(r"[\w.]+", function):
+                yield (
+                    ("python",),
+                    "`python` must read module:function, or file.py:function for a file beside the config",
+                )
+            elif where.endswith(".py") and not (folder / where).is_file():
+                remedy = "for a file in app.root write module:function"
+                yield ("python",), f"there is no file {where} beside the config; {remedy}"
+        if self.http and not self.http.has_web_urls:
+            yield ("http", "url"), "the URL must start with http:// or https://, or with a ${VARIABLE}"
+
+    @property
+    def identity(self) -> list[Any]:
+        """What it calls. Stored digests hold this, so a further kind adds to it only where that kind is set."""
+        others = {kind: getattr(self, kind) for kind in self.kinds if kind not in ("python", "command")}
+        return [self.python, self.command, *msgspec.to_builtins(others).items()]
 
 
 TARGET_KINDS = EntryPoint.__struct_fields__

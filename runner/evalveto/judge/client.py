@@ -75,7 +75,7 @@ class Client:
         """Of all that the suite says about how this judge scores."""
         judge = self.judge
         shaping: dict[str, Any] = {
-            "judge": [judge.provider, judge.model, judge.python, judge.command, judge.reply.output],
+            "judge": [judge.provider, judge.model, *judge.identity, judge.reply.output],
             "code": [check.name, check.sources.get("code")] if judge.kinds else None,
             "parameters": [self._configured, judge.params],
             "rubric": [check.sources["rubric"], check.rubric.field, sorted(check.sees), check.minimum],

@@ -26,7 +26,6 @@ from evalveto.readers.problems import FileProblems
 from evalveto.readers.yaml_document import Document
 from evalveto.suite.frozen import SEAL, Frozen, split_version
 from evalveto.suite.model import Suite
-from evalveto.suite.validate.config import target_faults
 
 _NOTICE = timedelta(days=14)
 _MOST_TOLD = 20
@@ -80,7 +79,7 @@ def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Mistake]:
     if retriever := section.retriever:
         if len(retriever.kinds) != 1:
             yield ("retrieval", "retriever"), f"`retriever` needs {ONE_TARGET}"
-        yield from ((("retrieval", "retriever", *route), text) for route, text in target_faults(retriever, suite))
+        yield from ((("retrieval", "retriever", *route), text) for route, text in retriever.faults(suite.folder))
     if not section.fixtures and not suite.config.app.reply.chunks:
         for name in (name for name, check in suite.checks.items() if "chunks" in check.needs):
             yield ("checks", name), f"`{name}` has nothing to check: set `retrieval.fixtures` or app.reply.chunks"

@@ -75,12 +75,7 @@ def commit_checkout(session: Session, side: Side, commit: str) -> Checkout:
 
 def _entry_files(checkout: Checkout) -> list[Path]:
     """The files that the `app` section names."""
-    app = checkout.app
-    if app.python:
-        where = app.python.rpartition(":")[0]
-        named = [checkout.folder / where if where.endswith(".py") else checkout.root / f"{where.replace('.', '/')}.py"]
-    else:
-        named = [checkout.root / word for word in app.command or (app.http and app.http.start) or ()]
+    named = checkout.app.files(checkout.folder, checkout.root)
     return [Path(os.path.normpath(path)) for path in named if os.path.isfile(path)]  # noqa: PTH113 (a word may be too long)
 
 

@@ -1,11 +1,9 @@
 """What must hold of the `app`, `profiles` and `thresholds` sections."""
 
-import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from evalveto.core.errors import nearest
-from evalveto.formats.app import ONE_TARGET, EntryPoint, Http
+from evalveto.formats.app import ONE_TARGET
 from evalveto.formats.config import FULL_PROFILE, Threshold
 from evalveto.formats.policy import PASS_RATE
 from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, find_metric, standard_metrics
@@ -22,7 +20,7 @@ def app_faults(suite: Suite) -> Iterator[Mistake]:
     app = suite.config.app
     if len(app.kinds) != 1:
         yield ("app",), f"`app` needs {ONE_TARGET}, and has {len(app.kinds) or 'none'}"
-    yield from ((("app", *route), message) for route, message in target_faults(app, suite))
+    yield from ((("app", *route), message) for route, message in app.faults(suite.folder))
     if not suite.root.is_dir():
         yield ("app", "root"), f"`app.root` ({app.root}) is not a folder; it counts from the config's folder"
     for position, prompt in enumerate(app.prompts):
@@ -33,28 +31,6 @@ def app_faults(suite: Suite) -> Iterator[Mistake]:
         yield ("app", "http", "url"), f"{SAME_URL}; {remedy}"
     if app.http and app.http.start and "{port}" not in app.http.url_for("candidate").replace("${PORT}", "{port}"):
         yield ("app", "http", "url"), f"{SAME_URL}; write {{port}} in it, and each side gets a free one"
-
-
-def target_faults(target: EntryPoint, suite: Suite) -> Iterator[Mistake]:
-    if target.python is not None:
-        where, _, function = target.python.rpartition(":")
-        if not re.fullmatch(r"[\w.-]+|.+\.py", where) or not re.fullmatch(r"[\w.]+", function):
-            yield ("python",), "`python` must read module:function, or file.py:function for a file beside the config"
-        elif where.endswith(".py") and not (suite.folder / where).is_file():
-            yield (
-                ("python",),
-                f"there is no file {where} beside the config; for a file in app.root write module:function",
-            )
-    if target.http and not _has_web_urls(target.http):
-        yield ("http", "url"), "the URL must start with http:// or https://, or with a ${VARIABLE}"
-
-
-def _has_web_urls(http: Http) -> bool:
-    try:
-        urls = [http.url_for(side) for side in ("candidate", "baseline")]
-        return all(url.startswith("${") or urlsplit(url).scheme in ("http", "https") for url in urls)
-    except ValueError:
-        return False
 
 
 def profile_faults(suite: Suite) -> Iterator[Mistake]:

@@ -18,7 +18,6 @@ from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
 from evalveto.readers.convert import Mistake, convert
 from evalveto.suite.model import Suite
-from evalveto.suite.validate.config import target_faults
 
 _RUBRIC_SETTINGS = [name for name in Rubric.__struct_fields__ if name not in ("path", "name")]
 _SET_BY_THE_RUNNER = ("model", "messages", "system", "stream")
@@ -53,7 +52,7 @@ def judge_faults(judge: Judge, suite: Suite) -> Iterator[Mistake]:
             ("judge",),
             "the judge needs exactly one of `provider` (openai, anthropic or azure), `python` and `command`",
         )
-    yield from ((("judge", *route), message) for route, message in target_faults(judge, suite))
+    yield from ((("judge", *route), message) for route, message in judge.faults(suite.folder))
     if not judge.provider:
         return
     if not judge.model:
