@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evalveto.core.errors import SuiteError
-from evalveto.decide.modes import merge_runs
+from evalveto.decide.merge import merge_runs
 from evalveto.decide.report import build_report
 from evalveto.formats.report import decode_report
 from evalveto.present.html.page import html

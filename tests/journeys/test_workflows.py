@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evalveto.action.inputs import Inputs
+from evalveto.action.step import Inputs
 from tests.support.components import program
 from tests.support.project import REPOSITORY
 

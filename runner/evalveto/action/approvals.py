@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from evalveto.action.record import Approval, CommentRecord, Listing, split
+from evalveto.action.comment_record import Approval, CommentRecord, Listing, split
 from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.values import digest
 from evalveto.decide.modes import runs_of

@@ -8,8 +8,8 @@ import json
 import re
 
 from evalveto.action.approvals import Approvals
+from evalveto.action.comment_record import Listing
 from evalveto.action.deliver import post, rendered, tell_runner
-from evalveto.action.record import Listing
 from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from evalveto.action.approvals import Approvals, PullState
-from evalveto.action.record import CommentRecord, Listing
+from evalveto.action.comment_record import CommentRecord, Listing
 from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.files import write_atomically
 from evalveto.core.rules import INTERRUPTED

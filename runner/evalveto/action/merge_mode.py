@@ -9,7 +9,7 @@ from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import SHARD
-from evalveto.decide.modes import merge_runs
+from evalveto.decide.merge import merge_runs
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Report, decode_report
 from evalveto.github.artifacts import REPORT_FILE, Artifact, Artifacts

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from evalveto.action.approvals import Approvals
+from evalveto.action.comment_record import Approval
 from evalveto.action.deliver import deliver
-from evalveto.action.record import Approval
 from evalveto.action.step import ActionStep
 from evalveto.action.stored import StoredRun
 from evalveto.core.errors import Incomplete, SuiteError
@@ -15,8 +15,7 @@ from evalveto.guard.suite import SuiteReview, review_suite
 from evalveto.present.progress import ProgressLine
 from evalveto.run.evaluate import evaluate, without_calls
 from evalveto.run.interrupts import interruptible
-from evalveto.run.options import Proposal, RunOptions
-from evalveto.run.proposal import UNCHANGED, baseline_moves, usual_profile, with_baseline
+from evalveto.run.options import UNCHANGED, Proposal, RunOptions, usual_profile, with_baseline
 from evalveto.workspace.session import Baseline, Session, open_session
 
 _DEFERRED = "not checked here, for want of secrets: it was approved to be checked in the merge queue"
@@ -93,7 +92,7 @@ class _Job:
         baseline = Baseline(inputs.baseline_ref, "option") if inputs.baseline_ref else None
         profile = FULL_PROFILE if asked_for_full else inputs.profile or usual
         self.options = replace(self.options, profile=profile, baseline=baseline)
-        approval = self._approval() if baseline_moves(review) and not self.event.is_queue else None
+        approval = self._approval() if review and review.baseline_moves and not self.event.is_queue else None
         approved = approval.covers.covered_changes(review.changes) if approval and review else ()
         self.options = with_baseline(self.session, self.options, approved)
 

@@ -17,7 +17,7 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.redact.redactor import Redactor
 
 if TYPE_CHECKING:
-    from evalveto.formats.contract import Contract
+    from evalveto.formats.agent import Contract
 
 _SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
 

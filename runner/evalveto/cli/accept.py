@@ -24,7 +24,7 @@ from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import EXIT_CODES, Outcome, Report, Run
 from evalveto.guard.suite import load_checked_out
-from evalveto.metrics.units import show
+from evalveto.metrics.base import show
 from evalveto.present.escape import one_line
 from evalveto.present.progress import ProgressLine
 from evalveto.present.terminal import marked

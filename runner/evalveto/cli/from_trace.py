@@ -26,6 +26,7 @@ from evalveto.formats.agent import (
     DEFAULT_KEY,
     TIMEOUT,
     TIMEOUT_AFTER_WRITE,
+    Contract,
     ExpectedCall,
     Scenario,
     ScriptedCall,
@@ -34,7 +35,6 @@ from evalveto.formats.agent import (
     ToolScript,
 )
 from evalveto.formats.case import Case, Turn
-from evalveto.formats.contract import Contract
 from evalveto.formats.report import read_report
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.suite.load import DEFAULT_SUITE

@@ -5,7 +5,7 @@ import click
 
 from evalveto.cli.deliver import WritesOutputs, check_writable, deliver
 from evalveto.cli.options import FILE, view_options
-from evalveto.decide.modes import merge_runs
+from evalveto.decide.merge import merge_runs
 from evalveto.decide.report import build_report
 from evalveto.formats.report import read_report
 from evalveto.redact.redactor import Redactor

@@ -26,8 +26,8 @@ from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.formats.config import FULL_PROFILE, Generation
 from evalveto.formats.report import Run
 from evalveto.formats.results import Attempt, CaseResult, CheckResult, SideResult
+from evalveto.metrics.base import show, show_change
 from evalveto.metrics.quality import passes
-from evalveto.metrics.units import show, show_change
 from evalveto.present.facts import causes
 from evalveto.present.progress import ProgressLine
 from evalveto.present.terminal import columns

@@ -1,7 +1,6 @@
 """`evalveto run`."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,12 +15,10 @@ from evalveto.formats.report import read_report
 from evalveto.present.progress import ProgressLine
 from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
-from evalveto.run.options import RunOptions
+from evalveto.run.options import RunOptions, with_baseline
 from evalveto.run.store import FolderStore
 from evalveto.suite.select import parse_shard
-from evalveto.workspace.session import Baseline, accepted_baseline, open_session
-
-_NOT_ACCEPTED = "No baseline is accepted yet: `evalveto accept` sets one, and `--baseline` names one."
+from evalveto.workspace.session import Baseline, open_session
 
 
 @click.command(cls=WritesReport)
@@ -77,7 +74,6 @@ def command(
         if replay:
             narrowed = bool(profile or tags or cases)
             options = options.replaying(read_report(replay), with_baseline=not no_baseline, narrowed=narrowed)
-        elif not (no_baseline or baseline):
-            accepted = accepted_baseline(session)
-            options = replace(options, baseline=accepted) if accepted else options.with_note(_NOT_ACCEPTED)
+        elif not no_baseline:
+            options = with_baseline(session, options)
         return deliver(evaluate(session, options, ProgressLine()), output, **views)

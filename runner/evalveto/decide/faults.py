@@ -10,7 +10,7 @@ from evalveto.core.rules import BASELINE, CHECK, JUDGE, PROVIDER
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import Decay, Policy, Reason, Run
 from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult, SideResult
-from evalveto.metrics.units import show
+from evalveto.metrics.base import show
 
 FAR_BELOW = 0.2  # of the pass rate
 _STANDARD_ERRORS = 2.4  # three cases that all passed and now all fail just reach it

@@ -17,8 +17,7 @@ from evalveto.decide.pools import Drop
 from evalveto.formats.config import ABSOLUTE, Threshold
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Gate
-from evalveto.metrics.base import Metric, Row, Rows
-from evalveto.metrics.units import show, show_change
+from evalveto.metrics.base import Metric, Row, Rows, show, show_change
 
 Checked = tuple[Gate, list[str]]  # with the cases at fault
 
@@ -171,7 +170,7 @@ def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction, d
 def _known(gate: Gate, metric: Metric, rows: Rows) -> Fraction | None:
     """The metric's value. Where there is none to rely on, the gate is marked as unknown."""
     value = metric.measure(rows)
-    lack = metric.needs and metric.needs(rows)
+    lack = metric.lacks and metric.lacks(rows)
     if value is None or lack:
         gate.status, gate.detail = "unknown", f"{gate.rule} is unknown: {lack or 'the answers do not give it'}"
         return None

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from evalveto.core.rules import SHARD
 from evalveto.core.wording import first_few
-from evalveto.formats.report import Decay, Reason, Run, RunInfo, Version
+from evalveto.decide.modes import runs_of
+from evalveto.formats.report import Decay, Reason, Report, Run, RunInfo, Version
 
 
 def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
@@ -95,3 +96,11 @@ def _mismatches(runs: Sequence[Run], whole: bool) -> Iterator[str]:
         yield f"of {total} shards, these are missing: {first_few(missing, 20)}"
     if repeated := [str(number) for number, times in seen.items() if times > 1]:
         yield f"these shards were given more than once: {first_few(repeated, 20)}"
+
+
+def merge_runs(reports: Sequence[Report]) -> list[Run]:
+    """The shards' runs as one, and likewise their live runs where they have them."""
+    shards = list(map(runs_of, reports))
+    own, live = [runs[0] for runs in shards], [runs[1] for runs in shards if len(runs) > 1]
+    uneven = [Reason(SHARD, "only some of the shards ran with `--retrieval both`")] * (0 < len(live) < len(own))
+    return [merge(own, uneven), *([merge(live)] if live else [])]

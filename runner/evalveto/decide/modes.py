@@ -1,11 +1,8 @@
 """A frozen and a live report as one, and that one taken apart again."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from evalveto.core.rules import LIVE, SHARD, SUITE_CHANGE
-from evalveto.decide.merge import merge
 from evalveto.formats.report import Outcome, Reason, Report, Run, reopen
 
 # A broken rule stands, whatever else could not be checked.
@@ -62,11 +59,3 @@ def runs_of(report: Report) -> list[Run]:
         return [own]
     faults = [fault for fault in own.info.faults if not fault.rule.startswith(LIVE)]
     return [replace(own, info=replace(own.info, faults=faults)), reopen(report.live)]
-
-
-def merge_runs(reports: Sequence[Report]) -> list[Run]:
-    """The shards' runs as one, and likewise their live runs where they have them."""
-    shards = list(map(runs_of, reports))
-    own, live = [runs[0] for runs in shards], [runs[1] for runs in shards if len(runs) > 1]
-    uneven = [Reason(SHARD, "only some of the shards ran with `--retrieval both`")] * (0 < len(live) < len(own))
-    return [merge(own, uneven), *([merge(live)] if live else [])]

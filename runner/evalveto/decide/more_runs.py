@@ -23,7 +23,7 @@ _SHARD_MARGIN = 30  # the other shards' runs may lean the other way
 
 
 @dataclass
-class Needs:
+class FurtherRuns:
     """By case id."""
 
     planned: dict[tuple[str, Side], None] = field(default_factory=dict)  # made anew; in the order of asking
@@ -32,20 +32,20 @@ class Needs:
     controls: list[tuple[str, Side]] = field(default_factory=list)
 
 
-def more_runs(comparison: Comparison, can_look_up: bool, is_shard: bool) -> Needs:
+def more_runs(comparison: Comparison, can_look_up: bool, is_shard: bool) -> FurtherRuns:
     """Nothing, once the run may end."""
     asker = _Asker(comparison, can_look_up, is_shard)
     if len(unanswered_by_baseline(comparison.cases)) <= 2 * _FEW:
         asker.ask()
-    return asker.needs
+    return asker.wanted
 
 
-def more_runs_alone(cases: Sequence[CaseResult], policy: Policy) -> Needs:
+def more_runs_alone(cases: Sequence[CaseResult], policy: Policy) -> FurtherRuns:
     """With no baseline: a case that gave no answer runs again, since one mishap is not a failure."""
     erring = [case for case in cases if any(one.error and not lacks_result(one) for one in case.candidate.attempts)]
     if len(erring) == len(cases) or 2 * len(erring) > max(len(cases), 4 * _FEW):  # the app is broken
-        return Needs()
-    return Needs(confirmations={(case.id, "candidate"): policy.confirm_attempts for case in erring})
+        return FurtherRuns()
+    return FurtherRuns(confirmations={(case.id, "candidate"): policy.confirm_attempts for case in erring})
 
 
 def decided_by_one_verdict(policy: Policy, has_baseline: bool) -> Callable[[Case], bool]:
@@ -66,7 +66,7 @@ class _Asker:
     def __init__(self, comparison: Comparison, can_look_up: bool, is_shard: bool) -> None:
         self.comparison, self.can_look_up, self.is_shard = comparison, can_look_up, is_shard
         self.batch = comparison.policy.confirm_attempts
-        self.needs = Needs()
+        self.wanted = FurtherRuns()
         sides = (*comparison.beside_baseline.values(), *comparison.beside_base.values())
         self.not_passing = [member for member in sides if member.paired]
         self.troubled = list(filter(_can_run, self.not_passing))
@@ -75,7 +75,7 @@ class _Asker:
         """Each step rests on the results of those before it."""
         for step in (self._replace_stale, self._look_up, self._confirm, self._weigh_pools):
             step()
-            if self.needs.planned or self.needs.confirmations:
+            if self.wanted.planned or self.wanted.confirmations:
                 return
         self._choose_controls()
 
@@ -87,21 +87,21 @@ class _Asker:
             surest = nlargest(
                 _FEW, sound, key=lambda m: (m.case.candidate.status == "passed", m.reference.always_passed)
             )
-            self.needs.controls = [(member.case.id, faded.side) for member in surest]
+            self.wanted.controls = [(member.case.id, faded.side) for member in surest]
 
     def _rerun(self, member: Member, times: int) -> None:
         """So many more pairs. The base commit comes first, so that its runs pair up with the same ones."""
         case = member.case
         if self.can_look_up and case.base is None:
-            self.needs.planned[case.id, "base"] = None
+            self.wanted.planned[case.id, "base"] = None
             return
         total = min(len(member.reference.confirmations), len(case.candidate.confirmations)) + times
         for side in ("candidate", member.side):
-            self.needs.confirmations[case.id, side] = max(total, self.needs.confirmations.get((case.id, side), 0))
+            self.wanted.confirmations[case.id, side] = max(total, self.wanted.confirmations.get((case.id, side), 0))
 
     def _refresh(self, members: Iterable[Member]) -> bool:
         cached = [member for member in members if any(attempt.cached for attempt in member.reference.attempts)]
-        self.needs.planned |= {(member.case.id, member.side): None for member in cached}
+        self.wanted.planned |= {(member.case.id, member.side): None for member in cached}
         return bool(cached)
 
     def _replace_stale(self) -> None:
@@ -121,7 +121,7 @@ class _Asker:
         """Fixed cases too: what the base branch had already fixed must not offset what this change breaks."""
         for member in self.troubled if self.can_look_up else ():
             if member.case.base is None and member.planned:
-                self.needs.planned[member.case.id, "base"] = None
+                self.wanted.planned[member.case.id, "base"] = None
 
     def _confirm(self) -> None:
         """The first runs of a case that didn't pass, and more for as long as it is always against never."""

@@ -216,6 +216,7 @@ class Run(Struct, kw_only=True):
     baseline: Version | None = None
     suite_changes: list[SuiteChange] = []
     cases: list[CaseResult] = []
+    case_notes: dict[str, str] = {}  # by id; the first few join the notes
     closed: frozenset[str] = frozenset()  # the ids that `redact.closed.seal` is still to hide
 
 

@@ -8,8 +8,8 @@ from msgspec import convert, structs
 from evalveto.checks.base import Check
 from evalveto.core.values import canonical
 from evalveto.core.wording import first_few_names, pluralize
+from evalveto.formats.agent import Contract, Rule
 from evalveto.formats.config import Threshold
-from evalveto.formats.contract import Contract, Rule
 from evalveto.formats.declare import Loosens
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, PASS_RATE, REGRESSED_CASES, regression_rule
 from evalveto.formats.report import SuiteChange

@@ -91,7 +91,7 @@ def load_checked_out(session: Session, top: Path, config: str, committed: Collec
     return suite
 
 
-BASELINE_MOVED = "baseline_moved"
+_BASELINE_MOVED = "baseline_moved"
 
 
 @dataclass
@@ -102,6 +102,11 @@ class SuiteReview:
     unchanged_app: bool = False
     base_size: int | None = None  # how many cases the base's suite has; None where it has no suite that loads
     marks: Marks | None = None
+
+    @property
+    def baseline_moves(self) -> set[str]:
+        """The keys of the changes to `accepted.json`, which take effect only once they are approved."""
+        return {change.key for change in self.changes if change.kind == _BASELINE_MOVED}
 
     def marked(self, run: Run) -> Run:
         """With the changes, and with a word on each result as to whether it may offset or mask a drop."""
@@ -202,7 +207,7 @@ def _baseline_changes(old: Accepted | None, new: Accepted | None) -> Iterator[Su
         detail = f"the accepted baseline moves from `{old.commit[:7]}` to `{new.commit[:7]}`"
     else:
         detail = f"`{new.commit[:7]}` becomes the accepted baseline" if new else "the accepted baseline was removed"
-    yield change(BASELINE_MOVED, detail, True, old, new)
+    yield change(_BASELINE_MOVED, detail, True, old, new)
 
 
 def _touches_only_ignored(session: Session, config: Config, changed: list[str]) -> bool:

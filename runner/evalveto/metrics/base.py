@@ -1,4 +1,4 @@
-"""The metric extension point. Values are exact fractions, so a limit holds to the last digit."""
+"""The metric extension point, and how a value is written. Values are exact fractions, so a limit holds exactly."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ class Metric(NamedTuple):
     by_grades: bool = False  # it follows the cases' grades, so its drop goes through the decision rule
     by_passes: bool = False  # of the grades, it reads only whether an attempt passed
     confirmable: bool = True  # confirming runs can measure it, since it doesn't depend on the number of attempts
-    needs: Callable[[Rows], str | None] | None = None  # says why a value that exists can't be gated
+    lacks: Callable[[Rows], str | None] | None = None  # says why a value that exists can't be gated
 
     def select(self, rows: Rows) -> Rows:
         if self.tag is not None:
@@ -47,3 +47,34 @@ def rate(rows: Rows, holds: Callable[[Attempt], bool]) -> Fraction | None:
 
 def as_float(value: Fraction | None) -> float | None:
     return None if value is None else float(value)
+
+
+_SCALE = {"rate": 100}
+_PLACES = {"rate": 1, "score": 2, "count": 0, "ms": 0, "money": 4}
+
+
+def _number(value: Fraction | float, unit: Unit, apart_from: float | None) -> str:
+    """With as many digits as keep it from reading as 0, as 100%, or as the limit that it broke."""
+    scale = _SCALE.get(unit, 1)
+    number = float(value * scale)
+    landmarks = [float(mark * scale) for mark in (0, 1, apart_from) if mark is not None and abs(mark - value) > 1e-12]
+    places = 0 if number in (0, 100) else _PLACES[unit]
+    while places < 8 and any(round(number, places) == round(mark, places) for mark in landmarks):
+        places += 1
+    return f"{number:,.{places}f}"
+
+
+def show(value: Fraction | float | None, unit: Unit, apart_from: float | None = None) -> str:
+    if value is None:
+        return "–"
+    return _number(value, unit, apart_from) + {"rate": "%", "ms": " ms"}.get(unit, "")
+
+
+def show_change(value: Fraction | float, unit: Unit, apart_from: float | None = None) -> str:
+    return _number(abs(float(value)), unit, apart_from) + {"rate": " points", "ms": " ms"}.get(unit, "")
+
+
+def show_delta(value: float | None, unit: Unit = "rate") -> str:
+    if value is None:
+        return "–"
+    return ("−" if value < 0 else "+" if value else "") + _number(abs(value), unit, None)

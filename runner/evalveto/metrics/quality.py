@@ -55,7 +55,7 @@ def judge_score(judged_checks: Collection[str], lowest: Mapping[str, int]) -> Me
         )
         return [score for score in given if score is not None]
 
-    def needs(rows: Rows) -> str | None:
+    def lacks(rows: Rows) -> str | None:
         checks = (c for _, attempts in rows for a in attempts for c in a.checks if c.name in judged_checks)
         return "a verdict is missing" if any(c.score is None and c.status != "skipped" for c in checks) else None
 
@@ -64,5 +64,5 @@ def judge_score(judged_checks: Collection[str], lowest: Mapping[str, int]) -> Me
         "score",
         applies=lambda row: any(check.name in judged_checks for check in row[1][0].checks),
         by_grades=True,
-        needs=needs,
+        lacks=lacks,
     )

@@ -36,11 +36,11 @@ def _total(amount: Callable[[Observation], float | None], name: str) -> Metric:
         known = [exact(value) * times for value, times in amounts.items() if value is not None]
         return sum(known, Fraction()) if known else None
 
-    def needs(rows: Rows) -> str | None:
+    def lacks(rows: Rows) -> str | None:
         unknown = list(map(amount, answers(rows))).count(None)
         return f"{pluralize(unknown, 'answer')} without {name}; report 0 where there was none" if unknown else None
 
-    return Metric(measure, "count", needs=needs)
+    return Metric(measure, "count", lacks=lacks)
 
 
 def tokens(kind: str) -> Metric:

@@ -23,8 +23,8 @@ from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
 from evalveto.formats.report import Gate, Report, TagResult, Version, has_own_decline
 from evalveto.formats.results import REPLAY, CaseResult, SideResult
+from evalveto.metrics.base import show, show_change, show_delta
 from evalveto.metrics.quality import passes
-from evalveto.metrics.units import show, show_change, show_delta
 from evalveto.redact.closed import SEALED_ID
 
 DIAGNOSES = {

@@ -8,7 +8,7 @@ from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few_names, pluralize
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
-from evalveto.metrics.units import show
+from evalveto.metrics.base import show
 from evalveto.present import facts
 from evalveto.present.escape import code, folded, one_line, prose, table
 from evalveto.present.markdown import sections

@@ -7,7 +7,7 @@ from click import style
 from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
-from evalveto.metrics.units import show
+from evalveto.metrics.base import show
 from evalveto.present import facts
 from evalveto.present.escape import one_line
 

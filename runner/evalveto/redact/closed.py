@@ -1,7 +1,6 @@
 """Closed cases: only what adds up to totals is kept, under a name that leads nowhere."""
 
 import os
-from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -58,18 +57,15 @@ def _sealed(case: CaseResult) -> CaseResult:
 
 
 def seal(run: Run) -> Run:
-    """The one place where closed cases are hidden, in the results and in every text of the run that names one.
+    """The one place where closed cases are hidden, in the results and in the faults and notes that are about one.
 
     It comes before the comparison, so that no list or reason ever holds a real id. A reopened report's are sealed.
     """
     if not run.closed:
         return run
 
-    def names_one(text: str) -> bool:
-        return not run.closed.isdisjoint(text.split("`"))
-
     def fault(reason: Reason) -> Reason:
-        is_open = run.closed.isdisjoint(reason.cases) and not names_one(reason.detail)
+        is_open = run.closed.isdisjoint(reason.cases)
         return (
             reason if is_open else Reason(reason.rule, "the run stopped at a closed case, whose details are withheld")
         )
@@ -78,8 +74,8 @@ def seal(run: Run) -> Run:
     info = replace(
         run.info,
         faults=list(map(fault, run.info.faults)),
-        notes=list(filterfalse(names_one, run.info.notes)),
         decay=decay and replace(decay, failing=[name for name in decay.failing if name not in run.closed]),
     )
     cases = sorted((_sealed(case) if case.closed else case for case in run.cases), key=lambda case: case.position)
-    return replace(run, info=info, cases=cases, closed=frozenset())
+    notes = {name: note for name, note in run.case_notes.items() if name not in run.closed}
+    return replace(run, info=info, cases=cases, case_notes=notes, closed=frozenset())

@@ -11,8 +11,7 @@ from http import HTTPStatus
 
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.redact.find.spans import compiled
-from evalveto.redact.placeholders import PLACEHOLDER
-from evalveto.redact.redactor import MARKED, Redactor
+from evalveto.redact.redactor import MARKED, PLACEHOLDER, Redactor
 
 WITHHELD = "[text withheld]"
 _LONGEST_LABEL = 32

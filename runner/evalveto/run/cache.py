@@ -20,7 +20,7 @@ from evalveto.formats.results import Attempt
 from evalveto.guard.code import OwnCode
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.find.known import named_secrets
-from evalveto.redact.placeholders import KeptPlaceholders, Placeholders
+from evalveto.redact.redactor import KeptPlaceholders, Placeholders
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Schedule, Table
 from evalveto.run.store import Store, is_fresh

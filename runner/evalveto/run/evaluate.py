@@ -7,7 +7,7 @@ from evalveto.decide.report import build_report
 from evalveto.formats.report import Reason, Report
 from evalveto.run.interrupts import in_thread
 from evalveto.run.options import RunOptions
-from evalveto.run.record import blank_run, reviewed
+from evalveto.run.results import blank_run, reviewed
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.runner import Runner
 from evalveto.workspace.session import Session

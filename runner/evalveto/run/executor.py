@@ -54,13 +54,13 @@ class Executor:
         earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
         observed = await (self.contexts.observe(call, app, case) if self.contexts.mode else app.observe(call, case))
-        await self.record(call, observed)
+        await self.grade_and_record(call, observed)
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
 
-    async def record(self, call: Call, observed: Observation) -> None:
+    async def grade_and_record(self, call: Call, observed: Observation) -> None:
         case = self.suite.cases[call.case]
         draw = 0 if call.purpose == "planned" else call.attempt + 1
         key = self._answer_key(call, observed, draw)
@@ -78,17 +78,10 @@ class Executor:
 
     def _answer_key(self, call: Call, observed: Observation, draw: int) -> bytes | None:
         """A case mostly gets the same answer again, which is then graded once. A judge is asked anew in each draw."""
-        more = (
-            observed.error,
-            observed.counters,
-            observed.trace,
-            observed.ledger,
-            observed.chunks,
-            observed.earlier_turns,
-        )
-        if not self._shares or more != (None,) * 6:
+        if not self._shares or observed.error is not None:
             return None
-        said = (call.case, draw if self.graders(0).callers else 0, observed.model, observed.output)
+        answer = replace(observed, retries=0, latency_ms=None, usage=None)
+        said = (call.case, draw if self.graders(0).callers else 0, answer)
         return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 
     async def grade(self, case: Case, observed: Observation, scrubber: Scrubber, draw: int = 0) -> Attempt:

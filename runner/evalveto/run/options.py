@@ -1,13 +1,13 @@
-"""What a run is asked to do."""
+"""What a run is asked to do, and for a change into a base branch, what it is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.report import Report, RetrievalMode
 from evalveto.run.store import Store
-from evalveto.workspace.session import Baseline
+from evalveto.workspace.session import Baseline, Session, accepted_baseline
 
 if TYPE_CHECKING:
     from evalveto.guard.suite import SuiteReview
@@ -50,3 +50,33 @@ class RunOptions:
         if narrowed:
             return options
         return replace(options, profile=scope.profile, tags=scope.tags, cases=scope.cases, shard=scope.shard)
+
+
+UNCHANGED = "the app is unchanged: this pull request touches only paths in `app.ignore`, so no call was made"
+_NOT_ACCEPTED = "No baseline is accepted yet: `evalveto accept` sets one."
+
+
+def usual_profile(session: Session, review: "SuiteReview") -> str:
+    """A change can't narrow its own run by bringing the first quick profile."""
+    configs = filter(None, (session.suite.config, review.base_config))
+    return QUICK_PROFILE if all(QUICK_PROFILE in config.profiles for config in configs) else FULL_PROFILE
+
+
+def with_baseline(session: Session, options: RunOptions, approved: Collection[str] = ()) -> RunOptions:
+    """Unless the options name one. `approved` has the keys of the suite changes that a person approved."""
+    proposal, baseline = options.proposal, options.baseline
+    moves = proposal.review.baseline_moves if proposal and proposal.review else set()
+    moved = bool(proposal and moves and (proposal.is_approved or moves.issubset(approved)))
+    baseline = baseline or _accepted(session, proposal, moved) or (proposal and Baseline(proposal.base, "base"))
+    if proposal and moved and baseline and baseline.source == "accepted":
+        proposal = proposal._replace(look_up=False)  # it accepts what it fails, so the older base branch has no say
+    options = replace(options, baseline=baseline, proposal=proposal)
+    return options.with_note(_NOT_ACCEPTED) if baseline is None or baseline.source == "base" else options
+
+
+def _accepted(session: Session, proposal: Proposal | None, moved: bool) -> Baseline | None:
+    """The base branch's, so that a change can't choose what it is compared with."""
+    if not (proposal and proposal.review) or proposal.is_approved or moved:
+        return accepted_baseline(session)
+    accepted = proposal.review.base_accepted
+    return Baseline(accepted.commit, "accepted", accepted) if accepted else None

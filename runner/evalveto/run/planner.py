@@ -10,7 +10,7 @@ from evalveto.call.targets.base import Call, Purpose
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
-from evalveto.decide.more_runs import Needs, more_runs, more_runs_alone
+from evalveto.decide.more_runs import FurtherRuns, more_runs, more_runs_alone
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Policy, Scope
 from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
@@ -118,15 +118,15 @@ class Planner:
         self._remade.update(calls)
         return sorted(calls, key=lambda call: call.case)
 
-    def _calls(self, needs: Needs) -> list[Call]:
+    def _calls(self, wanted: FurtherRuns) -> list[Call]:
         positions = {case.id: position for position, case in self._cases.items()}
-        if needs.planned:
-            return [call for name, side in needs.planned for call in self._attempts([side], positions[name])]
-        if needs.controls:
-            return self._control([(positions[name], side) for name, side in needs.controls])
+        if wanted.planned:
+            return [call for name, side in wanted.planned for call in self._attempts([side], positions[name])]
+        if wanted.controls:
+            return self._control([(positions[name], side) for name, side in wanted.controls])
         calls = [
             call
-            for (name, side), total in needs.confirmations.items()
+            for (name, side), total in wanted.confirmations.items()
             for attempt in range(total)
             if (call := Call(side, positions[name], attempt, "confirm")) not in self.table.results
         ]

@@ -25,8 +25,8 @@ from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.options import RunOptions
 from evalveto.run.outage import caught_in_outage
 from evalveto.run.planner import Planner, Schedule
-from evalveto.run.record import alias_notes, blank_run, describer, reviewed, with_models
 from evalveto.run.replay import stored_observations
+from evalveto.run.results import alias_notes, blank_run, describer, reviewed, with_models
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.stated import stated_in
 from evalveto.workspace.session import Session
@@ -131,7 +131,7 @@ class Runner:
         executor = await self._executor()
         stored = stored_observations(report, self.suite, planner.schedule.cases, planner.schedule.sides, planner.table)
         self.progress.begin("Grading again", len(stored))
-        await for_each_bounded(stored, lambda item: executor.record(*item), self.at_once, self.progress)
+        await for_each_bounded(stored, lambda item: executor.grade_and_record(*item), self.at_once, self.progress)
         return executor
 
     @property
@@ -172,7 +172,7 @@ class Runner:
                 self.judges.verdicts |= self.cache.kept.verdicts()
 
     def result(self, faults: Sequence[Reason] = ()) -> Run:
-        """The run as it stands. Only this makes one, from what the other parts know."""
+        """The run as it stands. The other parts only tell what they know, and never touch it."""
         blank, table, judges, replay = self.blank, self.planner.table, self.judges, self.options.replay
         cases = self.planner.cases()
         if any(fault.rule == PROVIDER for fault in faults):

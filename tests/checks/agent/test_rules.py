@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from evalveto.call.tools.ledger import Ledger
 from evalveto.checks.agent.rules import TYPES, violations
-from evalveto.formats.agent import Step, ToolScript
-from evalveto.formats.contract import Contract
+from evalveto.formats.agent import Contract, Step, ToolScript
 from evalveto.formats.results import Observation
 from evalveto.traces.timeline import timeline
 from tests.support.agents import call, event

@@ -8,8 +8,7 @@ from typing import Any, Literal
 from evalveto.core.paths import MISSING, lookup
 from evalveto.core.patterns import user_pattern
 from evalveto.core.values import as_text, canonical, same
-from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Step
-from evalveto.formats.contract import Contract, Write
+from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Contract, Step, Write
 from evalveto.traces.recording import decoded
 from evalveto.traces.timeline import calls_in, is_named
 

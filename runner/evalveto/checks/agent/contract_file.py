@@ -6,7 +6,7 @@ from pathlib import Path
 from evalveto.checks.agent.rules import TYPES
 from evalveto.core.errors import SuiteError, nearest
 from evalveto.core.patterns import user_pattern
-from evalveto.formats.contract import Contract, Rule
+from evalveto.formats.agent import Contract, Rule
 from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.yaml_document import read_yaml
 from evalveto.traces.timeline import is_named

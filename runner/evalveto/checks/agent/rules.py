@@ -7,8 +7,18 @@ from typing import Literal, NamedTuple
 from evalveto.checks.agent.conduct import Action, Conduct, decision_of, key_of
 from evalveto.core.paths import MISSING
 from evalveto.core.wording import pluralize, quote
-from evalveto.formats.agent import APPROVAL, END, POLICY_DECISION, TOOL_CALL, VERIFICATION, Step, Violation
-from evalveto.formats.contract import Attribution, Contract, Rule
+from evalveto.formats.agent import (
+    APPROVAL,
+    END,
+    POLICY_DECISION,
+    TOOL_CALL,
+    VERIFICATION,
+    Attribution,
+    Contract,
+    Rule,
+    Step,
+    Violation,
+)
 from evalveto.traces.timeline import is_named
 
 Breaches = Iterator[tuple[int | None, str]]  # the step, and what is wrong there

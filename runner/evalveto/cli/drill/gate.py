@@ -34,7 +34,7 @@ class DrillGate:
         if self.control.verdict != "passed" and self.passing:
             if self.control.verdict == "blocked":
                 self.notes.append(f"Only passing cases count here, since the gate already blocks: {self.causes[0]}.")
-            self.run.cases = self.passing
+            self.run = replace(self.run, cases=self.passing)
             self.control = build_report([self.run], redactor)
 
     def decide(self, broken: dict[str, Attempt]) -> Verdict:

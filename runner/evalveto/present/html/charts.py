@@ -8,7 +8,7 @@ import msgspec
 
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import LabelScores, Report, TagResult, Version
-from evalveto.metrics.units import show, show_delta
+from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
 
 _OPEN_TAGS, _MOST_TAGS = 20, 500

@@ -92,7 +92,7 @@ class _Comment:
         yield self._how_to_approve()
         yield self._reasons("**Warnings**", report.warnings, with_cases=True)
         yield "\n>\n".join(f"> ℹ️ {prose(note)}" for note in facts.notes(report)[: room.rows])
-        yield from sections.folds(report, self.setting.side_name, room.rows)
+        yield from sections.folded_sections(report, self.setting.side_name, room.rows)
         yield from self._footer()
 
     def _known(self, ids: Sequence[str] | dict[str, None]) -> list[CaseResult]:

@@ -7,7 +7,7 @@ from evalveto.core.wording import pluralize
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import OVERALL
 from evalveto.formats.report import Gate, Report, TagResult, Unit, Version
-from evalveto.metrics.units import show, show_delta
+from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
 from evalveto.present.escape import code, folded, prose, table
 
@@ -70,7 +70,7 @@ def tag_table(report: Report, names: list[str], side_name: str, most: int, overa
     return text + (f"\n\n{pluralize(len(names) - most, 'more tag')} in the report." if len(names) > most else "")
 
 
-def folds(report: Report, side_name: str, most: int) -> Iterator[str]:
+def folded_sections(report: Report, side_name: str, most: int) -> Iterator[str]:
     yield _review(report, most)
     statuses = [gate.status for gate in report.gates]
     tally = ", ".join(f"{statuses.count(status)} {status}" for status in _MARKS if status in statuses)

@@ -14,7 +14,7 @@ from evalveto.formats.report import Reason, Run
 from evalveto.formats.retrieval import RETRIEVAL
 from evalveto.metrics.ranking import is_ranking
 from evalveto.run.options import RunOptions
-from evalveto.run.record import reviewed
+from evalveto.run.results import reviewed
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.runner import Runner
 from evalveto.suite.model import Suite
@@ -61,7 +61,9 @@ def _execute(runner: Runner, stopped_by: Sequence[Reason] = ()) -> Run:
 
 def _frozen(runner: Runner) -> Run:
     assert runner.suite.frozen
-    return _noting(_execute(runner), [f"{text}." for text in runner.suite.frozen.outdated.values()][:5])
+    return structs.replace(
+        _execute(runner), case_notes={name: f"{text}." for name, text in runner.suite.frozen.outdated.items()}
+    )
 
 
 def _live_runner(session: Session, options: RunOptions, progress: Progress, spending: Spending | None = None) -> Runner:

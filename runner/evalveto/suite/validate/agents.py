@@ -16,7 +16,7 @@ from evalveto.formats.case import Case, today
 from evalveto.suite.model import Suite, check_names
 
 if TYPE_CHECKING:
-    from evalveto.formats.contract import Contract
+    from evalveto.formats.agent import Contract
 
 _MOST_ALIKE = 5
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalveto.action.record import MOST_ITEMS, Approval, CommentRecord, Items, Listing, split
+from evalveto.action.comment_record import MOST_ITEMS, Approval, CommentRecord, Items, Listing, split
 
 NAMES = st.lists(st.text(max_size=4), max_size=8)
 

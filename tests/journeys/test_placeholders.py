@@ -4,7 +4,7 @@ import hashlib
 import json
 import zlib
 
-from evalveto.redact.placeholders import KeptPlaceholders, Placeholders
+from evalveto.redact.redactor import KeptPlaceholders, Placeholders
 from tests.support.tickets import cases
 
 ANN, BOB, EVE = "ann@example.org", "bob@example.org", "eve@example.org"

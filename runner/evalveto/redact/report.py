@@ -1,0 +1,82 @@
+"""Redacting a report. Its attempts were scrubbed when they were graded; here the texts around them are."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from evalveto.formats.report import Reason, Report, Run, RunInfo, Version
+from evalveto.formats.results import CaseResult, SideResult
+from evalveto.redact.attempts import without_contents
+from evalveto.redact.free_text import WITHHELD, Sieve
+from evalveto.redact.redactor import Redactor, short_text
+from evalveto.redact.stated import names_in
+
+_LONGEST_REASON = 1000
+_MOST_CASE_NOTES = 5
+_HOW_TO_SEE = "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it."
+
+
+def without_free_text(run: Run, redactor: Redactor) -> RunInfo:
+    """Faults and notes may hold the app's errors as they came. Other reasons quote scrubbed attempts, or the suite."""
+    sift = str if run.info.whole_answers else Sieve(redactor).message
+    notes = [*run.info.notes, *list(run.case_notes.values())[:_MOST_CASE_NOTES]]
+    faults = [replace(fault, detail=sift(fault.detail)) for fault in run.info.faults]
+    return replace(run.info, faults=faults, notes=list(map(sift, notes)))
+
+
+def redacted(report: Report, redactor: Redactor) -> Report:
+    def text(raw: str) -> str:
+        return short_text(raw, redactor, _LONGEST_REASON)
+
+    def reasons(raw: list[Reason]) -> list[Reason]:
+        return [replace(reason, detail=text(reason.detail)) for reason in raw]
+
+    def version(side: Version) -> Version:
+        return replace(side, parameters=redactor.value(side.parameters))
+
+    info = replace(report.run, faults=reasons(report.run.faults), notes=list(map(text, report.run.notes)))
+    cases = [_case(case, info.whole_answers, redactor) for case in report.cases]
+    if _HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
+        info.notes.append(_HOW_TO_SEE)
+    return replace(
+        report,
+        reasons=reasons(report.reasons),
+        warnings=reasons(report.warnings),
+        candidate=version(report.candidate),
+        baseline=report.baseline and version(report.baseline),
+        suite_changes=[replace(change, detail=text(change.detail)) for change in report.suite_changes],
+        run=info,
+        cases=cases,
+    )
+
+
+def _messages(faults: list[Reason], cases: list[CaseResult]) -> Iterator[str]:
+    yield from (fault.detail for fault in faults)
+    for case in cases:
+        for attempt in case.candidate.attempts if case.candidate.status != "passed" else ():
+            yield from (attempt.error or "", case.divergence or "", *(check.detail for check in attempt.checks))
+
+
+def _divergence(case: CaseResult, text: str, redactor: Redactor) -> str:
+    sides = filter(None, (case.candidate, case.baseline))
+    names = names_in(attempt for side in sides for attempt in side.runs)
+    return Sieve(redactor, names.__contains__).message(text)
+
+
+def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResult:
+    case = replace(case, input=redactor.value(case.input) if whole_answers else None)
+    if case.quarantine:
+        case.quarantine = replace(case.quarantine, reason=short_text(case.quarantine.reason, redactor))
+    if case.divergence:
+        told = case.divergence if whole_answers else _divergence(case, case.divergence, redactor)
+        case.divergence = short_text(told, redactor)
+    if not whole_answers:
+        case.candidate = _without_contents(case.candidate)
+        case.baseline, case.base = (side and _without_contents(side) for side in (case.baseline, case.base))
+    return case
+
+
+def _without_contents(side: SideResult) -> SideResult:
+    return SideResult(
+        side.status, *(tuple(map(without_contents, runs)) for runs in (side.attempts, side.confirmations))
+    )
