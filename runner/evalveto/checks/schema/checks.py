@@ -40,11 +40,9 @@ class ValidSchema(Check):
         self._validator = Validator(files)
 
     def accepts_empty(self, context: Context) -> bool:
-        """A schema allows null on purpose, but lets blank fields and empty lists through without meaning to."""
+        """A schema allows null and "no items" on purpose, but lets blank fields through without meaning to."""
         data = context.data
-        if isinstance(data, dict):
-            return bool(data) and all(value is None for value in data.values())
-        return not isinstance(data, list)
+        return not isinstance(data, dict) or (bool(data) and all(value in (None, []) for value in data.values()))
 
     def run(self, context: Context) -> Finding:
         if context.whole.data is MISSING:

@@ -69,6 +69,13 @@ class Draft:
             elif one and isinstance(first := as_data(one.answers[0]), dict | list) and says_nothing(first):
                 case |= {"expected": first, "note": _PINNED}  # an empty answer passes only where it is expected
                 own.append("equals")
+            elif one and (nothing := _without_items(as_data(one.answers[0]))) is not None:
+                self.checks["has_items"] = {
+                    "type": "equals",
+                    "value": nothing,
+                    "negate": True,
+                }  # the schema allows none
+                own.append("has_items")
             cases.append(case | ({"checks": self.default_checks + own} if own else {}))
         self.files["cases/starter.jsonl"] = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
         self.case_files.append("cases/starter.jsonl")
@@ -177,6 +184,15 @@ def infer_schema(values: list[Any]) -> dict[str, Any]:
     if items := [item for value in values if isinstance(value, list) for item in value]:
         schema["items"] = infer_schema(items)
     return schema
+
+
+def _without_items(answer: Any) -> Any:
+    """What an answer that is only lists would be, if they were empty. None for any other."""
+    if isinstance(answer, dict) and all(
+        isinstance(value, list) and _FIELD.fullmatch(key) for key, value in answer.items()
+    ):
+        return {key: [] for key in answer}
+    return [] if isinstance(answer, list) else None
 
 
 def steady_labels(answers: list[Any], fields: list[str]) -> dict[str, Any]:
