@@ -74,11 +74,12 @@ class _Job:
 
     def _review_the_change(self) -> None:
         step, event, repository = self.step, self.event, self.session.repository
-        if base := base_commit(step, self.session):
+        base, other = commits_of(step, self.session)
+        if base:
             proposal = Proposal(base, head=event.head_sha if event.is_pull else None, is_approved=event.is_queue)
             self.options = replace(self.options, proposal=proposal)  # so that a fault from here on names the commits
-        if repository and (head := repository.head()) and repository.lacks_submodules():
-            self.session = self.session.at(head)
+        if repository and (commit := other or (repository.lacks_submodules() and repository.head())):
+            self.session = self.session.at(commit)
             step.redactor = self.session.redactor
             step.redactor.learn_secret(step.inputs.github_token)
         if base:
@@ -131,19 +132,24 @@ def refuse_forks_with_secrets(step: ActionStep) -> None:
         )
 
 
-def base_commit(step: ActionStep, session: Session) -> str | None:
-    """For a pull request or the queue. Refuses a checkout of other code than theirs, which would pass unchecked."""
+def commits_of(step: ActionStep, session: Session) -> tuple[str | None, str | None]:
+    """The base commit of a pull request or the queue, and the commit to judge where that isn't the checkout.
+
+    Refuses a checkout of other code than theirs, which would pass unchecked.
+    """
     event, repository = step.event, session.repository
     if event.base_sha is None:
-        return None
+        return None, None
     if repository is None or (head := repository.head()) is None:
         raise SuiteError("the workspace is not a git repository; run actions/checkout before this step")
     parents = repository.parents(head)
     if len(parents) == 2 and parents[1] == event.head_sha:
-        return parents[0]  # what it was really merged into; the payload's base may be older
-    # Under pull_request_target, the event's own commit is the default branch's.
-    if head == event.head_sha or (head == step.env.get("GITHUB_SHA") and event.name != "pull_request_target"):
-        return event.base_sha
+        return parents[0], None  # what it was really merged into; the payload's base may be older
+    if head == event.head_sha:
+        return event.base_sha, None
+    # GitHub's test merge can still be of the previous push. Under pull_request_target, this is the default branch.
+    if head == step.env.get("GITHUB_SHA") and event.name != "pull_request_target":
+        return event.base_sha, event.head_sha
     raise SuiteError(
         f"the checkout holds {head[:7]}, which is not this pull request; "
         "run on pull_request, and give actions/checkout no `ref`"
