@@ -55,17 +55,11 @@ class RunningApp:
         if self.failure:
             return []
         notes = []
-        remedy = "give the function a `params` parameter, or put {params.NAME} in app.http.body"
-        lost = [name for name in self.parameters if not self.target.takes_parameter(name)]
-        if baseline:
-            changed = [name for name in lost if baseline.parameters.get(name) != self.parameters[name]]
-            removed = [name for name in baseline.parameters if name not in self.parameters]
-            # Where either side takes it, the two sides do differ by its removal.
-            changed += [n for n in removed if not any(app.target.takes_parameter(n) for app in (self, baseline))]
-            if changed:
+        if lost := [name for name in self.parameters if not self.target.takes_parameter(name)]:
+            remedy = "give the function a `params` parameter, or put {params.NAME} in app.http.body"
+            if baseline and (changed := [n for n in lost if baseline.parameters.get(n) != self.parameters[n]]):
                 what = f"generation: {first_few_names(changed)} changed, but the app doesn't get that"
                 raise SuiteError(f"{what}, so the change can't be tested; {remedy}")
-        if lost:
             notes.append(f"The app doesn't get {first_few_names(lost)} of `generation`; {remedy}.")
         if has_turns and "history" not in self.target.keywords:
             remedy = "give the function a `history` parameter, or put {history} in app.http.body"

@@ -155,10 +155,11 @@ def test_a_change_of_model_that_the_app_never_gets_is_refused(project, serve):
     project.suite(suite, app={"http": http}, generation={"model": "old", "temperature": 1})
     result = project.run("--baseline", "HEAD")
     assert (result.code, "doesn't get `model`" in str(result.report["run"]["notes"])) == (0, True)
-    for model in ({"model": "new"}, {}):
-        project.suite(suite, app={"http": http}, generation=model | {"temperature": 0})
-        result = project.run("--baseline", "HEAD")
-        assert (result.code, "`model` changed" in result.stderr) == (2, True), model
+    project.suite(suite, app={"http": http}, generation={"model": "new", "temperature": 0})
+    result = project.run("--baseline", "HEAD")
+    assert (result.code, "`model` changed" in result.stderr) == (2, True)
+    project.suite(suite, app={"http": http}, generation={"temperature": 0})
+    assert project.run("--baseline", "HEAD").code == 0, "removing a setting that reaches nothing changes nothing"
 
 
 def test_a_request_whose_connection_is_lost_is_repeated_only_as_a_counted_retry(project):
