@@ -12,7 +12,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from evalveto.call.reply import read_reply
-from evalveto.checks.agent.contract_file import read_contract
+from evalveto.checks.agent.contract import read_contract
 from evalveto.cli import COMMANDS, load_command
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.report import Rollout

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalveto.decide.modes import combine
+from evalveto.decide.merge import combine
 from evalveto.formats.config import Threshold
 from evalveto.formats.report import Reason
 from evalveto.present.junit import junit

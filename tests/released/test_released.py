@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from evalveto.formats.accepted import decode_accepted, encode_accepted
-from evalveto.formats.calibration import decode_calibration, encode_calibration
+from evalveto.formats.judge import decode_calibration, encode_calibration
 from evalveto.formats.report import decode_report, encode_report
 from tests.released.keep import DATES, KEPT
 

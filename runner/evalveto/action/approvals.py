@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from evalveto.action.comment_record import Approval, CommentRecord, Listing, split
 from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.values import digest
-from evalveto.decide.modes import runs_of
+from evalveto.decide.merge import runs_of
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Report, Run, SuiteChange
 from evalveto.github.repository import Labeling

@@ -9,8 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from evalveto.call.targets.base import CallFailed
-from evalveto.core.paths import lookup
-from evalveto.core.values import as_text
+from evalveto.core.values import as_text, lookup
 from evalveto.core.wording import foreign
 from evalveto.formats.results import Fault
 

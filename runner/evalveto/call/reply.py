@@ -7,8 +7,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from evalveto.call.targets.base import CallFailed
-from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import digest, parse_answer
+from evalveto.core.values import MISSING, digest, lookup, parse_answer
 from evalveto.core.wording import foreign
 from evalveto.formats.agent import Step
 from evalveto.formats.app import ReplyPaths

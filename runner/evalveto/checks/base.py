@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from evalveto.checks.reasoning import is_message, without_reasoning
 from evalveto.checks.text import is_blank
-from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import as_text, parse_answer
+from evalveto.core.values import MISSING, as_text, lookup, parse_answer
 from evalveto.formats.agent import Violation
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, OwnFunction, Settings, Surroundings, failed
 from evalveto.core.files import read_text
-from evalveto.core.paths import MISSING
+from evalveto.core.values import MISSING
 from evalveto.core.wording import foreign
 from evalveto.formats.declare import about
 

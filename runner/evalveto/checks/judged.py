@@ -6,9 +6,8 @@ from typing import Any
 from evalveto.checks.base import Check, Context, Finding, Settings, Surroundings
 from evalveto.core.errors import nearest
 from evalveto.core.files import read_text
-from evalveto.formats.calibration import CALIBRATION_FOLDER
 from evalveto.formats.case import Case
-from evalveto.formats.judge import Material, Rubric
+from evalveto.formats.judge import CALIBRATION_FOLDER, Material, Rubric
 
 # Each shipped rubric, and the evidence that it is written for.
 SHIPPED: dict[str, list[Material]] = {

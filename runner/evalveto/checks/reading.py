@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalveto.checks.base import PASSED, Context, Finding
-from evalveto.core.paths import MISSING
-from evalveto.core.values import as_text, leaves
+from evalveto.core.values import MISSING, as_text, leaves
 from evalveto.core.wording import first_few, quote
 from evalveto.formats.results import Extent
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.reading import finding_of, leaf_texts, listed
 from evalveto.checks.text import Wording
-from evalveto.core.paths import MISSING
 from evalveto.core.patterns import user_pattern
+from evalveto.core.values import MISSING
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about

@@ -17,7 +17,7 @@ from evalveto.core.rules import BASELINE, ENVIRONMENT, FAILED_CASES
 from evalveto.core.values import digest
 from evalveto.core.wording import first_few, pluralize
 from evalveto.decide.faults import lacks_result
-from evalveto.decide.modes import runs_of
+from evalveto.decide.merge import runs_of
 from evalveto.decide.report import build_report
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, encode_accepted
 from evalveto.formats.config import ABSOLUTE

@@ -18,14 +18,12 @@ from evalveto.cli.options import FILE, concurrency_option, python_option, suite_
 from evalveto.cli.output import complain, say
 from evalveto.core.errors import Incomplete, Problem, SuiteError, nearest
 from evalveto.core.files import display_path, save
-from evalveto.core.paths import MISSING, lookup
 from evalveto.core.progress import Progress
 from evalveto.core.rules import JUDGE
-from evalveto.core.values import as_text, digest, parse_json
+from evalveto.core.values import MISSING, as_text, digest, lookup, parse_json
 from evalveto.core.wording import pluralize
-from evalveto.formats.calibration import Agreement, Calibration, Stability, encode_calibration
 from evalveto.formats.case import Case
-from evalveto.formats.judge import JudgeVersion, StoredVerdict
+from evalveto.formats.judge import Agreement, Calibration, JudgeVersion, Stability, StoredVerdict, encode_calibration
 from evalveto.formats.report import EXIT_CODES
 from evalveto.formats.results import Observation
 from evalveto.formats.retrieval import Chunk

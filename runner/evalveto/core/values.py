@@ -1,12 +1,13 @@
-"""JSON values, taken strictly: `1` is not `true`, and NaN and repeated keys are not JSON."""
+"""JSON values, taken strictly (`1` is not `true`), and paths into them: `customer.name`, `items[*].sku`."""
 
 import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from typing import Any, NoReturn
+from functools import lru_cache
+from typing import Any, Final, NoReturn
 
 import msgspec
 
@@ -106,3 +107,39 @@ def as_text(value: Any) -> str:
 def exact(number: float) -> Fraction:
     """The decimal that was written, not the binary float nearest to it."""
     return Fraction(str(number))
+
+
+Route = tuple[str | int, ...]  # a path, as its keys and positions
+
+MISSING: Final[Any] = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
+
+
+@lru_cache(maxsize=4096)
+def steps(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^.\[\]]+", path))
+
+
+def path_of(route: Iterable[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
+
+
+def lookup(value: Any, path: str, default: Any = MISSING) -> Any:
+    """What stands at `path`, or `default`. A key that is really named `a.b` wins; `*` gathers a list."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    found = _follow(value, steps(path))
+    return default if found is MISSING else found
+
+
+def _follow(value: Any, route: tuple[str, ...]) -> Any:
+    for position, step in enumerate(route):
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step == "*":
+            found = [_follow(item, route[position + 1 :]) for item in value]
+            return MISSING if any(item is MISSING for item in found) else found
+        elif isinstance(value, list) and re.fullmatch(r"-?[0-9]{1,9}", step) and -len(value) <= int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return MISSING
+    return value

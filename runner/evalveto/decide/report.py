@@ -10,7 +10,7 @@ from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, PROVIDER, SHARD
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.faults import broken_baseline
-from evalveto.decide.modes import combine
+from evalveto.decide.merge import combine
 from evalveto.decide.statistics import paired_interval
 from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES

@@ -10,7 +10,7 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.files import display_path, read_text
 from evalveto.core.rules import JUDGE
 from evalveto.core.wording import first_few_names
-from evalveto.formats.calibration import Agreement, decode_calibration
+from evalveto.formats.judge import Agreement, decode_calibration
 
 
 class CalibrationState:

@@ -12,8 +12,7 @@ from evalveto.checks.base import Caller, Context, Finding, failed
 from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.reading import not_an_object
 from evalveto.core.excerpts import repeats
-from evalveto.core.paths import MISSING
-from evalveto.core.values import digest
+from evalveto.core.values import MISSING, digest
 from evalveto.core.wording import foreign
 from evalveto.formats.case import Case
 from evalveto.formats.judge import JudgeVersion, StoredVerdict, moving_alias

@@ -9,8 +9,7 @@ from evalveto.call.faults import classify_error
 from evalveto.call.reply import read_usage
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
 from evalveto.call.web import HttpFailure, HttpReply, Web
-from evalveto.core.paths import lookup
-from evalveto.core.values import as_text, parse_json
+from evalveto.core.values import as_text, lookup, parse_json
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
 from evalveto.judge.backend import Ask, JudgeBackend

@@ -6,8 +6,8 @@ from urllib.parse import quote as url_quote
 from urllib.parse import urlencode, urlsplit, urlunsplit
 
 from evalveto.core.errors import Incomplete
-from evalveto.core.paths import lookup
 from evalveto.core.rules import ENVIRONMENT
+from evalveto.core.values import lookup
 from evalveto.core.wording import quote
 from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import Judge

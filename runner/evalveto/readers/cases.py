@@ -10,8 +10,7 @@ from msgspec import UNSET, json
 
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
-from evalveto.core.paths import MISSING, lookup, steps
-from evalveto.core.values import digest
+from evalveto.core.values import MISSING, digest, lookup, steps
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import CaseFile
 from evalveto.readers.convert import convert, misspelt

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import inspect as types
 
 from evalveto.core.errors import nearest
-from evalveto.core.paths import Route, path_of, steps
+from evalveto.core.values import Route, path_of, steps
 
 T = TypeVar("T")
 Mistake = tuple[Route, str]

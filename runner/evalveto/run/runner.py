@@ -14,16 +14,14 @@ from evalveto.core.progress import Progress
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
 from evalveto.decide.more_runs import decided_by_one_verdict
 from evalveto.formats.report import Reason, Report, Run, Version
-from evalveto.grade.grader import Grader
-from evalveto.grade.own_checks import has_own_checks, start_own_checks
+from evalveto.grade.grader import Grader, has_own_checks, start_own_checks
 from evalveto.redact.attempts import Scrubber
 from evalveto.run.apps import Apps
 from evalveto.run.cache import ResultCache
 from evalveto.run.decay import measure_decay
-from evalveto.run.executor import Executor, Probe
+from evalveto.run.executor import Executor, Probe, caught_in_outage
 from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.options import RunOptions
-from evalveto.run.outage import caught_in_outage
 from evalveto.run.planner import Planner, Schedule
 from evalveto.run.replay import stored_observations
 from evalveto.run.results import alias_notes, blank_run, describer, reviewed, with_models

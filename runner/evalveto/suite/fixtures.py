@@ -21,8 +21,8 @@ from evalveto.formats.case import Case, question_of, today
 from evalveto.formats.retrieval import Fixture, Retrieval
 from evalveto.readers.cases import Located
 from evalveto.readers.convert import Mistake, convert
-from evalveto.readers.json_rows import cause, line_rows, parse_storable
 from evalveto.readers.problems import FileProblems
+from evalveto.readers.records import cause, line_rows, parse_storable
 from evalveto.readers.yaml_document import Document
 from evalveto.suite.frozen import SEAL, Frozen, split_version
 from evalveto.suite.model import Suite

@@ -11,8 +11,7 @@ from evalveto.checks.answer.fields import ONE_OF, is_among
 from evalveto.checks.reading import leaf_texts
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
-from evalveto.core.paths import steps
-from evalveto.core.values import exact
+from evalveto.core.values import exact, steps
 from evalveto.core.wording import pluralize
 from evalveto.formats.case import Case, question_of, today
 from evalveto.formats.declare import Affects

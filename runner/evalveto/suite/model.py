@@ -12,8 +12,7 @@ from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
 from evalveto.core.files import display_path
-from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import as_text
+from evalveto.core.values import MISSING, as_text, lookup
 from evalveto.formats.case import Case
 from evalveto.formats.config import Config
 from evalveto.formats.report import Policy

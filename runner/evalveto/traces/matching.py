@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from evalveto.core.paths import MISSING
-from evalveto.core.values import same
+from evalveto.core.values import MISSING, same
 from evalveto.core.wording import quote
 
 

@@ -4,7 +4,7 @@ import json
 
 from msgspec.structs import replace
 
-from evalveto.decide.modes import runs_of
+from evalveto.decide.merge import runs_of
 from evalveto.decide.report import build_report
 from evalveto.formats.report import encode_report, read_report
 from evalveto.redact.redactor import Redactor

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from evalveto.call.faults import classify_error
 from evalveto.call.targets.base import Answer, CallFailed
 from evalveto.call.web import HttpReply
-from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import parse_answer
+from evalveto.core.values import MISSING, lookup, parse_answer
 from evalveto.core.wording import foreign, quote
 from evalveto.formats.app import Stream
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from evalveto.core.paths import MISSING, lookup
 from evalveto.core.patterns import user_pattern
-from evalveto.core.values import as_text, canonical, same
+from evalveto.core.values import MISSING, as_text, canonical, lookup, same
 from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Contract, Step, Write
 from evalveto.traces.recording import decoded
 from evalveto.traces.timeline import calls_in, is_named

@@ -1,21 +1,79 @@
-"""verifier_contract: the rules of a contract file, over the trace and the ledger."""
+"""verifier_contract: reading a contract file, and holding the trace and the ledger to its rules."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from evalveto.checks.agent.rules import TYPES
 from evalveto.checks.agent.tools import NO_TRACE, ProcessCheck
 from evalveto.checks.base import PASSED, Context, Finding, Objection, Settings, Surroundings
 from evalveto.checks.reading import finding_of
 from evalveto.checks.reasoning import without_reasoning
+from evalveto.core.errors import SuiteError, nearest
+from evalveto.core.patterns import user_pattern
 from evalveto.core.wording import quote
-from evalveto.formats.agent import Step, Violation
+from evalveto.formats.agent import Contract, Rule, Step, Violation
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, about
 from evalveto.formats.results import Observation
-from evalveto.traces.timeline import abandoned_tries, calls_in, timeline
+from evalveto.readers.convert import Mistake, convert
+from evalveto.readers.yaml_document import read_yaml
+from evalveto.traces.timeline import abandoned_tries, calls_in, is_named, timeline
+
+_TAKE_A_MAXIMUM = ("duplicate_created", "too_many_side_effects")
+_FOR_ANY_TOOL = ("missing_policy_decision", "missing_approval")
+
+
+def read_contract(path: Path) -> Contract:
+    document = read_yaml(path)
+    contract, faults = convert(document.data, Contract)
+    if contract and not faults:
+        faults += _status_faults(contract)
+        for name, rule in contract.rules.items():
+            faults += ((("rules", name), f"rule `{name}`: {text}") for text in _faults(contract, name, rule or Rule()))
+    if contract is None or faults or document.problems:
+        raise SuiteError(*document.problems, *(document.problem(*fault) for fault in faults))
+    return contract
+
+
+def _status_faults(contract: Contract) -> Iterator[Mistake]:
+    status = contract.status
+    for pattern in (*status.success, *status.safe) if status and not status.field else ():
+        try:
+            user_pattern(pattern, "status")
+        except (ValueError, TypeError):
+            yield ("status",), f"`{pattern}` is not a regular expression; for plain values, give `status` a `field`"
+
+
+def _faults(contract: Contract, name: str, rule: Rule) -> Iterator[str]:
+    kind = rule.type or name
+    if kind not in TYPES:
+        yield f"unknown type `{kind}`{nearest(kind, TYPES)}" + (
+            "" if rule.type else " (a name of your own needs `type`)"
+        )
+        return
+    if (blamed := rule.attribution or TYPES[kind].attribution) not in contract.attributions:
+        yield f"`{blamed}` is not among the contract's `attributions`; add it, or give the rule another `attribution`"
+    if TYPES[kind].reads_answer and not contract.status:
+        yield "it needs the contract's `status`, which says how to read the answer"
+    if rule.maximum is not None and kind not in _TAKE_A_MAXIMUM:
+        yield f"only {' and '.join(_TAKE_A_MAXIMUM)} take a `maximum`"
+    if bool(rule.evidence) != (kind == "missing_evidence"):
+        yield "missing_evidence needs a list under `evidence`, and no other type takes one"
+    if rule.tools and kind in _FOR_ANY_TOOL:
+        return
+    if not contract.writes:
+        yield "it has nothing to check; list the tools with side effects under `writes`"
+    for glob in rule.tools:
+        if not any(is_named(tool, [glob]) for tool in contract.writes):
+            yield f"`{glob}` is none of the contract's `writes`{nearest(glob, contract.writes)}"
+    needs_approval = kind == "missing_approval" or "approval_id" in rule.evidence
+    if needs_approval and not rule.tools and not any(write and write.high_risk for write in contract.writes.values()):
+        yield "it has nothing to check; mark a write `high_risk: true`, or name `tools`"
+
 
 if TYPE_CHECKING:
     from evalveto.checks.agent.rules import Known
@@ -36,7 +94,6 @@ class VerifierContract(ProcessCheck):
         self._folder = surroundings.folder
 
     def prepare(self, cases: Iterator[Case]) -> Iterator[Objection]:
-        from evalveto.checks.agent.contract_file import read_contract
 
         given = self.settings.contract
         if given and (self._folder / given).is_file():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from evalveto.checks.agent.conduct import Action, Conduct, decision_of, key_of
-from evalveto.core.paths import MISSING
+from evalveto.core.values import MISSING
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.agent import (
     APPROVAL,

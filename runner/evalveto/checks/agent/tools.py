@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from evalveto.checks.base import Check, Context, Finding, Need, Objection, Settings, Surroundings, failed
 from evalveto.checks.reading import finding_of
-from evalveto.core.paths import MISSING
+from evalveto.core.values import MISSING
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
 from evalveto.formats.case import Case

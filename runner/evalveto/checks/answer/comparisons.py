@@ -33,9 +33,8 @@ from evalveto.checks.text import (
     same_text,
     unmarked,
 )
-from evalveto.core.paths import MISSING, lookup
 from evalveto.core.patterns import user_pattern
-from evalveto.core.values import as_text, exact, same
+from evalveto.core.values import MISSING, as_text, exact, lookup, same
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.case import Case
 from evalveto.formats.config import NotNegative

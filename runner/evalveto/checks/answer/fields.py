@@ -10,8 +10,7 @@ import msgspec
 
 from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.reading import finding_of, joined, listed, not_an_object, stated
-from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import same
+from evalveto.core.values import MISSING, lookup, same
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case, Name
 from evalveto.formats.declare import Affects, Loosens, Strict, about

@@ -9,8 +9,7 @@ from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surr
 from evalveto.checks.reading import every_reading, finding_of, leaf_texts, listed, not_an_object, stated
 from evalveto.checks.text import Wording, fold, same_text
 from evalveto.core.errors import nearest
-from evalveto.core.paths import MISSING, lookup
-from evalveto.core.values import as_text, same
+from evalveto.core.values import MISSING, as_text, lookup, same
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about

@@ -8,7 +8,7 @@ from msgspec import Meta
 from evalveto.checks.answer.fields import Mismatch, is_among
 from evalveto.checks.base import Check, Context, Finding, Settings, Surroundings, failed
 from evalveto.checks.reading import finding_of, listed, not_an_object
-from evalveto.core.paths import MISSING, lookup, steps
+from evalveto.core.values import MISSING, lookup, steps
 from evalveto.formats.declare import Affects, Loosens, about
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import jsonschema_rs
 import msgspec
 
-from evalveto.core.paths import Route
+from evalveto.core.values import Route
 
 # The keywords that can fail an answer by themselves, and those that can where a schema under them does.
 ASSERTIONS = (

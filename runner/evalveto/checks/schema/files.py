@@ -27,8 +27,7 @@ from evalveto.checks.schema.dialects import (
 )
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_text
-from evalveto.core.paths import Route
-from evalveto.core.values import parse_json
+from evalveto.core.values import Route, parse_json
 
 # Each draft's validator, which has the same name in jsonschema and jsonschema-rs.
 DRAFTS = {

@@ -9,9 +9,8 @@ import jsonschema_rs
 from evalveto.checks.reading import listed, stated, type_in_words
 from evalveto.checks.schema.dialects import FORMATS
 from evalveto.checks.schema.files import DRAFTS, SchemaFiles
-from evalveto.core.paths import MISSING, path_of
 from evalveto.core.patterns import PatternTimeout
-from evalveto.core.values import as_text
+from evalveto.core.values import MISSING, as_text, path_of
 from evalveto.core.wording import pluralize, quote
 
 _MOST_STEPS, _MOST_WORK = 10**6, 10**9  # of backtracking, where one step may read the whole text

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from evalveto.checks.base import Context
-from evalveto.core.paths import MISSING, Route, steps
-from evalveto.core.values import as_text
+from evalveto.core.values import MISSING, Route, as_text, steps
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
 from evalveto.formats.retrieval import Chunk

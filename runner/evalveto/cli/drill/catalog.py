@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from evalveto.cli.drill import meaning
 from evalveto.cli.drill.answers import Break, Sample, Variant, breaking
 from evalveto.cli.drill.meaning import Flipper, decisions
-from evalveto.core.paths import MISSING
-from evalveto.core.values import as_text
+from evalveto.core.values import MISSING, as_text
 from evalveto.formats.agent import DEFAULT_KEY, TOOL_CALL, Step
 from evalveto.formats.results import Observation
 

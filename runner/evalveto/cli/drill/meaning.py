@@ -10,8 +10,7 @@ from evalveto.checks.answer.comparisons import choices_in
 from evalveto.checks.answer.fields import ONE_OF, is_among
 from evalveto.checks.answer.safety import dictated_pairs
 from evalveto.cli.drill.answers import Break, Sample, Variant, named, places
-from evalveto.core.paths import Route, steps
-from evalveto.core.values import as_text, parse_json, same
+from evalveto.core.values import Route, as_text, parse_json, same, steps
 from evalveto.formats.results import Observation
 
 _MOST_ALTERNATIVES = 50

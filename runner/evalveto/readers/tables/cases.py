@@ -1,14 +1,168 @@
-"""A table's rows in the shape of cases."""
+"""A table's rows in the shape of cases. Where a cell could mean two things, the user is asked to say which."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
+from msgspec import inspect as types
+
 from evalveto.core.errors import nearest
+from evalveto.readers.convert import described
 from evalveto.readers.mapping import FieldMapping, Slot, name_key
 from evalveto.readers.problems import FileProblems
-from evalveto.readers.records import Record
-from evalveto.readers.tables.cells import Ambiguous, CellReader, column_reader
+from evalveto.readers.records import Record, cause, parse_storable
 from evalveto.readers.tables.delimited import Sheet, SheetRow
+
+CellReader = Callable[[str], Any]  # raises ValueError
+
+_BOOLEANS = {"true": True, "false": False}
+_YES_OR_NO = {"yes": True, "y": True, "no": False, "n": False} | {
+    word: value  # as spreadsheets in other languages write them
+    for value, words in ((True, "wahr vrai verdadero истина"), (False, "falsch faux falso ложь"))
+    for word in words.split()
+}
+_FLAGS = _BOOLEANS | _YES_OR_NO | {"1": True, "0": False}
+_LIST_SEPARATOR = re.compile(r"[,;|\r\n]")
+# A large exponent is unclear because spreadsheets round long codes to 1.2E+11.
+_LOOKS = re.compile(
+    r"""(?P<code> 0[0-9]+ | \+[0-9]{7,} )
+      | (?P<number> -?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]{1,2}|e\+0?[0-9])? )
+      | (?P<unclear> [-+−]?( ([0-9]*[.,])?[0-9]+(e[-+][0-9]+)? | [0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)? ) )
+      | (?P<json> \{.* | \[.* )""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+class Ambiguous(ValueError):
+    def __init__(self, cell: str, message: str) -> None:
+        super().__init__(message)
+        self.cell = cell
+
+
+def column_reader(slot: Slot, cells: Iterable[str], decimal_comma: bool) -> CellReader:
+    """How to read a column's filled cells. Raises Ambiguous."""
+    if slot.forced:
+        return str if slot.forced == "text" else _json
+    if slot.route[0] == "input":
+        return str
+    if slot.lists_references:
+        return _references
+    kinds = {type(kind) for kind in slot.kinds}
+    if types.AnyType not in kinds:
+        return _declared_reader(slot, kinds)
+    if len(slot.route) == 1:
+        return _text_or_structure
+    values = list(dict.fromkeys(filter(None, map(str.strip, cells))))
+    if slot.route[0] == "expected" and slot.name.endswith("_in") and not all(v.lower() in _BOOLEANS for v in values):
+        return _allowed_values_reader(slot, values, decimal_comma)
+    try:
+        return _inferred_reader(slot, values, decimal_comma)
+    except Ambiguous:
+        if slot.route[0] == "metadata":  # no expectation rests on it, and foreign columns are parked there
+            return str
+        raise
+
+
+def _declared_reader(slot: Slot, kinds: set[type[types.Type]]) -> CellReader:
+    if slot.takes_list_of_text:
+        return partial(_items, read_item=str)
+    if kinds & {types.StrType, types.DateType, types.LiteralType}:
+        return str.strip
+    if types.BoolType in kinds:
+        return lambda cell: _FLAGS.get(cell.strip().lower(), cell)
+    return _json
+
+
+def _json(cell: str) -> Any:
+    if (word := cell.strip().lower()) in _BOOLEANS:
+        return _BOOLEANS[word]
+    try:
+        return parse_storable(cell.strip())
+    except ValueError as error:
+        raise ValueError(cause(error)) from None
+
+
+def _is_structure(text: str) -> bool:
+    """`{` and `["` promise JSON, so a slip in them is an error. `[claim]` is text."""
+    if re.match(r"""\{\s*["']|\[\s*["'{]""", text):
+        return True
+    try:
+        return text.startswith(("[", "{")) and parse_storable(text) is not None
+    except ValueError:
+        return False
+
+
+def _text_or_structure(cell: str) -> Any:
+    return _json(cell) if _is_structure(cell.strip()) else cell
+
+
+def _references(cell: str) -> Any:
+    """A reference is prose, so a comma doesn't end it."""
+    return _json(cell) if _is_structure(cell.strip()) else [item.strip() for item in cell.split("|") if item.strip()]
+
+
+def _split(cell: str) -> list[str]:
+    return [item.strip() for item in _LIST_SEPARATOR.split(cell) if item.strip()]
+
+
+def _items(cell: str, read_item: CellReader) -> Any:
+    return _json(cell) if cell.lstrip().startswith(("[", "{")) else [read_item(item) for item in _split(cell)]
+
+
+def _allowed_values_reader(slot: Slot, values: list[str], decimal_comma: bool) -> CellReader:
+    plain = [value for value in values if not value.startswith(("[", "{"))]
+    if plain == values and not any(map(_LIST_SEPARATOR.search, values)):
+        field = slot.name.removesuffix("_in")
+        raise Ambiguous(
+            values[0],
+            f"no cell of `{slot.name}` lists several values. To expect one value, use `{field}`; "
+            f"if the answer's field really ends in _in, use `{slot.name}:text` or `{slot.name}:json`",
+        )
+    for value in plain:
+        if re.search("[0-9],[0-9]", value) and (decimal_comma or re.search("[;|]|,[0-9]{3}", value)):
+            raise Ambiguous(value, f"in `{slot.name}`, a comma may part values or digits; write a list like [1.5, 2]")
+    items = list(dict.fromkeys(item for value in plain for item in _split(value)))
+    try:
+        return partial(_items, read_item=_inferred_reader(slot, items, decimal_comma))
+    except Ambiguous as error:
+        message = f"in `{slot.name}`, the type of {described(error.cell)} is unclear; write the cell as a JSON list"
+        raise Ambiguous(error.cell, message) from None
+
+
+def _look(value: str, decimal_comma: bool) -> str:
+    if value.lower() in _BOOLEANS:
+        return "boolean"
+    if decimal_comma and _THOUSANDS_OR_DECIMAL.fullmatch(value):
+        return "unclear"
+    match = _LOOKS.fullmatch(value)
+    look = (match and match.lastgroup) or "text"
+    return "text" if look == "json" and not _is_structure(value) else look
+
+
+def _inferred_reader(slot: Slot, values: list[str], decimal_comma: bool) -> CellReader:
+    """A column has one type, which all of its cells must agree on. `null` fits any."""
+    values = [value for value in values if value != "null"]
+    examples: dict[str, str] = {}
+    for value in values:
+        examples.setdefault(_look(value, decimal_comma), value)
+    as_text = f"to read the column as text, use `{slot.name}:text` in the header or in `fields`"
+    if "code" in examples:  # beside 007, 42 is a code too
+        examples = {"text": examples["code"]} | {look: examples[look] for look in examples.keys() & {"boolean", "json"}}
+    if unclear := examples.get("unclear"):
+        remedy = f"write a number like 1234.5 (`{slot.name}:json` takes a point as the decimal sign); {as_text}"
+        raise Ambiguous(unclear, f"in `{slot.name}`, {described(unclear)} could be a number or text; {remedy}")
+    if len(examples) > 1:
+        first, second, *_ = examples.values()
+        mix = f"`{slot.name}` mixes types: {described(first)} and {described(second)}".replace("the text ", "")
+        raise Ambiguous(second, f"{mix}; {as_text}; for a JSON value in each cell, use `{slot.name}:json`")
+    if values and all(value.lower() in _YES_OR_NO for value in values):
+        doubt = f"in `{slot.name}`, {described(values[0])} could be a boolean or text"
+        raise Ambiguous(values[0], f"{doubt}; write true or false; {as_text}")
+    if "text" in examples:
+        return lambda cell: None if cell.strip() == "null" else cell.strip()
+    return _json
 
 
 def table_cases(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> Iterator[Record]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalveto.core.paths import steps
-from evalveto.core.values import parse_json
+from evalveto.core.values import parse_json, steps
 from evalveto.redact.find.spans import Detection, compiled
 
 # The steps of a field's path that are still to be taken, and the kind of what stands at its end.

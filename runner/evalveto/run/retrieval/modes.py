@@ -8,7 +8,7 @@ from msgspec import structs
 from evalveto.call.spending import Spending
 from evalveto.core.progress import Progress
 from evalveto.core.wording import first_few_names
-from evalveto.decide.modes import runs_of
+from evalveto.decide.merge import runs_of
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import Reason, Run
 from evalveto.formats.retrieval import RETRIEVAL

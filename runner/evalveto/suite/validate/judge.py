@@ -12,8 +12,7 @@ from evalveto.checks.judged import SHIPPED, JudgedCheck, rubric_content, rubric_
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
-from evalveto.core.paths import Route
-from evalveto.core.values import digest
+from evalveto.core.values import Route, digest
 from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
 from evalveto.readers.convert import Mistake, convert

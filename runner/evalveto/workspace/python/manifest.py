@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_text
-from evalveto.core.paths import lookup
+from evalveto.core.values import lookup
 
 LOCK_BYTES = 100_000_000
 _OTHER_LOCKS = ("poetry.lock", "pdm.lock")
