@@ -42,6 +42,8 @@ def test_a_command_runs_from_each_checkout(project):
         "c4": "printed nothing",
     }.items():
         assert cause in result.attempt(case_id)["error"]
+    hung = result.case("c2")["candidate"]
+    assert [run["retries"] for run in hung["attempts"] + hung["confirmations"]] == [1, 0, 0, 0, 0]
     assert result.report["baseline"]["metrics"]["total_tokens"] == 45
     wait_for(lambda: not working_in(project.path))
 

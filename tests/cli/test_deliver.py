@@ -22,7 +22,7 @@ BASE = "suite: {case_files: [cases.jsonl]}\n"
 def passed(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("passed"))
     project.suite(CASES, report={"include_raw_outputs": True})
-    project.answers({"a": "{}"})
+    project.answers({"a": '{"a": 1}'})
     project.commit()
     assert project.cli("run", *OUTPUTS).code == 0
     project.write(LATEST, (project.path / FILES[0]).read_bytes())

@@ -149,7 +149,7 @@ def test_a_conversations_last_answer_is_judged_with_what_came_before(judged, mod
 def test_the_comment_lists_what_needs_review_and_doubts_about_the_judge(judged, model_server):
     model_server.judge = lambda answer: verdict(answer.count("!"), f"reason {len(answer)}")
     project = judged(
-        {"sure": '{"a": "!!"}', "borderline": '{"ab": "!"}', "advised": "{}"},
+        {"sure": '{"a": "!!"}', "borderline": '{"ab": "!"}', "advised": '{"c": 1}'},
         judge={"review_scores": [1], "model": "gpt-4o"},
         case={"checks": ["json_only", "faithful"]},
         checks={"faithful": {"advisory": True}},
@@ -301,7 +301,7 @@ def test_a_minimum_on_the_score_is_not_met_by_crashing_or_by_switching_the_judge
     run = project.run()
     assert (run.rules, run.report["candidate"]["metrics"]["judge_score"]) == (["judge_score"], 1)
     case = {"checks": ["faithful", "json_only"]}
-    run = judged({"good": "{}"}, judge={"enabled": False}, case=case, thresholds=thresholds).run()
+    run = judged({"good": '{"a": 1}'}, judge={"enabled": False}, case=case, thresholds=thresholds).run()
     assert (run.code, run.report["reasons"][0]["detail"]) == (3, "judge_score has a threshold, and the judge is off")
 
 

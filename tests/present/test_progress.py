@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.project import EVALVETO
 
-APP = "import time\n\ndef answer(text):\n    time.sleep(0.15)\n    return '{}'\n"
+APP = "import time\n\ndef answer(text):\n    time.sleep(0.15)\n    return {'a': 1}\n"
 
 
 @pytest.fixture

@@ -37,6 +37,7 @@ class RunningApp:
         self.target, self.paths, self.parameters = target, paths, parameters
         self.timeout, self.limiter, self.spending = timeout, limiter, spending
         self.failure: CallFailed | None = None  # why it is no longer called
+        self._hung: set[int] = set()  # by position
 
     @cached_property
     def _tool_server(self) -> "ToolServer":
@@ -117,8 +118,11 @@ class RunningApp:
             self.spending.before_call()
             return (tools or self.target).call(Request(argument, keywords, self.timeout, isolation, call))
 
-        answer, retries = await with_retries(send, self.limiter)
+        # A case that timed out even when it ran alone would cost two time-outs in each further run.
+        hung = call.purpose != "planned" and call.case in self._hung
+        answer, retries = await with_retries(send, self.limiter, final=("timeout",) if hung else ())
         if isinstance(answer, CallFailed):
+            self._hung.update([call.case] if answer.fault == "timeout" else [])
             return no_answer(self.failure or answer, retries)
         try:
             observed = read_reply(answer.value, self.paths, answer.beside)

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from typing import NamedTuple, TypeVar
 
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
@@ -98,7 +98,9 @@ class Tried(NamedTuple):
     retries: int
 
 
-async def with_retries(call: Callable[[Isolation], Awaitable[Answer]], limiter: Limiter) -> Tried:
+async def with_retries(
+    call: Callable[[Isolation], Awaitable[Answer]], limiter: Limiter, final: Container[Fault] = ()
+) -> Tried:
     """`call` is kept further from other calls after each crash or time-out, which may have been theirs."""
     faults: list[Fault] = []
     while True:
@@ -114,6 +116,7 @@ async def with_retries(call: Callable[[Isolation], Awaitable[Answer]], limiter: 
         so_far = faults.count(failure.fault)
         if (
             so_far >= _RETRIES.get(failure.fault, 0)
+            or failure.fault in final
             or (failure.fault == "crash" and not failure.had_company)
             or (failure.fault == "throttled" and limiter.exhausted)
         ):

@@ -148,7 +148,7 @@ def test_cookies_last_for_one_conversation(project, serve):
 
 
 def test_a_change_of_model_that_the_app_never_gets_is_refused(project, serve):
-    http = {"url": serve(lambda *_: Reply(200, {})), "body": {"q": "{input}", "t": "{params.temperature}"}}
+    http = {"url": serve(lambda *_: Reply(200, {"a": 1})), "body": {"q": "{input}", "t": "{params.temperature}"}}
     suite = [{"id": "a", "input": "a", "checks": ["json_only"]}]
     project.suite(suite, app={"http": http}, generation={"model": "old", "temperature": 0})
     project.commit()

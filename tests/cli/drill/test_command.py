@@ -171,7 +171,7 @@ def test_raw_answers_are_drilled_by_one_worker_and_stay_private(project):
 
 
 def test_ids_stay_text_in_a_log_and_closed_ones_are_not_shown(project):
-    project.answers({"a": {"x": 1}})
+    project.answers({"a": {"x": 1, "y": 2}})
     project.write("evals/closed.jsonl", '{"id": "held_back", "input": "a"}\n')
     files = ["cases.jsonl", {"path": "closed.jsonl", "closed": True}]
     project.suite([{"id": "##[error]x", "input": "a"}], suite={"case_files": files, "default_checks": ["json_only"]})
