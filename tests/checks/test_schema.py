@@ -96,6 +96,10 @@ def test_a_remote_reference_is_refused_and_never_fetched(tmp_path):
     ("schema", "place", "message"),
     [
         ('{\n"type": }', ("main.json", 2), "not valid JSON"),
+        ('```json\n{"type": "object"}\n```', ("main.json", 1), "remove the Markdown fence"),
+        ('{\n// the answer\n"type": "object"}', ("main.json", 2), "JSON has no comments"),
+        ('{"type": "object",}', ("main.json", 1), "remove the comma after the last item"),
+        ("", ("main.json", 1), "it is empty"),
         ({"title": "a", "required": "a"}, ("main.json", 3), "not a valid schema at `$.required`"),
         ({"pattern": "("}, ("main.json", 2), "regex"),
         ({"$schema": "draft-99"}, ("main.json", 2), "unknown `$schema`"),

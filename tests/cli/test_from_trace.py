@@ -37,7 +37,12 @@ def test_without_a_suite_the_draft_is_redacted_loads_and_catches_the_retry(proje
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{\n[", "trace.json:2: not valid JSON"), ('[{"kind": "call"}]', 'unknown kind "call"'), ("[]", "--input")],
+    [
+        ("{\n[", "trace.json:2: not valid JSON"),
+        ('[{"kind": "call"}]', 'unknown kind "call"'),
+        ("[]", "--input"),
+        ("{}\n{}", "only a .jsonl file has several"),
+    ],
 )
 def test_bad_input(project, content, words):
     result = project.cli("from-trace", project.write("trace.json", content))

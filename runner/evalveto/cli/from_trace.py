@@ -36,6 +36,7 @@ from evalveto.formats.agent import (
 )
 from evalveto.formats.case import Case, Turn
 from evalveto.formats.report import read_report
+from evalveto.readers.records import cause
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.suite.model import Suite, check_names
@@ -266,9 +267,8 @@ def _json_or_lines(path: Path) -> Any:
         try:
             values += [parse_json(part)] if part.strip() else []
         except ValueError as error:
-            message = f"not valid JSON: {getattr(error, 'msg', error)}; name a file with one value a line *.jsonl"
             raise SuiteError(
-                Problem(message, display_path(path), number if lines else getattr(error, "lineno", None))
+                Problem(cause(error), display_path(path), number if lines else getattr(error, "lineno", None))
             ) from None
     return values[0] if len(values) == 1 else values
 

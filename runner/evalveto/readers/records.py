@@ -15,7 +15,7 @@ from evalveto.readers.problems import FileProblems
 
 _FOREIGN_SYNTAX = {
     ("```",): "remove the Markdown fence",
-    ("//", "/*", "#"): "JSON has no comments; remove the line (a case can have a `note`)",
+    ("//", "/*", "#"): "JSON has no comments; remove the line",
     ("'", "“", "«"): 'JSON takes only straight double quotes (")',
     ("Tru", "Fal", "Non"): "write true, false and null in lower case",
     ("\ufeff",): "remove the byte-order mark, which joining two files left here",
@@ -50,7 +50,9 @@ def cause(error: ValueError) -> str:
         if "trailing comma" in words or (after.startswith(("}", "]")) and before.rstrip().endswith(",")):
             words = "remove the comma after the last item"
         elif error.msg == "Extra data":
-            words = "there is more after the value; in JSONL, end each object with a line feed"
+            words = "there is more after the value; only a .jsonl file has several, each ended by a line feed"
+        elif not error.doc.strip():
+            words = "it is empty"
         return f"not valid JSON at column {error.colno}: {_foreign_syntax(after) or words}"
     return f"not valid JSON: {error}"
 

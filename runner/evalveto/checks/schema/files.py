@@ -28,6 +28,7 @@ from evalveto.checks.schema.dialects import (
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_text
 from evalveto.core.values import Route, parse_json
+from evalveto.readers.records import cause
 
 # Each draft's validator, which has the same name in jsonschema and jsonschema-rs.
 DRAFTS = {
@@ -81,9 +82,7 @@ class SchemaFiles:
             self.parsed[path] = parse_json(text)
         except ValueError as error:
             line = error.lineno if isinstance(error, json.JSONDecodeError) else None
-            raise SuiteError(
-                Problem(f"not valid JSON: {getattr(error, 'msg', error)}", display_path(path), line)
-            ) from None
+            raise SuiteError(Problem(cause(error), display_path(path), line)) from None
         # A file that is referred to stays as it is, since pointers lead into it.
         schema, route = (self.parsed[path], ()) if self.draft else unwrapped(self.parsed[path])
         if not isinstance(schema, dict) or not schema:
