@@ -217,3 +217,9 @@ def test_a_phone_is_found_by_the_type_beside_it():
 
 def test_a_text_that_a_pattern_cannot_search_in_time_is_hidden_whole():
     assert Redactor(Redaction(patterns={"slow": "^(a|a)*$"})).text("a" * 60 + "!") == "[SLOW_1]"
+
+
+@pytest.mark.parametrize("ending", ["", ".", "..", "...", "... and more", "...and more", "…", ".. ."])
+def test_a_key_is_hidden_whatever_dots_follow_it(ending):
+    key = "abc8" + f"Q~{RANDOM[:20]}.-~_{RANDOM[:10]}"
+    assert Redactor().text(f"see {key}{ending}") == f"see [API_KEY_1]{ending}"

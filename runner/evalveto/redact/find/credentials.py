@@ -91,10 +91,13 @@ def _rule_set() -> tuple[re.Pattern[str], dict[str, list[str]]]:
 
 def _by_rule_set(text: str) -> Iterator[Detection]:
     signatures, patterns = _rule_set()
-    for signature in set(signatures.findall(text)):
-        text = compiled(r"\.(?![\w.~-])").sub(" ", text)  # the rules would take a full stop for more of the key
-        for pattern in patterns[signature]:
-            yield from (Detection("API_KEY", *match.span("refine"), True) for match in compiled(pattern).finditer(text))
+    if not (found := {pattern for signature in signatures.findall(text) for pattern in patterns[signature]}):
+        return
+    # The rules would take a full stop or an ellipsis for more of the key, which may itself hold dots.
+    for reading in {compiled(dots).sub(" ", text) for dots in (r"\.(?![\w.~-])", r"\.(?![\w~-])")}:
+        for pattern in found:
+            matches = compiled(pattern).finditer(reading)
+            yield from (Detection("API_KEY", *match.span("refine"), True) for match in matches)
 
 
 def url_tokens(path: str) -> list[str]:
