@@ -134,7 +134,7 @@ T = TypeVar("T")
 async def for_each_bounded(
     items: Sequence[T], work: Callable[[T], Awaitable[None]], at_once: int, progress: Progress
 ) -> None:
-    """In order, `lanes` at a time. The first exception stops them all."""
+    """In order, `at_once` at a time. The first exception stops them all."""
     waiting = iter(items)
 
     async def lane() -> None:

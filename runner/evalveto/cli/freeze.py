@@ -68,7 +68,7 @@ async def _retrieve(
     retriever = config.retrieval.retriever if config.retrieval else None
     if not retriever and not config.app.reply.chunks:
         remedy = "set app.reply.chunks to where the app reports them, or name the search as `retrieval.retriever`"
-        raise SuiteError(Problem(f"`freeze` can't see the chunks; {remedy}", display_path(session.suite.path)))
+        raise SuiteError(session.suite.problem(f"`freeze` can't see the chunks; {remedy}"))
 
     def failure(detail: str) -> Incomplete:
         return Incomplete(RETRIEVAL, f"{detail}; {_UNWRITTEN}")
@@ -131,9 +131,7 @@ class FreezeResult(NamedTuple):
 
 def fixtures_of(suite: Suite) -> Frozen:
     if suite.frozen is None:
-        raise SuiteError(
-            Problem("name the file to record into: `retrieval: {fixtures: FILE}`", display_path(suite.path))
-        )
+        raise SuiteError(suite.problem("name the file to record into: `retrieval: {fixtures: FILE}`"))
     return suite.frozen
 
 

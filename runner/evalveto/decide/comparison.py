@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift
 from evalveto.decide.pools import Member, Pool
 from evalveto.decide.statistics import evidence_needed
-from evalveto.formats.policy import DROPS, regression_rule
+from evalveto.formats.policy import DROPS, regression_rule, with_limits
 from evalveto.formats.report import Policy
 from evalveto.formats.results import Attempt, CaseResult, Change, Side, SideResult
 from evalveto.metrics.base import Metric
@@ -88,7 +88,7 @@ class Comparison:
     @cached_property
     def drop_limits(self) -> dict[str, Metric]:
         """The thresholds whose drop goes through this rule, since their metrics follow the cases' grades."""
-        names = (name for name, limit in self.policy.thresholds.items() if not limit.limits.keys().isdisjoint(DROPS))
+        names = with_limits(self.policy.thresholds, DROPS)
         return {name: metric for name in names if (metric := find_metric(name, self.policy)) and metric.by_grades}
 
     @cached_property

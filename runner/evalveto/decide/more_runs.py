@@ -10,7 +10,7 @@ from evalveto.decide.gates import allowance, is_exceeded
 from evalveto.decide.pairs import by_failures
 from evalveto.decide.pools import Member, Pool, balance_of
 from evalveto.formats.case import Case
-from evalveto.formats.policy import DROPS
+from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy
 from evalveto.formats.results import CaseResult, Side
 from evalveto.metrics.catalog import find_metric
@@ -50,10 +50,9 @@ def more_runs_alone(cases: Sequence[CaseResult], policy: Policy) -> FurtherRuns:
 
 def decided_by_one_verdict(policy: Policy, has_baseline: bool) -> Callable[[Case], bool]:
     """The cases whose planned attempts can block by themselves, with no confirming runs to outvote a judge's slip."""
-    limits = (name for name, limit in policy.thresholds.items() if limit.minimum is not None)
     tags = {
         metric.tag
-        for name in limits
+        for name in with_limits(policy.thresholds, ["minimum"])
         if (metric := find_metric(name, policy)) and (metric.by_passes or metric.unit == "score")
     }
     everywhere = None in tags or not has_baseline

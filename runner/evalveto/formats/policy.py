@@ -21,11 +21,14 @@ class CaseRule(NamedTuple):
         return OVERALL not in self.exempt and self.exempt.isdisjoint(tags)
 
 
+def with_limits(thresholds: Mapping[str, Threshold], kinds: Iterable[str]) -> list[str]:
+    """The names of those that set a limit of one of these kinds."""
+    return [name for name, threshold in thresholds.items() if not threshold.limits.keys().isdisjoint(kinds)]
+
+
 def _tags_with(thresholds: Mapping[str, Threshold], kinds: Iterable[str]) -> frozenset[str]:
     return frozenset(
-        name.removesuffix(PASS_RATE)
-        for name, threshold in thresholds.items()
-        if name.endswith(PASS_RATE) and not threshold.limits.keys().isdisjoint(kinds)
+        name.removesuffix(PASS_RATE) for name in with_limits(thresholds, kinds) if name.endswith(PASS_RATE)
     )
 
 

@@ -11,7 +11,7 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
 from evalveto.decide.more_runs import FurtherRuns, more_runs, more_runs_alone
-from evalveto.formats.policy import DROPS
+from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy, Scope
 from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
 
@@ -100,8 +100,7 @@ class Planner:
         """
         if again := self._let_down():
             return again
-        has_drop_limit = any(not limit.limits.keys().isdisjoint(DROPS) for limit in self.policy.thresholds.values())
-        if not (self.table.troubled or has_drop_limit):
+        if not (self.table.troubled or with_limits(self.policy.thresholds, DROPS)):
             return []
         if len(self.schedule.sides) < 2:
             return self._calls(more_runs_alone(self.cases(), self.policy))

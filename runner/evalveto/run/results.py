@@ -76,7 +76,7 @@ def describer(session: Session, contexts: Contexts) -> Describe:
             input=question_of(case),
             labels=stated.published(suite.labels_of(case)),
             relevant=relevant_grades(case) if contexts.mode == "live" else None,
-            quarantine=case.quarantine if case.quarantine and day < case.quarantine.until else None,
+            quarantine=case.quarantine if case.is_quarantined(day) else None,
             closed=file in suite.closed_files,
         )
 

@@ -19,7 +19,7 @@ def stated_in(suite: Suite) -> Stated:
     @cache
     def texts() -> set[str]:
         """The checks' settings and files, and the classes that an answer may mistake for each other."""
-        declared = [(one.settings, one.sources, getattr(one, "contract", None)) for one in suite.checks.values()]
+        declared = [(one.settings, one.sources, one.contract) for one in suite.checks.values()]
         closed = suite.closed_ids
         expected = set(texts_in([case.expected for case in suite.cases if case.id not in closed]))
         counters = [name.removeprefix(COUNTER) for name in suite.config.thresholds]

@@ -5,8 +5,7 @@ from typing import Any
 from evalveto.call.app import RunningApp, no_answer
 from evalveto.call.reply import about_the_index
 from evalveto.call.targets.base import Call, CallFailed
-from evalveto.core.errors import Incomplete, Problem, SuiteError
-from evalveto.core.files import display_path
+from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.wording import first_few
 from evalveto.formats.app import with_variables
 from evalveto.formats.case import Case
@@ -42,7 +41,7 @@ class Contexts:
         self.reporting: set[Side] = {"candidate"} if suite.config.app.reply.chunks else set()
         self.indexes: dict[Side, list[dict[str, Any]]] = {}  # what each side has said of its index, while live
         if self.mode == "frozen" and suite.frozen is None:
-            raise SuiteError(Problem("a frozen run needs `retrieval: {fixtures: FILE}`", display_path(suite.path)))
+            raise SuiteError(suite.problem("a frozen run needs `retrieval: {fixtures: FILE}`"))
 
     def check_app(self, side: Side, app: RunningApp) -> None:
         """Once it has started, and before any call."""
@@ -55,7 +54,7 @@ class Contexts:
             raise Incomplete(RETRIEVAL, f"the {side}'s app can't take the frozen `chunks`; {remedy}")
         how = 'put "{chunks}" in app.http.body' if self.suite.config.app.http else "give it a parameter named `chunks`"
         message = f"the app can't take the frozen `chunks`; {how}, or use `--retrieval live`"
-        raise SuiteError(Problem(message, display_path(self.suite.path)))
+        raise SuiteError(self.suite.problem(message))
 
     def frozen(self, case: Case) -> list[Chunk] | None:
         return self.suite.frozen.fixtures[case.id].as_chunks() if self.suite.frozen and self.mode == "frozen" else None
