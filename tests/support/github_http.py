@@ -1,5 +1,6 @@
-"""The loopback servers under the GitHub stand-in: routing, a record of the traffic, and injected faults."""
+"""The loopback server under the stand-ins and, for GitHub's, routing, a record of the traffic and injected faults."""
 
+import contextlib
 import json
 import re
 import threading
@@ -39,6 +40,45 @@ class Request:
         return re.search(pattern, f"{self.method} {self.path}")
 
 
+class Loopback(ThreadingHTTPServer):
+    """Serves `answer(request)` on a new port. That gives a Reply or, without `keep_alive`, None to hang up."""
+
+    request_queue_size = 256
+
+    def __init__(self, answer, keep_alive=False):
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version, disable_nagle_algorithm = "HTTP/1.1" if keep_alive else "HTTP/1.0", True
+
+            def handle_any(self):
+                url = urlsplit(self.path)
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                reply = answer(Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body))
+                if reply is None:
+                    return
+                content, headers = reply.body, reply.headers
+                if not isinstance(content, bytes):
+                    content, headers = json.dumps(content).encode(), {"Content-Type": "application/json"} | headers
+                with contextlib.suppress(ConnectionError):
+                    self.send_response(reply.status)
+                    for name, value in ({"Content-Length": len(content)} | headers).items():
+                        self.send_header(name, str(value))
+                    self.end_headers()
+                    self.wfile.write(content)
+
+            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
+
+            def log_message(self, *args):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
 @dataclass
 class Fault:
     pattern: str
@@ -55,38 +95,12 @@ class Network:
 
     def listen(self, routes):
         """Serve `{"METHOD path pattern": handler(request, *groups)}` on a new port, and return the origin."""
-        answer = self._answer
-
-        class Handler(BaseHTTPRequestHandler):
-            def handle_any(self):
-                url = urlsplit(self.path)
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                reply = answer(routes, Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body))
-                if reply is None:
-                    return
-                content, headers = reply.body, reply.headers
-                if not isinstance(content, bytes):
-                    content, headers = json.dumps(content).encode(), {"Content-Type": "application/json"} | headers
-                self.send_response(reply.status)
-                for name, value in ({"Content-Length": len(content)} | headers).items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(content)
-
-            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
-
-            def log_message(self, *args):
-                pass
-
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        self._servers.append(server)
-        return f"http://127.0.0.1:{server.server_port}"
+        self._servers.append(server := Loopback(lambda request: self._answer(routes, request)))
+        return server.origin
 
     def close(self):
         for server in self._servers:
-            server.shutdown()
-            server.server_close()
+            server.close()
 
     def _answer(self, routes, request):
         def serve():

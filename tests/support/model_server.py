@@ -4,12 +4,10 @@ import contextlib
 import json
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from tests.support.github_http import Refused, Reply, Request
+from tests.support.github_http import Loopback, Refused, Reply
 
 KEY = "stand" + "-in-0f3a9c71b2d84e65"
 KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "azure": "AZURE_OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
@@ -79,31 +77,8 @@ class ModelServer:
         self.reasoning = False  # refuses sampling fields and max_tokens
         self.unknown_fields = set()  # as an older or a compatible server has them
         self.closing = threading.Event()  # for a `judge` that hangs until the test is over
-        stand_in = self
-
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-            def do_POST(self):
-                url, body = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"]))
-                reply = stand_in._serve(Request("POST", url.path, dict(parse_qsl(url.query)), self.headers, body))
-                content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
-                with contextlib.suppress(ConnectionError):
-                    self.send_response(reply.status)
-                    for name, value in ({"Content-Length": len(content)} | reply.headers).items():
-                        self.send_header(name, str(value))
-                    self.end_headers()
-                    self.wfile.write(content)
-
-            def log_message(self, *args):
-                pass
-
-        class Server(ThreadingHTTPServer):
-            request_queue_size = 256
-
-        self._server = Server(("127.0.0.1", 0), Handler)
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server = Loopback(self._serve, keep_alive=True)
+        self.origin = self._server.origin
 
     def section(self, provider="openai", **settings):
         """A config's `judge` section that points here."""
@@ -121,8 +96,7 @@ class ModelServer:
 
     def close(self):
         self.closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def _serve(self, request):
         self.requests.append(request)
