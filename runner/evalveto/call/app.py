@@ -116,7 +116,7 @@ class RunningApp:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
-            return (tools or self.target).call(Request(argument, keywords, self.timeout, isolation, call))
+            return (tools or self.target).call(Request(argument, keywords, self.timeout, isolation))
 
         # A case that timed out even when it ran alone would cost two time-outs in each further run.
         hung = call.purpose != "planned" and call.case in self._hung

@@ -59,6 +59,22 @@ class Generation(Strict):
         return {name: value for name, value in named.items() if value is not None} | self.params
 
 
+class ModelCalls(Strict):
+    watch: Annotated[bool, about("See the app's requests to its model.", loosens=Loosens.WHEN_LOWER)] = True
+    share: Annotated[
+        bool, about("Equal requests get one reply, across the sides and across runs.", loosens=Loosens.WHEN_HIGHER)
+    ] = True
+    ignore: Annotated[
+        list[str],
+        about(
+            "Regular expressions for text that differs between otherwise equal requests.", loosens=Loosens.WHEN_ADDED
+        ),
+    ] = []
+    base_url_env: Annotated[
+        list[str], about("The variables that hold the model's address, for apps that are neither Python nor Node.")
+    ] = []
+
+
 class Threshold(Strict):
     minimum: Annotated[float | None, about("The lowest value that passes.", loosens=Loosens.WHEN_LOWER)] = None
     maximum: Annotated[float | None, about("The highest value that passes.", loosens=Loosens.WHEN_HIGHER)] = None
@@ -136,6 +152,7 @@ class Config(Strict):
         dict[str, dict[str, Any] | None], about("Settings for built-in checks, and the suite's own.", Affects.GRADES)
     ] = {}
     generation: Generation = field(default_factory=Generation)
+    model_calls: ModelCalls = field(default_factory=ModelCalls)
     judge: Annotated[Judge | None, about("Grades what code can't.", Affects.GRADES)] = None
     retrieval: Retrieval | None = None
     thresholds: Annotated[dict[str, Threshold], about("A metric's name, and its limits.", Affects.VERDICT)] = {}

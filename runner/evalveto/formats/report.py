@@ -113,6 +113,7 @@ class Policy(Struct, kw_only=True):
     confirm_attempts: int = 0
     error_budget: Annotated[float, Meta(gt=0, le=0.05)] = 0.01  # the chance of blocking for nothing that a run may take
     suite_changes_block: bool = True
+    excuses_lapses: bool = False  # a case that the change didn't reach blocks only if it fails every time
     approved_by: str | None = None
     approved_regressions: list[str] = []
     approved_decline: bool = False
@@ -141,6 +142,22 @@ class Decay(Struct, kw_only=True):
     failing: list[str]
 
 
+class ModelUse(Struct, kw_only=True):
+    """The app's requests to its model, and what the run paid."""
+
+    made: int = 0  # requests that went to the provider
+    reused: int = 0  # and those that didn't
+    tokens: int = 0  # of the replies that were paid for, with the judge's
+    cost: float = 0  # of those, in dollars or in the unit of `prices`
+    judge_cost: float = 0  # a part of that
+    unpriced: int = 0  # paid replies that have no usage or no known price, and so are missing from the sums
+
+
+class RequestChange(Struct):
+    detail: str
+    cases: list[str]
+
+
 class RunInfo(Struct, kw_only=True):
     suite: str  # the config's path from the repository's top
     name: str | None = None
@@ -158,6 +175,8 @@ class RunInfo(Struct, kw_only=True):
     digests: dict[str, str] = {}
     judges: list[JudgeVersion] = []
     calls: int = 0
+    model_calls: ModelUse = msgspec.field(default_factory=ModelUse)
+    tries: int = 1  # more than 1 where a finished job was run again
     retries: int = 0
     reused: dict[str, int] = {}
     faults: list[Reason] = []  # what kept the run from a sound comparison
@@ -195,6 +214,7 @@ class Report(Struct, kw_only=True):
     uncompared: list[str] = []
     quarantined: list[str] = []
     suite_changes: list[SuiteChange]
+    request_changes: list[RequestChange] = []
     rollout: Rollout
     policy: Policy
     run: RunInfo
@@ -215,6 +235,7 @@ class Run(Struct, kw_only=True):
     candidate: Version
     baseline: Version | None = None
     suite_changes: list[SuiteChange] = []
+    request_changes: list[RequestChange] = []
     cases: list[CaseResult] = []
     case_notes: dict[str, str] = {}  # by id; the first few join the notes
     closed: frozenset[str] = frozenset()  # the ids that `redact.closed.seal` is still to hide
@@ -238,6 +259,7 @@ def reopen(report: Report) -> Run:
         candidate=report.candidate,
         baseline=report.baseline,
         suite_changes=report.suite_changes,
+        request_changes=report.request_changes,
         cases=report.cases,
     )
 

@@ -67,6 +67,7 @@ class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):
     latency_ms: float | None = None
     usage: Usage | None = None
     model: str | None = None
+    cost: float | None = None  # of its model's replies, shared or not, where the traffic tells
     counters: dict[str, float] | None = None
     trace: list[Step] | None = None  # as the app reports it
     ledger: list[Step] | None = None  # calls to scripted tools, as the runner saw them
@@ -85,6 +86,8 @@ class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
     gains: list[int] | None = None  # the relevance grade of each retrieved chunk, in rank order
     stored: Literal["exact", "redacted"] | None = None  # only an exact answer can be graded again
     cached: bool = False
+    # Where the traffic is seen: runs of one case with the same requests, tool calls and answer have the same number.
+    fingerprint: int | None = None
 
     @property
     def ungraded(self) -> bool:
@@ -123,6 +126,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     context_digest: str | None
     candidate: SideResult
     baseline: SideResult | None
+    reached: bool | None = None  # by the change; null where the traffic can't be seen
     base: SideResult | None = None
     change: Change | None = None
     broke: tuple[str, ...] = ()  # the checks, or `error`, by which it regressed

@@ -21,11 +21,11 @@ class ShellTarget(WorkerTarget):
         super().__init__("answer", setup, command)
 
     async def call(self, request):
-        seen.append((request.input, *request.call))
+        seen.append(request.input)
         return await super().call(request)
 
 
-def test_a_worker_in_another_language_gates_a_change_and_knows_each_call(project, monkeypatch):
+def test_a_worker_in_another_language_gates_a_change(project, monkeypatch):
     monkeypatch.setitem(registry._TARGETS, "command", f"{__name__}:ShellTarget")
     project.write("worker.sh", WORKER)
     project.write("answer", "yes")
@@ -37,7 +37,4 @@ def test_a_worker_in_another_language_gates_a_change_and_knows_each_call(project
         report = evaluate(session, RunOptions(baseline=Baseline(good, "option")), Progress())
     assert report.verdict == "blocked"
     assert [case.baseline.attempts[0].status for case in report.cases] == ["passed", "passed"]
-    sides = ("baseline", "candidate")
-    assert sorted(seen[:4]) == [(name, side, at, 0, "planned") for at, name in enumerate("ab") for side in sides]
-    assert ("b", "candidate", 1, 0, "confirm") in seen[4:]
-    assert len(set(seen)) == len(seen)
+    assert sorted(seen[:4]) == ["a", "a", "b", "b"]

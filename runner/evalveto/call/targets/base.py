@@ -40,7 +40,7 @@ class Request(NamedTuple):
     keywords: dict[str, Any]  # only those that the target takes
     timeout: float
     isolation: Isolation = Isolation.SHARED
-    call: Call | None = None  # None for a check or a judge
+    call_id: str | None = None  # by which the model's traffic is traced to it; None where that isn't watched
 
 
 class CallFailed(Exception):

@@ -7,6 +7,7 @@ import time
 import msgspec
 
 from evalveto.call.faults import classify_log
+from evalveto.call.model.protocol import CALL_VARIABLE
 from evalveto.call.process import Child
 from evalveto.call.targets.base import Answer, CallFailed, Request, Setup, Target, oversized, timed_out
 from evalveto.core import limits
@@ -25,7 +26,8 @@ class CommandTarget(Target):
     async def call(self, request: Request) -> Answer:
         line = msgspec.json.encode({"input": request.input, **request.keywords}) + b"\n"
         started = time.perf_counter()
-        child = await Child.spawn(self.command, self.workspace, line)
+        env = self.workspace.env | ({CALL_VARIABLE: request.call_id} if request.call_id else {})
+        child = await Child.spawn(self.command, self.workspace._replace(env=env), line)
         try:
             finished, _ = await asyncio.wait([child.exited], timeout=request.timeout)
             seconds = time.perf_counter() - started

@@ -9,6 +9,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from msgspec import UNSET
 
+from evalveto.call.model.protocol import CALL_HEADER
 from evalveto.call.process import RAN_OUT, Child
 from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request, Setup, Target
 from evalveto.call.targets.streams import answer_in
@@ -97,7 +98,7 @@ class _Service:
             return str(error)
         return None
 
-    async def call(self, values: dict[str, Any], cookies: dict[str, str], timeout: float) -> Answer:
+    async def call(self, values: dict[str, Any], cookies: dict[str, str], request: Request) -> Answer:
         """`cookies` are sent, and take in those that the reply sets."""
         assert self.web, "it has been started"
         url = _SLOT.sub(lambda slot: quote(as_text(_slot_value(slot, values)), safe=""), self.url)
@@ -105,10 +106,12 @@ class _Service:
         if self.http.method == "GET":
             body = UNSET
         headers = _with_cookies(self.headers, cookies) if cookies else self.headers
+        if request.call_id and self.http.start:
+            headers = headers | {CALL_HEADER: request.call_id}
         self.busy += 1
         self.calls += 1
         try:
-            reply = await self.web.send(self.http.method, url, timeout, headers, body)
+            reply = await self.web.send(self.http.method, url, request.timeout, headers, body)
         except CallFailed as failure:
             raise (await self._blame(self.child, failure) if self.child else failure) from None
         finally:
@@ -176,11 +179,11 @@ class HttpTarget(Target):
         values = {"input": request.input, **request.keywords}
         cookies = values.pop("cookies", {})
         if not (request.isolation and self.http.start):
-            return await (await self._service(alone=False)).call(values, cookies, request.timeout)
+            return await (await self._service(alone=False)).call(values, cookies, request)
         async with self.room_alone:
             if request.isolation == Isolation.FRESH and True in self.services:
                 await self.services[True].stop()
-            return await (await self._service(alone=True)).call(values, cookies, request.timeout)
+            return await (await self._service(alone=True)).call(values, cookies, request)
 
     async def close(self) -> None:
         self.closed = True

@@ -115,7 +115,8 @@ class _Worker(asyncio.Protocol):
         self.sent += 1
         self.overlapped |= bool(self.waiting)
         self.left = []
-        return await self._exchange(self.sent, (self.sent, request.input, request.keywords), request.timeout)
+        job = (self.sent, request.input, request.keywords, request.call_id)
+        return await self._exchange(self.sent, job, request.timeout)
 
     async def _exchange(self, number: int, message: Any, timeout: float) -> Answer:
         reply: asyncio.Future[Answer | CallFailed] = self.loop.create_future()

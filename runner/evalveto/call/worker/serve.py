@@ -1,7 +1,7 @@
 """Making the calls that the runner asks for.
 
 Messages travel over an inherited socket, so nothing that the app prints can disturb them. The first line is the
-set-up; each later one is `[id, input, keywords]`. A reply is `ID<tab>JSON`, with id 0 for the set-up.
+set-up; each later one is `[number, input, keywords, call id]`. A reply is `NUMBER<tab>JSON`, with 0 for the set-up.
 """
 
 from __future__ import annotations
@@ -125,7 +125,7 @@ class Worker:
         self.jobs.put(job)
 
     def call(self, job: list[Any]) -> Any:
-        _, argument, keywords = job
+        _, argument, keywords, _ = job
         self.state.begin_call()
         if "tools" in keywords:
             keywords["tools"] = Tools(keywords["tools"])

@@ -1,0 +1,1 @@
+"""The app's requests to its model: watching them, and sharing their replies."""

@@ -1,0 +1,1 @@
+"""What model APIs send and answer, read into one form."""
