@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -116,6 +116,18 @@ class ReplyPaths(Strict):
     counters: str | None = None
 
 
+class Patch(NamedTuple):
+    """A function that never runs, and the scripted tool that stands in for it."""
+
+    tool: str
+    target: str  # written like an entry point
+    kind: str  # of app, whose workers alone read it
+    lent: bool  # it is from the candidate's config, so this side may not have the function
+
+
+_PATCHABLE = ("python", "node")
+
+
 class App(EntryPoint):
     root: Annotated[str, about("Each side's working directory and import root.")] = ".."
     setup: Annotated[
@@ -133,6 +145,28 @@ class App(EntryPoint):
     ] = []
     prompts: Annotated[list[str], remark("Prompt files whose digests go in the report; relative to the root.")] = []
     reply: ReplyPaths = msgspec.field(default_factory=ReplyPaths)
+    patch: Annotated[
+        dict[str, str],
+        about("Functions that never run, by the scripted tool that stands in for each.", loosens=Loosens.WHEN_REMOVED),
+    ] = {}
+
+    def patches(self, lent: bool = False) -> list[Patch]:
+        return [Patch(tool, target, self.kinds[0], lent) for tool, target in self.patch.items()]
+
+    def patch_faults(self, folder: Path) -> Iterator[tuple[tuple[str, ...], str]]:
+        if not self.patch or len(self.kinds) != 1:
+            return
+        if (kind := self.kinds[0]) not in _PATCHABLE:
+            yield ("patch",), f"`patch` works only for a `python` or `node` app; a `{kind}` app's real tools would run"
+            return
+        first: dict[str, str] = {}
+        for tool, target in self.patch.items():
+            if not tool.strip():
+                yield ("patch", tool), "a patch needs the name of its scripted tool"
+            if first.setdefault(target, tool) != tool:
+                yield ("patch", tool), f"`{first[target]}` already stands in for {target}"
+            for _, message in EntryPoint(**{kind: target}).faults(folder):  # type: ignore[arg-type]
+                yield ("patch", tool), message.replace(f"`{kind}` must", f"the patch `{tool}` must")
 
     @property
     def is_deployed(self) -> bool:

@@ -135,6 +135,8 @@ class Apps:
 
 
 def make_ready(session: Session, checkout: Checkout, interpreter: str | None) -> Workspace | CallFailed:
+    if other := next((patch for patch in checkout.patches if patch.kind not in checkout.app.kinds), None):
+        return CallFailed("start", f"it is no `{other.kind}` app, so its real `{other.tool}` can't be patched")
     try:
         return prepare(
             checkout.side,
@@ -147,7 +149,7 @@ def make_ready(session: Session, checkout: Checkout, interpreter: str | None) ->
             scratch=session.scratch,
             supervisor=session.supervisor,
             interpreter=interpreter,
-        )
+        )._replace(patches=checkout.patches)
     except SetupFailed as failure:
         return CallFailed("start", f"the app can't be installed: {failure}")
     except SuiteError as error:

@@ -87,6 +87,7 @@ def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
     }
     return {
         "app": affecting(app, Affects.ANSWERS),
+        "patches": baseline.patches,
         "adapters": [dict(_file_digests(file)) for file in baseline.adapters] if baseline.borrowed else None,
         "parameters": baseline.parameters,
         "variables": {

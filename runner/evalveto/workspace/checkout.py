@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import BASELINE, ENVIRONMENT
 from evalveto.core.wording import first_few_names
-from evalveto.formats.app import VARIABLE, App, with_variables
+from evalveto.formats.app import VARIABLE, App, Patch, with_variables
 from evalveto.formats.report import Version
 from evalveto.formats.results import Side
 from evalveto.suite.digests import prompt_digests
@@ -30,6 +31,14 @@ class Checkout:
     app: App
     parameters: dict[str, Any]
     borrowed: bool = False  # it has no suite yet, and takes the candidate's `app` section
+    lent: Sequence[Patch] = ()  # the candidate's, since this commit's real functions may not run either
+
+    @property
+    def patches(self) -> list[Patch]:
+        """The cases are the candidate's, so its name for a function's tool wins."""
+        own = {patch.target: patch for patch in self.app.patches(lent=self.borrowed)}
+        lent = {patch.target: own.get(patch.target, patch)._replace(tool=patch.tool) for patch in self.lent}
+        return list((own | lent).values())
 
     @property
     def root(self) -> Path:
@@ -64,7 +73,7 @@ def commit_checkout(session: Session, side: Side, commit: str) -> Checkout:
             app, generation = load_own_part(config)
         except SuiteError as error:
             raise Incomplete(BASELINE, f"the config of {commit[:7]} can't be read: {error}") from None
-        return Checkout(side, top, config.parent, app, generation.model_parameters())
+        return Checkout(side, top, config.parent, app, generation.model_parameters(), lent=candidate.app.patches(True))
     config.parent.mkdir(parents=True, exist_ok=True)
     for adapter in candidate.adapters:
         if not (copy := top / session.from_top(adapter)).exists():

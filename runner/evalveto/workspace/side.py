@@ -4,12 +4,12 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from evalveto.core.errors import SuiteError
-from evalveto.formats.app import App
+from evalveto.formats.app import App, Patch
 from evalveto.formats.results import Side
 from evalveto.workspace.process import SetupFailed, Supervisor
 from evalveto.workspace.python.manifest import Manifest, find_manifest
@@ -27,6 +27,7 @@ class Workspace(NamedTuple):
     python: str
     env: dict[str, str]  # complete
     supervisor: Supervisor
+    patches: Sequence[Patch] = ()  # for every worker, since a check or a retriever may import the app too
 
 
 def prepare(

@@ -208,6 +208,7 @@ class WorkerTarget(Target):
             "home": str(setup.home or self.workspace.top),
             "shared": [str(path) for path in setup.shared],
             "check": setup.check,
+            "patch": [patch._asdict() for patch in self.workspace.patches],
             "limit": limits.ANSWER_BYTES,
         }
         self.workers: list[_Worker] = []

@@ -21,6 +21,7 @@ def app_faults(suite: Suite) -> Iterator[Mistake]:
     if len(app.kinds) != 1:
         yield ("app",), f"`app` needs {ONE_TARGET}, and has {len(app.kinds) or 'none'}"
     yield from ((("app", *route), message) for route, message in app.faults(suite.folder))
+    yield from ((("app", *route), message) for route, message in app.patch_faults(suite.folder))
     if not suite.root.is_dir():
         yield ("app", "root"), f"`app.root` ({app.root}) is not a folder; it counts from the config's folder"
     for position, prompt in enumerate(app.prompts):
