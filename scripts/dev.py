@@ -2,10 +2,12 @@
 
 python3 scripts/dev.py demo [ARGS]    run `evalveto demo`
 python3 scripts/dev.py test [ARGS]    run the tests on all cores; ARGS go to pytest
-python3 scripts/dev.py lint           ruff, mypy and import-linter
-python3 scripts/dev.py lock [ARGS]    write both lock files from pyproject.toml; ARGS, such as --upgrade, go to uv
+python3 scripts/dev.py lint           ruff, mypy and import-linter; Biome and tsc, once .ci/run has installed them
+python3 scripts/dev.py lock [ARGS]    renew the Python lock files; ARGS, such as --upgrade, go to uv
 python3 scripts/dev.py setup          only set up
 """
+
+from __future__ import annotations
 
 import hashlib
 import os
@@ -17,12 +19,14 @@ ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 RUNTIME_LOCK, DEV_LOCK = "requirements.lock", "requirements-dev.lock"
+FRAMEWORKS = "tests/frameworks/requirements"
+NODE_BIN, NODE_TOOLS = ROOT / ".tools/node/bin", ROOT / ".tools/frameworks/node/node_modules/.bin"
 
 
-def run(program: str, *args: str) -> int:
-    """Run a program of the venv in the project's root."""
-    path = os.pathsep.join([str(BIN), os.environ.get("PATH", os.defpath)])
-    return subprocess.call([str(BIN / program), *args], cwd=ROOT, env={**os.environ, "PATH": path})
+def run(program: str, *args: str, folders: tuple[Path, ...] = (BIN,)) -> int:
+    """Run a program of the first folder in the project's root, with all the folders on its PATH."""
+    path = os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])
+    return subprocess.call([str(folders[0] / program), *args], cwd=ROOT, env={**os.environ, "PATH": path})
 
 
 def fingerprint(lock: str) -> str:
@@ -66,6 +70,14 @@ def lint() -> int:
     set_up(DEV_LOCK)
     checks = [("ruff", "check", "."), ("ruff", "format", "--check", "."), ("mypy",), ("lint-imports",)]
     failed = [" ".join(check) for check in checks if run(*check)]
+    if NODE_TOOLS.exists():
+        checks = [
+            ("biome", "ci", "--error-on-warnings", "--no-errors-on-unmatched", "runner"),
+            ("tsc", "--project", "runner"),
+        ]
+        failed += [" ".join(check) for check in checks if run(*check, folders=(NODE_TOOLS, NODE_BIN))]
+    else:
+        print("The JavaScript was not checked: .ci/run installs the tools for that.", file=sys.stderr)
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)
     return int(bool(failed))
@@ -73,9 +85,13 @@ def lint() -> int:
 
 def lock(*args: str) -> int:
     set_up(RUNTIME_LOCK)
-    resolve = ["uv", "pip", "compile", "pyproject.toml", "--quiet", "--universal", "--python-version", "3.11"]
+    resolve = ["uv", "pip", "compile", "--quiet", "--universal", "--python-version", "3.11"]
     resolve += ["--generate-hashes", "--no-header", "--no-annotate", *args]
-    return run(*resolve, "-o", RUNTIME_LOCK) or run(*resolve, "--group", "dev", "-c", RUNTIME_LOCK, "-o", DEV_LOCK)
+    return (
+        run(*resolve, "pyproject.toml", "-o", RUNTIME_LOCK)
+        or run(*resolve, "pyproject.toml", "--group", "dev", "-c", RUNTIME_LOCK, "-o", DEV_LOCK)
+        or run(*resolve, f"{FRAMEWORKS}.in", "-o", f"{FRAMEWORKS}.lock")
+    )
 
 
 def main() -> int:

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import msgspec
 import pytest
 from hypothesis import settings
 
+from tests.support.components import REQUIRED
 from tests.support.github import github  # noqa: F401 (a fixture)
 from tests.support.github_team import Team
 from tests.support.judged import judged  # noqa: F401 (a fixture)
@@ -10,6 +13,15 @@ from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The real frameworks are slow to start, so their tests run only in `.ci/run`, or where they are named."""
+    folder = Path(__file__).parent / "frameworks"
+    named = any((config.invocation_params.dir / arg).resolve().is_relative_to(folder) for arg in config.args)
+    for item in items:
+        if item.path.is_relative_to(folder) and not (REQUIRED or named):
+            item.add_marker(pytest.mark.skip("runs in .ci/run, or when tests/frameworks is named"))
 
 
 def pytest_make_parametrize_id(val):

@@ -8,13 +8,14 @@ import pytest
 from tests.support.project import REPOSITORY
 
 TOOLS = REPOSITORY / ".tools"
+REQUIRED = bool(os.environ.get("EVALVETO_TEST_REQUIRE_COMPONENTS"))
 
 
 def require(found, reason):
     """Return `found`. Without it skip the test, or fail it where every component is meant to be there."""
     __tracebackhide__ = True  # so the report points at the caller
     if not found:
-        (pytest.fail if os.environ.get("EVALVETO_TEST_REQUIRE_COMPONENTS") else pytest.skip)(reason)
+        (pytest.fail if REQUIRED else pytest.skip)(reason)
     return found
 
 
