@@ -3,16 +3,20 @@
 from collections.abc import Awaitable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from msgspec.structs import replace
 
 from evalveto.call.limiter import Limiter, with_retries
 from evalveto.call.reply import read_reply
 from evalveto.call.spending import Spending
-from evalveto.call.targets.base import Answer, Call, CallFailed, Isolation, Request, Target
+from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Isolation, Request, Target
 from evalveto.core.errors import SuiteError
 from evalveto.core.wording import first_few_names
+from evalveto.formats.agent import ABANDONED_CALL
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.case import Case
-from evalveto.formats.results import Observation
+from evalveto.formats.results import Fault, Observation
 from evalveto.formats.retrieval import Chunk
 
 if TYPE_CHECKING:
@@ -22,6 +26,18 @@ if TYPE_CHECKING:
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
     return Observation(output=None, error=str(failure), retries=retries, fault=failure.fault)
+
+
+def _carry_over(abandoned: list[Observation], turns: list[Observation]) -> None:
+    """A conversation that began anew hides neither its retries nor the tools that it had called."""
+    for number, old in enumerate(abandoned):
+        turn = turns[min(number, len(turns) - 1)]
+        turn.retries += old.retries
+        if old.ledger and number < len(turns):
+            own = turn.ledger or []
+            last = max((step.retry or 0 for step in own), default=0)
+            steps = [replace(step, kind=ABANDONED_CALL, retry=last + 1 + (step.retry or 0)) for step in old.ledger]
+            turn.ledger = steps + own
 
 
 class RunningApp:
@@ -75,38 +91,64 @@ class RunningApp:
         offered: dict[str, Any] = {"params": self.parameters}
         if chunks is not None:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
+        faults: list[Fault] = []
+        abandoned: list[list[Observation]] = []
+        # An app that remembers a conversation may have kept half of a failed turn, so a retry is a new conversation.
+        while True:
+            conversation = Conversation(remembered="session" in self.target.keywords)
+            if conversation.remembered:
+                offered["session"] = str(uuid4())
+            turns = await self._converse(call, case, offered, conversation, faults)
+            if not conversation.spoilt:
+                break
+            abandoned.append(turns)
+        for earlier_try in abandoned:
+            _carry_over(earlier_try, turns)
+        *earlier, last = turns
+        if case.turns:
+            last.earlier_turns = earlier
+            last.retries = sum(turn.retries for turn in turns)
+        return last
+
+    async def _converse(
+        self, call: Call, case: Case, offered: dict[str, Any], conversation: Conversation, faults: list[Fault]
+    ) -> list[Observation]:
+        """Each turn's, up to the first error."""
         tools = None
         if case.tools is not None and not self.failure:
             from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
 
             if refusal := why_not_callable(self.target):
-                return no_answer(refusal)
+                return [no_answer(refusal)]
             tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
 
         async def ask(argument: Any, keywords: dict[str, Any]) -> Observation:
-            observed = await self._ask(call, argument, keywords, tools)
+            so_far = faults if conversation.remembered else []
+            observed = await self._ask(call, argument, keywords, tools, conversation, so_far)
             if tools:
                 tools.finish_turn(observed)
             return observed
 
         if not case.turns:
-            return await ask(case.input, offered)
+            return [await ask(case.input, offered)]
         turns: list[Observation] = []
         history: list[dict[str, Any]] = []
-        offered["cookies"] = {}  # a service may keep its session in them, for this conversation alone
         for turn in case.turns:
             turns.append(observed := await ask(turn.input, offered | {"history": list(history)}))
             if observed.error is not None:
                 observed.error = f"turn {len(turns)}: {observed.error}"
                 break
             history += [{"role": "user", "content": turn.input}, {"role": "assistant", "content": observed.output}]
-        *earlier, last = turns
-        last.earlier_turns = earlier
-        last.retries = sum(turn.retries for turn in turns)
-        return last
+        return turns
 
     async def _ask(
-        self, call: Call, argument: Any, offered: dict[str, Any], tools: "ScriptedAttempt | None"
+        self,
+        call: Call,
+        argument: Any,
+        offered: dict[str, Any],
+        tools: "ScriptedAttempt | None",
+        conversation: Conversation,
+        faults: list[Fault],
     ) -> Observation:
         if self.failure:
             return no_answer(self.failure)
@@ -116,13 +158,15 @@ class RunningApp:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
-            return (tools or self.target).call(Request(argument, keywords, self.timeout, isolation))
+            request = Request(argument, keywords, self.timeout, isolation, conversation=conversation)
+            return (tools or self.target).call(request)
 
         # A case that timed out even when it ran alone would cost two time-outs in each further run.
         hung = call.purpose != "planned" and call.case in self._hung
-        answer, retries = await with_retries(send, self.limiter, final=("timeout",) if hung else ())
+        final: tuple[Fault, ...] = ("timeout",) if hung else ()
+        answer, retries = await with_retries(send, self.limiter, final, faults, conversation.may_resend)
         if isinstance(answer, CallFailed):
-            self._hung.update([call.case] if answer.fault == "timeout" else [])
+            self._hung.update([call.case] if answer.fault == "timeout" and not conversation.spoilt else [])
             return no_answer(self.failure or answer, retries)
         try:
             observed = read_reply(answer.value, self.paths, answer.beside)

@@ -26,6 +26,7 @@ class Limiter:
         self._paused = False
         self._pauses = 0  # since the last answer
         self._stalled_at = 0.0
+        self._backing_off = 0  # calls under way that wait to ask the provider again
 
     @property
     def exhausted(self) -> bool:
@@ -53,6 +54,29 @@ class Limiter:
         elif failure.fault == "throttled":
             self._shrink(failure.retry_after)
         self._leave()
+
+    def lend(self) -> Callable[[], None]:
+        """Frees the place of a call that only waits. Returns what takes it back, without waiting and only once."""
+        lent = True
+
+        def take_back() -> None:
+            nonlocal lent
+            self.active += lent
+            lent = False
+
+        self._leave()
+        return take_back
+
+    def throttled(self, retry_after: float | None) -> None:
+        """The provider has refused a request of a call that is still under way, since its client tries again."""
+
+        def asks_again() -> None:
+            self._backing_off -= 1
+
+        self._backing_off += 1
+        asyncio.get_running_loop().call_later(retry_after or _PAUSES[0], asks_again)
+        self.limit = max(1, min(self.limit, self.active - self._backing_off))
+        self._answers, self._step = 0, 1
 
     def _grow(self) -> None:
         self._pauses = 0
@@ -99,16 +123,24 @@ class Tried(NamedTuple):
 
 
 async def with_retries(
-    call: Callable[[Isolation], Awaitable[Answer]], limiter: Limiter, final: Container[Fault] = ()
+    call: Callable[[Isolation], Awaitable[Answer]],
+    limiter: Limiter,
+    final: Container[Fault] = (),
+    faults: list[Fault] | None = None,
+    may_resend: Callable[[], bool] = lambda: True,
 ) -> Tried:
-    """`call` is kept further from other calls after each crash or time-out, which may have been theirs."""
-    faults: list[Fault] = []
+    """`call` is kept further from other calls after each crash or time-out, which may have been theirs.
+
+    Where `may_resend` says no, the next try is the caller's, which passes the same `faults` again.
+    """
+    faults = [] if faults is None else faults
+    before = len(faults)
     while True:
         await limiter.acquire()
         failure = None
         isolation = Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH))
         try:
-            return Tried(await call(isolation), len(faults))
+            return Tried(await call(isolation), len(faults) - before)
         except CallFailed as error:
             failure = error
         finally:
@@ -120,12 +152,14 @@ async def with_retries(
             or (failure.fault == "crash" and not failure.had_company)
             or (failure.fault == "throttled" and limiter.exhausted)
         ):
-            return Tried(failure, len(faults))
+            return Tried(failure, len(faults) - before)
         faults.append(failure.fault)
         if failure.retry_after is not None:
             await asyncio.sleep(failure.retry_after)
         elif failure.fault in ("throttled", "unavailable"):
             await asyncio.sleep(min(8, 0.25 * 2**so_far) * random.uniform(1, 1.5))
+        if not may_resend():
+            return Tried(failure, len(faults) - before)
 
 
 T = TypeVar("T")

@@ -10,6 +10,8 @@ from evalveto.formats.results import Fault, Side
 from evalveto.workspace.side import Workspace
 
 Purpose = Literal["planned", "confirm", "control"]
+# What is sent unasked. A session is new each time, so an app that passed it on would never repeat a request.
+DEFAULT_KEYWORDS = ("params", "chunks", "history", "tools")
 
 
 class Call(NamedTuple):
@@ -33,6 +35,21 @@ class Isolation(IntEnum):
     FRESH = 2  # and has made none before
 
 
+class Conversation:
+    """One attempt's turns, which may be only one, as an app that remembers them tells them from all others."""
+
+    def __init__(self, remembered: bool = False) -> None:
+        self.remembered = remembered  # the app holds some of it, so no turn may be sent twice
+        self.spoilt = False  # a turn has to be tried again, so it must begin anew
+        self.cookies: dict[str, str] = {}
+        self.replies: dict[str, Any] = {}  # the latest value of each path that a request takes from a reply
+        self.holder: Any = None  # the process that has heard it so far
+
+    def may_resend(self) -> bool:
+        self.spoilt = self.remembered
+        return not self.spoilt
+
+
 class Request(NamedTuple):
     """One try at getting an answer."""
 
@@ -41,6 +58,7 @@ class Request(NamedTuple):
     timeout: float
     isolation: Isolation = Isolation.SHARED
     call_id: str | None = None  # by which the model's traffic is traced to it; None where that isn't watched
+    conversation: Conversation | None = None
 
 
 class CallFailed(Exception):
@@ -86,7 +104,7 @@ class Setup(NamedTuple):
 class Target:
     """Every method raises CallFailed for a fault of what it calls."""
 
-    keywords: Collection[str] = ("params", "chunks", "history", "tools")  # what it takes beside the input
+    keywords: Collection[str] = (*DEFAULT_KEYWORDS, "session")  # what it takes beside the input
     is_local = True  # it can reach this machine's loopback address
     declares_tools = False  # the app's own code names `tools`, so it need not use them to show that it takes them
 

@@ -9,13 +9,23 @@ import msgspec
 from evalveto.call.faults import classify_log
 from evalveto.call.model.protocol import CALL_VARIABLE
 from evalveto.call.process import Child
-from evalveto.call.targets.base import Answer, CallFailed, Request, Setup, Target, oversized, timed_out
+from evalveto.call.targets.base import (
+    DEFAULT_KEYWORDS,
+    Answer,
+    CallFailed,
+    Request,
+    Setup,
+    Target,
+    oversized,
+    timed_out,
+)
 from evalveto.core import limits
 
 
 class CommandTarget(Target):
     def __init__(self, command: list[str], setup: Setup) -> None:
         self.command, self.workspace = command, setup.workspace
+        self.keywords = Target.keywords if any("{session}" in word for word in command) else DEFAULT_KEYWORDS
 
     async def start(self) -> None:
         program = self.command[0]
@@ -27,7 +37,8 @@ class CommandTarget(Target):
         line = msgspec.json.encode({"input": request.input, **request.keywords}) + b"\n"
         started = time.perf_counter()
         env = self.workspace.env | ({CALL_VARIABLE: request.call_id} if request.call_id else {})
-        child = await Child.spawn(self.command, self.workspace._replace(env=env), line)
+        command = [word.replace("{session}", request.keywords.get("session", "")) for word in self.command]
+        child = await Child.spawn(command, self.workspace._replace(env=env), line)
         try:
             finished, _ = await asyncio.wait([child.exited], timeout=request.timeout)
             seconds = time.perf_counter() - started

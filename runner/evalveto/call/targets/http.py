@@ -11,14 +11,23 @@ from msgspec import UNSET
 
 from evalveto.call.model.protocol import CALL_HEADER
 from evalveto.call.process import RAN_OUT, Child
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request, Setup, Target
+from evalveto.call.targets.base import (
+    DEFAULT_KEYWORDS,
+    Answer,
+    CallFailed,
+    Conversation,
+    Isolation,
+    Request,
+    Setup,
+    Target,
+)
 from evalveto.call.targets.streams import answer_in
 from evalveto.call.web import HttpFailure, Web
 from evalveto.core.values import as_text
 from evalveto.formats.app import LOOPBACK_HOSTS, Http, is_web_address, with_variables
 from evalveto.workspace.side import Workspace
 
-_SLOT = re.compile(r"\{(input|params|chunks|history|tools)((?:\.[\w-]+)*)\}")
+_SLOT = re.compile(r"\{(input|params|chunks|history|tools|session)((?:\.[\w-]+)*)\}")
 
 
 def _slot_value(slot: re.Match[str], values: dict[str, Any]) -> Any:
@@ -149,11 +158,11 @@ class _Service:
 class HttpTarget(Target):
     def __init__(self, http: Http, setup: Setup) -> None:
         self.http, self.workspace, self.start_timeout = http, setup.workspace, setup.start_timeout
-        self.slots = {"input", *Target.keywords}  # the default body has them all
+        self.slots = {"input", *DEFAULT_KEYWORDS}  # the default body has them all
         if http.body is not None or http.method == "GET":
             sent = http.url_for(self.workspace.side) + ("" if http.method == "GET" else as_text(http.body))
             self.slots = {slot[1] + slot[2] for slot in _SLOT.finditer(sent)}
-        self.keywords = {slot.partition(".")[0] for slot in self.slots} | {"cookies"}
+        self.keywords = {slot.partition(".")[0] for slot in self.slots}
         self.services: dict[bool, _Service] = {}  # the common one, and one for calls that must run alone
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Lock()
@@ -177,7 +186,7 @@ class HttpTarget(Target):
 
     async def call(self, request: Request) -> Answer:
         values = {"input": request.input, **request.keywords}
-        cookies = values.pop("cookies", {})
+        cookies = (request.conversation or Conversation()).cookies
         if not (request.isolation and self.http.start):
             return await (await self._service(alone=False)).call(values, cookies, request)
         async with self.room_alone:
