@@ -25,6 +25,7 @@ _BAD_TOOL_CALL = "invalid sequence as part of ToolUse"
 # Exception classes, and the codes that stand for a status inside a stream. The first that matches decides.
 _BY_NAME: list[tuple[Fault, str]] = [
     ("throttled", "RateLimitError|[Tt]hrottlingException|TooManyRequests|rate_limit_error|rate_limit_exceeded"),
+    ("throttled", "too_many_requests|slow_down|RESOURCE_EXHAUSTED"),
     ("unavailable", "ConnectTimeout|ConnectTimeoutError|ConnectionTimeoutError"),
     ("timeout", "API(Connection)?TimeoutError|TimeoutException|(Read)?Timeout(Error)?|AbortError"),
     ("timeout", "[Mm]odelTimeoutException"),
@@ -33,7 +34,9 @@ _BY_NAME: list[tuple[Fault, str]] = [
     ("unavailable", "IncompleteRead|ChunkedEncodingError|ClientPayloadError"),
     ("unavailable", "(server|api|overloaded)_error|([Ss]erviceUnavailable|[Ii]nternalServer)Exception"),
     ("unavailable", "[Mm]odel(Stream)?ErrorException|ModelNotReadyException|MidStreamFallbackError"),
+    ("unavailable", "timeout_error|server_is_overloaded|insufficient_system_resource|UNAVAILABLE|INTERNAL"),
     ("refused", "(AccessDenied|UnrecognizedClient|ExpiredToken)Exception|insufficient_quota"),
+    ("refused", "(authentication|permission|billing)_error"),
 ]
 _BY_PHRASE: list[tuple[Fault, str]] = [
     ("throttled", r"(?i)too many requests|\brate.?limit(ed|.?error|.exceeded|.reached)"),
@@ -138,9 +141,9 @@ def classify_reply(status: int, headers: Mapping[str, str], body: str) -> CallFa
 
 
 def classify_error(message: str, error: Any) -> CallFailed:
-    """Of an error object inside a 2xx reply, as streams and some gateways send one."""
-    codes = [lookup(error, key) for key in ("code", "status", "type")]
-    status = next((code for code in codes if type(code) is int and 400 <= code < 600), None)
+    """Of an error object: a model's, or one inside a 2xx reply, as streams and some gateways send it."""
+    codes = [lookup(error, key) for key in ("status", "code", "type")]
+    status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", str(code))), None)
     return classify(
         f"{message}: {foreign(as_text(error))}", status, names=[code for code in codes if isinstance(code, str)]
     )

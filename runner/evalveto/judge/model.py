@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from evalveto.call.faults import classify_error
-from evalveto.call.reply import read_usage
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
 from evalveto.call.web import HttpFailure, HttpReply, Web
 from evalveto.core.values import as_text, lookup, parse_json
@@ -17,6 +16,7 @@ from evalveto.judge.providers import PROVIDERS
 from evalveto.judge.question import Prompt, make_prompt
 from evalveto.judge.verdict import NoVerdict
 from evalveto.redact.redactor import Redactor
+from evalveto.traces.usage import read_usage
 from evalveto.workspace.side import Workspace
 
 # The fields that a verdict can do without, and how a server's error names each.

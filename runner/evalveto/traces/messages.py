@@ -107,7 +107,7 @@ def refuse_unread(names: Iterable[str], recording: Recording) -> None:
 
 
 def read_messages(items: Iterable[Any], recording: Recording) -> None:
-    pairing = _Pairing(recording)
+    pairing = Pairing(recording)
     signs: set[str] = set()
     for item in items:
         pairing.add(parts := parts_of(item))
@@ -115,13 +115,14 @@ def read_messages(items: Iterable[Any], recording: Recording) -> None:
     refuse_unread(signs, recording)
 
 
-class _Pairing:
+class Pairing:
     """Call ids repeat or are missing, so a result goes to the earliest waiting call of the latest batch."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.waiting: dict[str, deque[Step]] = {}
         self.batch: deque[Step] = deque()  # the calls that were made together
+        self.call_ids: dict[int, Any] = {}  # by the step's identity, like `answered`
         self.answered: set[int] = set()
         self.batch_is_over = False
         self.implied: list[str] = []  # the tools whose calls only their results show
@@ -158,6 +159,7 @@ class _Pairing:
         if self.batch_is_over:
             self.batch, self.batch_is_over = deque(), False
         self.batch.append(step := self.recording.call(call.name, call.arguments))
+        self.call_ids[id(step)] = call.id
         for label in (f"id {call.id}", f"name {step.name}"):
             if label not in self.waiting or len(self.batch) == 1:  # drops an earlier call that never got its result
                 self.waiting[label] = deque()

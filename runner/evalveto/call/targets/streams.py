@@ -11,8 +11,8 @@ from evalveto.call.web import HttpReply
 from evalveto.core.values import MISSING, lookup, parse_answer
 from evalveto.core.wording import foreign, quote
 from evalveto.formats.app import Stream
+from evalveto.traces.streams import DONE, lines_of, server_sent_events
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
 _JSON_LINES = re.compile(r"nd-?json|jsonl|json-lines|stream\+json")
 # A service may leave its stream unlabelled.
 _STARTS_AS_EVENTS = re.compile(r"(?:(?::|event:|id:|retry:).*\n|\r?\n)*+(?:data:.*\n)++(?:(?:event|id):.*\n)*+\r?\n")
@@ -60,25 +60,11 @@ def _frame(data: Any, event: str = "") -> _Frame:
     return _Frame(next((name for name in named if name and isinstance(name, str)), "message"), data)
 
 
-def _events(body: str) -> Iterator[tuple[str, str]]:
-    """Each server-sent event's name and data."""
-    name, lines = "", []
-    for line in (*_LINE_END.split(body), ""):
-        field, _, value = line.partition(":")
-        if field == "data":
-            lines.append(value.removeprefix(" "))
-        elif field == "event":
-            name = value.strip()
-        elif not line:
-            if lines and lines != ["[DONE]"]:
-                yield name, "\n".join(lines)
-            name, lines = "", []
-        elif field not in ("", "id", "retry"):
-            raise CallFailed("exception", f"the event stream has a line that is no field of an event: {quote(line)}")
-
-
 def _event_frames(body: str) -> list[_Frame]:
-    events = [(name, text, _json(text)) for name, text in _events(body)]
+    sent, strays = server_sent_events(body)
+    if strays:
+        raise CallFailed("exception", f"the event stream has a line that is no field of an event: {quote(strays[0])}")
+    events = [(name, text, _json(text)) for name, text in sent if text != DONE]
     last = max((at for at, (name, text, _) in enumerate(events) if text and not _NO_TEXT.fullmatch(name)), default=None)
     if (
         last is not None
@@ -183,7 +169,7 @@ def _frames(reply: HttpReply, is_stream: bool) -> list[_Frame] | None:
     body, media = reply.text, reply.headers.get("content-type", "").lower()
     if "event-stream" in media or _STARTS_AS_EVENTS.match(body):
         return _event_frames(body)
-    lines = [line for line in _LINE_END.split(body) if line.strip()]
+    lines = [line for line in lines_of(body) if line.strip()]
     if "x-vercel-ai-data-stream" in reply.headers or _is_data_stream(lines):
         return [_Frame(_DATA_STREAM_KINDS.get(line[0], "metadata"), _json(line[2:])) for line in lines]
     if chunks := _gemini_chunks(body):

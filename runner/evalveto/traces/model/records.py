@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalveto.formats.agent import Step
 
-Api = Literal["chat", "completions", "responses", "anthropic", "gemini", "converse", "invoke", "embeddings"]
+Api = Literal["chat", "completions", "responses", "anthropic", "gemini", "converse", "invoke", "ollama", "embeddings"]
 # What a request has to do with the provider's own state. It `reads` an earlier reply, a stored prompt, a file, a cache
 # or a hosted tool, and it `writes` to a conversation or starts a background job.
 State = Literal["none", "reads", "writes"]
@@ -19,9 +19,13 @@ class ModelRequest(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One piece of a request, as a person would point at it."""
+    """One piece of a request, as a person would point at it.
 
-    kind: Literal["model", "setting", "system", "tool", "message"]
+    The last is the `layout`: a digest of how the others are nested and ordered. It changes with most of them, so it is
+    worth telling only where nothing else differs.
+    """
+
+    kind: Literal["model", "setting", "system", "tool", "message", "layout"]
     place: str  # such as `system prompt`, `temperature`, `tool refund` or `user message`; may repeat
     text: str
 
@@ -32,6 +36,7 @@ class Tokens(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
     reasoning: int = 0
+    cache_write_1h: int = 0  # of those written, the ones that are kept for an hour, at a higher rate
 
 
 class ModelReply(NamedTuple):
@@ -40,3 +45,4 @@ class ModelReply(NamedTuple):
     model: str | None = None
     tokens: Tokens | None = None
     tool_calls: tuple[tuple[str | None, Step], ...] = ()  # each with its id
+    unread: str | None = None  # why it may hold a tool call beside those

@@ -2,8 +2,8 @@
 
 import pytest
 
-from evalveto.call.reply import read_usage
 from evalveto.formats.results import Usage
+from evalveto.traces.usage import read_usage
 
 OPENAI = {"prompt_tokens": 1000, "completion_tokens": 550, "total_tokens": 1550}
 GEMINI = {"promptTokenCount": 1000, "cachedContentTokenCount": 900, "candidatesTokenCount": 50}

@@ -1,0 +1,55 @@
+"""List prices, from the data that genai-prices is installed with. Nothing is fetched."""
+
+import threading
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from evalveto.traces.model.records import Tokens
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+_LOADING = threading.Lock()  # the library's modules import each other late, which two threads may not do at once
+
+
+@lru_cache(maxsize=256)
+def _find(model: str, url: str) -> "tuple[Provider, ModelInfo] | None":
+    with _LOADING:
+        from genai_prices.data_snapshot import get_snapshot
+
+        prices = get_snapshot()
+    address = urlsplit(url)._replace(query="").geturl()
+    try:
+        provider = prices.find_provider(None, None, address)
+    except LookupError:
+        provider = None  # a gateway's, or the team's own
+    # Gemini says `models/NAME`, gateways `VENDOR/NAME`, and Bedrock's ARNs end in the name.
+    for name in (model, model.rpartition("/")[2]):
+        try:
+            return prices.find_provider_model(name, provider, None, None)
+        except LookupError:
+            continue
+    return None
+
+
+@lru_cache(maxsize=4096)
+def list_price(tokens: Tokens, model: str | None, url: str) -> float | None:
+    """In dollars, at the rates of the provider at `url`, or else of the model's maker. None where they aren't known."""
+    if not model or not (found := _find(model, url)):
+        return None
+    from genai_prices import Usage
+
+    usage = Usage(
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cache_read_tokens=tokens.cache_read,
+        cache_write_tokens=tokens.cache_write,
+        cache_write_1h_tokens=tokens.cache_write_1h,
+        output_reasoning_tokens=tokens.reasoning,
+    )
+    provider, rates = found
+    try:
+        return float(rates.calc_price(usage, provider).total_price)
+    except ValueError:  # the counts contradict each other, or the rates need one that isn't among them
+        return None
