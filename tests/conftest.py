@@ -10,6 +10,7 @@ from tests.support.github_team import Team
 from tests.support.judged import judged  # noqa: F401 (a fixture)
 from tests.support.model_server import model_server  # noqa: F401 (a fixture)
 from tests.support.project import Project
+from tests.support.providers import model  # noqa: F401 (a fixture)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
