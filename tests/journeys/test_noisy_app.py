@@ -4,12 +4,23 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.noisy_app import APP, NoisyModel
 from tests.support.project import Project
+from tests.support.providers import Model
 from tests.support.tickets import cases
 
 SIZE = 60
 BEFORE = "Label it."
+APP = """
+import json
+from openai import AsyncOpenAI
+
+client = AsyncOpenAI(max_retries=0)
+
+async def answer(text):
+    messages = [{{"role": "system", "content": {prompt!r}}}, {{"role": "user", "content": text}}]
+    reply = await client.chat.completions.create(model="stand-in", messages=messages)
+    return json.loads(reply.choices[0].message.content)
+"""
 
 
 def usual(text):
@@ -21,9 +32,8 @@ def usual(text):
 @pytest.fixture(scope="module", params=["bare", "init"])
 def gate(request, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp(request.param))
-    with closing(NoisyModel()) as model:
+    with closing(Model(lambda call: usual(call.text))) as model:
         project.env |= model.env
-        model.behaviour = lambda prompt, text, nth: usual(text)
         project.write("app.py", APP.format(prompt=BEFORE))
         if request.param == "bare":
             project.suite(cases(SIZE))
@@ -37,15 +47,15 @@ def gate(request, tmp_path_factory):
         def run(after, before=lambda text, nth: None):
             """Each says what the model does on its side, or None for the usual."""
 
-            def behaviour(prompt, text, nth):
-                given = (before if prompt == BEFORE else after)(text, nth)
-                return usual(text) if given is None else given
+            def behaviour(call):
+                given = (before if call.system == BEFORE else after)(call.text, call.nth)
+                return usual(call.text) if given is None else given
 
             model.behaviour = behaviour
-            model.calls.clear()
+            model.reset()
             project.write("app.py", APP.format(prompt="Give it a label."))
             result = project.run("--baseline", "HEAD", "--no-cache")
-            result.calls = model.calls.total()
+            result.calls = len(model.calls)
             return result
 
         yield run
