@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from evalveto.core.rules import LIVE, SHARD, SUITE_CHANGE
 from evalveto.core.wording import first_few
+from evalveto.decide import request_changes
 from evalveto.formats.report import Decay, Outcome, Reason, Report, Run, RunInfo, Version, reopen
 
 
@@ -30,6 +31,7 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         baseline=first.baseline and _with_all_models([shard.baseline for shard in shards if shard.baseline]),
         # The guard finds some changes only in a shard's own results.
         suite_changes=list({(c.key, c.detail): c for shard in shards for c in shard.suite_changes}.values()),
+        request_changes=request_changes.merged(change for shard in shards for change in shard.request_changes),
         cases=sorted(cases.values(), key=attrgetter("position")),
     )
     merged = replace(

@@ -63,6 +63,7 @@ def _report(run: Run, redactor: Redactor) -> Report:
         uncompared=comparison.changed["uncompared"],
         quarantined=[case.id for case in run.cases if case.quarantine],
         suite_changes=run.suite_changes,
+        request_changes=run.request_changes,
         rollout=rollout(run, verdict),
         policy=run.policy,
         run=run.info,

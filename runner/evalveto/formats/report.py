@@ -156,6 +156,7 @@ class ModelUse(Struct, kw_only=True):
 class RequestChange(Struct):
     detail: str
     cases: list[str]
+    hidden: tuple[int, int] = (0, 0)  # the most characters, removed and added in a case, that `detail` doesn't show
 
 
 class RunInfo(Struct, kw_only=True):

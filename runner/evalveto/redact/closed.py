@@ -76,6 +76,12 @@ def seal(run: Run) -> Run:
         faults=list(map(fault, run.info.faults)),
         decay=decay and replace(decay, failing=[name for name in decay.failing if name not in run.closed]),
     )
-    cases = sorted((_sealed(case) if case.closed else case for case in run.cases), key=lambda case: case.position)
+    by_id = {case.id: _sealed(case) if case.closed else case for case in run.cases}
+    cases = sorted(by_id.values(), key=lambda case: case.position)
+    changes = [
+        replace(change, cases=sorted(by_id[name].id for name in change.cases if name in by_id))
+        for change in run.request_changes
+    ]
+    changes = [change for change in changes if change.cases]  # a run that stopped early may lack some
     notes = {name: note for name, note in run.case_notes.items() if name not in run.closed}
-    return replace(run, info=info, cases=cases, case_notes=notes, closed=frozenset())
+    return replace(run, info=info, cases=cases, request_changes=changes, case_notes=notes, closed=frozenset())

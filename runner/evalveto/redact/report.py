@@ -45,6 +45,7 @@ def redacted(report: Report, redactor: Redactor) -> Report:
         candidate=version(report.candidate),
         baseline=report.baseline and version(report.baseline),
         suite_changes=[replace(change, detail=text(change.detail)) for change in report.suite_changes],
+        request_changes=[replace(change, detail=text(change.detail)) for change in report.request_changes],
         run=info,
         cases=cases,
     )

@@ -1,0 +1,84 @@
+"""An edit as one line that may be published."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from evalveto.decide.request_changes import Line
+from evalveto.run.request_changes.edits import Edit
+from evalveto.run.request_changes.passages import Passage
+from evalveto.run.request_changes.tracked import TrackedText
+from evalveto.run.request_changes.volatile import DATE, Volatile
+
+_MOST_SHOWN = 160  # characters of what was added, and of what was removed
+
+
+def tool_name(edit: Edit) -> str:
+    return edit.place.removeprefix("tool").strip() if edit.kind == "tool" else ""
+
+
+def _code(text: str) -> str:
+    return f"`{' '.join(text.replace('`', chr(39)).split())}`"
+
+
+def _size(passages: Iterable[Passage]) -> int:
+    return sum(passage.size for passage in passages)
+
+
+def without_text(edit: Edit, place: str | None = None) -> Line:
+    """Only its place and size."""
+    place = place or ("a tool" if edit.kind == "tool" else edit.place)
+    if edit.kind == "fact":
+        return Line(place)
+    if edit.values:
+        old, new = edit.values
+        if edit.kind == "model":
+            return Line(f"model: {old or 'unset'} → {new or 'unset'}")
+        return Line(f"{place} {'added' if old is None else 'removed' if new is None else 'differs'}")
+    assert edit.text
+    if edit.kind == "header":
+        return Line(f"{place} differs")
+    if not any(edit.text):
+        return Line(f"{place} differs in its spacing or order")
+    return Line(f"{place} differs", (_size(edit.text.removed), _size(edit.text.added)))
+
+
+class Wording(NamedTuple):
+    older: TrackedText
+    newer: TrackedText
+
+    def place(self, edit: Edit) -> str:
+        name = tool_name(edit)
+        if name and (self.newer.has_name(name) or self.older.has_name(name)):
+            return f"tool {_code(name)}"
+        return "a tool" if edit.kind == "tool" else edit.place
+
+    def is_volatile(self, value: Volatile, varies: bool) -> bool:
+        """What a file holds was edited. So was a date that is the same in every case, unless it is today's."""
+        is_written = self.older.holds(value.old) or self.newer.holds(value.new)
+        return not is_written and (value.kind != DATE or varies or value.is_today)
+
+    def line(self, edit: Edit) -> Line:
+        place = self.place(edit)
+        if edit.kind == "setting" and edit.values:
+            old, new = (
+                "unset" if value is None else value if side.has_value(value) else None
+                for side, value in zip(self, edit.values, strict=True)
+            )
+            if {old, new} - {None, "unset"}:
+                return Line(f"{place}: {old or '(not shown)'} → {new or '(not shown)'}")
+        elif edit.text and edit.kind != "header":
+            (old, removed), (new, added) = _shown(self.older, edit.text.removed), _shown(self.newer, edit.text.added)
+            if old or new:
+                said = [f"{sign} {_code(text)}" for sign, text in (("−", old), ("+", new)) if text]
+                return Line(f"{place}: {' '.join(said)}", (removed, added))
+        return without_text(edit, place)
+
+
+def _shown(tracked: TrackedText, passages: tuple[Passage, ...]) -> tuple[str, int]:
+    """And how many characters are left out."""
+    stretches = [stretch for passage in passages for stretch in tracked.stretches(passage)]
+    text = " … ".join(stretches)
+    left_out = _size(passages) - sum(map(len, stretches)) + max(0, len(text) - _MOST_SHOWN)
+    is_whole = len(text) <= _MOST_SHOWN
+    # A list's dash or a space between two stretches is not worth a remark.
+    return (text if is_whole else f"{text[:_MOST_SHOWN]}…"), (left_out if left_out > 2 * len(stretches) else 0)
