@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 # A word that neither Markdown nor GitHub's autolinks give a meaning to.
 _HARMLESS = re.compile(
     r"""(?!.*(?i:www\.|gh-\d|[0-9a-f]{7}))
-    ["'(]* [-+−]? (?: [^\W_]+ (?: [-_.,'/] [^\W_]+ )* | [–…·] ) [%"'),.:;?]*""",
+    ["'(]* [-+−]? (?: [^\W_]+ (?: [-_.,'/] [^\W_]+ )* | [–…·→+−] ) [%"'),.:;?]*""",
     re.VERBOSE,
 )
 

@@ -11,6 +11,7 @@ from evalveto.core.rules import (
     ENVIRONMENT,
     INTERRUPTED,
     JUDGE,
+    LAPSE,
     NO_CASES,
     PROVIDER,
     SHARD,
@@ -21,7 +22,7 @@ from evalveto.decide.pairs import failures
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
-from evalveto.formats.report import Gate, Report, TagResult, Version, has_own_decline
+from evalveto.formats.report import Gate, Reason, Report, TagResult, Version, has_own_decline
 from evalveto.formats.results import REPLAY, CaseResult, SideResult
 from evalveto.metrics.base import show, show_change, show_delta
 from evalveto.metrics.quality import passes
@@ -67,7 +68,13 @@ def headline(report: Report) -> str:
     said = ", ".join(parts)
     if report.run.not_run and not said:
         return "passed without a run" if report.verdict == "passed" else report.verdict
-    return f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
+    said = f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
+    lapsed = {name for warning in lapses(report) for name in warning.cases}
+    return said + (f", {pluralize(len(lapsed), 'lapse')} of the model" if lapsed and not rules else "")
+
+
+def lapses(report: Report) -> list[Reason]:
+    return [warning for warning in report.warnings if warning.rule == LAPSE]
 
 
 def _commit(version: Version) -> str:

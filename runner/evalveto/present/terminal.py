@@ -8,7 +8,7 @@ from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.base import show
-from evalveto.present import facts
+from evalveto.present import facts, traffic
 from evalveto.present.escape import one_line
 
 _MOST = 10
@@ -30,7 +30,13 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
     yield [one_line(advice)] if (advice := facts.veto_advice(report)) else []
     yield _cases("Regressed", [case for case in failing if case.id in regressed and case.id not in vetoed])
     others = [case for case in failing if case.id not in vetoed and case.id not in regressed]
-    yield _cases("Also failing" if vetoed or regressed else "Failing", others, 3 if report.baseline else _MOST)
+    lapsed = {name for lapse in facts.lapses(report) for name in lapse.cases}
+    yield _cases(traffic.LAPSES, [case for case in others if case.id in lapsed])
+    others = [case for case in others if case.id not in lapsed]
+    yield _cases(
+        "Also failing" if vetoed or regressed or lapsed else "Failing", others, 3 if report.baseline else _MOST
+    )
+    yield _reach(report)
     lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": report.quarantined}
     lists["Rules skipped"] = list(
         dict.fromkeys(f"{g.rule} ({g.detail})" for g in report.gates if g.status == "skipped")
@@ -38,17 +44,28 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
     yield [
         *(f"{title}: {one_line(first_few(items))}" for title, items in lists.items() if items),
         *(f"Note: {one_line(note)}" for note in facts.notes(report)),
+        *(style(unseen, dim=True) for unseen in [traffic.unseen(report)] if unseen),
         *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in report.warnings),
     ]
     if report.run.retrieval:
         from evalveto.present.retrieval import terminal_paragraphs
 
         yield from terminal_paragraphs(report)
+    summary = [facts.overview(report), traffic.spending(report), [traffic.second_try(report)]]
     yield [
         marked(report.verdict, f"Evals {facts.headline(report)}"),
-        "  " + one_line(" · ".join(facts.overview(report)).replace("`", "")),
+        *("  " + one_line(" · ".join(parts).replace("`", "")) for parts in summary if any(parts)),
         *(f"  - {one_line(reason.detail)}" for reason in report.reasons[: 2 * _MOST]),
     ]
+
+
+def _reach(report: Report) -> list[str]:
+    causes = traffic.causes(report)
+    lines = [style(said, bold=True)] if (said := traffic.reach(report)) else []
+    for cause in causes[:_MOST]:
+        ids = f": {first_few(cause.regressed)}" if cause.regressed else ""
+        lines.append(f"  {one_line(cause.detail)}  " + style(one_line(f"({cause.tally}{ids})"), dim=True))
+    return lines + ([f"  and {len(causes) - _MOST:,} more in the report"] if len(causes) > _MOST else [])
 
 
 def _tags(report: Report) -> list[str]:

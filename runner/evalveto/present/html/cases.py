@@ -41,6 +41,11 @@ def _present(**fields: Any) -> dict[str, Any]:
 class _Packer:
     def __init__(self, report: Report) -> None:
         self.pool, self.vetoes = _Pool(), set(report.critical_vetoes)
+        self.lapsed = {name for lapse in facts.lapses(report) for name in lapse.cases}
+        self.changes: dict[str, tuple[str, ...]] = {}
+        for change in report.request_changes:
+            for name in change.cases:
+                self.changes[name] = (*self.changes.get(name, ()), change.detail)
 
     def _text(self, value: Any) -> int | None:
         """As text, since a script would round a long number."""
@@ -55,6 +60,7 @@ class _Packer:
             f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}" if case.diagnosis else "",
         ]
         marks = {"veto": case.id in self.vetoes, "critical": case.critical, "quarantined": held, "new": case.new}
+        marks |= {"reached": case.reached, "lapse": case.id in self.lapsed}
         states = (case.candidate.status, case.change, *(name for name, is_so in marks.items() if is_so))
         causes = facts.causes(case.candidate) if case.candidate.status != "passed" or case.change else []
         return {"id": case.id} | _present(
@@ -65,6 +71,7 @@ class _Packer:
             labels=case.labels,
             cause=causes and causes[0],
             remarks=list(filter(None, remarks)),
+            changes=self.pool[self.changes[case.id]] if case.id in self.changes else None,
             candidate=self._side(case.candidate),
             baseline=self._side(case.baseline),
             base=self._side(case.base),

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.core.rules import DECLINE, SUITE_CHANGE
+from evalveto.core.rules import DECLINE, LAPSE, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few, pluralize
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
 from evalveto.formats.report import Reason, Report, has_own_decline
 from evalveto.formats.results import CaseResult, SideResult
-from evalveto.present import facts
+from evalveto.present import facts, traffic
 from evalveto.present.escape import block, code, folded, prose
 from evalveto.present.markdown import sections
 
@@ -71,11 +71,15 @@ class _Comment:
         yield f"## {_ICONS[report.verdict]} Evals {facts.headline(report)}"
         named = [code(report.run.name)] if report.run.name else []
         yield " · ".join(named + [prose(part) for part in facts.overview(report, self.setting.full_label)])
+        yield " · ".join(map(prose, traffic.spending(report)))
+        yield f"🔁 {again}" if (again := traffic.second_try(report)) else ""
         vetoes = self._known(report.critical_vetoes)
         yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
         yield prose(facts.veto_advice(report))
         said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE)
         yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
+        yield self._reach()
+        yield from self._lapses()
         if report.run.retrieval:
             from evalveto.present.retrieval import markdown_sections
 
@@ -90,13 +94,30 @@ class _Comment:
                 "**Also failing**" if listed else "**Failing**", self._known(others), min(5, room.explained), room.rows
             )
         yield self._how_to_approve()
-        yield self._reasons("**Warnings**", report.warnings, with_cases=True)
+        yield self._reasons("**Warnings**", [one for one in report.warnings if one.rule != LAPSE], with_cases=True)
         yield "\n>\n".join(f"> ℹ️ {prose(note)}" for note in facts.notes(report)[: room.rows])
         yield from sections.folded_sections(report, self.setting.side_name, room.rows)
+        yield f"*{unseen}*" if (unseen := traffic.unseen(report)) else ""
         yield from self._footer()
 
     def _known(self, ids: Sequence[str] | dict[str, None]) -> list[CaseResult]:
         return [self.cases[case_id] for case_id in ids if case_id in self.cases]
+
+    def _reach(self) -> str:
+        causes, lines = traffic.causes(self.report), []
+        for cause in causes[: self.room.explained]:
+            ids = f": {sections.id_list(cause.regressed, min(5, self.room.rows))}" if cause.regressed else ""
+            lines.append(f"- {prose(cause.detail)} ({cause.tally}{ids})")
+        lines += [f"- and {len(causes) - len(lines):,} more in the report"] * (len(causes) > len(lines))
+        said = traffic.reach(self.report)
+        return "\n".join([f"**{said or 'The requests differ.'}**", *lines]) if lines else said
+
+    def _lapses(self) -> Iterator[str]:
+        lapses = facts.lapses(self.report)
+        cases = self._known(dict.fromkeys(name for lapse in lapses for name in lapse.cases))
+        yield f"**{traffic.LAPSES}**" if lapses else ""
+        yield from (f"⚠️ {prose(lapse.detail)}" for lapse in lapses[: self.room.explained])
+        yield self._explained("", cases, min(5, self.room.explained), self.room.rows).lstrip()
 
     def _reasons(self, title: str, reasons: list[Reason], with_cases: bool = False) -> str:
         lines = []

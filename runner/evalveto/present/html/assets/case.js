@@ -28,6 +28,7 @@ function caseView(item, { pool, wholeAnswers }) {
     "div.case",
     el("p.muted.small", [item.place, ...labels].filter(Boolean).join(" · ")),
     (item.remarks ?? []).map((remark) => el("p", withCode(remark))),
+    "changes" in item && [el("h4", "How its request differs"), pool[item.changes].map((change) => el("p", withCode(change)))],
     "input" in item && [el("h4", "Input"), textView([pool[item.input]])],
     el("div.sides", pickers.map((picker, at) => el("div", picker, heads[at]))),
     evidence,

@@ -1,0 +1,115 @@
+"""What the views say of the app's requests to its model, as plain text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evalveto.core.wording import pluralize
+from evalveto.formats.report import Report, Version
+
+LAPSES = "Lapses of the model, which this change didn't cause"
+_SAME_REQUESTS = "the same requests, but other tool calls or another answer"
+
+
+class Cause(NamedTuple):
+    """One way in which the change reached cases, and what became of them."""
+
+    detail: str
+    cases: int
+    regressed: list[str]
+    fixed: int
+
+    @property
+    def tally(self) -> str:
+        """It ends where the ids of the regressed cases can follow."""
+        outcomes = {"fixed": self.fixed, "regressed": len(self.regressed)}
+        return ", ".join([pluralize(self.cases, "case"), *(f"{n:,} {how}" for how, n in outcomes.items() if n)])
+
+
+def _was_seen(report: Report) -> bool:
+    use = report.run.model_calls
+    return bool(use.made or use.reused) or any(case.reached is not None for case in report.cases)
+
+
+def unseen(report: Report) -> str:
+    if not report.cases or report.run.replay or any(map(_was_seen, report.parts)):
+        return ""
+    return "No request to a model was seen, so no reply was shared and any case may have been reached."
+
+
+def reach(report: Report) -> str:
+    """Our own words and numbers only."""
+    known = [case.reached for case in report.cases if case.reached is not None]
+    if not known:
+        return ""
+    if any(known):
+        said = f"The change reached {sum(known):,} of {pluralize(len(known), 'case')}."
+    else:
+        said = f"The change reached no case of {len(known):,}: the requests, tool calls and answers are as before."
+    unknown = len(report.cases) - len(known)
+    return said + (f" In {unknown:,} more, the requests couldn't be compared." if unknown else "")
+
+
+def causes(report: Report) -> list[Cause]:
+    """Those with the most regressions first."""
+    groups = [(change.detail, set(change.cases)) for change in report.request_changes]
+    if others := {case.id for case in report.cases if case.reached}.difference(*(ids for _, ids in groups)):
+        groups.append((_SAME_REQUESTS, others))
+    found = [
+        Cause(detail, len(ids), [name for name in report.regressed if name in ids], len(ids.intersection(report.fixed)))
+        for detail, ids in groups
+    ]
+    return sorted(found, key=lambda cause: -len(cause.regressed))
+
+
+def spending(report: Report) -> list[str]:
+    """The parts of one line. With `--retrieval both`, the two runs are added up."""
+    return list(_spending(report)) if any(map(_was_seen, report.parts)) else []
+
+
+def _spending(report: Report) -> Iterator[str]:
+    uses = [part.run.model_calls for part in report.parts]
+    made, reused, tokens, unpriced, cost, judge_cost = (
+        sum(getattr(use, name) for use in uses)
+        for name in ("made", "reused", "tokens", "unpriced", "cost", "judge_cost")
+    )
+    yield f"{pluralize(made, 'model call')} made, {reused:,} reused"
+    if tokens or not unpriced:
+        yield pluralize(tokens, "token")
+    judges = f", {_money(report, judge_cost)} of it on the judge" if judge_cost else ""
+    without = f"{pluralize(unpriced, 'reply', 'replies')} without a price"
+    if unpriced and not cost:
+        yield f"cost unknown ({without})"
+    else:
+        yield f"{'at least ' * bool(unpriced)}{_money(report, cost)} spent{judges}{f' ({without})' * bool(unpriced)}"
+    before, after = (_cost_of_a_case(report, side) for side in (report.baseline, report.candidate))
+    if before and after is not None and (change := round(100 * (after / before - 1))):
+        percent = f"{change:+,}%".replace("-", "−")
+        yield f"{_money(report, before)} → {_money(report, after)} a case ({percent})"
+    elif after:
+        yield f"{_money(report, after)} a case{', as before' if before else ''}"
+
+
+def _cost_of_a_case(report: Report, side: Version | None) -> float | None:
+    """For one attempt, and whether or not its replies were shared."""
+    if side is None or side.metrics.get("cost") is None or not side.metrics.get("total") or not report.cases:
+        return None
+    attempts = max(len(case.candidate.attempts) for case in report.cases)
+    return float(side.metrics["cost"] / side.metrics["total"] / attempts)
+
+
+def _money(report: Report, amount: float) -> str:
+    """With three digits that count, since a case may cost a small part of a cent. A suite's prices have no unit."""
+    places = 2
+    while places < 9 and 0 < amount < 10 ** (2 - places):
+        places += 1
+    number = f"{amount:,.{places}f}"
+    number = number[: len(number) - places + 2] + number[len(number) - places + 2 :].rstrip("0")
+    return number if report.policy.prices else f"`${number}`"
+
+
+def second_try(report: Report) -> str:
+    if (tries := report.run.tries) < 2:
+        return ""
+    which = "a second try" if tries == 2 else f"try {tries:,}"
+    luck = " A pass after a block may be luck." if report.verdict == "passed" else ""
+    return f"This is {which}: the job was run again on the same code.{luck}"
