@@ -41,10 +41,11 @@ def reach(report: Report) -> str:
     known = [case.reached for case in report.cases if case.reached is not None]
     if not known:
         return ""
+    cases = pluralize(len(known), "case")
     if any(known):
-        said = f"The change reached {sum(known):,} of {pluralize(len(known), 'case')}."
+        said = f"The change reached {sum(known):,} of {cases}."
     else:
-        said = f"The change reached no case of {len(known):,}: the requests, tool calls and answers are as before."
+        said = f"The change reached none of {cases}: the requests, tool calls and answers are as before."
     unknown = len(report.cases) - len(known)
     return said + (f" In {unknown:,} more, the requests couldn't be compared." if unknown else "")
 
@@ -85,6 +86,8 @@ def _spending(report: Report) -> Iterator[str]:
     if before and after is not None and (change := round(100 * (after / before - 1))):
         percent = f"{change:+,}%".replace("-", "−")
         yield f"{_money(report, before)} → {_money(report, after)} a case ({percent})"
+    elif after and before == 0:
+        yield f"{_money(report, 0)} → {_money(report, after)} a case"
     elif after:
         yield f"{_money(report, after)} a case{', as before' if before else ''}"
 

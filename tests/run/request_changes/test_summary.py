@@ -41,7 +41,7 @@ def request(system=BASE, user="{input}", tools=(), url="https://a.example/v1/cha
 @contextmanager
 def changed(project, files, env=None):
     """`files` has each one's text before and after."""
-    project.suite([{"id": "c", "input": "x", "checks": ["json_only"]}]) if "evals/config.yaml" not in files else None
+    project.suite([{"id": "c", "input": "x", "checks": ["json_only"]}])
     project.write("app.py", "def answer(text): ...\n")
     commits = []
     for at in (0, 1):
@@ -253,6 +253,8 @@ VOLATILE = {
     "date": ("a date", lambda rng: f"Due {datetime.now(UTC) + timedelta(days=rng.randrange(9000)):%Y-%m-%d}."),
     "uuid": ("a UUID", lambda rng: f"Session token: {uuid.UUID(int=rng.getrandbits(128))}"),
     "hex": ("a random id", lambda rng: f"Ticket req_{rng.getrandbits(128):032x}."),
+    "uuid with a prefix": ("a UUID", lambda rng: f"run_{uuid.UUID(int=rng.getrandbits(128))}"),
+    "safe in a URL": ("a random id", lambda rng: f"({''.join(rng.choices('abcdefgXYZUVW0123-_', k=43))})"),
     "letters": ("a random id", lambda rng: f"<{''.join(rng.choices('abcdefgXYZUVW0123', k=24))}>"),
 }
 
@@ -280,6 +282,33 @@ def test_beside_a_real_edit_a_timestamp_is_named_and_nothing_is_offered(make):
     )
     assert details(found) == ["system prompt: + `Speak warmly and never rush.`", "system prompt: a timestamp differs"]
     assert not found.notes()
+
+
+def test_no_private_word_is_shown_wherever_it_is_put(make):
+    rng = random.Random(7)
+    public = [
+        *BASE.split(),
+        "Speak warmly and never rush.",
+        "Current time:",
+        "\n",
+        "`",
+        "\\u00e9",
+        '"',
+        "{",
+        ". ",
+        "\0",
+    ]
+
+    def prompt():
+        return rng.choice(["", " "]).join(
+            rng.choices([*public, "qzx", "Qzx7", "кзх", "qzx@qzx.example"], k=rng.randrange(40))
+        )
+
+    for _ in range(15):
+        found = make(request(prompt, prompt), request(prompt, prompt), map(str, range(10)))
+        said = [change.detail for change in found.changes()] + found.notes()
+        assert said
+        assert not re.search("(?i)qzx|кзх", " ".join(said))
 
 
 def test_a_later_call_replaces_or_withdraws_a_case(make):

@@ -14,7 +14,7 @@ from evalveto.run.request_changes.edits import Edit, difference
 from evalveto.run.request_changes.passages import Passage
 from evalveto.run.request_changes.tracked import TrackedText, Tree, Words, words_of
 from evalveto.run.request_changes.volatile import Volatile
-from evalveto.run.request_changes.wording import Wording, tool_name, without_text
+from evalveto.run.request_changes.wording import Wording, nameless, tool_name, without_text
 from evalveto.workspace.checkout import Checkout
 from evalveto.workspace.session import Session
 
@@ -113,8 +113,7 @@ class _Summary:
         if text := edit.text:
             for value in text.volatile:
                 if self._is_volatile(side, edit, value):
-                    place = "a tool" if edit.kind == "tool" else edit.place
-                    lines.append((Line(f"{place}: {value.kind} differs"),) * 2)
+                    lines.append((Line(f"{nameless(edit)}: {value.kind} differs"),) * 2)
                 else:
                     old, new = (Passage(word, len(word), value.label) for word in (value.old, value.new))
                     text = text._replace(removed=(*text.removed, old), added=(*text.added, new))
@@ -147,9 +146,10 @@ class _Summary:
         labels: dict[tuple[str, str, str], set[str]] = defaultdict(set)
         for case in mended.values():
             for edit, value in _values(case.edits):
-                is_shown = edit.kind in ("system", "message") and self._wordings[case.side].newer.holds(value.label)
-                place = "a tool" if edit.kind == "tool" else edit.place
-                labels[value.kind, place, value.pattern].add(value.label if is_shown else "")
+                tracked, label = self._wordings[case.side].newer, value.label
+                is_tracked = tracked.holds(label) if len(words_of(label)) > 1 else tracked.has_name(label)
+                is_shown = is_tracked and edit.kind in ("system", "message")  # elsewhere, the words may be our own
+                labels[value.kind, nameless(edit), value.pattern].add(label if is_shown else "")
         if not labels:
             return
         patterns, redactor = list(self._session.suite.config.model_calls.ignore), self._session.redactor

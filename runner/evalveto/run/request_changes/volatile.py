@@ -19,8 +19,16 @@ _SHAPES = {
     _DAY: DATE,
     r"\d\d?[./]\d\d?[./]\d{4}": DATE,
 }
+_TOKEN = r"(?=[\w-]{0,20}[A-Z])[A-Za-z0-9_-]"  # as in a URL; its length follows
 # A value is one word, so that a diff never cuts it. A date at the end of a name, as of a model, is part of that word.
-WORD = re.compile(rf"{'|'.join(_SHAPES)}|\d+(?:[.,]\d+)+|\w+(?:['’]\w+|-{_DAY}(?![T:\d]))*|\S")
+_WORDS = (
+    r"\w{1,20}_(?=[0-9a-f]{8}-)",
+    _TOKEN + "{20,}",
+    r"\d+(?:[.,]\d+)+",
+    rf"\w+(?:['’]\w+|-{_DAY}(?![T:\d]))*",
+    r"\S",
+)
+WORD = re.compile("|".join([*_SHAPES, *_WORDS]))
 
 
 class Volatile(NamedTuple):
@@ -56,17 +64,17 @@ def _shape(old: str, new: str) -> tuple[str, str] | None:
         if fits(pattern := rf"\b1\d{{{9 + more}}}(?:\.\d+)?\b"):
             is_now = all(abs(int(value[:10]) - time.time()) < 86_400 for value in (old, new))
             return (TIMESTAMP, pattern) if is_now else None
-    prefix, bar, rest = new.rpartition("_")
-    start = "(?<=_)" if bar else r"\b"
-    if not old.startswith(prefix + bar) or len(old) != len(new) or len(rest) < 8:
-        return None
-    both = old.removeprefix(prefix + bar) + rest
+    prefix = "".join(new.rpartition("_")[:2])
+    skipped = len(prefix) if old.startswith(prefix) else 0  # as `req_` is
+    found = _random_id(old[skipped:], new[skipped:]) if len(old) == len(new) else None
+    return (RANDOM_ID, ("(?<=_)" if skipped else r"(?<!\w)") + found + r"(?!\w)") if found else None
+
+
+def _random_id(old: str, new: str) -> str | None:
     # Two random values have few characters in the same place. Two versions of a name have most.
-    if sum(map(str.__eq__, both, rest)) > len(rest) / 2 or both.isdigit() or both.isalpha():
+    size, both = len(new), old + new
+    if size < 8 or 2 * sum(map(str.__eq__, old, new)) > size or both.isdigit() or not re.search(r"\d", both):
         return None
-    for alphabet in ("[0-9a-f]", "[0-9A-F]"):
-        if re.fullmatch(f"{alphabet}+", both):
-            return RANDOM_ID, rf"{start}{alphabet}{{{len(rest)}}}\b"
-    if len(rest) >= 16 and both.isascii() and both.isalnum():
-        return RANDOM_ID, rf"{start}(?=\w+[A-Z0-9])[A-Za-z0-9]{{{len(rest)}}}\b"
-    return None
+    shapes = {"[0-9a-f]": 8, "[0-9A-F]": 8, r"(?=\w+[A-Z0-9])[A-Za-z0-9]": 16, _TOKEN: 20}
+    patterns = (f"{shape}{{{size}}}" for shape, shortest in shapes.items() if size >= shortest)
+    return next((one for one in patterns if re.fullmatch(one, old) and re.fullmatch(one, new)), None)

@@ -16,6 +16,11 @@ def tool_name(edit: Edit) -> str:
     return edit.place.removeprefix("tool").strip() if edit.kind == "tool" else ""
 
 
+def nameless(edit: Edit) -> str:
+    """Its place, without a name that may be confidential."""
+    return "a tool" if edit.kind == "tool" else edit.place
+
+
 def _code(text: str) -> str:
     return f"`{' '.join(text.replace('`', chr(39)).split())}`"
 
@@ -26,7 +31,7 @@ def _size(passages: Iterable[Passage]) -> int:
 
 def without_text(edit: Edit, place: str | None = None) -> Line:
     """Only its place and size."""
-    place = place or ("a tool" if edit.kind == "tool" else edit.place)
+    place = place or nameless(edit)
     if edit.kind == "fact":
         return Line(place)
     if edit.values:
@@ -50,7 +55,7 @@ class Wording(NamedTuple):
         name = tool_name(edit)
         if name and (self.newer.has_name(name) or self.older.has_name(name)):
             return f"tool {_code(name)}"
-        return "a tool" if edit.kind == "tool" else edit.place
+        return nameless(edit)
 
     def is_volatile(self, value: Volatile, varies: bool) -> bool:
         """What a file holds was edited. So was a date that is the same in every case, unless it is today's."""
