@@ -125,7 +125,9 @@ class Worker:
         self.jobs.put(job)
 
     def call(self, job: list[Any]) -> Any:
-        _, argument, keywords, _ = job
+        _, argument, keywords, call_id = job
+        if tap := sys.modules.get("_evalveto_tap.calls"):  # call/model/taps/python, where the model is watched
+            tap.enter(call_id)
         self.state.begin_call()
         if "tools" in keywords:
             keywords["tools"] = Tools(keywords["tools"])
