@@ -3,7 +3,7 @@
 import pytest
 
 from evalveto.formats.results import Usage
-from evalveto.traces.usage import read_usage
+from evalveto.traces.usage import read_tokens, read_usage
 
 OPENAI = {"prompt_tokens": 1000, "completion_tokens": 550, "total_tokens": 1550}
 GEMINI = {"promptTokenCount": 1000, "cachedContentTokenCount": 900, "candidatesTokenCount": 50}
@@ -33,4 +33,21 @@ def test_every_clients_counts_are_read_alike(usage):
 
 @pytest.mark.parametrize("usage", [None, {}, [], "7", True, -1, {"tokens": 7}, [OPENAI, None]], ids=repr)
 def test_what_is_not_reported_is_unknown(usage):
-    assert read_usage(usage) is None
+    assert read_usage(usage) is read_tokens(usage) is None
+
+
+WRITTEN = {"input_tokens": 100, "output_tokens": 550, "cache_creation_input_tokens": 900}
+PARTS = {
+    "openai": (SAME_CALL["openai"] | {"completion_tokens_details": {"reasoning_tokens": 500}}, (900, 0, 500, 0)),
+    "gemini": (SAME_CALL["gemini"], (900, 0, 500, 0)),
+    "deepseek": (OPENAI | {"prompt_cache_hit_tokens": 900, "prompt_tokens_details": None}, (900, 0, 0, 0)),
+    "litellm": (SAME_CALL["litellm"], (900, 0, 0, 0)),
+    "anthropic": (WRITTEN | {"cache_creation": {"ephemeral_1h_input_tokens": 400}}, (0, 900, 0, 400)),
+    "bedrock": (SAME_CALL["bedrock, writing"] | {"cacheDetails": [{"ttl": "1h", "inputTokens": 4}]}, (0, 900, 0, 4)),
+    "more than the whole": (OPENAI | {"cached_tokens": 2000, "reasoning_tokens": 2000}, (1000, 0, 550, 0)),
+}
+
+
+@pytest.mark.parametrize(("usage", "parts"), PARTS.values(), ids=PARTS)
+def test_the_tokens_with_a_rate_of_their_own(usage, parts):
+    assert read_tokens(usage) == (1000, 550, *parts)

@@ -1,9 +1,9 @@
 """List prices, from the data that genai-prices is installed with. Nothing is fetched."""
 
+import re
 import threading
 from functools import lru_cache
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from evalveto.traces.model.records import Tokens
 
@@ -19,11 +19,11 @@ def _find(model: str, url: str) -> "tuple[Provider, ModelInfo] | None":
         from genai_prices.data_snapshot import get_snapshot
 
         prices = get_snapshot()
-    address = urlsplit(url)._replace(query="").geturl()
+    provider: Provider | None
     try:
-        provider = prices.find_provider(None, None, address)
-    except LookupError:
-        provider = None  # a gateway's, or the team's own
+        provider = prices.find_provider(None, None, url)
+    except LookupError:  # a gateway's address, or the team's own. Only Bedrock knows Bedrock's names
+        provider = prices.find_provider(None, "aws", None) if re.search("/model/.+/(converse|invoke)", url) else None
     # Gemini says `models/NAME`, gateways `VENDOR/NAME`, and Bedrock's ARNs end in the name.
     for name in (model, model.rpartition("/")[2]):
         try:

@@ -32,7 +32,10 @@ _STEP_KEYS = {"kind", "type", "name", "tool", "arguments", "error"}
 _NO_STEP = {
     *("reasoning", "thinking", "redacted_thinking", "compaction"),
     *("item_reference", "mcp_list_tools", "mcp_approval_request", "step-start"),
+    *("mcp_tool_listing", "additional_tools", "reasoning_deadline", "current_time_reminder", "configuration_update"),
+    *("program", "program_output"),  # the calls that a program makes are items of their own
 }
+_HOSTED_ARGUMENTS = ("queries", "code", "operation", "actions")  # of the tools whose calls have no `action`
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "chatbot": "assistant"}
 _LANGCHAIN_TYPE = re.compile(r"(?i)(human|ai|system|tool|function|chat|remove)(message(chunk)?)?")
 
@@ -158,7 +161,7 @@ def _openai(item: Item) -> Parts:
             return parts_of(message)
         case {"object": "response", "output": list(items)}:
             return _all(items)
-        case {"role": str(role)}:
+        case {"role": str(role)} if item.get("type") != "additional_tools":
             content = item["parts"] if item.get("parts") else item.get("content")
             return _message(role, item, content, item.get("additional_kwargs"))
         case {"type": "function" | "custom"} if first_of(item, "function", "custom"):
@@ -175,7 +178,7 @@ def _typed(item: Item) -> Parts:
         return [event(kind, item)]
     if kind == "mcp_approval_response":
         return [Step(kind=APPROVAL, result={"approved": item.get("approve"), "id": item.get("approval_request_id")})]
-    if kind.endswith(("tool_result", "_call_output", "tool_call_response")):
+    if kind.endswith(("tool_result", "_call_output", "tool_call_response", "tool_search_output")):
         call_id = first_of(item, "tool_use_id", "call_id", "tool_call_id", "id")
         content = first_of(item, "content", "output", "response", "result")
         return [ToolResult(call_id, content, item.get("is_error"), item.get("name"))]
@@ -183,6 +186,8 @@ def _typed(item: Item) -> Parts:
         # A hosted tool, such as web_search_call, has no name of its own.
         hosted = not kind.endswith((TOOL_CALL, "function_call", "tool_use"))
         call = _call({"name": kind.removesuffix("_call") if hosted else item.get("tool")} | item)
+        if hosted and call.arguments is None:
+            call = call._replace(arguments={key: item[key] for key in _HOSTED_ARGUMENTS if item.get(key)} or None)
         if item.get("error"):
             return [call._replace(result=ToolResult(None, item["error"], True))]
         if "result" in item or "output" in item:
@@ -327,6 +332,10 @@ def _gemini(item: Item) -> Parts:
     match item:
         case {"candidates": [{"content": dict(content)}, *_]} | {"content": {"parts": list()} as content}:
             return parts_of(content | {"role": content.get("role") or "model"})
+        case {"toolCall": {"toolType": str(kind)} as call}:  # a hosted tool
+            return [ToolRequest(call.get("id"), call.get("toolName") or kind.lower(), call.get("args") or {})]
+        case {"toolResponse": dict(result)}:
+            return [ToolResult(result.get("id"), result.get("response"))]
         case {"thought": True}:
             return []
     return None
@@ -342,7 +351,7 @@ _READERS: dict[Callable[[Item], Parts], str] = {
     _openai: "role choices object function custom",
     _typed: "kind type arguments",
     _gemini: "content candidates thought functionCall function_call functionResponse function_response "
-    "executableCode executable_code codeExecutionResult code_execution_result",
+    "executableCode executable_code codeExecutionResult code_execution_result toolCall toolResponse",
 }
 
 

@@ -107,6 +107,9 @@ def read_tokens(usage: Any, has_output: bool = True) -> Tokens | None:
     if read is None or written is None:
         return None
     details = _counts([field for detail in usage.values() if isinstance(detail, dict) for field in detail.items()])
+    for detail in writes if isinstance(writes := usage.get("cacheDetails"), list) else ():  # Bedrock's
+        if isinstance(detail, dict) and detail.get("ttl") == "1h":
+            details |= _counts([("ephemeral_1h_input_tokens", detail.get("inputTokens"))])
     parts = [0] * len(_PARTS)
     for name, count in (details | counts).items():
         if count and name in _PART_NAMED:

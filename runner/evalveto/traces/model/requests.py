@@ -22,31 +22,27 @@ _MODEL_IN_PATH = r"/model/(.+)/[^/]+/?$|/(?:models|tunedModels|endpoints)/([^/]+
 
 Body = dict[str, Any]
 
-# The fields that only label a request, with the longest value that each may have.
-_LABELS = {"user": 256, "safety_identifier": 64, "prompt_cache_key": 64}
-_LABEL_MAPS = ("metadata", "requestMetadata", "labels")
+# The fields that only label a request, where they aren't OpenAI's.
+_LABELS: dict[Api, tuple[str, ...]] = {
+    "anthropic": ("metadata",),
+    "gemini": ("labels",),
+    "converse": ("requestMetadata",),
+    "invoke": (),
+}
+_OPENAI_LABELS = ("user", "safety_identifier", "prompt_cache_key", "metadata")
 _WRITES = ("conversation", "background")
-_READS = frozenset(
-    [
-        "previous_response_id",
-        "container",
-        "mcp_servers",
-        "cachedContent",
-        "cached_content",
-        "promptVariables",
-        "guardrailConfig",
-        "web_search_options",
-        "search_parameters",
-        "data_sources",
-        "plugins",
-        "preset",
-    ]
-)
+_READS = {
+    *("previous_response_id", "thread", "container", "mcp_servers", "cachedContent", "cached_content"),
+    *("promptVariables", "guardrailConfig", "web_search_options", "search_parameters", "data_sources", "plugins"),
+    "preset",
+}
 # Models that search the web by themselves, and names of a stored prompt or of stored settings.
 _MODEL_THAT_READS = r"-search-|sonar|compound|:online|@preset/|:prompt/"
+# The types of tools that the app runs, or that read only the request.
 _APPS_OWN_TOOL = (
-    r"function|custom|namespace|(local_)?shell|apply_patch|(computer|bash|text_editor|memory|tool_search).*"
+    r"function|custom|namespace|(local_)?shell|apply_patch|(computer|browser|bash|text_editor|memory|tool_search).*"
 )
+# A file, an item or a container that the provider has, or fetches.
 _REFERENCE = re.compile(
     rb'"(?:(?:file_id|file_url|file_uri|fileUri)": ?"|s3Location":|type": ?"(?:item_reference|url|container_\w+)"'
     rb'|image_url": ?(?:\{[^{}]{0,30}?"url": ?)?"http)'
@@ -87,7 +83,7 @@ def _api(operation: str, model: str | None, body: Body) -> Api | None:
             return "chat"
         case "responses" if (model and body.keys() & {"input", "previous_response_id"}) or _has_stored_prompt(body):
             return "responses"
-        case _ if not model or model == "count-tokens":
+        case _ if not model:
             return None
         case "completions" if "prompt" in body:
             return "completions"
@@ -109,7 +105,7 @@ def _api(operation: str, model: str | None, body: Body) -> Api | None:
             return "embeddings"
         case "invoke" | "predict" if "embed" in model and body.keys() & _INPUTS:
             return "embeddings"
-        case "invoke" if "." in model and body.keys() & {"messages", "message", "prompt", "inputText"}:
+        case "invoke" if re.search("[.:]", model) and body.keys() & _INPUTS:  # VENDOR.NAME, or an ARN
             return "invoke"
     return None
 
@@ -118,12 +114,18 @@ def _has_stored_prompt(body: Body) -> bool:
     return isinstance(prompt := body.get("prompt"), dict) and str(prompt.get("id")).startswith("pmpt_")
 
 
-def _is_label(name: str, value: Any) -> bool:
-    """One that a provider would refuse stays in the request, or a shared reply would hide the refusal."""
-    if name in _LABELS:
-        return isinstance(value, str) and len(value) <= _LABELS[name]
-    texts = value.values() if isinstance(value, dict) and len(value) <= 16 else [None]
-    return all(isinstance(text, str) and len(text) <= 512 for text in texts)
+def _is_accepted(request: ModelRequest, label: str) -> bool:
+    """A label that the provider would refuse stays in the request, or a shared reply would hide the refusal."""
+    value = request.body[label]
+    if label in ("user", "safety_identifier", "prompt_cache_key"):
+        return isinstance(value, str) and (label == "user" or len(value) <= 64)
+    if not isinstance(value, dict) or len(value) > 16:
+        return False
+    if request.api == "anthropic" and value.keys() != {"user_id"}:
+        return False
+    if request.api == "chat" and request.url.startswith("https://api.openai.com/") and not request.body.get("store"):
+        return False
+    return all(isinstance(text, str) and len(text) <= 512 for text in value.values())
 
 
 def _listed(value: Any) -> list[Any]:
@@ -172,14 +174,17 @@ def read_request(url: str, body: bytes) -> ModelRequest | None:
         return None
     if not operation or not isinstance(fields, dict):
         return None
+    if model == "count-tokens":  # Vertex's path for that
+        return None
     if isinstance(named := fields.get("model"), str) and named:
         model = named
     if not (api := _api(operation, model, fields)):
         return None
-    for name in (*_LABELS, *_LABEL_MAPS):
-        if name in fields and _is_label(name, fields[name]):
-            del fields[name]
-    return ModelRequest(api, url, model, fields, _state(model, fields, body))
+    request = ModelRequest(api, url, model, fields, _state(model, fields, body))
+    for label in _LABELS.get(api, _OPENAI_LABELS):
+        if label in fields and _is_accepted(request, label):
+            del fields[label]
+    return request
 
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
@@ -195,8 +200,8 @@ _MEDIA_KEYS = ("data", "bytes", "file_data", "images", "inputImage")
 
 def parts(request: ModelRequest) -> list[Part]:
     """Whatever differs between two bodies shows in one of them."""
-    body = _without_media(request.body)
-    layout = digest(msgspec.json.encode(_layout(dict(sorted(body.items())))))[:12]
+    body = _without_media(dict(sorted(request.body.items())))
+    layout = digest(msgspec.json.encode(_layout(body)))[:12]
     found = [Part("model", "model", request.model)] if request.model else []
     for name, value in body.items():
         if name != "model" or value != request.model:
@@ -272,7 +277,7 @@ def _without_media(value: Any, key: str = "", kind: Any = None) -> Any:
         return [_without_media(item, key, kind) for item in value]
     if isinstance(value, str) and (key in _MEDIA_KEYS or value.startswith("data:")):
         found = re.fullmatch(r"(?:data:([\w/.+-]*)[^,]{0,200};base64,)?([\w+/-]{16,}+)=*", value, re.ASCII)
-        if found:
+        if found and (found[1] or kind or len(value) >= 64):  # else it is more likely an id
             kind = found[1] or (kind if isinstance(kind, str) else "file")
             return f"<{kind}, {len(found[2]) * 3 // 4} bytes, {digest(value.encode())[:12]}>"
     return value
