@@ -44,7 +44,8 @@ class _Job:
     def __init__(self, step: ActionStep, session: Session) -> None:
         self.step, self.event, self.session = step, step.event, session
         self.approvals = Approvals(step)
-        self.options = RunOptions(shard=step.inputs.part, store=step.store)
+        is_audit = not step.event.judges_a_change
+        self.options = RunOptions(shard=step.inputs.part, store=step.store, fresh=is_audit, strict=is_audit)
         self.review: SuiteReview | None = None
 
     def report(self) -> Report:

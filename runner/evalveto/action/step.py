@@ -119,6 +119,7 @@ class Event:
     brings_no_code: bool = False
     from_fork: bool = False
     from_dependabot: bool = False
+    is_tag: bool = False
     finished_run: FinishedRun | None = None
 
     @property
@@ -128,6 +129,11 @@ class Event:
     @property
     def is_pull(self) -> bool:
         return self.number is not None and not self.is_queue
+
+    @property
+    def judges_a_change(self) -> bool:
+        """A pull request or its merge. A scheduled, manual or release run asks how the app stands today."""
+        return self.is_pull or self.is_queue or (self.name == "push" and not self.is_tag)
 
 
 def read_event(env: Mapping[str, str]) -> Event:
@@ -143,7 +149,7 @@ def _event(name: str, payload: dict[str, Any], env: Mapping[str, str]) -> Event:
     def is_fork(repository: dict[str, Any] | None) -> bool:  # a deleted fork is null
         return not repository or repository.get("full_name", "").lower() != env["GITHUB_REPOSITORY"].lower()
 
-    event = Event(name)
+    event = Event(name, is_tag=env.get("GITHUB_REF", "").startswith("refs/tags/"))
     if name == "merge_group":
         group = payload["merge_group"]
         queued = _QUEUE_BRANCH.search(group["head_ref"])

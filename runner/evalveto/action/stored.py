@@ -8,7 +8,7 @@ from evalveto import __version__
 from evalveto.action.step import ActionStep
 from evalveto.core.values import digest
 from evalveto.decide.faults import lacks_result
-from evalveto.formats.report import Report
+from evalveto.formats.report import ModelUse, Report
 from evalveto.run.options import RunOptions
 from evalveto.run.store import is_fresh
 from evalveto.suite.digests import suite_digests
@@ -52,6 +52,7 @@ class StoredRun:
         info = stored.report.run
         info.notes.append(f"No code changed, so this was decided again from the run of {info.started}, with no call.")
         info.calls = info.retries = 0
+        info.model_calls = ModelUse()
         return stored.report
 
     def save(self, report: Report) -> None:

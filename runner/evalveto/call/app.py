@@ -1,6 +1,5 @@
 """One side's app: a case goes in, an observation comes out."""
 
-from collections.abc import Awaitable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -8,6 +7,8 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from evalveto.call.limiter import Limiter, with_retries
+from evalveto.call.model.traffic import Traffic
+from evalveto.call.model.watch import Sample
 from evalveto.call.reply import read_reply
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Isolation, Request, Target
@@ -18,6 +19,7 @@ from evalveto.formats.app import ReplyPaths
 from evalveto.formats.case import Case
 from evalveto.formats.results import Fault, Observation
 from evalveto.formats.retrieval import Chunk
+from evalveto.metrics.spending import price_of
 
 if TYPE_CHECKING:
     from evalveto.call.tools.scripted import ScriptedAttempt
@@ -49,10 +51,13 @@ class RunningApp:
         timeout: float,
         limiter: Limiter,
         spending: Spending,
+        traffic: Traffic | None = None,
     ) -> None:
         self.target, self.paths, self.parameters = target, paths, parameters
         self.timeout, self.limiter, self.spending = timeout, limiter, spending
         self.failure: CallFailed | None = None  # why it is no longer called
+        self.traffic = traffic
+        self._silent = 0  # answers with neither usage nor traffic
         self._hung: set[int] = set()  # by position
 
     @cached_property
@@ -87,7 +92,10 @@ class RunningApp:
         self.failure = failure
         await self.target.close()
 
-    async def observe(self, call: Call, case: Case, chunks: list[Chunk] | None = None) -> Observation:
+    async def observe(
+        self, call: Call, case: Case, chunks: list[Chunk] | None = None, sample: Sample | None = None
+    ) -> Observation:
+        """`sample` takes in what the app asks of its model."""
         offered: dict[str, Any] = {"params": self.parameters}
         if chunks is not None:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
@@ -98,7 +106,7 @@ class RunningApp:
             conversation = Conversation(remembered="session" in self.target.keywords)
             if conversation.remembered:
                 offered["session"] = str(uuid4())
-            turns = await self._converse(call, case, offered, conversation, faults)
+            turns = await self._converse(call, case, offered, conversation, faults, sample)
             if not conversation.spoilt:
                 break
             abandoned.append(turns)
@@ -111,7 +119,13 @@ class RunningApp:
         return last
 
     async def _converse(
-        self, call: Call, case: Case, offered: dict[str, Any], conversation: Conversation, faults: list[Fault]
+        self,
+        call: Call,
+        case: Case,
+        offered: dict[str, Any],
+        conversation: Conversation,
+        faults: list[Fault],
+        sample: Sample | None,
     ) -> list[Observation]:
         """Each turn's, up to the first error."""
         tools = None
@@ -122,9 +136,9 @@ class RunningApp:
                 return [no_answer(refusal)]
             tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
 
-        async def ask(argument: Any, keywords: dict[str, Any]) -> Observation:
+        async def ask(argument: Any, keywords: dict[str, Any], turn: int = 0) -> Observation:
             so_far = faults if conversation.remembered else []
-            observed = await self._ask(call, argument, keywords, tools, conversation, so_far)
+            observed = await self._ask(call, argument, keywords, tools, conversation, so_far, sample, turn)
             if tools:
                 tools.finish_turn(observed)
             return observed
@@ -134,7 +148,7 @@ class RunningApp:
         turns: list[Observation] = []
         history: list[dict[str, Any]] = []
         for turn in case.turns:
-            turns.append(observed := await ask(turn.input, offered | {"history": list(history)}))
+            turns.append(observed := await ask(turn.input, offered | {"history": list(history)}, len(turns)))
             if observed.error is not None:
                 observed.error = f"turn {len(turns)}: {observed.error}"
                 break
@@ -149,17 +163,21 @@ class RunningApp:
         tools: "ScriptedAttempt | None",
         conversation: Conversation,
         faults: list[Fault],
+        sample: Sample | None,
+        turn: int,
     ) -> Observation:
         if self.failure:
             return no_answer(self.failure)
         keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
 
-        def send(isolation: Isolation) -> Awaitable[Answer]:
+        async def send(isolation: Isolation) -> Answer:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
             request = Request(argument, keywords, self.timeout, isolation, conversation=conversation)
-            return (tools or self.target).call(request)
+            if not (self.traffic and sample):
+                return await (tools or self.target).call(request)
+            return await self.traffic.watch((tools or self.target).call, request, sample, turn)
 
         # A case that timed out even when it ran alone would cost two time-outs in each further run.
         hung = call.purpose != "planned" and call.case in self._hung
@@ -173,5 +191,25 @@ class RunningApp:
         except CallFailed as failure:
             return no_answer(failure, retries)
         observed.retries, observed.latency_ms = retries, round(answer.seconds * 1000, 3)
-        self.spending.after_answer(observed.usage, observed.model)
+        self._account(observed, sample, turn)
         return observed
+
+    def _account(self, observed: Observation, sample: Sample | None, turn: int) -> None:
+        traffic = self.traffic
+        if not (traffic and sample and traffic.is_seen):
+            # The first answers may be those that need no model.
+            self._silent += observed.usage is None
+            if observed.usage or self.paths.usage or not traffic or self._silent > 2 * self.limiter.ceiling:
+                self.spending.after_answer(observed.usage, observed.model)
+            return
+        watch, reported = sample.turns[turn], observed.usage
+        if watch.skipped and observed.latency_ms is not None:  # as if its replies had taken their time
+            observed.latency_ms = round(observed.latency_ms + 1000 * watch.skipped, 3)
+        if sample.is_partial:
+            return
+        if reported and not watch.exchanges:  # of a model that is called in a way that can't be seen
+            self.spending.after_answer(reported, observed.model)
+            return
+        watch.describe(observed, traffic.wants_trace, traffic.sees_chat)
+        if reported and price_of(reported, observed.model, self.spending.prices) is not None:
+            observed.cost = None  # the app's own account stands

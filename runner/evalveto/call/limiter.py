@@ -166,7 +166,7 @@ T = TypeVar("T")
 
 
 async def for_each_bounded(
-    items: Sequence[T], work: Callable[[T], Awaitable[None]], at_once: int, progress: Progress
+    items: Sequence[T], work: Callable[[T], Awaitable[object]], at_once: int, progress: Progress
 ) -> None:
     """In order, `at_once` at a time. The first exception stops them all."""
     waiting = iter(items)

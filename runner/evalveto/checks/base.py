@@ -143,7 +143,7 @@ class OwnFunction(NamedTuple):
 
 # What a check needs of a call, beside the answer. Spending is latency and tokens, which differ even between equal
 # answers. A check that needs the conversation can't stand on one of its earlier turns.
-Need = Literal["spending", "chunks", "trace", "conversation"]
+Need = Literal["spending", "latency", "chunks", "trace", "conversation"]
 
 
 class Check:

@@ -1,5 +1,6 @@
 """`evalveto accept`: making a commit the accepted baseline."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,6 +32,7 @@ from evalveto.present.terminal import marked
 from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions
+from evalveto.run.store import local_store
 from evalveto.workspace.checkout import commit_checkout, lacks_the_app
 from evalveto.workspace.session import Baseline, Session, accepted_baseline, open_session
 
@@ -182,7 +184,10 @@ def command(
         output = output or home.report_file
         check_writable(output, file, *views.values())
         session = session_for(home, ref, [path for path in (output, *views.values()) if path])
-        last, options = last_accepted(home, RunOptions(concurrency=concurrency, interpreter=interpreter))
+        options = RunOptions(
+            concurrency=concurrency, interpreter=interpreter, store=local_store(os.environ), fresh=True, strict=True
+        )
+        last, options = last_accepted(home, options)
         report = run_in_full(session, options, last)
         deliver(report, output, **views)
         if refused := refusal(report):

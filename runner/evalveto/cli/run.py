@@ -9,14 +9,13 @@ import click
 from evalveto.cli.deliver import WritesReport, check_writable, deliver
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
 from evalveto.cli.output import complain
-from evalveto.core.files import cache_folder
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import read_report
 from evalveto.present.progress import ProgressLine
 from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions, with_baseline
-from evalveto.run.store import FolderStore
+from evalveto.run.store import local_store
 from evalveto.suite.select import parse_shard
 from evalveto.workspace.session import Baseline, open_session
 
@@ -32,6 +31,7 @@ from evalveto.workspace.session import Baseline, open_session
 @click.option("--retrieval", type=click.Choice(["frozen", "live", "both"]), help="Default: frozen, given fixtures.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts. `evalveto merge` then decides.")
 @click.option("--no-cache", is_flag=True, help="Reuse no earlier result, and store none.")
+@click.option("--scheduled", is_flag=True, help="A nightly or release run: reuse no reply, and excuse no lapse.")
 @concurrency_option
 @python_option
 @click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
@@ -47,6 +47,7 @@ def command(
     retrieval: Literal["frozen", "live", "both"] | None,
     shard: str | None,
     no_cache: bool,
+    scheduled: bool,
     concurrency: int | None,
     interpreter: str | None,
     output: Path | None,
@@ -65,7 +66,9 @@ def command(
         retrieval=retrieval,
         concurrency=concurrency,
         interpreter=interpreter,
-        store=None if no_cache else FolderStore(cache_folder(os.environ) / "results"),
+        store=None if no_cache else local_store(os.environ),
+        fresh=scheduled,
+        strict=scheduled,
     )
     with open_session(suite) as session:
         complain(*session.suite.warnings, level="warning", redactor=session.redactor)

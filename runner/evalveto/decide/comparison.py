@@ -81,6 +81,8 @@ class Comparison:
                 shift = base.shift
             elif shift.change == "regressed" and base.paired.fails_there_too():
                 shift = shift._replace(change="inherited")
+        if case.reached is False and shift.change == "regressed":  # only beside the baseline; the base is the same
+            shift = shift._replace(change="inherited")
         if not (shift.change or case.change):
             return case
         return replace(case, change=shift.change, broke=_checks_of(shift, case.candidate))

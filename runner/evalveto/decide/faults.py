@@ -38,6 +38,12 @@ def fails_at_best(case: CaseResult) -> bool:
     return case.candidate.status != "passed" and any(attempt.status != "passed" for attempt in at_best(case))
 
 
+def vetoes_by_failing(case: CaseResult) -> bool:
+    """It is critical, or it broke a blocking rule."""
+    checks = (check for attempt in case.candidate.attempts for check in attempt.checks if not check.advisory)
+    return case.critical or any(violation.blocking for check in checks for violation in check.violations)
+
+
 def was_a_mishap(side: SideResult) -> bool:
     """It gave no answer, and then passed every further run."""
     return side.status == "error" and {attempt.status for attempt in side.confirmations} == {"passed"}

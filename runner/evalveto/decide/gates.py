@@ -12,12 +12,15 @@ from evalveto.core.values import exact
 from evalveto.core.wording import pluralize
 from evalveto.decide.comparison import Comparison, View
 from evalveto.decide.faults import at_best, fails_at_best
+from evalveto.decide.lapses import is_excusable, without_lapses, worth
 from evalveto.decide.pairs import graded
 from evalveto.decide.pools import Drop
 from evalveto.formats.config import ABSOLUTE, Threshold
 from evalveto.formats.policy import DROPS
-from evalveto.formats.report import Gate
+from evalveto.formats.report import Gate, Policy
+from evalveto.formats.results import CaseResult
 from evalveto.metrics.base import Metric, Row, Rows, show, show_change
+from evalveto.metrics.catalog import find_metric
 
 Checked = tuple[Gate, list[str]]  # with the cases at fault
 
@@ -54,15 +57,33 @@ class Gatekeeper:
                 found[tag].append(row)
         return found
 
+    def _rows_of(self, metric: Metric) -> Rows:
+        return metric.select(self.rows if metric.tag is None else self._by_tag[metric.tag])
+
+    def below_a_minimum(self, assume_broken: bool) -> Iterator[CaseResult]:
+        """The cases that the change didn't reach, and that keep a metric under its minimum even at their best."""
+        policy = self.comparison.policy
+        for rule, threshold in policy.thresholds.items():
+            if (
+                (limit := threshold.minimum) is None
+                or not (metric := find_metric(rule, policy))
+                or not metric.by_grades
+            ):
+                continue
+            rows = without_lapses(metric, [(case, at_best(case)) for case, _ in self._rows_of(metric)], policy)
+            if assume_broken or ((value := metric.value(rows)) is not None and value < exact(limit)):
+                enough = 1 if metric.unit == "rate" else exact(limit)
+                yield from (c for c, runs in rows if is_excusable(c, policy) and worth(metric, c, runs[0]) < enough)
+
     def check(self, rule: str, metric: Metric, threshold: Threshold) -> Iterator[Checked]:
-        rows = metric.select(self.rows if metric.tag is None else self._by_tag[metric.tag])
+        rows = self._rows_of(metric)
         for kind, limit in threshold.limits.items():
             gate = Gate(rule=rule, kind=kind, limit=limit, unit=metric.unit, status="skipped")
             if not rows:
                 gate.detail = "this run has no cases for it"
                 yield gate, []
             elif kind in ABSOLUTE:
-                yield _absolute(gate, metric, rows)
+                yield _absolute(gate, metric, rows, self.comparison.policy)
             elif self.comparison.beside_baseline:
                 yield self._relative(gate, metric, rows)
             else:
@@ -133,7 +154,7 @@ class Gatekeeper:
         return set(self.comparison.policy.approved_regressions)
 
 
-def _absolute(gate: Gate, metric: Metric, rows: Rows) -> Checked:
+def _absolute(gate: Gate, metric: Metric, rows: Rows, policy: Policy) -> Checked:
     def holds(value: Fraction) -> bool:
         return value >= exact(gate.limit) if gate.kind == "minimum" else value <= exact(gate.limit)
 
@@ -148,6 +169,16 @@ def _absolute(gate: Gate, metric: Metric, rows: Rows) -> Checked:
     rows_at_best = metric.select([(case, at_best(case)) for case, _ in rows])
     best = metric.value(rows_at_best)
     gate.status = "unknown" if best is None or holds(best) else "failed"
+    if gate.status == "failed" and gate.kind == "minimum" and metric.by_grades and policy.excuses_lapses:
+        excused = without_lapses(metric, rows_at_best, policy)
+        if (best := metric.value(excused)) is not None and holds(best):
+            gate.status = "excused"
+            pairs = zip(rows_at_best, excused, strict=True)
+            return gate, [
+                c.id
+                for (c, runs), (_, bests) in pairs
+                if any(worth(metric, c, one) < worth(metric, c, bests[0]) for one in runs if bests is not runs)
+            ]
     culprits = (row for row in rows_at_best if metric.by_grades and fails_at_best(row[0]))
     return gate, [row[0].id for row in culprits if metric.unit != "rate" or metric.value([row]) != 1]
 

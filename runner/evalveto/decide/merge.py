@@ -6,12 +6,12 @@ from functools import reduce
 from operator import attrgetter
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from evalveto.core.rules import LIVE, SHARD, SUITE_CHANGE
 from evalveto.core.wording import first_few
 from evalveto.decide import request_changes
-from evalveto.formats.report import Decay, Outcome, Reason, Report, Run, RunInfo, Version, reopen
+from evalveto.formats.report import Decay, ModelUse, Outcome, Reason, Report, Run, RunInfo, Version, reopen
 
 
 def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
@@ -39,6 +39,10 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         scope=replace(first.info.scope, shard=None),
         seconds=max(info.seconds for info in infos),
         calls=sum(info.calls for info in infos),
+        model_calls=ModelUse(
+            *(sum(column) for column in zip(*(astuple(info.model_calls) for info in infos), strict=True))
+        ),
+        tries=max(info.tries for info in infos),
         retries=sum(info.retries for info in infos),
         reused=dict(reused),
         retrieval_versions=_all_indexes(infos),

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 
 from evalveto.decide.comparison import Comparison, View
-from evalveto.decide.faults import lacks_result, unanswered_by_baseline
-from evalveto.decide.gates import allowance, is_exceeded
+from evalveto.decide.faults import fails_at_best, lacks_result, unanswered_by_baseline, vetoes_by_failing
+from evalveto.decide.gates import Gatekeeper, allowance, is_exceeded
+from evalveto.decide.lapses import FURTHER_RUNS, is_excusable, is_lapse
 from evalveto.decide.pairs import by_failures
 from evalveto.decide.pools import Member, Pool, balance_of
 from evalveto.formats.case import Case
@@ -72,7 +73,7 @@ class _Asker:
 
     def ask(self) -> None:
         """Each step rests on the results of those before it."""
-        for step in (self._replace_stale, self._look_up, self._confirm, self._weigh_pools):
+        for step in (self._replace_stale, self._look_up, self._confirm, self._weigh_pools, self._tell_lapses):
             step()
             if self.wanted.planned or self.wanted.confirmations:
                 return
@@ -117,8 +118,14 @@ class _Asker:
             self._refresh(self.comparison.beside_baseline.values())
 
     def _look_up(self) -> None:
-        """Fixed cases too: what the base branch had already fixed must not offset what this change breaks."""
-        for member in self.troubled if self.can_look_up else ():
+        """Fixed cases too: what the base branch had already fixed must not offset what this change breaks.
+
+        And those whose traffic differs from the baseline's, which may be an earlier change's doing.
+        """
+        if not self.can_look_up:
+            return
+        reached = (member for member in self.comparison.beside_baseline.values() if member.case.reached)
+        for member in (*self.troubled, *filter(_can_run, reached)):
             if member.case.base is None and member.planned:
                 self.wanted.planned[member.case.id, "base"] = None
 
@@ -127,6 +134,8 @@ class _Asker:
         for member in self.troubled if self.batch else ():
             if (missing := self._least(member) - member.reruns) > 0:
                 self._rerun(member, missing)
+            elif member.case.reached is False:
+                continue
             elif member.planned and member.shift.is_steady and not member.shift.is_clear:
                 self._rerun(member, 4)
             elif member.is_changed:
@@ -137,6 +146,8 @@ class _Asker:
         case, older = member.case, self.comparison.beside_baseline[member.case.id]
         if not member.planned:
             return 0
+        if case.reached is False and member.paired.is_comparable:  # only whether the base branch broke it is open
+            return self.batch if member is older and member.paired.differs else 0
         if member is not older and older.shift.change == "regressed":  # as many, to tell whose regression it is
             return max(older.reruns, self.batch)
         if member.paired.differs or case.critical:
@@ -163,6 +174,27 @@ class _Asker:
         for member in suspects:
             if member.case.id not in declined or len(suspects) + named <= _FEW:
                 self._rerun(member, max(4, member.reruns // 2))
+
+    def _tell_lapses(self) -> None:
+        """Cases that the change didn't reach, and that would block it, run until they pass once."""
+        comparison = self.comparison
+        excusable = [case for case in comparison.cases if is_excusable(case, comparison.policy)]
+        if not (excusable and self.batch):
+            return
+        failing = [case for case in excusable if fails_at_best(case) and not is_lapse(case, comparison.policy)]
+        all_fail = len(failing) == len(comparison.cases) <= _FEW
+        doubtful = {case.id for case in failing if all_fail or vetoes_by_failing(case)}
+        doubtful.update(case.id for case in Gatekeeper(comparison).below_a_minimum(assume_broken=self.is_shard))
+        cleared_after = {len(case.candidate.confirmations) for case in excusable if case.id not in doubtful}
+        for case in excusable:
+            member = comparison.beside_base.get(case.id) or comparison.beside_baseline[case.id]
+            if case.id not in doubtful or not _can_run(member):
+                continue
+            done = min(len(member.reference.confirmations), len(case.candidate.confirmations))
+            # Where many failed, and a whole round cleared none, they fail every time.
+            goes_on = not done or len(doubtful) <= _FEW or done in cleared_after
+            if goes_on and (total := next((total for total in FURTHER_RUNS if total > done), None)):
+                self._rerun(member, total - done)
 
     def _fair_pool(self, rule: str | None) -> Pool:
         """Beside the base commit once every case has run there. Until then, only the baseline's sample is fair."""
@@ -242,9 +274,10 @@ def _can_run(member: Member) -> bool:
 
 
 def _has_faded(member: Member) -> bool:
-    return member.reference.status == "passed" and member.reference.runs[-1].status != "passed"
+    reference = member.reference
+    return member.case.reached is not False and reference.status == "passed" and reference.runs[-1].status != "passed"
 
 
 def _is_suspect(member: Member) -> bool:
-    paired = member.paired
+    paired = member.case.reached is not False and member.paired
     return bool(paired and member.shift.change in (None, "flaky") and paired.leans and member.reruns < MOST_RERUNS)

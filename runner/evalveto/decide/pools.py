@@ -75,7 +75,10 @@ class Drop(NamedTuple):
 
 
 class Pool:
-    """A case that clearly changed always counts. The `rest` count only where together they show a decline."""
+    """A case that clearly changed always counts. The `rest` count only where together they show a decline.
+
+    A case that the change didn't reach is not among those: both sides had the same sample, and further ones cost calls.
+    """
 
     def __init__(self, members: list[Member], metric: Metric | None, against_base: bool, budget: float) -> None:
         """Runs are ranked by the metric. Without one, they are ranked by their failures."""
@@ -83,7 +86,7 @@ class Pool:
         self.signs: dict[str, list[int]] = {}  # of the trials of each case that has a pair that differs
         self.rest: list[Member] = []
         for member in members:
-            if member.is_changed:
+            if member.is_changed or member.case.reached is False:
                 continue
             if member.paired or metric:
                 fresh = member.fresh
@@ -134,7 +137,7 @@ class Pool:
     @cached_property
     def passing(self) -> float:
         """How many of the cases pass on the older version."""
-        return sum(passes(member.reference.attempts) / len(member.reference.attempts) for member in self.members)
+        return _passing(self.members)
 
     @cached_property
     def leans(self) -> bool:
@@ -142,7 +145,8 @@ class Pool:
         balance = self.balance(self.rest)
         if balance.net <= 0:
             return False
-        expected = _THIN * max(self.passing, len(self.members) / 4)
+        reached = [member for member in self.members if member.case.reached is not False]
+        expected = _THIN * max(_passing(reached), len(reached) / 4)
         return balance.net > min(expected * (self.rounds / 2 - 0.3), 2 * balance.spread)
 
     @property
@@ -185,6 +189,10 @@ class Pool:
                     rates = (passes(side) / len(side) for side in (old, new))
                     margin += 2 * sqrt(sum(rate * (1 - rate) for rate in rates) / len(old))
         return Drop(before, after, max(further, Fraction()), margin)
+
+
+def _passing(members: Sequence[Member]) -> float:
+    return sum(passes(member.reference.attempts) / len(member.reference.attempts) for member in members)
 
 
 def _further(member: Member, old: Sequence[Attempt], new: Sequence[Attempt], with_rest: bool) -> Fraction:

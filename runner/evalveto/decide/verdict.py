@@ -1,18 +1,27 @@
 """The verdict: green only when every rule was evaluated and held."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, NO_CASES, SHARD, SUITE_CHANGE
+from msgspec.structs import replace
+
+from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, LAPSE, NO_CASES, SHARD, SUITE_CHANGE
 from evalveto.core.wording import pluralize
 from evalveto.decide.comparison import Comparison, without_new_checks
-from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, was_a_mishap
+from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
+from evalveto.decide.lapses import is_lapse
 from evalveto.decide.pools import Pool, balance_of
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES, failure_rule
 from evalveto.formats.report import Decline, Gate, Outcome, Reason, Run
 from evalveto.formats.results import REPLAY, CaseResult
 from evalveto.metrics.catalog import CASE_COUNTS, find_metric
+
+_BY_A_LAPSE = (
+    "failed by an occasional lapse of the model, and passed when run again; this change doesn't reach them, so that "
+    "doesn't block it, but it fails a scheduled or release run"
+)
 
 
 class Verdict(NamedTuple):
@@ -30,8 +39,11 @@ def compare(run: Run) -> Comparison:
 
 def decide(run: Run, comparison: Comparison) -> Verdict:
     failing = list(filter(fails_at_best, comparison.cases))
-    vetoes = [case.id for case in failing if case.critical or _breaks_a_blocking_rule(case)]
+    vetoing = list(filter(vetoes_by_failing, failing))
+    vetoes = [case.id for case in vetoing if not is_lapse(case, run.policy)]
     warnings = list(_warnings(run, comparison))
+    if lapses := [case.id for case in vetoing if is_lapse(case, run.policy)]:
+        warnings.insert(0, Reason(LAPSE, f"{pluralize(len(lapses), 'case')} that would veto {_BY_A_LAPSE}", lapses))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
     blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
 
@@ -42,10 +54,14 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
 
     declines = list(_declines(comparison)) if run.baseline else []
     checked = list(_gates(run, comparison, failing, vetoes))
-    by_status: dict[str, list[Reason]] = {"failed": [], "warned": [], "unknown": [], "passed": [], "skipped": []}
+    by_status: dict[str, list[Reason]] = defaultdict(list)
     for gate, culprits in checked:
         by_status[gate.status].append(Reason(gate.rule, gate.detail, culprits))
     warnings += [Reason(r.rule, f"{r.detail}; all of it is inherited", r.cases) for r in by_status["warned"]]
+    warnings += [
+        Reason(LAPSE, f"{r.detail}, since {pluralize(len(r.cases), 'case')} {_BY_A_LAPSE}", r.cases)
+        for r in by_status["excused"]
+    ]
     broken = {reason.rule for reason in by_status["failed"]}
     if declines and DECLINE not in broken:
         decline = max(declines, key=lambda one: one.rule in broken)
@@ -58,9 +74,17 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)
 
 
-def _breaks_a_blocking_rule(case: CaseResult) -> bool:
-    checks = (check for attempt in case.candidate.attempts for check in attempt.checks if not check.advisory)
-    return any(violation.blocking for check in checks for violation in check.violations)
+def blocking_positions(run: Run) -> list[int]:
+    """Of the cases that block it; all of them for a limit that names none. A shard stands for the whole run here."""
+    if all(case.candidate.status == "passed" for case in run.cases) and not run.policy.thresholds:
+        return []
+    whole = replace(run, info=replace(run.info, scope=replace(run.info.scope, shard=None)))
+    verdict = decide(whole, compare(whole))
+    reasons = [reason for reason in verdict.reasons if reason.rule != SUITE_CHANGE and verdict.outcome != "passed"]
+    if verdict.outcome == "blocked" and not all(reason.cases for reason in reasons):
+        return [case.position for case in run.cases]
+    named = {name for reason in reasons for name in reason.cases}
+    return [case.position for case in run.cases if case.id in named]
 
 
 def _unsound(run: Run, comparison: Comparison) -> list[Reason]:

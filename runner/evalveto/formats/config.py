@@ -164,3 +164,8 @@ class Config(Strict):
     prices: Annotated[dict[str, Price], about("By model id, or `default`.", Affects.VERDICT)] = {}
     budget: Annotated[Budget, remark("The most that one run may spend.")] = field(default_factory=Budget)
     pull_requests: PullRequests = field(default_factory=PullRequests)
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the app's requests to its model may be seen."""
+        return self.model_calls.watch and not self.app.is_deployed

@@ -76,7 +76,7 @@ class Gate(Struct, kw_only=True):
     kind: str  # the limit's key, such as minimum
     limit: float
     unit: Unit
-    status: Literal["passed", "failed", "warned", "skipped", "unknown"]
+    status: Literal["passed", "failed", "warned", "excused", "skipped", "unknown"]
     value: float | None = None  # the candidate's value, or its change from the baseline
     detail: str = ""
 
@@ -142,7 +142,7 @@ class Decay(Struct, kw_only=True):
     failing: list[str]
 
 
-class ModelUse(Struct, kw_only=True):
+class ModelUse(Struct):
     """The app's requests to its model, and what the run paid."""
 
     made: int = 0  # requests that went to the provider

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from evalveto.formats.agent import Step, Violation
@@ -86,8 +86,6 @@ class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
     gains: list[int] | None = None  # the relevance grade of each retrieved chunk, in rank order
     stored: Literal["exact", "redacted"] | None = None  # only an exact answer can be graded again
     cached: bool = False
-    # Where the traffic is seen: runs of one case with the same requests, tool calls and answer have the same number.
-    fingerprint: int | None = None
 
     @property
     def ungraded(self) -> bool:
@@ -126,7 +124,8 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     context_digest: str | None
     candidate: SideResult
     baseline: SideResult | None
-    reached: bool | None = None  # by the change; null where the traffic can't be seen
+    # By the change; null where the traffic can't be seen. Unlike a default of None, this one lets a null be written.
+    reached: bool | UnsetType | None = UNSET
     base: SideResult | None = None
     change: Change | None = None
     broke: tuple[str, ...] = ()  # the checks, or `error`, by which it regressed

@@ -93,7 +93,7 @@ class ServiceStore(Store):
     def __init__(self, service: CacheService) -> None:
         self.service = service
 
-    def _read(self, key: str) -> bytes:
+    def read(self, key: str) -> bytes:
         with suppress(PublishError):
             if entry := self.service.restore(f"evalveto-{key}-", limits.REPORT_BYTES):
                 return entry.data

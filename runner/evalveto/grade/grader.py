@@ -24,6 +24,11 @@ from evalveto.metrics.ranking import gains_of
 from evalveto.suite.model import Suite, turn_cases
 from evalveto.workspace.side import Workspace
 
+_NO_TRAFFIC = Finding(
+    "error",
+    "the model's traffic wasn't seen, or doesn't show this case's tool calls; "
+    "say where the answer has them in `app.reply.trace`, or script the case's `tools`",
+)
 _NO_ANSWER = Finding("skipped", "no answer to check")
 
 
@@ -39,6 +44,8 @@ class Grader:
     def __init__(self, suite: Suite, callers: Mapping[str, Caller]) -> None:
         self.suite, self.callers = suite, callers
         self._passed = cache(lambda name, turn: self._result(name, PASSED, turn))  # one record, shared by all cases
+        traced = {name for name, check in suite.checks.items() if "trace" in check.needs}
+        self._read_traffic = set() if suite.config.app.reply.trace else traced
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
         turns = turn_cases(case)
@@ -87,6 +94,8 @@ class Grader:
         return dict(zip(names, await asyncio.gather(*(self.callers[name](context) for name in names)), strict=True))
 
     def _run(self, name: str, context: Context) -> Finding:
+        if name in self._read_traffic and context.observed.trace is None:
+            return _NO_TRAFFIC
         try:
             return self.suite.checks[name].run(context)
         except PatternTimeout as error:

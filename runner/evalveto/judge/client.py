@@ -134,7 +134,7 @@ class Client:
             raise NoVerdict(self._stopped or f"the judge failed: {outcome}")
         self._failures_in_a_row, self._throttled_since = 0, None
         reply = self.backend.read(outcome)
-        self.spending.after_answer(reply.usage, reply.model or self.judge.model)
+        self.spending.after_verdict(reply.usage, reply.model or self.judge.model, self.backend.address)
         reply.model = self._name(reply.model) if reply.model else None
         if reply.model:
             self.models[ask.check].add(reply.model)

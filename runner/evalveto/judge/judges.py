@@ -48,12 +48,13 @@ class Judges:
         spending: Spending,
         ceiling: int,
         decisive: Callable[[Case], bool],
+        afresh: Callable[[Case], bool] = lambda _: False,
     ) -> None:
         """Raises Incomplete for a missing key, and for a calibration that is required and lacking.
 
-        On a `decisive` case, a failing verdict stands only by a majority.
+        On a `decisive` case, a failing verdict stands only by a majority. For those `afresh`, the cache doesn't serve.
         """
-        self._decisive = decisive
+        self._decisive, self._afresh = decisive, afresh
         self.verdicts: dict[str, StoredVerdict] = {}  # the cache fills this before the calls, and keeps it after them
         self._redactor, self._report = redactor, suite.config.report
         self._client = Client(suite, variables, redactor, spending, ceiling)
@@ -111,7 +112,7 @@ class Judges:
     ) -> StoredVerdict:
         by_majority = not draw and not check.settings.advisory and self._decisive(context.case)
         key = digest([self._calibrations[check].identity, self._client.backend.address, question, draw, by_majority])
-        known = self._unabridged.get(key) or self.verdicts.get(key)
+        known = self._unabridged.get(key) or (None if self._afresh(context.case) else self.verdicts.get(key))
         self.reused += known is not None and key not in self._met
         self._met.add(key)
         if known:

@@ -67,9 +67,9 @@ def price_of(usage: Usage | None, model: str | None, prices: Mapping[str, Price]
 def cost(prices: Mapping[str, Price]) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
         total = Fraction()
-        used = Counter((answer.usage, answer.model) for answer in answers(rows))
-        for (usage, model), times in used.items():
-            if (price := price_of(usage, model, prices)) is None:
+        used = Counter((answer.usage, answer.model, answer.cost) for answer in answers(rows))
+        for (usage, model, seen), times in used.items():
+            if (price := price_of(usage, model, prices) if seen is None else exact(seen)) is None:
                 return None
             total += price * times
         return total if used else None

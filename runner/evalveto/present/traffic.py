@@ -38,7 +38,7 @@ def unseen(report: Report) -> str:
 
 def reach(report: Report) -> str:
     """Our own words and numbers only."""
-    known = [case.reached for case in report.cases if case.reached is not None]
+    known = [case.reached for case in report.cases if isinstance(case.reached, bool)]
     if not known:
         return ""
     cases = pluralize(len(known), "case")

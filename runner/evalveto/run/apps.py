@@ -7,6 +7,10 @@ from msgspec.structs import replace
 
 from evalveto.call.app import RunningApp
 from evalveto.call.limiter import Limiter
+from evalveto.call.model.sent import Equality
+from evalveto.call.model.sharing import Sharing
+from evalveto.call.model.taps import tapped
+from evalveto.call.model.traffic import Traffic
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import CallFailed, Setup, Target
 from evalveto.call.targets.registry import make_target
@@ -16,6 +20,7 @@ from evalveto.core.rules import BASELINE, CHECK
 from evalveto.formats.report import Version
 from evalveto.formats.results import Side
 from evalveto.run.options import RunOptions
+from evalveto.run.replies import ReplyCache
 from evalveto.workspace.checkout import (
     Checkout,
     candidate_checkout,
@@ -32,7 +37,12 @@ _NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute th
 
 
 def app_of(
-    session: Session, checkout: Checkout, workspace: Workspace | CallFailed, limiter: Limiter, spending: Spending
+    session: Session,
+    checkout: Checkout,
+    workspace: Workspace | CallFailed,
+    limiter: Limiter,
+    spending: Spending,
+    traffic: Traffic | None = None,
 ) -> RunningApp:
     """Not yet started. Whoever starts it closes its target."""
     section, timeout = checkout.app, session.suite.config.generation.timeout_seconds
@@ -41,13 +51,17 @@ def app_of(
         shared = [session.home_root / path for path in section.shared_files]
         shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
         target = make_target(section, Setup(workspace, section.start_timeout_seconds, session.home, shared))
-    return RunningApp(target, section.reply, checkout.parameters, timeout, limiter, spending)
+    return RunningApp(target, section.reply, checkout.parameters, timeout, limiter, spending, traffic)
 
 
 class Apps:
-    def __init__(self, session: Session, options: RunOptions, spending: Spending, progress: Progress) -> None:
+    def __init__(
+        self, session: Session, options: RunOptions, spending: Spending, replies: ReplyCache, progress: Progress
+    ) -> None:
         self.session, self.options, self.spending, self.progress = session, options, spending, progress
         self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency)
+        self.replies, self.sharing = replies, Sharing(replies.replies, spending, self.limiter)
+        self.equality = Equality(session.suite.config.model_calls.ignore, session.redactor.learn_secret)
         self.checkouts: dict[Side, Checkout] = {"candidate": candidate_checkout(session)}
         self.workspaces: dict[Side, Workspace | CallFailed] = {}
         self.running: dict[Side, RunningApp] = {}
@@ -129,9 +143,28 @@ class Apps:
 
     async def _start(self, side: Side) -> None:
         checkout, workspace = self.checkouts[side], self.workspaces[side]
-        app = self.running[side] = app_of(self.session, checkout, workspace, self.limiter, self.spending)
+        traffic = None
+        if isinstance(workspace, Workspace) and self.session.suite.config.is_watched and not checkout.app.is_deployed:
+            traffic, workspace = await self._watch(workspace)
+        app = self.running[side] = app_of(self.session, checkout, workspace, self.limiter, self.spending, traffic)
         self.stack.push_async_callback(app.target.close)
         await (app.give_up(workspace) if isinstance(workspace, CallFailed) else app.start())
+
+    async def _watch(self, workspace: Workspace) -> tuple[Traffic, Workspace]:
+        """Only the app gets these variables. What a check or a judge asks of a model is not the app's traffic."""
+        wants_trace = any("trace" in check.needs for check in self.session.suite.checks.values())
+        traffic = Traffic(self.sharing, self.equality, self.replies.starting, wants_trace)
+        self.stack.callback(traffic.close)
+        variables = await traffic.listen(self.session.scratch / f"{workspace.side}.socket", workspace.env)
+        return traffic, workspace._replace(env=tapped(workspace.env | variables))
+
+    @property
+    def traffic(self) -> list[Traffic]:
+        return [app.traffic for app in self.running.values() if app.traffic]
+
+    @property
+    def sees_traffic(self) -> bool:
+        return any(traffic.is_seen for traffic in self.traffic)
 
 
 def make_ready(session: Session, checkout: Checkout, interpreter: str | None) -> Workspace | CallFailed:

@@ -1,4 +1,4 @@
-"""The baseline's attempts and the judge's verdicts, from earlier runs. The candidate is always called."""
+"""The judge's verdicts from earlier runs, and the baseline's attempts where its model's traffic can't be seen."""
 
 import hashlib
 import re
@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from evalveto.call.model.replies import REPLY_SECONDS
 from evalveto.call.targets.base import Call
 from evalveto.core.values import canonical, digest
 from evalveto.formats.config import ABSOLUTE, Config
@@ -37,12 +38,13 @@ class _Kept(Struct):
 
 
 class KeptResults:
-    def __init__(self, store: Store, key: str) -> None:
-        self.store, self.key = store, key
-        kept = store.load(key, _Kept) or _Kept()
+    def __init__(self, store: Store, key: str, fresh: bool) -> None:
+        self.key = key
+        kept = (None if fresh else store.load(key, _Kept)) or _Kept()
+        self._saved = 0, 0
         self.placeholders = kept.placeholders
         self._attempts = {key: entry for key, entry in kept.attempts.items() if is_fresh(entry[0])}
-        self._verdicts = {key: entry for key, entry in kept.verdicts.items() if is_fresh(entry[0])}
+        self._verdicts = {key: entry for key, entry in kept.verdicts.items() if is_fresh(entry[0], REPLY_SECONDS)}
 
     def __bool__(self) -> bool:
         return bool(self._attempts or self._verdicts)
@@ -53,16 +55,18 @@ class KeptResults:
     def verdicts(self) -> dict[str, StoredVerdict]:
         return {key: verdict for key, (_, verdict) in self._verdicts.items()}
 
-    def save(
+    def unsaved(
         self, attempts: Iterable[tuple[str, Attempt]], verdicts: dict[str, StoredVerdict], placeholders: Placeholders
-    ) -> None:
+    ) -> dict[str, object]:
         """An entry that was reused keeps its age."""
         now = int(time.time())
         fresh = {key: (now, attempt) for key, attempt in attempts}
-        judged = {key: (now, verdict) for key, verdict in verdicts.items() if key not in self._verdicts}
-        if fresh or judged:
-            kept = self._attempts | fresh
-            self.store.save(self.key, _Kept(placeholders.to_keep(kept), kept, self._verdicts | judged))
+        known = self.verdicts()
+        judged = {key: (now, verdict) for key, verdict in verdicts.items() if known.get(key) is not verdict}
+        if (len(fresh), len(judged)) == self._saved:
+            return {}
+        self._saved, kept = (len(fresh), len(judged)), self._attempts | fresh
+        return {self.key: _Kept(placeholders.to_keep(kept), kept, self._verdicts | judged)}
 
 
 # The model SDKs read these by themselves, so an app depends on them without declaring them.
@@ -99,7 +103,11 @@ def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
 
 def _shared_settings(config: Config) -> dict[str, Any]:
     """The candidate's own app and model parameters are left out: changing them is what a pull request does."""
-    return affecting(config, Affects.GRADES) | {"app": None, "generation": config.generation.timeout_seconds}
+    return affecting(config, Affects.GRADES) | {
+        "app": None,
+        "model_calls": None,
+        "generation": config.generation.timeout_seconds,
+    }
 
 
 def _can_be_reused(run: Run, baseline: Checkout) -> bool:
@@ -133,7 +141,7 @@ class ResultCache:
             "interpreter": options.interpreter,
             "shard": options.shard,
         }
-        self.kept = KeptResults(store, f"results-{digest(conditions)}")
+        self.kept = KeptResults(store, f"results-{digest(conditions)}", options.fresh)
         secrets = named_secrets(variables_of(session, baseline)) if baseline else []
         session.redactor.placeholders.resume(self.kept.placeholders, canonical([conditions, secrets]))
 
@@ -149,7 +157,7 @@ class ResultCache:
                 if attempt := self.kept.attempt(self._key(call)):
                     table.record(call, attempt)
 
-    def keep(self, table: Table, verdicts: dict[str, StoredVerdict]) -> None:
+    def unsaved(self, table: Table, verdicts: dict[str, StoredVerdict]) -> dict[str, object]:
         def worth_keeping(call: Call, attempt: Attempt) -> bool:
             sound = attempt.status == "passed" or (
                 attempt.error is None and all(c.status != "error" for c in attempt.checks)
@@ -161,4 +169,4 @@ class ResultCache:
             for call, attempt in (table.results.items() if self.serves_baseline else ())
             if worth_keeping(call, attempt)
         )
-        self.kept.save(attempts, verdicts, self.session.redactor.placeholders)
+        return self.kept.unsaved(attempts, verdicts, self.session.redactor.placeholders)

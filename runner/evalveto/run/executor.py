@@ -1,7 +1,7 @@
 """Carrying out a round of calls: observe, grade, scrub, record; and noticing early that more are pointless."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Protocol
@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evalveto.call.app import RunningApp
+from evalveto.call.model.watch import Sample
 from evalveto.call.targets.base import Call, CallFailed
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import PROVIDER
@@ -20,6 +21,8 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
 from evalveto.run.planner import Table
+from evalveto.run.reach import Reach
+from evalveto.run.replies import ReplyCache
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.model import Suite
 
@@ -99,11 +102,14 @@ class Executor:
         graders: Callable[[int], Grader],
         scrubber: Scrubber,
         table: Table,
+        reach: Reach,
+        replies: ReplyCache,
         probe: Probe | None,
     ) -> None:
         """`graders` gives one for the planned attempts (0), and one for each confirming run, with its own verdicts."""
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
+        self.reach, self.replies = reach, replies
         self.outage = OutageWatch(apps)
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._graded: dict[bytes, Attempt] = {}
@@ -114,19 +120,55 @@ class Executor:
         # Later rounds gather the cases that failed before, which in a row would look like an outage.
         earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
-        observed = await (self.contexts.observe(call, app, case) if self.contexts.mode else app.observe(call, case))
-        await self.grade_and_record(call, observed)
+        sample = None
+        if app.traffic:
+            reached = None if call.purpose == "planned" else self.reach.reached(call.case)
+            is_renewal = call.purpose == "planned" and bool(earlier and earlier.cached)
+            sample = Sample(case.id, self.replies.draw(call, reached, is_renewal))
+        observed = await self._observe(call, app, case, sample)
+        while sample and sample.again and sample.again != sample.draw:
+            sample = Sample(case.id, sample.again)
+            observed = await self._observe(call, app, case, sample)
+        is_seen = bool(app.traffic and app.traffic.is_seen)
+        attempt = await self.grade_and_record(call, observed)
+        if sample and is_seen:
+            self.reach.note(call, sample, observed, attempt)
+            self.reach.mark_stale(call.case, self.table.results)
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
 
-    async def grade_and_record(self, call: Call, observed: Observation) -> None:
+    def made_blind(self) -> list[Call]:
+        """Calls that needed no model, and ended before any traffic had shown that it is seen. They are due again."""
+        seen = {side for side, app in self.apps.items() if app.traffic and app.traffic.is_seen}
+        results = self.table.results.items() if seen else ()
+        calls = [
+            call
+            for call, attempt in results
+            if call.side in seen
+            and attempt.error is None
+            and not attempt.cached
+            and call.purpose == "planned"
+            and not self.reach.knows(call)
+        ]
+        for call in calls:
+            del self.table.results[call]
+        return calls
+
+    def _observe(self, call: Call, app: RunningApp, case: Case, sample: Sample | None) -> Awaitable[Observation]:
+        if self.contexts.mode:
+            return self.contexts.observe(call, app, case, sample)
+        return app.observe(call, case, None, sample)
+
+    async def grade_and_record(self, call: Call, observed: Observation) -> Attempt:
         case = self.suite.cases[call.case]
         draw = 0 if call.purpose == "planned" else call.attempt + 1
         key = self._answer_key(call, observed, draw)
         if key and (twin := self._graded.get(key)):
-            attempt = replace(twin, retries=observed.retries, latency_ms=observed.latency_ms, usage=observed.usage)
+            attempt = replace(
+                twin, retries=observed.retries, latency_ms=observed.latency_ms, usage=observed.usage, cost=observed.cost
+            )
             if not draw and twin.status == "passed":  # most cases are done after one pair, so don't keep them all
                 del self._graded[key]
         else:
@@ -136,12 +178,13 @@ class Executor:
         if self.probe:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
         self.table.record(call, attempt)
+        return attempt
 
     def _answer_key(self, call: Call, observed: Observation, draw: int) -> bytes | None:
         """A case mostly gets the same answer again, which is then graded once. A judge is asked anew in each draw."""
         if not self._shares or observed.error is not None:
             return None
-        answer = replace(observed, retries=0, latency_ms=None, usage=None)
+        answer = replace(observed, retries=0, latency_ms=None, usage=None, cost=None)
         said = (call.case, draw if self.graders(0).callers else 0, answer)
         return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 

@@ -37,6 +37,8 @@ class RunOptions:
     concurrency: int | None = None
     interpreter: str | None = None
     store: Store | None = None  # the cache
+    fresh: bool = False  # it reuses nothing of an earlier run, though it stores its own
+    strict: bool = False  # it judges no change, so even the model's lapse blocks
     notes: Sequence[str] = ()
 
     def with_note(self, note: str) -> "RunOptions":

@@ -71,6 +71,7 @@ class Planner:
         self._known: PairedCache = {}
         self._remade: Counter[Call] = Counter()
         self._controls: list[Call] = []
+        self.sees_traffic = False
 
     def cases(self) -> list[CaseResult]:
         """A run that was stopped has only those that every side had finished."""
@@ -100,7 +101,8 @@ class Planner:
         """
         if again := self._let_down():
             return again
-        if not (self.table.troubled or with_limits(self.policy.thresholds, DROPS)):
+        may_lapse = self.sees_traffic and (self.schedule.look_up or with_limits(self.policy.thresholds, ["minimum"]))
+        if not (self.table.troubled or may_lapse or with_limits(self.policy.thresholds, DROPS)):
             return []
         if len(self.schedule.sides) < 2:
             return self._calls(more_runs_alone(self.cases(), self.policy))

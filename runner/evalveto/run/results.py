@@ -1,6 +1,6 @@
 """The record of a run, as `decide` gets it: what it is for, its cases, and what it spent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -43,7 +43,8 @@ def blank_run(session: Session, options: RunOptions) -> tuple[Run, list[int]]:
     )
     commit = session.commit or (session.repository.head() if session.repository else None)
     candidate = replace(candidate_checkout(session).version(commit), head_commit=proposal.head if proposal else None)
-    policy = replace(suite.policy(), suite_changes_block=not (proposal and proposal.is_approved))
+    blocks = not (proposal and proposal.is_approved)
+    policy = replace(suite.policy(), suite_changes_block=blocks, excuses_lapses=not options.strict)
     return Run(info=info, policy=policy, candidate=candidate, closed=frozenset(suite.closed_ids)), positions
 
 
@@ -52,7 +53,7 @@ def reviewed(run: Run, options: RunOptions) -> Run:
     return options.proposal.review.marked(run) if options.proposal and options.proposal.review else run
 
 
-def describer(session: Session, contexts: Contexts) -> Describe:
+def describer(session: Session, contexts: Contexts, reached: Callable[[int], bool | None]) -> Describe:
     suite = session.suite
     day, stated = today(), stated_in(suite)
     from_top = cache(session.from_top)
@@ -69,6 +70,7 @@ def describer(session: Session, contexts: Contexts) -> Describe:
             candidate=candidate,
             baseline=baseline,
             base=base,
+            reached=reached(position),
             position=position,
             file=from_top(file),
             line=line,

@@ -1,7 +1,9 @@
 """One run: check out, call, grade. Whatever goes wrong after the suite has loaded still gives a Run."""
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,8 +14,10 @@ from evalveto.call.spending import Spending
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 from evalveto.core.progress import Progress
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
+from evalveto.core.wording import pluralize
 from evalveto.decide.more_runs import decided_by_one_verdict
-from evalveto.formats.report import Reason, Report, Run, Version
+from evalveto.decide.verdict import blocking_positions
+from evalveto.formats.report import ModelUse, Reason, Report, Run, Version
 from evalveto.grade.grader import Grader, has_own_checks, start_own_checks
 from evalveto.redact.attempts import Scrubber
 from evalveto.run.apps import Apps
@@ -23,15 +27,19 @@ from evalveto.run.executor import Executor, Probe, caught_in_outage
 from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Planner, Schedule
+from evalveto.run.reach import Reach
 from evalveto.run.replay import stored_observations
+from evalveto.run.replies import LATENCY_NOTE, ReplyCache
 from evalveto.run.results import alias_notes, blank_run, describer, reviewed, with_models
 from evalveto.run.retrieval.contexts import Contexts
+from evalveto.run.saving import keep_saving, save
 from evalveto.suite.stated import stated_in
 from evalveto.workspace.session import Session
 from evalveto.workspace.variables import app_variables
 
 if TYPE_CHECKING:
     from evalveto.judge.judges import Judges
+    from evalveto.run.request_changes import RequestChanges
 
 
 class Runner:
@@ -50,28 +58,63 @@ class Runner:
         self.blank, positions = blank_run(session, options)
         self.spending = spending or Spending(config.budget, config.prices)
         self.spending.cover(len(positions), of=self.blank.info.scope.selected)
-        self.apps = Apps(session, options, self.spending, progress)
+        self.replies = ReplyCache(self.suite, options)
+        self.apps = Apps(session, options, self.spending, self.replies, progress)
+        self.reach = Reach(self.apps.equality, self._request_changes)
         self.at_once = 2 * self.apps.limiter.ceiling  # so that grading and backing off leave no place for a call unused
         self.judges: Judges | None = None
         self.cache: ResultCache | None = None
+        self.caches_results = True
+        self._spent_before = self.spending.since(ModelUse())
         self.contexts = Contexts(self.suite, options.retrieval)
         schedule = Schedule(positions, ["candidate"], options.attempts or config.generation.attempts_per_case)
-        self.planner = Planner(schedule, self.blank.policy, self.blank.info.scope, describer(session, self.contexts))
+        describe = describer(session, self.contexts, self.reach.reached)
+        self.planner = Planner(schedule, self.blank.policy, self.blank.info.scope, describe)
         if options.shard:  # so that the shards' placeholders stay apart in the merged report
             session.redactor.placeholders.count_from(*options.shard)
 
     def execute(self) -> Run:
         """Raises SuiteError only before any call to the app."""
         started, calls_before = time.monotonic(), self.spending.calls
-        faults = self._work()
-        if self.cache and not any(fault.rule in (INTERRUPTED, OWN_FAULT) for fault in faults):
-            self.cache.keep(self.planner.table, self.judges.verdicts if self.judges else {})
-        run, accepted = self.result(faults), self.options.baseline and self.options.baseline.accepted
+        self._spent_before = self.spending.since(ModelUse())
+        with closing(self.replies.replies):
+            faults = self._work()
+            run, accepted = self.result(faults), self.options.baseline and self.options.baseline.accepted
+            self._store(run)
         decay = measure_decay(self.session, accepted, run) if accepted and not faults else None
         seconds = round(time.monotonic() - started, 2)
         return replace(
             run, info=replace(run.info, decay=decay, seconds=seconds, calls=self.spending.calls - calls_before)
         )
+
+    def _store(self, run: Run) -> None:
+        if not self.options.store or any(fault.rule == OWN_FAULT for fault in run.info.faults):
+            return
+        if run.info.faults or not self.apps.sees_traffic:
+            entries = self._unsaved()
+        else:
+            entries = self._unsaved_results() | self.replies.finish(blocking_positions(run))
+        save(self.options.store, entries)
+
+    def _unsaved_results(self) -> dict[str, object]:
+        if not self.cache:
+            return {}
+        if self.apps.sees_traffic:  # both sides' code must run, and their replies are the cheap part
+            self.cache.serves_baseline = False
+        return self.cache.unsaved(self.planner.table, self.judges.verdicts if self.judges else {})
+
+    def _unsaved(self) -> dict[str, object]:
+        return self._unsaved_results() | self.replies.unsaved()
+
+    def _paid(self) -> int:
+        if not self.apps.sees_traffic:
+            return self.spending.calls
+        return self.replies.replies.added + (len(self.judges.verdicts) if self.judges else 0)
+
+    def _request_changes(self) -> "RequestChanges":
+        from evalveto.run.request_changes import RequestChanges
+
+        return RequestChanges(self.session, self.apps.checkouts)
 
     def _work(self) -> list[Reason]:
         """Returns what stopped it early."""
@@ -103,19 +146,27 @@ class Runner:
         for side in apps.checkouts:
             apps.install(side)
         executor = await self._executor()
+        self.replies.open(self.session, self.result())
         await apps.start()
         planner.schedule = planner.schedule._replace(sides=list(apps.running), look_up=apps.can_look_up)
         for side, app in apps.running.items():
             self.contexts.check_app(side, app)
         self._consult_cache()
+        self.reach.awaits_base = planner.schedule.look_up
         calls, doing = planner.planned_calls(), "Running"
+        if store := self.options.store:
+            saving = asyncio.create_task(keep_saving(store, self._unsaved, self._paid, len(planner.schedule.cases)))
+            apps.stack.callback(saving.cancel)
         while calls:
             if "base" not in apps.running and any(call.side == "base" for call in calls):
                 planner.schedule = planner.schedule._replace(look_up=await apps.start_base())
             else:
                 self.progress.begin(doing, len(calls))
                 await for_each_bounded(calls, executor.perform, self.at_once, self.progress)
-            calls, doing = planner.further_calls(), "Checking what changed"
+            if self.spending.fault:
+                raise self.spending.fault
+            planner.sees_traffic = apps.sees_traffic
+            calls, doing = executor.made_blind() or planner.further_calls(), "Checking what changed"
         return executor
 
     async def _grade_again(self, report: Report) -> Executor:
@@ -145,7 +196,9 @@ class Runner:
             variables = app_variables(self.suite.config.app, self.session.home_root, "candidate", self.suite.environ)
             decisive = decided_by_one_verdict(self.blank.policy, bool(self._baseline))
             ceiling = self.apps.limiter.ceiling
-            self.judges = Judges(self.suite, variables, self.session.redactor, self.spending, ceiling, decisive)
+            self.judges = Judges(
+                self.suite, variables, self.session.redactor, self.spending, ceiling, decisive, self.replies.asks_afresh
+            )
 
     def _grades_with_own_code(self) -> bool:
         judge = self.suite.config.judge
@@ -158,11 +211,26 @@ class Runner:
             await judges.start(workspace, stack)
         graders = cache(lambda draw: Grader(self.suite, callers | (judges.callers(draw) if judges else {})))
         scrubber = Scrubber(self.session.redactor, self.suite.config.report, stated_in(self.suite))
-        return Executor(self.suite, self.apps.running, self.contexts, graders, scrubber, self.planner.table, self.probe)
+        return Executor(
+            self.suite,
+            self.apps.running,
+            self.contexts,
+            graders,
+            scrubber,
+            self.planner.table,
+            self.reach,
+            self.replies,
+            self.probe,
+        )
 
     def _consult_cache(self) -> None:
         # Cached results would name closed cases: on GitHub, any pull request can read the default branch's cache.
-        if self.options.store and (self._baseline or self.judges) and not self.suite.closed_files:
+        if (
+            self.options.store
+            and self.caches_results
+            and (self._baseline or self.judges)
+            and not self.suite.closed_files
+        ):
             baseline = self.apps.checkouts.get("baseline")
             self.cache = ResultCache(self.options.store, self.session, self.options, self.result(), baseline)
             self.cache.fill(self.planner.schedule, self.planner.table)
@@ -178,15 +246,41 @@ class Runner:
         candidate = replay.candidate if replay else replace(blank.candidate, dirty=self.apps.is_dirty)
         candidate = with_models(candidate, "candidate", table)
         fresh = [attempt.retries for attempt in table.results.values() if not attempt.cached]
-        reused = {"baseline results": len(table.results) - len(fresh), "verdicts": judges.reused if judges else 0}
+        reused = {
+            "baseline results": 0 if self.reach else len(table.results) - len(fresh),
+            "verdicts": judges.reused if judges else 0,
+        }
         info = replace(
             blank.info,
             retrieval=self.contexts.mode,
             faults=list(faults),
             retries=sum(fresh) + (judges.retries if judges else 0),
             reused={what: number for what, number in reused.items() if number},
+            model_calls=self.spending.since(self._spent_before),
+            tries=self.replies.tries,
             judges=judges.versions() if judges else [],
-            notes=[*blank.info.notes, *self.apps.notes, *(judges.notes() if judges else ()), *alias_notes(candidate)],
+            notes=[
+                *blank.info.notes,
+                *self.apps.notes,
+                *(judges.notes() if judges else ()),
+                *alias_notes(candidate),
+                *self._traffic_notes(),
+            ],
         )
         baseline = self._baseline and with_models(self._baseline, "baseline", table)
-        return reviewed(replace(blank, info=info, candidate=candidate, baseline=baseline, cases=cases), self.options)
+        changes = self.reach.changes.changes() if self.reach.changes else []
+        return reviewed(
+            replace(blank, info=info, candidate=candidate, baseline=baseline, cases=cases, request_changes=changes),
+            self.options,
+        )
+
+    def _traffic_notes(self) -> Iterator[str]:
+        if self.reach.changes:
+            yield from self.reach.changes.notes()
+        if self.reach and self.replies.withheld_for_latency and self._baseline:
+            yield LATENCY_NOTE
+        if unowned := sum(traffic.unowned for traffic in self.apps.traffic):
+            yield (
+                f"{pluralize(unowned, 'request')} to the model could not be traced to a case, and so shared no reply. "
+                "With `--concurrency 1`, all can."
+            )

@@ -3,37 +3,42 @@
 import contextlib
 import time
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from evalveto.call.model.replies import REPLY_SECONDS
 from evalveto.core import limits
-from evalveto.core.files import write_atomically
+from evalveto.core.files import cache_folder, write_atomically
 
 T = TypeVar("T")
 LIFETIME_SECONDS = 20 * 3600  # hosted models drift; and yesterday's nightly run must not serve tonight's
 
 
-def is_fresh(stored_at: float) -> bool:
-    return -60 < time.time() - stored_at < LIFETIME_SECONDS
+def is_fresh(stored_at: float, lifetime: float = LIFETIME_SECONDS) -> bool:
+    return -60 < time.time() - stored_at < lifetime
 
 
 class Store:
     """A failure to read is a miss, and a failure to write costs only the next run's time."""
 
+    replies_file: Path | None = None  # where a run can keep the model's replies as they arrive
+
     def load(self, key: str, kind: type[T]) -> T | None:
         with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError):
             unpacker = zlib.decompressobj()  # its checksum finds a damaged entry
-            data = unpacker.decompress(self._read(key), limits.REPORT_BYTES)
+            data = unpacker.decompress(self.read(key), limits.REPORT_BYTES)
             return msgspec.json.decode(data, type=kind) if unpacker.eof else None
         return None
 
     def save(self, key: str, value: object) -> None:
+        """Bytes go as they are, for `read`."""
         with contextlib.suppress(OSError):
-            self._write(key, zlib.compress(msgspec.json.encode(value), 1))
+            self._write(key, value if isinstance(value, bytes) else zlib.compress(msgspec.json.encode(value), 1))
 
-    def _read(self, key: str) -> bytes:
+    def read(self, key: str) -> bytes:
         raise NotImplementedError
 
     def _write(self, key: str, data: bytes) -> None:
@@ -42,14 +47,18 @@ class Store:
 
 class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.replies_file = folder, folder.with_name("replies") / "replies.sqlite"
 
-    def _read(self, key: str) -> bytes:
+    def read(self, key: str) -> bytes:
         return (self.folder / key).read_bytes()
 
     def _write(self, key: str, data: bytes) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self.folder / key, data)
         for file in self.folder.iterdir():
-            if not is_fresh(file.stat().st_mtime):
+            if not is_fresh(file.stat().st_mtime, REPLY_SECONDS):
                 file.unlink()
+
+
+def local_store(environ: Mapping[str, str]) -> FolderStore:
+    return FolderStore(cache_folder(environ) / "results")

@@ -38,6 +38,7 @@ class Ask(Struct, gc=False):
     call: str | None = None  # where the tap can tell
     # Seconds until the app gives up: the least of the client's time-outs and the timers that its call has running.
     timeout: float | None = None
+    is_paced: bool = False  # it can't see the app's time-outs, so it holds a served reply back for `skipped` seconds
 
 
 class Head(Struct, gc=False):

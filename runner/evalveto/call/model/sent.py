@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import msgspec
 
 from evalveto.call.model.protocol import Headers
+from evalveto.core.patterns import PatternTimeout, user_pattern
 from evalveto.traces.model.records import ModelRequest
 
 # These tell of the transport, the client or a trace. Any other header counts.
@@ -20,6 +22,7 @@ _INCIDENTAL = re.compile(
 _CREDENTIAL = re.compile(r"(.*-)?(authorization|key|apikey|token|auth|secret|cookie)")
 _SIGNED = re.compile(r"AWS4-\S+ Credential=([^/]+)")  # the signature after it changes by the second
 _IGNORED = "\0"
+_SHORTEST_KEY = 16  # local servers get words such as `not-needed`
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -33,21 +36,26 @@ class Sent(NamedTuple):
 
 
 class Equality:
-    def __init__(self, ignore: Sequence[str]) -> None:
-        self._patterns = [re.compile(pattern) for pattern in ignore]
+    def __init__(self, ignore: Sequence[str], learn_secret: Callable[[str], None] = lambda _: None) -> None:
+        self._learn_secret, self._credentials = learn_secret, set[bytes]()
+        self._patterns = [user_pattern(pattern, "model_calls.ignore") for pattern in ignore]
         self._kinds: dict[str, str] = {}
 
     def blank(self, text: str) -> str:
         for pattern in self._patterns:
-            text = pattern.sub(_IGNORED, text)
+            with suppress(PatternTimeout):  # the text then counts, which costs only a call
+                text = pattern.sub(lambda _: _IGNORED, text)
         return text
 
     def _blanked(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {name: self._blanked(item) for name, item in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self._blanked(item) for item in value]
         return self.blank(value) if isinstance(value, str) else value
+
+    def blanked(self, value: Any) -> Any:
+        return self._blanked(msgspec.to_builtins(value)) if self._patterns else value
 
     def _kind(self, name: str) -> str:
         if name not in self._kinds:
@@ -67,7 +75,12 @@ class Equality:
         if len(keys) > 1:  # beside a key, cookies are a load balancer's
             keys.pop("cookie", None)
         credential = blake2b(_encode(keys), digest_size=32).digest()
-        counted, body = (self._blanked(part) if self._patterns else part for part in (plain, request.body))
+        if credential not in self._credentials:  # a key that stands in the app's code is in no variable
+            self._credentials.add(credential)
+            for value in () if signed else keys.values():
+                if len(value.rpartition(" ")[2]) >= _SHORTEST_KEY:
+                    self._learn_secret(value)
+        counted, body = self.blanked(plain), self.blanked(request.body)
         # The body keeps its order: a model reads a schema's fields in the order in which they stand.
         said = msgspec.json.encode((request.url, request.model, sorted(counted.items()), sorted(body.items())))
         return Sent(request, plain, credential, blake2b(said, key=credential, digest_size=32).digest(), self.blank)

@@ -21,7 +21,7 @@ class LatencySettings(NegatableSettings):
 
 class Latency(Check):
     settings: LatencySettings
-    needs = ("spending",)
+    needs = ("spending", "latency")
 
     def __init__(self, settings: LatencySettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
@@ -58,5 +58,5 @@ class Tokens(Check):
         if spent is None and usage and usage.input_tokens is not None and usage.output_tokens is not None:
             spent = usage.input_tokens + usage.output_tokens
         if spent is None:
-            return Finding("error", f"the app reported no `{field}`; return its usage and name it in `app.reply.usage`")
+            return Finding("error", f"neither the model's traffic nor `app.reply.usage` gave `{field}`")
         return _within(spent, self._maximum, field.replace("_", " "), self.settings.negate)

@@ -60,7 +60,7 @@ class _Packer:
             f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}" if case.diagnosis else "",
         ]
         marks = {"veto": case.id in self.vetoes, "critical": case.critical, "quarantined": held, "new": case.new}
-        marks |= {"reached": case.reached, "lapse": case.id in self.lapsed}
+        marks |= {"reached": case.reached is True, "lapse": case.id in self.lapsed}
         states = (case.candidate.status, case.change, *(name for name, is_so in marks.items() if is_so))
         causes = facts.causes(case.candidate) if case.candidate.status != "passed" or case.change else []
         return {"id": case.id} | _present(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from evalveto.call.app import RunningApp, no_answer
+from evalveto.call.model.watch import Sample
 from evalveto.call.reply import about_the_index
 from evalveto.call.targets.base import Call, CallFailed
 from evalveto.core.errors import Incomplete, SuiteError
@@ -59,12 +60,12 @@ class Contexts:
     def frozen(self, case: Case) -> list[Chunk] | None:
         return self.suite.frozen.fixtures[case.id].as_chunks() if self.suite.frozen and self.mode == "frozen" else None
 
-    async def observe(self, call: Call, app: RunningApp, case: Case) -> Observation:
+    async def observe(self, call: Call, app: RunningApp, case: Case, sample: Sample | None) -> Observation:
         side = call.side
         try:
             if side == "base":  # it starts late
                 self.check_app(side, app)
-            observed = await app.observe(call, case, self.frozen(case))
+            observed = await app.observe(call, case, self.frozen(case), sample)
             self.check_answer(side, case, observed)
         except Incomplete as stop:
             if side != "base" or stop.rule != RETRIEVAL:

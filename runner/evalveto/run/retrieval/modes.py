@@ -33,8 +33,8 @@ def retrieval_runs(session: Session, options: RunOptions, progress: Progress) ->
         ranked = list(filter(is_ranking, session.suite.config.thresholds))
         skipped = f"Skipped, as nothing is searched in a frozen run: {first_few_names(ranked)}."
         return [_noting(_frozen(first), [skipped] if ranked else [])]
-    # Without the cache: it holds no live results, and opening it again would number placeholders twice.
-    second = _live_runner(session, replace(options, store=None), progress, first.spending)
+    second = _live_runner(session, options, progress, first.spending)
+    second.caches_results = False  # none are live ones, and opening that cache again would number placeholders twice
     frozen = _frozen(first)
     return [frozen, _live(options, second, frozen.info.faults)]
 

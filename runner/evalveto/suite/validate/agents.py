@@ -86,7 +86,7 @@ def _blocking_faults(case: Case, verifiers: list[Check]) -> Iterator[str]:
 
 
 def _trace_faults(case: Case, suite: Suite, traced: dict[str, Check]) -> Iterator[str]:
-    if case.tools is None and not suite.config.app.reply.trace:
+    if case.tools is None and not (suite.config.app.reply.trace or suite.config.is_watched):
         for name in filter(traced.__contains__, check_names(case)):
             yield f"`{name}` has no trace to check; say where it is in `app.reply.trace`, or script the case's `tools`"
     for number, turn in enumerate(case.turns[:-1], 1):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from evalveto.core.errors import nearest
+from evalveto.core.patterns import PatternTimeout, user_pattern
 from evalveto.formats.app import ONE_TARGET
 from evalveto.formats.config import FULL_PROFILE, Threshold
 from evalveto.formats.policy import PASS_RATE
@@ -27,11 +28,23 @@ def app_faults(suite: Suite) -> Iterator[Mistake]:
     for position, prompt in enumerate(app.prompts):
         if not (suite.root / prompt).is_file():
             yield ("app", "prompts", position), f"there is no prompt file {prompt} in app.root"
+    for position, pattern in enumerate(suite.config.model_calls.ignore):
+        if fault := _pattern_fault(pattern):
+            yield ("model_calls", "ignore", position), fault
     if app.http and not app.http.start and app.http.url_for("candidate") == app.http.url_for("baseline"):
         remedy = "add `start`, or give `url: {candidate: ..., baseline: ...}`"
         yield ("app", "http", "url"), f"{SAME_URL}; {remedy}"
     if app.http and app.http.start and "{port}" not in app.http.url_for("candidate").replace("${PORT}", "{port}"):
         yield ("app", "http", "url"), f"{SAME_URL}; write {{port}} in it, and each side gets a free one"
+
+
+def _pattern_fault(pattern: str) -> str | None:
+    sentence = "Answer in one plain sentence"
+    try:
+        matches_all = not user_pattern(pattern, "model_calls.ignore").sub(lambda _: "", sentence).strip()
+    except (ValueError, PatternTimeout) as error:
+        return str(error)
+    return "this pattern matches plain sentences, so a changed prompt would count as unchanged" if matches_all else None
 
 
 def profile_faults(suite: Suite) -> Iterator[Mistake]:
@@ -100,10 +113,9 @@ def _measurable(suite: Suite) -> dict[str, str | None]:
     names |= dict.fromkeys(f"{name}_score" for name in used.intersection(suite.judged_checks))
     if used.isdisjoint(suite.judged_checks):
         names["judge_score"] = "a case that a judge grades"
-    if not config.prices:
-        names["cost"] = "`prices`"
-    if not config.app.reply.usage:
-        names |= dict.fromkeys([*TOKEN_KINDS, "cost"], "app.reply.usage")
+    if not config.is_watched:
+        names |= {} if config.prices else {"cost": "`prices`"}
+        names |= {} if config.app.reply.usage else dict.fromkeys([*TOKEN_KINDS, "cost"], "app.reply.usage")
     return names
 
 

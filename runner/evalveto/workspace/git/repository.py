@@ -78,6 +78,10 @@ class Repository:
         done = _checked(self.git(self.top, "status", *options), "git can't list the uncommitted changes")
         return list(dict.fromkeys(record[3:] for record in done.records))
 
+    def edits(self) -> bytes:
+        """The uncommitted changes to tracked files, as a patch."""
+        return self.git(self.top, "diff-index", "--patch", "--full-index", "HEAD").output
+
     def lacks_submodules(self) -> bool:
         """Whether a submodule's folder in the working tree is empty, as after a default checkout in CI."""
         return any(not any((self.top / path).glob("*")) for path, _, _, _ in self._submodules(self.top))

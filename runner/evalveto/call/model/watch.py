@@ -1,0 +1,130 @@
+"""What is known of one attempt's traffic, and what that tells of the attempt."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from evalveto.call.model.replies import Slot
+from evalveto.call.model.sent import Sent
+from evalveto.call.targets.base import CallFailed
+from evalveto.formats.results import Observation, Usage
+from evalveto.traces.model.records import ModelReply
+
+
+class Draw(NamedTuple):
+    """Which sample of the model an attempt gets. The sides' attempts with the same one share their replies."""
+
+    name: str | None  # None shares nothing
+    not_before: float = 0  # an older reply is not served
+    waits: bool = True  # for an equal request that is under way
+
+
+@dataclass(eq=False, slots=True)
+class Exchange:
+    """One request to the model, and what came of it."""
+
+    sent: Sent
+    watch: "Watch | None"  # None where its call can't be told
+    repeat: int = 0  # how many equal requests that call has had answered, or has under way
+    slot: Slot | None = None
+    began: float = field(default_factory=time.monotonic)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    reply: ModelReply | None = None
+    cost: float | None = None
+    failure: CallFailed | None = None  # the provider's
+    has_waited: bool = False
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.reply and self.reply.is_whole)
+
+
+class Sample:
+    """One attempt, over its turns and technical retries."""
+
+    __slots__ = ("again", "case", "draw", "is_old", "is_partial", "reads_state", "slots", "turns")
+
+    def __init__(self, case: str, draw: Draw) -> None:
+        self.case, self.draw = case, draw
+        self.turns: dict[int, Watch] = {}  # the last try at each
+        self.slots: list[Slot] = []
+        self.is_old = False  # it got a reply of an earlier run
+        self.is_partial = False  # a request that nobody owned may have been its own
+        self.reads_state = False
+        self.again: Draw | None = None  # sharing may have changed its outcome, so it must be made anew, with this
+
+    @property
+    def requests(self) -> list[Sent]:
+        """In order, without the client's retries."""
+        return [
+            sent
+            for watch in self.turns.values()
+            for sent in {(one.sent.key, one.repeat): one.sent for one in watch.exchanges}.values()
+        ]
+
+
+class Watch:
+    """One try at one turn."""
+
+    __slots__ = ("deadline", "equal", "exchanges", "input", "last_end", "sample", "skipped", "turn", "waits")
+
+    def __init__(self, sample: Sample, turn: int, argument: Any, timeout: float, waits: bool) -> None:
+        self.sample, self.turn, self.input, self.waits = sample, turn, argument, waits
+        self.deadline = time.monotonic() + timeout
+        self.exchanges: list[Exchange] = []
+        self.equal: dict[bytes, list[Exchange]] = {}  # by the request's key
+        self.skipped = 0.0  # seconds that served replies have spared it
+        self.last_end = 0.0
+
+    @property
+    def time_left(self) -> float:
+        """If every reply had taken its time."""
+        return self.deadline - time.monotonic() - self.skipped
+
+    def add(self, exchange: Exchange) -> None:
+        """A client's retry takes the place of the request that failed, so that the sides stay in step."""
+        equal = self.equal.setdefault(exchange.sent.key, [])
+        taken = {one.repeat for one in equal if one.is_answered or not (one.failure or one.ended.is_set())}
+        exchange.repeat = next(number for number in range(len(taken) + 1) if number not in taken)
+        equal.append(exchange)
+        self.exchanges.append(exchange)
+
+    def input_texts(self) -> list[str]:
+        def texts(value: Any) -> Iterator[str]:
+            if isinstance(value, dict | list):
+                for item in value.values() if isinstance(value, dict) else value:
+                    yield from texts(item)
+            elif isinstance(value, str) and value.strip():
+                yield value.strip()
+
+        return list(texts(self.input))
+
+    def provider_failure(self) -> CallFailed | None:
+        """One that the app's client didn't get past. What the app made of it, such as a fallback, isn't its answer."""
+        last = {(one.sent.key, one.repeat): one for one in self.exchanges}
+        return next((one.failure for one in last.values() if one.failure), None)
+
+    def describe(self, observed: Observation, wants_trace: bool, sees_chat: bool) -> None:
+        """Fills in what the app didn't report itself."""
+        answered = [(one, one.reply) for one in self.exchanges if one.reply and (one.is_answered or one.reply.tokens)]
+        # A stream that the app left early was paid for, and doesn't say how much.
+        is_known = not any(one.reply and not (one.is_answered or one.reply.error) for one in self.exchanges)
+        counts = [reply.tokens for _, reply in answered if reply.tokens]
+        if observed.usage is None and is_known and len(counts) == len(answered):
+            read, written = sum(tokens.input for tokens in counts), sum(tokens.output for tokens in counts)
+            observed.usage = Usage(read, written, read + written)
+        costs = [one.cost for one, _ in answered if one.cost is not None]
+        if is_known and len(costs) == len(answered):
+            observed.cost = round(sum(costs), 12)
+        chat = [(one.sent.request, reply) for one, reply in answered if one.sent.request.api != "embeddings"]
+        if observed.model is None and chat:
+            observed.model = chat[-1][1].model or chat[-1][0].model
+        if observed.trace is None and sees_chat and (wants_trace or any(reply.tool_calls for _, reply in chat)):
+            from evalveto.traces.model.steps import tool_steps
+            from evalveto.traces.recording import Unreadable
+
+            with suppress(Unreadable):  # an empty trace would pass a rule that forbids a call
+                observed.trace = tool_steps(chat) if is_known else None

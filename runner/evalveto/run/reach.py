@@ -1,0 +1,98 @@
+"""Which cases a change reaches: those whose requests, tool calls or answer it alters."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from hashlib import blake2b
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from evalveto.call.model.sent import Equality, Sent
+from evalveto.call.model.watch import Sample
+from evalveto.call.targets.base import Call
+from evalveto.formats.results import PROVIDER_FAULTS, Attempt, Observation, Side
+
+if TYPE_CHECKING:
+    from evalveto.run.request_changes import RequestChanges
+
+
+class _Seen(NamedTuple):
+    """One attempt, as digests."""
+
+    requests: bytes
+    outcome: bytes
+    is_old: bool
+
+
+def _digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
+
+
+class Reach:
+    def __init__(self, equality: Equality, make_changes: "Callable[[], RequestChanges]") -> None:
+        self.equality, self._make_changes = equality, make_changes
+        self.changes: RequestChanges | None = None
+        self._seen: dict[int, dict[Call, _Seen | None]] = defaultdict(dict)  # None: it can't be compared
+        self._first_requests: dict[int, dict[Side, list[Sent]]] = defaultdict(dict)
+        self.awaits_base = False  # the candidate's requests may yet be set beside the base commit's
+
+    def __bool__(self) -> bool:
+        return bool(self._seen)
+
+    def knows(self, call: Call) -> bool:
+        return call in self._seen.get(call.case, ())
+
+    def note(self, call: Call, sample: Sample, observed: Observation, attempt: Attempt) -> None:
+        if sample.is_partial or observed.fault in (*PROVIDER_FAULTS, "start"):
+            self._seen[call.case][call] = None
+            return
+        sent = sample.requests
+        # An error's text has line numbers, which any edit moves.
+        turns = [(turn.output, turn.fault, turn.trace, turn.ledger, turn.chunks) for turn in observed.turns]
+        # With the grades, so that no text that `ignore` hides can hide a regression.
+        grades = [(check.name, check.status, check.parts, check.score) for check in attempt.checks]
+        outcome = msgspec.json.encode((self.equality.blanked(turns), grades, attempt.labels))
+        requests = b"".join(sorted(one.key for one in sent))
+        self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.is_old)
+        if call.purpose == "planned" and not call.attempt:
+            self._set_side_by_side(call, sample.case, sent)
+
+    def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent]) -> None:
+        waiting = self._first_requests[call.case]
+        waiting[call.side] = sent
+        if (newer := waiting.get("candidate")) is None:
+            return
+        side: Side = "base" if "base" in waiting else "baseline"
+        if (older := waiting.pop(side, None)) is None:
+            return
+        differs = sorted(one.key for one in older) != sorted(one.key for one in newer)
+        if differs or self.changes:
+            self.changes = self.changes or self._make_changes()
+            self.changes.add(case_id, side, older if differs else [], newer if differs else [])
+        if side == "base" or not self.awaits_base:
+            del self._first_requests[call.case]
+
+    def _pairs(self, case: int, side: Side) -> Iterator[tuple[Call, _Seen, _Seen]]:
+        seen = self._seen.get(case, {})
+        for call, older in seen.items():
+            if call.side == side and older and (newer := seen.get(call._replace(side="candidate"))):
+                yield call, older, newer
+
+    def reached(self, case: int) -> bool | None:
+        """Beside the base commit, where the case has run there. None where the traffic can't tell."""
+        if not (seen := self._seen.get(case)):
+            return None
+        side: Side = "base" if Call("base", case, 0) in seen else "baseline"
+        pairs = list(self._pairs(case, side))
+        if any(older[:2] != newer[:2] for _, older, newer in pairs):
+            return True
+        planned = [call for call in seen if call.side == "candidate" and call.purpose == "planned"]
+        return False if 0 < len(planned) == sum(call.purpose == "planned" for call, _, _ in pairs) else None
+
+    def mark_stale(self, case: int, results: dict[Call, Attempt]) -> None:
+        """An old reply beside another request's is no fair pair, since the model may have drifted meanwhile."""
+        for side in ("baseline", "base") if case in self._seen else ():
+            for call, older, newer in self._pairs(case, side):
+                if call.purpose == "planned" and older.is_old and older.requests != newer.requests:
+                    results[call] = replace(results[call], cached=True)

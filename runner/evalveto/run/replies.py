@@ -1,0 +1,131 @@
+"""The model's replies from one run to the next, and which of them a call may be served."""
+
+import contextlib
+import time
+from collections.abc import Collection
+
+import msgspec
+from msgspec import Struct
+
+from evalveto.call.model.replies import Replies, Row
+from evalveto.call.model.watch import Draw
+from evalveto.call.targets.base import Call
+from evalveto.core.values import digest
+from evalveto.decide.lapses import FIRST_FURTHER_RUNS
+from evalveto.formats.case import Case
+from evalveto.formats.report import Run
+from evalveto.run.options import RunOptions
+from evalveto.run.store import is_fresh
+from evalveto.suite.model import Suite, turn_cases
+from evalveto.workspace.session import Session
+
+LATENCY_NOTE = "A limit on latency needs real calls, so the replies that it times were not shared or reused."
+
+
+class _Try(Struct):
+    """How a job's last try went. It names cases by their positions, so it holds nothing of a closed one."""
+
+    began: float
+    number: int = 1
+    is_finished: bool = False
+    afresh: list[int] = []  # the cases that it asked afresh for; once finished, those that blocked it
+
+
+def _job(session: Session, run: Run) -> str:
+    """The same for a job that is run again. GitHub may make the test merge anew, so that commit doesn't count."""
+    edits = session.repository.edits() if session.repository and run.candidate.dirty else b""
+    commits = [run.candidate.head_commit or run.candidate.commit, run.info.base_commit]
+    info = run.info
+    what = [info.suite, info.scope, info.retrieval, info.digests, run.baseline and run.baseline.commit]
+    return digest([commits, digest(edits), what])
+
+
+class ReplyCache:
+    def __init__(self, suite: Suite, options: RunOptions) -> None:
+        self.suite, self.options = suite, options
+        self.store = options.store if suite.config.model_calls.share and suite.config.model_calls.watch else None
+        self.replies = Replies(self.store.replies_file if self.store else None)
+        self._try = _Try(self.replies.opened)
+        self._afresh: set[int] = set()
+        self._afresh_ids: set[str] = set()
+        self._job = self._key = ""
+        self._saved = 0  # of the replies that this run has added
+        self._is_on_record = False
+        timed = any(name.startswith("latency") for name in suite.config.thresholds)
+        self._timed_checks = {name for name, check in suite.checks.items() if "latency" in check.needs}
+        self._is_timed, self.withheld_for_latency = timed, False
+
+    @property
+    def tries(self) -> int:
+        return self._try.number
+
+    def open(self, session: Session, run: Run) -> None:
+        if not (store := self.store):
+            return
+        self._job = _job(session, run)
+        self._key = f"replies-{digest([run.info.suite, run.info.retrieval, run.info.scope.shard])}"
+        if last := store.load(f"try-{self._job}", _Try):
+            if last.is_finished:
+                self._try = _Try(self._try.began, last.number + bool(last.afresh), afresh=last.afresh)
+            else:  # it was stopped, and what it paid for is as good as new
+                self._try = _Try(
+                    last.began if is_fresh(last.began) else self._try.began, last.number, False, last.afresh
+                )
+            self._afresh = set(last.afresh).intersection(range(len(self.suite.cases)))
+            self._afresh_ids = {self.suite.cases[position].id for position in self._afresh}
+        if not store.replies_file:
+            for key in (self._key, *([f"unfinished-{self._job}"] if last and not last.is_finished else ())):
+                with contextlib.suppress(msgspec.DecodeError, OSError):
+                    self.replies.take_in(msgspec.msgpack.decode(store.read(key), type=list[Row]))
+
+    def asks_afresh(self, case: Case) -> bool:
+        return case.id in self._afresh_ids
+
+    @property
+    def starting(self) -> Draw:
+        if not self.suite.config.model_calls.share:
+            return Draw(None)
+        return Draw("start", self.replies.opened if self.options.fresh else 0)
+
+    def draw(self, call: Call, reached: bool | None, is_renewal: bool) -> Draw:
+        """Each attempt and each confirming run is a sample of its own, which the sides share.
+
+        `is_renewal` is for a planned attempt that is made again, because its reply was old.
+        """
+        if call.purpose == "control" or not self.suite.config.model_calls.share or self._needs_real_calls(call):
+            return Draw(None)
+        name = f"{call.purpose} {call.attempt}"
+        if self.options.fresh:
+            return Draw(name, self.replies.opened)
+        # A case that the change doesn't reach is only told from a lapse, and that is known from earlier runs too.
+        may_be_old = call.purpose == "planned" or (reached is False and call.attempt < FIRST_FURTHER_RUNS)
+        return Draw(name, 0 if may_be_old and not is_renewal and call.case not in self._afresh else self._try.began)
+
+    def _needs_real_calls(self, call: Call) -> bool:
+        is_timed = self._is_timed and call.purpose == "planned"
+        if self._timed_checks and not is_timed:
+            turns = turn_cases(self.suite.cases[call.case])
+            is_timed = any(not self._timed_checks.isdisjoint(turn.checks) for turn in turns)
+        self.withheld_for_latency |= is_timed
+        return is_timed
+
+    def unsaved(self) -> dict[str, object]:
+        """What a run that is killed would lose, by its key in the store."""
+        if not self.store or self.replies.added == self._saved:
+            return {}
+        self._saved, entries = self.replies.added, dict[str, object]()
+        if not self.store.replies_file:
+            entries[f"unfinished-{self._job}"] = msgspec.msgpack.encode(list(self.replies.rows(self._try.began)))
+        if not self._is_on_record:
+            entries[f"try-{self._job}"], self._is_on_record = self._try, True
+        return entries
+
+    def finish(self, blocking: Collection[int]) -> dict[str, object]:
+        """What to store of a run that got to its verdict."""
+        if not self.store:
+            return {}
+        entries: dict[str, object] = {}
+        if not self.store.replies_file and (self.replies.added or self._try.began < self.replies.opened):
+            entries[self._key] = msgspec.msgpack.encode(list(self.replies.rows(0)))
+        entries[f"try-{self._job}"] = _Try(time.time(), self._try.number, True, sorted(blocking))
+        return entries
