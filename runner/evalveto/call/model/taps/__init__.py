@@ -1,6 +1,7 @@
 """The taps, which see an app's requests from inside its own processes."""
 
 import os
+import re
 from pathlib import Path
 
 _FOLDER = Path(__file__).parent
@@ -9,4 +10,9 @@ _FOLDER = Path(__file__).parent
 def tapped(env: dict[str, str]) -> dict[str, str]:
     """The variables with which every process loads its tap as it starts."""
     python_path = [str(_FOLDER / "python" / "startup"), env.get("PYTHONPATH")]
-    return env | {"PYTHONPATH": os.pathsep.join(filter(None, python_path))}
+    preload = re.sub(r'["\\]', r"\\\g<0>", str(_FOLDER / "node" / "preload.cjs"))
+    node_options = [f'--require "{preload}"', env.get("NODE_OPTIONS")]  # first, so that the app's own preloads get it
+    return env | {
+        "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
+        "NODE_OPTIONS": " ".join(filter(None, node_options)),
+    }
