@@ -2,11 +2,11 @@
 
 import asyncio
 import random
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Container, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from evalveto.call.load import Blame, Ended, Headroom, Inquiry, Ramp
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
 from evalveto.core.progress import Progress
 from evalveto.formats.results import Fault
@@ -14,46 +14,99 @@ from evalveto.formats.results import Fault
 # Long enough to sit out a limit that is counted by the minute.
 _PAUSES = (0.5, 1, 2, 4, 8, 16, 16, 16)
 _LONGEST_STALL_SECONDS = 130
+_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
+# The faults that load can cause, and how often a call may have had each before that is looked into.
+_SUSPECT_AFTER: dict[Fault, int] = {"timeout": 0, "crash": 1, "unavailable": 2}
+_ANSWERED = (None, "exception", "oversized")
+
+
+class _Place(NamedTuple):
+    at: float
+    number: int
+    first_in: bool  # no other call was under way when it began
 
 
 class Limiter:
-    def __init__(self, ceiling: int) -> None:
-        self.ceiling = self.limit = ceiling
-        self.active = 0
+    def __init__(self, ceiling: int, times_calls: bool = False) -> None:
+        """With `times_calls`, latency is judged, so our load may not add to it."""
+        self.ceiling = self.limit = self._most = ceiling
+        self.active = self._lent = self._begun = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._answers = 0  # since the limit last moved
         self._step = 1
         self._paused = False
         self._pauses = 0  # since the last answer
-        self._stalled_at = 0.0
+        self._stalled_at = self._answered_at = 0.0
         self._backing_off = 0  # calls under way that wait to ask the provider again
+        self._ramp = Ramp(ceiling) if times_calls else None
+        self._ended: deque[Ended] = deque(maxlen=4096)
+        self._inquiry: Inquiry | None = None
+        self._found: dict[Fault, Blame] = {}  # by the last inquiry
+        self._seen_alone: set[Fault] = set()
+        self._headroom: Headroom | None = None
 
     @property
     def exhausted(self) -> bool:
         """Waiting hasn't helped: even one call at a time has been refused for long."""
-        return self._pauses > len(_PAUSES) or (
-            self._pauses > 0 and time.monotonic() - self._stalled_at > _LONGEST_STALL_SECONDS
-        )
+        return self._pauses > len(_PAUSES) or (self._pauses > 0 and _now() - self._stalled_at > _LONGEST_STALL_SECONDS)
 
-    async def acquire(self) -> None:
-        if self.active < self.limit and not self._paused:
+    async def wait(self, turn: asyncio.Future[Any]) -> Any:
+        """All waiting for other calls goes through here."""
+        return await turn
+
+    async def acquire(self, urgent: bool = False) -> None:
+        if self._has_room():
             self.active += 1
             return
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        (self._waiting.appendleft if urgent else self._waiting.append)(turn)
+        self._admit()
         try:
-            await turn
-        except asyncio.CancelledError:
-            if not turn.cancelled():
+            await self.wait(turn)
+        except BaseException:
+            if not turn.cancel() and not turn.cancelled():
                 self._leave()
             raise
 
-    def release(self, failure: CallFailed | None) -> None:
-        if failure is None:
-            self._grow()
-        elif failure.fault == "throttled":
-            self._shrink(failure.retry_after)
+    def begin(self) -> _Place:
+        self._begun += 1
+        return _Place(_now(), self._begun, self.active + self._lent == 1)
+
+    def release(
+        self, place: _Place, outcome: Answer | CallFailed | None, earlier: Sequence[Fault], since: float
+    ) -> Blame | asyncio.Future[Blame]:
+        """Whose doing the outcome is, now or once that is known. `earlier` are the call's faults from `since` on."""
+        now = _now()
+        fault = outcome.fault if isinstance(outcome, CallFailed) else None if outcome else "start"
+        self._ended.append(ended := Ended(now, now - place.at, fault))
+        was_alone = place.first_in and place.number == self._begun
+        blame: Blame | asyncio.Future[Blame] = "app"
+        if (inquiry := self._inquiry) and inquiry.loaded:
+            blame = self._ran_alone(inquiry, ended, outcome)
+        elif isinstance(outcome, Answer):
+            blame = self._answered(ended, outcome, was_alone)
+        elif outcome and fault == "throttled":
+            self._shrink(outcome.retry_after)
+        elif outcome and fault in _SUSPECT_AFTER:
+            if fault == "timeout" and self._answered_at < place.at:  # calls that hang would hold the few places
+                self.limit = min(self._most, self.limit + 1)
+                if self._ramp:
+                    self._ramp.hung += 1
+            if was_alone:
+                self._seen_alone.add(fault)
+            elif fault != "crash" or outcome.had_company:
+                blame = self._failed_in_company(ended, fault, earlier, since)
         self._leave()
+        return blame
+
+    async def learn(self, blame: asyncio.Future[Blame]) -> Blame:
+        try:
+            await self.wait(blame)
+        except BaseException:
+            if not blame.cancel() and not blame.cancelled() and blame.result() == "alone":
+                self._leave()
+            raise
+        return blame.result()
 
     def lend(self) -> Callable[[], None]:
         """Frees the place of a call that only waits. Returns what takes it back, without waiting and only once."""
@@ -62,8 +115,10 @@ class Limiter:
         def take_back() -> None:
             nonlocal lent
             self.active += lent
+            self._lent -= lent
             lent = False
 
+        self._lent += 1
         self._leave()
         return take_back
 
@@ -75,24 +130,82 @@ class Limiter:
 
         self._backing_off += 1
         asyncio.get_running_loop().call_later(retry_after or _PAUSES[0], asks_again)
-        self.limit = max(1, min(self.limit, self.active - self._backing_off))
-        self._answers, self._step = 0, 1
+        self._lower(self.active - self._backing_off)
 
-    def _grow(self) -> None:
-        self._pauses = 0
-        self._answers += 1
-        if self._waiting and self._answers >= 2 * self.limit:
-            self.limit = min(self.ceiling, self.limit + self._step)
+    def _answered(self, ended: Ended, answer: Answer, was_alone: bool) -> Blame | asyncio.Future[Blame]:
+        self._pauses, self._answered_at = 0, ended.at
+        self._answers += self._headroom.vote(ended.seconds, was_alone) if self._headroom else 1
+        if self._answers <= -2 * self.limit:
+            self._lower(self.limit // 2)
+        elif self._waiting and self._answers >= 2 * self.limit:
+            self.limit = min(self._most, self.limit + self._step)
             self._answers, self._step = 0, min(2 * self._step, self.ceiling)
+        if not (ramp := self._ramp):
+            return "app"
+        ramp.hung = 0
+        if ramp.begun:
+            ramp.held.append((answer.seconds, asyncio.get_running_loop().create_future()))
+            return ramp.held[-1][1]
+        ramp.keep(answer.seconds, min(self.limit, len(self._waiting)))
+        return "app"
+
+    def _failed_in_company(
+        self, ended: Ended, fault: Fault, earlier: Sequence[Fault], since: float
+    ) -> Blame | asyncio.Future[Blame]:
+        so_far, found = earlier.count(fault), self._found.get(fault)
+        if fault in self._seen_alone or so_far > _RETRIES[fault] or earlier.count("throttled") >= _RETRIES["throttled"]:
+            return "app"
+        if found == "load" and fault != "timeout" and self.limit < self._most:  # it is how this server says 429
+            self._lower(self.active - 1)
+            return "load"
+        if so_far < (_RETRIES[fault] if found == "app" else _SUSPECT_AFTER[fault]):
+            return "app"
+        self._inquiry = self._inquiry or Inquiry(fault, since, ended, last_chance=so_far == _RETRIES[fault])
+        self._inquiry.suspects.append(blame := asyncio.get_running_loop().create_future())
+        return blame
+
+    def _ran_alone(
+        self, inquiry: Inquiry, ended: Ended, outcome: Answer | CallFailed | None
+    ) -> Blame | asyncio.Future[Blame]:
+        if ended.fault in _ANSWERED:
+            inquiry.answers.append(outcome.seconds if isinstance(outcome, Answer) else ended.seconds)
+        elif ended.fault == inquiry.fault and not inquiry.answers and inquiry.may_be_backlog(ended.at):
+            inquiry.suspects.append(blame := asyncio.get_running_loop().create_future())
+            return blame
+        else:
+            inquiry.failures += 1
+            self._seen_alone.update({inquiry.fault} & {ended.fault})
+        return "app"
+
+    def _inquire(self, inquiry: Inquiry) -> None:
+        """With no call under way: lets the next suspect run, or concludes."""
+        inquiry.loaded = inquiry.loaded or [ended for ended in self._ended if ended.at >= inquiry.since]
+        if suspect := inquiry.next_suspect():
+            self.active += 1
+            suspect.set_result("alone")
+            return
+        self._inquiry = None
+        blame: Blame = "load" if inquiry.finds_overload else "app"
+        self._found[inquiry.fault] = blame
+        if blame == "load":
+            self._seen_alone.discard(inquiry.fault)
+            if inquiry.fault == "timeout":
+                self._most = max(1, self.limit // 2) if self._headroom else self._most  # it grew too far once
+                self._headroom = Headroom(inquiry)
+            self._lower(1)
+        for suspect in inquiry.suspects:
+            suspect.set_result(blame)
+
+    def _lower(self, limit: int) -> None:
+        self.limit = max(1, min(self.limit, limit))
+        self._answers, self._step = 0, 1
 
     def _shrink(self, retry_after: float | None) -> None:
-        accepted = self.active - 1  # the calls still under way are what the provider does take
-        self.limit = max(1, min(self.limit, accepted))
-        self._answers, self._step = 0, 1
+        self._lower(accepted := self.active - 1)  # the calls still under way are what the provider does take
         if accepted:
             return
         if not self._pauses:
-            self._stalled_at = time.monotonic()
+            self._stalled_at = _now()
         self._pauses += 1
         if not self.exhausted:
             self._paused = True
@@ -103,18 +216,38 @@ class Limiter:
         self._paused = False
         self._admit()
 
+    def _has_room(self) -> bool:
+        if self._paused or self._inquiry or self.active >= self.limit:
+            return False
+        ramp = self._ramp
+        return not ramp or (not ramp.size and self.active < ramp.limit)
+
     def _leave(self) -> None:
         self.active -= 1
         self._admit()
 
     def _admit(self) -> None:
-        while self._waiting and self.active < self.limit and not self._paused:
-            if not (turn := self._waiting.popleft()).done():
-                self.active += 1
-                turn.set_result(None)
+        ramp = self._ramp
+        if not self.active + self._lent:
+            if ramp and ramp.begun:
+                ramp.end_trial(min(self.limit, len(self._waiting)))
+            if self._inquiry:
+                self._inquire(self._inquiry)
+            if ramp and ramp.size and not (self._inquiry or self._paused):
+                while self._waiting and self.active < min(ramp.size, self.limit):
+                    self._admit_next()
+                ramp.size = ramp.begun = self.active
+        while self._waiting and self._has_room():
+            self._admit_next()
+
+    def _admit_next(self) -> None:
+        if not (turn := self._waiting.popleft()).done():
+            self.active += 1
+            turn.set_result(None)
 
 
-_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 class Tried(NamedTuple):
@@ -134,32 +267,47 @@ async def with_retries(
     Where `may_resend` says no, the next try is the caller's, which passes the same `faults` again.
     """
     faults = [] if faults is None else faults
-    before = len(faults)
+    before, since = len(faults), None
+    blame: Blame = "app"
+    handed_back: CallFailed | None = None
     while True:
-        await limiter.acquire()
-        failure = None
-        isolation = Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH))
+        if blame != "alone":  # that one is given its place
+            await limiter.acquire(urgent="timeout" in faults)
+        place = limiter.begin()
+        since = place.at if since is None else since
+        outcome: Answer | CallFailed | None = None
         try:
-            return Tried(await call(isolation), len(faults) - before)
+            outcome = await call(Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH)))
         except CallFailed as error:
-            failure = error
+            outcome = error
         finally:
-            limiter.release(failure)
-        so_far = faults.count(failure.fault)
-        if (
-            so_far >= _RETRIES.get(failure.fault, 0)
-            or failure.fault in final
-            or (failure.fault == "crash" and not failure.had_company)
-            or (failure.fault == "throttled" and limiter.exhausted)
+            is_final = isinstance(outcome, CallFailed) and outcome.fault in final
+            known = limiter.release(place, None if is_final else outcome, faults, since)
+        blame = known if isinstance(known, str) else await limiter.learn(known)
+        retries = len(faults) - before
+        if isinstance(outcome, Answer):
+            if handed_back:
+                return Tried(handed_back, retries)
+            if blame == "app" or faults.count("throttled") >= _RETRIES["throttled"]:
+                return Tried(outcome, retries)
+            outcome = CallFailed("throttled", "other calls slowed this one")
+        so_far = faults.count(outcome.fault)
+        if blame == "app" and (
+            so_far >= _RETRIES.get(outcome.fault, 0)
+            or is_final
+            or (outcome.fault == "crash" and not outcome.had_company)
+            or (outcome.fault == "throttled" and limiter.exhausted)
         ):
-            return Tried(failure, len(faults) - before)
-        faults.append(failure.fault)
-        if failure.retry_after is not None:
-            await asyncio.sleep(failure.retry_after)
-        elif failure.fault in ("throttled", "unavailable"):
+            return Tried(outcome, retries)
+        faults.append("throttled" if blame == "load" else outcome.fault)
+        if blame != "alone" and outcome.retry_after is not None:
+            await asyncio.sleep(outcome.retry_after)
+        elif blame == "app" and outcome.fault in ("throttled", "unavailable"):
             await asyncio.sleep(min(8, 0.25 * 2**so_far) * random.uniform(1, 1.5))
         if not may_resend():
-            return Tried(failure, len(faults) - before)
+            if blame != "alone":
+                return Tried(outcome, retries + 1)
+            handed_back = outcome  # it is sent all the same, to see how it fares, and its answer is dropped
 
 
 T = TypeVar("T")

@@ -31,14 +31,15 @@ _deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
 
 
 class _Queue(Limiter):
-    async def acquire(self) -> None:
+    async def wait(self, turn: asyncio.Future[Any]) -> Any:
         """A verdict's clock stands still while it waits its turn: a long queue is no fault of the judge."""
         deadline, now = _deadline.get(), asyncio.get_running_loop().time
         if (left := (deadline.when() or 0) - now()) <= 0:
             raise TimeoutError
         deadline.reschedule(None)
-        await super().acquire()
+        found = await turn
         deadline.reschedule(now() + left)
+        return found
 
 
 def _verdict_in(reply: Observation, check: JudgedCheck, question: Question) -> tuple[int, str]:

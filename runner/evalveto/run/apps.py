@@ -59,7 +59,7 @@ class Apps:
         self, session: Session, options: RunOptions, spending: Spending, replies: ReplyCache, progress: Progress
     ) -> None:
         self.session, self.options, self.spending, self.progress = session, options, spending, progress
-        self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency)
+        self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency, replies.times_calls)
         self.replies, self.sharing = replies, Sharing(replies.replies, spending, self.limiter)
         self.equality = Equality(session.suite.config.model_calls.ignore, session.redactor.learn_secret)
         self.checkouts: dict[Side, Checkout] = {"candidate": candidate_checkout(session)}

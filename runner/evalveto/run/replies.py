@@ -54,6 +54,7 @@ class ReplyCache:
         timed = any(name.startswith("latency") for name in suite.config.thresholds)
         self._timed_checks = {name for name, check in suite.checks.items() if "latency" in check.needs}
         self._is_timed, self.withheld_for_latency = timed, False
+        self.times_calls = timed or bool(self._timed_checks)
 
     @property
     def tries(self) -> int:

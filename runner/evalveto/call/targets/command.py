@@ -25,6 +25,7 @@ from evalveto.core import limits
 class CommandTarget(Target):
     def __init__(self, command: list[str], setup: Setup) -> None:
         self.command, self.workspace = command, setup.workspace
+        self.running = 0
         self.keywords = Target.keywords if any("{session}" in word for word in command) else DEFAULT_KEYWORDS
 
     async def start(self) -> None:
@@ -39,15 +40,21 @@ class CommandTarget(Target):
         env = self.workspace.env | ({CALL_VARIABLE: request.call_id} if request.call_id else {})
         command = [word.replace("{session}", request.keywords.get("session", "")) for word in self.command]
         child = await Child.spawn(command, self.workspace._replace(env=env), line)
+        self.running += 1
+        had_company = self.running > 1
         try:
             finished, _ = await asyncio.wait([child.exited], timeout=request.timeout)
             seconds = time.perf_counter() - started
         finally:
+            self.running -= 1
+            had_company |= self.running > 0
             await child.stop()
         if not finished:
             raise timed_out(request.timeout)
         if len(child.output) > limits.ANSWER_BYTES:
             raise oversized()
+        if child.may_have_run_out:
+            raise CallFailed("crash", f"the command {child.last_words()}", had_company=had_company)
         if child.transport.get_returncode():
             raise classify_log(f"the command {child.last_words()}", child.log)
         if not child.output:
