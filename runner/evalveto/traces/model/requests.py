@@ -105,7 +105,9 @@ def _api(operation: str, model: str | None, body: Body) -> Api | None:
             return "embeddings"
         case "invoke" | "predict" if "embed" in model and body.keys() & _INPUTS:
             return "embeddings"
-        case "invoke" if re.search("[.:]", model) and body.keys() & _INPUTS:  # VENDOR.NAME, or an ARN
+        case "invoke" if "inputText" in body or (
+            re.search("[.:]", model) and body.keys() & _INPUTS
+        ):  # VENDOR.NAME, ARN
             return "invoke"
     return None
 
