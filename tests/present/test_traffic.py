@@ -31,15 +31,17 @@ def views(report):
 
 def test_each_change_is_told_with_its_regressions():
     changes = [RequestChange("system prompt: + `Be brief.`", ["c0", "c1"]), RequestChange("model: a → b", ["c2"])]
+    changes.append(RequestChange("seed added", ["c0", "c1"]))
     report = reported(
         [PASSES, IS_FIXED, REGRESSES, REGRESSES, PASSES, PASSES], lambda at: at < 4 if at < 5 else None, changes
     )
     for view in views(report):
         assert "The change reached 4 of 5 cases. In 1 more, the requests couldn't be compared." in view
-        assert re.findall(r"\w.* \(\d cases?,.*", view) == [
+        assert re.findall(r"\w.* \((?:the same )?\d cases?.*", view) == [
             "model: a → b (1 case, 1 regressed: c2)",
             "the same requests, but other tool calls or another answer (1 case, 1 regressed: c3)",
             "system prompt: + Be brief. (2 cases, 1 fixed)",
+            "seed added (the same 2 cases)",
         ]
 
 

@@ -14,15 +14,8 @@ class Cause(NamedTuple):
     """One way in which the change reached cases, and what became of them."""
 
     detail: str
-    cases: int
+    tally: str  # it ends where the ids can follow
     regressed: list[str]
-    fixed: int
-
-    @property
-    def tally(self) -> str:
-        """It ends where the ids of the regressed cases can follow."""
-        outcomes = {"fixed": self.fixed, "regressed": len(self.regressed)}
-        return ", ".join([pluralize(self.cases, "case"), *(f"{n:,} {how}" for how, n in outcomes.items() if n)])
 
 
 def _was_seen(report: Report) -> bool:
@@ -55,11 +48,19 @@ def causes(report: Report) -> list[Cause]:
     groups = [(change.detail, set(change.cases)) for change in report.request_changes]
     if others := {case.id for case in report.cases if case.reached}.difference(*(ids for _, ids in groups)):
         groups.append((_SAME_REQUESTS, others))
-    found = [
-        Cause(detail, len(ids), [name for name in report.regressed if name in ids], len(ids.intersection(report.fixed)))
-        for detail, ids in groups
-    ]
-    return sorted(found, key=lambda cause: -len(cause.regressed))
+    groups.sort(key=lambda group: (-len(group[1].intersection(report.regressed)), -len(group[1]), sorted(group[1])))
+    found = []
+    for at, (detail, ids) in enumerate(groups):
+        cases = pluralize(len(ids), "case")
+        if at and ids == groups[at - 1][1]:
+            found.append(Cause(detail, f"the same {cases if len(ids) > 1 else 'case'}", []))
+            continue
+        regressed = [name for name in report.regressed if name in ids]
+        outcomes = {"fixed": len(ids.intersection(report.fixed)), "regressed": len(regressed)}
+        found.append(
+            Cause(detail, ", ".join([cases, *(f"{n:,} {how}" for how, n in outcomes.items() if n)]), regressed)
+        )
+    return found
 
 
 def spending(report: Report) -> list[str]:

@@ -94,7 +94,7 @@ EDITS = {
     "a number": (
         (BASE, BASE.replace("30", "14")),
         (request(), request(BASE.replace("30", "14"))),
-        ["system prompt: − `30` + `14`"],
+        ["system prompt: − `free within 30 days` + `free within 14 days`"],
     ),
     "wrapped and escaped": (
         ("", 'p = (\n    "Don\\\'t say \\"sorry\\" to "\n    f"anyone, caf\\u00e9 or not."\n)'),

@@ -1,5 +1,6 @@
 """An edit as one line that may be published."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -79,8 +80,19 @@ class Wording(NamedTuple):
         return without_text(edit, place)
 
 
+def _in_context(tracked: TrackedText, passage: Passage) -> Passage:
+    """A number says little without the words around it."""
+    before, after = re.search(r"(?:\w+ +){0,2}\S*\Z", passage.before), re.match(r"\S*(?: \w+)?", passage.after)
+    if not (before and after and re.fullmatch(r"[\d.,]+", passage.text)):
+        return passage
+    text = f"{before[0]}{passage.text}{after[0]}"
+    wider = Passage(text, len(text), passage.before[: before.start()], passage.after[after.end() :])
+    return wider if tracked.stretches(wider) == [text] else passage
+
+
 def _shown(tracked: TrackedText, passages: tuple[Passage, ...]) -> tuple[str, int]:
     """And how many characters are left out."""
+    passages = tuple(_in_context(tracked, passage) for passage in passages)
     stretches = [stretch for passage in passages for stretch in tracked.stretches(passage)]
     text = " … ".join(stretches)
     left_out = _size(passages) - sum(map(len, stretches)) + max(0, len(text) - _MOST_SHOWN)
