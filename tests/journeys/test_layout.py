@@ -5,7 +5,7 @@ import re
 from tests.support.project import REPOSITORY
 
 TESTS, PACKAGE = REPOSITORY / "tests", REPOSITORY / "runner/evalveto"
-NOT_MIRRORED = ("journeys", "released", "benchmarks", "support")
+NOT_MIRRORED = ("journeys", "frameworks", "released", "benchmarks", "support")
 
 
 def names_its_subject(test):

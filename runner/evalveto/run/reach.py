@@ -12,6 +12,7 @@ from evalveto.call.model.sent import Equality, Sent
 from evalveto.call.model.watch import Sample
 from evalveto.call.targets.base import Call
 from evalveto.formats.results import PROVIDER_FAULTS, Attempt, Observation, Side
+from evalveto.formats.retrieval import Chunk
 
 if TYPE_CHECKING:
     from evalveto.run.request_changes import RequestChanges
@@ -34,7 +35,7 @@ class Reach:
         self.equality, self._make_changes = equality, make_changes
         self.changes: RequestChanges | None = None
         self._seen: dict[int, dict[Call, _Seen | None]] = defaultdict(dict)  # None: it can't be compared
-        self._first_requests: dict[int, dict[Side, list[Sent]]] = defaultdict(dict)
+        self._first_requests: dict[int, dict[Side, tuple[list[Sent], list[Chunk]]]] = defaultdict(dict)
         self.awaits_base = False  # the candidate's requests may yet be set beside the base commit's
 
     def __bool__(self) -> bool:
@@ -56,20 +57,21 @@ class Reach:
         requests = b"".join(sorted(one.key for one in sent))
         self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.is_old)
         if call.purpose == "planned" and not call.attempt:
-            self._set_side_by_side(call, sample.case, sent)
+            self._set_side_by_side(call, sample.case, sent, [c for turn in observed.turns for c in turn.chunks or ()])
 
-    def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent]) -> None:
+    def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent], chunks: list[Chunk]) -> None:
         waiting = self._first_requests[call.case]
-        waiting[call.side] = sent
-        if (newer := waiting.get("candidate")) is None:
+        waiting[call.side] = sent, chunks
+        if "candidate" not in waiting:
             return
         side: Side = "base" if "base" in waiting else "baseline"
-        if (older := waiting.pop(side, None)) is None:
+        if side not in waiting:
             return
+        (older, older_chunks), (newer, chunks) = waiting.pop(side), waiting["candidate"]
         differs = sorted(one.key for one in older) != sorted(one.key for one in newer)
         if differs or self.changes:
             self.changes = self.changes or self._make_changes()
-            self.changes.add(case_id, side, older if differs else [], newer if differs else [])
+            self.changes.add(case_id, side, older if differs else [], newer if differs else [], older_chunks + chunks)
         if side == "base" or not self.awaits_base:
             del self._first_requests[call.case]
 

@@ -13,6 +13,8 @@ import yaml
 
 from evalveto.call.model.sent import Equality
 from evalveto.decide.request_changes import merged
+from evalveto.formats.retrieval import Chunk
+from evalveto.redact.redactor import Redactor
 from evalveto.run.request_changes import RequestChanges
 from evalveto.traces.model.requests import read_request
 from evalveto.workspace.checkout import candidate_checkout, commit_checkout
@@ -267,6 +269,7 @@ def test_the_line_that_is_offered_restores_sharing_and_hides_no_edit(make, kind,
     assert details(found) == [f"system prompt: {kind} differs"]
     (note,) = found.notes()
     assert f"In 4 cases the requests differ only by what looks like {kind} in the system prompt" in note
+    assert Redactor().text(note) == note
     ignore = yaml.safe_load(re.search("`(.*)`", note)[1])["model_calls"]["ignore"]
     assert len({sent("hi", ignore).key for _ in range(50)}) == 1
     edited = request(lambda: f"{BASE.replace('30', '14')} {text(rng)} Goodbye.")
@@ -309,6 +312,16 @@ def test_no_private_word_is_shown_wherever_it_is_put(make):
         said = [change.detail for change in found.changes()] + found.notes()
         assert said
         assert not re.search("(?i)qzx|кзх", " ".join(said))
+
+
+def test_a_reported_chunk_stays_hidden_though_git_tracks_it(project):
+    with changed(project, {"deals.md": ("", PRIVATE), "prompt.txt": ("", "Be brief.")}) as make:
+        found, sides = make([], []), ([request()("x")], [request(f"{BASE} Be brief.", f"x {PRIVATE}")("x")])
+        found.add("c0", "baseline", *sides, [Chunk(id="deals", text=PRIVATE)])
+        assert [change.detail for change in found.changes()] == [
+            "system prompt: + `Be brief.`",
+            "user message differs (not shown: up to 41 characters added)",
+        ]
 
 
 def test_a_later_call_replaces_or_withdraws_a_case(make):

@@ -10,11 +10,12 @@ from evalveto.core.wording import first_few, pluralize
 from evalveto.decide.request_changes import Line, gathered
 from evalveto.formats.report import RequestChange
 from evalveto.formats.results import Side
+from evalveto.formats.retrieval import Chunk
 from evalveto.run.request_changes.edits import Edit, difference
 from evalveto.run.request_changes.passages import Passage
 from evalveto.run.request_changes.tracked import TrackedText, Tree, Words, words_of
 from evalveto.run.request_changes.volatile import Volatile
-from evalveto.run.request_changes.wording import Wording, nameless, tool_name, without_text
+from evalveto.run.request_changes.wording import Wording, nameless, tool_name, without_chunks, without_text
 from evalveto.workspace.checkout import Checkout
 from evalveto.workspace.session import Session
 
@@ -40,12 +41,22 @@ class RequestChanges:
         self._mends: dict[object, bool] = {}
         self._told: tuple[list[RequestChange], list[str]] | None = None
 
-    def add(self, case_id: str, side: Side, older: Sequence[Sent], newer: Sequence[Sent]) -> None:
-        """A case's requests on the older `side` and on the candidate. It replaces what was added for that case."""
+    def add(
+        self, case_id: str, side: Side, older: Sequence[Sent], newer: Sequence[Sent], chunks: Sequence[Chunk] = ()
+    ) -> None:
+        """A case's requests on the older `side` and on the candidate. It replaces what was added for that case.
+
+        `chunks` are those that the sides reported. Like the fixture's, their text stays hidden even if git tracks it.
+        """
         self._told = None
         self._cases.pop(case_id, None)
         edits, pair = difference(older, newer)
         if edits:
+            suite = self._session.suite
+            fixture = suite.frozen and suite.frozen.fixtures.get(case_id)
+            chunks = [*chunks, *(fixture.as_chunks() if fixture else ())]
+            if chunks and not suite.config.report.include_chunk_text:
+                edits = without_chunks(edits, [chunk.text or "" for chunk in chunks])
             self._cases[case_id] = _Case(side, edits, bool(pair and self._is_mended(edits, pair)))
 
     def _is_mended(self, edits: tuple[Edit, ...], pair: tuple[Sent, Sent]) -> bool:
@@ -97,8 +108,7 @@ class _Summary:
         passages = ((edit.text.removed, edit.text.added)[at] for edit in edits if edit.text)
         texts = Counter(passage.text for several in passages for passage in several)
         sought = {words_of(name) for name, _ in names.most_common(_MOST_SOUGHT) + values.most_common(_MOST_SOUGHT // 2)}
-        has_chunks = self._session.suite.config.retrieval  # their text is never published
-        for text, times in () if has_chunks else texts.most_common(_MOST_SOUGHT):
+        for text, times in texts.most_common(_MOST_SOUGHT):
             if 2 * times > len(self._cases.keys() - self._closed) and len(words := words_of(text)) > 1:
                 sought |= {words[:4], words[-5:-1] if len(words) > 4 else words}
         return sought

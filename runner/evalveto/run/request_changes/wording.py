@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from evalveto.decide.request_changes import Line
 from evalveto.run.request_changes.edits import Edit
-from evalveto.run.request_changes.passages import Passage
-from evalveto.run.request_changes.tracked import TrackedText
+from evalveto.run.request_changes.passages import Passage, TextEdit
+from evalveto.run.request_changes.tracked import TrackedText, Words, words_of
 from evalveto.run.request_changes.volatile import DATE, Volatile
 
 _MOST_SHOWN = 160  # characters of what was added, and of what was removed
@@ -28,6 +28,24 @@ def _code(text: str) -> str:
 
 def _size(passages: Iterable[Passage]) -> int:
     return sum(passage.size for passage in passages)
+
+
+def without_chunks(edits: tuple[Edit, ...], chunks: list[str]) -> tuple[Edit, ...]:
+    """Of a passage that has four words in a row of a retrieved chunk, only the size is kept."""
+
+    def runs(words: Words) -> set[Words]:
+        return {words[at : at + 4] for at in range(max(1, len(words) - 3))}
+
+    retrieved = set().union(*(runs(words_of(chunk)) for chunk in chunks))
+
+    def kept(passage: Passage) -> Passage:
+        words = (*words_of(passage.before)[-3:], *words_of(passage.text), *words_of(passage.after)[:3])
+        return passage if retrieved.isdisjoint(runs(words)) else Passage("", passage.size)
+
+    def sifted(text: TextEdit) -> TextEdit:
+        return text._replace(removed=tuple(map(kept, text.removed)), added=tuple(map(kept, text.added)))
+
+    return tuple(edit._replace(text=edit.text and sifted(edit.text)) for edit in edits)
 
 
 def without_text(edit: Edit, place: str | None = None) -> Line:
