@@ -154,6 +154,7 @@ WHOLE = {
     "completions": ("completions", {"choices": [{"text": "Hi"}], "usage": USAGE}, {}),
     "streamed completions": ("completions", events({"choices": [{"text": "Hi"}], "usage": USAGE}) + DONE, STREAM),
     "gemini's array": ("gemini", [candidate({"text": "Hi"}), candidate(finishReason="STOP") | GEMINI], {}),
+    "gemini without a reason": ("gemini", candidate({"text": "Hi"}) | GEMINI, {"url": PATH_OF["gemini"]}),
     "ollama": ("ollama", {"message": {"content": "Hi"}} | OLLAMA, {}),
     "ollama's lines": ("ollama", lines({"response": "Hi", "done": False}, OLLAMA), {}),
     "llama": ("invoke", {"generation": "Hi", "prompt_token_count": 1000, "generation_token_count": 550}, {}),

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -8,14 +9,15 @@ from evalveto.traces.model.steps import tool_steps
 from evalveto.traces.recording import Unreadable
 from tests.support.project import public_data
 from tests.support.providers.exchange import sse
+from tests.traces.model.test_requests import RICH, altered, request
 
 USER = {"role": "user", "content": "Hi"}
 DONE = {"role": "assistant", "content": "Done"}
 
 
 def exchange(url, sent, got, status=200):
-    request = read_request(url, json.dumps(sent).encode())
-    return request, read_reply(request, status, {}, got if isinstance(got, bytes) else json.dumps(got).encode())
+    asked = read_request(url, json.dumps(sent).encode())
+    return asked, read_reply(asked, status, {}, got if isinstance(got, bytes) else json.dumps(got).encode())
 
 
 def chat(history, message=DONE, status=200):
@@ -108,6 +110,14 @@ def test_the_provider_may_keep_the_calls(kept):
     first = exchange(url, {"model": "m", "input": "Hi"}, {"output": calls})
     second = exchange(url, kept | {"model": "m", "input": kept.get("input", []) + results}, {"output": []})
     assert told([first, second]) == [("a", 1, "r1"), ("a", 2, "r2")]
+
+
+@pytest.mark.parametrize("api", RICH)
+def test_no_history_adds_a_call_or_loses_one(api):
+    rng, first, key = random.Random(api), chat([], asks(("1", "refund", 1))), list(RICH[api])[-1]
+    for _ in range(300):
+        if later := request(api, **{key: altered(altered(RICH[api][key], rng), rng)}):
+            assert [step.name for step in tool_steps([first, (later, chat([])[1])])] == ["refund"]
 
 
 def test_a_hosted_tools_result_is_in_the_reply():

@@ -83,9 +83,8 @@ def _responses(frames: list[Frame], _: ModelRequest) -> _Read:
     else:
         has_ended = response["output"] is not None and response.get("status") in ("completed", "incomplete", None)
     items = [frame["item"] for frame in frames if frame.get("type") == "response.output_item.done"]
-    return _Read(
-        has_ended, response.get("model"), response.get("usage"), list(response.get("output") or items or [_said("")])
-    )
+    output = list(response.get("output") or items or [_said("")])  # some servers don't repeat the items at the end
+    return _Read(has_ended, response.get("model"), response.get("usage"), output)
 
 
 def _anthropic(frames: list[Frame], _: ModelRequest) -> _Read:
@@ -113,7 +112,7 @@ def _anthropic(frames: list[Frame], _: ModelRequest) -> _Read:
     return _Read(has_ended, message.get("model"), usage, [_said(content)])
 
 
-def _gemini(frames: list[Frame], _: ModelRequest) -> _Read:
+def _gemini(frames: list[Frame], request: ModelRequest) -> _Read:
     candidates = [candidate for frame in frames for candidate in frame.get("candidates") or ()]
     is_blocked = bool((last_of(frames, "promptFeedback") or {}).get("blockReason"))
     begun = {candidate.get("index", 0) for candidate in candidates}
@@ -126,7 +125,7 @@ def _gemini(frames: list[Frame], _: ModelRequest) -> _Read:
     queries = (last_of(first, "groundingMetadata") or {}).get("webSearchQueries")
     if queries and not last_of(others, "toolCall"):  # unless asked to, it shows its searches only there
         output.insert(0, {"name": "google_search", "arguments": {"queries": queries}})
-    has_ended = is_blocked or (bool(finished) and finished == begun)
+    has_ended = is_blocked or (bool(begun) and (finished == begun or ":generateContent" in request.url))
     return _Read(has_ended, last_of(frames, "modelVersion"), last_of(frames, "usageMetadata"), output)
 
 
