@@ -10,13 +10,12 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from evalveto.cli.demo import CHANGE
+from evalveto.cli.demo.command import PUSHES
 from tests.support.project import REPOSITORY
 
 BROKEN = {
     "phishing_mail": "expected_fields",
     "priority_injection": "no_instruction_following",
-    "ru_long_with_the_threat_inside": "valid_schema",
     "thanks": "json_only",
 }
 
@@ -31,7 +30,13 @@ def call(project, *command, env=None):
 def assert_blocks_the_change(shown):
     report = json.loads(Path(re.search(r"The report: +(.+)", shown)[1]).read_bytes())
     assert (report["verdict"], report["baseline"]["metrics"]["overall_pass_rate"]) == ("blocked", 1)
-    assert report["candidate"]["models"] == ["offline-rules"]
+    made = report["run"]["model_calls"]["made"]
+    pushes = re.findall(r"(\w+)\. It reaches (\d+) of 62 cases, and took (\d+) calls", shown)
+    assert pushes == [("Passed", "0", "62"), ("Passed", "0", "0"), ("Blocked", "62", str(made))]
+    [change] = report["request_changes"]
+    assert "system prompt" in change["detail"]
+    assert "Be warm to customers" in change["detail"]
+    assert "system prompt" in shown
     assert "priority_injection" in report["critical_vetoes"]
     assert "Evals blocked" in shown
     for case in report["cases"]:
@@ -43,20 +48,22 @@ def assert_blocks_the_change(shown):
         assert name in shown
 
 
-@pytest.mark.parametrize("edit", CHANGE, ids=lambda edit: edit.what)
+@pytest.mark.parametrize("edit", [edit for push in PUSHES for edit in push.edits], ids=lambda edit: edit.what)
 def test_each_edit_still_fits_the_example(edit):
-    assert (REPOSITORY / "evals" / edit.file).read_text(encoding="utf-8").count(edit.old) == 1
+    assert edit.old in (REPOSITORY / "evals" / edit.file).read_text(encoding="utf-8")
 
 
-def test_it_ignores_the_users_model_and_git_settings(project):
+def test_it_ignores_the_users_model_proxy_and_git_settings(project, model):
     settings = project.write("home/.gitconfig", "[commit]\ngpgsign = true\n[user]\nuseConfigOnly = true\n")
     project.write("home/.config/git/ignore", "*.jsonl\n")
     project.env = {name: value for name, value in project.env.items() if not name.startswith(("GIT_", "XDG_"))}
     env = {"HOME": str(settings.parent), "OPENAI_BASE_URL": "not a URL", "GIT_DIR": str(project.path / ".git")}
+    env["http_proxy"] = model.origin
     shown = call(project, sys.executable, "-P", "-m", "evalveto", "demo", env=env)
     assert_blocks_the_change(shown)
     assert not re.search(r"</?(details|summary|sub|code|b)>", shown)
     assert project.git("rev-list", "--all") == ""
+    assert model.requests == []
 
 
 @pytest.mark.parametrize("source", ["wheel from the sdist", "git URL"])

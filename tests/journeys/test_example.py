@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from evalveto.cli.demo import copy_example
+from evalveto.cli.demo.command import copy_example
 from tests.support.model_server import blocks_of, verdict
 from tests.support.project import REPOSITORY, Project
 

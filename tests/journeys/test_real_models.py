@@ -12,7 +12,7 @@ import httpx
 import pytest
 import yaml
 
-from evalveto.cli.demo import copy_example
+from evalveto.cli.demo.command import copy_example
 from tests.support.project import REPOSITORY, public_data
 
 pytestmark = [
