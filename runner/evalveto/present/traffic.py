@@ -20,7 +20,7 @@ class Cause(NamedTuple):
 
 def _was_seen(report: Report) -> bool:
     use = report.run.model_calls
-    return bool(use.made or use.reused) or any(case.reached is not None for case in report.cases)
+    return bool(use.made or use.reused) or any(isinstance(case.reached, bool) for case in report.cases)
 
 
 def unseen(report: Report) -> str:

@@ -103,11 +103,7 @@ def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
 
 def _shared_settings(config: Config) -> dict[str, Any]:
     """The candidate's own app and model parameters are left out: changing them is what a pull request does."""
-    return affecting(config, Affects.GRADES) | {
-        "app": None,
-        "model_calls": None,
-        "generation": config.generation.timeout_seconds,
-    }
+    return affecting(config, Affects.GRADES) | {"app": None, "generation": config.generation.timeout_seconds}
 
 
 def _can_be_reused(run: Run, baseline: Checkout) -> bool:
