@@ -3,10 +3,7 @@
 import json
 import os
 import shutil
-import socketserver
 import subprocess
-import tempfile
-import threading
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
@@ -14,9 +11,10 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from evalveto.call.model import protocol, taps
-from evalveto.traces.model.requests import PATHS
+from evalveto.call.model.protocol import Head
 from tests.support import frameworks
 from tests.support.providers import Answer
+from tests.support.tap_runner import TapRunner
 
 pytestmark = pytest.mark.component
 
@@ -36,55 +34,30 @@ REPORTS = {
 }
 HEADERS = [["x-kind", "reply"], ["content-encoding", "gzip"], ["content-length", "1"]]
 ANSWERS = {
-    "go": (protocol.GO, None, b""),
-    "pass": (protocol.PASS, None, b""),
-    "serve": (protocol.SERVE, {"status": 200, "headers": HEADERS}, REAL),
-    "skip": (protocol.SERVE, {"status": 200, "headers": [], "skipped": 10}, REAL),
-    "events": (
-        protocol.SERVE,
-        {"status": 200, "headers": [["content-type", "text/event-stream"]]},
-        b"data: 1\n\ndata: 2\n\n",
-    ),
-    "garbage": (protocol.SERVE, None, b""),
+    "go": protocol.GO,
+    "pass": protocol.PASS,
+    "serve": (Head(200, HEADERS), REAL),
+    "skip": (Head(200, [], skipped=10), REAL),
+    "events": (Head(200, [("content-type", "text/event-stream")]), b"data: 1\n\ndata: 2\n\n"),
+    "garbage": protocol.SERVE,
 }
 
 
-class Scripted(socketserver.StreamRequestHandler):
-    def handle(self):
-        while start := self.rfile.read(protocol.FRAME.size):
-            kind, *sizes = protocol.FRAME.unpack(start)
-            head, body = json.loads(self.rfile.read(sizes[0]) or "{}"), self.rfile.read(sizes[1])
-            if kind == protocol.ASK:
-                query = dict(parse_qsl(urlsplit(head["url"]).query))
-                heard = SimpleNamespace(**head, asked=head["headers"], body=body, reply=b"")
-                heard.status, heard.broke = None, "never ended"
-                self.server.heard[query["name"]] = heard
-                if query["say"] == "close":
-                    return
-                kind, head, body = ANSWERS[query["say"]]
-                head = json.dumps(head).encode() if head else b""
-                self.wfile.write(protocol.FRAME.pack(kind, len(head), len(body)) + head + body)
-            heard.reply += body * (kind == protocol.DATA)
-            vars(heard).update({protocol.HEAD: head, protocol.END: head}.get(kind, {}))
+def query(told):
+    return dict(parse_qsl(urlsplit(told.ask.url).query))
+
+
+def decide(told):
+    if query(told)["say"] == "close":
+        raise ConnectionAbortedError
+    return ANSWERS[query(told)["say"]]
 
 
 def watch(folder, command, env=None):
-    """Runs a program to its end, and gives what the runner heard of each request."""
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as short,
-        socketserver.ThreadingUnixStreamServer(f"{short}/s", Scripted, bind_and_activate=False) as server,
-    ):
-        server.heard, server.request_queue_size = {}, 100
-        server.server_bind()
-        server.server_activate()
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        variables = {protocol.SOCKET_VARIABLE: f"{short}/s", protocol.PATHS_VARIABLE: PATHS}
-        try:
-            env = taps.tapped(os.environ | frameworks.env() | variables | (env or {}))
-            subprocess.run(command, cwd=folder, env=env, check=True, timeout=60)
-        finally:
-            server.shutdown()
-    return server.heard
+    """Runs a program to its end, and gives what the runner was told of each request."""
+    with TapRunner(decide) as runner:
+        subprocess.run(command, cwd=folder, env=runner.env(**frameworks.env() | (env or {})), check=True, timeout=60)
+    return {query(told)["name"]: told for told in runner.told}
 
 
 @pytest.fixture(scope="module")
@@ -114,11 +87,11 @@ def test_the_app_and_the_provider_see_what_they_see_unwatched(ran, client, row):
 @pytest.mark.parametrize("client", CLIENTS)
 def test_the_runner_hears_the_request_and_its_reply(ran, client, row):
     heard = ran.heard[f"{client}.{row}"]
-    assert (heard.status, heard.reply, heard.broke) == REPORTS[row]
-    assert heard.call == f"{client}.{row}"
+    assert (heard.head and heard.head.status, heard.reply, heard.end.broke) == REPORTS[row]
+    assert heard.ask.call == f"{client}.{row}"
     assert json.loads(heard.body) == {"text": "é" * 70_000}
-    assert urlsplit(heard.url).scheme == ("https" if client == "https" else "http")
-    assert ["x-key", "k"] in heard.asked
+    assert urlsplit(heard.ask.url).scheme == ("https" if client == "https" else "http")
+    assert ("x-key", "k") in heard.ask.headers
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -137,25 +110,25 @@ def test_other_paths_and_requests_that_wait_for_the_server_go_unwatched(ran, nam
 
 @pytest.mark.parametrize("kind", ["signal", "any", "race", "sleep", "interval", "axios", "http", "http2", "dispatcher"])
 def test_a_limit_is_reported(ran, kind):
-    assert 5 < ran.heard[f"limit.{kind}"].timeout <= 7
+    assert 5 < ran.heard[f"limit.{kind}"].ask.timeout <= 7
 
 
 @pytest.mark.parametrize("kind", ["", "-http", "-axios", "-after-other-traffic", "-cleared", "-housekeeping"])
 def test_no_limit_is_made_up(ran, kind):
-    assert ran.heard[f"limit.none{kind}"].timeout is None
+    assert ran.heard[f"limit.none{kind}"].ask.timeout is None
 
 
 def test_skipped_time_comes_off_the_timers(ran):
-    assert 5 < ran.heard["in-turn.3"].timeout <= 7
-    assert 5 < ran.heard["side-by-side.after"].timeout <= 7
-    assert 15 < ran.heard["refreshed.after"].timeout <= 17
+    assert 5 < ran.heard["in-turn.3"].ask.timeout <= 7
+    assert 5 < ran.heard["side-by-side.after"].ask.timeout <= 7
+    assert 15 < ran.heard["refreshed.after"].ask.timeout <= 17
     assert ran.timers["runs-out"] == "TimeoutError"
     assert ran.timers["beside-a-real-one"] == REAL.decode()
 
 
 def test_a_service_names_the_call_or_none(ran):
-    named = {name.removeprefix("service."): heard.call for name, heard in ran.heard.items() if "service." in name}
-    assert named == {"a": "a", "b": "b", "c": "c", "d": "d", "undefined": None, "late": None}
+    named = {name.removeprefix("service."): heard.ask.call for name, heard in ran.heard.items() if "service." in name}
+    assert named == {"a": "a", "b": "b", "c": "c", "d": "d", "undefined": None, "late": None, "queued": None}
 
 
 ASKING = """
@@ -188,7 +161,11 @@ def test_a_command_ends_and_its_report_is_whole(tmp_path, model, command, env):
         (tmp_path / name).write_text(ASKING)
     (tmp_path / "package.json").write_text('{"scripts": {"start": "node app.cjs"}}')
     heard = watch(tmp_path, command.split(), model.env | env)["one"]
-    assert (heard.call, heard.timeout, heard.broke) == (env.get(protocol.CALL_VARIABLE, protocol.STARTING), None, None)
+    assert (heard.ask.call, heard.ask.timeout, heard.end.broke) == (
+        env.get(protocol.CALL_VARIABLE, protocol.STARTING),
+        None,
+        None,
+    )
     assert heard.reply.count(b"x") >= 2_000_000
     assert heard.reply.endswith(b"[DONE]\n\n")
 
@@ -198,4 +175,4 @@ def test_the_users_options_stay_and_the_path_may_hold_anything(tmp_path, model, 
     shutil.copytree(Path(taps.__file__).parent / "node", folder / "node")
     monkeypatch.setattr(taps, "_FOLDER", folder)
     (tmp_path / "own.cjs").write_text(ASKING)
-    assert watch(tmp_path, ["node", "-e", ""], model.env | {"NODE_OPTIONS": "-r ./own.cjs"})["one"].status == 200
+    assert watch(tmp_path, ["node", "-e", ""], model.env | {"NODE_OPTIONS": "-r ./own.cjs"})["one"].head.status == 200

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -156,7 +157,17 @@ class Apps:
         traffic = Traffic(self.sharing, self.equality, self.replies.starting, wants_trace)
         self.stack.callback(traffic.close)
         variables = await traffic.listen(self.session.scratch / f"{workspace.side}.socket", workspace.env)
-        return traffic, workspace._replace(env=tapped(workspace.env | variables))
+        env = workspace.env | variables
+        if names := self.session.suite.config.model_calls.base_url_env:
+            from evalveto.call.model.gateway import gateway
+
+            stop = partial(setattr, self.spending, "fault")
+            try:
+                env |= await self.stack.enter_async_context(gateway(names, env, workspace.root, stop))
+            except SuiteError:
+                if workspace.side == "candidate":  # an older version may lack the variable, and then goes unseen
+                    raise
+        return traffic, workspace._replace(env=tapped(env))
 
     @property
     def traffic(self) -> list[Traffic]:

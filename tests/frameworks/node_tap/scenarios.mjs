@@ -52,8 +52,8 @@ const headers = { "X-Key": "k", "Content-Type": "application/json", accept: "*/*
 const post = { method: "POST", headers, body: BODY };
 const fetched = async (promise, url) => {
   const response = await promise;
-  const { ok, redirected, status, type } = response;
-  const head = [status, ok, type, redirected, response.url === url, response.headers.get("x-kind")];
+  const { ok, redirected, status, statusText, type } = response;
+  const head = [status, statusText, ok, type, redirected, response.url === url, response.headers.get("x-kind")];
   return [head, response.body];
 };
 const requested = (send, write) => async (url, signal) => {
@@ -222,6 +222,10 @@ await Promise.all(
 let late;
 await run("over", () => {
   late = sleep(10).then(() => ask(address("service.late", "serve")));
+});
+await late;
+await run("first-in-queue", async () => {
+  late = ask(address("service.queued", "serve"));
 });
 await late;
 

@@ -53,7 +53,7 @@ async function converse(text, stream) {
   return [asked.toolUse.input, block.text, usage.inputTokens, usage.outputTokens];
 }
 
-const clients = {
+export const clients = {
   chat: withAiSdk(openai.chat("m")),
   responses: withAiSdk(openai("m")),
   messages: withAiSdk(anthropic("m")),
@@ -64,15 +64,17 @@ const clients = {
 const ours = (error) => /of undefined|not iterable/.test(error.message);
 const describe = (error) =>
   `${ours(error) ? "missed" : "raised"} ${error.name} ${error.statusCode ?? error.status} ${error.message}`;
-const seen = {};
-for (const [name, client] of Object.entries(clients)) {
-  for (const mode of ["whole", "streamed"]) {
-    const outcomes = {};
-    for (const text of ["Weather?", "429", "error", "cut", "hang up"]) {
-      outcomes[text] = await client(text, mode === "streamed").catch(describe);
+if (import.meta.main) {
+  const seen = {};
+  for (const [name, client] of Object.entries(clients)) {
+    for (const mode of ["whole", "streamed"]) {
+      const outcomes = {};
+      for (const text of ["Weather?", "429", "error", "cut", "hang up"]) {
+        outcomes[text] = await client(text, mode === "streamed").catch(describe);
+      }
+      seen[`${name} ${mode}`] = outcomes;
     }
-    seen[`${name} ${mode}`] = outcomes;
   }
+  console.log(JSON.stringify(seen));
+  bedrock.destroy();
 }
-console.log(JSON.stringify(seen));
-bedrock.destroy();

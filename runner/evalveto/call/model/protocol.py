@@ -24,6 +24,7 @@ from msgspec import Struct
 SOCKET_VARIABLE, PATHS_VARIABLE = "EVALVETO_WATCH", "EVALVETO_WATCH_PATHS"
 # A call's id reaches a command in this variable, a service in this header, and a worker with its job.
 CALL_VARIABLE, CALL_HEADER = "EVALVETO_CALL", "x-evalveto-call"
+GATEWAY_PATH = "/evalveto-gateway-"  # how the path of each of the gateway's addresses begins; a command's id follows
 STARTING = "start"  # the id of what a worker or a service does before its first call
 
 FRAME = struct.Struct(">cII")

@@ -7,7 +7,7 @@ import time
 import msgspec
 
 from evalveto.call.faults import classify_log
-from evalveto.call.model.protocol import CALL_VARIABLE
+from evalveto.call.model.protocol import CALL_VARIABLE, GATEWAY_PATH
 from evalveto.call.process import Child
 from evalveto.call.targets.base import (
     DEFAULT_KEYWORDS,
@@ -37,7 +37,10 @@ class CommandTarget(Target):
     async def call(self, request: Request) -> Answer:
         line = msgspec.json.encode({"input": request.input, **request.keywords}) + b"\n"
         started = time.perf_counter()
-        env = self.workspace.env | ({CALL_VARIABLE: request.call_id} if request.call_id else {})
+        env = self.workspace.env
+        if call_id := request.call_id:
+            env = {name: value.replace(GATEWAY_PATH, GATEWAY_PATH + call_id) for name, value in env.items()}
+            env[CALL_VARIABLE] = call_id
         command = [word.replace("{session}", request.keywords.get("session", "")) for word in self.command]
         child = await Child.spawn(command, self.workspace._replace(env=env), line)
         self.running += 1

@@ -99,7 +99,7 @@ function install() {
     if (typeof id !== "string" || id === storage.getStore()?.id) return proceed();
     const { call, end } = begin(id);
     for (const emitter of isStream ? [request] : [request, other]) bind(emitter, call);
-    (isStream ? request : other).once("close", end);
+    (isStream ? request : other).once("prefinish", end).once("close", end);
     return storage.run(call, proceed);
   };
 }

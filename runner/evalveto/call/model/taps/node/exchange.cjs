@@ -144,8 +144,8 @@ class Exchange {
    * @returns {Promise<Served | undefined>}
    */
   async ask(url, headers, body, limit) {
-    const { id } = this.call;
-    await new Promise((resolve) => real.setImmediate(resolve)); // a timer may be set just after the request began
+    // A timer may be set just after the request began. And a queue starts a job in the call of the last, as that ends.
+    await new Promise((resolve) => real.setImmediate(resolve));
     try {
       if (this.isOver) return;
       this.wait = new Wait(this.call);
@@ -153,7 +153,7 @@ class Exchange {
       const timeout = left < Infinity ? Math.max(0, left / 1000) : null;
       const [line = new Line()] = idle;
       this.line = line;
-      const frame = await line.ask({ url, headers, call: id, timeout }, body);
+      const frame = await line.ask({ url, headers, call: this.call.id, timeout }, body);
       if (this.isOver) return;
       if (frame?.kind === "G") {
         reporting.add(this);

@@ -1,5 +1,6 @@
 // Node's own fetch, and that of the undici package.
 
+const { STATUS_CODES } = require("node:http");
 const Module = require("node:module");
 const { aside } = require("./calls.cjs");
 const { Exchange, isWatched } = require("./exchange.cjs");
@@ -164,7 +165,7 @@ async function watch(library, send, url, request, init) {
     if (reply && !signal?.aborted) {
       const pieces = reply.pieces.values();
       const stream = bodyFrom(signal, () => pieces.next().value);
-      const response = new library.Response(stream, reply);
+      const response = new library.Response(stream, { ...reply, statusText: STATUS_CODES[reply.status] });
       done();
       return fetched(response, { url: url.href, redirected: false, type: "basic" });
     }
