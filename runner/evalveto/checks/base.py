@@ -9,6 +9,7 @@ from evalveto.checks.reasoning import is_message, without_reasoning
 from evalveto.checks.text import is_blank
 from evalveto.core.values import MISSING, as_text, lookup, parse_answer
 from evalveto.formats.agent import Violation
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about
 from evalveto.formats.results import CheckStatus, Extent, Observation
@@ -137,7 +138,7 @@ class Objection(NamedTuple):
 
 
 class OwnFunction(NamedTuple):
-    entry: str  # file.py:function or module:function
+    entry: EntryPoint
     params: dict[str, Any]
 
 

@@ -1,4 +1,4 @@
-"""The suite's own Python checks. They run in a child process; here they are described and their results read."""
+"""The suite's own checks. They run in a child process; here they are described and their results read."""
 
 import ast
 from functools import lru_cache
@@ -9,11 +9,14 @@ from evalveto.checks.base import PASSED, Check, Context, Finding, OwnFunction, S
 from evalveto.core.files import read_text
 from evalveto.core.values import MISSING
 from evalveto.core.wording import foreign
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.declare import about
+from evalveto.readers.node.imports import node_sources
 
 
 class CustomSettings(Settings):
-    python: Annotated[str, about("file.py:function beside the config, or module:function.")]
+    python: Annotated[str | None, about("file.py:function beside the config, or module:function.")] = None
+    node: Annotated[str | None, about("file.ts:function, for a file beside the config or in app.root.")] = None
     params: Annotated[dict[str, Any], about("Given to the function as `context.params`.")] = {}
 
 
@@ -65,10 +68,16 @@ class CustomCheck(Check):
 
     def __init__(self, settings: CustomSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
-        if ":" not in settings.python:
+        entry = EntryPoint(python=settings.python, node=settings.node)
+        if len(entry.kinds) != 1:
+            raise ValueError("a check of your own needs exactly one of `python` and `node`")
+        if settings.python is not None and ":" not in settings.python:
             raise ValueError("`python` must read file.py:function or module:function")
-        self.function = OwnFunction(settings.python, settings.params)
-        self.sources = {"code": python_sources(settings.python, surroundings.folder, surroundings.root)}
+        for _, fault in entry.faults(surroundings.folder) if settings.node is not None else ():
+            raise ValueError(fault)
+        self.function = OwnFunction(entry, settings.params)
+        read = node_sources if settings.node else python_sources
+        self.sources = {"code": read(settings.node or settings.python or "", surroundings.folder, surroundings.root)}
 
     def accepts_empty(self, context: Context) -> bool:
         return True

@@ -39,7 +39,7 @@ KINDS: dict[str, type[Check]] = {
 
 def kind_of(name: str, entry: dict[str, Any]) -> type[Check] | None:
     """An entry is named after its kind, has a `type`, or points at the suite's own code."""
-    return CustomCheck if "python" in entry else KINDS.get(str(entry.get("type", name)))
+    return CustomCheck if "python" in entry or "node" in entry else KINDS.get(str(entry.get("type", name)))
 
 
 def settings_type(kind: type[Check]) -> type[Settings]:

@@ -56,15 +56,15 @@ def config_schema() -> Schema:
     definitions["OwnCheck"] = {
         "description": "A built-in kind under another name, or the suite's own code.",
         "type": "object",
-        "properties": {"type": {"enum": list(KINDS)}, "python": {"type": "string"}},
-        "if": {"required": ["python"]},
+        "properties": {"type": {"enum": list(KINDS)}, "python": {"type": "string"}, "node": {"type": "string"}},
+        "if": {"anyOf": [{"required": ["python"]}, {"required": ["node"]}]},
         "then": custom,
         "else": {"allOf": by_type},
         "required": [],
     }
 
     def entry(by_name: Schema) -> Schema:
-        is_own = {"anyOf": [{"required": ["type"]}, {"required": ["python"]}]}
+        is_own = {"anyOf": [{"required": [key]} for key in ("type", "python", "node")]}
         return _or_empty({"type": "object", "if": is_own, "then": {"$ref": "#/$defs/OwnCheck"}, "else": by_name})
 
     definitions["Config"]["properties"]["checks"] |= {

@@ -12,6 +12,8 @@ from msgspec import Meta
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
 VARIABLE = r"\$\{(\w+)\}"
+NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+_NODE_PROGRAMS = ("node", "npm", "npx", "pnpm", "yarn", "tsx", "ts-node", "next")
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Command = Annotated[list[str], Meta(min_length=1)]
 
@@ -65,6 +67,7 @@ class EntryPoint(Strict):
     """Something to call. Exactly one is set."""
 
     python: Annotated[str | None, about("module:function, or file.py:function beside the config.")] = None
+    node: Annotated[str | None, about("file.ts:function, for a file in app.root or beside the config.")] = None
     command: Annotated[Command | None, about("Reads one JSON object on standard input, prints its answer.")] = None
     http: Http | None = None
 
@@ -72,12 +75,23 @@ class EntryPoint(Strict):
     def kinds(self) -> list[str]:
         return [kind for kind in TARGET_KINDS if getattr(self, kind) is not None]
 
+    @property
+    def words(self) -> list[str]:
+        """Of the command that it runs."""
+        return self.command or (self.http and self.http.start) or []
+
+    @property
+    def runs_on_node(self) -> bool:
+        return bool(self.node) or any(word in _NODE_PROGRAMS or "node_modules/.bin/" in word for word in self.words[:1])
+
     def files(self, folder: Path, root: Path) -> list[Path]:
         """The paths that it may name, whether or not they exist. `folder` is the config's."""
         if self.python:
             where = self.python.rpartition(":")[0]
             return [folder / where if where.endswith(".py") else root / f"{where.replace('.', '/')}.py"]
-        return [root / word for word in self.command or (self.http and self.http.start) or ()]
+        if self.node:
+            return [base / self.node.rpartition(":")[0] for base in (folder, root)]
+        return [root / word for word in self.words]
 
     def faults(self, folder: Path) -> Iterator[tuple[tuple[str, ...], str]]:
         """What is wrong with it, each with the keys that lead there."""
@@ -91,6 +105,11 @@ class EntryPoint(Strict):
             elif where.endswith(".py") and not (folder / where).is_file():
                 remedy = "for a file in app.root write module:function"
                 yield ("python",), f"there is no file {where} beside the config; {remedy}"
+        if self.node is not None:
+            where, _, function = self.node.rpartition(":")
+            if not where.endswith(NODE_SUFFIXES) or not re.fullmatch(r"[\w$]+(\.[\w$]+)*", function):
+                form = "file:function, such as src/triage.ts:triage, or src/triage.ts:default for the default export"
+                yield ("node",), f"`node` must read {form}"
         if self.http and not self.http.has_web_urls:
             yield ("http", "url"), "the URL must start with http:// or https://, or with a ${VARIABLE}"
 
@@ -167,6 +186,12 @@ class App(EntryPoint):
                 yield ("patch", tool), f"`{first[target]}` already stands in for {target}"
             for _, message in EntryPoint(**{kind: target}).faults(folder):  # type: ignore[arg-type]
                 yield ("patch", tool), message.replace(f"`{kind}` must", f"the patch `{tool}` must")
+
+    @property
+    def shared_packages(self) -> list[str]:
+        """The entries of `shared_files` by which a Node app's sides use the packages that are installed already."""
+        names = (name for name in self.shared_files if Path(name).name == "node_modules" and ".." not in name)
+        return [name for name in names if self.runs_on_node and not Path(name).is_absolute()]
 
     @property
     def is_deployed(self) -> bool:

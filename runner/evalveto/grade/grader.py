@@ -15,7 +15,6 @@ from evalveto.checks.custom import read_result, request_for
 from evalveto.core.errors import SuiteError
 from evalveto.core.patterns import PatternTimeout
 from evalveto.core.values import MISSING, as_text
-from evalveto.formats import app
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt, CheckResult, Observation, Status
 from evalveto.formats.retrieval import Chunk
@@ -125,8 +124,7 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
     limiter = Limiter(generation.concurrency)
 
     async def start(name: str, function: OwnFunction) -> tuple[str, Caller]:
-        section = app.EntryPoint(python=function.entry)
-        target = make_target(section, Setup(workspace, suite.config.app.start_timeout_seconds, check=True))
+        target = make_target(function.entry, Setup(workspace, suite.config.app.start_timeout_seconds, check=True))
         stack.push_async_callback(target.close)
         try:
             await target.start()

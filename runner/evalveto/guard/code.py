@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evalveto.core.values import digest
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.report import SuiteChange
 from evalveto.guard.differences import change
 from evalveto.guard.imports import Code, Program
@@ -24,8 +25,8 @@ class OwnCode:
             named = program.command(judge.command)
             self.scripts = {os.path.relpath(file, top) for file in named if file.name != "__init__.py"}
             self.checks |= dict.fromkeys(suite.judged_checks, program.code(named))
-        elif judge and judge.python:
-            self.checks |= dict.fromkeys(suite.judged_checks, self._imported(judge.python))
+        elif judge and (judge.python or judge.node):
+            self.checks |= dict.fromkeys(suite.judged_checks, self._imported(judge))
 
     def grading(self) -> dict[str, object]:
         """All that the suite's own checks and judge are known to read."""
@@ -40,12 +41,12 @@ class OwnCode:
         return "\n".join(text for path, text in code.items() if (self.top / path).is_relative_to(self.suite.folder))
 
     def of_the_app(self) -> Code:
-        return self._imported(self.suite.config.app.python)
+        return self._imported(self.suite.config.app)
 
-    def _imported(self, entry: str | None) -> Code:
-        """A Python entry point, and all that it imports from the repository."""
+    def _imported(self, entry: EntryPoint) -> Code:
+        """A function, and all that it imports from the repository."""
         program = Program(self.suite, self.top)
-        return program.code(program.entry_point(entry)) if entry else {}
+        return program.code(program.entry_point(entry))
 
     def in_sources(self, check: str) -> set[str]:
         """The files that are compared as part of the check itself. Those count from the config or from the root."""
@@ -92,7 +93,7 @@ def _differing(old: Code, new: Code) -> Iterator[tuple[str, list[str | None]]]:
 
 
 def _names(code: str, file: Path) -> bool:
-    named = rf"""["'`/]{re.escape(file.name)}["'`]|\./{re.escape(file.stem)}["']"""
+    named = rf"""["'`/]{re.escape(file.name)}["'`]|\./{re.escape(file.stem)}(\.[mc]?js)?["']"""
     return file.stem in code and bool(re.search(named, code))
 
 

@@ -13,15 +13,15 @@ from pathlib import Path
 from evalveto.checks.custom import parse_python
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
+from evalveto.formats.app import NODE_SUFFIXES, EntryPoint
+from evalveto.readers.node.imports import NodeImports, possible_names
 from evalveto.suite.model import Suite
 
 Code = dict[str, str]  # by path from the repository's top: a file's text, or its digest where it has none
 
-_NODE = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
-_LANGUAGES = {".py": "python", ".sh": "shell", ".bash": "shell", ".zsh": "shell"} | dict.fromkeys(_NODE, "node")
+_LANGUAGES = {".py": "python", ".sh": "shell", ".bash": "shell", ".zsh": "shell"} | dict.fromkeys(NODE_SUFFIXES, "node")
 _INTERPRETERS = {"python": r"python[\d.]*|uv", "node": r"node|tsx|ts-node|bun|deno", "shell": r"(ba|da|z)?sh"}
 _INSTALLED = {"node_modules", "site-packages"}
-_RELATIVE = re.compile(r"""["'`](\.\.?/[^"'`\n]*)["'`]|(?:require\(|from)\s*["'](\.\.?)["']""")
 _BY_NAME = re.compile(r"""(?:import_module|__import__|run_module)\(\s*["']([\w.]+)["']""")
 _NOT_READ = re.compile(r"(?m)^\s*#.*|(?<![=-])>>?\s*[^\s;&|]+")  # a shell's comments, and the files that it writes
 _WORD = re.compile(r"""[^\s"'`;&|()<>=:,]+""")
@@ -39,13 +39,6 @@ def _module_files(module: str, *inside: str) -> list[str]:
     return [f"{stems[-1]}.py", *(f"{stem}/__init__.py" for stem in stems), *(f"{stems[-1]}/{name}" for name in inside)]
 
 
-def _node_files(name: str) -> list[str]:
-    """All that it may stand for. TypeScript writes `./lib.js` for lib.ts."""
-    typed = re.sub(r"\.([mc]?)js(x?)$", r".\1ts\2", name)
-    endings = [f"{stem}{suffix}" for stem in (name.rstrip("/"), f"{name}/index") for suffix in (*_NODE, ".json")]
-    return [name, typed, f"{typed}x", *endings]
-
-
 def _languages(words: Iterable[str]) -> set[str]:
     names = {word.rpartition("/")[2] for word in words}
     return {language for language, known in _INTERPRETERS.items() if any(re.fullmatch(known, name) for name in names)}
@@ -59,9 +52,15 @@ class Program:
         paths = _WORD.findall(str(suite.config.app.env.get("PYTHONPATH", "")))
         self._folders = dict.fromkeys(suite.root / path for path in (".", "src", *paths))
         self._package_scripts: Code = {}
+        self._node = NodeImports(top, suite.root)
 
-    def entry_point(self, entry: str) -> list[Path]:
-        where = entry.rpartition(":")[0]
+    def entry_point(self, entry: EntryPoint) -> list[Path]:
+        """The files of a function. Any other entry point has none."""
+        if entry.node:
+            return _existing([self.top], list(map(str, entry.files(self.suite.folder, self.suite.root))))
+        if not entry.python:
+            return []
+        where = entry.python.rpartition(":")[0]
         if where.endswith(".py"):
             return _existing([self.suite.folder], [where])
         return _existing(self._folders, _module_files(where))
@@ -78,7 +77,8 @@ class Program:
             if (file := waiting.pop()) not in found and self._is_own(file):
                 found[file], further = self._read(file)
                 waiting += further
-        return {os.path.relpath(file, self.top): text for file, text in found.items()} | self._package_scripts
+        texts = {os.path.relpath(file, self.top): text for file, text in found.items()}
+        return texts | self._package_scripts | self._node.rules
 
     def _is_own(self, file: Path) -> bool:
         homes = (home for home in (self.top, self.suite.folder) if file.resolve().is_relative_to(home))
@@ -109,8 +109,7 @@ class Program:
         return _existing({folder, *above, *self._folders}, sorted(names))
 
     def _in_node(self, text: str, folders: Iterable[Path]) -> list[Path]:
-        names = [name for found in _RELATIVE.findall(text) for name in _node_files("".join(found))]
-        return _existing(folders, names)
+        return [file for folder in folders for file in self._node.of(text, folder)]
 
     def _in_shell(self, text: str, folder: Path) -> list[Path]:
         text = _NOT_READ.sub(" ", text)
@@ -127,7 +126,7 @@ class Program:
             names += _module_files(module, "__main__.py")
         for before, word in pairwise(word for word in words if not word.startswith("-")):
             if _languages([before]):  # an interpreter takes a folder too, or a name without its ending
-                names += [f"{word}/__main__.py", *_node_files(word)]
+                names += [f"{word}/__main__.py", *possible_names(word)]
         folders = {folder, *self._folders}
         inline = (file for code in quoted if "import" in code for file in self._in_python(code, folder))
         return [*_existing(folders, names), *self._in_node(text, folders), *inline, *self._in_package(words, folders)]

@@ -112,7 +112,8 @@ class Apps:
         if not isinstance(other, Workspace):
             raise Incomplete(BASELINE if other else CHECK, str(other or workspace))
         suite = self.session.suite
-        return other._replace(top=self.session.top, root=suite.root, folder=suite.folder)
+        node = other.node and other.node._replace(top=self.session.top)
+        return other._replace(top=self.session.top, root=suite.root, folder=suite.folder, node=node)
 
     async def start(self) -> None:
         """A candidate that won't start gives errors. A baseline that won't ends the run."""
@@ -193,7 +194,9 @@ def make_ready(session: Session, checkout: Checkout, interpreter: str | None) ->
             scratch=session.scratch,
             supervisor=session.supervisor,
             interpreter=interpreter,
-        )._replace(patches=checkout.patches)
+            graders=session.suite.graders,
+            patches=checkout.patches,
+        )
     except SetupFailed as failure:
         return CallFailed("start", f"the app can't be installed: {failure}")
     except SuiteError as error:

@@ -221,5 +221,5 @@ def _warnings(suite: Suite, frozen: Frozen) -> Iterator[Problem]:
     ]
     if ending:
         yield Problem(f"soon to expire: {first_few(ending)}; `evalveto freeze --expires DATE` renews them", file)
-    if not app.python and not app.reply.chunks:
+    if not (app.python or app.node or app.reply.chunks):
         yield suite.problem("nothing shows that the app uses the frozen chunks; set app.reply.chunks")

@@ -13,6 +13,7 @@ from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
 from evalveto.core.files import display_path
 from evalveto.core.values import MISSING, as_text, lookup
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.case import Case
 from evalveto.formats.config import Config
 from evalveto.formats.report import Policy
@@ -101,6 +102,13 @@ class Suite:
         """Those that a case or a turn names, in the order of their first use."""
         names = (name for case in self.cases for name in (check_names(case) if case.turns else case.checks))
         return dict.fromkeys(names).keys()
+
+    @property
+    def graders(self) -> list[EntryPoint]:
+        """The suite's own code, which runs beside the app."""
+        judge = self.config.judge
+        checks = [check.function.entry for check in self.checks.values() if check.function]
+        return [*checks, *([judge] if judge and judge.kinds else [])]
 
     @property
     def surroundings(self) -> Surroundings:

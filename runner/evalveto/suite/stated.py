@@ -1,6 +1,7 @@
 """Gathering what a suite itself states, which a report may repeat."""
 
 import ast
+import re
 from functools import cache
 
 from evalveto.formats.case import Case
@@ -11,6 +12,7 @@ from evalveto.redact.stated import Stated, comparable_texts, texts_in
 from evalveto.suite.model import Suite
 
 _LONGEST_CLASS = 60
+_QUOTED = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\\n])*+)\1""")
 
 
 def stated_in(suite: Suite) -> Stated:
@@ -55,6 +57,6 @@ def _private_classes(suite: Suite) -> dict[tuple[str, str], str]:
 def _literals(code: str) -> list[str]:
     try:
         nodes = ast.walk(ast.parse(code))
-    except (SyntaxError, ValueError):  # the app's interpreter may be newer than ours
-        return []
+    except (SyntaxError, ValueError):  # it is JavaScript, or the app's interpreter is newer than ours
+        return [text for _, text in _QUOTED.findall(code)]
     return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]

@@ -16,6 +16,7 @@ from evalveto.core.wording import first_few_names
 from evalveto.formats.app import VARIABLE, App, Patch, with_variables
 from evalveto.formats.report import Version
 from evalveto.formats.results import Side
+from evalveto.readers.node.imports import files_for
 from evalveto.suite.digests import prompt_digests
 from evalveto.suite.load import load_own_part
 from evalveto.suite.validate.config import SAME_URL
@@ -94,6 +95,8 @@ def lacks_the_app(session: Session, checkout: Checkout, missing: str | None = No
         return False
     candidate = candidate_checkout(session)
     if missing:
+        if checkout.app.node:
+            return any(not file.is_relative_to(candidate.folder) for file in files_for(candidate.root, missing))
         module = missing.partition(".")[0]
         return any(
             (base / name).exists()

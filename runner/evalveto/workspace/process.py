@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 from evalveto.core import limits
 
 TAIL_LINES = 30
+INSTALL_SECONDS = 1800
 _MARK_NAME = "EVALVETO_RUN"
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",

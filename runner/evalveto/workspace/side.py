@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalveto.core.errors import SuiteError
-from evalveto.formats.app import App, Patch
+from evalveto.formats.app import App, EntryPoint, Patch
 from evalveto.formats.results import Side
 from evalveto.workspace.process import SetupFailed, Supervisor
 from evalveto.workspace.python.manifest import Manifest, find_manifest
@@ -17,6 +17,14 @@ from evalveto.workspace.variables import app_variables, inherited_variables
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _OTHER_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+
+
+class Node(NamedTuple):
+    """What a worker for JavaScript needs, beside the `node` on the PATH."""
+
+    top: Path  # the tree that has the side's packages
+    loader: Path  # tsx
+    parser: Path | None  # acorn, where there are patches
 
 
 class Workspace(NamedTuple):
@@ -28,6 +36,13 @@ class Workspace(NamedTuple):
     env: dict[str, str]  # complete
     supervisor: Supervisor
     patches: Sequence[Patch] = ()  # for every worker, since a check or a retriever may import the app too
+    node: Node | None = None
+
+    def moved_to(self, top: Path) -> "Workspace":
+        """In a copy of its tree."""
+        root, folder = (_moved(path, self.top, top) for path in (self.root, self.folder))
+        env = _relocated(self.env, self.top, top) | {"PWD": str(root)}
+        return self._replace(top=top, root=root, folder=folder, env=env)
 
 
 def prepare(
@@ -42,8 +57,13 @@ def prepare(
     scratch: Path,
     supervisor: Supervisor,
     interpreter: str | None = None,
+    graders: Sequence[EntryPoint] = (),
+    patches: Sequence[Patch] = (),
 ) -> Workspace:
-    """`home` is the user's own working tree. The environment is this side's until the session ends."""
+    """`home` is the user's own working tree, and `graders` are the suite's own checks and judge.
+
+    The environment is this side's until the session ends.
+    """
     top, root, home, home_root, scratch = (path.resolve() for path in (top, root, home, home_root, scratch))
     if not root.is_dir():
         raise SetupFailed(f"`app.root` ({os.path.relpath(root, top)}) is not a folder in this version")
@@ -57,12 +77,29 @@ def prepare(
         "PYTHONDONTWRITEBYTECODE": "1",
         "PWD": str(root),
     }
-
+    workspace = Workspace(side, top, root, folder, sys.executable, env, supervisor, patches)
     installs = not interpreter and app.setup != "none"
+    if not any(section.runs_on_node for section in (app, *graders)):
+        return _with_python(workspace, app, home, scratch, interpreter, installs)
+
+    from evalveto.workspace.node.side import NodeSide
+
+    node = NodeSide(workspace, app, graders, home, scratch)
+    workspace = workspace._replace(env=node.with_node())
+    if not app.node or app.setup or not all(section.node for section in graders):
+        workspace = _with_python(workspace, app, home, scratch, interpreter, installs)
+    return node.finish(workspace, has_run_setup=installs)
+
+
+def _with_python(
+    workspace: Workspace, app: App, home: Path, scratch: Path, interpreter: str | None, installs: bool
+) -> Workspace:
+    """This runs `app.setup` too."""
+    top, root, env, supervisor = workspace.top, workspace.root, dict(workspace.env), workspace.supervisor
     manifest = _manifest(top, root) if installs and not app.setup else None
     if not (manifest or (installs and app.setup)):
         python = _named(interpreter, supervisor.environ) if interpreter else sys.executable
-        return Workspace(side, top, root, folder, python, _with_existing(python, env, home, top, root), supervisor)
+        return workspace._replace(python=python, env=_with_existing(python, env, home, top, root))
 
     from evalveto.workspace.python.install import Installer, activated
 
@@ -72,10 +109,9 @@ def prepare(
     scratch.mkdir(parents=True, exist_ok=True)
     installer = Installer(top, home, scratch, env, supervisor)
     venv = installer.from_manifest(manifest) if manifest else installer.from_command(app.setup or "", root)
-    root, folder = (_moved(path, top, installer.top) for path in (root, folder))
+    moved = workspace._replace(env=env).moved_to(installer.top)
     # `uv run` in an app's command must use the environment as it is.
-    env = activated(_relocated(env, top, installer.top), venv) | {"UV_NO_SYNC": "1", "PWD": str(root)}
-    return Workspace(side, installer.top, root, folder, str(venv / "bin/python"), env, supervisor)
+    return moved._replace(python=str(venv / "bin/python"), env=activated(moved.env, venv) | {"UV_NO_SYNC": "1"})
 
 
 def _manifest(top: Path, root: Path) -> Manifest | None:
@@ -159,6 +195,8 @@ def share_files(side: Side, app: App, top: Path, root: Path, home_root: Path) ->
         listed = f"the {side}'s `app.shared_files` lists {name}"
         if not (home_root / name).exists():
             raise SuiteError(f"{listed}, which is not in {home_root}; create it before the run")
+        if name in app.shared_packages:  # those are linked one by one, as some may be the candidate's own code
+            continue
         if root != home_root and not Path(name).is_absolute() and not _link(home_root / name, root / name, top):
             raise SuiteError(f"{listed}, which is outside the repository; give its full path")
     if app.env_file and root != home_root and (home_root / app.env_file).exists():

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from evalveto.workspace import env_cache
 from evalveto.workspace.process import SetupFailed, Supervisor
-from evalveto.workspace.python import env_cache
 from tests.support import build_backend
 from tests.support.packages import buildable
 
@@ -194,7 +194,7 @@ def test_old_environments_are_pruned_unless_in_use(project):
     running = Supervisor(os.environ)
 
     def slot(key, supervisor):
-        venv = env_cache.take_slot(key, project.scratch, supervisor).venv
+        venv = env_cache.take_slot(key, project.scratch, supervisor).folder
         venv.mkdir()
         return venv
 

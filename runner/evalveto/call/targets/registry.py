@@ -8,6 +8,7 @@ from evalveto.formats.app import EntryPoint
 # For each field of EntryPoint, what takes its value and a Setup. By name, so that a run imports only its own.
 _TARGETS = {
     "python": "evalveto.call.targets.worker:python_target",
+    "node": "evalveto.call.targets.node:NodeTarget",
     "command": "evalveto.call.targets.command:CommandTarget",
     "http": "evalveto.call.targets.http:HttpTarget",
 }

@@ -16,6 +16,7 @@ from evalveto.core.values import Route, digest
 from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
 from evalveto.readers.convert import Mistake, convert
+from evalveto.readers.node.imports import node_sources
 from evalveto.suite.model import Suite
 
 _RUBRIC_SETTINGS = [name for name in Rubric.__struct_fields__ if name not in ("path", "name")]
@@ -49,9 +50,11 @@ def judge_faults(judge: Judge, suite: Suite) -> Iterator[Mistake]:
     if judge.http or len(judge.kinds) + bool(judge.provider) != 1:
         yield (
             ("judge",),
-            "the judge needs exactly one of `provider` (openai, anthropic or azure), `python` and `command`",
+            "the judge needs exactly one of `provider` (openai, anthropic or azure), `python`, `node` and `command`",
         )
     yield from ((("judge", *route), message) for route, message in judge.faults(suite.folder))
+    if judge.node and not any(file.is_file() for file in judge.files(suite.folder, suite.root)):
+        yield ("judge", "node"), f"there is no file {judge.node.rpartition(':')[0]} beside the config or in app.root"
     if not judge.provider:
         return
     if not judge.model:
@@ -113,7 +116,7 @@ def _scale_faults(check: JudgedCheck) -> Iterator[tuple[str, str]]:
 
 
 def _code(judge: Judge, suite: Suite) -> dict[str, str]:
-    """The suite's own judge: its Python sources, and the scripts that its command names."""
+    """The suite's own judge: its sources, and the scripts that its command names."""
     found: dict[str, str] = {}
     entries = [judge.python] if judge.python else []
     words = judge.command or []
@@ -130,4 +133,6 @@ def _code(judge: Judge, suite: Suite) -> dict[str, str]:
     for entry in entries:
         with contextlib.suppress(ValueError, SuiteError):  # a missing file is a fault of the target
             found |= python_sources(entry, suite.folder, suite.root)
+    with contextlib.suppress(ValueError):
+        found |= node_sources(judge.node, suite.folder, suite.root) if judge.node else {}
     return found

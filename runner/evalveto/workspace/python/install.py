@@ -17,13 +17,12 @@ from uv import find_uv_bin
 from evalveto.core import limits
 from evalveto.core.values import digest
 from evalveto.formats.app import VARIABLE
+from evalveto.workspace.env_cache import LocalPackage, take_slot
 from evalveto.workspace.git.command import git
 from evalveto.workspace.git.repository import Repository
-from evalveto.workspace.process import SetupFailed, Supervisor
-from evalveto.workspace.python.env_cache import LocalPackage, take_slot
+from evalveto.workspace.process import INSTALL_SECONDS, SetupFailed, Supervisor
 from evalveto.workspace.python.manifest import Manifest
 
-INSTALL_SECONDS = 1800
 _NAMES_AN_INDEX = re.compile(r"^\s*(-i\b|--index-url|index-url|\[\[tool\.uv\.index)", re.MULTILINE)
 _PACKAGE_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements*.in")
 
@@ -53,15 +52,15 @@ class Installer:
         if manifest.uses_wheel_folder:
             self._install(manifest, self._work / "venv", None)
             return self._work / "venv"
-        slot = take_slot(self._key(manifest), self._work, self._supervisor)
+        slot = take_slot(self._key(manifest), self._work, self._supervisor, proof="bin/python")
         packages = slot.local_packages()
         if packages == []:
             slot.share()
         else:
             unchanged = packages and all(_manifests(self.top / p.path) == p.manifests for p in packages)
             slot.begin()
-            slot.finish(self._install(manifest, slot.venv, packages if unchanged else None))
-        return slot.venv
+            slot.finish(self._install(manifest, slot.folder, packages if unchanged else None))
+        return slot.folder
 
     def _key(self, manifest: Manifest) -> str:
         settings = {

@@ -27,14 +27,14 @@ class LocalPackage(msgspec.Struct):
 class CachedEnv:
     """The place for one environment. One with local packages serves one side at a time; others are shared."""
 
-    def __init__(self, venv: Path, lock: int) -> None:
-        self.venv, self._lock = venv, lock
-        self._record = venv / "evalveto.json"  # there only while the environment is whole
+    def __init__(self, folder: Path, lock: int, proof: str = ".") -> None:
+        self.folder, self._lock, self._proof = folder, lock, proof
+        self._record = folder / "evalveto.json"  # there only while the environment is whole
 
     def local_packages(self) -> list[LocalPackage] | None:
         """None if the environment is missing or half built."""
         try:
-            (self.venv / "bin/python").stat()
+            (self.folder / self._proof).stat()
             return msgspec.json.decode(self._record.read_bytes(), type=list[LocalPackage])
         except (OSError, msgspec.DecodeError):
             return None
@@ -51,23 +51,25 @@ class CachedEnv:
         fcntl.flock(self._lock, fcntl.LOCK_SH)
 
 
-def take_slot(key: str, scratch: Path, supervisor: Supervisor) -> CachedEnv:
-    """A shared environment that is ready, or else a slot that nobody else uses."""
-    folder = cache_folder(supervisor.environ) / "environments"
+def take_slot(
+    key: str, scratch: Path, supervisor: Supervisor, proof: str = ".", shelf: str = "environments"
+) -> CachedEnv:
+    """A shared environment that is ready, or else a slot that nobody else uses. A ready one has the path `proof`."""
+    folder = cache_folder(supervisor.environ) / shelf
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return _first_free(folder, key, supervisor)
+        return _first_free(folder, key, supervisor, proof)
     except OSError:  # a read-only home, for one: the run goes on without reuse
-        return _first_free(scratch, key, supervisor)
+        return _first_free(scratch, key, supervisor, proof)
 
 
-def _first_free(folder: Path, key: str, supervisor: Supervisor) -> CachedEnv:
+def _first_free(folder: Path, key: str, supervisor: Supervisor, proof: str) -> CachedEnv:
     for number in itertools.count():
-        venv = folder.resolve() / f"{key}-{number}"
+        place = folder.resolve() / f"{key}-{number}"
         for mode in (fcntl.LOCK_SH, fcntl.LOCK_EX):
-            if (lock := _try_lock(venv.with_suffix(".lock"), mode)) is None:
+            if (lock := _try_lock(place.with_suffix(".lock"), mode)) is None:
                 continue
-            slot = CachedEnv(venv, lock)
+            slot = CachedEnv(place, lock, proof)
             if mode == fcntl.LOCK_EX or slot.local_packages() == []:
                 os.utime(lock)
                 supervisor.held.callback(os.close, lock)

@@ -1,0 +1,1 @@
+// What the worker loads in place of a module that only a bundler reads.

@@ -1,0 +1,80 @@
+// Node's module hooks. They run in the main thread or, on older versions, in one of their own.
+
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { isAbsolute, join, relative, sep } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { rewrite } from "./patch.mjs";
+
+// It only tells a bundler that a module is for the server, and throws anywhere else.
+export const MARKER = "server-only";
+export const EMPTY = new URL("empty.cjs", import.meta.url);
+
+/** @type {import("./loading.mjs").Setup & {patches: import("./patch.mjs").Patch[]}} */
+let setup;
+
+/** @param {typeof setup} data */
+export function initialize(data) {
+  setup = data;
+}
+
+/**
+ * @param {string} file
+ * @param {string} folder
+ */
+function isInside(file, folder) {
+  return file === folder || file.startsWith(folder + sep);
+}
+
+/**
+ * This side's own file, for one in the user's working tree. A link or an absolute path may lead there, and would
+ * have the baseline run the candidate's code.
+ * @param {string} file
+ */
+export function ownFile(file) {
+  const { home, top, shared } = setup;
+  if (home === top || !isAbsolute(file) || !isInside(file, home)) return file;
+  const allowed = [top, fileURLToPath(new URL(".", import.meta.url)).slice(0, -1), ...shared];
+  const path = relative(home, file);
+  if (path.split(sep).includes("node_modules")) return file;
+  if (allowed.some((folder) => isInside(file, folder) && !isInside(home, folder))) return file;
+  if (existsSync(join(top, path))) return join(top, path);
+  throw new Error(`${path} is not in this commit, only in the working tree`);
+}
+
+/**
+ * @param {string} code
+ * @param {string} file
+ */
+export function patched(code, file) {
+  if (!setup.patches.some((patch) => patch.file === file)) return code;
+  return rewrite(code, file, setup.patches, createRequire(import.meta.url)(String(setup.parser)).parse);
+}
+
+/**
+ * The next hook gives a promise only in a thread of its own.
+ * @param {any} result
+ * @param {(result: any) => any} change
+ */
+function after(result, change) {
+  return result instanceof Promise ? result.then(change) : change(result);
+}
+
+/** @type {import("node:module").ResolveHookSync} */
+export function resolve(specifier, context, next) {
+  if (specifier === MARKER) return { url: EMPTY.href, format: "commonjs", shortCircuit: true };
+  return after(next(specifier, context), (found) => {
+    const file = found.url.startsWith("file:") && fileURLToPath(found.url);
+    return !file || ownFile(file) === file ? found : next(pathToFileURL(ownFile(file)).href, context);
+  });
+}
+
+/** @type {import("node:module").LoadHookSync} */
+export function load(url, context, next) {
+  return after(next(url, context), (loaded) => {
+    const file = url.startsWith("file:") && fileURLToPath(url);
+    if (!file || loaded.source == null || !setup.patches.some((patch) => patch.file === file)) return loaded;
+    const code = typeof loaded.source === "string" ? loaded.source : new TextDecoder().decode(loaded.source);
+    return { ...loaded, source: patched(code, file) };
+  });
+}

@@ -1,0 +1,236 @@
+// `app.patch`: a function's body is replaced in its file's JavaScript, so no reference to it can reach the real one.
+
+/**
+ * @typedef {{tool: string, target: string, file: string, path: string[], isOptional: boolean}} Patch
+ * @typedef {any} Node of an ESTree
+ * @typedef {{start: number, end: number, text: string}} Edit
+ */
+
+// The global through which rewritten code reaches its stand-ins. It is short, so that a call fits into a body.
+export const STAND_INS = "$veto";
+const FUNCTION = /^(Function(Declaration|Expression)|ArrowFunctionExpression)$/;
+
+/** @type {(node: Node) => string} */
+function nameOf(node) {
+  if (node?.type === "MemberExpression") return `${nameOf(node.object)}.${nameOf(node.property)}`;
+  return node?.type === "ThisExpression" ? "this" : String(node?.name ?? node?.value);
+}
+
+/**
+ * @param {Node[]} members of an object or a class
+ * @param {string} name
+ */
+function member(members, name) {
+  return members.findLast((item) => item.key && nameOf(item.key) === name)?.value;
+}
+
+/** What a file defines at its top level. */
+class Definitions {
+  /** @param {Node} program */
+  constructor(program) {
+    /** @type {Map<string, Node>} */
+    this.locals = new Map();
+    /** @type {Map<string, Node>} null for what another file defines */
+    this.exports = new Map();
+    /** @type {Node} `module.exports` */
+    this.whole = undefined;
+    this.exportsOthers = false;
+    for (const statement of program.body) this.read(statement);
+  }
+
+  /** @param {Node} node */
+  read(node) {
+    if (node.type === "ExpressionStatement") this.read(node.expression);
+    else if (/^(Function|Class)Declaration$/.test(node.type)) this.locals.set(node.id?.name, node);
+    else if (node.type === "VariableDeclaration") {
+      for (const { id, init } of node.declarations) {
+        if (id.name) this.locals.set(id.name, init);
+        else for (const { value } of id.properties ?? []) this.locals.set(value?.name, null);
+      }
+    } else if (node.type === "ImportDeclaration") {
+      for (const { local } of node.specifiers) this.locals.set(local.name, null);
+    } else if (node.type.startsWith("Export")) {
+      if (node.declaration) this.read(node.declaration);
+      if (node.type === "ExportDefaultDeclaration") this.exports.set("default", node.declaration);
+      for (const item of node.specifiers ?? [])
+        this.exports.set(nameOf(item.exported), node.source ? null : item.local);
+      this.exportsOthers ||= node.type === "ExportAllDeclaration";
+    } else if (node.type === "AssignmentExpression") {
+      const [, name] = /^(?:module\.)?exports\.([\w$]+)$/.exec(nameOf(node.left)) ?? [];
+      if (name) this.exports.set(name, node.right);
+      else if (node.left.name)
+        this.locals.set(node.left.name, null); // which value it has depends on the time
+      else if (nameOf(node.left) === "module.exports" && nameOf(node.right.callee) !== "__toCommonJS") {
+        this.whole = node.right;
+      }
+    } else if (node.type === "CallExpression") this.readCall(node);
+  }
+
+  /**
+   * What tsx makes of a module's exports in CommonJS, inside a function that it calls at once.
+   * @param {Node} call
+   */
+  readCall({ callee, arguments: given }) {
+    if (FUNCTION.test(callee.type)) for (const statement of callee.body.body ?? []) this.read(statement);
+    else if (callee.name === "__export") {
+      for (const { key, value } of given[1].properties) this.exports.set(nameOf(key), value.body);
+    }
+    this.exportsOthers ||= /^__(reExport|exportStar)$/.test(callee.name);
+  }
+
+  /**
+   * The function's node, or else the expression whose value holds it at `path`.
+   * @param {string[]} path
+   * @returns {{node: Node, path: string[]} | null | undefined} null where it is elsewhere; undefined where there is none
+   */
+  find([name, ...path]) {
+    const known = [this.exports, this.locals].find((names) => names.has(name));
+    if (known) return this.follow(known.get(name), path);
+    if (this.whole) return this.follow(this.whole, name === "default" ? path : [name, ...path]);
+    return this.exportsOthers ? null : undefined;
+  }
+
+  /**
+   * @param {Node} node
+   * @param {string[]} path
+   * @returns {ReturnType<Definitions["find"]>}
+   */
+  follow(node, path) {
+    const [name, ...rest] = path;
+    const inside = (/** @type {Node} */ found) => found && this.follow(found, rest);
+    if (!node) return null;
+    if (FUNCTION.test(node.type)) return name || node.generator ? null : { node, path };
+    if (node.type === "Identifier") return this.follow(this.locals.get(node.name), path);
+    if (node.type === "MemberExpression") return this.follow(node.object, [nameOf(node.property), ...path]);
+    if (node.type === "ObjectExpression" && name) {
+      const isSpread = node.properties.some((/** @type {Node} */ item) => !item.key);
+      return inside(member(node.properties, name)) ?? (isSpread || member(node.properties, name) ? null : undefined);
+    }
+    if (node.type.startsWith("Class") && name) {
+      // TypeScript may move a field into the constructor.
+      const steps = member(node.body.body, "constructor")?.body.body.map((/** @type {Node} */ step) => step.expression);
+      const field = steps?.find((/** @type {Node} */ step) => nameOf(step?.left) === `this.${name}`)?.right;
+      const found = field ?? member(node.body.body, name);
+      return found || !node.superClass ? inside(found) : null;
+    }
+    const callee = nameOf(node.callee);
+    if (callee === "__name") return this.follow(node.arguments[0], path);
+    if (callee.endsWith(".bind")) return this.follow(node.callee.object, path);
+    if (/^(require|__toESM|__import(Star|Default))$/.test(callee)) return null;
+    if (node.type === "NewExpression" && this.locals.get(callee)) return this.follow(node.callee, path);
+    // As in `tool({execute})`.
+    const given = name && node.arguments?.find((/** @type {Node} */ item) => member(item.properties ?? [], name));
+    if (given) return this.follow(given, path);
+    return /^(Call|New|Await|Conditional|Logical)Expression$/.test(node.type) ? { node, path } : null;
+  }
+
+  /**
+   * The fields of an object that holds a function's arguments by name.
+   * @param {Node} pattern
+   * @returns {string[]}
+   */
+  fields(pattern) {
+    if (pattern?.type === "Identifier") {
+      const stem = pattern.name.replace(/\d$/, ""); // tsx numbers a name that hides one of the file's
+      return [`${this.locals.has(stem) ? stem : pattern.name}:${pattern.name}`];
+    }
+    if (pattern?.type === "Property") {
+      const { name } = pattern.value.left ?? pattern.value;
+      return name ? [`${JSON.stringify(nameOf(pattern.key))}:${name}`] : this.fields(pattern.value);
+    }
+    const parts = pattern ? (pattern.properties ?? pattern.elements ?? [pattern.left ?? pattern.argument]) : [];
+    return parts.flatMap((/** @type {Node} */ part) =>
+      pattern.properties && part.argument ? [`...${part.argument.name}`] : this.fields(part),
+    );
+  }
+}
+
+/**
+ * @param {Definitions} file
+ * @param {string} code
+ * @param {Patch} patch
+ * @param {number} number
+ * @returns {Edit[]}
+ */
+function edits(file, code, patch, number) {
+  const found = file.find(patch.path);
+  if (found === undefined && patch.isOptional) return [];
+  if (!found) {
+    const why = found === null ? "is a generator, or isn't written in that file; name it where it is" : "isn't there";
+    throw new Error(`the patch \`${patch.tool}\`: ${patch.target} ${why}`);
+  }
+  const { node, path } = found;
+  if (!FUNCTION.test(node.type)) {
+    // Only the running code knows this value, such as a client or what `withRetry(async () => ...)` gives.
+    const given = path.length ? [] : (node.arguments ?? []);
+    const wrapped = given.map((/** @type {Node} */ item) => file.follow(item, [])?.node?.params).find(Boolean) ?? [];
+    const names = wrapped.map((/** @type {Node} */ item) => file.fields(item)[0]?.split(":")[0]);
+    const isNamed = wrapped.every((/** @type {Node} */ item) => (item.left ?? item).name);
+    const text = `${STAND_INS}.replace(${JSON.stringify([number, path, isNamed ? names : []]).slice(1, -1)},`;
+    return [
+      { start: node.start, end: node.start, text: ` ${text}` },
+      { start: node.end, end: node.end, text: ")" },
+    ];
+  }
+  // A tool's `execute` gets its framework's context in second place.
+  const parameters = patch.path.at(-1) === "execute" ? node.params.slice(0, 1) : node.params;
+  const body = code.slice(node.body.start, node.body.end);
+  const isAsync = node.async || /\bPromise\b|\.then\(|\bfetch\(/.test(body);
+  const fields = parameters.flatMap((/** @type {Node} */ item) => file.fields(item));
+  const call = `${STAND_INS}.call(${number},{${fields}},${Number(isAsync)})`;
+  // The rest of the file keeps its place, for the source map.
+  const lines = body.split("\n").map((line) => " ".repeat(line.length));
+  lines[0] = (node.expression ? ` ${call}` : `{return ${call}}`).padEnd(lines[0].length);
+  return [{ start: node.body.start, end: node.body.end, text: lines.join("\n") }];
+}
+
+/**
+ * @param {string} code JavaScript
+ * @param {string} file
+ * @param {Patch[]} patches of all files
+ * @param {(code: string, options: object) => Node} parse acorn's
+ */
+export function rewrite(code, file, patches, parse) {
+  const mark = `\n;${STAND_INS}.rewritten.add(${JSON.stringify(file)});\n`;
+  if (code.includes(mark)) return code;
+  const options = { ecmaVersion: "latest", allowReturnOutsideFunction: true, allowAwaitOutsideFunction: true };
+  const definitions = new Definitions(parse(code, { ...options, allowImportExportEverywhere: true }));
+  const all = patches.flatMap((patch, number) => (patch.file === file ? edits(definitions, code, patch, number) : []));
+  // Two targets may be one function.
+  const apart = all.filter(
+    (edit, at) => edit.start === edit.end || all.findIndex((e) => e.start === edit.start) === at,
+  );
+  let result = code;
+  for (const { start, end, text } of apart.sort((one, other) => other.start - one.start)) {
+    result = result.slice(0, start) + text + result.slice(end);
+  }
+  return result + mark;
+}
+
+/**
+ * What rewritten code calls.
+ * @param {Patch[]} patches
+ * @param {Set<string>} rewritten the files that have run in that form
+ * @param {typeof import("./tools.mjs").standIn} standIn
+ */
+export function standIns(patches, rewritten, standIn) {
+  return {
+    rewritten,
+    /** @type {(number: number, named: Record<string, unknown>, isAsync: boolean) => unknown} */
+    call: (number, named, isAsync) => standIn(patches[number].tool, named, isAsync),
+    /** @type {(number: number, path: string[], names: string[], value: any) => unknown} */
+    replace(number, path, names, value) {
+      const { tool, target, isOptional } = patches[number];
+      const replacement = (/** @type {unknown[]} */ ...given) =>
+        standIn(tool, Object.fromEntries(given.map((item, at) => [names[at] ?? `argument${at + 1}`, item])), true);
+      const holder = path.slice(0, -1).reduce((outer, name) => outer?.[name], value);
+      const [name] = path.slice(-1);
+      const real = name ? holder?.[name] : value;
+      if (real === undefined && isOptional) return value;
+      if (typeof real !== "function") throw new Error(`the patch \`${tool}\`: ${target} is no function`);
+      if (!name) return replacement;
+      Object.defineProperty(holder, name, { value: replacement, configurable: true, writable: true });
+      return value;
+    },
+  };
+}

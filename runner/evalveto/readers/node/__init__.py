@@ -1,0 +1,1 @@
+"""A JavaScript project, as its files describe it."""
