@@ -27,9 +27,18 @@ const idle = new Set();
 /** @type {Set<Exchange>} */
 const reporting = new Set();
 
-/** @param {URL} url */
-function isWatched(url) {
-  return PATHS.test(url.pathname);
+/**
+ * The address, if it may be a model's. A request to a proxy has a whole one for its path.
+ * @param {unknown} path
+ * @param {string} [origin]
+ */
+function watchedUrl(path, origin = "") {
+  try {
+    const url = new URL(String(path).startsWith("/") ? origin + path : String(path));
+    return PATHS.test(url.pathname) ? url : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** A connection to the runner. It keeps the process alive only while an answer is awaited. */
@@ -230,4 +239,4 @@ process.on("exit", () => {
   for (const exchange of reporting) exchange.end();
 });
 
-module.exports = { Exchange, isWatched };
+module.exports = { Exchange, watchedUrl };

@@ -3,7 +3,7 @@
 const { STATUS_CODES } = require("node:http");
 const Module = require("node:module");
 const { aside } = require("./calls.cjs");
-const { Exchange, isWatched } = require("./exchange.cjs");
+const { Exchange, watchedUrl } = require("./exchange.cjs");
 const { replace } = require("./timers.cjs");
 
 /** @typedef {{fetch: typeof fetch, Headers: typeof Headers, Response: typeof Response}} Library */
@@ -202,8 +202,8 @@ function tap(library) {
     try {
       const request = input?.[Symbol.toStringTag] === "Request" ? input : undefined;
       const isPlain = init == null || [Object.prototype, null].includes(Object.getPrototypeOf(init));
-      const url = isPlain && /^post$/i.test(init?.method ?? request?.method) && new URL(request?.url ?? input);
-      if (url && isWatched(url)) {
+      const url = isPlain && /^post$/i.test(init?.method ?? request?.method) && watchedUrl(request?.url ?? input);
+      if (url) {
         const send = (/** @type {any} */ copy) => aside(() => original(request ?? url.href, copy));
         return watch(library, send, url, request, copyOf(init));
       }
