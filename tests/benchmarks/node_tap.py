@@ -13,10 +13,12 @@ from tests.support.tap_runner import TapRunner
 REQUESTS = """
 const http = require("node:http");
 const body = "x".repeat(8000);
-const server = http.createServer((request, response) => request.resume().on("end", () => response.end(body.slice(7000))));
+const reply = body.slice(7000);
+const server = http.createServer((request, response) => request.resume().on("end", () => response.end(reply)));
 const clients = {
   fetch: async (url) => (await fetch(url, { method: "POST", body })).text(),
-  http: (url) => new Promise((done) => http.request(url, { method: "POST" }, (r) => r.resume().on("end", done)).end(body)),
+  http: (url) =>
+    new Promise((done) => http.request(url, { method: "POST" }, (r) => r.resume().on("end", done)).end(body)),
 };
 server.listen(0, "127.0.0.1", async () => {
   const medians = {};

@@ -36,6 +36,7 @@ COMMAND = """
 """
 APPS = {
     "service": {"http": {"start": ["node", "service.mjs"], "url": "http://127.0.0.1:{port}/"}},
+    "worker": {"node": "app.mjs:answer"},
     "command": {"command": ["node", "command.mjs"]},
 }
 
@@ -80,11 +81,12 @@ def first_requests(model):
     }
 
 
-def test_every_sdk_pays_once_and_sends_what_it_sends_unwatched(project, model, start):
-    start("service", model_calls={"watch": False})
+@pytest.mark.parametrize("kind", ["service", "worker"])
+def test_every_sdk_pays_once_and_sends_what_it_sends_unwatched(project, model, start, kind):
+    start(kind, model_calls={"watch": False})
     assert project.run().code == 0
     unwatched = first_requests(model)
-    base = start("service")
+    base = start(kind)
     for made in (2 * len(INPUTS), 0):
         model.reset()
         result = project.run("--baseline", base)
