@@ -15,7 +15,7 @@ class Call {
     /** @type {Set<InstanceType<typeof import("./timers.cjs").Timer>>} */
     this.timers = new Set();
     this.tidyAt = 64; // the number of timers at which the cleared ones are dropped
-    this.rangAt = -Infinity; // when one of them last ran out
+    this.isRinging = false; // one of them has just run out, and what awaited it is still running
     this.waiting = 0; // requests to the model that are under way
   }
 }

@@ -2,7 +2,7 @@
 
 const net = require("node:net");
 const { aside, current } = require("./calls.cjs");
-const { Wait, now, real } = require("./timers.cjs");
+const { Wait, real } = require("./timers.cjs");
 
 /** @typedef {[string, string][]} HeaderList */
 /** @typedef {{status: number, headers: HeaderList, pieces: Buffer[]}} Served */
@@ -13,7 +13,6 @@ const PATHS = new RegExp(process.env.EVALVETO_WATCH_PATHS ?? "");
 const PREFIX = 9; // a frame's kind and two lengths
 const NOTHING = Buffer.alloc(0);
 const FRAMING = new Set(["connection", "content-encoding", "content-length", "keep-alive", "transfer-encoding"]);
-const JUST_NOW = 50; // milliseconds in which an abort is put down to a timer that ran out
 /** @type {Record<string, string>} */
 const DECODERS = {
   br: "brotliDecompressSync",
@@ -220,7 +219,7 @@ class Exchange {
    * @param {boolean} isLate whether the client is known to have timed out
    */
   abort(isLate = false) {
-    this.end(isLate || now() - this.call.rangAt < JUST_NOW ? "timeout" : null);
+    this.end(isLate || this.call.isRinging ? "timeout" : null);
   }
 
   /** @param {boolean} isWhole whether the runner has heard the exchange out, so that its line can carry the next */

@@ -143,7 +143,10 @@ function watchRequest(library, send, options, url, callback) {
     socket.isLate = limit() < Infinity;
   });
   socket.on("free", () => socket.destroy());
-  socket.on("close", () => held.abort(socket.isLate));
+  replace(socket, "destroy", (original) => (/** @type {unknown[]} */ ...args) => {
+    held.abort(socket.isLate); // at once, while it is known whether a timer did it
+    return original.apply(socket, args);
+  });
   return request;
 }
 

@@ -44,9 +44,13 @@ class Timer {
   }
 
   ring() {
-    this.call.rangAt = now();
+    const { call } = this;
+    if (call.waiting) {
+      call.isRinging = true;
+      queueMicrotask(() => process.nextTick(() => Object.assign(call, { isRinging: false })));
+    }
     if (this.timeout._repeat) this.restart();
-    else this.call.timers.delete(this);
+    else call.timers.delete(this);
   }
 
   /** Node has no public way to move a timer. Its length is put back, for the app's own `refresh`. */
@@ -165,4 +169,4 @@ function install() {
   });
 }
 
-module.exports = { Timer, Wait, install, now, real, replace };
+module.exports = { Timer, Wait, install, real, replace };
