@@ -19,8 +19,8 @@ from evalveto.formats.results import REPLAY, CaseResult
 from evalveto.metrics.catalog import CASE_COUNTS, find_metric
 
 _BY_A_LAPSE = (
-    "failed by an occasional lapse of the model, and passed when run again; this change doesn't reach them, so that "
-    "doesn't block it, but it fails a scheduled or release run"
+    "that this change doesn't reach failed by an occasional lapse of the model, and did better when run again; only a "
+    "scheduled or release run fails for that"
 )
 
 
@@ -43,7 +43,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     vetoes = [case.id for case in vetoing if not is_lapse(case, run.policy)]
     warnings = list(_warnings(run, comparison))
     if lapses := [case.id for case in vetoing if is_lapse(case, run.policy)]:
-        warnings.insert(0, Reason(LAPSE, f"{pluralize(len(lapses), 'case')} that would veto {_BY_A_LAPSE}", lapses))
+        warnings.insert(0, Reason(LAPSE, f"no veto: {pluralize(len(lapses), 'case')} {_BY_A_LAPSE}", lapses))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
     blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
 

@@ -133,28 +133,29 @@ class Executor:
         attempt = await self.grade_and_record(call, observed)
         if sample and is_seen:
             self.reach.note(call, sample, observed, attempt)
-            self.reach.mark_stale(call.case, self.table.results)
+            self.reach.mark_stale(call.case, self.table.results, self.replies.began)
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
 
-    def made_blind(self) -> list[Call]:
-        """Calls that needed no model, and ended before any traffic had shown that it is seen. They are due again."""
-        seen = {side for side, app in self.apps.items() if app.traffic and app.traffic.is_seen}
-        results = self.table.results.items() if seen else ()
-        calls = [
-            call
-            for call, attempt in results
-            if call.side in seen
-            and attempt.error is None
-            and not attempt.cached
-            and call.purpose == "planned"
-            and not self.reach.knows(call)
-        ]
-        for call in calls:
+    def settle_silent(self) -> list[Call]:
+        """Of the planned calls that ended while their side had shown no traffic. Returns those that are due again.
+
+        If it has shown some since, they needed no model, which their usage and trace don't yet say.
+        """
+        watched = {side: app.traffic for side, app in self.apps.items() if app.traffic}
+        again = []
+        for call, attempt in self.table.results.items() if self.reach else ():
+            if call.purpose != "planned" or attempt.cached or self.reach.knows(call):
+                continue
+            if (traffic := watched.get(call.side)) and traffic.is_seen and attempt.fault in (None, "exception"):
+                again.append(call)
+            elif traffic and not traffic.unowned and attempt.fault not in PROVIDER_FAULTS:
+                self.reach.note_silent(call)
+        for call in again:
             del self.table.results[call]
-        return calls
+        return again
 
     def _observe(self, call: Call, app: RunningApp, case: Case, sample: Sample | None) -> Awaitable[Observation]:
         if self.contexts.mode:

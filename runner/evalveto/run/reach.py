@@ -22,8 +22,8 @@ class _Seen(NamedTuple):
     """One attempt, as digests."""
 
     requests: bytes
-    outcome: bytes
-    is_old: bool
+    outcome: bytes | None
+    oldest: float  # when the oldest of its replies was made
 
 
 def _digest(data: bytes) -> bytes:
@@ -55,9 +55,13 @@ class Reach:
         grades = [(check.name, check.status, check.parts, check.score) for check in attempt.checks]
         outcome = msgspec.json.encode((self.equality.blanked(turns), grades, attempt.labels))
         requests = b"".join(sorted(one.key for one in sent))
-        self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.is_old)
+        self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.oldest)
         if call.purpose == "planned" and not call.attempt:
             self._set_side_by_side(call, sample.case, sent, [c for turn in observed.turns for c in turn.chunks or ()])
+
+    def note_silent(self, call: Call) -> None:
+        """Its side has shown no traffic at all, so only a request of the other side's tells anything."""
+        self._seen[call.case][call] = _Seen(_digest(b""), None, float("inf"))
 
     def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent], chunks: list[Chunk]) -> None:
         waiting = self._first_requests[call.case]
@@ -87,14 +91,22 @@ class Reach:
             return None
         side: Side = "base" if Call("base", case, 0) in seen else "baseline"
         pairs = list(self._pairs(case, side))
-        if any(older[:2] != newer[:2] for _, older, newer in pairs):
+        if any(older.requests != newer.requests for _, older, newer in pairs):
+            return True
+        pairs = [(call, older, newer) for call, older, newer in pairs if older.outcome and newer.outcome]
+        if any(older.outcome != newer.outcome for _, older, newer in pairs):
             return True
         planned = [call for call in seen if call.side == "candidate" and call.purpose == "planned"]
         return False if 0 < len(planned) == sum(call.purpose == "planned" for call, _, _ in pairs) else None
 
-    def mark_stale(self, case: int, results: dict[Call, Attempt]) -> None:
+    def mark_stale(self, case: int, results: dict[Call, Attempt], began: float) -> None:
         """An old reply beside another request's is no fair pair, since the model may have drifted meanwhile."""
         for side in ("baseline", "base") if case in self._seen else ():
             for call, older, newer in self._pairs(case, side):
-                if call.purpose == "planned" and older.is_old and older.requests != newer.requests:
+                if (
+                    call.purpose == "planned"
+                    and older.oldest < began
+                    and older.requests != newer.requests
+                    and call in results
+                ):
                     results[call] = replace(results[call], cached=True)

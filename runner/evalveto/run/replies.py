@@ -60,6 +60,11 @@ class ReplyCache:
     def tries(self) -> int:
         return self._try.number
 
+    @property
+    def began(self) -> float:
+        """When this try did, which may have been in a run that was killed. Replies since then count as new."""
+        return self._try.began
+
     def open(self, session: Session, run: Run) -> None:
         if not (store := self.store):
             return

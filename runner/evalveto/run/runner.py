@@ -16,7 +16,6 @@ from evalveto.core.progress import Progress
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
 from evalveto.core.wording import pluralize
 from evalveto.decide.more_runs import decided_by_one_verdict
-from evalveto.decide.verdict import blocking_positions
 from evalveto.formats.report import ModelUse, Reason, Report, Run, Version
 from evalveto.grade.grader import Grader, has_own_checks, start_own_checks
 from evalveto.redact.attempts import Scrubber
@@ -32,7 +31,8 @@ from evalveto.run.replay import stored_observations
 from evalveto.run.replies import LATENCY_NOTE, ReplyCache
 from evalveto.run.results import alias_notes, blank_run, describer, reviewed, with_models
 from evalveto.run.retrieval.contexts import Contexts
-from evalveto.run.saving import keep_saving, save
+from evalveto.run.saving import Saver
+from evalveto.run.store import Store
 from evalveto.suite.stated import stated_in
 from evalveto.workspace.session import Session
 from evalveto.workspace.variables import app_variables
@@ -63,7 +63,7 @@ class Runner:
         self.reach = Reach(self.apps.equality, self._request_changes)
         self.at_once = 2 * self.apps.limiter.ceiling  # so that grading and backing off leave no place for a call unused
         self.judges: Judges | None = None
-        self.cache: ResultCache | None = None
+        self.saver: Saver | None = None
         self.caches_results = True
         self._spent_before = self.spending.since(ModelUse())
         self.contexts = Contexts(self.suite, options.retrieval)
@@ -80,36 +80,13 @@ class Runner:
         with closing(self.replies.replies):
             faults = self._work()
             run, accepted = self.result(faults), self.options.baseline and self.options.baseline.accepted
-            self._store(run)
+            if self.saver:
+                self.saver.finish(run)
         decay = measure_decay(self.session, accepted, run) if accepted and not faults else None
         seconds = round(time.monotonic() - started, 2)
         return replace(
             run, info=replace(run.info, decay=decay, seconds=seconds, calls=self.spending.calls - calls_before)
         )
-
-    def _store(self, run: Run) -> None:
-        if not self.options.store or any(fault.rule == OWN_FAULT for fault in run.info.faults):
-            return
-        if run.info.faults or not self.apps.sees_traffic:
-            entries = self._unsaved()
-        else:
-            entries = self._unsaved_results() | self.replies.finish(blocking_positions(run))
-        save(self.options.store, entries)
-
-    def _unsaved_results(self) -> dict[str, object]:
-        if not self.cache:
-            return {}
-        if self.apps.sees_traffic:  # both sides' code must run, and their replies are the cheap part
-            self.cache.serves_baseline = False
-        return self.cache.unsaved(self.planner.table, self.judges.verdicts if self.judges else {})
-
-    def _unsaved(self) -> dict[str, object]:
-        return self._unsaved_results() | self.replies.unsaved()
-
-    def _paid(self) -> int:
-        if not self.apps.sees_traffic:
-            return self.spending.calls
-        return self.replies.replies.added + (len(self.judges.verdicts) if self.judges else 0)
 
     def _request_changes(self) -> "RequestChanges":
         from evalveto.run.request_changes import RequestChanges
@@ -151,12 +128,10 @@ class Runner:
         planner.schedule = planner.schedule._replace(sides=list(apps.running), look_up=apps.can_look_up)
         for side, app in apps.running.items():
             self.contexts.check_app(side, app)
-        self._consult_cache()
+        if self.options.store:
+            self._use_the_cache(self.options.store)
         self.reach.awaits_base = planner.schedule.look_up
         calls, doing = planner.planned_calls(), "Running"
-        if store := self.options.store:
-            saving = asyncio.create_task(keep_saving(store, self._unsaved, self._paid, len(planner.schedule.cases)))
-            apps.stack.callback(saving.cancel)
         while calls:
             if "base" not in apps.running and any(call.side == "base" for call in calls):
                 planner.schedule = planner.schedule._replace(look_up=await apps.start_base())
@@ -166,7 +141,7 @@ class Runner:
             if self.spending.fault:
                 raise self.spending.fault
             planner.sees_traffic = apps.sees_traffic
-            calls, doing = executor.made_blind() or planner.further_calls(), "Checking what changed"
+            calls, doing = executor.settle_silent() or planner.further_calls(), "Checking what changed"
         return executor
 
     async def _grade_again(self, report: Report) -> Executor:
@@ -223,19 +198,18 @@ class Runner:
             self.probe,
         )
 
-    def _consult_cache(self) -> None:
+    def _use_the_cache(self, store: Store) -> None:
+        planner = self.planner
+        saver = self.saver = Saver(store, self.replies, planner.table, lambda: self.apps.sees_traffic)
         # Cached results would name closed cases: on GitHub, any pull request can read the default branch's cache.
-        if (
-            self.options.store
-            and self.caches_results
-            and (self._baseline or self.judges)
-            and not self.suite.closed_files
-        ):
+        if self.caches_results and (self._baseline or self.judges) and not self.suite.closed_files:
             baseline = self.apps.checkouts.get("baseline")
-            self.cache = ResultCache(self.options.store, self.session, self.options, self.result(), baseline)
-            self.cache.fill(self.planner.schedule, self.planner.table)
+            saver.results = ResultCache(store, self.session, self.options, self.result(), baseline)
+            saver.results.fill(planner.schedule, planner.table)
             if self.judges:
-                self.judges.verdicts |= self.cache.kept.verdicts()
+                self.judges.verdicts |= saver.results.kept.verdicts()
+                saver.verdicts = self.judges.verdicts
+        self.apps.stack.callback(asyncio.create_task(saver.keep_saving(len(planner.schedule.cases))).cancel)
 
     def result(self, faults: Sequence[Reason] = ()) -> Run:
         """The run as it stands. The other parts only tell what they know, and never touch it."""

@@ -245,3 +245,16 @@ def test_a_pattern_that_cant_work_is_refused(project, pattern, cause):
     project.suite([{"id": "a", "input": "a", "checks": ["json_only"]}], model_calls={"ignore": [pattern]})
     result = project.cli("validate")
     assert (result.code, cause in result.text, "config.yaml:" in result.text) == (2, True, True), result.text
+
+
+def test_a_change_that_stops_asking_the_model_has_reached_its_cases(asking):
+    asking.start(size=2)
+    result = asking.run(body="return {'label': 'yes'}")
+    assert (result.code, result.reached) == (0, ["c0", "c1"])
+
+
+def test_a_run_that_ran_out_of_budget_goes_on_where_it_stopped(asking):
+    asking.model.behaviour = lambda call: float((call.system, call.text) != ("Be brief.", "c1"))
+    asking.start(size=3, budget={"tokens": 1100}, generation={"concurrency": 1})
+    runs = [asking.run(body="return json.loads(chat(text, 'Be brief.'))") for _ in range(3)]
+    assert (runs[0].rules, runs[-1].report["regressed"]) == (["budget"], ["c1"]), runs[-1].text

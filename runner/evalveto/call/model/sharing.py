@@ -41,7 +41,7 @@ class Sharing:
             # It may refer to the earlier replies, which the provider will forget, or never had under this key.
             sample.reads_state = True
             self.replies.keep_for_this_run(sample.slots)
-            if sample.is_old:
+            if sample.oldest < self.replies.opened:
                 sample.again = sample.draw._replace(not_before=self.replies.opened)
         if sample.draw.name is not None and request.state != "writes":
             # Whichever case comes first may embed the app's documents.
@@ -79,7 +79,7 @@ class Sharing:
             if reply and reply.seconds < min(watch.time_left + waited, float("inf") if timeout is None else timeout):
                 skipped = max(0, (reply.seconds if is_paced else reply.waited) - waited)
                 watch.skipped += 0 if is_paced else skipped
-                sample.is_old |= reply.made < self.replies.opened
+                sample.oldest = min(sample.oldest, reply.made)
                 exchange.reply = read_reply(exchange.sent.request, reply.status, dict(reply.headers), reply.body)
                 exchange.cost = self.spending.cost_of(exchange.sent.request, exchange.reply, reply.list_price)
                 exchange.ended.set()

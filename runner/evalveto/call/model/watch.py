@@ -45,13 +45,13 @@ class Exchange:
 class Sample:
     """One attempt, over its turns and technical retries."""
 
-    __slots__ = ("again", "case", "draw", "is_old", "is_partial", "reads_state", "slots", "turns")
+    __slots__ = ("again", "case", "draw", "is_partial", "oldest", "reads_state", "slots", "turns")
 
     def __init__(self, case: str, draw: Draw) -> None:
         self.case, self.draw = case, draw
         self.turns: dict[int, Watch] = {}  # the last try at each
         self.slots: list[Slot] = []
-        self.is_old = False  # it got a reply of an earlier run
+        self.oldest = float("inf")  # when the oldest reply that it was served was made
         self.is_partial = False  # a request that nobody owned may have been its own
         self.reads_state = False
         self.again: Draw | None = None  # sharing may have changed its outcome, so it must be made anew, with this
