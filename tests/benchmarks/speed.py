@@ -171,6 +171,11 @@ def other_paths(make):
     for app in ("async", "http", "command"):
         seconds = timed(make(500, app), RUN, SLOW)[0]
         print(f"| {app} | {seconds:.2f} | {seconds / 3.2:.2f}× |", flush=True)
+    if shutil.which("node"):
+        project = make(500, "node")
+        timed(project, [*RUN, "--case", "t0"])  # fetches the loader, which a project's own tsx would spare it
+        seconds = timed(project, [*RUN, "--no-cache"], SLOW, warm=True)[0]
+        print(f"| node, in TypeScript | {seconds:.2f} | {seconds / 3.2:.2f}× |", flush=True)
     seconds = bare_commands(make(1))
     print(f"| the same commands without evalveto | {seconds:.2f} | {seconds / 3.2:.2f}× |")
 

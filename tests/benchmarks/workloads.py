@@ -57,6 +57,15 @@ async def main():
 
 asyncio.run(main())
 """
+TYPESCRIPT = """
+const DELAY = Number(process.env.DELAY ?? 0);
+
+export async function route(text: string): Promise<string> {
+  if (DELAY) await new Promise((done) => setTimeout(done, DELAY * 1000));
+  const [category] = text.split(" ");
+  return JSON.stringify({ category, priority: "low", needs_human: false, summary: text.slice(0, 200) });
+}
+"""
 OWN_CODE = """
 def short(context):
     return len(context.data["summary"]) <= 240
@@ -67,6 +76,7 @@ def judge(request):
 APPS = {
     "sync": {"python": "app:route"},
     "async": {"python": "app:route_async"},
+    "node": {"node": "app.ts:route"},
     "command": {"command": [sys.executable, "-S", "command.py"]},
     "http": {"http": {"start": [sys.executable, "service.py", "{port}"], "url": "http://127.0.0.1:{port}/"}},
 }
@@ -89,7 +99,13 @@ def router(folder, number, app="sync", more_checks=(), **sections):
     project.suite(
         tickets(number), suite=suite, app=APPS[app], checks=checks, generation={"confirm_attempts": 4}, **sections
     )
-    files = {"app.py": APP, "command.py": COMMAND, "service.py": SERVICE, "evals/own.py": OWN_CODE}
+    files = {
+        "app.py": APP,
+        "app.ts": TYPESCRIPT,
+        "command.py": COMMAND,
+        "service.py": SERVICE,
+        "evals/own.py": OWN_CODE,
+    }
     for name, content in (files | {"evals/schema.json": json.dumps(SCHEMA)}).items():
         project.write(name, content)
     project.commit()

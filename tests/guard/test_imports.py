@@ -82,3 +82,68 @@ def test_no_verdict_is_reused_after_an_import_of_the_judge_changed(project):
     project.write("tools/lib.py", "SCORE = 1")
     result = project.run("--baseline", base)
     assert [result.attempt("c0", side)["checks"][0]["score"] for side in ("candidate", "baseline")] == [1, 1]
+
+
+WORKSPACE = {"package.json": '{"workspaces": ["packages/*"]}'}
+# What a check imports, the other files, and the one that a pull request rewrites.
+NODE_FORMS = {
+    "./lib.js for lib.ts": ('import {s} from "./lib.js"', {}, "evals/lib.ts"),
+    "outside the suite": ('export * from "../tools"', {"tools/index.ts": 'import "./lib.mjs"'}, "tools/lib.mts"),
+    "require": ("const s = require('../lib')", {}, "lib.cjs"),
+    "a computed name": ("await import(`../rules/${name}.js`)", {}, "rules/polite.ts"),
+    "an alias": (
+        'const s = await import("@/lib")',
+        {"tsconfig.json": '{"compilerOptions": {"paths": {"@/*": ["./src/*"],}} // the usual\n}'},
+        "src/lib.ts",
+    ),
+    "an inherited alias": (
+        'import s from "~lib"',
+        {
+            "tsconfig.json": '{"extends": "./config/base"}',
+            "config/base.json": '{"compilerOptions": {"baseUrl": "../src", "paths": {"~lib": ["lib"]}}}',
+        },
+        "src/lib/index.tsx",
+    ),
+    "baseUrl": ('import "lib/s"', {"jsconfig.json": '{"compilerOptions": {"baseUrl": "src"}}'}, "src/lib/s.js"),
+    "a package's imports": ('import "#s/a"', {"package.json": '{"imports": {"#s/*": "./src/*.js"}}'}, "src/a.ts"),
+    "a workspace package": (
+        'import "@shop/rules/tone"',
+        WORKSPACE | {"packages/r/package.json": '{"name": "@shop/rules", "exports": {"./*": {"import": "./s/*.ts"}}}'},
+        "packages/r/s/tone.ts",
+    ),
+    "a built package": (
+        'require("rules")',
+        {
+            "pnpm-workspace.yaml": "packages: ['libs/**']",
+            "libs/a/r/package.json": '{"name": "rules", "main": "dist/a.js"}',
+        },
+        "libs/a/r/src/a.ts",
+    ),
+    "a linked package": ('import "r"', {"package.json": '{"dependencies": {"r": "link:./r"}}'}, "r/index.js"),
+}
+
+
+def node_base(project, code, files):
+    checks, judge = {"own": {"node": "checks.ts:own"}}, {"rubric": "relevance", "node": "checks.ts:judge"}
+    case = {"id": "c0", "input": "hi", "checks": ["own", "relevance"]}
+    project.suite([case], app={"node": "app.ts:answer"}, checks=checks, judge=judge)
+    for name, text in ({"app.ts": "", "evals/checks.ts": code} | files).items():
+        project.write(name, text.encode())
+    return project.commit()
+
+
+@pytest.mark.parametrize(("code", "files", "rewritten"), NODE_FORMS.values(), ids=NODE_FORMS)
+def test_what_a_node_check_or_judge_imports_needs_approval(project, code, files, rewritten):
+    base = node_base(project, code, files | {rewritten: "score = 0"})
+    project.write(rewritten, "score = 2")
+    assert loosening(guard_of(project, base)) == {"custom_check_changed", "judge_changed"}
+
+
+def test_a_node_apps_own_modules_are_free_and_an_alias_is_not(project):
+    paths = '{"compilerOptions": {"paths": {"strict": ["./%s.ts"]}}}'
+    files = {"app.ts": 'import "./kinds.js"', "kinds.ts": "a", "rules.ts": "b", "tsconfig.json": paths % "rules"}
+    base = node_base(project, 'import "../kinds"; import "../rules"; import "strict"', files)
+    project.write("kinds.ts", "changed")
+    assert loosening(guard_of(project, base)) == set()
+    project.write("tsconfig.json", paths % "kinds")
+    assert loosening(guard_of(project, base)) == {"custom_check_changed", "judge_changed"}

@@ -1,6 +1,6 @@
 // What the runner is told of an error.
 
-import { isAbsolute, relative, sep } from "node:path";
+import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 
@@ -87,7 +87,8 @@ function factsOf(error, root) {
   };
   if (/MODULE_NOT_FOUND/.test(error?.code)) {
     facts.message = facts.message.split("\nRequire stack")[0];
-    facts.missing = /'(.+?)'/.exec(facts.message)?.[1];
+    const [, file] = /'([./].*?)'/.exec(facts.message) ?? [];
+    if (file) facts.missing = relative(root, resolve(dirname(error.requireStack?.[0] ?? root), file));
   }
   for (const cause of causes(error)) {
     const names = [cause.name, ...classes(cause)];

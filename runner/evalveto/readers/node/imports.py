@@ -50,7 +50,8 @@ class NodeImports:
         self.top, self.root = top, root
         self.packages: set[str] = set()  # those that were imported by name
         self.rules: dict[str, str] = {}  # the aliases and exports that were followed, by `FILE#NAME`
-        self._above = cache(lambda folder: packages_above(folder, top))
+        read = cache(Package)  # finding a workspace's members walks the whole tree
+        self._above = cache(lambda folder: packages_above(folder, top, read))
         self._configs = cache(self._configs_for)
 
     def closure(self, files: Iterable[Path], within: Path) -> dict[Path, str]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -91,10 +91,10 @@ class Package:
         return [name for name in LOCKS if (self.folder / name).is_file() and self.folder / name not in absent]
 
 
-def packages_above(start: Path, top: Path) -> list[Package]:
+def packages_above(start: Path, top: Path, read: Callable[[Path], Package] = Package) -> list[Package]:
     """The nearest first."""
     markers = ("package.json", PNPM_WORKSPACE)
-    return [Package(folder) for folder in upward(start, top) if any((folder / name).is_file() for name in markers)]
+    return [read(folder) for folder in upward(start, top) if any((folder / name).is_file() for name in markers)]
 
 
 def project_of(start: Path, top: Path) -> Package | None:

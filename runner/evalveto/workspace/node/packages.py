@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalveto.core.values import digest
-from evalveto.readers.node.project import LOCKS, PNPM_WORKSPACE, Package, own_files, read_settings, texts_in
+from evalveto.readers.node.project import LOCKS, PNPM_WORKSPACE, Package, own_files, texts_in
 from evalveto.workspace.env_cache import LocalPackage, take_slot
 from evalveto.workspace.node.toolchain import Toolchain
 from evalveto.workspace.node.tree import Sources, clear, installed_in, own_code_at
@@ -28,8 +28,9 @@ _INSTALL = {
 }
 _SETTINGS = (PNPM_WORKSPACE, ".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", ".pnpmfile.mjs")
 _LIFECYCLE = re.compile(r"(pre|post)?(install|prepare)|prepublish|pnpm:devPreinstall")
-_ONLY_HOOKS = re.compile(r"(npx )?(husky|lefthook|simple-git-hooks|only-allow|is-ci)\b[\w .|/-]*")
-_COPIED_IN = re.compile(r"""(?i)["' ](file:|\.\.?/\S*\.tgz)|inject""")
+# These scripts set up git's hooks, or read only what the key holds.
+_NO_SOURCES = re.compile(r"(npx )?(patch-package|husky|lefthook|simple-git-hooks|only-allow|is-ci)\b[\w .|/-]*")
+_COPIED_IN = re.compile(r"""(?i)["' ](file:|\.\.?/\S*\.tgz)|injected|inject-?workspace""")
 
 
 class Installation:
@@ -61,16 +62,18 @@ class Installation:
         kept += [self.place(project.folder) / name for project in self.projects for name in state]
 
         def remove_sources() -> None:
+            clear(self.tree, kept)  # first, so that no link is left to lead out of the tree
             for folder in kept:  # a compiler's notes would tell it that there is nothing to build
-                for name in (".cache", ".tmp") if not folder.is_symlink() else ():
+                for name in (".cache", ".tmp"):
                     shutil.rmtree(folder / name, ignore_errors=True)
-            clear(self.tree, kept)
 
         def release() -> None:
             with suppress(OSError):  # the next run tries again
                 remove_sources()
 
-        remove_sources() if is_ready else clear(self.tree, [])
+        if not is_ready:
+            clear(self.tree, [])
+        remove_sources()
         self.tools.supervisor.held.callback(release)
         self._copy()
         if not is_ready:
@@ -100,7 +103,7 @@ class Installation:
         """Then what is installed can change while the manifests stay the same."""
         for package in self.packages:
             scripts = (line for name, line in package.scripts.items() if _LIFECYCLE.fullmatch(name))
-            if not all(map(_ONLY_HOOKS.fullmatch, scripts)):
+            if not all(map(_NO_SOURCES.fullmatch, scripts)):
                 return True
             if any(version.startswith(("./", "../", "/")) for version in package.dependencies.values()):
                 return True
@@ -150,6 +153,6 @@ class Installation:
             visit(by_name[name], self._lacks_entry(by_name[name]))
 
     def _lacks_entry(self, package: Package) -> bool:
-        manifest = read_settings(package.folder / "package.json")
+        manifest = package.manifest
         entries = (text for text in texts_in(manifest.get("exports") or manifest.get("main")) if text.endswith("js"))
         return not all(any(self.place(package.folder).glob(os.path.normpath(entry).lstrip("/"))) for entry in entries)

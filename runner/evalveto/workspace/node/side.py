@@ -8,7 +8,7 @@ from pathlib import Path
 from evalveto.core.errors import SuiteError
 from evalveto.formats.app import NODE_SUFFIXES, App, EntryPoint
 from evalveto.readers.node.imports import NodeImports, files_for
-from evalveto.readers.node.project import Package, packages_above, project_of, upward
+from evalveto.readers.node.project import LOCKS, Package, packages_above, project_of, upward
 from evalveto.workspace.node.packages import Installation
 from evalveto.workspace.node.toolchain import Toolchain
 from evalveto.workspace.node.tree import Sources, lend_packages
@@ -32,6 +32,10 @@ def _named_files(section: EntryPoint, side: Workspace) -> list[Path]:
         if re.search(r"\bnext start\b", " ".join([*words, *lines])):
             found.append(package.folder / ".next")
     return found
+
+
+def _uses_bun(project: Package) -> bool:
+    return {LOCKS[lock] for lock in project.locks()} == {"bun"} or "bun@" in str(project.manifest.get("packageManager"))
 
 
 class NodeSide:
@@ -120,7 +124,7 @@ class NodeSide:
                 imported |= imports.packages
                 if not files or missing:  # its imports can't be seen
                     imported |= {name for near in packages_above(start, side.top)[:1] for name in near.dependencies}
-                if project := project_of(start, side.top):
+                if (project := project_of(start, side.top)) and (self.has_workers or not _uses_bun(project)):
                     projects.setdefault(project.folder, project)
         if not projects:
             return side.top
