@@ -52,6 +52,8 @@ def set_up(lock: str) -> None:
     backend = ["--no-build-isolation"] if lock == DEV_LOCK else []  # only that lock holds the build backend
     if run(*install, "--require-hashes", "--requirement", lock) or run(*install, *backend, "--editable", "."):
         sys.exit("Could not install into .venv; pip's message is above. To start afresh, delete .venv.")
+    if lock == DEV_LOCK:  # an app's process writes no bytecode, so each would compile the SDK that it imports
+        run("python", "-m", "compileall", "-qq", "-j0", "-x", "site-packages/.*/tests/", str(VENV))
     stamp(lock).write_text(fingerprint(lock))
 
 

@@ -10,9 +10,11 @@ from urllib.parse import unquote
 
 import yaml
 
+from tests.support import warm
 from tests.support.container import run_image
 from tests.support.project import FOREIGN_PREFIXES, GIT_ENV, REPOSITORY, Result
 
+ENTRY_POINT = REPOSITORY / "entrypoint.py"
 FOLDERS = ("workspace", "home", "workflow", "file_commands", "runner_temp")
 
 
@@ -71,7 +73,8 @@ class Job:
         The result's report is the file that the output `report-path` names.
         """
         if not container:
-            return self.finish(self.start(inputs, env))
+            done = warm.run([sys.executable, "-I", ENTRY_POINT], self.workspace, self._variables(inputs, env))
+            return self._with_report(Result(done.returncode, done.stdout.decode(), done.stderr.decode(), None))
         variables = self.env | (env or {}) | self._inputs(inputs or {})
         inside = {name: value.replace(str(self.folder), "/github") for name, value in variables.items()}
         mounts = {self.folder / name: f"/github/{name}" for name in FOLDERS}
@@ -79,15 +82,16 @@ class Job:
 
     def start(self, inputs=None, env=None, options=()):
         """`options` are the interpreter's."""
-        host = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)}
-        variables = host | GIT_ENV | self.env | (env or {}) | self._inputs(inputs or {})
-        command = [sys.executable, "-I", *options, REPOSITORY / "entrypoint.py"]
-        pipe = subprocess.PIPE
-        return subprocess.Popen(command, cwd=self.workspace, env=variables, stdout=pipe, stderr=pipe)
+        command, pipe = [sys.executable, "-I", *options, ENTRY_POINT], subprocess.PIPE
+        return subprocess.Popen(command, cwd=self.workspace, env=self._variables(inputs, env), stdout=pipe, stderr=pipe)
 
     def finish(self, process):
         out, err = process.communicate()
         return self._with_report(Result(process.returncode, out.decode(), err.decode(), None))  # keeps a lone CR
+
+    def _variables(self, inputs, env):
+        host = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)}
+        return host | GIT_ENV | self.env | (env or {}) | self._inputs(inputs or {})
 
     def _with_report(self, result):
         if path := self.outputs.get("report-path"):

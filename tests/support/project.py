@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support import warm
+
 REPOSITORY = Path(__file__).parents[2]
 EVALVETO = [sys.executable, "-P", "-m", "evalveto"]
 GIT_ENV = {
@@ -97,11 +99,8 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def cli(self, *args, env=None, stdin=""):
-        command = [*EVALVETO, *map(str, args)]
-        done = subprocess.run(
-            command, cwd=self.path, env=self.env | (env or {}), input=stdin, capture_output=True, text=True
-        )
-        return Result(done.returncode, done.stdout, done.stderr, None)
+        done = warm.run([*EVALVETO, *map(str, args)], self.path, self.env | (env or {}), stdin.encode())
+        return Result(done.returncode, done.stdout.decode(), done.stderr.decode(), None)
 
     def run(self, *args, env=None, command="run", output="report.json"):
         """Run a command that writes a report, and read it."""
