@@ -41,7 +41,7 @@ def test_it_records_the_commit_and_then_shows_what_changed(project):
     assert f"Changed since {first[:7]}: prompts" in result.stdout
     assert "m-1 → m-2" in result.stdout
     assert (accepted(project)["commit"], accepted(project)["failing"]) == (second, ["b"])
-    assert not (project.scratch / "cache/results").exists()
+    assert result.report["run"]["reused"] == {}
 
 
 def test_an_older_commit_runs_its_own_code_and_a_branch_gets_a_warning(project):

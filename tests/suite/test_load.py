@@ -26,6 +26,7 @@ thresholds:
   total_tokens: {maximum: 5}
 profiles:
   quick: {tags: [cor]}
+model_calls: {watch: false}
 """
 
 

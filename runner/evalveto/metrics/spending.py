@@ -11,6 +11,10 @@ from evalveto.formats.results import Observation, Usage
 from evalveto.metrics.base import Metric, Rows
 
 TOKEN_KINDS = ("input_tokens", "output_tokens", "total_tokens")
+_NO_USAGE = (
+    "let a streamed request ask for its usage, or, where the model's traffic isn't seen, name `app.reply.usage` and "
+    "report 0 where there was none"
+)
 
 
 def answers(rows: Rows) -> list[Observation]:
@@ -30,7 +34,7 @@ def latency(percentile: int) -> Metric:
     return Metric(measure, "ms")
 
 
-def _total(amount: Callable[[Observation], float | None], name: str) -> Metric:
+def _total(amount: Callable[[Observation], float | None], name: str, remedy: str) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
         amounts = Counter(map(amount, answers(rows)))
         known = [exact(value) * times for value, times in amounts.items() if value is not None]
@@ -38,17 +42,19 @@ def _total(amount: Callable[[Observation], float | None], name: str) -> Metric:
 
     def lacks(rows: Rows) -> str | None:
         unknown = list(map(amount, answers(rows))).count(None)
-        return f"{pluralize(unknown, 'answer')} without {name}; report 0 where there was none" if unknown else None
+        return f"{pluralize(unknown, 'answer')} without {name}; {remedy}" if unknown else None
 
     return Metric(measure, "count", lacks=lacks)
 
 
 def tokens(kind: str) -> Metric:
-    return _total(lambda answer: getattr(answer.usage, kind, None), kind)
+    return _total(lambda answer: getattr(answer.usage, kind, None), kind, _NO_USAGE)
 
 
 def counter(name: str) -> Metric:
-    return _total(lambda answer: (answer.counters or {}).get(name), f"the counter `{name}`")
+    return _total(
+        lambda answer: (answer.counters or {}).get(name), f"the counter `{name}`", "report 0 where there was none"
+    )
 
 
 def price_of(usage: Usage | None, model: str | None, prices: Mapping[str, Price]) -> Fraction | None:
@@ -74,4 +80,12 @@ def cost(prices: Mapping[str, Price]) -> Metric:
             total += price * times
         return total if used else None
 
-    return Metric(measure, "money")
+    def lacks(rows: Rows) -> str | None:
+        unknown = [one for one in answers(rows) if one.cost is None and price_of(one.usage, one.model, prices) is None]
+        if not unknown:
+            return None
+        if unknown[0].usage is None:
+            return f"{pluralize(len(unknown), 'answer')} without usage; {_NO_USAGE}"
+        return f"{pluralize(len(unknown), 'answer')} without a price; add {unknown[0].model or 'default'} to `prices`"
+
+    return Metric(measure, "money", lacks=lacks)

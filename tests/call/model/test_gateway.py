@@ -77,6 +77,20 @@ SERVICE = """
 """
 
 
+def test_a_served_stream_begins_as_soon_as_the_real_one_did(project, model):
+    model.behaviour = lambda call: Answer(f"You said: {call.text}", pause=0.2)
+    suite(project, model)
+    streaming = ASK.replace('"model": "m"', '"model": "m", "stream": true')
+    project.write("ask.sh", streaming.replace("-sS", "-sS -w ' %{time_starttransfer} %{time_total}'"))
+    cases = [case | {"checks": ["timed"]} for case in CASES[:1]]
+    sections = {"checks": {"timed": {"type": "contains", "value": "DONE"}}, "report": {"include_raw_outputs": True}}
+    project.suite(cases, app={"command": ["sh", "ask.sh"]}, model_calls={"base_url_env": [NAME]}, **sections)
+    for _ in ("cold", "warm"):
+        first, whole = map(float, project.run("--no-baseline").attempt("c0")["output"].split()[-2:])
+        assert whole - first > 0.4
+    assert len(model.calls) == 1
+
+
 def test_a_service_is_traced_by_content_and_counted_once_though_it_has_a_tap(project, model):
     project.write("service.py", SERVICE)
     base = suite(project, model, http={"start": ["python", "service.py"], "url": "http://127.0.0.1:{port}/"})

@@ -22,7 +22,7 @@ def test_faulty_cases_are_told_together(project):
         },
     }
     project.write("evals/pay.yaml", CONTRACT)
-    project.suite([CASE | changes for changes in faults.values()], checks=CHECKS)
+    project.suite([CASE | changes for changes in faults.values()], checks=CHECKS, model_calls={"watch": False})
     result = project.cli("validate")
     assert result.code == 2
     for line, words in enumerate(faults, 1):

@@ -38,6 +38,7 @@ _OF_ONE_HOP = {"connection", "expect", "host", "keep-alive", "proxy-connection",
 _HOST = "127.0.0.1"
 _TARGET = re.compile(rf"{GATEWAY_PATH}(?P<call>[^/]*)/(?P<token>\w+)(?P<rest>.*)", re.ASCII)
 _HEADER_BYTES = 64_000
+_PIECE_SECONDS = 0.05
 _SIGNED = (
     "`model_calls.base_url_env` lists {}, but the app signs its requests (AWS SigV4), and a signature holds only for "
     "the address that it was made for; use a Bedrock API key (AWS_BEARER_TOKEN_BEDROCK), or remove the variable from "
@@ -168,10 +169,22 @@ class _Gateway:
                 body = await request.content.read()
                 ask = Ask(url, _lowered(headers), target["call"] or None, is_paced=True)
                 if served := await exchange.ask(self.socket, ask, body):
-                    head, reply = served
-                    await asyncio.sleep(head.skipped)
-                    return web.Response(status=head.status, headers=head.headers, body=reply)
+                    return await _at_its_pace(request, *served)
             return await _forward(request, provider, url, headers, body, exchange)
+
+
+async def _at_its_pace(request: web.BaseRequest, head: Head, body: bytes) -> web.StreamResponse:
+    """So that the app's own time-outs, on a stream's first byte too, do what they would have done."""
+    await asyncio.sleep(head.skipped - head.streamed)
+    response = web.StreamResponse(status=head.status, headers=head.headers)
+    response.content_length = len(body)
+    pieces = max(1, min(len(body), round(head.streamed / _PIECE_SECONDS)))
+    with contextlib.suppress(ConnectionResetError):
+        await response.prepare(request)
+        for at in range(pieces):
+            await asyncio.sleep(head.streamed / pieces)
+            await response.write(body[len(body) * at // pieces : len(body) * (at + 1) // pieces])
+    return response
 
 
 async def _forward(

@@ -46,6 +46,7 @@ class Head(Struct, gc=False):
     status: int
     headers: Headers
     skipped: float = 0  # of a served reply: the seconds that the app didn't wait, which the tap takes off its timers
+    streamed: float = 0  # of those, the last ones, in which its body was arriving
 
 
 class End(Struct, gc=False):

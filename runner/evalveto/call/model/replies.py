@@ -35,6 +35,7 @@ class Reply(msgspec.Struct, array_like=True, gc=False):
     body: bytes
     seconds: float  # that it took
     waited: float  # of those, the ones in which the app wasn't waiting for another reply too
+    streamed: float  # and the last ones, in which its body was arriving
     list_price: float | None
 
 

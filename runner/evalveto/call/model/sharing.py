@@ -84,7 +84,7 @@ class Sharing:
                 exchange.cost = self.spending.cost_of(exchange.sent.request, exchange.reply, reply.list_price)
                 exchange.ended.set()
                 self.spending.model_calls.reused += 1
-                return Head(reply.status, reply.headers, skipped), reply.body
+                return Head(reply.status, reply.headers, skipped, min(skipped, reply.streamed)), reply.body
             if reply:  # this side's real call must not replace what the other side was served
                 exchange.slot = None
             else:
@@ -105,7 +105,9 @@ class Sharing:
             if watch and slot and exchange.is_answered:
                 headers = [header for header in head.headers if header[0] not in _NOT_SERVED]
                 seconds, waited = now - exchange.began, now - max(exchange.began, watch.last_end)
-                reply = Reply(time.time(), head.status, headers, body, seconds, waited, list_price)
+                reply = Reply(
+                    time.time(), head.status, headers, body, seconds, waited, now - exchange.headed, list_price
+                )
                 self.replies.put(slot, reply, for_this_run=watch.sample.reads_state)
         elif head and head.status < 300 and not (exchange.reply and exchange.reply.error):
             self.spending.after_request(None, None, request.model)

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import shutil
 import tempfile
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -174,6 +175,8 @@ class _Connection(asyncio.Protocol):
             self._ask(_decode_ask(head), body)
         elif kind == protocol.HEAD:
             self.head = _decode_head(head)
+            if self.exchange:
+                self.exchange.headed = time.monotonic()
         elif kind == protocol.END:
             self._finish(_decode_end(head).broke if head else None)
 

@@ -31,6 +31,7 @@ class Exchange:
     repeat: int = 0  # how many equal requests that call has had answered, or has under way
     slot: Slot | None = None
     began: float = field(default_factory=time.monotonic)
+    headed: float = 0  # when its reply's head came
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     reply: ModelReply | None = None
     cost: float | None = None
