@@ -12,12 +12,22 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 suite_option = click.option(
     "--suite", type=click.Path(path_type=Path), default="evals/config.yaml", show_default=True, help="The config."
 )
-python_option = click.option(
-    "--python", "interpreter", metavar="INTERPRETER", help="Run the app with this interpreter, and install nothing."
-)
+PYTHON_HELP = "Run the app with this interpreter, and install nothing."
+python_option = click.option("--python", "interpreter", metavar="INTERPRETER", help=PYTHON_HELP)
 concurrency_option = click.option(
     "--concurrency", type=click.IntRange(1, 1024), metavar="N", help="The most calls at once, over both sides."
 )
+
+
+def narrowing_options(command: Callback) -> Callback:
+    """Which of the suite's cases."""
+    for option in (
+        click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Repeatable."),
+        click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. Repeatable."),
+        click.option("--profile", metavar="NAME", help="A profile of the suite. Default: full."),
+    ):
+        command = option(command)
+    return command
 
 
 def view_options(command: Callback) -> Callback:

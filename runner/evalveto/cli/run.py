@@ -1,14 +1,18 @@
-"""`evalveto run`."""
+"""`evalveto run`. The Python API and the pytest plugin take their arguments from here too."""
 
 import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
 from evalveto.cli.deliver import WritesReport, check_writable, deliver
-from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option, view_options
+from evalveto.cli.options import FILE, PYTHON_HELP, concurrency_option, narrowing_options, suite_option, view_options
 from evalveto.cli.output import complain
+from evalveto.core.errors import SuiteError
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import read_report
 from evalveto.present.progress import ProgressLine
@@ -17,66 +21,89 @@ from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions, with_baseline
 from evalveto.run.store import local_store
 from evalveto.suite.select import parse_shard
-from evalveto.workspace.session import Baseline, open_session
+from evalveto.workspace.session import Baseline, Session, open_session
+
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class RunArguments:
+    """One field for each of the command's options."""
+
+    suite: File = "evals/config.yaml"
+    _: KW_ONLY
+    baseline: str | None = None
+    no_baseline: bool = False
+    profile: str | None = None
+    tags: Sequence[str] = ()
+    cases: Sequence[str] = ()
+    replay: File | None = None
+    retrieval: Literal["frozen", "live", "both"] | None = None
+    shard: str | None = None
+    no_cache: bool = False
+    scheduled: bool = False
+    concurrency: int | None = None
+    python: File | None = None
+    output: File | None = None
+    markdown: File | None = None
+    html: File | None = None
+    junit: File | None = None
+
+    def __post_init__(self) -> None:
+        if self.baseline is not None and (self.no_baseline or self.replay or not self.baseline):
+            raise SuiteError("--baseline needs a ref, and goes with neither --no-baseline nor --replay")
+
+    @property
+    def views(self) -> dict[str, Path]:
+        forms = {"markdown": self.markdown, "html": self.html, "junit": self.junit}
+        return {form: Path(file) for form, file in forms.items() if file}
+
+
+@contextmanager
+def prepared(given: RunArguments, environ: Mapping[str, str]) -> Iterator[tuple[Session, RunOptions, Path]]:
+    """What to evaluate, and where its report goes."""
+    options = RunOptions(
+        baseline=Baseline(given.baseline, "option") if given.baseline else None,
+        profile=given.profile or FULL_PROFILE,
+        tags=given.tags,
+        cases=given.cases,
+        shard=parse_shard(given.shard) if given.shard else None,
+        retrieval=given.retrieval,
+        concurrency=given.concurrency,
+        interpreter=os.fspath(given.python) if given.python else None,
+        store=None if given.no_cache else local_store(environ),
+        fresh=given.scheduled,
+        strict=given.scheduled,
+    )
+    with open_session(Path(given.suite), environ=environ) as session:
+        complain(*session.suite.warnings, level="warning", redactor=session.redactor)
+        output = Path(given.output) if given.output else session.report_file
+        check_writable(output, *given.views.values())
+        if given.replay:
+            report, narrowed = read_report(Path(given.replay)), bool(given.profile or given.tags or given.cases)
+            options = options.replaying(report, with_baseline=not given.no_baseline, narrowed=narrowed)
+        elif not given.no_baseline:
+            options = with_baseline(session, options)
+        yield session, options, output
 
 
 @click.command(cls=WritesReport)
 @suite_option
 @click.option("--baseline", metavar="REF", help="Compare with this commit, not with the accepted one.")
 @click.option("--no-baseline", is_flag=True, help="Hold the candidate to the absolute thresholds alone.")
-@click.option("--profile", metavar="NAME", help="A profile of the suite. Default: full.")
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. Repeatable.")
-@click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Repeatable.")
+@narrowing_options
 @click.option("--replay", type=FILE, metavar="REPORT", help="Grade this report's answers again; don't call the app.")
 @click.option("--retrieval", type=click.Choice(["frozen", "live", "both"]), help="Default: frozen, given fixtures.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts. `evalveto merge` then decides.")
 @click.option("--no-cache", is_flag=True, help="Reuse no earlier result, and store none.")
 @click.option("--scheduled", is_flag=True, help="A nightly or release run: reuse no reply, and excuse no lapse.")
 @concurrency_option
-@python_option
+@click.option("--python", metavar="INTERPRETER", help=PYTHON_HELP)
 @click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
 @view_options
-def command(
-    suite: Path,
-    baseline: str | None,
-    no_baseline: bool,
-    profile: str | None,
-    tags: tuple[str, ...],
-    cases: tuple[str, ...],
-    replay: Path | None,
-    retrieval: Literal["frozen", "live", "both"] | None,
-    shard: str | None,
-    no_cache: bool,
-    scheduled: bool,
-    concurrency: int | None,
-    interpreter: str | None,
-    output: Path | None,
-    **views: Path | None,
-) -> int:
+def command(**values: Any) -> int:
     """Run the suite on the working tree and on the baseline, and decide."""
-    if baseline is not None and (no_baseline or replay or not baseline):
-        raise click.UsageError("--baseline needs a ref, and goes with neither --no-baseline nor --replay")
+    arguments = RunArguments(**values)
     hold_signals()
-    options = RunOptions(
-        baseline=Baseline(baseline, "option") if baseline else None,
-        profile=profile or FULL_PROFILE,
-        tags=tags,
-        cases=cases,
-        shard=parse_shard(shard) if shard else None,
-        retrieval=retrieval,
-        concurrency=concurrency,
-        interpreter=interpreter,
-        store=None if no_cache else local_store(os.environ),
-        fresh=scheduled,
-        strict=scheduled,
-    )
-    with open_session(suite) as session:
-        complain(*session.suite.warnings, level="warning", redactor=session.redactor)
-        output = output or session.report_file
-        check_writable(output, *views.values())
-        if replay:
-            narrowed = bool(profile or tags or cases)
-            options = options.replaying(read_report(replay), with_baseline=not no_baseline, narrowed=narrowed)
-        elif not no_baseline:
-            options = with_baseline(session, options)
-        return deliver(evaluate(session, options, ProgressLine()), output, **views)
+    with prepared(arguments, os.environ) as (session, options, output):
+        return deliver(evaluate(session, options, ProgressLine()), output, **arguments.views)

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_bytes
+from evalveto.core.wording import first_few
 from evalveto.formats.config import Price, Threshold
 from evalveto.formats.judge import JudgeVersion
 from evalveto.formats.results import CaseResult
@@ -226,6 +227,17 @@ class Report(Struct, kw_only=True):
     @property
     def parts(self) -> "list[Report]":
         return [self, self.live] if self.live else [self]
+
+    def __repr__(self) -> str:
+        """Short, since a notebook and a failed `assert` show it."""
+        counts = {name: self.candidate.metrics.get(name, 0) for name in ("passed", "failed", "errors")}
+        lists = {"vetoes": self.critical_vetoes, "regressed": self.regressed, "fixed": self.fixed}
+        lines = [
+            f"Report {self.verdict}: {', '.join(f'{number:,} {name}' for name, number in counts.items())}",
+            *(f"{reason.rule}: {reason.detail}" for reason in self.reasons[:10]),
+            *(f"{name}: {first_few(ids)}" for name, ids in lists.items() if ids),
+        ]
+        return "<" + "\n  ".join(lines) + ">"
 
 
 class Run(Struct, kw_only=True):

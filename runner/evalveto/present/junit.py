@@ -21,7 +21,7 @@ _VERDICTS: dict[str, Mark] = {"passed": None, "blocked": "failure", "incomplete"
 _GATES: dict[str, Mark] = {"passed": None, "failed": "failure", "unknown": "error"}
 
 
-class _Test(NamedTuple):
+class Test(NamedTuple):
     name: str
     mark: Mark = None
     message: str = ""
@@ -32,9 +32,9 @@ class _Test(NamedTuple):
 
 def junit(report: Report) -> str:
     name = report.run.name or report.run.suite
-    suites = {f"{name}.gate": [_verdict(report), *_gates(report)], f"{name}.cases": list(_cases(report))}
+    suites = {f"{name}.gate": [verdict_test(report), *_gates(report)], f"{name}.cases": list(case_tests(report))}
     if report.live:
-        suites[f"{name}.live cases"] = list(_cases(report.live, deciding=report.verdict != "passed"))
+        suites[f"{name}.live cases"] = list(case_tests(report.live, deciding=report.verdict != "passed"))
     totals = _totals([test for tests in suites.values() for test in tests])
     lines = ['<?xml version="1.0" encoding="UTF-8"?>', f'<testsuites name="evalveto" {totals}>']
     for title, tests in suites.items():
@@ -43,13 +43,13 @@ def junit(report: Report) -> str:
     return _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", "\n".join([*lines, "</testsuites>\n"]))
 
 
-def _totals(tests: list[_Test]) -> str:
+def _totals(tests: list[Test]) -> str:
     marks = Counter(test.mark for test in tests)
     counts = f'failures="{marks["failure"]}" errors="{marks["error"]}" skipped="{marks["skipped"]}"'
     return f'tests="{len(tests)}" {counts} time="{sum(test.seconds for test in tests):.3f}"'
 
 
-def _xml(test: _Test, suite: str) -> str:
+def _xml(test: Test, suite: str) -> str:
     file = f" file={quoteattr(test.file)}" if test.file else ""
     opening = f'    <testcase classname={suite} name={quoteattr(test.name)}{file} time="{test.seconds:.3f}"'
     if not test.mark:
@@ -58,24 +58,24 @@ def _xml(test: _Test, suite: str) -> str:
     return f"{opening}><{test.mark} message={quoteattr(test.message)}>{text}</{test.mark}></testcase>"
 
 
-def _verdict(report: Report) -> _Test:
+def verdict_test(report: Report) -> Test:
     lines = [" · ".join(facts.overview(report)), *(f"{reason.rule}: {reason.detail}" for reason in report.reasons)]
-    return _Test("verdict", _VERDICTS[report.verdict], f"Evals {facts.headline(report)}", lines)
+    return Test("verdict", _VERDICTS[report.verdict], f"Evals {facts.headline(report)}", lines)
 
 
-def _gates(report: Report) -> Iterator[_Test]:
+def _gates(report: Report) -> Iterator[Test]:
     for gate in report.gates:
         inherited = "tolerated, since it is inherited: " if gate.status == "warned" else ""
-        yield _Test(f"{gate.rule}: {gate.kind}", _GATES.get(gate.status, "skipped"), inherited + gate.detail)
+        yield Test(f"{gate.rule}: {gate.kind}", _GATES.get(gate.status, "skipped"), inherited + gate.detail)
 
 
-def _cases(report: Report, deciding: bool = True) -> Iterator[_Test]:
+def case_tests(report: Report, deciding: bool = True) -> Iterator[Test]:
     own_reasons = [reason for reason in report.reasons if not (report.live and reason.rule.startswith(LIVE))]
     at_fault = set(report.critical_vetoes).union(*(reason.cases for reason in own_reasons))
     mark = _VERDICTS[report.verdict] if deciding else None
     for case in report.cases:
         seconds = sum(attempt.latency_ms or 0 for attempt in case.candidate.attempts) / 1000
-        test = _Test(case.id, seconds=seconds, file=case.file)
+        test = Test(case.id, seconds=seconds, file=case.file)
         blamed = mark and case.id in at_fault
         if blamed or case.candidate.status != "passed" or case.change == "regressed":
             causes = facts.causes(case.candidate) or [reason.detail for reason in report.reasons[:1]] or ["no grade"]

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from evalveto.core.progress import Progress
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Reason, Report
-from evalveto.run.interrupts import in_thread
 from evalveto.run.options import RunOptions
 from evalveto.run.results import blank_run, reviewed
 from evalveto.run.retrieval.contexts import default_mode
@@ -19,11 +18,6 @@ def evaluate(session: Session, options: RunOptions, progress: Progress) -> Repor
 
         return build_report(retrieval_runs(session, options, progress), session.redactor)
     return build_report([Runner(session, options, progress).execute()], session.redactor)
-
-
-async def evaluate_async(session: Session, options: RunOptions, progress: Progress) -> Report:
-    """Runs at the same time need a session each. `progress` is told from another thread."""
-    return await in_thread(lambda: evaluate(session, options, progress), session.supervisor)
 
 
 def without_calls(session: Session, options: RunOptions, why: str | Reason) -> Report:

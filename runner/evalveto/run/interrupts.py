@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -81,20 +81,3 @@ def run_to_the_end(work: Coroutine[Any, Any, T], supervisor: Supervisor) -> T:
                 loop.run_until_complete(ending)
         loop.close()
         _signals.armed = armed
-
-
-async def in_thread(work: Callable[[], T], supervisor: Supervisor) -> T:
-    """Leaves the caller's event loop free. Cancelling it stops the session, and waits until its processes are gone."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as thread:  # in a shared pool, one run could wait for another's end
-        done = asyncio.wrap_future(thread.submit(work))
-        try:
-            return await asyncio.shield(done)
-        except asyncio.CancelledError:
-            supervisor.stop()
-            while not done.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([done])
-            done.exception()  # or asyncio would log it
-            raise

@@ -1,0 +1,101 @@
+"""The suites as pytest's tests. The run is made before any test, whose mocks or time limit would touch it."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from evalveto.pytest_plugin.suites import SuiteRun
+
+VERDICT = "verdict"
+# What each test comes to, by its name: passed, failed, xfailed or skipped, and why. Plain data, which xdist can send.
+Outcomes = dict[str, tuple[str, str]]
+
+
+class SuiteNode(pytest.Collector):
+    def __init__(self, *, tests: list[str], outcomes: Callable[[], Outcomes], **node: Any) -> None:
+        super().__init__(**node)
+        self.tests, self.outcomes = tests, outcomes
+
+    def collect(self) -> Iterator[pytest.Item]:
+        return (Result.from_parent(self, name=name) for name in self.tests)
+
+
+class Result(pytest.Item):
+    parent: SuiteNode
+
+    def runtest(self) -> None:
+        outcome, message = self.parent.outcomes().get(self.name, ("skipped", "the run has no result for it"))
+        if outcome == "failed":
+            pytest.fail(message, pytrace=False)
+        elif outcome == "xfailed":
+            pytest.xfail(message)
+        elif outcome == "skipped":
+            raise pytest.skip.Exception(message, _use_item_location=True)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class Plugin:
+    def __init__(self) -> None:
+        self.runs: list[SuiteRun] = []  # none in a worker of xdist, which is given the outcomes
+        self.suites: list[tuple[str, list[str], Callable[[], Outcomes]]] = []  # the config, its tests, and their end
+        self.nodes: list[SuiteNode] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        if worker := getattr(config, "workerinput", None):
+            self.suites = [(path, tests, partial(dict, outcomes)) for path, tests, outcomes in worker["evalveto"]]
+            return
+        from evalveto.pytest_plugin.suites import suite_runs
+
+        self.runs = suite_runs(config.getoption("evalveto"), config.getoption("evalveto_args"))
+        self.suites = [(str(run.path), run.tests, run.outcomes) for run in self.runs]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """xdist's: the one run is made here, before the first worker starts."""
+        node.workerinput["evalveto"] = [(path, tests, outcomes()) for path, tests, outcomes in self.suites]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            self.nodes = []
+            for path, tests, outcomes in self.suites:
+                name = os.path.relpath(path, collector.config.rootpath)
+                node = {"name": name, "nodeid": name, "path": Path(path)}
+                self.nodes.append(SuiteNode.from_parent(collector, tests=tests, outcomes=outcomes, **node))
+            report.result += self.nodes
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+        """The verdicts are added last, so that no selection makes a red gate green."""
+        yield
+        for node in self.nodes:
+            items.append(verdict := Result.from_parent(node, name=VERDICT))
+            config.hook.pytest_collectreport(report=pytest.CollectReport(node.nodeid, "passed", None, [verdict]))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        option = session.config.option
+        is_broken = session.testsfailed and not option.continue_on_collection_errors
+        if not (is_broken or option.collectonly or getattr(option, "setuponly", False)):
+            for run in self.runs:
+                run.outcomes()
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for run in self.runs:
+            if run.summary:
+                terminalreporter.section(f"evalveto: {os.path.relpath(run.path)}")
+                terminalreporter.write_line(run.summary)
