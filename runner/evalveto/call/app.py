@@ -191,6 +191,7 @@ class RunningApp:
         except CallFailed as failure:
             return no_answer(failure, retries)
         observed.retries, observed.latency_ms = retries, round(answer.seconds * 1000, 3)
+        observed.first_token_ms = answer.first_token and round(answer.first_token * 1000, 3)
         self._account(observed, sample, turn)
         return observed
 
@@ -205,6 +206,7 @@ class RunningApp:
         watch, reported = sample.turns[turn], observed.usage
         if watch.skipped and observed.latency_ms is not None:  # as if its replies had taken their time
             observed.latency_ms = round(observed.latency_ms + 1000 * watch.skipped, 3)
+            observed.first_token_ms = None  # when a reused reply's text began isn't known
         if sample.is_partial:
             return
         if reported and not watch.exchanges:  # of a model that is called in a way that can't be seen

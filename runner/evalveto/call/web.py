@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -26,6 +26,11 @@ class HttpReply(NamedTuple):
     seconds: float
     headers: Mapping[str, str]  # looked up in any case
     cookies: dict[str, str]
+    arrivals: Sequence[tuple[int, float]] = ()  # for each piece of the body: the whole lines so far, and the seconds
+
+    def seconds_until(self, lines: int) -> float:
+        """Until that many lines had come, or for 0 any of the body."""
+        return next((seconds for so_far, seconds in self.arrivals if so_far >= lines), self.seconds)
 
 
 class HttpFailure(CallFailed):
@@ -108,7 +113,7 @@ class Web:
         if data and "content-type" not in map(str.lower, headers):
             headers = {**headers, "Content-Type": "application/json"}
         started = time.perf_counter()
-        content = bytearray()
+        content, lines, arrivals = bytearray(), 0, []
         try:
             async with (
                 asyncio.timeout(timeout),
@@ -116,6 +121,8 @@ class Web:
             ):
                 async for piece in response.content.iter_any():
                     content += piece
+                    lines += piece.count(b"\n")
+                    arrivals.append((lines, time.perf_counter() - started))
                     if len(content) > limits.ANSWER_BYTES:
                         raise oversized()
         except TimeoutError:
@@ -135,7 +142,7 @@ class Web:
         if not 200 <= response.status < 300:
             raise HttpFailure(response.status, response.headers, text)
         cookies = {name: cookie.coded_value for name, cookie in response.cookies.items()}
-        return HttpReply(text, time.perf_counter() - started, response.headers, cookies)
+        return HttpReply(text, time.perf_counter() - started, response.headers, cookies, arrivals)
 
     async def close(self) -> None:
         await self.session.close()

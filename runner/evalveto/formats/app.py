@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
+from evalveto.formats.placeholders import placeholder_faults
 
 VARIABLE = r"\$\{(\w+)\}"
 NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
@@ -32,6 +33,9 @@ class Stream(Strict):
 
     text: Annotated[str | None, about("The path of the text in a frame. Default: the frame is the text.")] = None
     event: Annotated[str | None, about("Only frames of this `type` or event name. Default: all.")] = None
+    end: Annotated[
+        str | bool | None, about("The `type` or event name that closes it, or false. Default: as its format has it.")
+    ] = None
 
 
 class Http(Strict):
@@ -39,7 +43,7 @@ class Http(Strict):
     start: Annotated[Command | None, about("Starts the service in each checkout, on {port} or $PORT.")] = None
     ready: Annotated[str | None, about("A path that answers 2xx once the service is up. Default: an open port.")] = None
     method: Literal["POST", "PUT", "GET"] = "POST"
-    headers: Annotated[dict[str, str], about("${NAME} is read from the environment.")] = {}
+    headers: Annotated[dict[str, str], about("They may hold placeholders. ${NAME} is read from the environment.")] = {}
     body: Annotated[Any, about('A JSON template with "{input}" and the like. Default: {"input": ...}.')] = None
     stream: Stream | None = None
 
@@ -112,6 +116,9 @@ class EntryPoint(Strict):
                 yield ("node",), f"`node` must read {form}"
         if self.http and not self.http.has_web_urls:
             yield ("http", "url"), "the URL must start with http:// or https://, or with a ${VARIABLE}"
+        if self.http:
+            sent = {key: msgspec.to_builtins(getattr(self.http, key)) for key in ("url", "headers", "body")}
+            yield from ((("http", *route), message) for route, message in placeholder_faults(sent))
 
     @property
     def identity(self) -> list[Any]:

@@ -65,6 +65,7 @@ class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):
     retries: int
     fault: Fault | None = None
     latency_ms: float | None = None
+    first_token_ms: float | None = None  # of a streamed answer
     usage: Usage | None = None
     model: str | None = None
     cost: float | None = None  # of its model's replies, shared or not, where the traffic tells

@@ -21,6 +21,7 @@ def standard_metrics(policy: Policy) -> dict[str, Metric]:
         "judge_score": quality.judge_score(policy.judged_checks, policy.lowest_scores),
         "latency_p50_ms": spending.latency(50),
         "latency_p95_ms": spending.latency(95),
+        **spending.FIRST_TOKEN,
         **{kind: spending.tokens(kind) for kind in spending.TOKEN_KINDS},
         "cost": spending.cost(policy.prices),
     }
@@ -56,6 +57,7 @@ def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
     # Most apps report no usage and most suites have no judge, and each metric is a pass over every case.
     absent = {*(() if any(answer.usage for answer in answers) else (*spending.TOKEN_KINDS, "cost"))}
     absent |= set() if policy.judged_checks else {"judge_score"}
+    absent |= set() if any(answer.first_token_ms for answer in answers) else set(spending.FIRST_TOKEN)
     summary: dict[str, Any] = {"total": len(rows)}
     for name, metric in standard_metrics(policy).items():
         summary[name] = None if name in absent else as_float(metric.value(rows))

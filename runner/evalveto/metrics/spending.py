@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from operator import attrgetter
 
 from evalveto.core.values import exact
 from evalveto.core.wording import pluralize
@@ -22,9 +23,9 @@ def answers(rows: Rows) -> list[Observation]:
     return [turn for _, attempts in rows for attempt in attempts for turn in attempt.turns if turn.error is None]
 
 
-def latency(percentile: int) -> Metric:
+def latency(percentile: int, of: Callable[[Observation], float | None] = attrgetter("latency_ms")) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
-        times = sorted(answer.latency_ms for answer in answers(rows) if answer.latency_ms is not None)
+        times = sorted(time for time in map(of, answers(rows)) if time is not None)
         if not times:
             return None
         below, beyond = divmod((len(times) - 1) * percentile, 100)
@@ -32,6 +33,9 @@ def latency(percentile: int) -> Metric:
         return exact(times[below]) + (exact(times[above]) - exact(times[below])) * Fraction(beyond, 100)
 
     return Metric(measure, "ms")
+
+
+FIRST_TOKEN = {f"latency_first_token_p{share}_ms": latency(share, attrgetter("first_token_ms")) for share in (50, 95)}
 
 
 def _total(amount: Callable[[Observation], float | None], name: str, remedy: str) -> Metric:

@@ -168,7 +168,12 @@ class Executor:
         key = self._answer_key(call, observed, draw)
         if key and (twin := self._graded.get(key)):
             attempt = replace(
-                twin, retries=observed.retries, latency_ms=observed.latency_ms, usage=observed.usage, cost=observed.cost
+                twin,
+                retries=observed.retries,
+                latency_ms=observed.latency_ms,
+                first_token_ms=observed.first_token_ms,
+                usage=observed.usage,
+                cost=observed.cost,
             )
             if not draw and twin.status == "passed":  # most cases are done after one pair, so don't keep them all
                 del self._graded[key]
@@ -185,7 +190,7 @@ class Executor:
         """A case mostly gets the same answer again, which is then graded once. A judge is asked anew in each draw."""
         if not self._shares or observed.error is not None:
             return None
-        answer = replace(observed, retries=0, latency_ms=None, usage=None, cost=None)
+        answer = replace(observed, retries=0, latency_ms=None, first_token_ms=None, usage=None, cost=None)
         said = (call.case, draw if self.graders(0).callers else 0, answer)
         return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 

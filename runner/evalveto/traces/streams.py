@@ -15,19 +15,20 @@ def lines_of(text: str) -> list[str]:
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
-def server_sent_events(body: str) -> tuple[list[tuple[str, str]], list[str]]:
-    """Each event's name and data, and the lines that are no field of an event."""
+def server_sent_events(body: str) -> tuple[list[tuple[str, str, int]], list[str]]:
+    """Each event's name, data and last line of data, and the lines that are no field of an event."""
     events, strays = [], []
-    name, lines = "", []
-    for line in (*lines_of(body), ""):
+    name, lines, last = "", [], 0
+    for number, line in enumerate((*lines_of(body), "")):
         field, _, value = line.partition(":")
         if field == "data":
             lines.append(value.removeprefix(" "))
+            last = number
         elif field == "event":
             name = value.strip()
         elif not line:
-            if lines:
-                events.append((name, "\n".join(lines)))
+            if lines or name:
+                events.append((name, "\n".join(lines), last))
             name, lines = "", []
         elif field not in ("", "id", "retry"):
             strays.append(line)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from evalveto.call.targets.base import CallFailed
-from evalveto.call.targets.streams import answer_in
+from evalveto.call.targets.streams.answer import answer_in
 from evalveto.call.web import HttpReply
 from evalveto.formats.app import Stream
 from tests.support.github_http import Fault, Network, Reply
@@ -34,6 +34,14 @@ def read(media, body, stream=None):
     return answer_in(HttpReply(body, 0, {"content-type": media} if isinstance(media, str) else media, {}), stream)
 
 
+def named(*frames):
+    return "".join(f"event: {name}\r\ndata: {json.dumps(data)}\r\n\r\n" for name, data in frames)
+
+
+def message(kind, name, content):
+    return {"type": kind, "id": name, "content": content}
+
+
 CHAT = [{"choices": [{"delta": {"role": "assistant"}}]}, *each(lambda p: {"choices": [{"delta": {"content": p}}]})]
 ANTHROPIC = [
     {"type": "message_start", "message": {"model": "m", "content": [], "usage": {"input_tokens": 7}}},
@@ -41,6 +49,7 @@ ANTHROPIC = [
     {"type": "ping"},
     *each(lambda p: {"type": "content_block_delta", "delta": {"type": "text_delta", "text": p}}),
     {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 2}},
+    {"type": "message_stop"},
 ]
 RESPONSES = [
     *each(lambda p: {"type": "response.output_text.delta", "delta": p}),
@@ -48,8 +57,15 @@ RESPONSES = [
     {"type": "response.completed", "response": {"error": None}},
 ]
 GEMINI = each(lambda p: {"candidates": [{"content": {"parts": [{"text": "Hm.", "thought": True}, {"text": p}]}}]})
+GEMINI[-1]["candidates"][0]["finishReason"] = "STOP"
 AI_SDK = [{"type": "reasoning-delta", "delta": "Hm."}, *each(lambda p: {"type": "text-delta", "delta": p})]
-OLLAMA = each(lambda p: {"message": {"role": "assistant", "content": p}, "done": False})
+OLLAMA = [*each(lambda p: {"message": {"role": "assistant", "content": p}, "done": False}), {"done": True}]
+RUN, END = ("metadata", {"run_id": "r"}), "event: end\r\n\r\n"
+BLOCKS = each(
+    lambda p: message("AIMessageChunk", "b", [{"type": "thinking", "text": "Hm."}, {"type": "text", "text": p}])
+)
+BEFORE = [message("AIMessageChunk", "a", "Let me look."), message("tool", "t", "Found it.")]
+STATES = [{"messages": [message("human", "h", "Hi"), *rest]} for rest in ([], [message("ai", "b", TEXT)])]
 REPLIES = {
     "chat": (SSE, events(*CHAT, {"choices": [], "usage": {}}) + "data: [DONE]\n\n"),
     "anthropic": (SSE, events(*ANTHROPIC)),
@@ -67,8 +83,32 @@ REPLIES = {
     "own objects": (SSE, events({"type": "status", "text": "Searching"}, *each(lambda p: {"token": p}), {"done": 1})),
     "the text so far": (SSE, events(*({"text": "".join(PIECES[:at])} for at in (1, 2, 3, 3)))),
     "the whole once more": (LINES, lines(*each(lambda p: {"delta": p}), {"answer": TEXT})),
-    "unlabelled events": ("", events(*CHAT)),
+    "unlabelled events": ("", events(*CHAT) + "data: [DONE]\n\n"),
     "unlabelled lines": ("text/plain", lines(*OLLAMA)),
+    "chat without a marker": (SSE, events(*CHAT, {"choices": [{"delta": {}, "finish_reason": "stop"}]})),
+    "ai sdk's lines with steps": (
+        "",
+        'f:{"messageId":"m"}\n' + "".join(each(lambda p: f"0:{json.dumps(p)}\n")) + "d:{}",
+    ),
+    "langserve": (SSE, named(RUN, *each(lambda p: ("data", p))) + END),
+    "langserve's chunks": (SSE, named(RUN, *(("data", chunk) for chunk in BLOCKS)) + END),
+    "langserve's retrieval": (SSE, named(("data", {"context": [{}]}), *each(lambda p: ("data", {"answer": p}))) + END),
+    "langchain's events": (
+        SSE,
+        named(*(("data", {"event": "on_chat_model_stream", "data": {"chunk": c}}) for c in (BEFORE[0], *BLOCKS))) + END,
+    ),
+    "langgraph's values": (SSE, named(RUN, *(("values", state) for state in STATES))),
+    "langgraph's updates": (SSE, named(RUN, ("updates", {"search": None}), ("updates", {"agent": STATES[1]}))),
+    "langgraph's tuples": (SSE, named(RUN, *(("messages", [m, {"langgraph_node": "n"}]) for m in (*BEFORE, *BLOCKS)))),
+    "langgraph's partial messages": (
+        SSE,
+        named(("messages/metadata", {}), *(("messages/partial", [message("ai", "b", TEXT[:n])]) for n in (2, 5, 99))),
+    ),
+    "sse-starlette": (SSE, ": ping - 12:00\r\n\r\n" + named(*each(lambda p: ("token", {"token": p})), ("done", {}))),
+    "ids beside the text": (SSE, events({"conversationId": "c"}, *each(lambda p: {"delta": p}), {"message_id": 1})),
+    "one piece, and the whole": (LINES, lines({"delta": TEXT}, {"answer": TEXT})),
+    "one line": (LINES, lines({"delta": TEXT})),
+    "plain text": ("text/plain", TEXT),
     "a json string": ("application/json", json.dumps(TEXT)),
 }
 
@@ -76,6 +116,36 @@ REPLIES = {
 @pytest.mark.parametrize(("media", "body"), REPLIES.values(), ids=REPLIES)
 def test_each_format_gives_its_text(media, body):
     assert read(media, body).value == TEXT
+
+
+CLOSED = [
+    "chat",
+    "anthropic",
+    "responses",
+    "gemini, with CRLF",
+    "ai sdk",
+    "ollama",
+    "langserve",
+    "chat without a marker",
+]
+
+
+@pytest.mark.parametrize("name", CLOSED)
+def test_no_part_of_a_stream_whose_format_has_an_end_is_an_answer(name):
+    media, body = REPLIES[name]
+    for length in range(len(body)):
+        with contextlib.suppress(CallFailed):
+            assert read(media, body[:length]).value == TEXT, body[:length]
+
+
+def test_the_first_token_is_the_first_of_the_answers_own_text():
+    for body, line in ((events(*ANTHROPIC), 6), (REPLIES["langgraph's tuples"][1], 10)):
+        arrivals = [(lines, float(lines)) for lines in range(40)]
+        assert answer_in(HttpReply(body, 50, {"content-type": SSE}, {}, arrivals), None).first_token == line + 1
+
+
+def test_a_graph_without_messages_answers_with_its_last_state():
+    assert read(SSE, named(RUN, ("values", {"q": 1}), ("values", {"q": 1, "a": 2}))).value == {"q": 1, "a": 2}
 
 
 @pytest.mark.parametrize(
@@ -100,6 +170,14 @@ def test_what_is_no_stream_stays_as_it_is(media, body):
         (events({"token": "A"}, {"tok": " free"}), "exception", "frame 2 of the stream"),
         (events({"type": "draft", "text": "A"}), "exception", "app.http.stream"),
         (events({"type": "ping"}), "exception", "no text"),
+        (events({"token": "A"}) + 'data: {"token": " fr', "unavailable", "cut off"),
+        (events({"token": "A"}) + 'data: {"token": " fr\n\n', "unavailable", "cut off"),
+        ("data: A\n\ndata:  fr", "unavailable", "cut off"),
+        ("data: {'token': 'A'}\n\ndata: [DONE]\n\n", "exception", "frame 1 is not valid JSON"),
+        (events(*AI_SDK, {"type": "abort"}) + "data: [DONE]\n\n", "exception", "ended in an error"),
+        (named(RUN, ("values", STATES[0])), "exception", "doesn't end in a message"),
+        (named(RUN, *(("messages", [m, {}]) for m in BEFORE)), "exception", "doesn't end in a message"),
+        (named(RUN, ("data", "A"), ("error", {"status_code": 500, "message": "x"})), "unavailable", "in an error"),
         ("A free upgrade", "exception", "no field of an event"),
         (events(*CHAT, {"error": {"type": "server_error"}}), "unavailable", "ended in an error"),
         (events(*CHAT, {"error": {"code": 429}}), "throttled", "ended in an error"),
@@ -115,6 +193,13 @@ def test_a_stream_that_fails_or_is_not_understood_is_no_answer(body, fault, caus
 def test_the_config_can_say_where_the_text_stands():
     body = events({"type": "plan", "v": "Hm."}, *each(lambda p: {"type": "say", "v": p}))
     assert read(SSE, body, Stream(text="v", event="say")).value == TEXT
+
+
+def test_the_config_can_say_how_a_stream_ends():
+    assert read(SSE, events(*CHAT), Stream(end=False)).value == TEXT
+    assert read(SSE, events(*PIECES, {"type": "usage"}), Stream(end="usage")).value == TEXT
+    with pytest.raises(CallFailed, match="cut off"):
+        read(SSE, events(*PIECES), Stream(end="usage"))
 
 
 @pytest.fixture
@@ -145,6 +230,101 @@ def test_cookies_last_for_one_conversation(project, serve):
     project.suite(suite, app={"http": {"url": serve(handler), "headers": {"cookie": "fixed=1"}}})
     result = project.run("--concurrency", 1)
     assert result.code == 0, result.text
+
+
+def talks(*names, turns=3):
+    said = [[f"{name}{turn}" for turn in range(turns)] for name in names]
+    return [
+        {
+            "id": texts[0],
+            "turns": [{"input": t} for t in texts],
+            "expected": {"heard": texts},
+            "checks": ["expected_fields"],
+        }
+        for texts in said
+    ]
+
+
+def test_a_turn_that_is_tried_again_leaves_no_trace_in_the_session(project, serve):
+    sessions, failed = {}, set()
+
+    def handler(request, path):
+        session, text = request.json["session"], request.json["text"]
+        assert (path[-36:], request.headers["X-Session"]) == (session, f"s {session}")
+        sessions.setdefault(session, []).append(text)
+        if text in ("a0", "b1", "b2") and text not in failed:
+            failed.add(text)
+            return Reply(503, {}, {"Retry-After": "0"})
+        return Reply(200, {"heard": sessions[session]})
+
+    http = {"url": serve(handler) + "/{session}", "headers": {"X-Session": "s {session}"}}
+    http["body"] = {"text": "{input}", "session": "{session}"}
+    project.suite(talks("a", "b", "c"), app={"http": http}, generation={"attempts_per_case": 2})
+    result = project.run()
+    assert (result.code, result.report["run"]["retries"], len(sessions)) == (0, 3, 9), result.text
+
+
+def test_a_value_from_one_reply_goes_into_the_next_request(project, serve):
+    heard = {}
+
+    def handler(request, path):
+        text = request.json["text"]
+        first = text.endswith("0")
+        assert (request.json.keys(), request.headers["X-Last"] is None) == (
+            {"text"} if first else {"text", "id"},
+            first,
+        )
+        heard.setdefault(number := request.json.get("id", ord(text[0])), []).append(text)
+        said = {"chat": {"id": number}} if first and text != "c0" else {}
+        return Reply(200, said | {"heard": heard[number]}, {"X-Turn": text})
+
+    body = {"text": "{input}", "id": "{reply.chat.id}"}
+    http = {"url": serve(handler), "headers": {"X-Last": "after {reply.x-turn}"}, "body": body}
+    project.suite(talks("a", "b", "c"), app={"http": http})
+    result = project.run()
+    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["passed", "passed", "error"]
+    assert "turn 2: no earlier reply had `chat.id`" in result.attempt("c0")["error"]
+
+
+FORGETS = """
+import http.server, json, os, time
+heard = {}
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        heard.setdefault(body["session"], []).append(body["text"])
+        if body["text"] == "b0" and not os.path.exists("died"):
+            open("died", "w").close()
+            os._exit(137)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"heard": heard[body["session"]]}).encode())
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+def test_a_conversation_begins_again_when_its_service_was_replaced_between_turns(project):
+    http = {"start": [sys.executable, "-S", "app.py"], "url": "http://127.0.0.1:{port}"}
+    project.suite(talks("a", "b"), app={"http": http | {"body": {"text": "{input}", "session": "{session}"}}})
+    project.write("app.py", FORGETS)
+    result = project.run("--concurrency", 1)
+    assert (result.code, result.attempt("a0")["retries"]) == (0, 1), result.text
+
+
+def test_a_mistyped_placeholder_is_refused_before_any_call(project):
+    project.suite(cases(1), app={"http": {"url": "http://127.0.0.1:1/{side}", "body": {"id": "{session_id}"}}})
+    result = project.run()
+    assert (result.code, "`{session_id}`" in result.stderr, "did you mean `{session}`" in result.stderr) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_a_limit_on_the_first_token_is_not_met_by_a_reply_that_is_no_stream(project, serve):
+    app = {"http": {"url": serve(lambda *_: Reply(200, RIGHT))}}
+    project.suite(cases(1), app=app, thresholds={"latency_first_token_p95_ms": {"maximum": 60_000}})
+    assert project.run().code != 0
 
 
 def test_a_change_of_model_that_the_app_never_gets_is_refused(project, serve):

@@ -25,6 +25,7 @@ class Answer(NamedTuple):
     value: Any
     seconds: float
     beside: Any = None  # what a stream carried beside its text, such as usage
+    first_token: float | None = None  # the seconds until its first text came, if it was streamed
 
 
 class Isolation(IntEnum):
@@ -41,8 +42,9 @@ class Conversation:
     def __init__(self, remembered: bool = False) -> None:
         self.remembered = remembered  # the app holds some of it, so no turn may be sent twice
         self.spoilt = False  # a turn has to be tried again, so it must begin anew
+        self.has_replied = False
         self.cookies: dict[str, str] = {}
-        self.replies: dict[str, Any] = {}  # the latest value of each path that a request takes from a reply
+        self.replies: dict[str, Any] = {}  # by path, the latest of each value that a request takes from a reply
         self.holder: Any = None  # the process that has heard it so far
 
     def may_resend(self) -> bool:

@@ -1,11 +1,12 @@
 """A web service: started in its own checkout, or already running at a URL for each side."""
 
 import asyncio
-import re
 import socket
 import time
+from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from msgspec import UNSET
 
@@ -21,40 +22,33 @@ from evalveto.call.targets.base import (
     Setup,
     Target,
 )
-from evalveto.call.targets.streams import answer_in
-from evalveto.call.web import HttpFailure, Web
-from evalveto.core.values import as_text
+from evalveto.call.targets.streams.answer import answer_in
+from evalveto.call.targets.streams.frames import read_json
+from evalveto.call.web import HttpFailure, HttpReply, Web
+from evalveto.core.values import MISSING, lookup, steps
 from evalveto.formats.app import LOOPBACK_HOSTS, Http, is_web_address, with_variables
+from evalveto.formats.placeholders import fill, fill_text, placeholders_in
 from evalveto.workspace.side import Workspace
-
-_SLOT = re.compile(r"\{(input|params|chunks|history|tools|session)((?:\.[\w-]+)*)\}")
-
-
-def _slot_value(slot: re.Match[str], values: dict[str, Any]) -> Any:
-    value = values.get(slot[1])
-    for key in slot[2].split(".")[1:]:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _fill(template: Any, values: dict[str, Any]) -> Any:
-    """A string that is one slot becomes the value itself; inside other text a slot becomes text."""
-    if isinstance(template, dict):
-        return {key: _fill(item, values) for key, item in template.items()}
-    if isinstance(template, list):
-        return [_fill(item, values) for item in template]
-    if not isinstance(template, str):
-        return template
-    if whole := _SLOT.fullmatch(template):
-        return _slot_value(whole, values)
-    return _SLOT.sub(lambda slot: as_text(_slot_value(slot, values)), template)
 
 
 def _with_cookies(headers: dict[str, str], cookies: dict[str, str]) -> dict[str, str]:
     """After any that the config sends. A service deletes a cookie by emptying it."""
+    if not cookies:
+        return headers
     key = next((name for name in headers if name.lower() == "cookie"), "Cookie")
     pairs = [headers.get(key), *(f"{name}={value}" for name, value in cookies.items() if value.strip('"'))]
     return headers | {key: "; ".join(filter(None, pairs))} if any(pairs) else headers
+
+
+def _remember(conversation: Conversation, reply: HttpReply, answer: Answer, paths: Collection[str]) -> None:
+    """A value is looked for in the body or the stream's frames, and then among the headers."""
+    conversation.has_replied = True
+    conversation.cookies |= reply.cookies
+    body = read_json(reply.text) if paths and answer.beside is None else answer.beside
+    for path in paths:
+        if (value := lookup(body, path, None)) is not None or (value := reply.headers.get(path)) is not None:
+            conversation.replies[path] = value
+    conversation.remembered |= bool(conversation.cookies or paths)
 
 
 class _Service:
@@ -73,6 +67,8 @@ class _Service:
             raise CallFailed("start", "`app.http.url` is not a valid URL; check its host and port")
         self.web: Web | None = None
         self.headers = {name: self.expand(value) for name, value in http.headers.items()}
+        self.filled_headers = {name for name, value in http.headers.items() if "{" in value.replace("${", "")}
+        self.plain_headers = {name: value for name, value in self.headers.items() if not placeholders_in(value)}
 
     def expand(self, text: str) -> str:
         text = text.replace("{port}", self.port).replace("{side}", self.workspace.side)
@@ -99,7 +95,7 @@ class _Service:
     async def _probe(self, web: Web) -> str | None:
         try:
             if self.http.ready:
-                await web.send("GET", urljoin(self.url, self.expand(self.http.ready)), 5, self.headers)
+                await web.send("GET", urljoin(self.url, self.expand(self.http.ready)), 5, self.plain_headers)
             else:
                 address = urlsplit(self.url)
                 (await asyncio.open_connection(address.hostname, address.port))[1].close()
@@ -107,28 +103,43 @@ class _Service:
             return str(error)
         return None
 
-    async def call(self, values: dict[str, Any], cookies: dict[str, str], request: Request) -> Answer:
-        """`cookies` are sent, and take in those that the reply sets."""
-        assert self.web, "it has been started"
-        url = _SLOT.sub(lambda slot: quote(as_text(_slot_value(slot, values)), safe=""), self.url)
-        body = values if self.http.body is None else _fill(self.http.body, values)
-        if self.http.method == "GET":
+    def _fill(self, request: Request, conversation: Conversation) -> tuple[str, dict[str, str], Any]:
+        """The URL, the headers and the body."""
+        known = {"input": request.input, **request.keywords, "port": self.port, "side": self.workspace.side}
+
+        def values(name: str, path: str) -> Any:
+            if name == "reply":
+                return conversation.replies.get(path, MISSING)
+            return lookup(known.get(name), path, None) if path else known.get(name)
+
+        headers = {}
+        for name, value in self.headers.items():
+            if name not in self.filled_headers:
+                headers[name] = value
+            elif all(values(*slot) is not MISSING for slot in placeholders_in(value)):
+                headers[name] = fill_text(value, values)
+        usual = {name: known[name] for name in ("input", *DEFAULT_KEYWORDS) if name in known}
+        body = usual if self.http.body is None else fill(self.http.body, values)
+        if self.http.method == "GET" or body is MISSING:
             body = UNSET
-        headers = _with_cookies(self.headers, cookies) if cookies else self.headers
+        return fill_text(self.url, values, in_url=True), _with_cookies(headers, conversation.cookies), body
+
+    async def call(self, request: Request, conversation: Conversation) -> HttpReply:
+        assert self.web, "it has been started"
+        url, headers, body = self._fill(request, conversation)
+        conversation.holder = self
         if request.call_id and self.http.start:
             headers = headers | {CALL_HEADER: request.call_id}
         self.busy += 1
         self.calls += 1
         try:
-            reply = await self.web.send(self.http.method, url, request.timeout, headers, body)
+            return await self.web.send(self.http.method, url, request.timeout, headers, body)
         except CallFailed as failure:
             raise (await self._blame(self.child, failure) if self.child else failure) from None
         finally:
             self.busy -= 1
             if not self.usable and not self.busy:
                 await self.stop()
-        cookies |= reply.cookies
-        return answer_in(reply, self.http.stream)
 
     async def _blame(self, child: Child, failure: CallFailed) -> CallFailed:
         """The failure, or a crash where the process has died or has run out of memory."""
@@ -158,18 +169,19 @@ class _Service:
 class HttpTarget(Target):
     def __init__(self, http: Http, setup: Setup) -> None:
         self.http, self.workspace, self.start_timeout = http, setup.workspace, setup.start_timeout
-        self.slots = {"input", *DEFAULT_KEYWORDS}  # the default body has them all
-        if http.body is not None or http.method == "GET":
-            sent = http.url_for(self.workspace.side) + ("" if http.method == "GET" else as_text(http.body))
-            self.slots = {slot[1] + slot[2] for slot in _SLOT.finditer(sent)}
-        self.keywords = {slot.partition(".")[0] for slot in self.slots}
+        body = None if http.method == "GET" else http.body
+        self.slots = placeholders_in([http.url_for(self.workspace.side), http.headers, body])
+        if http.body is None and http.method != "GET":
+            self.slots |= {(name, "") for name in DEFAULT_KEYWORDS}
+        self.keywords = {name for name, _ in self.slots}
+        self.reply_paths = sorted(path for name, path in self.slots if name == "reply")
         self.services: dict[bool, _Service] = {}  # the common one, and one for calls that must run alone
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Lock()
         self.closed = False
 
     def takes_parameter(self, name: str) -> bool:
-        return any(slot == "params" or f"{slot}.".startswith(f"params.{name}.") for slot in self.slots)
+        return any(slot == "params" and steps(path)[:1] in ((), (name,)) for slot, path in self.slots)
 
     async def start(self) -> None:
         service = await self._service(alone=False)
@@ -185,14 +197,28 @@ class HttpTarget(Target):
             return self.services[alone]
 
     async def call(self, request: Request) -> Answer:
-        values = {"input": request.input, **request.keywords}
-        cookies = (request.conversation or Conversation()).cookies
+        conversation = request.conversation or Conversation()
+        if conversation.has_replied and (lacking := [p for p in self.reply_paths if p not in conversation.replies]):
+            raise CallFailed("exception", f"no earlier reply had `{lacking[0]}`, which `{{reply.{lacking[0]}}}` needs")
+        reply = await self._send(request, conversation)
+        answer = answer_in(reply, self.http.stream)
+        _remember(conversation, reply, answer, self.reply_paths)
+        return answer
+
+    async def _send(self, request: Request, conversation: Conversation) -> HttpReply:
+        if self.http.start and conversation.remembered and conversation.has_replied and not conversation.spoilt:
+            # Only the process that heard the earlier turns may know them.
+            holder: _Service = conversation.holder
+            async with self.room_alone if holder is self.services.get(True) else nullcontext():
+                if not holder.usable:
+                    raise CallFailed("unavailable", "the service was restarted during the conversation", retry_after=0)
+                return await holder.call(request, conversation)
         if not (request.isolation and self.http.start):
-            return await (await self._service(alone=False)).call(values, cookies, request)
+            return await (await self._service(alone=False)).call(request, conversation)
         async with self.room_alone:
             if request.isolation == Isolation.FRESH and True in self.services:
                 await self.services[True].stop()
-            return await (await self._service(alone=True)).call(values, cookies, request)
+            return await (await self._service(alone=True)).call(request, conversation)
 
     async def close(self) -> None:
         self.closed = True

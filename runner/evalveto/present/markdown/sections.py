@@ -18,6 +18,8 @@ _METRICS: dict[str, tuple[str, Unit]] = {
     "judge_score": ("Judge score", "score"),
     "latency_p50_ms": ("Latency p50", "ms"),
     "latency_p95_ms": ("Latency p95", "ms"),
+    "latency_first_token_p50_ms": ("First token p50", "ms"),
+    "latency_first_token_p95_ms": ("First token p95", "ms"),
     "input_tokens": ("Input tokens", "count"),
     "output_tokens": ("Output tokens", "count"),
     "total_tokens": ("Tokens", "count"),

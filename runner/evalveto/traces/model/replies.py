@@ -60,7 +60,7 @@ def _frames(body: bytes) -> Iterator[Any]:
             yield None
     elif not _JSON_START.match(body):
         events, strays = server_sent_events(body.decode("utf-8-sig", "replace"))
-        for name, data in events:
+        for name, data, _ in events:
             frame = {DONE: True} if data.startswith(DONE) else _json(data) if data.strip() else {}
             if name == "error" and not (isinstance(frame, dict) and _error_in(frame)):
                 frame = {"error": frame or data or name}

@@ -1,0 +1,1 @@
+"""Streamed replies of web services."""

@@ -1,0 +1,118 @@
+"""A web service's reply as an answer. Of a stream, that is the text which its frames add up to."""
+
+import re
+from typing import Any
+
+from evalveto.call.faults import classify_error
+from evalveto.call.targets.base import Answer, CallFailed
+from evalveto.call.targets.streams import formats
+from evalveto.call.targets.streams.frames import (
+    PLAIN_KINDS,
+    STARTS_AS_EVENTS,
+    Frame,
+    cut_off,
+    data_stream_frames,
+    event_frames,
+    frame_of,
+    is_data_stream,
+    numbered_lines,
+    read_json,
+)
+from evalveto.call.web import HttpReply
+from evalveto.core.values import MISSING, lookup
+from evalveto.formats.app import Stream
+
+_JSON_LINES = re.compile(r"nd-?json|jsonl|json-lines|stream\+json")
+_FAILED = ("error", "response.failed", "RUN_ERROR", "abort")
+_NO_SETTINGS = Stream()
+
+
+def _gemini_chunks(body: str) -> list[Any]:
+    """Without `alt=sse`, Gemini streams one JSON array."""
+    chunks = read_json(body) if body.lstrip().startswith("[") and '"candidates"' in body else None
+    if not isinstance(chunks, list):
+        return []
+    return chunks if any(isinstance(lookup(chunk, "candidates[0].content.parts"), list) for chunk in chunks) else []
+
+
+def _frames(reply: HttpReply, is_stream: bool) -> list[Frame] | None:
+    """None for a reply that has no frames."""
+    body, media = reply.text, reply.headers.get("content-type", "").lower()
+    if "event-stream" in media or STARTS_AS_EVENTS.match(body):
+        return event_frames(body)
+    lines = numbered_lines(body)
+    if "x-vercel-ai-data-stream" in reply.headers or is_data_stream(lines):
+        return data_stream_frames(lines)
+    if chunks := _gemini_chunks(body):
+        return [frame_of(chunk, 0) for chunk in chunks]
+    labelled = is_stream or _JSON_LINES.search(media)
+    if not labelled and (len(lines) < 2 or not all(line.startswith("{") for _, line in lines)):
+        return None
+    frames = [frame_of(read_json(line), number) for number, line in lines]
+    if is_stream or (labelled and len(frames) != 1):
+        return frames
+    # One line, or lines without a label, may be the answer itself.
+    first = frames[0]
+    if not isinstance(first.data, dict) or formats.texts_in(first) is None:
+        return frames if labelled and (first.data is MISSING or lookup(first.data, "error", None)) else None
+    is_bare = len(frames) > 1 and len(first.data.keys() - {"type", "event"}) <= 1
+    has_sign = first.data.keys() & {"done", "delta", "token"} or any(map(formats.is_vendors, frames))
+    return frames if is_bare or has_sign else None
+
+
+def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
+    for number, (kind, data, _) in enumerate(frames, 1):
+        error = lookup(data, "error", None) or lookup(data, "response.error", None)
+        if kind in _FAILED or (error and kind in PLAIN_KINDS):
+            raise classify_error("the stream ended in an error", error or data)
+        if data is MISSING:
+            cause = f"frame {number} is not valid JSON"
+            raise cut_off(cause) if number == len(frames) else CallFailed("exception", f"the stream's {cause}")
+    if isinstance(end, str) and all(frame.kind != end for frame in frames):
+        raise cut_off(f"it has no frame of the kind `{end}`")
+    if end in (None, True) and (missing := formats.missing_end(frames)):
+        raise cut_off(f"it has no `{missing}`; for a service that never sends one, set `app.http.stream.end: false`")
+
+
+def _said(frames: list[Frame], stream: Stream) -> tuple[Any, Frame | None]:
+    """The answer, and the frame in which it begins."""
+    if stream.text or stream.event:
+        chosen = (frame for frame in frames if stream.event in (None, frame.kind))
+        found = ((lookup(frame.data, stream.text) if stream.text else frame.data, frame) for frame in chosen)
+        pieces = [formats.Piece(text, frame) for text, frame in found if text and isinstance(text, str)]
+    elif formats.is_graphs(frames):
+        return formats.graphs_answer(frames)
+    else:
+        pieces = list(formats.known_pieces(frames))
+    if not pieces:
+        raise CallFailed("exception", f"no text was found in the stream; {formats.REMEDY}")
+    return formats.joined(pieces), pieces[0].frame
+
+
+def _merged(frames: list[Frame]) -> dict[str, Any]:
+    """The frames as one object, the later over the earlier. Anthropic and OpenAI wrap usage and model in another."""
+    merged: dict[str, Any] = {}
+    for kind, data, _ in frames:
+        named = {kind: data} if kind not in PLAIN_KINDS and data else None
+        for part in (named, data, lookup(data, "message"), lookup(data, "response")):
+            for key, value in part.items() if isinstance(part, dict) else ():
+                if isinstance(value, dict) and isinstance(merged.get(key), dict):
+                    merged[key].update({name: item for name, item in value.items() if item is not None})
+                elif value is not None:
+                    merged[key] = dict(value) if isinstance(value, dict) else value
+    return merged
+
+
+def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
+    """Raises CallFailed for a stream that reports an error, is cut off, or isn't understood."""
+    if (frames := _frames(reply, stream is not None)) is not None:
+        stream = stream or _NO_SETTINGS
+        _check_whole(frames, stream.end)
+        value, first = _said(frames, stream)
+        return Answer(value, reply.seconds, _merged(frames), reply.seconds_until(first.line + 1) if first else None)
+    media = reply.headers.get("content-type", "").lower()
+    if reply.text.startswith('"') and not media.startswith("text/"):
+        text = read_json(reply.text)  # a framework sends a text that its handler returns as a JSON string
+        return Answer(text if isinstance(text, str) else reply.text, reply.seconds)
+    is_streamed = "json" not in media and "chunked" in reply.headers.get("transfer-encoding", "")
+    return Answer(reply.text, reply.seconds, first_token=reply.seconds_until(0) if is_streamed else None)

@@ -1,0 +1,87 @@
+"""Cutting a streamed body into frames: server-sent events, JSON lines, and the AI SDK's own lines."""
+
+import re
+from typing import Any, NamedTuple
+
+from evalveto.call.targets.base import CallFailed
+from evalveto.core.values import MISSING, lookup, parse_answer
+from evalveto.core.wording import quote
+from evalveto.traces.streams import DONE, lines_of, server_sent_events
+
+# A service may leave its stream unlabelled.
+STARTS_AS_EVENTS = re.compile(r"(?:(?::|event:|id:|retry:).*\n|\r?\n)*+(?:data:.*\n)++(?:(?:event|id):.*\n)*+\r?\n")
+PLAIN_KINDS = ("message", "data", "token", "delta", "chunk", "text", "content", "answer", "AIMessageChunk")
+CLOSING_KINDS = ("done", "end", "close", "complete", "completed", "finish")
+_END_MARKER = re.compile(r"(?i)\[(DONE|END|EOS|EOF)\]|<(DONE|END|EOS|EOF)>|__(DONE|END)__|\[?END_OF_STREAM\]?")
+_LOOKS_LIKE_AN_OBJECT = re.compile(r"""\{\s*["']\w+["']\s*:""")
+_DATA_STREAM_KINDS = {"0": "text", "3": "error", "f": "start-step", "d": "finish", "e": "finish"}
+# A proxy may drop their header. Such a stream has a text, an error, a message's id or a finish.
+_DATA_STREAM_LINE = re.compile(r'[0-9a-k]:["\[{]')
+_DATA_STREAM_SIGN = re.compile(r'[03]:"|f:\{"messageId"|[de]:\{"finishReason"')
+
+
+class Frame(NamedTuple):
+    kind: str  # its `type`, or else its event's name
+    data: Any  # MISSING where it is broken
+    line: int  # of the body, from 0, on which its data ends
+
+
+def cut_off(sign: str) -> CallFailed:
+    """Like a connection that breaks, so it is tried again."""
+    return CallFailed("unavailable", f"the stream was cut off: {sign}")
+
+
+def read_json(text: str) -> Any:
+    try:
+        return parse_answer(text)
+    except ValueError:
+        return MISSING
+
+
+def frame_of(data: Any, line: int, event: str = "") -> Frame:
+    named = (lookup(data, "type"), lookup(data, "event"), event)
+    return Frame(next((name for name in named if name and isinstance(name, str)), "message"), data, line)
+
+
+def numbered_lines(body: str) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(lines_of(body)) if line.strip()]
+
+
+def event_frames(body: str) -> list[Frame]:
+    sent, strays = server_sent_events(body)
+    if strays:
+        raise CallFailed("exception", f"the event stream has a line that is no field of an event: {quote(strays[0])}")
+    events = [Frame(name or "message", text, line) for name, text, line in sent]
+    events = [event for event in events if event.data or event.kind in (*CLOSING_KINDS, "error")]
+    last = max((at for at, event in enumerate(events) if event.data and event.kind in PLAIN_KINDS), default=None)
+    for at, (kind, text, line) in enumerate(events):
+        if kind != "error" and (text == DONE or (at == last and _END_MARKER.fullmatch(text.strip().strip('"')))):
+            events[at] = Frame("done", "", line)
+    if events and events[-1].kind not in (*CLOSING_KINDS, "error") and not body.endswith(("\n", "\r")):
+        raise cut_off("it ends in the middle of an event")
+    values = [read_json(event.data) for event in events]
+    unread = [e.data for e, value in zip(events, values, strict=True) if value is MISSING and e.kind in PLAIN_KINDS]
+    # Among bare words, a `42` or a `"Hi"` is a word too.
+    has_words = any(unread)
+    frames = []
+    for (kind, text, line), value in zip(events, values, strict=True):
+        is_word = kind in PLAIN_KINDS and not isinstance(value, dict if has_words else dict | str)
+        if is_word and _LOOKS_LIKE_AN_OBJECT.match(text) and (text[1] == "'" or any(type(v) is dict for v in values)):
+            frames.append(Frame(kind, MISSING, line))
+        elif is_word and not has_words and isinstance(value, list) and value and isinstance(value[0], dict):
+            frames.append(Frame(kind, value, line))
+        else:
+            frames.append(frame_of(text if is_word or value is MISSING else value, line, kind))
+    return frames
+
+
+def is_data_stream(lines: list[tuple[int, str]]) -> bool:
+    """Its last line may be cut off."""
+    whole = [line for _, line in lines[:-1] or lines]
+    shaped = all(_DATA_STREAM_LINE.match(line) and read_json(line[2:]) is not MISSING for line in whole)
+    return shaped and any(map(_DATA_STREAM_SIGN.match, whole))
+
+
+def data_stream_frames(lines: list[tuple[int, str]]) -> list[Frame]:
+    """Of lines such as `0:"Hi"`, from version 4 of the AI SDK."""
+    return [Frame(_DATA_STREAM_KINDS.get(line[0], "metadata"), read_json(line[2:]), number) for number, line in lines]
