@@ -28,9 +28,10 @@ class HttpReply(NamedTuple):
     cookies: dict[str, str]
     arrivals: Sequence[tuple[int, float]] = ()  # for each piece of the body: the whole lines so far, and the seconds
 
-    def seconds_until(self, lines: int) -> float:
+    def seconds_until(self, lines: int) -> float | None:
         """Until that many lines had come, or for 0 any of the body."""
-        return next((seconds for so_far, seconds in self.arrivals if so_far >= lines), self.seconds)
+        last = self.seconds if self.arrivals else None
+        return next((seconds for so_far, seconds in self.arrivals if so_far >= lines), last)
 
 
 class HttpFailure(CallFailed):

@@ -21,7 +21,7 @@ class NodeTarget(WorkerTarget):
         answer = await super().call(request)
         if not (head := (answer.beside or {}).get("http")):
             return answer
-        from evalveto.call.targets.streams import answer_in
+        from evalveto.call.targets.streams.answer import answer_in
         from evalveto.call.web import HttpReply
 
         if not 200 <= head["status"] < 300:
