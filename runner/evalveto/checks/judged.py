@@ -1,12 +1,14 @@
 """A check that a judge grades, from a rubric."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from evalveto.checks.base import Check, Context, Finding, Settings, Surroundings
 from evalveto.core.errors import nearest
 from evalveto.core.files import read_text
 from evalveto.formats.case import Case
+from evalveto.formats.declare import Affects, about
 from evalveto.formats.judge import CALIBRATION_FOLDER, Material, Rubric
 
 # Each shipped rubric, and the evidence that it is written for.
@@ -49,6 +51,8 @@ def rubric_content(text: str) -> list[str]:
 
 
 class JudgedCheck(Check):
+    criterion = ""  # of a rubric that is written in a case
+
     def __init__(self, settings: Settings, surroundings: Surroundings, name: str, rubric: Rubric) -> None:
         super().__init__(settings, surroundings)
         self.name, self.rubric = name, rubric
@@ -57,7 +61,11 @@ class JudgedCheck(Check):
         lowest, highest = rubric.scale
         self.scores = range(lowest, highest + 1)
         self.minimum = (lowest + highest + 1) // 2 if rubric.minimum_case_score is None else rubric.minimum_case_score
-        self.record_file = surroundings.folder / CALIBRATION_FOLDER / f"{name}.json"
+        self._folder = surroundings.folder
+
+    @property
+    def record_file(self) -> Path:
+        return self._folder / CALIBRATION_FOLDER / f"{self.name}.json"
 
     def lacks(self, case: Case) -> str | None:
         return self.lacks_reference(case.expected)
@@ -73,3 +81,38 @@ class JudgedCheck(Check):
     def run(self, context: Context) -> Finding:
         """Only while the judge is off: otherwise the grader asks the judge."""
         return Finding("skipped", "the judge is off")
+
+
+INLINE_RUBRIC = "rubric"
+_ONE_CRITERION = """\
+Does the answer meet this criterion?
+
+{criterion}
+
+- 2: It meets the criterion.
+- 1: It meets all of the criterion, though less plainly than it could.
+- 0: It doesn't meet the criterion, or meets only a part of it."""
+
+
+class RubricSettings(Settings):
+    criterion: Annotated[str, about("What must be true of the answer, in a sentence.", Affects.GRADES)] = ""
+    field: Annotated[str | None, about("The part of the answer to grade. Default: all of it.", Affects.GRADES)] = None
+    sees: Annotated[
+        list[Material] | None, about("What the judge gets beside the answer. Default: the input.", Affects.GRADES)
+    ] = None
+
+
+class InlineRubric(JudgedCheck):
+    """A case's own criterion. All of them are one rubric to the judge, with a gap for the sentence."""
+
+    settings: RubricSettings
+
+    def __init__(self, settings: RubricSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings, INLINE_RUBRIC, Rubric("", field=settings.field, sees=settings.sees))
+        self.criterion = " ".join(settings.criterion.split())
+        if not self.criterion:
+            raise ValueError("it has nothing to check; say in a sentence what must be true of the answer")
+        if self.criterion in SHIPPED or re.fullmatch(r"\S+\.md", self.criterion):
+            raise ValueError("it takes a sentence; a rubric's file or name goes in `judge.rubric`")
+        self.text = _ONE_CRITERION.format(criterion=settings.criterion.strip())
+        self.sources["rubric"] = _ONE_CRITERION

@@ -128,7 +128,9 @@ class Judged(NamedTuple):
 
 def choose_check(suite: Suite, name: str | None) -> JudgedCheck:
     """A judge that is switched off can be calibrated too: that is how a team decides to switch it on."""
-    checks = suite.judged_checks
+    checks = {name: check for name, check in suite.judged_checks.items() if name not in suite.inline}
+    if suite.judged_checks and not checks:
+        raise SuiteError(suite.problem("a rubric in a case can't be calibrated; put it in a file, as `judge.rubric`"))
     if not checks or not suite.config.judge:
         raise SuiteError(suite.problem("the suite has no judge; add a `judge` section with a `rubric`"))
     if faults := list(judge_faults(suite.config.judge, suite)):

@@ -107,7 +107,7 @@ def _redacted(call: Step, view: Redactor) -> Step:
 def _contract_for(calls: list[Step], suite: Suite | None, name: str | None) -> tuple[str | None, Contract | None]:
     contracts = {
         name: check.contract
-        for name, check in (suite.checks if suite else {}).items()
+        for name, check in (suite.named_checks if suite else {}).items()
         if check.contract and not check.settings.advisory
     }
     if name and name not in contracts:
@@ -130,7 +130,7 @@ def _guessed_contract(calls: list[Step]) -> Contract:
 
 def _strict_tool_calls(suite: Suite | None) -> str:
     """The name of a check that an extra call fails."""
-    for name, check in suite.checks.items() if suite else ():
+    for name, check in suite.named_checks.items() if suite else ():
         is_exact = "expected_tool_calls" in check.reads and getattr(check.settings, "match", None) == "exact"
         if is_exact and not check.settings.advisory:
             return name

@@ -9,6 +9,7 @@ import msgspec
 
 from evalveto.checks.base import Settings
 from evalveto.checks.custom import CustomSettings
+from evalveto.checks.inline import INLINE_KINDS, MAIN_SETTINGS
 from evalveto.checks.registry import KINDS, settings_type
 from evalveto.core.files import write_atomically
 from evalveto.formats.case import Case
@@ -36,7 +37,7 @@ def _nulls_count_as_absent(definitions: Schema) -> None:
         fields = definition.get("properties", {})
         for name, field in fields.items():
             takes_null = {"type": "null"} in field.get("anyOf", ()) or not field.keys() - {"description", "default"}
-            if name not in definition["required"] and not takes_null:
+            if name not in definition.get("required", ()) and not takes_null:
                 notes = {key: field.pop(key) for key in ("description", "default") if key in field}
                 fields[name] = notes | _or_empty(field)
 
@@ -75,8 +76,30 @@ def config_schema() -> Schema:
     return _document("evalveto config", config, definitions)
 
 
+def _inline_check(kind: str, settings: Schema, definitions: Schema) -> Schema:
+    """Further settings may stand beside the kind."""
+    place = f"{settings['$ref']}/properties"
+    beside = {name: {"$ref": f"{place}/{name}"} for name in definitions[place.split("/")[2]]["properties"]}
+    value = [{"not": {"type": "object"}}] if kind in MAIN_SETTINGS else [{"type": "null"}]
+    return {
+        "type": "object",
+        "properties": beside | {kind: {"anyOf": [settings, *value]}},
+        "required": [kind],
+        "additionalProperties": False,
+    }
+
+
 def cases_schema() -> Schema:
-    (case,), definitions = _components(Case)
+    (case, *settings), definitions = _components(Case, *map(settings_type, INLINE_KINDS.values()))
+    definitions["InlineCheck"] = {
+        "description": "{KIND: SETTINGS}, or {KIND: VALUE} for the kind's main setting.",
+        "anyOf": [
+            _inline_check(kind, reference, definitions) for kind, reference in zip(INLINE_KINDS, settings, strict=True)
+        ],
+    }
+    for holder in ("Case", "Turn"):
+        checks = definitions[holder]["properties"]["checks"]
+        checks["items"] = {"anyOf": [checks["items"], {"$ref": "#/$defs/InlineCheck"}]}
     own = definitions["Case"]
     own["properties"]["id"]["type"] = ["string", "integer"]
     own["properties"]["id"].pop("default", None)

@@ -40,7 +40,8 @@ def _sensitive_data(session: Session) -> Iterator[Problem]:
     for item in open_cases(session.suite):
         if item.case.invented:
             continue
-        found = session.redactor.findings(as_text(msgspec.to_builtins(item.case)))
+        inline = [session.suite.checks[key].settings for key in session.suite.inline_names(item.case)]
+        found = session.redactor.findings(as_text(msgspec.to_builtins([item.case, *inline])))
         if kinds := sorted({finding.kind for finding in found}):
             remedy = 'replace it, or mark the case `"invented": true` if it is made up'
             yield about_case(item, f"holds what looks like {', '.join(kinds)}; {remedy}")

@@ -24,6 +24,7 @@ class Quarantine(Strict):
     reason: Annotated[str, Meta(min_length=1)]
 
 
+# The reader puts a key in place of each inline check, so a loaded case's `checks` are all text.
 class Turn(Strict):
     input: Any
     expected: Annotated[Any, about("As for a case.", Affects.GRADES, Loosens.WHEN_REMOVED)] = None
@@ -37,7 +38,10 @@ class Case(Strict, gc=False):
     tags: Annotated[tuple[Name, ...], about("For rates, thresholds and profiles.", Affects.VERDICT)] = ()
     critical: Annotated[bool, about("A failure is a veto.", Affects.VERDICT, Loosens.WHEN_LOWER)] = False
     checks: Annotated[
-        tuple[str, ...], about("Default: suite.default_checks.", Affects.GRADES, Loosens.WHEN_REMOVED)
+        tuple[str, ...],
+        about(
+            "Names, and checks written in place. Default: suite.default_checks.", Affects.GRADES, Loosens.WHEN_REMOVED
+        ),
     ] = ()
     expected: Annotated[
         Any, about("Fields and their values, or a reference answer.", Affects.GRADES, Loosens.WHEN_REMOVED)

@@ -166,6 +166,10 @@ class Config(Strict):
     pull_requests: PullRequests = field(default_factory=PullRequests)
 
     @property
+    def has_chunks(self) -> bool:
+        return bool(self.app.reply.chunks or (self.retrieval and self.retrieval.fixtures))
+
+    @property
     def is_watched(self) -> bool:
         """Whether the app's requests to its model may be seen."""
         return self.model_calls.watch and not self.app.is_deployed

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack
-from functools import cache
+from functools import cache, partial
 
 from msgspec.structs import asdict
 
@@ -42,17 +42,20 @@ def attempt_status(checks: Iterable[CheckResult]) -> Status:
 class Grader:
     def __init__(self, suite: Suite, callers: Mapping[str, Caller]) -> None:
         self.suite, self.callers = suite, callers
-        self._passed = cache(lambda name, turn: self._result(name, PASSED, turn))  # one record, shared by all cases
+        self._passed = cache(lambda name, advisory, turn: CheckResult(name, "passed", "", advisory=advisory, turn=turn))
         traced = {name for name, check in suite.checks.items() if "trace" in check.needs}
         self._read_traffic = set() if suite.config.app.reply.trace else traced
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
         turns = turn_cases(case)
         numbers = [*range(1, len(turns)), None]
-        if observed.error is not None:
-            names = ((name, number) for turn, number in zip(turns, numbers, strict=True) for name in turn.checks)
-            skipped = (self._result(name, _NO_ANSWER, number) for name, number in names)
-            checks = tuple(self._despite_error(result, case, observed) for result in skipped)
+        inline = self.suite.inline_names(case)
+        if observed.error is not None:  # what an agent did before it failed stays done
+            checks = tuple(
+                self._result(name, self.suite.checks[name].without_answer(case, observed) or _NO_ANSWER, number, inline)
+                for turn, number in zip(turns, numbers, strict=True)
+                for name in turn.checks
+            )
             return Attempt(**asdict(observed), status="error", checks=checks)
         results: list[CheckResult] = []
         for turn, answer, number in zip(turns, observed.turns, numbers, strict=True):
@@ -62,7 +65,7 @@ class Grader:
             if context.is_empty:
                 findings |= self._unanswered(findings, context)
             for name, finding in findings.items():
-                results.append(self._passed(name, number) if finding is PASSED else self._result(name, finding, number))
+                results.append(self._result(name, finding, number, inline))
         labels = self._labels(context) if self.suite.label_fields else None
         attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
         if case.relevant and frozen is None and observed.chunks is not None:
@@ -81,11 +84,6 @@ class Grader:
         detail = "the answer is empty" if context.whole.is_empty else "the answer has nothing but reasoning"
         return {name: findings[name]._replace(status="failed", detail=detail) for name in passed}
 
-    def _despite_error(self, skipped: CheckResult, case: Case, observed: Observation) -> CheckResult:
-        """What an agent did before it failed stays done."""
-        found = self.suite.checks[skipped.name].without_answer(case, observed)
-        return self._result(skipped.name, found, skipped.turn) if found else skipped
-
     async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:
         names = [name for name in names if name in self.callers]
         if len(names) == 1:
@@ -102,8 +100,11 @@ class Grader:
         except Exception as error:  # one odd answer must not cost the whole run; it is no grade, and never a pass
             return Finding("error", f"the check could not run: {type(error).__name__}")
 
-    def _result(self, name: str, finding: Finding, turn: int | None) -> CheckResult:
-        return CheckResult(name, advisory=self.suite.checks[name].settings.advisory, turn=turn, **finding._asdict())
+    def _result(self, name: str, finding: Finding, turn: int | None, inline: dict[str, str]) -> CheckResult:
+        advisory, name = self.suite.checks[name].settings.advisory, inline.get(name, name)
+        if finding is PASSED:
+            return self._passed(name, advisory, turn)  # one record, shared by all cases
+        return CheckResult(name, advisory=advisory, turn=turn, **finding._asdict())
 
     def _labels(self, context: Context) -> dict[str, str] | None:
         given = {
@@ -123,20 +124,26 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
     generation = suite.config.generation
     limiter = Limiter(generation.concurrency)
 
-    async def start(name: str, function: OwnFunction) -> tuple[str, Caller]:
+    async def start(name: str, function: OwnFunction) -> Target:
         target = make_target(function.entry, Setup(workspace, suite.config.app.start_timeout_seconds, check=True))
         stack.push_async_callback(target.close)
         try:
             await target.start()
         except CallFailed as failure:
-            raise SuiteError(suite.problem(f"check `{name}` can't be loaded: {failure}")) from None
-        return name, lambda context: _run(function, context, target, limiter, generation.timeout_seconds)
+            raise SuiteError(suite.problem(f"check `{suite.inline.title(name)}` can't be loaded: {failure}")) from None
+        return target
 
-    starts = (start(name, check.function) for name, check in suite.checks.items() if check.function)
-    return dict(await asyncio.gather(*starts))
+    functions = {name: check.function for name, check in suite.checks.items() if check.function}
+    one_of_each = {suite.inline.source(name): name for name in functions}  # cases that call one function share a worker
+    started = await asyncio.gather(*(start(name, functions[name]) for name in one_of_each.values()))
+    targets = dict(zip(one_of_each, started, strict=True))
+    return {
+        name: partial(_run, function, targets[suite.inline.source(name)], limiter, generation.timeout_seconds)
+        for name, function in functions.items()
+    }
 
 
-async def _run(function: OwnFunction, context: Context, target: Target, limiter: Limiter, timeout: float) -> Finding:
+async def _run(function: OwnFunction, target: Target, limiter: Limiter, timeout: float, context: Context) -> Finding:
     request = request_for(function, context)
     outcome, _ = await with_retries(lambda alone: target.call(Request(request, {}, timeout, alone)), limiter)
     if not isinstance(outcome, CallFailed):

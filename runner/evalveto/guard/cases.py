@@ -16,6 +16,7 @@ from evalveto.formats.config import ABSOLUTE, QUICK_PROFILE
 from evalveto.formats.declare import Affects, Loosens, affecting, effects
 from evalveto.formats.policy import PASS_RATE
 from evalveto.formats.report import SuiteChange
+from evalveto.guard.config import CheckChanges
 from evalveto.guard.differences import ABSENT, Difference, Keys, alike, change, differences, field_differences
 from evalveto.readers.cases import Located
 from evalveto.suite.model import Suite, check_names, turn_cases
@@ -42,6 +43,7 @@ class CaseChanges:
         self.tightened: dict[str, list[str]] = defaultdict(list)  # edited in a way that needs no approval
         self.stand_ins: set[str] = set()  # new versions that, with live search, are their old case as it was
         self._found: dict[tuple[str, str, bool, bool], list[_Found]] = defaultdict(list)
+        self._maybe_edited: dict[str, set[str]] = defaultdict(set)
         self._today = today()
         self._added_or_dropped = cache(
             lambda *pair: list(differences(pair[0], pair[1], Loosens.WHEN_REMOVED, pair[2:]))
@@ -53,6 +55,18 @@ class CaseChanges:
         )
         self._profiles = [(name, _members(old, name), _members(new, name)) for name in new.config.profiles]
         self._match()
+
+    def marks(self, checks: CheckChanges) -> list[dict[str, list[str]]]:
+        """What was added, edited and tightened, by case, with each inline check under its name in the report."""
+        marks = [self.added, self.edited, self.tightened]
+        tightened = {key: [key] for key in checks.tightened}
+        for case in self.new.cases if self.new.inline else ():
+            names = self.new.inline_names(case)
+            for own, shared in zip(marks, (checks.added, checks.edited, tightened), strict=True):
+                if entries := [*own.get(case.id, ()), *(entry for key in names for entry in shared.get(key, ()))]:
+                    split = (entry.partition(":") for entry in entries)
+                    own[case.id] = [names.get(key, key) + colon + part for key, colon, part in split]
+        return marks
 
     def _match(self) -> None:
         """Cases pair up by the strongest likeness first, so that new ids and shifted ones are no difference."""
@@ -136,15 +150,50 @@ class CaseChanges:
         before, after = old.case, new.case
         if before.id != after.id:
             self._note("case_renamed", "renamed", False, old, new, f"renamed from `{before.id}`")
+        names = self.old.inline_names(before) | self.new.inline_names(after)
+        before = self._with_edits(old, new)
         for found in (*self._own_fields(before, after), *self._tags(before, after), *self._contract(before, after)):
             field = found.route[0]
             if field in ("checks", "tags"):
-                what = f"the {field[:-1]} `{found.old or found.new}` was {'dropped' if found.old else 'added'}"
+                item = found.old or found.new
+                what = f"the {field[:-1]} `{names.get(item, item)}` was {'dropped' if found.old else 'added'}"
                 what += "; it dilutes that tag's limit on change" if found.loosens and not found.old else ""
-                self._note(f"{field}_changed", what, found.loosens, old, new, what)
+                self._note(f"{field}_changed", what, found.loosens, old, new, what, *[item] * (item in names))
             else:
                 kind = f"{_SUBJECTS.get(field, field)}_changed"
                 self._note(kind, f"`{field}` changed", found.loosens, old, new, found)
+
+    def _with_edits(self, old: Located, new: Located) -> Case:
+        """Notes the edits to inline checks, and gives the old case with each edited one as it is now.
+
+        An edit changes a check's key. So one that is gone pairs up with the likest new one of its kind.
+        """
+        was, now = self.old.inline_names(old.case), self.new.inline_names(new.case)
+        fresh = [key for key in now if key not in was]
+        became: dict[str, str] = {}
+        for gone in (key for key in was if key not in now):
+            edits = {key: CheckChanges() for key in fresh if self.new.inline.title(key) == self.old.inline.title(gone)}
+            for key, edit in edits.items():
+                edit.compare(key, self.old.checks[gone], self.new.checks[key], True, now[key])
+            if not edits:
+                continue
+            became[gone] = key = min(edits, key=lambda key: _distance(edits[key]))
+            fresh.remove(key)
+            edit = edits[key]
+            self.added[new.case.id] += edit.added.get(key, ())
+            self.tightened[new.case.id] += edit.tightened
+            self.edited[new.case.id] += edit.edited.get(key, ())
+            if any(found.loosens for found in edit.changes):  # any of them may be the one that was edited
+                self._maybe_edited[new.case.id].update(edits)
+            for found in edit.changes:
+                summary = f"the check `{now[key]}` changed"
+                self._note("check_changed", summary, found.loosens, old, new, found.detail, found.key)
+
+        def renewed(keys: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(became.get(key, key) for key in keys)
+
+        turns = tuple(replace(turn, checks=renewed(turn.checks)) for turn in old.case.turns)
+        return replace(old.case, checks=renewed(old.case.checks), turns=turns)
 
     def _own_fields(self, old: Case, new: Case) -> Iterator[Difference]:
         if old.is_quarantined(self._today):
@@ -185,7 +234,8 @@ class CaseChanges:
         for before, after in zip(reversed(turn_cases(old)), reversed(turn_cases(new)), strict=False):
             for found in self._added_or_dropped(before.checks, after.checks, "checks"):
                 if found.new:  # on another turn, the case may have had it
-                    (self.edited if found.new in check_names(old) else self.added)[new.id].append(found.new)
+                    had = found.new in check_names(old) or found.new in self._maybe_edited.get(new.id, ())
+                    (self.edited if had else self.added)[new.id].append(found.new)
                 yield found
             if not (changed := list(expected_differences(before.expected, after.expected))):
                 continue
@@ -215,6 +265,10 @@ class CaseChanges:
                 what = item.what
                 what = what if isinstance(what, str) else what.wording(values=_TEXTS.isdisjoint(what.route[:1]))
                 yield change(kind, f"case `{item.case_id}`: {what}", loosens, _content(item))
+
+
+def _distance(edit: CheckChanges) -> tuple[int, int]:
+    return sum(found.loosens for found in edit.changes), len(edit.changes)
 
 
 def _content(item: _Found) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,15 +19,20 @@ class OwnCode:
     def __init__(self, suite: Suite, top: Path) -> None:
         self.suite, self.top = suite, top
         self.adapter = self._adapter()
-        self.checks = {name: self._imported(c.function.entry) for name, c in suite.checks.items() if c.function}
+        self.users: dict[str, list[str]] = defaultdict(list)  # inline checks with the same code count as one here
+        for name in suite.checks:
+            self.users[suite.inline.source(name)].append(name)
+        functions = {name: suite.checks[users[0]].function for name, users in self.users.items()}
+        self.checks = {name: self._imported(function.entry) for name, function in functions.items() if function}
+        self.judged = dict.fromkeys(map(suite.inline.source, suite.judged_checks))
         self.scripts: set[str] = set()  # those that the judge's command names
         if (judge := suite.config.judge) and judge.command:
             program = Program(suite, top)
             named = program.command(judge.command)
             self.scripts = {os.path.relpath(file, top) for file in named if file.name != "__init__.py"}
-            self.checks |= dict.fromkeys(suite.judged_checks, program.code(named))
+            self.checks |= dict.fromkeys(self.judged, program.code(named))
         elif judge and (judge.python or judge.node):
-            self.checks |= dict.fromkeys(suite.judged_checks, self._imported(judge))
+            self.checks |= dict.fromkeys(self.judged, self._imported(judge))
 
     def grading(self) -> dict[str, object]:
         """All that the suite's own checks and judge are known to read."""
@@ -51,7 +57,7 @@ class OwnCode:
     def in_sources(self, check: str) -> set[str]:
         """The files that are compared as part of the check itself. Those count from the config or from the root."""
         found = set()
-        for name in self.suite.checks[check].sources.get("code", ()):
+        for name in self.suite.checks[self.users[check][0]].sources.get("code", ()):
             paths = {os.path.relpath(base / name, self.top) for base in (self.suite.folder, self.suite.root)}
             if len(paths := paths & self.checks[check].keys()) == 1:
                 found |= paths
@@ -70,10 +76,10 @@ class OwnCode:
         return found
 
 
-def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tuple[SuiteChange, str | None]]:
-    """Each change, and the check whose grades it bears on."""
+def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tuple[SuiteChange, list[str]]]:
+    """Each change, and the checks whose grades it bears on."""
     for path, content in _differing(old.adapter, new.adapter):
-        yield change("adapter_changed", f"the adapter's file `{path}` changed", True, path, content), None
+        yield change("adapter_changed", f"the adapter's file `{path}` changed", True, path, content), []
     under_test = old.of_the_app().keys() - old.scripts if old.checks else set()
     for name in (name for name in old.checks if name in new.checks):
         compared = old.in_sources(name) | new.in_sources(name)
@@ -82,10 +88,11 @@ def code_changes(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[tup
             if path not in compared and not is_ignored_by_git:
                 # Holding the app's own modules to an approval would block every pull request.
                 is_helper = path not in under_test
-                detail = f"`{path}` changed, which the check `{name}` imports" + ("" if is_helper else " from the app")
-                kind = "judge_changed" if name in old.suite.judged_checks else "custom_check_changed"
-                yield change(kind, detail, is_helper, name, path, content), name
-    yield from ((found, None) for found in _named_files(old, new, changed))
+                title = new.suite.inline.title(new.users[name][0])
+                detail = f"`{path}` changed, which the check `{title}` imports" + ("" if is_helper else " from the app")
+                kind = "judge_changed" if name in old.judged else "custom_check_changed"
+                yield change(kind, detail, is_helper, name, path, content), new.users[name]
+    yield from ((found, []) for found in _named_files(old, new, changed))
 
 
 def _differing(old: Code, new: Code) -> Iterator[tuple[str, list[str | None]]]:

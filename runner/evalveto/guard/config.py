@@ -83,31 +83,37 @@ def _threshold_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
 class CheckChanges:
     """`added` and `edited` hold, for a check, entries of the form `check` or `check:part`."""
 
-    def __init__(self, old: Suite, new: Suite) -> None:
+    def __init__(self) -> None:
         self.changes: list[SuiteChange] = []
         self.added: dict[str, list[str]] = {}
         self.edited: dict[str, list[str]] = {}
         self.tightened: set[str] = set()  # edited in a way that needs no approval
+
+    @classmethod
+    def between(cls, old: Suite, new: Suite) -> "CheckChanges":
+        self = cls()
         used = old.used_checks
         for name in old.checks | new.checks:
             before, after = old.checks.get(name), new.checks.get(name)
             if before and after:
-                self._compare(name, before, after, name in used)
-            else:  # a case that loses it is listed by itself
+                self.compare(name, before, after, name in used, new.inline.title(name))
+            elif name not in old.inline and name not in new.inline:  # a case that loses it is listed by itself
                 what = "added" if after else "removed"
                 self.changes.append(change(f"check_{what}", f"the check `{name}` was {what}", False, name))
         for name in new.judged_checks if not alike(old.config.judge, new.config.judge) else ():
             self.edited.setdefault(name, []).append(name)
         self.tightened.update(name for name, rise in _minimum_rises(old, new).items() if rise > 0)
+        return self
 
-    def _compare(self, name: str, old: Check, new: Check, is_used: bool) -> None:
+    def compare(self, name: str, old: Check, new: Check, is_used: bool, title: str) -> None:
+        """Messages call it by its `title`."""
         if old.kind != new.kind:
             content = [(check.kind, check.settings, check.sources) for check in (old, new)]
-            self.changes.append(change("check_changed", f"`{name}` is now another kind of check", is_used, content))
+            self.changes.append(change("check_changed", f"`{title}` is now another kind of check", is_used, content))
             self.edited[name] = [name]
             return
         before, after = _in_order(old.sources), _in_order(new.sources)
-        for found in field_differences(old.settings, new.settings, ("checks", name)):
+        for found in field_differences(old.settings, new.settings, ("checks", title)):
             only_moved = found.route[2:] == ("schema",) and bool(before) and alike(before, after)
             loosens = is_used and not only_moved and (found.loosens or getattr(old.settings, "negate", False))
             self.changes.append(change("check_changed", found.wording(), loosens, found.content))
@@ -119,16 +125,16 @@ class CheckChanges:
                 self.tightened.update([] if loosens or old.settings.advisory else [name])
         for kind in before | after:
             if kind == "contract" and before.get(kind) and after.get(kind):
-                self._compare_contracts(name, old.sources[kind], new.sources[kind], is_used)
+                self._compare_contracts(name, title, old.sources[kind], new.sources[kind], is_used)
             elif not alike(*(both := (before.get(kind), after.get(kind)))):
-                detail = f"the {kind} of the check `{name}` changed"
+                detail = f"the {kind} of the check `{title}` changed"
                 subject = kind if kind != "code" else "custom_check" if old.function else "judge"
-                self.changes.append(change(f"{subject}_changed", detail, is_used, name, both))
+                self.changes.append(change(f"{subject}_changed", detail, is_used, title, both))
                 self.edited.setdefault(name, []).append(name)
 
-    def _compare_contracts(self, name: str, old: Any, new: Any, is_used: bool) -> None:
+    def _compare_contracts(self, name: str, title: str, old: Any, new: Any, is_used: bool) -> None:
         """Only new rules and remarks are free: even a further write could back up a false claim of success."""
-        for found in field_differences(_contract(old), _contract(new), ("checks", name, "contract")):
+        for found in field_differences(_contract(old), _contract(new), ("checks", title, "contract")):
             is_new_rule = found.route[3] == "rules" and len(found.route) == 5 and found.old is ABSENT
             self.changes.append(change("contract_changed", found.wording(), is_used and not is_new_rule, found.content))
             entry = f"{name}:{found.route[4]}" if is_new_rule else name

@@ -19,7 +19,7 @@ class Marks:
     def __init__(self, cases: CaseChanges, checks: CheckChanges, changes: list[SuiteChange]) -> None:
         # Not `cases` itself, which would keep the base's whole suite in memory for the run.
         self.new_cases, self.new_in_profile = cases.new_cases, cases.new_in_profile
-        self.added, self.edited, self.tightened = cases.added, cases.edited, cases.tightened
+        self.added, self.edited, self.tightened = cases.marks(checks)
         self.stand_ins, self.checks = cases.stand_ins, checks
         self.free_edits = sorted(c.key for c in changes if not c.loosens and c.kind.endswith("_changed"))
 

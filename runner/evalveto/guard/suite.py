@@ -163,11 +163,11 @@ def _changed_paths(session: Session, base_commit: str) -> tuple[list[str], list[
 
 
 def _compare(result: SuiteReview, old: OwnCode, new: OwnCode, changed: list[str]) -> None:
-    cases, checks = CaseChanges(old.suite, new.suite), CheckChanges(old.suite, new.suite)
+    cases, checks = CaseChanges(old.suite, new.suite), CheckChanges.between(old.suite, new.suite)
     found = [*config_changes(old.suite, new.suite), *checks.changes, *cases.changes()]
-    for code_change, check in code_changes(old, new, changed):
+    for code_change, bears_on in code_changes(old, new, changed):
         found.append(code_change)
-        if check:
+        for check in bears_on:
             checks.edited.setdefault(check, []).append(check)
     if not found and not _files_of(new.suite).isdisjoint(new.top / path for path in changed):
         found.append(change("layout", "the suite's files changed only in layout, order or notes", False))

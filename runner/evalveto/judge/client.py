@@ -63,7 +63,7 @@ class Client:
         else:
             self.backend = CodeJudge(self.judge, suite.config.app.start_timeout_seconds)
         self.retries = 0
-        self.models: dict[JudgedCheck, set[str]] = defaultdict(set)  # that replied, with a verdict or without
+        self.models: dict[str, set[str]] = defaultdict(set)  # by rubric: those that replied, with a verdict or without
         self._configured = dict(self.backend.parameters)
         self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling))
         self._first_reply: asyncio.Event | None = None
@@ -90,7 +90,7 @@ class Client:
             check=check.name,
             provider=judge.provider or judge.kinds[0],
             model=judge.model and self._name(judge.model),
-            answered_by=sorted(self.models[check])[:20],
+            answered_by=sorted(self.models[check.name])[:20],
             fingerprints=sorted(map(self._name, backend.fingerprints))[:20],
             rubric_digest=digest(check.sources["rubric"]),
             parameters=self.redactor.value(backend.parameters),
@@ -138,7 +138,7 @@ class Client:
         self.spending.after_verdict(reply.usage, reply.model or self.judge.model, self.backend.address)
         reply.model = self._name(reply.model) if reply.model else None
         if reply.model:
-            self.models[ask.check].add(reply.model)
+            self.models[ask.check.name].add(reply.model)
         return reply
 
     async def _persist(self, ask: Ask) -> Answer | CallFailed:

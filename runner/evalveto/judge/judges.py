@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.reading import not_an_object
 from evalveto.core.excerpts import repeats
 from evalveto.core.values import MISSING, digest
-from evalveto.core.wording import foreign
+from evalveto.core.wording import foreign, quote
 from evalveto.formats.case import Case
 from evalveto.formats.judge import JudgeVersion, StoredVerdict, moving_alias
 from evalveto.judge.calibration import CalibrationState
@@ -58,8 +58,9 @@ class Judges:
         self.verdicts: dict[str, StoredVerdict] = {}  # the cache fills this before the calls, and keeps it after them
         self._redactor, self._report = redactor, suite.config.report
         self._client = Client(suite, variables, redactor, spending, ceiling)
-        checks = suite.judged_checks.values()
-        self._calibrations = {check: CalibrationState(check, self._client.identity(check)) for check in checks}
+        self._checks, self._identity = suite.judged_checks, cache(self._client.identity)
+        named = (check for check in self._checks.values() if not check.criterion)
+        self._calibrations = {check: CalibrationState(check, self._identity(check)) for check in named}
         self._models = self._client.models
         self._unabridged: dict[str, StoredVerdict] = {}  # of this run, with the reasons that may not be kept
         self._under_way: dict[str, asyncio.Task[StoredVerdict]] = {}
@@ -77,7 +78,7 @@ class Judges:
 
     def callers(self, draw: int) -> dict[str, Caller]:
         """Each draw has verdicts of its own, so that confirming runs test the judge's noise too. Only 0's are kept."""
-        return {check.name: partial(self._grade, check, draw) for check in self._calibrations}
+        return {name: partial(self._grade, check, draw) for name, check in self._checks.items()}
 
     async def _grade(self, check: JudgedCheck, draw: int, context: Context) -> Finding:
         if (part := graded_part(check, context)) is MISSING:
@@ -92,7 +93,7 @@ class Judges:
         except NoVerdict as error:
             return Finding("error", str(error))
         if verdict.model:
-            self._models[check].add(verdict.model)  # it may have come from the cache
+            self._models[check.name].add(verdict.model)  # it may have come from the cache
             if check.rubric.minimum_kappa is not None and (
                 why_not_current := self._calibrations[check].why_not_current([verdict.model])
             ):
@@ -102,7 +103,12 @@ class Judges:
     def _finding(self, check: JudgedCheck, verdict: StoredVerdict) -> Finding:
         score, review = verdict.score, verdict.score in check.rubric.review_scores
         if score < check.minimum:
-            detail = f"score {score}, below the minimum of {check.minimum}: {foreign(verdict.reason)}"
+            lack = (
+                f"it doesn't meet {quote(check.criterion)}"
+                if check.criterion
+                else f"below the minimum of {check.minimum}"
+            )
+            detail = f"score {score}, {lack}: {foreign(verdict.reason)}"
             return Finding("failed", detail, score=score, needs_review=review)
         detail = f"score {score}: {foreign(verdict.reason)}" if review or self._report.include_raw_outputs else ""
         return Finding("passed", detail, score=score, needs_review=review)
@@ -111,7 +117,8 @@ class Judges:
         self, check: JudgedCheck, question: Question, view: Redactor, context: Context, draw: int
     ) -> StoredVerdict:
         by_majority = not draw and not check.settings.advisory and self._decisive(context.case)
-        key = digest([self._calibrations[check].identity, self._client.backend.address, question, draw, by_majority])
+        rubric = self._identity(check) + check.criterion
+        key = digest([rubric, self._client.backend.address, question, draw, by_majority])
         known = self._unabridged.get(key) or (None if self._afresh(context.case) else self.verdicts.get(key))
         self.reused += known is not None and key not in self._met
         self._met.add(key)
@@ -143,15 +150,16 @@ class Judges:
         found = []
         for check, calibration in self._calibrations.items():
             version = self._client.version(check)
-            version.calibration = calibration.state(self._models[check])
+            version.calibration = calibration.state(self._models[check.name])
             if calibration.record and version.calibration == "current":
                 version.kappa = calibration.record.outcomes.kappa
             found.append(version)
-        return found
+        inline = next((check for check in self._checks.values() if check.criterion), None)
+        return [*found, self._client.version(inline)] if inline else found
 
     def notes(self) -> list[str]:
         outdated = (
-            calibration.why_not_current(self._models[check]) for check, calibration in self._calibrations.items()
+            calibration.why_not_current(self._models[check.name]) for check, calibration in self._calibrations.items()
         )
         notes = [f"The {why_not_current}." for why_not_current in outdated if why_not_current]
         judge = self._client.judge

@@ -66,7 +66,7 @@ def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
     attempts = len(rows[0][1]) if rows else 0
     summary["pass_hat_k"] = {str(k): as_float(quality.pass_hat(k).value(rows)) for k in range(1, attempts + 1)}
     if len(policy.judged_checks) > 1:
-        for name in policy.judged_checks:
+        for name in (name for name in policy.judged_checks if "#" not in name):  # `rubric#1` differs from case to case
             summary[f"{name}_score"] = as_float(quality.judge_score([name], policy.lowest_scores).value(rows))
     if names := sorted({name for answer in answers for name in answer.counters or ()}):
         summary["counters"] = {name: as_float(spending.counter(name).value(rows)) for name in names}

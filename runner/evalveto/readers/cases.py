@@ -1,7 +1,7 @@
 """One case file into cases."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +10,7 @@ from msgspec import UNSET, json
 
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
-from evalveto.core.values import MISSING, digest, lookup, steps
+from evalveto.core.values import MISSING, Route, digest, lookup, steps
 from evalveto.formats.case import Case, question_of
 from evalveto.formats.config import CaseFile
 from evalveto.readers.convert import convert, misspelt
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from evalveto.readers.tables.delimited import Sheet
 
 _KEYS = frozenset(CASE_KEYS)
+FAULTY_CHECK = "(a faulty check)"  # in place of an inline check whose fault has been told
 
 
 class Located(NamedTuple):
@@ -31,13 +32,18 @@ class Located(NamedTuple):
 
 
 def read_cases(
-    path: Path, entry: CaseFile, made_ids: Counter[str] | None = None, table: "Sheet | None" = None
+    path: Path,
+    entry: CaseFile,
+    made_ids: Counter[str] | None = None,
+    table: "Sheet | None" = None,
+    key_of: Callable[[dict[str, Any]], str] = digest,
 ) -> tuple[list[Located], list[Problem]]:
     """The file's cases, without their faulty parts, and all of its problems. Never raises SuiteError.
 
     Cases share their equal tags, checks and expectations, so nothing may change these in place.
     Pass one `made_ids` for all of a suite's files, so that equal inputs get distinct ids across them too.
-    `table` stands in for the file's content.
+    `table` stands in for the file's content. `key_of` gives the text that takes an inline check's place, or raises
+    ValueError.
     """
     made_ids = Counter() if made_ids is None else made_ids
     located: list[Located] = []
@@ -46,7 +52,7 @@ def read_cases(
     expectations: dict[bytes, Any] = {}
     with FileProblems(display_path(path)) as problems:
         for record in _shaped_records(path, FieldMapping(entry.fields), table, problems):
-            if (case := _case(record, problems)) is None:
+            if (case := _case(record, key_of, problems)) is None:
                 continue
             case.id = case.id or _made_id(case, made_ids)
             if case.tags not in tags:
@@ -141,8 +147,27 @@ def _filled(values: list[tuple[Slot, Any]], line: int, problems: FileProblems) -
     return data
 
 
-def _case(record: Record, problems: FileProblems) -> Case | None:
-    data = record.data
+def _with_keys(data: Any, key_of: Callable[[dict[str, Any], Route], str], route: Route = ()) -> Any:
+    """A case or a turn, with a key in place of each inline check."""
+    if not isinstance(data, dict):
+        return data
+    if isinstance(checks := data.get("checks"), list) and dict in map(type, checks):
+        keys = [key_of(one, (*route, "checks", n)) if isinstance(one, dict) else one for n, one in enumerate(checks)]
+        data = data | {"checks": keys}
+    if not route and isinstance(turns := data.get("turns"), list):
+        data = data | {"turns": [_with_keys(turn, key_of, ("turns", n)) for n, turn in enumerate(turns)]}
+    return data
+
+
+def _case(record: Record, key_of: Callable[[dict[str, Any]], str], problems: FileProblems) -> Case | None:
+    def key(check: dict[str, Any], route: Route) -> str:
+        try:
+            return key_of(check)
+        except ValueError as error:
+            problems.add(record.line_of(route), str(error))
+            return FAULTY_CHECK
+
+    data = _with_keys(record.data, key)
     if type(data.get("id")) is int:
         data = data | {"id": str(data["id"])}
     case, faults = convert(data, Case)

@@ -25,7 +25,7 @@ def suite_digests(suite: Suite) -> dict[str, str]:
     sources: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, check in suite.checks.items():
         for kind, content in check.sources.items():
-            sources[kind][name] = content
+            sources[kind][suite.inline.source(name)] = content
     return {
         "cases": cases.hexdigest(),
         "config": digest(affecting(suite.config, Affects.VERDICT)),

@@ -81,7 +81,7 @@ def _section_faults(suite: Suite, section: Retrieval) -> Iterator[Mistake]:
             yield ("retrieval", "retriever"), f"`retriever` needs {ONE_TARGET}"
         yield from ((("retrieval", "retriever", *route), text) for route, text in retriever.faults(suite.folder))
     if not section.fixtures and not suite.config.app.reply.chunks:
-        for name in (name for name, check in suite.checks.items() if "chunks" in check.needs):
+        for name in (name for name, check in suite.named_checks.items() if "chunks" in check.needs):
             yield ("checks", name), f"`{name}` has nothing to check: set `retrieval.fixtures` or app.reply.chunks"
 
 

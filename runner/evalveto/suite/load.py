@@ -1,10 +1,13 @@
 """Reading a config and its cases, with all of their errors at once."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from evalveto.checks.inline import INLINE_KINDS
 from evalveto.checks.registry import KINDS, kind_of, settings_type
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
@@ -89,7 +92,7 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
             message = f"there is no case file {entry.path} beside the config{nearest(file.name, beside)}"
             problems.append(document.problem(("suite", "case_files", position), message))
             continue
-        located, found = read_cases(file, entry, made_ids)
+        located, found = read_cases(file, entry, made_ids, key_of=partial(_add_inline, suite, entry.closed))
         problems += found
         if not located and not found:
             problems.append(
@@ -105,6 +108,25 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
                 Problem(f"the suite has more than the limit of {limits.CASES:,} cases", display_path(file))
             )
     return problems
+
+
+def _add_inline(suite: Suite, is_closed: bool, entry: dict[str, Any]) -> str:
+    try:
+        key = suite.inline.add(entry, suite.checks, suite.surroundings)
+    except ValueError:
+        if not is_closed:
+            raise
+        kind = next((f" `{kind}`" for kind in entry if kind in INLINE_KINDS), "")
+        remedy = "to see why, run `evalveto validate` on your own machine without the file's `closed`"
+        raise ValueError(f"the check{kind} of a closed case is not valid; {remedy}") from None
+    config, rubric = suite.config, suite.inline.rubrics.get(key)
+    if rubric and not config.judge:
+        raise ValueError("a `rubric` needs a judge; add one to the config: `judge: {provider: openai, model: MODEL}`")
+    if "chunks" in (rubric.sees if rubric else suite.checks[key].needs) and not config.has_chunks:
+        raise ValueError(f"`{suite.inline.title(key)}` gets no chunks: set `retrieval.fixtures` or app.reply.chunks")
+    if rubric:
+        suite.judged_checks[key] = rubric
+    return key
 
 
 def _pattern_faults(config: Config) -> Iterator[Mistake]:
@@ -124,6 +146,8 @@ def _build_checks(suite: Suite, problems: list[Problem]) -> Iterator[Mistake]:
     for name in dict.fromkeys([*entries, *(name for name in used if name in KINDS)]):
         if name in suite.checks:  # a rubric has defined it
             continue
+        if suite.inline and re.fullmatch(r"\w+#\d+", name):
+            yield ("checks", name), f"a name like `{name}` is that of a check written in a case; choose another"
         entry = entries.get(name) or {}
         if (kind := kind_of(name, entry)) is None:
             wanted = entry.get("type", name)
@@ -150,7 +174,12 @@ def _prepare_checks(suite: Suite, document: Document) -> list[Problem]:
     for name, check in suite.checks.items():
         try:
             for setting, message, is_warning in check.prepare(suite.cases_with(name)):
-                problem = document.problem(("checks", name, setting), f"check `{name}`: {message}")
+                if name in suite.inline:
+                    first = next(suite.located_with(name))
+                    cause = "it can't work as written" if first.file in suite.closed_files else message
+                    problem = suite.problem(f"check `{suite.inline.title(name)}`: {cause}", first)
+                else:
+                    problem = document.problem(("checks", name, setting), f"check `{name}`: {message}")
                 (suite.warnings if is_warning else problems).append(problem)
         except SuiteError as error:
             problems += error.problems

@@ -1,13 +1,16 @@
 """A loaded, valid suite."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from evalveto.checks.base import Check, Surroundings
+from evalveto.checks.inline import InlineChecks
 from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
@@ -21,6 +24,8 @@ from evalveto.metrics.catalog import CLASS_SCORE
 from evalveto.readers.cases import Located
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.frozen import Frozen
+
+T = TypeVar("T")
 
 
 def check_names(case: Case) -> list[str]:
@@ -50,7 +55,8 @@ class Suite:
     environ: Mapping[str, str] = field(repr=False)  # the variables that it was loaded with
     located: list[Located] = field(default_factory=list)  # each case has its default checks filled in
     checks: dict[str, Check] = field(default_factory=dict)
-    judged_checks: dict[str, JudgedCheck] = field(default_factory=dict)  # those that the `judge` section defines
+    inline: InlineChecks = field(default_factory=InlineChecks)  # those of `checks` that are written in cases
+    judged_checks: dict[str, JudgedCheck] = field(default_factory=dict)  # those that the judge grades
     closed_files: set[Path] = field(default_factory=set)
     warnings: list[Problem] = field(default_factory=list)
     frozen: Frozen | None = None
@@ -68,11 +74,39 @@ class Suite:
         return [located.case for located in self.located]
 
     def cases_with(self, check: str) -> Iterator[Case]:
-        return (case for case in self.cases if check in check_names(case))
+        return (located.case for located in self.located_with(check))
+
+    def located_with(self, check: str) -> Iterator[Located]:
+        yield from self._users.get(check, ())
+
+    @cached_property
+    def _users(self) -> dict[str, list[Located]]:
+        users = defaultdict(list)
+        for located in self.located:
+            for name in set(check_names(located.case)):
+                users[name].append(located)
+        return users
+
+    def inline_names(self, case: Case) -> dict[str, str]:
+        """The name that each of its inline checks has in a report, by key. The case's own count before its turns'."""
+        return self.inline.names((*case.checks, *check_names(case))) if self.inline else {}
+
+    def reported(self, checks: Mapping[str, T]) -> dict[str, T]:
+        """The same, by the names that they have in a report."""
+        named = {name: check for name, check in checks.items() if name not in self.inline}
+        for case in self.cases if len(named) < len(checks) else ():
+            named |= {name: checks[key] for key, name in self.inline_names(case).items() if key in checks}
+        return named
+
+    @property
+    def named_checks(self) -> dict[str, Check]:
+        """Those that a case can list by name."""
+        return {name: check for name, check in self.checks.items() if name not in self.inline}
 
     def forget_cases(self) -> None:
         """After `located` has grown. The new cases are copies, so the tags and classes still hold."""
         self.__dict__.pop("cases", None)
+        self.__dict__.pop("_users", None)
 
     @property
     def closed_ids(self) -> set[str]:
@@ -95,7 +129,7 @@ class Suite:
 
     @cached_property
     def known_checks(self) -> set[str]:
-        return {*KINDS, *self.config.checks, *self.checks}
+        return {*KINDS, *self.config.checks, *self.named_checks}
 
     @property
     def used_checks(self) -> Set[str]:
@@ -107,10 +141,10 @@ class Suite:
     def graders(self) -> list[EntryPoint]:
         """The suite's own code, which runs beside the app."""
         judge = self.config.judge
-        checks = [check.function.entry for check in self.checks.values() if check.function]
-        return [*checks, *([judge] if judge and judge.kinds else [])]
+        checks = {id(own.entry): own.entry for check in self.checks.values() if (own := check.function)}
+        return [*checks.values(), *([judge] if judge and judge.kinds else [])]
 
-    @property
+    @cached_property
     def surroundings(self) -> Surroundings:
         return Surroundings(self.folder, self.config.checks, self.root, self.redactor)
 
@@ -143,12 +177,14 @@ class Suite:
         return found
 
     def policy(self) -> Policy:
+        judged = self.reported(self.judged_checks)
+        schemas = {name: check for name, check in self.checks.items() if check.schema is not None}
         return Policy(
             thresholds=self.config.thresholds,
             label_fields=self.label_fields,
-            schema_checks=[name for name, check in self.checks.items() if check.schema is not None],
-            judged_checks=list(self.judged_checks) if self.config.judge and self.config.judge.enabled else [],
-            lowest_scores={name: check.scores[0] for name, check in self.judged_checks.items()},
+            schema_checks=list(self.reported(schemas)),
+            judged_checks=list(judged) if self.config.judge and self.config.judge.enabled else [],
+            lowest_scores={name: check.scores[0] for name, check in judged.items()},
             prices=self.config.prices,
             confirm_attempts=self.config.generation.confirm_attempts,
             relevance_level=self.config.retrieval.relevance_level if self.config.retrieval else 1,

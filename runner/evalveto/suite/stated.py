@@ -9,7 +9,7 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.metrics.catalog import COUNTER
 from evalveto.redact.free_text import comparable, words_of
 from evalveto.redact.stated import Stated, comparable_texts, texts_in
-from evalveto.suite.model import Suite
+from evalveto.suite.model import Suite, check_names
 
 _LONGEST_CLASS = 60
 _QUOTED = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\\n])*+)\1""")
@@ -21,8 +21,11 @@ def stated_in(suite: Suite) -> Stated:
     @cache
     def texts() -> set[str]:
         """The checks' settings and files, and the classes that an answer may mistake for each other."""
-        declared = [(one.settings, one.sources, one.contract) for one in suite.checks.values()]
         closed = suite.closed_ids
+        inline = {name for case in suite.cases if suite.inline and case.id not in closed for name in check_names(case)}
+        checks = {name: one for name, one in suite.checks.items() if name in inline or name not in suite.inline}
+        files = {suite.inline.source(name): (one.sources, one.contract) for name, one in checks.items()}
+        declared = [[one.settings for one in checks.values()], list(files.values())]
         expected = set(texts_in([case.expected for case in suite.cases if case.id not in closed]))
         counters = [name.removeprefix(COUNTER) for name in suite.config.thresholds]
         return comparable_texts([declared, counters]) | {
@@ -31,7 +34,9 @@ def stated_in(suite: Suite) -> Stated:
 
     @cache
     def own_words(name: str) -> set[str]:
-        files = check.sources.get("code", {}).values() if (check := suite.checks.get(name)) else ()
+        title = name.rpartition("#")[0]
+        keys = [name] if name in suite.checks else [key for key, one in suite.inline.items() if one.title == title]
+        files = {code for key in keys for code in suite.checks[key].sources.get("code", {}).values()}
         return {word for code in files for text in _literals(code) for word in words_of(text)}
 
     def fixture(case: Case) -> list[Chunk]:

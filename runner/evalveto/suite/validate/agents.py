@@ -88,13 +88,15 @@ def _blocking_faults(case: Case, verifiers: list[Check]) -> Iterator[str]:
 def _trace_faults(case: Case, suite: Suite, traced: dict[str, Check]) -> Iterator[str]:
     if case.tools is None and not (suite.config.app.reply.trace or suite.config.is_watched):
         for name in filter(traced.__contains__, check_names(case)):
-            yield f"`{name}` has no trace to check; say where it is in `app.reply.trace`, or script the case's `tools`"
+            remedy = "say where it is in `app.reply.trace`, or script the case's `tools`"
+            yield f"`{suite.inline.title(name)}` has no trace to check; {remedy}"
     for number, turn in enumerate(case.turns[:-1], 1):
         if turn.expected is not None and not turn.checks:
             yield f"turn {number} has an `expected` that nothing reads; give that turn `checks` of its own"
     for name in (name for turn in case.turns[:-1] for name in turn.checks):
         if name in suite.checks and "conversation" in suite.checks[name].needs:
-            yield f"`{name}` judges the whole conversation; move it from the turn to the case's own `checks`"
+            remedy = "move it from the turn to the case's own `checks`"
+            yield f"`{suite.inline.title(name)}` judges the whole conversation; {remedy}"
 
 
 def _staleness(scenario: Scenario, contracts: "list[Contract]") -> Iterator[str]:

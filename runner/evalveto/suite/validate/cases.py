@@ -1,14 +1,16 @@
 """What must hold of the cases, taken together and with their checks."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
+from evalveto.checks.inline import INLINE_KINDS
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
 from evalveto.core.wording import first_few_names
 from evalveto.formats.case import Case
-from evalveto.readers.cases import Located
+from evalveto.readers.cases import FAULTY_CHECK, Located
 from evalveto.suite.model import Suite, check_names, turn_cases
 
 _MOST_PROBLEMS = 200
@@ -45,10 +47,15 @@ def _faults(case: Case, suite: Suite) -> list[str]:
             if check := suite.checks.get(name):
                 decides = decides or not check.settings.advisory
                 if lack := check.lacks(turn):
-                    faults.append(f"`{name}` has nothing to check: {lack}")
+                    faults.append(f"`{suite.inline.title(name)}` has nothing to check: {lack}")
                 continue
             decides = True  # it has its own error, here or in the config
-            if name not in suite.known_checks and name not in suite.config.suite.default_checks:
+            if name in (FAULTY_CHECK, *suite.config.suite.default_checks) or name in suite.known_checks:
+                continue
+            if (kind := re.split(r"[:=(]", name)[0].strip("{}\"' ")) in INLINE_KINDS:
+                form = f'["json_only", {{"{kind}": VALUE}}]'
+                faults.append(f"`{kind}` is followed by no value that can be read; write `checks` like {form}")
+            else:
                 faults.append(f"unknown check `{name}`{nearest(name, suite.known_checks)}")
     if not decides:
         faults.append("it has no check that decides; name some in `checks`, or set suite.default_checks")

@@ -108,9 +108,10 @@ def _measurable(suite: Suite) -> dict[str, str | None]:
     for field, labels in suite.classes.items():
         names |= dict.fromkeys(f"{field}.{label}.{score}" for label in labels for score in SCORES)
         names |= {f"{field}.macro_f1": None} if labels else {}
-    if used.isdisjoint(policy.schema_checks) and used <= suite.checks.keys():  # a check that isn't built may be one
+    schemas = (name for name, check in suite.checks.items() if check.schema is not None)
+    if used.isdisjoint(schemas) and used <= suite.checks.keys():  # a check that isn't built may be one
         names["schema_validity"] = "a case that has the check valid_schema"
-    names |= dict.fromkeys(f"{name}_score" for name in used.intersection(suite.judged_checks))
+    names |= dict.fromkeys(f"{name}_score" for name in used.intersection(suite.judged_checks, policy.judged_checks))
     if used.isdisjoint(suite.judged_checks):
         names["judge_score"] = "a case that a judge grades"
     if not config.is_watched:

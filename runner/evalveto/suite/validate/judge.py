@@ -30,18 +30,24 @@ def add_judged_checks(suite: Suite) -> Iterator[Mistake]:
     rubrics: dict[Route, Rubric] = {("judge", "rubrics", n): rubric for n, rubric in enumerate(judge.rubrics)}
     if judge.rubric is not None:
         rubrics = {("judge",): Rubric(judge.rubric, **{key: getattr(judge, key) for key in _RUBRIC_SETTINGS})} | rubrics
-    elif rubrics:
+    elif rubrics or suite.judged_checks:
+        remedy = "move it into each entry of `rubrics`" if rubrics else "a rubric in a case has its own settings"
         for key in (key for key in _RUBRIC_SETTINGS if getattr(judge, key) != getattr(Judge(), key)):
-            yield ("judge", key), f"`judge.{key}` is for `judge.rubric`; move it into each entry of `rubrics`"
+            yield ("judge", key), f"`judge.{key}` is for `judge.rubric`; {remedy}"
     elif judge.enabled:
-        yield ("judge",), f"the judge has no `rubric`; name a Markdown file, or one of {', '.join(SHIPPED)}"
+        yield (
+            ("judge",),
+            f"the judge has no `rubric`; name a Markdown file or one of {', '.join(SHIPPED)}, or write one in a case",
+        )
     if judge.enabled:
         yield from judge_faults(judge, suite)
     code = _code(judge, suite)
+    for inline in suite.judged_checks.values() if code else ():
+        inline.sources["code"] = code
     for route, rubric in rubrics.items():
         yield from _add_check(suite, route, rubric, code)
     used = suite.used_checks if judge.enabled else suite.judged_checks
-    for name in (name for name in suite.judged_checks if name not in used):
+    for name in (name for name in suite.judged_checks if name not in used and name not in suite.inline):
         suite.warnings.append(suite.problem(f"no case uses the check `{name}`, so nothing is judged by it"))
 
 
@@ -92,8 +98,7 @@ def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str])
     if rubric.minimum_kappa is not None and check.record_file.is_file():  # then the record is part of the gate
         with contextlib.suppress(SuiteError):
             check.sources["calibration"] = digest(read_text(check.record_file).split())
-    config = suite.config
-    if "chunks" in check.sees and not (config.app.reply.chunks or (config.retrieval and config.retrieval.fixtures)):
+    if "chunks" in check.sees and not suite.config.has_chunks:
         if rubric.sees is None:
             check.sees = ["input"]
         else:
