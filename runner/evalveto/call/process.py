@@ -65,6 +65,7 @@ class Child(asyncio.SubprocessProtocol):
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
         self._supervisor.children.add(self)
+        self._supervisor.note_group(transport.get_pid(), is_running=True)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1 and self._answers:
@@ -86,6 +87,7 @@ class Child(asyncio.SubprocessProtocol):
         if not self._killed:  # later, its number may be another process's
             self._killed = True
             kill_group(self.transport.get_pid())
+            self._supervisor.note_group(self.transport.get_pid(), is_running=False)
 
     async def stop(self) -> None:
         """Kill it, and collect what it had still to say."""

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from evalveto.core import limits
+from evalveto.workspace.scratch import MARK_NAME, Scratch, kill_marked
 
 TAIL_LINES = 30
 INSTALL_SECONDS = 1800
-_MARK_NAME = "EVALVETO_RUN"
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
@@ -62,13 +62,18 @@ class Stoppable(Protocol):
 class Supervisor:
     """What one session has of the machine. Sessions in one process share nothing, and each is stopped by itself."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self.environ = environ
+    def __init__(self, environ: Mapping[str, str], scratch: Scratch | None = None) -> None:
+        self.environ, self._scratch = environ, scratch
         self.held = contextlib.ExitStack()  # such as locks, until the session ends
-        self.mark = {_MARK_NAME: os.urandom(8).hex()}  # a variable that the app's descendants inherit
+        self.mark = {MARK_NAME: scratch.mark if scratch else os.urandom(8).hex()}
         self.children: set[Stoppable] = set()  # started, and not yet stopped
         self._stopped = False
         self._wakers: list[Callable[[], object]] = []
+
+    def note_group(self, leader: int, is_running: bool) -> None:
+        """So that it can be ended if we are killed."""
+        if self._scratch:
+            self._scratch.note_group(leader, is_running)
 
     def stop(self) -> None:
         """From any thread. The session's own gets KeyboardInterrupt where it waits, as it would from a signal."""
@@ -93,23 +98,21 @@ class Supervisor:
         """Every child's group and, where /proc shows them, descendants that left their group."""
         for child in self.children:
             child.kill()
-        mark = f"{_MARK_NAME}={self.mark[_MARK_NAME]}".encode()
-        for folder in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if mark in (folder / "environ").read_bytes():
-                    os.kill(int(folder.name), signal.SIGKILL)
+        kill_marked(self.mark[MARK_NAME])
 
     def run(
         self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str], seconds: float, log_output: bool = False
     ) -> Finished:
         """For git and installers, which can't prompt. It blocks, as most callers have no event loop."""
+        # The daemons that git may start, such as a credential cache, are the user's own and stay.
+        mark = {} if command[0] == "git" else self.mark
         # Files, since a pipe stays open for as long as any background child holds it.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
             try:
                 child = subprocess.Popen(
                     command,
                     cwd=cwd,
-                    env={**env, **_NO_PROMPTS},
+                    env={**env, **_NO_PROMPTS, **mark},
                     stdin=subprocess.DEVNULL,
                     stdout=log if log_output else output,
                     stderr=log,
@@ -136,12 +139,14 @@ class Supervisor:
         timer = threading.Timer(seconds, expire)
         timer.daemon = True
         try:
+            self.note_group(child.pid, is_running=True)
             timer.start()
             with self.waiting(expire):
                 child.wait()
         finally:
             timer.cancel()
             kill_group(child.pid)
+            self.note_group(child.pid, is_running=False)
             child.wait()
         return not expired.is_set()
 

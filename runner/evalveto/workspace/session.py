@@ -1,7 +1,6 @@
 """A loaded suite, with its repository, its redactor and a scratch folder."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from evalveto.suite.model import Suite
 from evalveto.workspace.git.command import Remote
 from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.process import Supervisor
+from evalveto.workspace.scratch import scratch_folder
 from evalveto.workspace.variables import env_file_variables, env_file_warnings, undeclared_variables
 
 
@@ -86,9 +86,8 @@ def open_session(
     """Everything in the session goes by `environ` as it is now."""
     suite = load_suite(suite_path, dict(environ))
     suite.warnings += env_file_warnings(suite.config.app, suite.root)
-    supervisor = Supervisor(suite.environ)
-    with tempfile.TemporaryDirectory(prefix="evalveto-", ignore_cleanup_errors=True) as folder, supervisor.held:
-        scratch = Path(folder).resolve()
+    with scratch_folder() as folder, (supervisor := Supervisor(suite.environ, folder)).held:
+        scratch = folder.path
         # A suite may be kept outside the repository that it tests.
         repository = Repository.open(suite.root, scratch, supervisor, remote)
         home = repository.top.resolve() if repository else suite.root

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import shutil
-import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -20,6 +18,7 @@ from evalveto.call.model.watch import Draw, Exchange, Sample, Watch
 from evalveto.call.targets.base import Answer, CallFailed, Request
 from evalveto.core import limits
 from evalveto.traces.model.requests import PATHS, parts, read_request
+from evalveto.workspace.scratch import scratch_folder
 
 _LONGEST_SOCKET_PATH = 100
 _GRACE_SECONDS = 0.05  # for a report that travels behind its call's answer
@@ -45,8 +44,7 @@ class Traffic:
     async def listen(self, socket: Path, env: Mapping[str, str]) -> dict[str, str]:
         """Returns the variables that lead a tap here."""
         if len(bytes(socket)) > _LONGEST_SOCKET_PATH:
-            socket = Path(tempfile.mkdtemp(prefix="evalveto-", dir="/tmp"), socket.name)
-            self._cleanup.callback(shutil.rmtree, socket.parent, ignore_errors=True)
+            socket = self._cleanup.enter_context(scratch_folder("/tmp")).path / socket.name
         server = await asyncio.get_running_loop().create_unix_server(lambda: _Connection(self), socket, backlog=4096)
         self._cleanup.callback(server.close)
         self.env = env

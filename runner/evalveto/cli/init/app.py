@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from evalveto.run.options import RunOptions
 from evalveto.run.runner import Runner
 from evalveto.workspace.git.command import git
 from evalveto.workspace.process import Supervisor
+from evalveto.workspace.scratch import scratch_folder
 from evalveto.workspace.session import open_session
 from evalveto.workspace.variables import env_file_variables
 
@@ -41,11 +41,12 @@ def probe(app: dict[str, Any], root: Path, inputs: list[Any], attempts: int, int
         "generation": {"attempts_per_case": attempts, "concurrency": 4},
         "report": {"include_raw_outputs": True},
     }
-    with tempfile.TemporaryDirectory(prefix="evalveto-init-") as folder:
+    with scratch_folder() as scratch:
+        folder = scratch.path
         Path(folder, "config.yaml").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
         Path(folder, "cases.jsonl").write_text("".join(json.dumps({"input": given}) + "\n" for given in inputs))
         try:
-            with open_session(Path(folder)) as session:
+            with open_session(folder) as session:
                 run = Runner(session, RunOptions(interpreter=interpreter), ProgressLine()).execute()
         except SuiteError as error:  # its place is a scratch file, which says nothing to the user
             raise SuiteError(*(problem.message for problem in error.problems)) from None

@@ -133,7 +133,7 @@ class Installer:
 
     def _uv(self, venv: Path, cwd: Path, *args: str | Path) -> None:
         name = "`uv sync`" if args[0] == "sync" else "`uv pip install`"
-        self._run(name, [find_uv_bin(), *args], cwd, activated(self._env, venv))
+        self._run(name, [find_uv_bin(), *args], cwd, activated(self._env, venv) | {"TMPDIR": str(self._work)})
 
     def _run(self, name: str, command: list[str | Path], cwd: Path, env: dict[str, str]) -> None:
         done = self._supervisor.run(command, cwd, env, INSTALL_SECONDS, log_output=True)
