@@ -107,6 +107,7 @@ class RunningApp:
             if conversation.remembered:
                 offered["session"] = str(uuid4())
             turns = await self._converse(call, case, offered, conversation, faults, sample)
+            conversation.is_over = True
             if not conversation.spoilt:
                 break
             abandoned.append(turns)
@@ -132,7 +133,7 @@ class RunningApp:
         if case.tools is not None and not self.failure:
             from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
 
-            if refusal := why_not_callable(self.target):
+            if refusal := why_not_callable(self.target, case.tools):
                 return [no_answer(refusal)]
             tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
 

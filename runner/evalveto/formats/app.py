@@ -70,7 +70,9 @@ class Http(Strict):
 class EntryPoint(Strict):
     """Something to call. Exactly one is set."""
 
-    python: Annotated[str | None, about("module:function, or file.py:function beside the config.")] = None
+    python: Annotated[
+        str | None, about("module:name, or file.py:name beside the config: a function, Class.method or an agent.")
+    ] = None
     node: Annotated[str | None, about("file.ts:function, for a file in app.root or beside the config.")] = None
     command: Annotated[Command | None, about("Reads one JSON object on standard input, prints its answer.")] = None
     http: Http | None = None
@@ -101,7 +103,7 @@ class EntryPoint(Strict):
         """What is wrong with it, each with the keys that lead there."""
         if self.python is not None:
             where, _, function = self.python.rpartition(":")
-            if not re.fullmatch(r"[\w.-]+|.+\.py", where) or not re.fullmatch(r"[\w.]+", function):
+            if not re.fullmatch(r"[\w.-]+|.+\.py", where) or not re.fullmatch(r"[\w.]+(\(\)(\.[\w.]+)?)?", function):
                 yield (
                     ("python",),
                     "`python` must read module:function, or file.py:function for a file beside the config",

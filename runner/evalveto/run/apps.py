@@ -51,7 +51,8 @@ def app_of(
     if isinstance(workspace, Workspace):
         shared = [session.home_root / path for path in section.shared_files]
         shared += [] if checkout.folder.is_relative_to(checkout.top) else [checkout.folder]
-        target = make_target(section, Setup(workspace, section.start_timeout_seconds, session.home, shared))
+        setup = Setup(workspace, section.start_timeout_seconds, session.home, shared)
+        target = make_target(section, setup._replace(reply=section.reply, suite=session.suite.folder))
     return RunningApp(target, section.reply, checkout.parameters, timeout, limiter, spending, traffic)
 
 

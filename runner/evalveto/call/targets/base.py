@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from evalveto.core import limits
+from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Fault, Side
 from evalveto.workspace.side import Workspace
 
@@ -42,9 +43,10 @@ class Conversation:
     def __init__(self, remembered: bool = False) -> None:
         self.remembered = remembered  # the app holds some of it, so no turn may be sent twice
         self.spoilt = False  # a turn has to be tried again, so it must begin anew
-        self.has_replied = False
+        self.has_replied = self.is_over = False
         self.cookies: dict[str, str] = {}
         self.replies: dict[str, Any] = {}  # by path, the latest of each value that a request takes from a reply
+        self.memory: Any = None  # a framework's own history, which any process can take up
         self.holder: Any = None  # the process that has heard it so far
 
     def may_resend(self) -> bool:
@@ -101,6 +103,8 @@ class Setup(NamedTuple):
     home: Path | None = None  # the user's working tree, from which another checkout may import only what is `shared`
     shared: Sequence[Path] = ()
     check: bool = False  # it grades, and isn't the app
+    reply: ReplyPaths = ReplyPaths()
+    suite: Path | None = None  # the candidate's config folder, which has the files that cases name
 
 
 class Target:
@@ -109,6 +113,8 @@ class Target:
     keywords: Collection[str] = (*DEFAULT_KEYWORDS, "session")  # what it takes beside the input
     is_local = True  # it can reach this machine's loopback address
     declares_tools = False  # the app's own code names `tools`, so it need not use them to show that it takes them
+    patched: Collection[str] = ()  # the scripted tools that stand in for real functions
+    only_patches = False  # no others reach the app
 
     def takes_parameter(self, name: str) -> bool:
         """Whether this model parameter gets as far as the app."""

@@ -6,12 +6,23 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import msgspec
 
 from evalveto.call.faults import classify
 from evalveto.call.process import RAN_OUT, Child
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request, Setup, Target, oversized, timed_out
+from evalveto.call.targets.base import (
+    Answer,
+    CallFailed,
+    Conversation,
+    Isolation,
+    Request,
+    Setup,
+    Target,
+    oversized,
+    timed_out,
+)
 from evalveto.core import limits
 from evalveto.core.values import check_nesting
 from evalveto.core.wording import foreign
@@ -41,6 +52,9 @@ class _Raised(msgspec.Struct):
 
 class _Reply(msgspec.Struct):
     value: Any = None
+    pieces: list[Any] | None = None  # of a generator, in place of a value
+    beside: Any = None  # what the worker found in a framework's result
+    memory: Any = None  # the framework's own history, for the next turn
     seconds: float = 0
     error: _Raised | None = None
     oversized: bool = False
@@ -88,7 +102,7 @@ class _Worker(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self.waiting: dict[int, asyncio.Future[Answer | CallFailed]] = {}
+        self.waiting: dict[int, asyncio.Future[_Reply | CallFailed]] = {}
         self.usable = True
         self.sent = 0
         self.overlapped = self.disturbed = False
@@ -96,6 +110,12 @@ class _Worker(asyncio.Protocol):
         self.left: list[str] = []  # as its last reply said
         self.inbox = bytearray()
         self.outbox: list[bytes] = []
+        self.conversations: WeakSet[Conversation] = WeakSet()
+
+    @property
+    def is_held(self) -> bool:
+        """By a conversation that it remembers, and that isn't over."""
+        return any(not conversation.is_over for conversation in self.conversations)
 
     async def start(self, launcher: Sequence[str], workspace: Workspace, greeting: Any, timeout: float) -> list[str]:
         ours, theirs = socket.socketpair()
@@ -115,11 +135,21 @@ class _Worker(asyncio.Protocol):
         self.sent += 1
         self.overlapped |= bool(self.waiting)
         self.left = []
-        job = (self.sent, request.input, request.keywords, request.call_id)
-        return await self._exchange(self.sent, job, request.timeout)
+        conversation = request.conversation or Conversation()
+        job = (self.sent, request.input, request.keywords, request.call_id, conversation.memory)
+        reply = await self._exchange(self.sent, job, request.timeout)
+        conversation.memory = reply.memory
+        if conversation.remembered:
+            conversation.holder = self
+            self.conversations.add(conversation)
+        if reply.pieces is None:
+            return Answer(reply.value, reply.seconds, reply.beside)
+        from evalveto.call.targets.streams.answer import answer_in_pieces
 
-    async def _exchange(self, number: int, message: Any, timeout: float) -> Answer:
-        reply: asyncio.Future[Answer | CallFailed] = self.loop.create_future()
+        return answer_in_pieces(reply.pieces, reply.seconds)
+
+    async def _exchange(self, number: int, message: Any, timeout: float) -> _Reply:
+        reply: asyncio.Future[_Reply | CallFailed] = self.loop.create_future()
         self.waiting[number] = reply
         if not self.outbox:
             self.loop.call_soon(self._flush)
@@ -146,7 +176,7 @@ class _Worker(asyncio.Protocol):
                 number, _, reply = bytes(line).partition(b"\t")
                 self._settle(int(number), self._outcome(_read(reply)))
 
-    def _outcome(self, reply: _Reply | CallFailed) -> Answer | CallFailed:
+    def _outcome(self, reply: _Reply | CallFailed) -> _Reply | CallFailed:
         """Where other calls may have spoilt the process, it goes, and this call gets another try."""
         if isinstance(reply, CallFailed):
             return reply
@@ -157,7 +187,7 @@ class _Worker(asyncio.Protocol):
             return _Disturbed([] if reply.error and self.overlapped else reply.missed)
         self.usable &= not reply.spoilt
         if reply.error is None:
-            return Answer(reply.value, reply.seconds)
+            return reply
         failure = _failure(reply.error)
         if RAN_OUT.search(str(failure)):
             self.usable = False
@@ -169,7 +199,7 @@ class _Worker(asyncio.Protocol):
         self.usable = False  # a stuck thread can't be stopped: the other calls finish, and the process goes
         self._settle(number, timed_out(timeout))
 
-    def _settle(self, number: int, outcome: Answer | CallFailed) -> None:
+    def _settle(self, number: int, outcome: _Reply | CallFailed) -> None:
         if (reply := self.waiting.pop(number, None)) and not reply.done():
             reply.set_result(outcome)
         if not self.usable and not self.waiting:
@@ -209,8 +239,11 @@ class WorkerTarget(Target):
             "shared": [str(path) for path in setup.shared],
             "check": setup.check,
             "patch": [patch._asdict() for patch in self.workspace.patches],
+            "reply": msgspec.to_builtins(setup.reply),
+            "suite": str(setup.suite or self.workspace.folder),
             "limit": limits.ANSWER_BYTES,
         }
+        self.patched = [patch.tool for patch in self.workspace.patches]
         self.workers: list[_Worker] = []
         self.common: _Worker | None = None
         self.spare: list[_Worker] = []
@@ -235,7 +268,9 @@ class WorkerTarget(Target):
         except CallFailed as failure:
             raise CallFailed("start", f"{self.greeting['entry']}: {failure}", missing=failure.missing) from None
         # `**kwargs` shows neither that real tools are left alone, nor that the frozen chunks are used.
-        unnamed = ("params", "history") if "**" in parameters else ()
+        unnamed: tuple[str, ...] = ("params", "history") if "**" in parameters else ()
+        self.only_patches = bool(self.patched) and "tools" not in parameters
+        unnamed += ("tools",) if self.patched else ()
         self.keywords = [name for name in Target.keywords if name in (*parameters, *unnamed)]
         self.names_params = "params" in parameters
         self.workers = [other for other in self.workers if not other.watcher.done()] + [worker]
@@ -245,17 +280,28 @@ class WorkerTarget(Target):
         keywords, isolation = request.keywords, request.isolation
         if not (self.names_params or keywords.get("params")):  # it may pass its `**kwargs` on to a client
             request = request._replace(keywords={name: value for name, value in keywords.items() if name != "params"})
+        if holder := request.conversation and request.conversation.holder:
+            return await self._call_again(holder, request)
         if not (isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED):
             return await self._call_shared(request)
         async with self.room_alone:
             self.spare = [worker for worker in self.spare if worker.usable]
-            if self.spare and isolation == Isolation.FRESH:
-                self.spare.pop().child.kill()  # the new one takes its place
-            worker = self.spare.pop() if self.spare and isolation < Isolation.FRESH else await self._new_worker()
+            free = next((worker for worker in reversed(self.spare) if not worker.is_held), None)
+            if free:
+                self.spare.remove(free)
+            if free and isolation == Isolation.FRESH:
+                free.child.kill()  # the new one takes its place
+            worker = free if free and isolation < Isolation.FRESH else await self._new_worker()
             try:
                 return await self._call_on(worker, request)
             finally:
                 self.spare.append(worker)
+
+    async def _call_again(self, holder: _Worker, request: Request) -> Answer:
+        """Only the process that heard the earlier turns can go on. Without it, the conversation begins anew."""
+        if not holder.usable:
+            raise CallFailed("crash", "the process that held the conversation has ended", had_company=True)
+        return await (self._call_shared(request) if holder is self.common else self._call_on(holder, request))
 
     async def _call_on(self, worker: _Worker, request: Request) -> Answer:
         """What a call changes here, and didn't where another had come first, is the app's lazy set-up. That stays."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from evalveto.call.targets.base import Answer, CallFailed, Request, Target
 from evalveto.call.tools.ledger import TIMED_OUT, Ledger
 from evalveto.call.tools.server import ToolServer
+from evalveto.core.wording import first_few_names
 from evalveto.formats.agent import ABANDONED_CALL, ToolScript
 from evalveto.formats.results import PROVIDER_FAULTS, Observation
 from evalveto.traces.timeline import calls_in
@@ -19,10 +20,14 @@ _NEVER_USED = (
 _FROM_A_MODEL_SDK = re.compile(r"APIConnectionError|APITimeoutError|overloaded_error|Error code: 5\d\d")
 
 
-def why_not_callable(target: Target) -> CallFailed | None:
+def why_not_callable(target: Target, scripts: Mapping[str, ToolScript]) -> CallFailed | None:
     """An app that can't reach the scripted tools would use its real ones."""
     if "tools" not in target.keywords:
-        remedy = "give the function a `tools` parameter, or put {tools} in app.http.body"
+        remedy = (
+            "name their functions in app.patch, give the function a `tools` parameter, or put {tools} in app.http.body"
+        )
+    elif target.only_patches and (real := [name for name in scripts if name not in target.patched]):
+        remedy = f"app.patch names no function for {first_few_names(real)}"
     elif not target.is_local:
         remedy = "a service on another machine can't reach them, so start it here with app.http.start"
     else:
@@ -74,6 +79,8 @@ class ScriptedAttempt:
     def _bypass(self, observed: Observation) -> str | None:
         ledger, claimed = self.settled, calls_in(observed.trace)
         for step in claimed:
+            if step.name in self.target.patched:  # the agent's tool of that name needn't get as far as the function
+                continue
             if step.name in ledger.scripts and step.error is None and not ledger.counts[step.name]:
                 return (
                     f"the trace has a call of `{step.name}` that the scripted tools never got, so it may have been real"

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from .tools import ToolError
 
 _FOLDER = Path(__file__).parent
+
+
+class EntryError(Exception):
+    """The entry point, its input or its answer has a form that can't be used. The words are ours alone."""
+
+
+class PatchError(Exception):
+    """A function can't be patched, or was called where no script can answer. The words are ours alone."""
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -31,12 +43,14 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
     facts: dict[str, Any] = {"kind": type(error).__name__, "message": str(error), "names": [], "headers": {}}
     frame = error.__traceback__
     while frame:
-        if (file := Path(frame.tb_frame.f_code.co_filename)).is_relative_to(root) and file.parent != _FOLDER:
+        if (file := Path(frame.tb_frame.f_code.co_filename)).is_relative_to(root) and _FOLDER not in file.parents:
             facts["place"] = f"{file.relative_to(root)}:{frame.tb_lineno}"
         # The innermost frame decides. The worker's other functions may call the app's compiled code.
         own = ("load", "_load_file", "find_spec", "plain", "_simpler", "__getattr__")
         facts["ours"] = file.parent == _FOLDER and frame.tb_frame.f_code.co_name in own
         frame = frame.tb_next
+    if isinstance(error, (EntryError, PatchError)):
+        return facts | {"ours": True}
     if isinstance(error, ImportError):
         facts["missing"] = error.name or ""
     for cause in _causes(error):

@@ -8,9 +8,8 @@ import importlib.util
 import inspect
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class OwnCodeOnly:
@@ -49,24 +48,40 @@ class OwnCodeOnly:
         sys.meta_path.insert(0, self)
 
 
-def load(setup: dict[str, Any]) -> Callable[..., Any]:
-    where, _, name = setup["entry"].rpartition(":")
-    root = Path(setup["root"])
+class Method(NamedTuple):
+    """One that needs an instance of its class."""
+
+    owner: type
+    name: str
+
+
+def set_paths(setup: dict[str, Any]) -> None:
+    where, root = setup["entry"].rpartition(":")[0], Path(setup["root"])
     sys.path[:0] = [str(root), *([str(root / "src")] if (root / "src").is_dir() else [])]
     if setup["home"] != setup["top"]:
         OwnCodeOnly(setup["home"], setup["top"], setup["shared"]).install()
+    if where.endswith(".py"):
+        sys.path.append(str(Path(setup["folder"], where).parent))
+
+
+def load(setup: dict[str, Any]) -> Any:
+    where, _, name = setup["entry"].rpartition(":")
     found: Any = _load_file(Path(setup["folder"], where)) if where.endswith(".py") else importlib.import_module(where)
     for part in name.split("."):
-        if not hasattr(found, part):
-            raise ImportError(f"{where} has no `{name}`", name=where)
-        found = getattr(found, part)
-    if not callable(found):
-        raise TypeError(f"{setup['entry']} is not a function")
-    return found  # type: ignore[no-any-return]
+        owner, attribute = found, part.removesuffix("()")
+        if not hasattr(owner, attribute):
+            import difflib
+
+            hint = "".join(f"; did you mean `{near}`?" for near in difflib.get_close_matches(attribute, dir(owner), 1))
+            raise ImportError(f"{where} has no `{name}`{hint}", name=where)
+        found = getattr(owner, attribute) if part == attribute else getattr(owner, attribute)()
+    if isinstance(owner, type) and inspect.isfunction(inspect.getattr_static(owner, part, None)):
+        first = next(iter(inspect.signature(found).parameters), None)
+        return Method(owner, part) if first == "self" and not setup["check"] else found
+    return found
 
 
 def _load_file(file: Path) -> Any:
-    sys.path.append(str(file.parent))
     if file.is_file() and (levels := re.findall(rb"(?m)^\s*from\s+(\.+)[\w.]*\s+import\b", file.read_bytes())):
         return _load_in_package(file.resolve(), max(map(len, levels)))
     # An adapter called app.py may well import the real `app`. Any other keeps the name that multiprocessing needs.
@@ -97,13 +112,3 @@ def _load_in_package(file: Path, levels: int) -> Any:
         if spec.loader:
             spec.loader.exec_module(package)
     return importlib.import_module(".".join([name, *file.relative_to(top).with_suffix("").parts]))
-
-
-def keywords_of(function: Callable[..., Any]) -> list[str]:
-    """Its parameters after the first, with `**` for any others."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())[1:]
-    except ValueError:  # a built-in
-        return []
-    named = [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return named + ["**" for p in parameters if p.kind == p.VAR_KEYWORD]

@@ -1,12 +1,12 @@
 """Making the calls that the runner asks for.
 
 Messages travel over an inherited socket, so nothing that the app prints can disturb them. The first line is the
-set-up; each later one is `[number, input, keywords, call id]`. A reply is `NUMBER<tab>JSON`, with 0 for the set-up.
+set-up; each later one is `[number, input, keywords, call id, memory]`. A reply is `NUMBER<tab>JSON`, with 0 for the
+set-up.
 """
 
 from __future__ import annotations
 
-import inspect
 import json
 import os
 import queue
@@ -15,14 +15,19 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import Context
 from typing import Any
 
-from .errors import describe
-from .loading import keywords_of, load
+from .answers import Pieces, reply_for
+from .entry import Entry, Function, entry_for
+from .errors import PatchError, describe, listed
+from .loading import load, set_paths
 from .state import ProcessState
 from .tools import Tools
 from .values import plain
+
+_MOST_THREADS = 1024  # for the sync parts of async calls; the runner limits the calls
 
 
 class CheckContext(dict):  # type: ignore[type-arg]
@@ -49,16 +54,20 @@ class Worker:
         self.state = ProcessState(self.setup["set_up"])
         self.threads = 1
         self.loop: Any = None
+        self.patches: Any = None
         self.forked = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
 
     def send(self, number: int, message: dict[str, Any]) -> None:
         if self.forked:  # a copy that the app made must not answer for it
             os._exit(0)
+        refusal, patch_facts = self.patches.end(number) if self.patches else (None, {})
+        if refusal:
+            message = {"error": describe(refusal, self.setup["root"])}
         data = self.encode(message).encode("utf-8", "replace")
         if len(data) > self.setup["limit"]:
             data = b'{"oversized": true}'
-        if number and (facts := self.state.end_call(self.overlapped)):
+        if number and (facts := self.state.end_call(self.overlapped) | patch_facts):
             data = data[:-1] + b"," + json.dumps(facts).encode()[1:]
         self.pending.discard(number)
         self.replies.put(b"%d\t%s\n" % (number, data))
@@ -71,7 +80,9 @@ class Worker:
             self.channel.sendall(b"".join(ready))
 
     def answer(self, number: int, value: Any, started: float) -> None:
-        self.send(number, {"seconds": time.perf_counter() - started, "value": plain(value)})
+        seconds = time.perf_counter() - started
+        reply = {"value": plain(value)} if self.setup["check"] else reply_for(value, self.setup["reply"])
+        self.send(number, {"seconds": seconds, **reply})
 
     def fail(self, number: int, error: BaseException) -> None:
         if self.forked:
@@ -93,22 +104,33 @@ class Worker:
         finally:  # the runner is gone, and nothing may outlive it
             os.killpg(0, signal.SIGKILL)
 
+    def load(self) -> Entry:
+        set_paths(self.setup)
+        if patches := [patch for patch in self.setup["patch"] if patch["kind"] == "python"]:
+            from .patch.calls import Patches
+
+            self.patches = Patches(patches, self.setup)
+        found = load(self.setup)
+        if self.setup["check"] and not callable(found):
+            raise TypeError(f"{self.setup['entry']} is not a function")
+        return Function(found, self.setup["entry"]) if self.setup["check"] else entry_for(found, self.setup)
+
     def serve(self) -> None:
         listener = threading.Thread(target=self.listen, daemon=True)
         listener.start()
         threading.Thread(target=self.write, daemon=True).start()
         try:
-            self.function = load(self.setup)
+            self.entry = self.load()
             self.state.remember()
-            ready = {"value": keywords_of(self.function)}
+            ready = {"value": self.entry.keywords}
         except BaseException as error:
             self.fail(0, error)
             listener.join()  # until the runner has read that, and ends this process
             return
-        if inspect.iscoroutinefunction(self.function):
+        if self.entry.is_async:
             import asyncio
 
-            self.loop = asyncio.new_event_loop()
+            self.loop = _new_loop()
             asyncio.set_event_loop(self.loop)
             self.dispatch = lambda job: self.in_loop(job[0], self.call_later(job), None)
             self.send(0, ready)
@@ -125,16 +147,35 @@ class Worker:
         self.jobs.put(job)
 
     def call(self, job: list[Any]) -> Any:
-        _, argument, keywords, call_id = job
+        number, argument, keywords, call_id, memory = job
         if tap := sys.modules.get("_evalveto_tap.calls"):  # call/model/taps/python, where the model is watched
             tap.enter(call_id)
         self.state.begin_call()
-        if "tools" in keywords:
-            keywords["tools"] = Tools(keywords["tools"])
-        return self.function(CheckContext(argument) if self.setup["check"] else argument, **keywords)
+        tools = Tools(keywords.pop("tools")) if "tools" in keywords else None
+        if self.patches:
+            self.patches.begin(number, call_id, keywords.get("session"), tools)
+        if tools and "tools" in self.entry.keywords:
+            keywords["tools"] = tools
+        elif tools and self.patches and (lacking := self.patches.unpatched):
+            raise PatchError(f"not called: this commit has no function to patch for {listed(lacking)}")
+        return self.entry(CheckContext(argument) if self.setup["check"] else argument, keywords, memory)
 
     async def call_later(self, job: list[Any]) -> Any:
-        return await self.call(job)
+        return await self.outcome(self.call(job))
+
+    def is_stream(self, value: Any, kind: type) -> bool:
+        return isinstance(value, kind) and not self.setup["check"]
+
+    async def outcome(self, value: Any) -> Any:
+        import asyncio
+
+        if hasattr(type(value), "__await__"):
+            value = await value
+        if self.is_stream(value, AsyncIterator):
+            return await Pieces(self.setup["limit"]).read_later(value)
+        if self.is_stream(value, Iterator):
+            return await asyncio.to_thread(Pieces(self.setup["limit"]).read, value)
+        return value
 
     def work(self) -> None:
         while True:
@@ -142,8 +183,10 @@ class Worker:
             started = time.perf_counter()
             try:
                 value = self.call(job)
-                if hasattr(type(value), "__await__"):  # a plain function that wraps an async one
-                    self.in_loop(job[0], value, started)
+                if hasattr(type(value), "__await__") or self.is_stream(value, AsyncIterator):
+                    self.in_loop(job[0], value, started)  # a plain function that wraps an async one
+                elif self.is_stream(value, Iterator):
+                    self.answer(job[0], Pieces(self.setup["limit"]).read(value), started)
                 else:
                     self.answer(job[0], value, started)
             except BaseException as error:
@@ -155,15 +198,25 @@ class Worker:
         async def finish() -> None:
             begun = started or time.perf_counter()
             try:
-                self.answer(number, await awaitable, begun)
+                self.answer(number, await self.outcome(awaitable), begun)
             except BaseException as error:
                 self.fail(number, error)
 
         with self.lock:
             if self.loop is None:
-                self.loop = asyncio.new_event_loop()
-                threading.Thread(target=self.loop.run_forever, daemon=True).start()
+                self.loop = _new_loop()
+                Context().run(threading.Thread(target=self.loop.run_forever, daemon=True).start)  # it is no one call's
         asyncio.run_coroutine_threadsafe(finish(), self.loop)
+
+
+def _new_loop() -> Any:
+    """Its own pool has only a few threads more than there are cores, and a graph's sync nodes all run there."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    return loop
 
 
 def main() -> None:

@@ -29,6 +29,20 @@ def plain(value: Any, route: tuple[Any, ...] = ()) -> Any:
     return plain(_simpler(value, route), route)
 
 
+class _Fields(dict):  # type: ignore[type-arg]
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def with_attributes(value: Any) -> Any:
+    """JSON in the place of an app's own object: `refund.id` works as well as `refund["id"]`."""
+    if isinstance(value, dict):
+        return _Fields({key: with_attributes(item) for key, item in value.items()})
+    return list(map(with_attributes, value)) if isinstance(value, list) else value
+
+
 def _at(route: tuple[Any, ...]) -> str:
     """A key that doesn't look like a field's name may be someone's data, and is shown as `*`."""
     steps = (

@@ -93,7 +93,10 @@ class _Finder:
         return None
 
 
-def install() -> None:
+def install(only: str = "") -> None:
+    """`only` keeps the patches of one module: app.patch needs `calls` also where no model is watched."""
+    for name, patches in _PATCHES.items():
+        _PATCHES[name] = [patch for patch in patches if patch.startswith(only)]
     imported = [name for name in _PATCHES if name in sys.modules]  # by a .pth file
     sys.meta_path.insert(0, _Finder())
     for name in imported:
