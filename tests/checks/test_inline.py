@@ -211,7 +211,7 @@ def test_one_regresses_beside_another_that_already_fails_and_is_replayed_and_dri
     assert {name for drill in drilled["drills"] for one in drill["trials"] for name in one["caught_by"]} >= {"equals#1"}
     shop.git("checkout", "-qb", "change")
     shop.answers({"q": "We ship.", "other": "No."})
-    result = shop.run("--base", "main", output="first.json")
+    result = shop.run("--baseline", "main", output="first.json")
     assert (result.code, result.report["regressed"]) == (1, ["a"])
     assert result.case("a")["regressed_checks"] == ["contains#2"]
     cases[1]["checks"].append({"contains": "Yes"})
