@@ -126,6 +126,11 @@ class _Exchange:
         encoded = msgspec.json.encode(head) if head else b""
         self.writer.write(FRAME.pack(kind, len(encoded), len(body)) + encoded + body)
 
+    def begin(self, head: Head) -> None:
+        self.head = head
+        if self.is_reported:
+            self._send(protocol.HEAD, head)
+
     def take(self, piece: bytes) -> None:
         if self.is_reported and len(self.body) <= limits.MODEL_REPLY_BYTES:
             self.body += piece
@@ -137,7 +142,6 @@ class _Exchange:
                 if "content-encoding" in dict(self.head.headers):
                     with contextlib.suppress(zlib.error):  # any but gzip and deflate makes a reply that can't be read
                         body = zlib.decompressobj(wbits=47).decompress(body, limits.MODEL_REPLY_BYTES + 1)
-                self._send(protocol.HEAD, self.head)
                 self._send(protocol.DATA, None, body)
             self._send(protocol.END, End(self.broke))
         if self.writer:
@@ -207,7 +211,7 @@ async def _forward(
         return _refusal(502, f"the address in {provider.name} gave no reply ({type(cause).__name__})")
     async with reply:
         headers = _passed_on(reply.raw_headers)
-        exchange.head = Head(reply.status, _lowered(headers))
+        exchange.begin(Head(reply.status, _lowered(headers)))
         response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
         try:
             await response.prepare(request)
