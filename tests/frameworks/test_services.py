@@ -82,6 +82,24 @@ def test_a_graphs_thread_is_its_session_and_its_last_message_the_answer(chat):
     assert result.attempt("Ann")["first_token_ms"]
 
 
+STREAMS = """
+import { createOpenAI } from "@ai-sdk/openai";
+import { streamText } from "ai";
+export const result = (prompt) => streamText({ model: createOpenAI().chat("m"), prompt });
+export const pieces = (prompt) => result(prompt).textStream;
+"""
+
+
+@pytest.mark.parametrize("name", ["result", "pieces"])
+def test_a_node_functions_stream_has_a_first_token(chat, name):
+    frameworks.link_node_modules(chat.path)
+    chat.write("app.mjs", STREAMS)
+    chat.suite([{"id": "a", "input": "Hi", "checks": ["json_only"]}], app={"node": f"app.mjs:{name}", "setup": "none"})
+    result = chat.run()
+    assert result.code == 0, result.text
+    assert 0 < result.attempt("a")["first_token_ms"] <= result.attempt("a")["latency_ms"]
+
+
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

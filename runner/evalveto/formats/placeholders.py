@@ -14,6 +14,7 @@ _PATH = r"(?:\.[\w-]+|\[-?\d+\])*"
 _ESCAPED = rf"\\(?P<literal>\{{[^\W\d][\w-]*{_PATH}\}})"
 _KNOWN = re.compile(rf"{_ESCAPED}|\{{(?P<name>{'|'.join(NAMES)})(?P<path>{_PATH})\}}")
 _ANY = re.compile(rf"{_ESCAPED}|(?P<before>[{{$]?)\{{(?P<name>[^\W\d][\w-]*)(?P<path>{_PATH})\}}(?P<after>[}}\"]?)")
+_SPACED = re.compile(rf"\{{\s+((?:{'|'.join(NAMES)}){_PATH})\s+\}}")
 # A selection with an argument, an alias or a further level. In such a text, `{name}` selects a field.
 _GRAPHQL = re.compile(r"(?<!\{)\{\s*\w+\s*(?:[({]|:\s*\w+\s*[({])")
 
@@ -21,10 +22,13 @@ _GRAPHQL = re.compile(r"(?<!\{)\{\s*\w+\s*(?:[({]|:\s*\w+\s*[({])")
 Values = Callable[[str, str], Any]
 
 
-def _texts(template: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+def _texts(template: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str | dict[str, None]]]:
+    """And what YAML makes of a placeholder that has no quotes, which is an object with one empty key."""
     if isinstance(template, str):
         yield route, template
     elif isinstance(template, dict):
+        if list(template.values()) == [None] and _KNOWN.fullmatch(f"{{{next(iter(template))}}}"):
+            yield route, template
         for key, item in template.items():
             yield from _texts(item, (*route, key))
     elif isinstance(template, list):
@@ -34,13 +38,18 @@ def _texts(template: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
 
 def placeholders_in(template: Any) -> set[tuple[str, str]]:
     """Each one's name and path."""
-    found = (slot for _, text in _texts(template) for slot in _KNOWN.finditer(text))
+    found = (slot for _, text in _texts(template) if isinstance(text, str) for slot in _KNOWN.finditer(text))
     return {(slot["name"], slot["path"].removeprefix(".")) for slot in found if slot["name"]}
 
 
 def placeholder_faults(template: Any) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each with the keys that lead there."""
     for route, text in _texts(template):
+        if isinstance(text, dict):
+            yield route, f'a placeholder needs quotes: write `"{{{next(iter(text))}}}"`'
+            continue
+        if (spaced := _SPACED.search(text)) and not _GRAPHQL.search(text):
+            yield route, f"a placeholder has one pair of braces and no spaces: write `{{{spaced[1]}}}`"
         for slot in _ANY.finditer(text):
             name, written = slot["name"], f"{{{slot['name']}{slot['path']}}}"
             if not name or slot["before"] == "$":

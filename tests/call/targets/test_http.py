@@ -311,6 +311,22 @@ def test_a_conversation_begins_again_when_its_service_was_replaced_between_turns
     assert (result.code, result.attempt("a0")["retries"]) == (0, 1), result.text
 
 
+def test_a_generators_first_token_is_its_first_piece_with_text(project):
+    project.suite(cases(1))
+    project.write(
+        "app.py",
+        """
+        import time
+        def answer(text):
+            for piece in ("", "A", "B"):
+                yield piece
+                time.sleep(0.02)
+        """,
+    )
+    attempt = project.run().attempt("c0")
+    assert 20 <= attempt["first_token_ms"] <= attempt["latency_ms"] - 20
+
+
 def test_a_mistyped_placeholder_is_refused_before_any_call(project):
     project.suite(cases(1), app={"http": {"url": "http://127.0.0.1:1/{side}", "body": {"id": "{session_id}"}}})
     result = project.run()

@@ -60,16 +60,22 @@ function decoded(pieces) {
   }
 }
 
-/** @param {AsyncIterable<any> | Iterable<any>} stream */
-async function piecesOf(stream) {
+/**
+ * @param {AsyncIterable<any> | Iterable<any>} stream
+ * @param {() => number} clock
+ */
+async function piecesOf(stream, clock) {
   const pieces = [];
+  const arrivals = [];
   for await (const piece of stream) {
     // The AI SDK puts a failure into its stream, and throws nothing.
     if (piece?.type === "error" && piece.error instanceof Error) throw piece.error;
     if (piece?.type === "abort") throw new DOMException("the stream was aborted", "AbortError");
-    if (piece != null) pieces.push(piece);
+    if (piece == null) continue;
+    pieces.push(piece);
+    arrivals.push(clock());
   }
-  return pieces;
+  return { pieces, arrivals };
 }
 
 /**
@@ -83,49 +89,51 @@ function asReply(body, headers = {}, status = 200) {
 
 /**
  * The runner joins them, since it knows the formats of streams.
- * @param {any[]} pieces
+ * @param {{pieces: any[], arrivals: number[]}} stream
  */
-function joined(pieces) {
+function joined({ pieces, arrivals }) {
   if (pieces.length && pieces.every((piece) => piece instanceof Uint8Array)) return asReply(decoded(pieces));
-  return { pieces: pieces.map((piece, index) => plain(piece, [index])) };
+  return { pieces: pieces.map((piece, index) => plain(piece, [index])), arrivals };
 }
 
 /**
  * Of generateText, streamText, generateObject, streamObject, or an agent's `generate` and `stream`.
  * @param {any} result
+ * @param {() => number} clock
  */
-async function fromAiSdk(result) {
-  if ("fullStream" in result) {
-    const failed = (await piecesOf(result.fullStream)).find((piece) => piece.type === "error");
-    if (failed) throw failed.error;
-  }
+async function fromAiSdk(result, clock) {
+  const stream = await piecesOf("fullStream" in result ? result.fullStream : [], clock);
+  const failed = stream.pieces.find((piece) => piece.type === "error");
+  if (failed) throw failed.error;
+  const arrivals = stream.arrivals.filter((_, index) => stream.pieces[index].type === "text-delta").slice(0, 1);
   const response = await result.response;
   const messages = (await result.responseMessages) ?? response?.messages;
   const usage = (await result.totalUsage) ?? (await result.usage);
   const beside = JSON.parse(JSON.stringify({ usage, model: response?.modelId, trace: messages }));
-  if ("object" in result) return { value: plain(await result.object), beside };
+  if ("object" in result) return { value: plain(await result.object), beside, arrivals };
   const text = await result.text;
   try {
-    return { value: plain((await result.output) ?? (await result.experimental_output) ?? text), beside };
+    return { value: plain((await result.output) ?? (await result.experimental_output) ?? text), beside, arrivals };
   } catch (error) {
     // It was asked for no output, or stopped at a tool's call. An output that doesn't fit its schema is the app's error.
     if (!/NoOutput(Generated|Specified)/.test(/** @type {Error} */ (error).name)) throw error;
-    return { value: text, beside };
+    return { value: text, beside, arrivals };
   }
 }
 
 /**
  * The fields of the worker's reply.
  * @param {any} value
+ * @param {() => number} clock The seconds since the call began.
  */
-export async function answerIn(value) {
+export async function answerIn(value, clock) {
   if (!value || typeof value !== "object") return { value: plain(value) ?? null };
   if (typeof value.arrayBuffer === "function" && "status" in value) {
     return asReply(await value.text(), Object.fromEntries(value.headers), value.status);
   }
   const isGenerated = "finishReason" in value && "warnings" in value && ("steps" in value || "object" in value);
-  if (isGenerated && !isRecord(value)) return fromAiSdk(value);
+  if (isGenerated && !isRecord(value)) return fromAiSdk(value, clock);
   const isIterator = typeof value.next === "function" && Symbol.iterator in value;
-  if (isIterator || Symbol.asyncIterator in value) return joined(await piecesOf(value));
+  if (isIterator || Symbol.asyncIterator in value) return joined(await piecesOf(value, clock));
   return { value: plain(value) };
 }

@@ -57,10 +57,11 @@ class Worker {
     calls.within(call, () =>
       traced(id, async () => {
         const started = now();
+        const clock = () => (now() - started) / 1000;
         try {
           const returned = await this.app?.call(input, tools ? { ...keywords, tools: toolsAt(call) } : keywords);
-          const answer = await answerIn(returned);
-          this.send(call, { ...answer, seconds: (now() - started) / 1000 });
+          const answer = await answerIn(returned, clock);
+          this.send(call, { ...answer, seconds: clock() });
         } catch (error) {
           this.fail(call, error);
         }

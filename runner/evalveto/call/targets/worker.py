@@ -53,6 +53,7 @@ class _Raised(msgspec.Struct):
 class _Reply(msgspec.Struct):
     value: Any = None
     pieces: list[Any] | None = None  # of a generator, in place of a value
+    arrivals: list[float] = []  # the seconds until each piece; without pieces, until the first of a streamed value
     beside: Any = None  # what the worker found in a framework's result
     memory: Any = None  # the framework's own history, for the next turn
     seconds: float = 0
@@ -143,10 +144,10 @@ class _Worker(asyncio.Protocol):
             conversation.holder = self
             self.conversations.add(conversation)
         if reply.pieces is None:
-            return Answer(reply.value, reply.seconds, reply.beside)
+            return Answer(reply.value, reply.seconds, reply.beside, min(reply.arrivals, default=None))
         from evalveto.call.targets.streams.answer import answer_in_pieces
 
-        return answer_in_pieces(reply.pieces, reply.seconds)
+        return answer_in_pieces(reply.pieces, reply.seconds, reply.arrivals)
 
     async def _exchange(self, number: int, message: Any, timeout: float) -> _Reply:
         reply: asyncio.Future[_Reply | CallFailed] = self.loop.create_future()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -18,10 +19,12 @@ class Pieces:
 
     def __init__(self, limit: int) -> None:
         self.pieces: list[Any] = []
+        self.times: list[float] = []
         self.room = limit
 
     def add(self, value: Any) -> bool:
         """Whether there is room for more: a generator may never end."""
+        self.times.append(time.perf_counter())
         framework = framework_of(value)
         self.pieces.append(piece := plain(framework.piece(value) if framework else value))
         self.room -= len(piece if isinstance(piece, str) else str(piece)) + 3

@@ -82,6 +82,8 @@ class Worker:
     def answer(self, number: int, value: Any, started: float) -> None:
         seconds = time.perf_counter() - started
         reply = {"value": plain(value)} if self.setup["check"] else reply_for(value, self.setup["reply"])
+        if isinstance(value, Pieces) and "pieces" in reply:
+            reply["arrivals"] = [round(at - started, 6) for at in value.times]
         self.send(number, {"seconds": seconds, **reply})
 
     def fail(self, number: int, error: BaseException) -> None:

@@ -118,17 +118,20 @@ def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
     return Answer(reply.text, reply.seconds, first_token=reply.seconds_until(0) if is_streamed else None)
 
 
-def answer_in_pieces(pieces: list[Any], seconds: float) -> Answer:
+def answer_in_pieces(pieces: list[Any], seconds: float, arrivals: list[float]) -> Answer:
     """Of a function that yields text, frames, or the events that its web service would send."""
     is_text = all(isinstance(piece, str) for piece in pieces)
     if is_text and len(pieces) == 2 and len(pieces[0]) > 3 and pieces[1].startswith(pieces[0]):
         pieces = pieces[1:]  # the text so far, of a short answer
     if is_text and STARTS_AS_EVENTS.match(body := "".join(pieces)):
         frames = event_frames(body)
+        arrivals = [at for piece, at in zip(pieces, arrivals, strict=False) for _ in range(piece.count("\n"))]
     else:
         frames = [frame_of(piece, number) for number, piece in enumerate(pieces)]
     _check_whole(frames, end=False)  # a generator that breaks off raises
     try:
-        return Answer(_said(frames, _NO_SETTINGS)[0], seconds, _merged(frames))
+        value, first = _said(frames, _NO_SETTINGS)
     except CallFailed as failure:
         raise CallFailed("exception", str(failure).replace(formats.REMEDY, "yield the answer's text")) from None
+    first_token = arrivals[first.line] if first and first.line < len(arrivals) else None
+    return Answer(value, seconds, _merged(frames), first_token)
