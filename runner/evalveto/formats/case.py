@@ -65,6 +65,7 @@ class Case(Strict, gc=False):
     invented: Annotated[bool, remark("Keys and personal data in this case are made up.")] = False
     note: Annotated[str | None, remark("Why the case exists.")] = None
     metadata: Annotated[Any, about("Anything, for the suite's own checks.", Affects.GRADES)] = None
+    files_digest: Annotated[str | None, about("Of the files that its input names. The loader fills it in.")] = None
 
     def is_quarantined(self, day: date) -> bool:
         return self.quarantine is not None and day < self.quarantine.until

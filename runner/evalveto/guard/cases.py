@@ -23,8 +23,8 @@ from evalveto.suite.model import Suite, check_names, turn_cases
 from evalveto.suite.select import in_profile
 
 _MOST_LISTED = {True: 20, False: 3}  # of one kind, by whether it loosens; more become one line
-_SUBJECTS = {"turns": "input", "context_digest": "fixture", "expected": "expectation"}
-_TEXTS = {"input", "turns", "context_digest", "metadata"}  # never quoted
+_SUBJECTS = {"turns": "input", "files_digest": "input", "context_digest": "fixture", "expected": "expectation"}
+_TEXTS = {"input", "turns", "files_digest", "context_digest", "metadata"}  # never quoted
 
 
 class _Found(NamedTuple):

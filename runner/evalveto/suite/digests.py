@@ -1,6 +1,7 @@
 """Digests of what a suite says, not of how it is laid out: comments, order and spacing don't count."""
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalveto.core.values import canonical, digest
-from evalveto.formats.case import Case
+from evalveto.formats.case import Case, question_of
 from evalveto.formats.declare import Affects, affecting
 from evalveto.suite.model import Suite
 
@@ -16,6 +17,18 @@ from evalveto.suite.model import Suite
 def case_digest(case: Case, level: Affects) -> str:
     """Short, since there is one for each case."""
     return digest(affecting(case, level))[:16]
+
+
+def note_files(suite: Suite) -> None:
+    """An image or a PDF is part of its case's input, so the cache and the guard must see it change."""
+    for case in suite.cases if suite.config.app.python else ():
+        found = []
+        for given in question_of(case) if case.turns else [case.input]:
+            if isinstance(given, dict) and "files" in given:
+                names = given["files"] if isinstance(given["files"], list) else [given["files"]]
+                files = (suite.folder / name for name in names if isinstance(name, str))
+                found += [digest(file.read_bytes()) for file in files if os.path.isfile(file)]  # noqa: PTH113 (any text)
+        case.files_digest = digest(found) if found else None
 
 
 def suite_digests(suite: Suite) -> dict[str, str]:

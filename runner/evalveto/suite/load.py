@@ -18,6 +18,7 @@ from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.yaml_document import Document, read_yaml
+from evalveto.suite.digests import note_files
 from evalveto.suite.fixtures import attach_fixtures
 from evalveto.suite.model import Suite
 from evalveto.suite.validate.agents import scenario_problems
@@ -51,6 +52,7 @@ def load_suite(given: Path, environ: Mapping[str, str]) -> Suite:
     faults += add_judged_checks(suite)
     faults += _build_checks(suite, problems)
     if not unreadable:
+        note_files(suite)
         problems += [*attach_fixtures(suite, document), *_prepare_checks(suite, document), *scenario_problems(suite)]
         suite.warnings += unread_expectations(suite)
     if not suite.located and not unreadable:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.guarded import guard_of, loosening
+
 BACKEND = """
 import dataclasses, functools, os
 
@@ -270,3 +272,22 @@ def test_validation_refuses_a_patch_that_cannot_work(project):
     text = project.cli("validate").text
     assert "the patch `a` must read module:function" in text
     assert "`b` already stands in for shop:pay" in text
+
+
+def test_the_guard_sees_a_patch_go_or_change_and_an_inputs_file_too(project):
+    def write(patch, scan=b"one"):
+        cases = [{"id": "one", "input": {"files": ["scan.png"]}, "checks": ["json_only"]}]
+        project.suite(cases, app={"python": "app:answer", "patch": patch})
+        project.write("evals/scan.png", scan)
+
+    write(usual := {"refund": "shop:refund"})
+    base = project.commit()
+    for patch, kinds in [
+        (usual | {"pay": "shop:pay"}, set()),
+        ({}, {"app_changed"}),
+        ({"refund": "a:b"}, {"app_changed"}),
+    ]:
+        write(patch)
+        assert loosening(guard_of(project, base)) == kinds, patch
+    write(usual, b"two")
+    assert loosening(guard_of(project, base)) == {"input_changed"}

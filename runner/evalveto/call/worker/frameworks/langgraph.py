@@ -9,7 +9,13 @@ import uuid
 import zlib
 from typing import Any, get_type_hints
 
-from langchain_core.messages import AIMessage, convert_to_messages, messages_from_dict, messages_to_dict
+from langchain_core.messages import (
+    AIMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+    messages_from_dict,
+    messages_to_dict,
+)
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.types import Command
 
@@ -43,6 +49,17 @@ def _fields(schema: Any) -> list[str]:
     return list(getattr(schema, "model_fields", None) or get_type_hints(schema))
 
 
+def _holds_dicts(channel: Any) -> bool:
+    """A graph that calls a provider's own SDK keeps its messages as that takes them."""
+    converts = "add_messages" in repr(getattr(channel, "operator", None))
+    return not converts and "dict" in str(channel.ValueType).lower()
+
+
+def _versions(graph: Any, config: dict[str, Any]) -> dict[str, Any]:
+    """Of the state's keys. A turn that fills no answer leaves the last turn's standing."""
+    return dict(graph.checkpointer.get({"configurable": config})["channel_versions"])
+
+
 class _Graph:
     def __init__(self, graph: Any, name: str) -> None:
         self.graph, self.name, self.call = graph, name, Invoker()
@@ -51,6 +68,7 @@ class _Graph:
         self.keys = [key for key in builder.schemas[schema] if key != "__root__"] if builder else []
         self.context_keys = _fields(getattr(graph, "context_schema", None))
         self.history_key = next((key for key in ("messages", *HISTORY_KEYS) if key in self.keys), None)
+        self.is_plain = self.history_key == "messages" and _holds_dicts(graph.channels["messages"])
         takes = inspect.signature(graph.ainvoke).parameters
         self.options = {"durability": "exit"} if graph.checkpointer and "durability" in takes else {}
 
@@ -59,11 +77,14 @@ class _Graph:
         given, context = self._input(turn, memory)
         config = {"thread_id": memory["thread"]}
         options = self.options | ({"context": context} if self.context_keys else {})
-        before = {}
+        before, versions = {}, {}
         if "saved" in memory:
-            before = (await self._resumed(memory).aget_state({"configurable": config})).values
+            before = (await (resumed := self._resumed(memory)).aget_state({"configurable": config})).values
+            versions = _versions(resumed, config)
         graph, state, observer = await self.call(lambda: self._resumed(memory), given, config, **options)
-        result = observed(self._result(state, given, before if isinstance(before, dict) else {}), observer)
+        now = _versions(graph, config) if versions else {}
+        unwritten = [key for key, version in versions.items() if now.get(key) == version]
+        result = observed(self._result(state, given, before if isinstance(before, dict) else {}, unwritten), observer)
         if not turn.is_conversation:
             return result
         memory = memory | {"context": context, "asking": isinstance(state, dict) and "__interrupt__" in state}
@@ -117,9 +138,11 @@ class _Graph:
             given["messages"] = [*earlier, *convert_to_messages(said if isinstance(said, list) else [said])]
         elif self.history_key and not self.graph.checkpointer:
             given.setdefault(self.history_key, earlier)
+        if self.is_plain and "messages" in given:
+            given["messages"] = convert_to_openai_messages(given["messages"])
         return given, context
 
-    def _result(self, state: Any, given: Any, before: dict[str, Any]) -> Result:
+    def _result(self, state: Any, given: Any, before: dict[str, Any], unwritten: list[str]) -> Result:
         if not isinstance(state, dict):
             return chain_result(state, given, None)
         given = given if isinstance(given, dict) else {}
@@ -128,9 +151,9 @@ class _Graph:
             old = convert_to_messages([*before.get("messages", []), *given.get("messages", [])])
             messages = convert_to_messages(state["messages"])
             new = [m for m in messages if not any(m is o or (m.id == o.id if m.id and o.id else m == o) for o in old)]
-        # An answer that equals the last turn's may have been given again, unless this turn answered in a message.
-        stale = [key for key in state if _same(state, given, key) or (new and _same(state, before, key))]
-        result = state_result(state, stale, new) if self.keys or new else Result(state, state)
+        stale = [*unwritten, *(key for key in state if _same(state, given, key))]
+        declared = dict.fromkeys(self.graph.output_channels if self.keys else ())
+        result = state_result(declared | state, stale, new) if self.keys or new else Result(state, state)
         if questions := state.get("__interrupt__"):
             return result._replace(answer=questions[0].value if len(questions) == 1 else [q.value for q in questions])
         return result
