@@ -27,15 +27,20 @@ const context = new AsyncLocalStorage();
 export const calls = {
   /** @type {Set<Call>} */
   pending: new Set(),
-  begun: 0,
+  /** @type {Set<string | number>} that this process has worked for; two are as good as many */
+  attempts: new Set(),
+  hadStrays: false, // a patched function was called by code that belongs to no call
   overlapped: false, // two have been under way at once
 
   current: () => context.getStore(),
   within: context.run.bind(context),
 
-  /** @param {Call} call */
-  begin(call) {
-    this.begun += 1;
+  /**
+   * @param {Call} call
+   * @param {string} [session]
+   */
+  begin(call, session) {
+    if (this.attempts.size < 2) this.attempts.add(session ?? call.number);
     this.overlapped ||= this.pending.size > 0;
     this.pending.add(call);
   },

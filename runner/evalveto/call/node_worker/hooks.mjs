@@ -1,16 +1,19 @@
 // Node's module hooks. They run in the main thread or, on older versions, in one of their own.
 
 import { existsSync } from "node:fs";
-import { createRequire } from "node:module";
+import Module, { createRequire } from "node:module";
 import { isAbsolute, join, relative, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { rewrite } from "./patch.mjs";
 
 // It only tells a bundler that a module is for the server, and throws anywhere else.
-export const MARKER = "server-only";
-export const EMPTY = new URL("empty.cjs", import.meta.url);
+const MARKER = "server-only";
+const EMPTY = new URL("empty.cjs", import.meta.url);
 
-/** @type {import("./loading.mjs").Setup & {patches: import("./patch.mjs").Patch[]}} */
+/**
+ * Without a parser, a patched file can't be loaded at all.
+ * @type {{home: string, top: string, shared: string[], parser: string | null, patches: import("./patch.mjs").Patch[]}}
+ */
 let setup;
 
 /** @param {typeof setup} data */
@@ -31,7 +34,7 @@ function isInside(file, folder) {
  * have the baseline run the candidate's code.
  * @param {string} file
  */
-export function ownFile(file) {
+function ownFile(file) {
   const { home, top, shared } = setup;
   if (home === top || !isAbsolute(file) || !isInside(file, home)) return file;
   const allowed = [top, fileURLToPath(new URL(".", import.meta.url)).slice(0, -1), ...shared];
@@ -46,9 +49,10 @@ export function ownFile(file) {
  * @param {string} code
  * @param {string} file
  */
-export function patched(code, file) {
+function patched(code, file) {
   if (!setup.patches.some((patch) => patch.file === file)) return code;
-  return rewrite(code, file, setup.patches, createRequire(import.meta.url)(String(setup.parser)).parse);
+  if (!setup.parser) throw new Error(`${file} has a patched function, so no other process or thread may load it`);
+  return rewrite(code, file, setup.patches, createRequire(import.meta.url)(setup.parser).parse);
 }
 
 /**
@@ -77,4 +81,31 @@ export function load(url, context, next) {
     const code = typeof loaded.source === "string" ? loaded.source : new TextDecoder().decode(loaded.source);
     return { ...loaded, source: patched(code, file) };
   });
+}
+
+// Before these, hooks in the main thread break on CommonJS, and tsx keeps its own in another thread too.
+const HOOKS_IN_THIS_THREAD = { 22: [22, 3], 23: [Infinity, 0], 24: [11, 1], 25: [1, 0] };
+
+function canHookInThisThread() {
+  const [major, minor, patch] = process.versions.node.split(".").map(Number);
+  const [leastMinor, leastPatch] = Reflect.get(HOOKS_IN_THIS_THREAD, major) ?? [0, 0];
+  return major >= 22 && (minor > leastMinor || (minor === leastMinor && patch >= leastPatch));
+}
+
+/**
+ * CommonJS goes past the hooks on older versions, and where tsx reads it.
+ * @param {typeof setup} data
+ */
+export function install(data) {
+  initialize(data);
+  if (canHookInThisThread()) Module.registerHooks({ resolve, load });
+  else Module.register(import.meta.url, { data });
+  const common = /** @type {any} */ (Module);
+  const [resolveFilename, compile] = [common._resolveFilename, common.prototype._compile];
+  common._resolveFilename = function (/** @type {string} */ request, /** @type {unknown[]} */ ...rest) {
+    return request === MARKER ? fileURLToPath(EMPTY) : ownFile(resolveFilename.call(this, request, ...rest));
+  };
+  common.prototype._compile = function (/** @type {string} */ code, /** @type {[string]} */ ...rest) {
+    return compile.call(this, patched(code, rest[0]), ...rest);
+  };
 }

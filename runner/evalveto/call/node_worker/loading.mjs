@@ -1,9 +1,10 @@
 // Importing the function, as the project's own tools would.
 
-import { existsSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import Module from "node:module";
 import { dirname, join, resolve } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { pathToFileURL } from "node:url";
+import { keepFromChildren } from "./children.mjs";
 import { Mistake } from "./errors.mjs";
 import * as hooks from "./hooks.mjs";
 import { STAND_INS, standIns } from "./patch.mjs";
@@ -25,15 +26,6 @@ import { standIn } from "./tools.mjs";
  * @property {string} loader the folder of tsx
  * @property {string | null} parser the folder of acorn
  */
-
-// Before these, hooks in the main thread break on CommonJS, and tsx keeps its own in another thread too.
-const HOOKS_IN_THIS_THREAD = { 22: [22, 3], 23: [Infinity, 0], 24: [11, 1], 25: [1, 0] };
-
-function canHookInThisThread() {
-  const [major, minor, patch] = process.versions.node.split(".").map(Number);
-  const [leastMinor, leastPatch] = Reflect.get(HOOKS_IN_THIS_THREAD, major) ?? [0, 0];
-  return major >= 22 && (minor > leastMinor || (minor === leastMinor && patch >= leastPatch));
-}
 
 /**
  * @param {string} target such as `src/triage.ts:triage`
@@ -75,19 +67,7 @@ async function installLoader(setup, entry, patches) {
   await import(pathToFileURL(Module.createRequire(join(setup.loader, "package.json")).resolve("tsx")).href);
 
   // Ours come last, so they see the file that tsx has found, and the JavaScript that it has made.
-  const data = { ...setup, patches };
-  hooks.initialize(data);
-  if (canHookInThisThread()) Module.registerHooks({ resolve: hooks.resolve, load: hooks.load });
-  else Module.register("./hooks.mjs", import.meta.url, { data });
-  const common = /** @type {any} */ (Module);
-  const [resolveFilename, compile] = [common._resolveFilename, common.prototype._compile];
-  common._resolveFilename = function (/** @type {string} */ request, /** @type {unknown[]} */ ...rest) {
-    if (request === hooks.MARKER) return fileURLToPath(hooks.EMPTY);
-    return hooks.ownFile(resolveFilename.call(this, request, ...rest));
-  };
-  common.prototype._compile = function (/** @type {string} */ code, /** @type {[string]} */ ...rest) {
-    return compile.call(this, hooks.patched(code, rest[0]), ...rest);
-  };
+  hooks.install({ ...setup, patches });
 }
 
 /** @param {object} exported */
@@ -134,7 +114,7 @@ function find(namespace, where, path) {
  * @param {string} top
  */
 async function confirm(patches, rewritten, entry, top) {
-  const unused = patches.filter(({ file }) => !rewritten.has(file));
+  const unused = patches.filter(({ file, isGuess }) => !(isGuess || rewritten.has(file)));
   for (const { file, target } of unused) {
     const manifest = nearest("package.json", file, top);
     if (manifest && manifest !== nearest("package.json", entry, top) && /\.[mc]?tsx?$/.test(file)) {
@@ -148,22 +128,55 @@ async function confirm(patches, rewritten, entry, top) {
   }
 }
 
+/**
+ * In a commit from before a patch, its function may still be in another file.
+ * @param {string} name
+ * @param {string} folder
+ * @returns {string[]}
+ */
+function namesakes(name, folder) {
+  const defines = new RegExp(`(function\\s+|(class|const|let|var)\\s+|exports\\.)${name.replaceAll("$", "\\$")}\\b`);
+  return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+    const path = join(folder, entry.name);
+    if (entry.name.startsWith(".") || entry.name === "node_modules") return [];
+    if (entry.isDirectory()) return namesakes(name, path);
+    return entry.isFile() && /\.[mc]?[jt]sx?$/.test(path) && defines.test(readFileSync(path, "utf8")) ? [path] : [];
+  });
+}
+
+/**
+ * @param {Setup["patch"]} listed
+ * @param {Setup} setup
+ * @returns {import("./patch.mjs").Patch[]}
+ */
+function placed(listed, setup) {
+  return listed.flatMap(({ tool, target, lent }) => {
+    const { where, file, path } = locate(target, setup);
+    const isOptional = lent || setup.check;
+    if (!(file || isOptional)) throw new Mistake(`the patch \`${tool}\`: there is no file ${where}`);
+    const mayHaveMoved = listed.every((other) => other.lent || other.tool !== tool);
+    const others = mayHaveMoved ? namesakes(path[0], setup.top).filter((other) => other !== file) : [];
+    const files = file ? [file, ...others] : others;
+    return files.map((one) => ({ tool, target, path, isOptional, file: one, isGuess: one !== file }));
+  });
+}
+
 /** @param {Setup} setup */
 export async function load(setup) {
   const { where, file, path } = locate(setup.entry, setup);
   if (!file) throw new Mistake(`there is no file ${where} in app.root or beside the config`, "");
   const listed = setup.patch.filter(({ kind }) => kind === "node");
-  const patches = listed.flatMap(({ tool, target, lent }) => {
-    const [place, isOptional] = [locate(target, setup), lent || setup.check];
-    if (!(place.file || isOptional)) throw new Mistake(`the patch \`${tool}\`: there is no file ${place.where}`);
-    return place.file ? [{ tool, target, isOptional, file: place.file, path: place.path }] : [];
-  });
-  const rewritten = new Set();
-  Object.defineProperty(globalThis, STAND_INS, { value: standIns(patches, rewritten, standIn) });
+  const patches = placed(listed, setup);
+  const replaced = standIns(patches, standIn);
+  Object.defineProperty(globalThis, STAND_INS, { value: replaced });
   await installLoader(setup, file, patches);
+  if (patches.length) keepFromChildren(patches);
   const namespace = await import(pathToFileURL(file).href);
-  if (!setup.check) await confirm(patches, rewritten, file, setup.top);
+  if (!setup.check) await confirm(patches, replaced.files, file, setup.top);
   const { owner, found } = find(namespace, where, path);
+
+  // A commit with no patches of its own may have the side effect anywhere. Any other lacks a tool that is new.
+  const unpatched = listed.every(({ lent }) => lent) && listed.find(({ tool }) => !replaced.tools.has(tool));
 
   const isHandler = path.at(-1) === "POST"; // a route of Next.js and the like
   const own = isHandler ? [] : keywordsOf(found);
@@ -176,6 +189,9 @@ export async function load(setup) {
      */
     call(input, { tools, ...keywords }) {
       if (tools && own.includes("tools")) keywords.tools = tools;
+      else if (tools && unpatched) {
+        throw new Mistake(`not called: this commit has no function to patch for \`${unpatched.tool}\``);
+      }
       if (!isHandler) {
         const takesThem = unpacks || own.some((name) => name !== "**") || Object.keys(keywords).length > 0;
         return found.call(owner, input, ...(takesThem || (own.length && found.length > 1) ? [keywords] : []));

@@ -1,7 +1,8 @@
 // `app.patch`: a function's body is replaced in its file's JavaScript, so no reference to it can reach the real one.
 
 /**
- * @typedef {{tool: string, target: string, file: string, path: string[], isOptional: boolean}} Patch
+ * @typedef {{tool: string, target: string, file: string, path: string[], isOptional: boolean, isGuess: boolean}} Patch
+ *   A side may lack an optional one. A guess is a function of that name in another file.
  * @typedef {any} Node of an ESTree
  * @typedef {{start: number, end: number, text: string}} Edit
  */
@@ -118,9 +119,9 @@ class Definitions {
     if (callee.endsWith(".bind")) return this.follow(node.callee.object, path);
     if (/^(require|__toESM|__import(Star|Default))$/.test(callee)) return null;
     if (node.type === "NewExpression" && this.locals.get(callee)) return this.follow(node.callee, path);
-    // As in `tool({execute})`.
-    const given = name && node.arguments?.find((/** @type {Node} */ item) => member(item.properties ?? [], name));
-    if (given) return this.follow(given, path);
+    // A framework's `tool({execute})` may keep the function under another name.
+    const [given] = name === "execute" ? (node.arguments ?? []) : [];
+    if (member(given?.properties ?? [], name)) return this.follow(given, path);
     return /^(Call|New|Await|Conditional|Logical)Expression$/.test(node.type) ? { node, path } : null;
   }
 
@@ -150,11 +151,12 @@ class Definitions {
  * @param {string} code
  * @param {Patch} patch
  * @param {number} number
+ * @param {boolean} hasGuess where this file only passes the function on
  * @returns {Edit[]}
  */
-function edits(file, code, patch, number) {
+function edits(file, code, patch, number, hasGuess) {
   const found = file.find(patch.path);
-  if (found === undefined && patch.isOptional) return [];
+  if (!found && (patch.isGuess || (patch.isOptional && (found === undefined || hasGuess)))) return [];
   if (!found) {
     const why = found === null ? "is a generator, or isn't written in that file; name it where it is" : "isn't there";
     throw new Error(`the patch \`${patch.tool}\`: ${patch.target} ${why}`);
@@ -191,11 +193,15 @@ function edits(file, code, patch, number) {
  * @param {(code: string, options: object) => Node} parse acorn's
  */
 export function rewrite(code, file, patches, parse) {
-  const mark = `\n;${STAND_INS}.rewritten.add(${JSON.stringify(file)});\n`;
+  const mark = `\n;${STAND_INS}.loaded(${JSON.stringify(file)},`;
   if (code.includes(mark)) return code;
   const options = { ecmaVersion: "latest", allowReturnOutsideFunction: true, allowAwaitOutsideFunction: true };
   const definitions = new Definitions(parse(code, { ...options, allowImportExportEverywhere: true }));
-  const all = patches.flatMap((patch, number) => (patch.file === file ? edits(definitions, code, patch, number) : []));
+  const each = patches.map((patch, number) => {
+    const hasGuess = patches.some(({ tool, isGuess }) => isGuess && tool === patch.tool);
+    return patch.file === file ? edits(definitions, code, patch, number, hasGuess) : [];
+  });
+  const all = each.flat();
   // Two targets may be one function.
   const apart = all.filter(
     (edit, at) => edit.start === edit.end || all.findIndex((e) => e.start === edit.start) === at,
@@ -204,30 +210,39 @@ export function rewrite(code, file, patches, parse) {
   for (const { start, end, text } of apart.sort((one, other) => other.start - one.start)) {
     result = result.slice(0, start) + text + result.slice(end);
   }
-  return result + mark;
+  // A body takes one edit. A value takes two, and counts once it has turned out to be a function.
+  return `${result}${mark}${JSON.stringify(patches.filter((_, at) => each[at].length === 1).map(({ tool }) => tool))});\n`;
 }
 
 /**
  * What rewritten code calls.
  * @param {Patch[]} patches
- * @param {Set<string>} rewritten the files that have run in that form
  * @param {typeof import("./tools.mjs").standIn} standIn
  */
-export function standIns(patches, rewritten, standIn) {
+export function standIns(patches, standIn) {
   return {
-    rewritten,
+    /** @type {Set<string>} those that have run in their rewritten form */
+    files: new Set(),
+    /** @type {Set<string>} those whose function was found */
+    tools: new Set(),
+    /** @type {(file: string, tools: string[]) => void} */
+    loaded(file, tools) {
+      this.files.add(file);
+      for (const tool of tools) this.tools.add(tool);
+    },
     /** @type {(number: number, named: Record<string, unknown>, isAsync: boolean) => unknown} */
     call: (number, named, isAsync) => standIn(patches[number].tool, named, isAsync),
     /** @type {(number: number, path: string[], names: string[], value: any) => unknown} */
     replace(number, path, names, value) {
-      const { tool, target, isOptional } = patches[number];
+      const { tool, target, isOptional, isGuess } = patches[number];
       const replacement = (/** @type {unknown[]} */ ...given) =>
         standIn(tool, Object.fromEntries(given.map((item, at) => [names[at] ?? `argument${at + 1}`, item])), true);
       const holder = path.slice(0, -1).reduce((outer, name) => outer?.[name], value);
       const [name] = path.slice(-1);
       const real = name ? holder?.[name] : value;
-      if (real === undefined && isOptional) return value;
+      if ((real === undefined && isOptional) || (typeof real !== "function" && isGuess)) return value;
       if (typeof real !== "function") throw new Error(`the patch \`${tool}\`: ${target} is no function`);
+      this.tools.add(tool);
       if (!name) return replacement;
       Object.defineProperty(holder, name, { value: replacement, configurable: true, writable: true });
       return value;

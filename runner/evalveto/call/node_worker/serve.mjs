@@ -53,7 +53,7 @@ class Worker {
   /** @param {Job} job */
   take([number, input, { tools, ...keywords }, id]) {
     const call = new Call(number, tools);
-    calls.begin(call);
+    calls.begin(call, keywords.session);
     calls.within(call, () =>
       traced(id, async () => {
         const started = now();
@@ -61,7 +61,9 @@ class Worker {
         try {
           const returned = await this.app?.call(input, tools ? { ...keywords, tools: toolsAt(call) } : keywords);
           const answer = await answerIn(returned, clock);
-          this.send(call, { ...answer, seconds: clock() });
+          // After a stray, the next call would only be disturbed here.
+          const spoilt = calls.hadStrays && !keywords.session;
+          this.send(call, { ...answer, ...(spoilt && { spoilt }), seconds: clock() });
         } catch (error) {
           this.fail(call, error);
         }

@@ -72,6 +72,7 @@ async function callTool(call, name, given) {
   return resultIn(await reply);
 }
 
+const Thread = Worker; // before the app's threads are kept from patched files
 /** @type {Worker | undefined} */
 let thread;
 
@@ -87,7 +88,7 @@ function callToolNow(call, name, given) {
       Atomics.store(done, 0, 1);
       Atomics.notify(done, 0);
     });`;
-  thread ??= new Worker(source, { eval: true, execArgv: [], env: {} });
+  thread ??= new Thread(source, { eval: true, execArgv: [], env: {} });
   const { port1, port2 } = new MessageChannel();
   const done = new Int32Array(new SharedArrayBuffer(4));
   thread.postMessage({ asked: message(call, name, given), port: port2, done }, [port2]);
@@ -118,7 +119,10 @@ export function toolsAt(call) {
 function callerOf(tool) {
   let call = calls.current();
   // A queue or a timer that the import started works for whichever call there is.
-  if ((!call || call.isOver) && calls.begun === 1) [call] = calls.pending;
+  if (!call || call.isOver) {
+    calls.hadStrays = true;
+    if (calls.attempts.size === 1) [call] = calls.pending;
+  }
   if (call?.toolsUrl && !call.isOver) return call;
   if (call?.number && !call.isOver) {
     call.refusal = new Mistake(`the app called the patched \`${tool}\`, which the case doesn't script in \`tools\``);

@@ -14,7 +14,7 @@ class NodeTarget(WorkerTarget):
         node = setup.workspace.node
         assert node, "a side is made ready for each of its entry points"
         super().__init__(entry, setup._replace(workspace=setup.workspace.moved_to(node.top)), ["node", str(_WORKER)])
-        self.greeting |= {"loader": str(node.loader), "parser": str(node.parser)}
+        self.greeting |= {"loader": str(node.loader), "parser": node.parser and str(node.parser)}
 
     async def call(self, request: Request) -> Answer:
         """A Response is read as a service's reply is."""
