@@ -179,6 +179,7 @@ def test_every_command_parses():
 # Exit codes other than 0. None: it needs a judge, a model or the reader's own file, so it is only parsed.
 EXITS = {
     "evalveto calibrate": None,
+    "evalveto compare": None,
     "evalveto from-trace report.json": None,
     "evalveto drill": 1,
     "evalveto run --suite evals/retrieval --baseline HEAD": 1,

@@ -85,11 +85,11 @@ def _lost(error: Exception, said: str) -> CallFailed:
 class Web:
     """Connections to one host. It keeps no cookie, which would pass from one case to another."""
 
-    def __init__(self, url: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, url: str, environ: Mapping[str, str], trusted: ssl.SSLContext | None = None) -> None:
         import aiohttp
 
         address = urlsplit(url)
-        trusted = _certificates(environ) if address.scheme == "https" else None
+        trusted = trusted or (_certificates(environ) if address.scheme == "https" else None)
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted or True),
             cookie_jar=aiohttp.DummyCookieJar(),

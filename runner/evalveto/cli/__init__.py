@@ -18,6 +18,7 @@ COMMANDS = (
     "init",
     "validate",
     "accept",
+    "compare",
     "drill",
     "noise",
     "calibrate",

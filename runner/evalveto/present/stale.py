@@ -14,11 +14,12 @@ from evalveto.formats.app import App
 from evalveto.formats.config import Config, ReportSection
 from evalveto.formats.report import read_report
 
-# How a report or a drill's findings, a comment, a page and a JUnit file begin, in every release.
+# How a report or a drill's findings, a comparison, a comment, a page and a JUnit file begin, in every release.
 _OURS = re.compile(
     r'\{\s*"format":\s*\d+,\s*"(verdict|status)":\s*"(passed|blocked|incomplete|through|unknown)"'
+    r'|\{"format":\d+,"variants":'
     r"|## \S+ Evals (passed|blocked|incomplete)"
-    r"|<!doctype html>.*<title>Evals (passed|blocked|incomplete)"
+    r"|<!doctype html>.*<title>Evals (passed|blocked|incomplete|compared)"
     r'|<\?xml [^>]*>\s*<testsuites name="evalveto"',
     re.DOTALL,
 )

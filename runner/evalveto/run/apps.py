@@ -64,7 +64,9 @@ class Apps:
         self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency, replies.times_calls)
         self.replies, self.sharing = replies, Sharing(replies.replies, spending, self.limiter)
         self.equality = Equality(session.suite.config.model_calls.ignore, session.redactor.learn_secret)
-        self.checkouts: dict[Side, Checkout] = {"candidate": candidate_checkout(session)}
+        candidate = options.stand_in.checkout if options.stand_in else candidate_checkout(session)
+        self.swap = options.stand_in.swap if options.stand_in else None
+        self.checkouts: dict[Side, Checkout] = {"candidate": candidate}
         self.workspaces: dict[Side, Workspace | CallFailed] = {}
         self.running: dict[Side, RunningApp] = {}
         self.stack = AsyncExitStack()  # stops whatever was started
@@ -108,6 +110,8 @@ class Apps:
     def grading_workspace(self) -> Workspace:
         """The candidate's. Where that can't be installed, the baseline must still be graded, to show that it works."""
         workspace, other = self.workspaces["candidate"], self.workspaces.get("baseline")
+        if self.checkouts["candidate"].top != self.session.top:  # a commit stands in, and must not grade itself
+            workspace = make_ready(self.session, candidate_checkout(self.session), self.options.interpreter)
         if isinstance(workspace, Workspace):
             return workspace
         if not isinstance(other, Workspace):
@@ -156,7 +160,10 @@ class Apps:
     async def _watch(self, workspace: Workspace) -> tuple[Traffic, Workspace]:
         """Only the app gets these variables. What a check or a judge asks of a model is not the app's traffic."""
         wants_trace = any("trace" in check.needs for check in self.session.suite.checks.values())
-        traffic = Traffic(self.sharing, self.equality, self.replies.starting, wants_trace)
+        traffic = Traffic(self.sharing, self.equality, self.replies.starting, wants_trace, self.swap)
+        if self.swap:
+            self.swap.root = workspace.root
+            self.stack.push_async_callback(self.swap.close)
         self.stack.callback(traffic.close)
         variables = await traffic.listen(self.session.scratch / f"{workspace.side}.socket", workspace.env)
         env = workspace.env | variables

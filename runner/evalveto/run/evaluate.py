@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from evalveto.core.progress import Progress
 from evalveto.decide.report import build_report
-from evalveto.formats.report import Reason, Report
+from evalveto.formats.report import Reason, Report, Run
 from evalveto.run.options import RunOptions
 from evalveto.run.results import blank_run, reviewed
 from evalveto.run.retrieval.contexts import default_mode
@@ -13,11 +13,16 @@ from evalveto.workspace.session import Session
 
 
 def evaluate(session: Session, options: RunOptions, progress: Progress) -> Report:
+    return build_report(make_runs(session, options, progress), session.redactor)
+
+
+def make_runs(session: Session, options: RunOptions, progress: Progress) -> list[Run]:
+    """One, or a frozen and a live one."""
     if options.retrieval or default_mode(session.suite) or (options.replay and options.replay.run.retrieval):
         from evalveto.run.retrieval.modes import retrieval_runs
 
-        return build_report(retrieval_runs(session, options, progress), session.redactor)
-    return build_report([Runner(session, options, progress).execute()], session.redactor)
+        return retrieval_runs(session, options, progress)
+    return [Runner(session, options, progress).execute()]
 
 
 def without_calls(session: Session, options: RunOptions, why: str | Reason) -> Report:

@@ -10,7 +10,9 @@ from evalveto.run.store import Store
 from evalveto.workspace.session import Baseline, Session, accepted_baseline
 
 if TYPE_CHECKING:
+    from evalveto.call.model.swap import ModelSwap
     from evalveto.guard.suite import SuiteReview
+    from evalveto.workspace.checkout import Checkout
 
 
 class Proposal(NamedTuple):
@@ -21,6 +23,13 @@ class Proposal(NamedTuple):
     head: str | None = None  # the change's own commit, where the candidate is its merge into the base
     is_approved: bool = False  # already, as in a merge queue, so its changes to the suite don't block
     look_up: bool = True  # cases that stand out run on the base commit too, to tell whose regression it is
+
+
+class StandIn(NamedTuple):
+    """What is called in the candidate's place, when variants are compared. The suite stays the working tree's."""
+
+    checkout: "Checkout"
+    swap: "ModelSwap"
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class RunOptions:
     store: Store | None = None  # the cache
     fresh: bool = False  # it reuses nothing of an earlier run, though it stores its own
     strict: bool = False  # it judges no change, so even the model's lapse blocks
+    stand_in: StandIn | None = None
     notes: Sequence[str] = ()
 
     def with_note(self, note: str) -> "RunOptions":

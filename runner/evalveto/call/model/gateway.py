@@ -60,7 +60,7 @@ def _address(name: str, env: Mapping[str, str], root: Path) -> SplitResult:
     return urlsplit(value)
 
 
-def _trusted(env: Mapping[str, str], root: Path) -> ssl.SSLContext:
+def trusted_by(env: Mapping[str, str], root: Path) -> ssl.SSLContext:
     """All that the app's own client might trust, whatever its language."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where(), root / env["SSL_CERT_DIR"] if env.get("SSL_CERT_DIR") else None)
@@ -90,7 +90,7 @@ class _Provider:
     def __init__(self, name: str, env: Mapping[str, str], root: Path) -> None:
         self.name, self.address = name, _address(name, env, root)
         self.origin = f"{self.address.scheme}://{self.address.netloc.rpartition('@')[2]}"
-        self.trusted = _trusted(env, root) if self.address.scheme == "https" else True
+        self.trusted = trusted_by(env, root) if self.address.scheme == "https" else True
         self.web = Web(self.origin, {name: value for name, value in env.items() if name.lower().endswith("_proxy")})
 
     def address_at(self, port: int, token: str) -> str:

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -20,6 +20,9 @@ from evalveto.core import limits
 from evalveto.traces.model.requests import PATHS, parts, read_request
 from evalveto.workspace.scratch import scratch_folder
 
+if TYPE_CHECKING:
+    from evalveto.call.model.swap import ModelSwap
+
 _LONGEST_SOCKET_PATH = 100
 _GRACE_SECONDS = 0.05  # for a report that travels behind its call's answer
 _decode_ask = msgspec.json.Decoder(Ask).decode
@@ -28,9 +31,11 @@ _decode_end = msgspec.json.Decoder(End).decode
 
 
 class Traffic:
-    def __init__(self, sharing: Sharing, equality: Equality, starting: Draw, wants_trace: bool) -> None:
+    def __init__(
+        self, sharing: Sharing, equality: Equality, starting: Draw, wants_trace: bool, swap: "ModelSwap | None" = None
+    ) -> None:
         """`starting` is for what the app asks while it starts."""
-        self.sharing, self.equality, self.wants_trace = sharing, equality, wants_trace
+        self.sharing, self.equality, self.wants_trace, self.swap = sharing, equality, wants_trace, swap
         self.is_seen = self.sees_chat = False  # a request of some call; one that is not for embeddings
         self.unowned = 0  # requests that couldn't be traced to a call
         self.env: Mapping[str, str] = {}
@@ -136,6 +141,8 @@ class _Connection(asyncio.Protocol):
         self.inbox = bytearray()
         self.exchange: Exchange | None = None  # under way
         self.waiting: asyncio.Task[None] | None = None
+        self.swapped: bytes | None = None  # the request's body, where its model was replaced
+        self.sending: asyncio.Task[None] | None = None
         self.head: Head | None = None
         self.body = bytearray()
 
@@ -153,13 +160,15 @@ class _Connection(asyncio.Protocol):
                 break
             head, body = inbox[done + FRAME.size : middle], bytes(inbox[middle : middle + body_size])
             done = middle + body_size
-            self._guarded(lambda: self._received(kind, head, body))  # noqa: B023 (it is called at once)
+            with self._guarded():
+                self._received(kind, head, body)
         del inbox[:done]
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
         """A fault of ours ends the run. The tap lets its request through once the connection closes."""
         try:
-            work()
+            yield
         except Exception as error:
             self.sharing.spending.fault = error
             self.transport.abort()
@@ -179,7 +188,10 @@ class _Connection(asyncio.Protocol):
             self._finish(_decode_end(head).broke if head else None)
 
     def _ask(self, ask: Ask, body: bytes) -> None:
-        self.head = None
+        self.head = self.swapped = None
+        if self.traffic.swap and (rewritten := self.traffic.swap.rewrite(ask, body)):
+            ask, body = rewritten
+            self.swapped = body
         if (exchange := self.traffic.exchange_for(ask, body)) is None:
             self._send(protocol.PASS)
         elif leader := self.sharing.leader_of(exchange):
@@ -191,14 +203,26 @@ class _Connection(asyncio.Protocol):
     async def _follow(self, exchange: Exchange, leader: Exchange, ask: Ask) -> None:
         await self.sharing.wait(exchange, leader, ask.timeout)
         self.waiting = self.exchange = None
-        self._guarded(lambda: self._answer(exchange, ask))
+        with self._guarded():
+            self._answer(exchange, ask)
 
     def _answer(self, exchange: Exchange, ask: Ask) -> None:
         if served := self.sharing.serve(exchange, ask.timeout, ask.is_paced):
             self._send(protocol.SERVE, msgspec.json.encode(served[0]), served[1])
+        elif self.swapped:
+            self.exchange = exchange
+            self.sending = asyncio.create_task(self._send_swapped(exchange, ask, self.swapped))
         else:
             self.exchange = exchange
             self._send(protocol.GO)
+
+    async def _send_swapped(self, exchange: Exchange, ask: Ask, body: bytes) -> None:
+        assert self.traffic.swap
+        with self._guarded():
+            head, reply = await self.traffic.swap.send(ask, body, self.traffic.env)
+            self.sending, self.head, self.body, exchange.headed = None, head, bytearray(reply), time.monotonic()
+            self._finish(None)
+            self._send(protocol.SERVE, msgspec.json.encode(head), reply)
 
     def _send(self, kind: bytes, head: bytes = b"", body: bytes = b"") -> None:
         self.transport.write(FRAME.pack(kind, len(head), len(body)) + head + body)
@@ -206,21 +230,28 @@ class _Connection(asyncio.Protocol):
     def _finish(self, broke: Breakage | None) -> None:
         exchange, body = self.exchange, bytes(self.body)
         self.exchange, self.body = None, bytearray()
+        if self.sending:
+            self.sending.cancel()
+            self.sending = None
         if exchange and self.waiting:
             self.waiting.cancel()
             self.waiting, exchange.has_waited = None, True
             self.sharing.drop(exchange)
         elif exchange:
             self.sharing.finish(exchange, self.head, body, broke)
+            if self.traffic.swap and self.head and not exchange.failure:
+                exchange.failure = self.traffic.swap.rejection(exchange.sent.request, self.head, body)
 
     def settle(self, exchange: Exchange) -> None:
         """Its call has ended. An app may leave a stream open after the last event, and this takes what it has read."""
         if exchange is self.exchange and self.head and not self.waiting:
-            self._guarded(lambda: self._finish(None))
+            with self._guarded():
+                self._finish(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.traffic.connections.discard(self)
-        self._guarded(lambda: self._finish(None))
+        with self._guarded():
+            self._finish(None)
 
     def close(self) -> None:
         self.transport.abort()

@@ -21,9 +21,9 @@ _SCRIPTS = ("elements.js", "diff.js", "case.js", "explorer.js")
 
 
 def html(report: Report) -> str:
-    style, script = _asset("page.css"), "".join(map(_asset, _SCRIPTS))
+    style, script = asset("page.css"), "".join(map(asset, _SCRIPTS))
     policy = (
-        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        f"default-src 'none'; style-src {source_hash(style)}; script-src {source_hash(script)}; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     runs = {"": report} | ({"live-": report.live} if report.live else {})
@@ -60,11 +60,11 @@ def _sections(report: Report) -> Iterator[tuple[str, str]]:
             yield name, text
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (files("evalveto.present.html") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _hash(text: str) -> str:
+def source_hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 

@@ -18,7 +18,7 @@ PATHS = (
     r"|/model/.+/(converse|invoke)(?:-stream|-with-response-stream)?"
     r"|(?::|%3[Aa])((?:g|streamG)enerateContent|embedContent|batchEmbedContents|(?:r|streamR)awPredict|predict))/?$"
 )
-_MODEL_IN_PATH = r"/model/(.+)/[^/]+/?$|/(?:models|tunedModels|endpoints)/([^/]+):\w+/?$|/deployments/([^/]+)/"
+MODEL_IN_PATH = r"/model/(.+)/[^/]+/?$|/(?:models|tunedModels|endpoints)/([^/]+):\w+/?$|/deployments/([^/]+)/"
 
 Body = dict[str, Any]
 
@@ -68,7 +68,7 @@ def _endpoint(url: str) -> tuple[str | None, str | None]:
     path = urlsplit(url).path
     if not (found := re.search(PATHS, path)):
         return None, None
-    named = re.search(_MODEL_IN_PATH, unquote(path))
+    named = re.search(MODEL_IN_PATH, unquote(path))
     return found[found.lastindex or 0].removeprefix("stream").lower(), named[named.lastindex or 0] if named else None
 
 
