@@ -15,11 +15,13 @@ from evalveto.decide.report import build_report
 from evalveto.decide.variants import VariantRun, fault_of, side_by_side
 from evalveto.formats.config import Config
 from evalveto.formats.variants import VariantsReport
+from evalveto.metrics.prices import list_price
 from evalveto.run.evaluate import make_runs
 from evalveto.run.options import RunOptions, StandIn
 from evalveto.run.results import alias_notes
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.store import FolderStore
+from evalveto.traces.model.records import Tokens
 from evalveto.workspace.checkout import candidate_checkout, commit_checkout
 from evalveto.workspace.session import Session, open_session
 
@@ -73,6 +75,8 @@ def compare_variants(
         store=options.store or FolderStore(session.scratch / "results"),  # through which the variants share replies
         retrieval=options.retrieval or default_mode(session.suite),
     )
+    if session.suite.config.is_watched:  # loading the prices in the first variant's run would add to its latency
+        list_price(Tokens(0, 0), "any", "")
     runs = [_run(session, plan, options, progress) for plan in plans]
     for one, other in combinations(zip(plans, runs, strict=True), 2):
         _check_that_they_differ(*one, *other)
