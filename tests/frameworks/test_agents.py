@@ -253,3 +253,22 @@ def test_an_agent_with_sync_middleware_and_a_patched_tool_object(shop):
     assert outputs(result) == {"a": 'Refund 1 | {"id": "R-1"} | Thanks'}
     assert [step["name"] for step in result.attempt("a")["earlier_turns"][0]["trace"]] == ["refund"]
     assert not result.attempt("a").get("trace")
+
+
+def test_dependencies_and_structured_output(shop, model):
+    source = """
+        import dataclasses, pydantic, pydantic_ai
+        @dataclasses.dataclass
+        class Deps:
+            customer: str
+        class Label(pydantic.BaseModel):
+            urgent: bool
+        agent = pydantic_ai.Agent("openai:gpt-4.1-mini", deps_type=Deps, output_type=pydantic_ai.PromptedOutput(Label))
+        agent.instructions(lambda context: f"Serve {context.deps.customer}.")
+    """
+    shop.write("app.py", source)
+    model.behaviour = lambda call: {"urgent": "Serve Ann." in call.system}
+    cases = [talk("a", {"text": "Hi", "deps": {"customer": "Ann"}}, "Again"), {"id": "bare", "input": "Hi"}]
+    found = outputs(run(shop, "app:agent", cases))
+    assert found["a"] == {"urgent": True}
+    assert "needs `deps` of the type Deps" in found["bare"]

@@ -243,6 +243,17 @@ def test_freeze_and_the_suites_own_code_get_the_patches_too(shop):
     assert "called the patched `refund`" in shop.cli("freeze").text
 
 
+@pytest.mark.parametrize("command", ["drill", "noise"])
+def test_other_commands_call_the_patched_app(shop, command):
+    shop.write("app.py", APP.replace("    time.sleep(0.05)", "    open(os.environ['REAL'] + '-called', 'w')"))
+    shop.suite(
+        [case("one", "pay_back(order)") | {"checks": ["expected_fields"]}], app={"python": "app:answer", "patch": PATCH}
+    )
+    shop.commit()
+    result = shop.cli(command)
+    assert (shop.scratch / "real-called").exists(), result.text
+
+
 UNFIT = {
     "shop.backend:refnd": "has no function `refnd`; did you mean `refund`?",
     "shop.gone:refund": "there is no module shop.gone",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -105,7 +104,7 @@ class _Method(Function):
             raise EntryError(f"its class needs arguments, so name the method of an instance, as {example}") from None
 
     def __call__(self, given: Any, keywords: dict[str, Any], memory: Any) -> Any:
-        session = keywords.get("session") or str(uuid.uuid4())
+        session = keywords["session"]
         instance = self.instances.pop(session) if keywords.get("history") else self.method.owner()
         if "history" in keywords:
             self.instances[session] = instance

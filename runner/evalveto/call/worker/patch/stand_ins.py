@@ -69,7 +69,7 @@ def _kind(value: Any) -> Any:
 
 def _hint(returns: str | None, module: dict[str, Any]) -> Any:
     try:
-        return eval(returns or "None", module)
+        return eval((returns or "None").removesuffix(" | None"), module)  # Python 3.9 can't evaluate that
     except Exception:  # it is for type checkers alone
         return None
 
