@@ -1,118 +1,99 @@
-"""What `init` learns of an app: what its answers are like, and what a fresh checkout of it would lack."""
+"""An app that has no suite yet: reading its code, and calling it to see what its answers are like."""
 
 import json
-import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalveto.core.errors import SuiteError
-from evalveto.core.wording import first_few
-from evalveto.formats.app import App
+from evalveto.formats.agent import Step
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.results import Attempt
+from evalveto.guard.imports import Program
 from evalveto.present.progress import ProgressLine
 from evalveto.redact.redactor import short_text
 from evalveto.run.options import RunOptions
 from evalveto.run.runner import Runner
-from evalveto.workspace.git.command import git
-from evalveto.workspace.process import Supervisor
+from evalveto.traces.timeline import calls_in
 from evalveto.workspace.scratch import scratch_folder
-from evalveto.workspace.session import open_session
-from evalveto.workspace.variables import env_file_variables
+from evalveto.workspace.session import Session, open_session
 
 _SENSITIVE = "no_sensitive_data"
 _REMEDY = "give inputs that it takes with --input or --csv, or pass --no-call"
 _FOR_A_SERVICE = """describe its request with --body '{"question": "{input}"}', """
+_FOR_A_PATCH = "say what a patched function gives with --returns NAME=JSON, "
 
 
 class Probed(NamedTuple):
-    """What the app did with one input."""
+    """What the app did with one case, in each attempt that it answered."""
 
     answers: list[Any]
+    calls: list[list[Step]]
     error: str | None
     sensitive: bool
 
+    def joined(self, later: "Probed") -> "Probed":
+        answers, calls = self.answers + later.answers, self.calls + later.calls
+        return Probed(answers, calls, self.error or later.error, self.sensitive or later.sensitive)
 
-def probe(app: dict[str, Any], root: Path, inputs: list[Any], attempts: int, interpreter: str | None) -> list[Probed]:
-    """Raises SuiteError where the app answers none of them."""
-    config = {
-        "suite": {"case_files": ["cases.jsonl"], "default_checks": [_SENSITIVE]},
-        "app": app | {"root": str(root)},
-        "generation": {"attempts_per_case": attempts, "concurrency": 4},
-        "report": {"include_raw_outputs": True},
-    }
-    with scratch_folder() as scratch:
-        folder = scratch.path
-        Path(folder, "config.yaml").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
-        Path(folder, "cases.jsonl").write_text("".join(json.dumps({"input": given}) + "\n" for given in inputs))
-        try:
-            with open_session(folder) as session:
-                run = Runner(session, RunOptions(interpreter=interpreter), ProgressLine()).execute()
-        except SuiteError as error:  # its place is a scratch file, which says nothing to the user
-            raise SuiteError(*(problem.message for problem in error.problems)) from None
-    seen = [_seen(case.candidate.attempts) for case in run.cases]
-    if run.info.faults or all(one.error for one in seen):
-        cause = run.info.faults[0].detail if run.info.faults else seen[0].error
-        said, remedy = short_text(cause or "", session.redactor, 700), _FOR_A_SERVICE * ("http" in app) + _REMEDY
-        raise SuiteError(f"the app gave no answer: {said}. Nothing was written; {remedy}")
-    return seen
+
+class Probe:
+    def __init__(self, app: dict[str, Any], root: Path, interpreter: str | None) -> None:
+        self.app, self.root, self.interpreter = app, root, interpreter
+        self.may_remember = False  # a conversation's earlier turns; known once it has been called
+
+    @contextmanager
+    def _session(self, cases: list[dict[str, Any]], attempts: int = 1) -> Iterator[Session]:
+        config = {
+            "suite": {"case_files": ["cases.jsonl"], "default_checks": [_SENSITIVE]},
+            "app": self.app | {"root": str(self.root)},
+            "generation": {"attempts_per_case": attempts, "concurrency": 4},
+            "report": {"include_raw_outputs": True},
+        }
+        asked = ({key: case[key] for key in ("input", "turns", "tools") if key in case} for case in cases)
+        lines = (json.dumps({"id": f"case_{number}"} | case) + "\n" for number, case in enumerate(asked))
+        with scratch_folder() as scratch:
+            (scratch.path / "config.yaml").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
+            (scratch.path / "cases.jsonl").write_text("".join(lines))
+            try:
+                with open_session(scratch.path) as session:
+                    yield session
+            except SuiteError as error:  # its place is a scratch file, which says nothing to the user
+                raise SuiteError(*(problem.message for problem in error.problems)) from None
+
+    def files(self) -> list[Path]:
+        """The repository's files that the app is made of, its entry point's first. Nothing is run for this."""
+        with self._session([{"input": "any"}]) as session:
+            app, program = session.suite.config.app, Program(session.suite, session.top)
+            served = (EntryPoint(python=word) for word in app.words if re.fullmatch(r"[\w.]+:\w+", word))
+            named = [file for entry in (app, *served) for file in program.entry_point(entry)]
+            named += program.command(app.words)
+            return list(dict.fromkeys([*named, *(session.top / name for name in program.code(named))]))
+
+    def ask(self, cases: list[dict[str, Any]], attempts: int, must_answer: bool = True) -> list[Probed]:
+        if not cases:
+            return []
+        with self._session(cases, attempts) as session:
+            runner = Runner(session, RunOptions(interpreter=self.interpreter), ProgressLine())
+            run = runner.execute()
+        seen = [_seen(case.candidate.attempts) for case in run.cases]
+        if run.info.faults or (must_answer and all(one.error for one in seen)):
+            cause = run.info.faults[0].detail if run.info.faults else seen[0].error
+            remedy = _FOR_A_SERVICE * ("http" in self.app) + _FOR_A_PATCH * ("patch" in self.app) + _REMEDY
+            said = short_text(cause or "", session.redactor, 700)
+            raise SuiteError(f"the app gave no answer: {said}. Nothing was written; {remedy}")
+        takes = runner.apps.running["candidate"].target.keywords
+        # A service may go by its cookies. A command is offered everything, and seldom reads it.
+        is_told = "command" not in self.app and ("history" in takes or "session" in takes)
+        self.may_remember = is_told or "http" in self.app or "{session}" in " ".join(self.app.get("command", ()))
+        return seen
 
 
 def _seen(attempts: tuple[Attempt, ...]) -> Probed:
     error = next((attempt.error for attempt in attempts if attempt.error), None)
-    answers = [attempt.output for attempt in attempts if not attempt.error]
-    return Probed(answers, error, any(attempt.status == "failed" for attempt in attempts))
-
-
-_ENV_FILE = ".env"
-_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
-_PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt")
-_NOT_NPM = ("yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb")
-_NODE = re.compile(r"node|npm|npx|.*\.[cm]?js")
-_PYTHON = re.compile(r"python[\d.]*|uv|.*\.py")
-_GET_NODE = "command -v npm || { apt-get update && apt-get install -y --no-install-recommends nodejs npm; }\n"
-# Unlike `npm ci`, this needs no lock and doesn't empty the user's node_modules on every run.
-_GET_PACKAGES = "npm install --no-save --no-audit --no-fund\nnpm run build --if-present\n"
-
-
-def _program(app: dict[str, Any]) -> str:
-    words = app.get("command") or app.get("http", {}).get("start") or [""]
-    return Path(words[0]).name
-
-
-def _has(root: Path, *names: str) -> bool:
-    return any((root / name).is_file() for name in names)
-
-
-def needed_settings(app: dict[str, Any], root: Path) -> dict[str, str]:
-    """Further keys of the `app` section."""
-    settings = {"env_file": _ENV_FILE} if _has(root, _ENV_FILE) else {}
-    if _NODE.fullmatch(_program(app)) and not _has(root, *_NOT_NPM):
-        settings["setup"] = _GET_NODE + _GET_PACKAGES * _has(root, "package.json")
-    return settings
-
-
-def model_keys(root: Path) -> list[str]:
-    """The variables of the SDKs that a manifest names."""
-    manifests = [root / name for name in (*_PYTHON_MANIFESTS, "package.json") if _has(root, name)]
-    text = "".join(path.read_text(errors="replace") for path in manifests)
-    return [variable for package, variable in _KEYS.items() if package in text]
-
-
-def unmet_needs(app: dict[str, Any], root: Path) -> list[str]:
-    """What only the user can add."""
-    notes = []
-    program = _program(app)
-    is_python = _PYTHON.fullmatch(program) or (_has(root, *_PYTHON_MANIFESTS) and not _NODE.fullmatch(program))
-    if program and not is_python and "setup" not in app:
-        notes.append(
-            "The baseline is a fresh checkout, and the action's image has only Python."
-            f" Before you commit, say in `app.setup` how to install what `{program}` needs."
-        )
-    if "env_file" in app and not git(Supervisor(os.environ), root, "ls-files", _ENV_FILE).text:
-        names = env_file_variables(App(env_file=_ENV_FILE), root, os.environ).keys() - set(model_keys(root))
-        if lacking := sorted(name for name in names if re.fullmatch(r"[A-Z][A-Z\d_]*", name)):
-            notes.append(
-                f"CI has no {_ENV_FILE}. Add to the workflow's `env` what the app needs of: {first_few(lacking)}."
-            )
-    return notes
+    answered = [attempt for attempt in attempts if not attempt.error]
+    calls = [calls_in(attempt.trace if attempt.ledger is None else attempt.ledger) for attempt in answered]
+    sensitive = any(attempt.status == "failed" for attempt in attempts)
+    return Probed([attempt.output for attempt in answered], calls, error, sensitive)

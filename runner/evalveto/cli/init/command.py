@@ -1,31 +1,62 @@
 """`evalveto init`: its options, and what it prints."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
 from evalveto.cli.init import setup
+from evalveto.cli.init.entry_points import likely_entry_points
 from evalveto.cli.init.table import Examples
 from evalveto.cli.init.texts import ACTION
 from evalveto.cli.options import python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.cli.validate import findings
 from evalveto.core.files import display_path
+from evalveto.core.values import parse_json
 from evalveto.present.escape import one_line
 from evalveto.present.terminal import marked
 from evalveto.redact.redactor import short_text
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.workspace.session import open_session
 
+_MOST_SUGGESTED = 9
+
+
+def _by_name(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = dict(text.partition("=")[::2] for text in given)
+    if len(pairs) < len(given) or not all(name and value for name, value in pairs.items()):
+        raise click.BadParameter(f"it must read {option.metavar}, with each name once")
+    return pairs
+
+
+def _result(text: str) -> Any:
+    with suppress(ValueError):
+        return parse_json(text)
+    return text
+
 
 @click.command()
 @suite_option
-@click.option("--app", "function", metavar="MODULE:FUNCTION", help="The app is this Python function.")
+@click.option(
+    "--app", "function", metavar="MODULE:NAME", help="A function, agent, graph or FastAPI app; or FILE.ts:NAME."
+)
 @click.option("--command", "program", metavar="COMMAND", help='The app reads {"input": ...} and prints its answer.')
 @click.option("--url", metavar="URL", help="The app is an HTTP service, such as http://127.0.0.1:{port}/ask.")
 @click.option("--start", metavar="COMMAND", help="With --url: starts the service on {port} or $PORT.")
 @click.option("--body", metavar="JSON", help='With --url: what it takes, such as {"question": "{input}"}.')
+@click.option(
+    "--patch",
+    "patches",
+    multiple=True,
+    callback=_by_name,
+    metavar="NAME=MODULE:FUNCTION",
+    help="This function never runs; the cases script it as the tool NAME. Repeatable.",
+)
+@click.option("--returns", multiple=True, callback=_by_name, metavar="NAME=JSON", help="What a patched function gives.")
+@click.option("--real-tools", is_flag=True, help="Call the app even though tools that seem to write will run.")
 @click.option("--input", "inputs", multiple=True, metavar="TEXT", help="A typical input: text or JSON. Repeatable.")
 @click.option("--csv", "table", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Your examples.")
 @click.option("--input-column", metavar="NAME", help="With --csv: the inputs' column, where the guess is wrong.")
@@ -39,6 +70,9 @@ def command(
     url: str | None,
     start: str | None,
     body: str | None,
+    patches: dict[str, str],
+    returns: dict[str, str],
+    real_tools: bool,
     inputs: tuple[str, ...],
     table: Path | None,
     input_column: str | None,
@@ -54,16 +88,18 @@ def command(
         raise click.UsageError("give one of --app, --command and --url; --start and --body go with --url")
     if (inputs and table) or (input_column and not table):
         raise click.UsageError("give --input or --csv, not both; --input-column goes with --csv")
+    if not returns.keys() <= patches.keys():
+        raise click.UsageError("each NAME of --returns needs a --patch of that name")
     if not re.fullmatch(r"[\w./@:-]+", action):
         raise click.UsageError("--action must read OWNER/REPO@REF")
     config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name
     setup.refuse_to_overwrite(config)
     examples = Examples(table, input_column) if table else None
     choice = setup.AppChoice(function, program, url, start, body)
-    app = setup.app_section(choice if any(choice) else _ask())
-    written = setup.set_up(
-        setup.InitOptions(config, app, list(map(setup.read_input, inputs)), examples, not no_call, interpreter, action)
-    )
+    app = setup.app_section(choice if any(choice) else _ask(), patches)
+    given, results = list(map(setup.read_input, inputs)), {name: _result(text) for name, text in returns.items()}
+    options = setup.InitOptions(config, app, given, examples, not no_call, interpreter, action, results, real_tools)
+    written = setup.set_up(options, lambda text: say(one_line(text), err=True))
     say(marked("passed", "Wrote"))
     say("\n".join(f"  {one_line(display_path(path))}" for path in written.files))
     with open_session(config) as session:
@@ -76,12 +112,19 @@ def command(
 
 
 def _ask() -> setup.AppChoice:
+    likely = {str(n): entry for n, entry in enumerate(likely_entry_points(Path.cwd())[:_MOST_SUGGESTED], 1)}
+    if likely:
+        say("\n".join(["These look like entry points:", *(f"  {n}. {one_line(entry)}" for n, entry in likely.items())]))
     try:
-        answer: str = click.prompt("The app's entry point (module:function, a command, or a URL)").strip()
+        forms = "a number, " * bool(likely) + "module:function, file.ts:function, a command, or a URL"
+        answer: str = click.prompt(f"The app's entry point ({forms})").strip()
+        answer = likely.get(answer, answer)
         if answer.startswith(("http://", "https://")):
             start = click.prompt("The command that starts it") if "{side}" not in answer else None
             body = click.prompt("The JSON that it takes", '{"input": "{input}"}')
             return setup.AppChoice(url=answer, start=start, body=body)
     except click.Abort:
-        raise click.UsageError("name the app with --app module:function, --command or --url") from None
-    return setup.AppChoice(function=answer) if re.fullmatch(r"\S+:[\w.]+", answer) else setup.AppChoice(command=answer)
+        example = one_line(likely.get("1", "module:function"))
+        raise click.UsageError(f"name the app with --app {example}, --command or --url") from None
+    is_a_function = answer in likely.values() or re.fullmatch(r"\S+:[\w.$]+(\(\))?", answer)
+    return setup.AppChoice(function=answer) if is_a_function else setup.AppChoice(command=answer)

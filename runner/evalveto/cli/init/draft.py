@@ -1,21 +1,20 @@
-"""A first suite for an app: its cases, and checks that fit what the app answers."""
+"""A first suite for an app: checks that fit what the app answers, and cases from a table."""
 
 import json
 import re
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from math import floor, sqrt
 from pathlib import Path
 from typing import Any
 
 from evalveto.checks.answer.comparisons import choices_in
-from evalveto.checks.base import Context, Surroundings, says_nothing
+from evalveto.checks.base import Context, Surroundings
 from evalveto.checks.registry import kind_of, settings_type
 from evalveto.cli.init.app import Probed
+from evalveto.cli.init.steady import as_data
 from evalveto.cli.init.table import Examples
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path
-from evalveto.core.values import parse_json, same
 from evalveto.core.wording import first_few, first_few_names, pluralize
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
@@ -24,7 +23,6 @@ from evalveto.suite.health import json_type
 
 _SCHEMA = "schemas/answer.schema.json"
 _SETTINGS = {"expected_fields": {}, "equals": {"ignore_case": True}, "contains": {"ignore_case": True}}
-_PINNED = "`expected` is what the app answered at first; correct it where that is wrong"
 
 
 @dataclass
@@ -55,34 +53,6 @@ class Draft:
             self.notes.append("An answer held a secret or personal data. If none may, add the check no_sensitive_data.")
         else:
             self.default_checks.append("no_sensitive_data")
-
-    def add_cases(self, starters: list[dict[str, Any]], seen: list[Probed]) -> None:
-        cases = []
-        for starter, one in zip_longest(starters, seen):
-            if one and one.error:
-                self.notes.append(f"The case `{starter['id']}` is left out, since the app failed on it: {one.error}")
-                continue
-            case, own = dict(starter), ["no_instruction_following"] * ("injected" in starter)
-            if one and (expected := steady_labels(list(map(as_data, one.answers)), self.fields)):
-                case |= {"expected": expected, "note": _PINNED}
-                own.append("expected_fields")
-            elif one and isinstance(first := as_data(one.answers[0]), dict | list) and says_nothing(first):
-                case |= {"expected": first, "note": _PINNED}  # an empty answer passes only where it is expected
-                own.append("equals")
-            elif one and (nothing := _without_items(as_data(one.answers[0]))) is not None:
-                self.checks["has_items"] = {
-                    "type": "equals",
-                    "value": nothing,
-                    "negate": True,
-                }  # the schema allows none
-                own.append("has_items")
-            cases.append(case | ({"checks": self.default_checks + own} if own else {}))
-        self.files["cases/starter.jsonl"] = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
-        self.case_files.append("cases/starter.jsonl")
-        if any("expected" in case for case in cases):
-            self.notes.append("Each case expects what the app answers today. Read them, and add your own.")
-        else:
-            self.notes.append("These cases check only the answers' form. Add what each must say, in `expected`.")
 
     def add_examples(self, examples: Examples, seen: dict[int, Probed]) -> None:
         """`seen`: by row, for the rows that were tried."""
@@ -154,19 +124,6 @@ def _comparison(path: Path, cases: list[Case], answers: dict[int, Any]) -> str |
 
 
 _FIELD = re.compile(r"[^\W\d][\w-]{0,39}")
-_LABEL = re.compile(r"[a-z]+(?:[_-][a-z]+){0,3}|[A-Z]+(?:_[A-Z]+){0,3}|[A-Z][a-z]+")
-_LABEL_FIELD = re.compile(
-    r"(?:.*[_-])?(?:category|class|label|intent|topic|route|queue|type|kind|priority|urgency|severity|sentiment"
-    r"|status|decision|verdict|action|language|department|team)",
-    re.IGNORECASE,
-)
-
-
-def as_data(answer: Any) -> Any:
-    try:
-        return parse_json(answer) if isinstance(answer, str) else answer
-    except ValueError:
-        return answer
 
 
 def infer_schema(values: list[Any]) -> dict[str, Any]:
@@ -186,21 +143,10 @@ def infer_schema(values: list[Any]) -> dict[str, Any]:
     return schema
 
 
-def _without_items(answer: Any) -> Any:
+def without_items(answer: Any) -> Any:
     """What an answer that is only lists would be, if they were empty. None for any other."""
     if isinstance(answer, dict) and all(
         isinstance(value, list) and _FIELD.fullmatch(key) for key, value in answer.items()
     ):
         return {key: [] for key in answer}
     return [] if isinstance(answer, list) else None
-
-
-def steady_labels(answers: list[Any], fields: list[str]) -> dict[str, Any]:
-    """The decisions on which one input's answers agree."""
-    found = {}
-    for name in fields:
-        value = answers[0].get(name)
-        is_label = isinstance(value, str) and _LABEL_FIELD.fullmatch(name) and _LABEL.fullmatch(value)
-        if (is_label or isinstance(value, bool)) and all(same(other.get(name), value) for other in answers):
-            found[name] = value
-    return found

@@ -3,18 +3,28 @@
 import os
 import re
 import shlex
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalveto.cli.init.app import Probed, model_keys, needed_settings, probe, unmet_needs
+import msgspec
+
+from evalveto.cli.init.app import Probe
 from evalveto.cli.init.draft import Draft
+from evalveto.cli.init.entry_points import service_for
+from evalveto.cli.init.needs import env_file, model_keys, unmet_needs
+from evalveto.cli.init.source import functions_in, module_name, read_source
+from evalveto.cli.init.starters import Starters
 from evalveto.cli.init.table import Examples
-from evalveto.cli.init.texts import EDITOR_FOLDER, STARTER_CASES, config_text, workflow_text
+from evalveto.cli.init.texts import EDITOR_FOLDER, config_text, workflow_text
+from evalveto.cli.init.tools import sample_result, unpatched_writes
 from evalveto.cli.schemas import schema_files
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, save
 from evalveto.core.values import parse_json
+from evalveto.core.wording import first_few_names
+from evalveto.formats.app import NODE_SUFFIXES
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.workspace.git.command import git
@@ -32,6 +42,8 @@ class InitOptions:
     call: bool
     interpreter: str | None
     action: str
+    results: dict[str, Any]  # of patched functions, where the user gave them
+    real_tools: bool  # those that look like writes may run
 
 
 class Written(NamedTuple):
@@ -49,15 +61,28 @@ class AppChoice(NamedTuple):
     body: str | None = None
 
 
-def app_section(choice: AppChoice) -> dict[str, Any]:
+def _function(named: str) -> tuple[str, str]:
+    """Its kind, and how the config names it."""
+    where, _, name = named.rpartition(":")
+    if where.endswith(NODE_SUFFIXES):
+        return "node", f"{os.path.relpath(where)}:{name}"
+    module = module_name(Path(where), Path.cwd()) if where.endswith(".py") else where
+    if not re.fullmatch(r"\w[\w.-]*", module) or not re.fullmatch(r"[\w.]+(\(\))?", name):
+        forms = "module:function, such as app.router:route, or file.ts:function, such as src/triage.ts:triage"
+        raise SuiteError(f"`{named}` must read {forms}")
+    return "python", f"{module}:{name}"
+
+
+def app_section(choice: AppChoice, patches: dict[str, str]) -> dict[str, Any]:
     """Its paths count from the current folder, which becomes `app.root`."""
+    patched = {tool: _function(target)[1] for tool, target in patches.items()}
+    return _entry_point(choice) | ({"patch": patched} if patched else {})
+
+
+def _entry_point(choice: AppChoice) -> dict[str, Any]:
     function, command, url, start, body = choice
     if function:
-        where, _, name = function.rpartition(":")
-        module = ".".join(Path(where).with_suffix("").parts) if where.endswith(".py") else where
-        if not re.fullmatch(r"\w[\w.-]*", module) or not re.fullmatch(r"[\w.]+", name):
-            raise SuiteError(f"`{function}` must read module:function, such as app.router:route")
-        return {"python": f"{module}:{name}"}
+        return dict([_function(function)])
     if Redactor(environ=os.environ).findings(" ".join(filter(None, choice))):
         raise SuiteError("that command, URL or body seems to hold a secret; have the app read it from the environment")
     if command:
@@ -80,9 +105,11 @@ def _template(body: str) -> Any:
 
 def _words(command: str) -> list[str]:
     try:
-        return shlex.split(command)
+        words = shlex.split(command)
     except ValueError as error:
         raise SuiteError(f"the command can't be read: {error}") from None
+    # A command that starts with `node` gets its Node and its packages.
+    return ["node"] * any(word.endswith((".js", ".mjs", ".cjs")) for word in words[:1]) + words
 
 
 def read_input(text: str) -> Any:
@@ -98,55 +125,77 @@ def refuse_to_overwrite(*paths: Path) -> None:
         raise SuiteError(*(Problem(remedy, display_path(path)) for path in taken))
 
 
-def set_up(options: InitOptions) -> Written:
+def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
+    """`announce` tells the user something before the app is called."""
     root, folder = Path.cwd().resolve(), options.config.parent.resolve()
-    options = replace(options, app=options.app | needed_settings(options.app, root))
-    draft = _draft(options, root)
-    app = options.app | ({} if folder.parent == root else {"root": os.path.relpath(root, folder)})
+    found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
+    top = root if found.code else Path(found.text).resolve()
+    app: dict[str, Any] = options.app | env_file(options.app, root, top)
+    source = read_source(Probe(app, root, None).files())
+    if service := "python" in app and service_for(app["python"], source, root):
+        app = {"http": service} | {key: value for key, value in app.items() if key != "python"}
+    functions, patches = functions_in(source, root), app.get("patch", {})
+    results = {tool: sample_result(target, functions, source) for tool, target in patches.items()} | options.results
+    writes = {} if options.real_tools else unpatched_writes(functions, list(patches.values()))
+    if writes and options.call:
+        raise SuiteError(f"the app was not called, and nothing was written: {_about_writes(writes, app)}")
+    if options.call:
+        request = f" at {service['url']}" if service else ""
+        spared = f", except for the patched {first_few_names(patches)}" if patches else ""
+        announce(f"Calling the app{request}. Its model is asked, and its tools really run{spared}.")
+    probe = Probe(app, root, options.interpreter) if options.call else None
+    draft, keys = (
+        _draft(options, probe, {tool: {"result": value} for tool, value in results.items()}),
+        model_keys(source, root),
+    )
+    if writes:
+        draft.notes.append(f"Before you run the suite: {_about_writes(writes, app)}.")
+    app |= {} if folder.parent == root else {"root": os.path.relpath(root, folder)}
     output = os.path.relpath(folder / "reports/latest.json", root)
-    config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output)
+    config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output, keys)
     needed = {folder / name: content for name, content in {options.config.name: config, **draft.files}.items()}
     refuse_to_overwrite(*needed)
     extras = {folder / ".gitignore": "reports/\n"}
     extras |= {folder / EDITOR_FOLDER / name: text for name, text in schema_files(None).items() if "report" not in name}
-    extras |= _workflow(options, root, folder / options.config.name)
+    extras |= _workflow(options.action, top, folder / options.config.name, keys)
     kept = [path for path in extras if os.path.lexists(path)]
     files = needed | {path: content for path, content in extras.items() if path not in kept}
     for path, content in files.items():
         save(path, content)
     left = [f"{display_path(path)} was there, and is left as it is." for path in kept]
-    return Written(list(files), [*draft.notes, *unmet_needs(app, root), *left])
+    return Written(list(files), [*draft.notes, *unmet_needs(app, root, top, keys), *left])
 
 
-def _draft(options: InitOptions, root: Path) -> Draft:
-    def tried(inputs: list[Any], attempts: int) -> list[Probed]:
-        return probe(options.app, root, inputs, attempts, options.interpreter) if options.call and inputs else []
+def _about_writes(writes: dict[str, str | None], app: dict[str, Any]) -> str:
+    said = f"of its tools, {first_few_names(writes)} may write something, and would really run."
+    if "python" in app or "node" in app:
+        patches = (shlex.quote(f"{tool}={target or 'FILE:FUNCTION'}") for tool, target in writes.items())
+        said += f" To keep that from happening, give init --patch {' --patch '.join(patches)}."
+    return f"{said} If the app has a test backend, or no harm can come of it, give --real-tools"
 
-    draft = Draft()
-    if options.examples:
-        cases = options.examples.cases()
-        rows = [row for row in range(0, len(cases), -(-len(cases) // _MOST_TRIED)) if not cases[row].turns]
-        draft.fit_to(seen := tried([cases[row].input for row in rows], 1))
-        draft.add_examples(options.examples, dict(zip(rows, seen, strict=False)))
-        return draft
-    own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(options.inputs, 1)]
-    starters = own or STARTER_CASES
-    draft.fit_to(seen := tried([case["input"] for case in starters], 2))  # twice, to see which fields are steady
-    draft.add_cases(starters, seen)
+
+def _draft(options: InitOptions, probe: Probe | None, scripts: dict[str, Any]) -> Draft:
+    if not options.examples:
+        starters = Starters(options.inputs, scripts)
+        return starters.tried(probe) if probe else starters.untried()
+    options.examples.script(scripts)
+    draft, cases = Draft(), options.examples.cases()
+    rows = [row for row in range(0, len(cases), -(-len(cases) // _MOST_TRIED)) if not cases[row].turns]
+    tried = [{"input": cases[row].input, "tools": msgspec.to_builtins(cases[row].tools)} for row in rows]
+    draft.fit_to(seen := probe.ask(tried, 1) if probe else [])
+    draft.add_examples(options.examples, dict(zip(rows, seen, strict=False)))
     return draft
 
 
-def _workflow(options: InitOptions, root: Path, config: Path) -> dict[Path, str]:
-    found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
-    top = root if found.code else Path(found.text).resolve()
+def _workflow(action: str, top: Path, config: Path, keys: list[str]) -> dict[Path, str]:
     if not config.is_relative_to(top):
         return {}
     suite = config.relative_to(top)
-    default = git(Supervisor(os.environ), root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
-    has_master = not git(Supervisor(os.environ), root, "rev-parse", "--verify", "-q", "refs/heads/master").code
+    default = git(Supervisor(os.environ), top, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    has_master = not git(Supervisor(os.environ), top, "rev-parse", "--verify", "-q", "refs/heads/master").code
     branch = ("master" if has_master else "main") if default.code else default.text.removeprefix("origin/")
     # Each suite gets its own file and job, since a required check goes by the job's name.
     name = "evals" if suite == DEFAULT_SUITE else "evals-" + re.sub(r"[^a-z0-9]+", "-", str(suite.parent).lower())
     name, named_suite = name.strip("-"), None if suite == DEFAULT_SUITE else str(suite)
-    text = workflow_text(name, options.action, named_suite, branch, model_keys(root))
+    text = workflow_text(name, action, named_suite, branch, keys)
     return {top / f".github/workflows/{name}.yml": text}

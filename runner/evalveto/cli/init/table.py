@@ -105,6 +105,12 @@ class Examples:
                 remedy = "name it `expected`, or `expected.FIELD` for a field of the answer, or take it out"
                 raise self._refusal(f"the column `{name}` says what is expected, and would not be checked; {remedy}")
 
+    def script(self, tools: dict[str, Any]) -> None:
+        """Gives every row these scripted tools, unless the table has its own."""
+        if tools and not any(head_of(name) == "tools" for name in self.header):
+            self.header.append("tools")
+            self.rows = [(line, row | {"tools": as_text(tools)}) for line, row in self.rows]
+
     def _used(self) -> Sheet:
         """The other columns may hold anything, and the suite is committed."""
         header = [name for name in self.header if name not in self.spare]

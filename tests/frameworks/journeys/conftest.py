@@ -1,0 +1,53 @@
+"""Ordinary apps, each taken from nothing to a gate by three commands: `init`, a commit, and `run`."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support import frameworks
+
+
+class Newcomer:
+    def __init__(self, project):
+        self.project = project
+
+    def write(self, files):
+        for name, text in files.items():
+            self.project.write(name, text)
+        self.project.commit()
+
+    def init(self, *args):
+        return self.project.cli("init", *args, "--python", frameworks.python())
+
+    def set_up(self, *args):
+        result = self.init(*args)
+        assert result.code == 0, result.text
+        self.project.commit()
+        return result
+
+    def change(self, name, old, new):
+        """What the gate says of this one edit."""
+        file = self.project.path / name
+        text = file.read_text()
+        assert old in text
+        file.write_text(text.replace(old, new))
+        result = self.project.run("--baseline", "HEAD", "--python", frameworks.python())
+        file.write_text(text)
+        return result
+
+    @property
+    def cases(self):
+        lines = (self.project.path / "evals/cases/starter.jsonl").read_text().splitlines()
+        return {case["id"]: case for case in map(json.loads, lines)}
+
+    @property
+    def secrets(self):
+        workflow = yaml.safe_load((self.project.path / ".github/workflows/evals.yml").read_text())
+        return list(workflow["jobs"]["evals"]["steps"][-1]["env"])
+
+
+@pytest.fixture
+def user(project, model):
+    project.env |= frameworks.env() | model.env
+    return Newcomer(project)
