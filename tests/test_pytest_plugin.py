@@ -102,14 +102,15 @@ def test_closed_cases_and_secrets_stay_hidden(project):
     assert [word for word in (KEY, "hidden-", "private-") if word in done.text] == []
 
 
-def test_collecting_calls_nothing(regressed):
+def test_collecting_calls_nothing_and_keeps_the_last_report(regressed):
+    report = regressed.write("reports/latest.json", '{"format": 1, "verdict": "passed"}')
     done = run_pytest(regressed, *SUITE, "--evalveto-args=--case c1", "--collect-only", "-q")
     assert done.stdout.split()[:3] == [
         "test_own.py::test_own",
         "evals/config.yaml::case[c1]",
         "evals/config.yaml::verdict",
     ]
-    assert (done.returncode, calls(regressed)) == (0, [])
+    assert (done.returncode, calls(regressed), report.exists()) == (0, [], True)
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,12 @@ def for_the_caller(error: SuiteError | Incomplete) -> SuiteError | Incomplete:
     return Incomplete(error.rule, unmarked(redactor.text(error.detail)))
 
 
-def parse(words: Sequence[str]) -> RunArguments:
-    """What follows `evalveto run`. Like the command, it removes the outputs of an earlier run."""
+def parse(words: Sequence[str], will_run: bool = True) -> RunArguments:
+    """What follows `evalveto run`. Before a run, it removes the outputs of an earlier one, as the command does."""
+    context = click.Context(command, help_option_names=[])
     try:
-        return RunArguments(**command.make_context("run", list(words), help_option_names=[]).params)
+        (type(command) if will_run else click.Command).parse_args(command, context, list(words))
+        return RunArguments(**context.params)
     except click.UsageError as error:
         raise SuiteError(error.format_message()) from None
 

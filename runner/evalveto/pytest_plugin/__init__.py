@@ -1,5 +1,7 @@
 """`pytest --evalveto CONFIG`. Every pytest run imports this file, so the rest is loaded only for that option."""
 
+from __future__ import annotations  # an old pytest lacks these types, and must still start
+
 import pytest
 
 

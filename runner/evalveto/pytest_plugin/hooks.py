@@ -16,6 +16,11 @@ VERDICT = "verdict"
 Outcomes = dict[str, tuple[str, str]]
 
 
+def _runs_tests(config: pytest.Config) -> bool:
+    listings = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
+    return not any(config.getoption(name, False) for name in listings)
+
+
 class SuiteNode(pytest.Collector):
     def __init__(self, *, tests: list[str], outcomes: Callable[[], Outcomes], **node: Any) -> None:
         super().__init__(**node)
@@ -55,7 +60,7 @@ class Plugin:
             return
         from evalveto.pytest_plugin.suites import suite_runs
 
-        self.runs = suite_runs(config.getoption("evalveto"), config.getoption("evalveto_args"))
+        self.runs = suite_runs(config.getoption("evalveto"), config.getoption("evalveto_args"), _runs_tests(config))
         self.suites = [(str(run.path), run.tests, run.outcomes) for run in self.runs]
 
     @pytest.hookimpl(optionalhook=True)
@@ -87,9 +92,8 @@ class Plugin:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        option = session.config.option
-        is_broken = session.testsfailed and not option.continue_on_collection_errors
-        if not (is_broken or option.collectonly or getattr(option, "setuponly", False)):
+        is_broken = session.testsfailed and not session.config.option.continue_on_collection_errors
+        if _runs_tests(session.config) and not is_broken:
             for run in self.runs:
                 run.outcomes()
         return (yield)

@@ -66,13 +66,13 @@ class SuiteRun:
         return self._outcomes
 
 
-def suite_runs(configs: Sequence[str], options: str) -> list[SuiteRun]:
+def suite_runs(configs: Sequence[str], options: str, will_run: bool) -> list[SuiteRun]:
     with _as_usage_error():
         try:
             words = shlex.split(options)
         except ValueError as error:
             raise SuiteError(f"--evalveto-args: {error}") from None
-        suites = [parse([*words, f"--suite={config}"]) for config in configs]
+        suites = [parse([*words, f"--suite={config}"], will_run) for config in configs]
         if suites[0].shard:
             raise SuiteError("a shard decides nothing, so it can't be a test; use `evalveto run --shard`")
         return list({run.path.resolve(): run for run in map(SuiteRun, suites)}.values())

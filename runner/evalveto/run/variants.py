@@ -40,7 +40,7 @@ class Variant(NamedTuple):
 
 WORKING_TREE = Variant("ref", ".")
 _PROVIDERS = ("openai", "anthropic", "azure")
-_SEE_IT = "docs/model-calls.md says what is seen; or set `generation.model`, and have the app take it from `params`"
+_TELL_IT = "set `generation.model`, and have the app take it from `params`"
 
 
 class _Plan(NamedTuple):
@@ -107,7 +107,7 @@ def _plan(session: Session, variant: Variant) -> _Plan:
         return _Plan(variant, config, ModelSwap(new, given), is_told=True)
     if not config.is_watched:
         why = "the service is already running" if config.app.is_deployed else "`model_calls.watch` is off"
-        raise variant.error(f"{why}, so its model can't be replaced; {_SEE_IT}")
+        raise variant.error(f"{why}, so its model can't be replaced; {_TELL_IT}")
     return plan._replace(swap=ModelSwap(new, old or None))
 
 
@@ -148,7 +148,8 @@ def _swap_notes(plan: _Plan) -> Iterator[str]:
         if not asked:
             yield f"No request to a model was seen, so it is taken on trust that the app uses `{swap.new}` of `params`."
     elif not asked:
-        raise plan.variant.error(f"no request to a model was seen, so none could be replaced; {_SEE_IT}")
+        remedy = f"{_TELL_IT}; or, if it is neither Python nor Node, set `model_calls.base_url_env`"
+        raise plan.variant.error(f"no request to a model was seen, so none could be replaced; {remedy}")
     elif swap.old and swap.old not in asked:
         raise plan.variant.error(f"the app never asked for `{swap.old}`, only for {first_few_names(asked)}")
     elif not swap.replaced:
