@@ -258,3 +258,15 @@ def test_a_run_that_ran_out_of_budget_goes_on_where_it_stopped(asking):
     asking.start(size=3, budget={"tokens": 1100}, generation={"concurrency": 1})
     runs = [asking.run(body="return json.loads(chat(text, 'Be brief.'))") for _ in range(3)]
     assert (runs[0].rules, runs[-1].report["regressed"]) == (["budget"], ["c1"]), runs[-1].text
+
+
+@pytest.mark.parametrize(("app", "code"), [({}, 0), ({"patch": {"pay": "app:pay"}}, 1)], ids=["scripted", "patched"])
+def test_a_call_that_the_model_asks_for_counts_only_where_the_agents_own_tools_run(asking, app, code):
+    asking.model.behaviour = lambda call: Answer("", [ToolCall("pay"), ToolCall("erase")])
+    asking.app("post({'model': 'gpt-4o-mini', 'messages': [{'role': 'user', 'content': text}]})\nreturn 'No.'")
+    source = (asking.project.path / "app.py").read_text() + "\ndef pay():\n    pass\n"
+    asking.project.write("app.py", source if app else source.replace("answer(text)", "answer(text, tools)"))
+    case = {"id": "a", "input": "a", "tools": {"pay": {"result": 1}}, "checks": ["tool_rules"]}
+    asking.project.suite([case], app={"python": "app:answer"} | app, checks={"tool_rules": {"forbidden": ["erase"]}})
+    result = asking.project.run("--no-baseline")
+    assert (result.code, result.attempt("a")["error"]) == (code, None), result.text

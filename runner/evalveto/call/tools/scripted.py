@@ -71,10 +71,15 @@ class ScriptedAttempt:
             for number, ledger in enumerate(abandoned, 1)
             for step in ledger.steps
         ] + self.settled.steps
+        # The traffic has what the model asked for, which the app may have refused. Only beside a patch does that add
+        # anything: the agent's other tools, which run as they are.
+        asked = observed.trace if self.target.patched else None
+        if not self.has_trace:
+            observed.trace = None
         if observed.error is None and (bypass := self._bypass(observed)):
             observed.output, observed.error, observed.fault = None, bypass, "exception"
         if not self.has_trace:
-            observed.trace = self.settled.steps  # the ledger is the whole account
+            observed.trace = asked or self.settled.steps
 
     def _bypass(self, observed: Observation) -> str | None:
         ledger, claimed = self.settled, calls_in(observed.trace)
