@@ -40,6 +40,7 @@ class Ask(Struct, gc=False):
     # Seconds until the app gives up: the least of the client's time-outs and the timers that its call has running.
     timeout: float | None = None
     is_paced: bool = False  # it can't see the app's time-outs, so it holds a served reply back for `skipped` seconds
+    most_skipped: float | None = None  # under a deadline, it holds a served reply back for all but these seconds
 
 
 class Head(Struct, gc=False):

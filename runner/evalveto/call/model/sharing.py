@@ -69,16 +69,18 @@ class Sharing:
             if lends:
                 self._lent.pop(watch)()
 
-    def serve(self, exchange: Exchange, timeout: float | None, is_paced: bool) -> tuple[Head, bytes] | None:
-        """Or else it is under way from now on. With `is_paced`, the tap holds a reply back for as long as it took."""
+    def serve(self, exchange: Exchange, timeout: float | None, most_skipped: float | None) -> tuple[Head, bytes] | None:
+        """Or else it is under way from now on. The tap holds a reply back for what it took over `most_skipped`."""
         watch, slot = exchange.watch, exchange.slot
         if watch and slot:
             sample = watch.sample
             reply = self.replies.get(slot, self.replies.opened if sample.reads_state else sample.draw.not_before)
             waited = time.monotonic() - exchange.began
             if reply and reply.seconds < min(watch.time_left + waited, float("inf") if timeout is None else timeout):
-                skipped = max(0, (reply.seconds if is_paced else reply.waited) - waited)
-                watch.skipped += 0 if is_paced else skipped
+                spared = skipped = max(0, reply.waited - waited)
+                if most_skipped is not None and reply.seconds - waited > most_skipped:
+                    spared, skipped = min(spared, most_skipped), reply.seconds - waited
+                watch.skipped += spared
                 sample.oldest = min(sample.oldest, reply.made)
                 exchange.reply = read_reply(exchange.sent.request, reply.status, dict(reply.headers), reply.body)
                 exchange.cost = self.spending.cost_of(exchange.sent.request, exchange.reply, reply.list_price)
@@ -96,6 +98,13 @@ class Sharing:
     def finish(self, exchange: Exchange, head: Head | None, body: bytes, broke: Breakage | None) -> None:
         """Of a request that went to the provider."""
         watch, slot, request, now = exchange.watch, exchange.slot, exchange.sent.request, time.monotonic()
+        if head and head.status in (307, 308):  # no model has had it yet; the client sends it again, elsewhere
+            self.spending.model_calls.made -= 1
+            exchange.has_waited = False
+            if watch:
+                watch.exchanges = [other for other in watch.exchanges if other is not exchange]
+            self.drop(exchange)
+            return
         if head:
             exchange.reply = read_reply(request, head.status, dict(head.headers), body)
         if head and exchange.reply and (exchange.is_answered or exchange.reply.tokens):

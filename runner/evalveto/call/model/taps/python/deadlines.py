@@ -66,11 +66,15 @@ def _note(call: Call, timer: Timer) -> None:
 _alarm = Timer(0, bool)
 
 
-def _running() -> list[Timer]:
-    global _alarm
+def _timers() -> list[Timer]:
     job = running_job()
     givers = [None, *(each.giver for each in job.lineage())] if job else [None]
-    timers = [timer for timer in current.get().timers if timer.thread in givers and timer.runs()]
+    return [timer for timer in current.get().timers if timer.thread in givers]
+
+
+def _running() -> list[Timer]:
+    global _alarm
+    timers = [timer for timer in _timers() if timer.runs()]
     signal = sys.modules["_signal"]
     if left := signal.getitimer(signal.ITIMER_REAL)[0]:
         if abs(_alarm.end - monotonic() - left) > 0.05:  # it has been set anew
@@ -86,6 +90,13 @@ def time_left(*own: object) -> float | None:
     return min((limit for limit in limits if limit < float("inf")), default=None)
 
 
+def most_skipped() -> float | None:
+    """Of a reply's seconds. None for all of them."""
+    if current.get().in_child:
+        return 0
+    return min((max(timer.seconds * _SKIPPED_SHARE - timer.skipped, 0) for timer in _running()), default=None)
+
+
 def _givers_wait() -> bool:
     """Until a thread that handed out this work waits for it, it may yet set a limit."""
     job = running_job()
@@ -99,20 +110,20 @@ def _givers_wait() -> bool:
 
 def pauses(skipped: float) -> Iterator[float]:
     """The seconds to sleep before the app gets a reply that would have taken `skipped` longer."""
-    due = monotonic() + skipped
-    if current.get().in_child:
-        yield skipped
-    pause = 0.0002
+    began, pause = monotonic(), 0.0002
+    due = began + skipped
     while not _givers_wait() and (left := due - monotonic()) > 0:
         yield min(pause, left)
         pause = min(pause * 2, 0.02)
     while (left := due - monotonic()) > 0:
-        timers = _running()
-        if all(timer.skipped + left <= timer.seconds * _SKIPPED_SHARE for timer in timers):
-            for timer in timers:
+        most = most_skipped()
+        if any(began < timer.end <= monotonic() for timer in _timers()):  # the app may not have acted on it yet
+            most = 0
+        if most is None or left <= most:
+            for timer in _running():
                 timer.skipped += left
             return
-        yield min(left, 0.02)
+        yield min(left - most, 0.05)  # a timer may end meanwhile
 
 
 def patch_threads(threading: Any) -> None:

@@ -13,7 +13,7 @@ import time
 from contextlib import contextmanager, suppress
 
 from .calls import current
-from .deadlines import in_library, pauses, sending, time_left
+from .deadlines import in_library, most_skipped, pauses, sending, time_left
 from .encodings import decoder
 from .hooks import PATHS, SOCKET
 
@@ -91,6 +91,7 @@ class Exchange:
         self._connection: socket.socket | None = None
         pairs, decode = _plain(headers)
         asked = {"url": url, "headers": pairs, "call": current.get().id, "timeout": time_left(*timeouts)}
+        asked["most_skipped"] = most_skipped()
         self._unsent = bytearray(_frame(b"A", asked, decode(body)))
         self._received = bytearray()
         self.begun = False
