@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _FRAME = struct.Struct(">cII")
 _FRAMING = ("content-encoding", "content-length", "transfer-encoding", "connection", "keep-alive")
-_PIECES = {"text/event-stream": rb"(?s).*?(?:\r?\n\r?\n|\Z)", "application/x-ndjson": rb".*\n?"}
+_EVENT = {"text/event-stream": rb"(?s).*?(?:\r?\n\r?\n|\Z)", "application/x-ndjson": rb".*\n?"}
 _READ_SIZE = 1 << 16
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -71,17 +71,44 @@ def _plain(headers: Iterable[tuple[Any, Any]]) -> tuple[Headers, Callable[[bytes
     return [pair for pair in pairs if pair[0] not in _FRAMING], decoder(dict(pairs).get("content-encoding", ""))
 
 
+def _events(body: bytes, content_type: str) -> list[bytes]:
+    """The pieces in which a provider sends a stream. There are none in any other body."""
+    kind = content_type.partition(";")[0].strip().lower()
+    if kind in _EVENT:
+        return [*filter(None, re.findall(_EVENT[kind], body))]
+    events, at = [], 0
+    while kind == "application/vnd.amazon.eventstream" and at < len(body):  # each begins with its length
+        events.append(body[at : (at := at + (int.from_bytes(body[at : at + 4], "big") or len(body)))])
+    return events
+
+
 class Served:
-    """A reply from the runner. A stream comes in the pieces in which a provider sends it."""
+    """A reply from the runner."""
 
     def __init__(self, head: dict[str, Any], body: bytes) -> None:
         self.status: int = head["status"]
-        self.skipped: float = head.get("skipped", 0)
         self.headers, _ = _plain(head["headers"])
-        piece = _PIECES.get(dict(self.headers).get("content-type", "").partition(";")[0].strip().lower())
-        self.chunked = bool(piece)
-        self.pieces: list[bytes] = [*filter(None, re.findall(piece, body) if piece else [body])]
-        self.headers.append(("transfer-encoding", "chunked") if piece else ("content-length", str(len(body))))
+        self._body, self._events = body, _events(body, dict(self.headers).get("content-type", ""))
+        self._streamed = head.get("streamed", 0) if len(self._events) > 1 else 0
+        self.delay: float = head.get("skipped", 0) - self._streamed  # before its head
+        self.chunked = bool(self._events)
+        self.headers.append(("transfer-encoding", "chunked") if self.chunked else ("content-length", str(len(body))))
+
+    def __iter__(self) -> Iterator[bytes | float]:
+        """The body's pieces, and between them any seconds to sleep."""
+        gap, due = self._streamed / max(len(self._events) - 1, 1), 0.0
+        for event in self._events or filter(None, [self._body]):
+            yield from pauses(due - time.monotonic())
+            due = time.monotonic() + gap
+            yield event
+
+
+def slept(steps: Iterable[bytes | float]) -> Iterator[bytes]:
+    for step in steps:
+        if isinstance(step, bytes):
+            yield step
+        else:
+            time.sleep(step)
 
 
 class Exchange:
@@ -140,7 +167,7 @@ class Exchange:
                 return False
             raise
         wanted = self._read_answer()
-        for pause in pauses(self.served.skipped) if self.served else ():
+        for pause in pauses(self.served.delay) if self.served else ():
             time.sleep(pause)
         return wanted
 
@@ -161,7 +188,7 @@ class Exchange:
                 return False
             raise
         wanted = self._read_answer()
-        for pause in pauses(self.served.skipped) if self.served else ():
+        for pause in pauses(self.served.delay) if self.served else ():
             await asyncio.sleep(pause)
         return wanted
 

@@ -22,7 +22,7 @@ class _ServedTransport(asyncio.Transport):
 
     def __init__(self, served: Served, protocol: Any) -> None:
         super().__init__()
-        self._pieces, self._protocol = written(served)[::-1], protocol
+        self._steps, self._protocol = written(served), protocol
         self._loop = asyncio.get_running_loop()
         self._due = self._paused = self._closed = False
 
@@ -33,9 +33,14 @@ class _ServedTransport(asyncio.Transport):
 
     def _give(self) -> None:
         self._due = False
-        if self._pieces and not (self._paused or self._closed):
-            self._protocol.data_received(self._pieces.pop())
+        step = None if self._paused or self._closed else next(self._steps, None)
+        if isinstance(step, bytes):
+            self._protocol.data_received(step)
             self._go_on()
+        elif step is not None:
+            self._due = True
+            with in_library():
+                self._loop.call_later(step, self._give)
 
     def pause_reading(self) -> None:
         self._paused = True

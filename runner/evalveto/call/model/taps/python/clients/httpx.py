@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+
 from ..deadlines import in_library
-from ..exchange import Exchange
+from ..exchange import Exchange, slept
 from ..hooks import around
 
 TYPE_CHECKING = False
@@ -16,15 +18,18 @@ if TYPE_CHECKING:
 
 def patch(httpx: Any) -> None:
     class ServedStream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, pieces: list[bytes]) -> None:
-            self._pieces = pieces
+        def __init__(self, served: Served) -> None:
+            self._served = served
 
         def __iter__(self) -> Iterator[bytes]:
-            yield from self._pieces
+            return slept(self._served)
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
-            for piece in self._pieces:
-                yield piece
+            for step in self._served:
+                if isinstance(step, bytes):
+                    yield step
+                else:
+                    await sys.modules["asyncio"].sleep(step)
 
     class WatchedStream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
         def __init__(self, stream: Any, exchange: Exchange) -> None:
@@ -76,7 +81,7 @@ def patch(httpx: Any) -> None:
     def serve(served: Served) -> Any:
         headers = [(name.encode("latin-1"), value.encode("latin-1", "replace")) for name, value in served.headers]
         extensions = {"http_version": b"HTTP/1.1"}
-        return httpx.Response(served.status, headers=headers, stream=ServedStream(served.pieces), extensions=extensions)
+        return httpx.Response(served.status, headers=headers, stream=ServedStream(served), extensions=extensions)
 
     def watch(response: Any, exchange: Exchange) -> Any:
         exchange.head(response.status_code, response.headers.raw)

@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 
 from ..deadlines import sending
-from ..exchange import Exchange
+from ..exchange import Exchange, slept
 from ..hooks import around
 from .wire import Listener, written
 
@@ -20,6 +20,20 @@ if TYPE_CHECKING:
     from ..exchange import Request, Served
 
 
+class _ServedFile(io.RawIOBase):
+    def __init__(self, served: Served) -> None:
+        self._pieces, self._piece = slept(written(served)), io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if size := self._piece.readinto(buffer):
+            return size
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)
+
+
 class _ServedSocket:
     """It stands in for a connection's own socket, until the reply has begun."""
 
@@ -27,7 +41,7 @@ class _ServedSocket:
         self._served, self.own = served, own
 
     def makefile(self, *_: Any, **__: Any) -> io.BufferedReader:
-        return io.BufferedReader(io.BytesIO(b"".join(written(self._served))))
+        return io.BufferedReader(_ServedFile(self._served))
 
     def close(self) -> None:
         if self.own:

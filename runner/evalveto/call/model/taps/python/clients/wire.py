@@ -6,16 +6,19 @@ from http import HTTPStatus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from ..exchange import Exchange, Headers, Served
 
 
-def written(served: Served) -> list[bytes]:
+def written(served: Served) -> Iterator[bytes | float]:
     reason = next((status.phrase for status in HTTPStatus if status == served.status), "")
     lines = [f"HTTP/1.1 {served.status} {reason}", *(f"{name}: {value}" for name, value in served.headers), "", ""]
-    head = "\r\n".join(lines).encode("latin-1", "replace")
-    if not served.chunked:
-        return [head + b"".join(served.pieces)]
-    return [head, *(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*served.pieces, b""])]
+    yield "\r\n".join(lines).encode("latin-1", "replace")
+    for step in served:
+        yield b"%x\r\n%b\r\n" % (len(step), step) if served.chunked and isinstance(step, bytes) else step
+    if served.chunked:
+        yield b"0\r\n\r\n"
 
 
 class Listener:

@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+import threading
 import time
 import zlib
 from collections import defaultdict
@@ -16,7 +17,7 @@ from evalveto.call.model.protocol import GO, PASS, End, Head
 from tests.support.github_http import Loopback, Reply
 from tests.support.tap_runner import TapRunner
 
-APP = Path(__file__).parent / "python_apps" / "libraries.py"
+APP = Path(__file__).parent / "apps" / "libraries.py"
 LIBRARIES = [
     "httpx",
     "httpx2",
@@ -63,7 +64,7 @@ def decide(told):
     scenario = told.body.decode().partition(": ")[2]
     if scenario in SERVED:
         headers = [("content-type", (STREAM if "stream" in scenario else TEXT)["Content-Type"])]
-        return Head(200, headers), WHOLE[scenario.removeprefix("served ")]
+        return Head(200, headers, 0.02, 0.01), WHOLE[scenario.removeprefix("served ")]
     return PASS if scenario == "passed" else GO
 
 
@@ -79,7 +80,7 @@ def seen():
         command = [sys.executable, "-W", "always::ResourceWarning", APP, server.origin, *SCENARIOS]
         plain, plain_arrived = json.loads(subprocess.check_output(command)), dict(arrived)
         arrived.clear()
-        watched = json.loads(runner.run(*command))
+        watched = json.loads(runner.run(*command, EVALVETO_CHILD="1"))  # which holds served replies back
         server.shutdown()
     told = defaultdict(list)
     for one in runner.told:
@@ -115,3 +116,24 @@ class TestALibrary:
 
 def test_connections_to_the_runner_are_kept(seen):
     assert seen.runner.connections <= 9 < len(seen.runner.told)
+
+
+def test_waiting_can_be_cancelled_streams_arrive_as_they_come_and_mocks_are_left_alone():
+    read = threading.Semaphore(0)
+
+    def pieces():
+        for piece in (b"one", b"two"):
+            yield piece
+            assert read.acquire(timeout=30)
+
+    def answer(request):
+        return Reply(200, pieces()) if request.method == "POST" else read.release() or Reply()
+
+    with (
+        Loopback(answer, keep_alive=True) as server,
+        TapRunner(lambda told: GO * (told.body == b"stream") or None) as runner,
+    ):
+        printed = runner.run(sys.executable, APP.with_name("waiting.py"), server.origin)
+        server.shutdown()
+    assert printed.splitlines() == ["gave up"] * 2 + ["one", "two"] * 3 + ["mock"]
+    assert [(told.reply, told.end) for told in runner.told if told.body != b"unanswered"] == [(b"onetwo", End())] * 3

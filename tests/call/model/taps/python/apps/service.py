@@ -25,11 +25,15 @@ def scenario(function):
     return function
 
 
-def ask(label):
+def send(label):
     connection = http.client.HTTPConnection("127.0.0.1", 9)
     connection.connect = None  # it fails at once if the tap lets it through
     connection.request("POST", "/v1/messages", label.encode())
-    return connection.getresponse().read().decode()
+    return connection.getresponse()
+
+
+def ask(label):
+    return send(label).read().decode()
 
 
 def in_thread(function, *arguments):
@@ -194,6 +198,15 @@ def slow_before_the_wait(name):
     in_thread(lambda: results.put(ask(name)))
     time.sleep(0.05)
     return gives_up(lambda: results.get(timeout=0.05))
+
+
+@scenario
+def streamed_in_time(name):
+    """The whole takes 20 s, and its first event none."""
+    events = queue.Queue()
+    in_thread(lambda: events.put(send(name).readline()))
+    time.sleep(0.05)
+    return gives_up(lambda: events.get(timeout=10))
 
 
 @scenario

@@ -12,11 +12,13 @@ from evalveto.call.model.protocol import CALL_VARIABLE, SOCKET_VARIABLE, Head
 from tests.support.github_http import Loopback, Reply
 from tests.support.tap_runner import TapRunner
 
-SERVICE = Path(__file__).parent / "python_apps" / "service.py"
+SERVICE = Path(__file__).parent / "apps" / "service.py"
 PYTHON = os.environ.get("EVALVETO_TEST_APP_PYTHON", sys.executable)  # to try the tap on another version
 
 
 def serve(told):
+    if told.body.startswith(b"streamed"):
+        return Head(200, [("content-type", "text/event-stream")], 20, 20), b"data: 1\n\ndata: 2\n\n"
     return Head(200, [], 0.4 if told.body.startswith(b"slow") else 60 * told.body.startswith(b"minute")), b"served"
 
 
@@ -62,7 +64,7 @@ def test_served_replies_hide_no_missed_deadline(service, name):
     assert service[1][name] is True
 
 
-@pytest.mark.parametrize("name", ["slow_side_by_side", "minute_of_an_hour"])
+@pytest.mark.parametrize("name", ["slow_side_by_side", "minute_of_an_hour", "streamed_in_time"])
 def test_a_deadline_that_the_app_would_meet_is_met(service, name):
     assert service[1][name] is False
 
