@@ -213,7 +213,7 @@ def test_one_regresses_beside_another_that_already_fails_and_is_replayed_and_dri
     shop.answers({"q": "We ship.", "other": "No."})
     result = shop.run("--baseline", "main", output="first.json")
     assert (result.code, result.report["regressed"]) == (1, ["a"])
-    assert result.case("a")["regressed_checks"] == ["contains#2"]
+    assert result.case("a")["broke"] == ["contains#2"]
     cases[1]["checks"].append({"contains": "Yes"})
     shop.suite(cases, report={"include_raw_outputs": True})
     replayed = shop.run("--replay", shop.scratch / "first.json")

@@ -103,6 +103,7 @@ RUBRIC = (REPOSITORY / "evals/rubrics/grounded-summary.md").read_text("utf-8")
 # What the pages' configs name, and leave to the reader.
 FILES = {
     "app/prompt.md": "Route the ticket.",
+    "prompt.txt": "Route {{ input }}",
     "evals/checks.ts": "export const polite = () => true;",
     "evals/cases.jsonl": json.dumps(CASE | {"id": "refund", "input": "When is my refund due?"}),
     "evals/cases/core.jsonl": json.dumps(CASE | {"id": "a"}),
@@ -126,7 +127,7 @@ def load(project, monkeypatch):
 
     def with_fragment(fragment):
         app = {"reply": {"output": "said", "trace": "did", "chunks": "found"}} | fragment.get("app", {})
-        app = app if {"python", "node", "command", "http"} & set(app) else app | {"python": "app:answer"}
+        app = app if {"python", "node", "command", "http", "prompt"} & set(app) else app | {"python": "app:answer"}
         config = fragment | {"suite": SUITE | fragment.get("suite", {}), "app": app}
         if "judge" in config:
             config["judge"] = {"provider": "openai", "model": "gpt-4.1-mini-2025-04-14"} | config["judge"]

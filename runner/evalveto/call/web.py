@@ -40,7 +40,7 @@ class HttpFailure(CallFailed):
     def __init__(self, status: int, headers: Mapping[str, str], body: str) -> None:
         judged = classify_reply(status, headers, body)
         super().__init__(judged.fault, str(judged), retry_after=judged.retry_after)
-        self.status, self.body = status, body
+        self.status, self.headers, self.body = status, headers, body
 
 
 def _certificates(environ: Mapping[str, str]) -> ssl.SSLContext:

@@ -74,6 +74,8 @@ async def _retrieve(
         return Incomplete(RETRIEVAL, f"{detail}; {_UNWRITTEN}")
 
     variables_of(session, checkout)
+    if retriever:  # it needs the environment that a prompt does without
+        checkout.app = replace(checkout.app, prompt=None)
     workspace = make_ready(session, checkout, python)
     if isinstance(workspace, CallFailed):
         raise failure(str(workspace))

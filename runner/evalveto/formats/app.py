@@ -131,6 +131,26 @@ class EntryPoint(Strict):
 
 TARGET_KINDS = EntryPoint.__struct_fields__
 ONE_TARGET = f"exactly one of {', '.join(TARGET_KINDS[:-1])} and {TARGET_KINDS[-1]}"
+ONE_APP = ONE_TARGET.replace(" and ", ", ") + " and prompt"
+Provider = Literal["openai", "anthropic", "azure"]
+
+
+class Prompt(Strict):
+    """An app with no code. Its file, model and parameters are under test, so each side uses its own."""
+
+    file: Annotated[str, about("A Jinja template, or a list of messages; from app.root.", loosens=Loosens.NEVER)]
+    provider: Annotated[Provider, about("`openai` is also for compatible servers.", loosens=Loosens.NEVER)]
+    model: Annotated[str | None, about("On Azure, the deployment. Default: generation's.", loosens=Loosens.NEVER)] = (
+        None
+    )
+    base_url: Annotated[str | None, about("Default: the provider's variable for it, or its own address.")] = None
+    api_version: Annotated[str | None, about("For Azure's deployment URLs. Default: its v1 API.")] = None
+    api_key_env: Annotated[str | None, remark("The variable that holds the key. Default: the provider's.")] = None
+    params: Annotated[dict[str, Any], about("Further fields of the request.", loosens=Loosens.NEVER)] = {}
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return ({"model": self.model} if self.model else {}) | self.params
 
 
 class ReplyPaths(Strict):
@@ -157,6 +177,7 @@ _PATCHABLE = ("python", "node")
 
 
 class App(EntryPoint):
+    prompt: Prompt | None = None
     root: Annotated[str, about("Each side's working directory and import root.")] = ".."
     setup: Annotated[
         str | None, about("A shell command that installs the app, or `none`. Default: from its manifest.")
@@ -177,6 +198,17 @@ class App(EntryPoint):
         dict[str, str],
         about("Functions that never run, by the scripted tool that stands in for each.", loosens=Loosens.WHEN_REMOVED),
     ] = {}
+
+    @property
+    def kinds(self) -> list[str]:
+        return super().kinds + ["prompt"] * bool(self.prompt)
+
+    @property
+    def prompt_files(self) -> list[str]:
+        return [self.prompt.file, *self.prompts] if self.prompt else self.prompts
+
+    def files(self, folder: Path, root: Path) -> list[Path]:
+        return [root / self.prompt.file] if self.prompt else super().files(folder, root)
 
     def patches(self, lent: bool = False) -> list[Patch]:
         return [Patch(tool, target, self.kinds[0], lent) for tool, target in self.patch.items()]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from evalveto.core.errors import Problem, SuiteError
-from evalveto.formats.app import EntryPoint, ReplyPaths, Seconds
+from evalveto.formats.app import EntryPoint, Provider, ReplyPaths, Seconds
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
 Material = Literal["input", "expected", "chunks"]
@@ -53,7 +53,7 @@ class Judge(EntryPoint):
     rubrics: Annotated[
         list[Rubric], about("Further rubrics, each with its own settings.", loosens=Loosens.WHEN_REMOVED)
     ] = []
-    provider: Annotated[Literal["openai", "anthropic", "azure"] | None, about("Or `python`, or `command`.")] = None
+    provider: Annotated[Provider | None, about("Or `python`, or `command`.")] = None
     model: Annotated[str | None, about("The model's id; on Azure, the deployment's name.")] = None
     base_url: Annotated[str | None, about("Default: the provider's variable for it, or its own address.")] = None
     api_version: Annotated[str | None, about("For Azure's deployment URLs. Default: its v1 API.")] = None

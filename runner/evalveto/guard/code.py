@@ -109,7 +109,7 @@ def _named_files(old: OwnCode, new: OwnCode, changed: list[str]) -> Iterator[Sui
     code = {path: text for part in (old.adapter, *old.checks.values()) for path, text in part.items()}
     text = old.in_the_folder(code)
     compared = {old.suite.path, *{item.file for item in old.suite.located}, *(old.top / path for path in code)}
-    compared |= {old.suite.root / prompt for prompt in old.suite.config.app.prompts}
+    compared |= {old.suite.root / prompt for prompt in old.suite.config.app.prompt_files}
     for path in changed if text else ():
         file = old.top / path
         if file.is_relative_to(old.suite.folder) and file not in compared and _names(text, file):

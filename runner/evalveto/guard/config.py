@@ -51,7 +51,7 @@ def _minimum_rises(old: Suite, new: Suite) -> dict[str, int]:
 
 
 def _config_change(section: str, found: Difference) -> SuiteChange:
-    values = _MAY_BE_SECRET.isdisjoint(found.route) and found.route[-1] not in ("judge", "http")
+    values = _MAY_BE_SECRET.isdisjoint(found.route) and found.route[-1] not in ("judge", "http", "prompt")
     return change(f"{section}_changed", found.wording(values=values), found.loosens, found.content)
 
 

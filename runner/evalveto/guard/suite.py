@@ -221,6 +221,6 @@ def _touches_only_ignored(session: Session, config: Config, changed: list[str]) 
         ignored = GitIgnoreSpec.from_lines(config.app.ignore)
     except ValueError:
         return False
-    kept = [(suite.root / prompt).resolve() for prompt in config.app.prompts]
+    kept = [(suite.root / prompt).resolve() for prompt in config.app.prompt_files]
     kept.append(suite.path if suite.root.is_relative_to(suite.folder) else suite.folder)
     return all(ignored.match_file(path) and not any(map((session.top / path).is_relative_to, kept)) for path in changed)

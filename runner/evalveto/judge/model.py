@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
-from evalveto.call.faults import classify_error
+from evalveto.call.model.providers import PROVIDERS, body_of, without_error
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
-from evalveto.call.web import HttpFailure, HttpReply, Web
-from evalveto.core.values import as_text, lookup, parse_json
+from evalveto.call.web import HttpFailure, Web
+from evalveto.core.values import as_text, lookup
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
 from evalveto.judge.backend import Ask, JudgeBackend
-from evalveto.judge.providers import PROVIDERS
+from evalveto.judge.providers import DEFAULTS, verdict_text
 from evalveto.judge.question import Prompt, make_prompt
 from evalveto.judge.verdict import NoVerdict
 from evalveto.redact.redactor import Redactor
@@ -32,29 +32,11 @@ _REFUSES = r"(?i)support|unrecogni[sz]ed|unknown|unexpected|deprecated|not (perm
 _HOPELESS = r"(?i)credit balance|usage limits|spend.limit|api key not valid|invalid.api.key|model_not_found"
 
 
-def _json(text: str) -> Any:
-    try:
-        value = parse_json(text)
-    except ValueError:
-        return text
-    return value[0] if isinstance(value, list) and len(value) == 1 else value  # as Gemini sends an error
-
-
-def _without_error(reply: HttpReply) -> Any:
-    """The reply's JSON. A gateway such as OpenRouter passes its provider's error on in a 200."""
-    body = _json(reply.text)
-    if not (error := lookup(body, "error", None) or lookup(body, "choices[0].error", None)):
-        return body
-    if type(status := lookup(error, "code")) is int and 400 <= status < 600:
-        raise HttpFailure(status, reply.headers, as_text({"error": error}))
-    raise classify_error("the reply is an error", error)
-
-
 def _refused_fields(failure: HttpFailure, sent: Mapping[str, Any]) -> list[str]:
     """Only the error's own words count: some servers repeat the whole request beside them."""
     if failure.status not in (400, 422, 500):  # gateways turn a 400 into a 500
         return []
-    body = _json(failure.body)
+    body = body_of(failure.body)
     if isinstance(named := lookup(body, "error.param"), str) and named.partition(".")[0] in _DISPENSABLE:
         words = named
     elif places := lookup(body, "detail[*].loc", None) or lookup(body, "message.detail[*].loc", None):  # or Mistral's
@@ -72,9 +54,9 @@ class Model(JudgeBackend):
         """The app's `variables` name the key and the address; only the session's name a proxy or certificates."""
         assert judge.provider
         self.environ = environ
-        self.judge, self.provider = judge, PROVIDERS[judge.provider](judge)
-        super().__init__(self.provider.parameters())
-        self.endpoint = self.provider.endpoint(variables)
+        self.judge, self.provider = judge, PROVIDERS[judge.provider](judge, "the judge")
+        super().__init__(self.provider.parameters(DEFAULTS[judge.provider] | judge.params))
+        self.endpoint = self.provider.endpoint(variables, judge.model or "")
         self.address = self.endpoint.url
         redactor.learn_secret(self.endpoint.key)
         redactor.learn({"address": self.address})
@@ -90,7 +72,7 @@ class Model(JudgeBackend):
             before_call()
             try:
                 reply = await self.web.send("POST", self.address, timeout, self.endpoint.headers, body)
-                return Answer(_without_error(reply), reply.seconds)
+                return Answer(without_error(reply.text, reply.headers), reply.seconds)
             except HttpFailure as failure:
                 if failure.status == 404 or (failure.status == 400 and re.search(_HOPELESS, failure.body)):
                     raise CallFailed("refused", str(failure)) from None
@@ -100,7 +82,8 @@ class Model(JudgeBackend):
                     self._drop(name)
 
     def _body(self, prompt: Prompt) -> dict[str, Any]:
-        body = {"model": self.judge.model, **self.provider.messages(prompt), **self.parameters}
+        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
+        body = {"model": self.judge.model, **self.provider.messages(messages), **self.parameters}
         field = self.provider.format_field
         own = self.judge.params.get(field, {})
         if field not in self.refused and isinstance(own, dict) and "type" not in own:
@@ -122,7 +105,7 @@ class Model(JudgeBackend):
         if isinstance(fingerprint := lookup(reply, "system_fingerprint"), str):
             self.fingerprints.add(fingerprint)
         try:
-            observed.output = self.provider.text_of(reply)
+            observed.output = verdict_text(self.provider, reply)
         except NoVerdict as error:
             observed.error = str(error)
         return observed

@@ -190,10 +190,15 @@ class Apps:
 def make_ready(session: Session, checkout: Checkout, interpreter: str | None) -> Workspace | CallFailed:
     if other := next((patch for patch in checkout.patches if patch.kind not in checkout.app.kinds), None):
         return CallFailed("start", f"it is no `{other.kind}` app, so its real `{other.tool}` can't be patched")
+    app, graders = checkout.app, session.suite.graders
+    if app.prompt and not (
+        app.setup or (graders and checkout.side == "candidate")
+    ):  # none of the repository's code runs
+        app, graders = replace(app, setup="none"), []
     try:
         return prepare(
             checkout.side,
-            checkout.app,
+            app,
             top=checkout.top,
             root=checkout.root,
             folder=checkout.folder,
@@ -202,7 +207,7 @@ def make_ready(session: Session, checkout: Checkout, interpreter: str | None) ->
             scratch=session.scratch,
             supervisor=session.supervisor,
             interpreter=interpreter,
-            graders=session.suite.graders,
+            graders=graders,
             patches=checkout.patches,
         )
     except SetupFailed as failure:

@@ -13,7 +13,7 @@ from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import display_path
 from evalveto.core.patterns import user_pattern
-from evalveto.formats.app import ONE_TARGET, App, with_variables
+from evalveto.formats.app import ONE_APP, App, with_variables
 from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Mistake, convert
@@ -25,6 +25,7 @@ from evalveto.suite.validate.agents import scenario_problems
 from evalveto.suite.validate.cases import case_problems, unread_expectations
 from evalveto.suite.validate.config import app_faults, profile_faults, threshold_faults
 from evalveto.suite.validate.judge import add_judged_checks
+from evalveto.suite.validate.prompt import prompt_faults, template_problems
 
 DEFAULT_SUITE = Path("evals/config.yaml")
 T = TypeVar("T")
@@ -48,12 +49,14 @@ def load_suite(given: Path, environ: Mapping[str, str]) -> Suite:
     suite = Suite(path, config, environ)
     unreadable = _read_cases(suite, document)
     faults += app_faults(suite)
+    faults += prompt_faults(suite)
     faults += _pattern_faults(config)
     faults += add_judged_checks(suite)
     faults += _build_checks(suite, problems)
     if not unreadable:
         note_files(suite)
         problems += [*attach_fixtures(suite, document), *_prepare_checks(suite, document), *scenario_problems(suite)]
+        problems += template_problems(suite)
         suite.warnings += unread_expectations(suite)
     if not suite.located and not unreadable:
         faults.append((("suite", "case_files"), "the suite has no cases; a gate without cases checks nothing"))
@@ -79,7 +82,7 @@ def load_own_part(path: Path) -> tuple[App, Generation]:
 
     app = section("app", App)
     if len(app.kinds) != 1:
-        raise SuiteError(document.problem(["app"], f"`app` needs {ONE_TARGET}"))
+        raise SuiteError(document.problem(["app"], f"`app` needs {ONE_APP}"))
     return app, section("generation", Generation)
 
 

@@ -48,12 +48,13 @@ class Checkout:
     @property
     def adapters(self) -> list[Path]:
         """Entry files that belong to the suite and not to the app."""
-        if self.root.is_relative_to(self.folder) and ".py:" not in (self.app.python or ""):
+        if self.app.prompt or (self.root.is_relative_to(self.folder) and ".py:" not in (self.app.python or "")):
             return []
         return [file for file in _entry_files(self) if file.is_relative_to(self.folder)]
 
     def version(self, commit: str | None) -> Version:
-        return Version(commit=commit, parameters=self.parameters, prompts=prompt_digests(self.root, self.app.prompts))
+        parameters = self.app.prompt.parameters | self.parameters if self.app.prompt else self.parameters
+        return Version(commit=commit, parameters=parameters, prompts=prompt_digests(self.root, self.app.prompt_files))
 
 
 def candidate_checkout(session: Session) -> Checkout:
@@ -118,6 +119,9 @@ def variables_of(session: Session, checkout: Checkout) -> dict[str, str]:
         session.redactor.learn({name: header})
         for variable in re.findall(VARIABLE, header):
             session.redactor.learn_secret(variables.get(variable, ""))
+    if app.prompt:
+        session.redactor.learn({"address": app.prompt.base_url or ""})
+        session.redactor.learn_secret(variables.get(app.prompt.api_key_env or "", ""))
     needed = [*app.requires_env, *(app.http.variables if app.http else ())]
     if missing := [name for name in dict.fromkeys(needed) if not variables.get(name)]:
         names = first_few_names(missing)

@@ -6,7 +6,6 @@ import re
 import secrets
 import socket
 import ssl
-import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,14 @@ from urllib.parse import SplitResult, urlsplit
 
 import aiohttp
 import certifi
-import msgspec
 from aiohttp import web
 from yarl import URL
 
 from evalveto.call.model import protocol
-from evalveto.call.model.protocol import FRAME, GATEWAY_PATH, Ask, Breakage, End, Head, Headers
+from evalveto.call.model.protocol import GATEWAY_PATH, Ask, Head, Headers
+from evalveto.call.model.report import ExchangeReport
 from evalveto.call.targets.base import CallFailed
 from evalveto.call.web import Web
-from evalveto.core import limits
 from evalveto.core.errors import SuiteError
 from evalveto.formats.app import is_web_address
 from evalveto.workspace.variables import undeclared_variables
@@ -100,54 +98,6 @@ class _Provider:
         return self.address._replace(scheme="http", netloc=f"{user}{at}{_HOST}:{port}", path=path).geturl()
 
 
-class _Exchange:
-    """The tap's side of `protocol`, for one request. Until the runner has said GO, it reports nothing."""
-
-    def __init__(self) -> None:
-        self.writer: asyncio.StreamWriter | None = None
-        self.head: Head | None = None
-        self.body = bytearray()
-        self.broke: Breakage | None = None
-        self.is_reported = False
-
-    async def ask(self, path: str, ask: Ask, body: bytes) -> tuple[Head, bytes] | None:
-        with contextlib.suppress(OSError, asyncio.IncompleteReadError):
-            reader, self.writer = await asyncio.open_unix_connection(path)
-            self._send(protocol.ASK, ask, body)
-            kind, *sizes = FRAME.unpack(await reader.readexactly(FRAME.size))
-            head, reply = [await reader.readexactly(size) for size in sizes]
-            self.is_reported = kind == protocol.GO
-            if kind == protocol.SERVE:
-                return msgspec.json.decode(head, type=Head), reply
-        return None
-
-    def _send(self, kind: bytes, head: Any, body: bytes = b"") -> None:
-        assert self.writer
-        encoded = msgspec.json.encode(head) if head else b""
-        self.writer.write(FRAME.pack(kind, len(encoded), len(body)) + encoded + body)
-
-    def begin(self, head: Head) -> None:
-        self.head = head
-        if self.is_reported:
-            self._send(protocol.HEAD, head)
-
-    def take(self, piece: bytes) -> None:
-        if self.is_reported and len(self.body) <= limits.MODEL_REPLY_BYTES:
-            self.body += piece
-
-    def close(self) -> None:
-        if self.is_reported:
-            if self.head:
-                body = bytes(self.body)
-                if "content-encoding" in dict(self.head.headers):
-                    with contextlib.suppress(zlib.error):  # any but gzip and deflate makes a reply that can't be read
-                        body = zlib.decompressobj(wbits=47).decompress(body, limits.MODEL_REPLY_BYTES + 1)
-                self._send(protocol.DATA, None, body)
-            self._send(protocol.END, End(self.broke))
-        if self.writer:
-            self.writer.close()
-
-
 class _Gateway:
     def __init__(self, env: Mapping[str, str], stop: Callable[[SuiteError], None]) -> None:
         self.socket, self.paths = env[protocol.SOCKET_VARIABLE], re.compile(env[protocol.PATHS_VARIABLE])
@@ -168,7 +118,7 @@ class _Gateway:
         url = provider.origin + (rest if rest.startswith("/") else f"/{rest}")  # nothing can lengthen the host
         headers = _passed_on(request.raw_headers)
         body: Any = request.content if request.body_exists else None
-        with contextlib.closing(_Exchange()) as exchange:
+        with contextlib.closing(ExchangeReport()) as exchange:
             if request.method == "POST" and self.paths.search(urlsplit(url).path):
                 body = await request.content.read()
                 ask = Ask(url, _lowered(headers), target["call"] or None, is_paced=True)
@@ -192,7 +142,7 @@ async def _at_its_pace(request: web.BaseRequest, head: Head, body: bytes) -> web
 
 
 async def _forward(
-    request: web.BaseRequest, provider: _Provider, url: str, headers: Headers, body: Any, exchange: _Exchange
+    request: web.BaseRequest, provider: _Provider, url: str, headers: Headers, body: Any, exchange: ExchangeReport
 ) -> web.StreamResponse:
     try:
         reply = await provider.web.session.request(

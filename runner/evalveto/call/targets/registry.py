@@ -5,12 +5,13 @@ from pkgutil import resolve_name
 from evalveto.call.targets.base import Setup, Target
 from evalveto.formats.app import EntryPoint
 
-# For each field of EntryPoint, what takes its value and a Setup. By name, so that a run imports only its own.
+# For each kind of EntryPoint and App, what takes its value and a Setup. By name, so that a run imports only its own.
 _TARGETS = {
     "python": "evalveto.call.targets.worker:python_target",
     "node": "evalveto.call.targets.node:NodeTarget",
     "command": "evalveto.call.targets.command:CommandTarget",
     "http": "evalveto.call.targets.http:HttpTarget",
+    "prompt": "evalveto.call.targets.prompt:PromptTarget",
 }
 
 

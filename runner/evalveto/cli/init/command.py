@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -16,6 +16,7 @@ from evalveto.cli.output import complain, say
 from evalveto.cli.validate import findings
 from evalveto.core.files import display_path
 from evalveto.core.values import parse_json
+from evalveto.formats.app import Provider
 from evalveto.present.escape import one_line
 from evalveto.present.terminal import marked
 from evalveto.redact.redactor import short_text
@@ -47,6 +48,9 @@ def _result(text: str) -> Any:
 @click.option("--url", metavar="URL", help="The app is an HTTP service, such as http://127.0.0.1:{port}/ask.")
 @click.option("--start", metavar="COMMAND", help="With --url: starts the service on {port} or $PORT.")
 @click.option("--body", metavar="JSON", help='With --url: what it takes, such as {"question": "{input}"}.')
+@click.option("--prompt", metavar="FILE", help="The app is this prompt, a template such as `Answer: {{ question }}`.")
+@click.option("--provider", type=click.Choice(get_args(Provider)), help="With --prompt: whose API to call.")
+@click.option("--model", metavar="NAME", help="With --prompt: the model.")
 @click.option(
     "--patch",
     "patches",
@@ -70,6 +74,9 @@ def command(
     url: str | None,
     start: str | None,
     body: str | None,
+    prompt: str | None,
+    provider: str | None,
+    model: str | None,
     patches: dict[str, str],
     returns: dict[str, str],
     real_tools: bool,
@@ -84,8 +91,10 @@ def command(
 
     It calls the app on the starter inputs, or on up to 50 of your examples, to see what its answers are like.
     """
-    if sum(map(bool, (function, program, url))) > 1 or ((start or body) and not url):
-        raise click.UsageError("give one of --app, --command and --url; --start and --body go with --url")
+    if sum(map(bool, (function, program, url, prompt))) > 1 or ((start or body) and not url):
+        raise click.UsageError("give one of --app, --command, --url and --prompt; --start and --body go with --url")
+    if len({bool(prompt), bool(provider), bool(model)}) > 1:
+        raise click.UsageError("--prompt, --provider and --model go together")
     if (inputs and table) or (input_column and not table):
         raise click.UsageError("give --input or --csv, not both; --input-column goes with --csv")
     if not returns.keys() <= patches.keys():
@@ -95,7 +104,7 @@ def command(
     config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name
     setup.refuse_to_overwrite(config)
     examples = Examples(table, input_column) if table else None
-    choice = setup.AppChoice(function, program, url, start, body)
+    choice = setup.AppChoice(function, program, url, start, body, prompt, provider, model)
     app = setup.app_section(choice if any(choice) else _ask(), patches)
     given, results = list(map(setup.read_input, inputs)), {name: _result(text) for name, text in returns.items()}
     options = setup.InitOptions(config, app, given, examples, not no_call, interpreter, action, results, real_tools)

@@ -13,7 +13,7 @@ import msgspec
 from evalveto.cli.init.app import Probe
 from evalveto.cli.init.draft import Draft
 from evalveto.cli.init.entry_points import service_for
-from evalveto.cli.init.needs import env_file, model_keys, unmet_needs
+from evalveto.cli.init.needs import PROVIDER_KEYS, env_file, model_keys, unmet_needs
 from evalveto.cli.init.source import functions_in, module_name, read_source
 from evalveto.cli.init.starters import Starters
 from evalveto.cli.init.table import Examples
@@ -22,7 +22,7 @@ from evalveto.cli.init.tools import sample_result, unpatched_writes
 from evalveto.cli.schemas import schema_files
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, save
-from evalveto.core.values import parse_json
+from evalveto.core.values import as_text, parse_json
 from evalveto.core.wording import first_few_names
 from evalveto.formats.app import NODE_SUFFIXES
 from evalveto.redact.redactor import Redactor
@@ -59,6 +59,9 @@ class AppChoice(NamedTuple):
     url: str | None = None
     start: str | None = None
     body: str | None = None
+    prompt: str | None = None
+    provider: str | None = None
+    model: str | None = None
 
 
 def _function(named: str) -> tuple[str, str]:
@@ -80,7 +83,9 @@ def app_section(choice: AppChoice, patches: dict[str, str]) -> dict[str, Any]:
 
 
 def _entry_point(choice: AppChoice) -> dict[str, Any]:
-    function, command, url, start, body = choice
+    function, command, url, start, body, prompt, provider, model = choice
+    if prompt:
+        return {"prompt": {"file": os.path.relpath(prompt), "provider": provider, "model": model}}
     if function:
         return dict([_function(function)])
     if Redactor(environ=os.environ).findings(" ".join(filter(None, choice))):
@@ -131,7 +136,7 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
     found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
     top = root if found.code else Path(found.text).resolve()
     app: dict[str, Any] = options.app | env_file(options.app, root, top)
-    source = read_source(Probe(app, root, None).files())
+    source = {} if "prompt" in app else read_source(Probe(app, root, None).files())
     if service := "python" in app and service_for(app["python"], source, root):
         app = {"http": service} | {key: value for key, value in app.items() if key != "python"}
     functions, patches = functions_in(source, root), app.get("patch", {})
@@ -142,11 +147,12 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
     if options.call:
         request = f" at {service['url']}" if service else ""
         spared = f", except for the patched {first_few_names(patches)}" if patches else ""
-        announce(f"Calling the app{request}. Its model is asked, and its tools really run{spared}.")
+        tools = "" if "prompt" in app else f", and its tools really run{spared}"
+        announce(f"Calling the app{request}. Its model is asked{tools}.")
     probe = Probe(app, root, options.interpreter) if options.call else None
     draft, keys = (
         _draft(options, probe, {tool: {"result": value} for tool, value in results.items()}),
-        model_keys(source, root),
+        list(PROVIDER_KEYS[app["prompt"]["provider"]]) if "prompt" in app else model_keys(source, root),
     )
     if writes:
         draft.notes.append(f"Before you run the suite: {_about_writes(writes, app)}.")
@@ -176,7 +182,7 @@ def _about_writes(writes: dict[str, str | None], app: dict[str, Any]) -> str:
 
 def _draft(options: InitOptions, probe: Probe | None, scripts: dict[str, Any]) -> Draft:
     if not options.examples:
-        starters = Starters(options.inputs, scripts)
+        starters = Starters(options.inputs, scripts, None if options.inputs else _only_field(options.app))
         return starters.tried(probe) if probe else starters.untried()
     options.examples.script(scripts)
     draft, cases = Draft(), options.examples.cases()
@@ -185,6 +191,20 @@ def _draft(options: InitOptions, probe: Probe | None, scripts: dict[str, Any]) -
     draft.fit_to(seen := probe.ask(tried, 1) if probe else [])
     draft.add_examples(options.examples, dict(zip(rows, seen, strict=False)))
     return draft
+
+
+def _only_field(app: dict[str, Any]) -> str | None:
+    """Of a prompt that takes no bare text."""
+    if "prompt" not in app:
+        return None
+    from evalveto.readers.prompt import PromptFile
+
+    name = app["prompt"]["file"]
+    fields = sorted(PromptFile(Path(name), name).variables - {"input", "history"})
+    if len(fields) > 1:
+        example = as_text(dict.fromkeys(fields, "..."))
+        raise SuiteError(Problem(f"the prompt has several fields; give a typical input: --input '{example}'", name))
+    return next(iter(fields), None)
 
 
 def _workflow(action: str, top: Path, config: Path, keys: list[str]) -> dict[Path, str]:

@@ -49,13 +49,14 @@ _DAYS_TO_MEND = 30
 
 
 class Starters:
-    """`scripts` are those of the patched functions, which every case needs."""
+    """`scripts` are those of the patched functions, which every case needs. A general input goes under `field`."""
 
-    def __init__(self, inputs: list[Any], scripts: dict[str, Any]) -> None:
+    def __init__(self, inputs: list[Any], scripts: dict[str, Any], field: str | None = None) -> None:
         self.draft, self.scripts = Draft(), scripts
         self.tools = {"tools": scripts} if scripts else {}
         own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(inputs, 1)]
-        self.starters = [case | self.tools for case in own or _GENERAL]
+        general = [case | {"input": {field: case["input"]}} for case in _GENERAL] if field else _GENERAL
+        self.starters = [case | self.tools for case in own or general]
         self.are_own, self.is_a_classifier = bool(own), False
         self.prose: str | None = None  # the field that holds an answer's text
         self.keys: dict[str, str] = {}  # each write's argument for an idempotency key

@@ -54,6 +54,7 @@ class Contexts:
             remedy = "compare with a commit that can, or use `--retrieval live`"
             raise Incomplete(RETRIEVAL, f"the {side}'s app can't take the frozen `chunks`; {remedy}")
         how = 'put "{chunks}" in app.http.body' if self.suite.config.app.http else "give it a parameter named `chunks`"
+        how = "use `chunks` in the prompt" if self.suite.config.app.prompt else how
         message = f"the app can't take the frozen `chunks`; {how}, or use `--retrieval live`"
         raise SuiteError(self.suite.problem(message))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evalveto.core.errors import nearest
 from evalveto.core.patterns import PatternTimeout, user_pattern
-from evalveto.formats.app import ONE_TARGET
+from evalveto.formats.app import ONE_APP
 from evalveto.formats.config import FULL_PROFILE, Threshold
 from evalveto.formats.policy import PASS_RATE
 from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, find_metric, standard_metrics
@@ -20,7 +20,7 @@ SAME_URL = "both sides have one URL, so a deployment would be compared with itse
 def app_faults(suite: Suite) -> Iterator[Mistake]:
     app = suite.config.app
     if len(app.kinds) != 1:
-        yield ("app",), f"`app` needs {ONE_TARGET}, and has {len(app.kinds) or 'none'}"
+        yield ("app",), f"`app` needs {ONE_APP}, and has {len(app.kinds) or 'none'}"
     yield from ((("app", *route), message) for route, message in app.faults(suite.folder))
     yield from ((("app", *route), message) for route, message in app.patch_faults(suite.folder))
     if not suite.root.is_dir():

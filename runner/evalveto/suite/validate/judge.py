@@ -13,14 +13,13 @@ from evalveto.checks.registry import KINDS
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
 from evalveto.core.values import Route, digest
-from evalveto.formats.app import is_web_address
 from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
 from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.node.imports import node_sources
 from evalveto.suite.model import Suite
+from evalveto.suite.validate.prompt import provider_faults
 
 _RUBRIC_SETTINGS = [name for name in Rubric.__struct_fields__ if name not in ("path", "name")]
-_SET_BY_THE_RUNNER = ("model", "messages", "system", "stream")
 _WIDEST_SCALE = 100
 
 
@@ -65,12 +64,7 @@ def judge_faults(judge: Judge, suite: Suite) -> Iterator[Mistake]:
         return
     if not judge.model:
         yield ("judge", "provider"), "the judge needs a `model`"
-    if judge.base_url is not None and not is_web_address(judge.base_url):
-        yield ("judge", "base_url"), "`judge.base_url` must be a URL that starts with http:// or https://"
-    if judge.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", judge.api_key_env):
-        yield ("judge", "api_key_env"), "`judge.api_key_env` is the name of a variable, not the key itself"
-    for key in (key for key in _SET_BY_THE_RUNNER if key in judge.params):
-        yield ("judge", "params", key), f"`judge.params` can't set `{key}`; take it out"
+    yield from provider_faults(judge, "judge")
 
 
 def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str]) -> Iterator[Mistake]:
