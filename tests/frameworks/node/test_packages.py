@@ -149,3 +149,20 @@ def test_node_and_the_manager_are_fetched_at_the_versions_that_each_side_names(p
 
     write_json(project, "package.json", packageManager=f"pnpm@9.15.9+sha512.{'0' * 128}", dependencies={"ms": "2.1.3"})
     assert "another checksum" in sides(project)[1]
+
+
+def test_setup_finds_the_manager_which_comes_from_the_users_registry(project, model):
+    """The loopback model stands for a registry that has nothing. The settings that name it are outside git."""
+    write_json(project, "package.json", packageManager="yarn@1.22.19", dependencies={"ms": "2.1.3"})
+    project.write("app.ts", "export const answer = () => require('fs').readFileSync('version', 'utf8').trim();")
+    project.write(".gitignore", "reports/\n.npmrc\nversion\n")
+    suite(project, node="app.ts:answer", setup="yarn --version > version")
+    project.commit()
+    assert sides(project) == ["1.22.19", "1.22.19"]
+
+    write_json(project, "package.json", packageManager="yarn@1.22.18", dependencies={"ms": "2.1.3"})
+    suite(project, node="app.ts:answer")
+    project.commit()
+    project.write(".npmrc", f"registry={model.origin}/\n")
+    assert "the baseline" in project.run("--baseline", "HEAD").text
+    assert [request.path for request in model.requests].count("/yarn") == 2

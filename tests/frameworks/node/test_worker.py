@@ -259,3 +259,18 @@ def test_checks_and_a_judge_beside_a_python_app(project):
         {"polite": "assertion failed: it shouts (evals/checks.ts:5)"},
     ]
     assert result.attempt("kind")["status"] == "passed"
+
+
+@pytest.mark.parametrize("entry", ["src/app.ts:answer", "adapter.ts:answer", "src/old.ts:answer"])
+def test_the_pull_request_that_brings_the_app_is_not_held_to_a_base_without_it(project, team, github, entry):
+    project.write("src/old.ts", "export const other = 1;")
+    team.land()
+    project.write("src/app.ts", "export const answer = () => ({ a: 1 });")
+    project.write("src/old.ts", "export { answer } from './app';")
+    project.write("evals/adapter.ts", "export { answer } from '../src/app.js';")
+    project.suite([{"id": "a", "input": "a", "checks": ["json_only"]}], app={"node": entry})
+    result = github.job(pull=team.propose()).run(
+        env={name: project.env[name] for name in ("PATH", "EVALVETO_CACHE_DIR")}
+    )
+    assert result.code == 0, result.text
+    assert "doesn't have the app yet" in result.text

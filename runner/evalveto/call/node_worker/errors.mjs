@@ -90,6 +90,7 @@ function factsOf(error, root) {
     const [, file] = /'([./].*?)'/.exec(facts.message) ?? [];
     if (file) facts.missing = relative(root, resolve(dirname(error.requireStack?.[0] ?? root), file));
   }
+  facts.message = facts.message.replaceAll(root + sep, ""); // each side has another
   for (const cause of causes(error)) {
     const names = [cause.name, ...classes(cause)];
     facts.names.push(...names);

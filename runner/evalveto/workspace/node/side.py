@@ -83,8 +83,8 @@ class NodeSide:
         found = self.tools.version_of("node", here)
         if wanted.fits(found) and (modern.fits(found) or not self.has_workers):
             return
-        if not self.has_workers and re.search(r"\bnodejs\b|\bnvm\b", self.app.setup or ""):
-            return  # it installs a Node by itself
+        if not self.has_workers and re.search(r"^none$|\bnodejs\b|\bnvm\b", self.app.setup or ""):
+            return  # a command that wants nothing installed, or that installs a Node by itself
         self.tools.fetch_node(wanted)
         if self.has_workers and not modern.fits(self.tools.version_of("node", here)):
             raise SetupFailed(f"{wanted} is too old for a `node` entry point, which needs 18.19, 20.6 or later")
