@@ -1,6 +1,7 @@
 """Sends each scenario's request with each HTTP library, and prints what came back. Arguments: an origin, scenarios."""
 
 import asyncio
+import contextlib
 import hashlib
 import http.client
 import inspect
@@ -70,6 +71,8 @@ def with_http_client(url, body, timeout):
     try:
         for _ in range(2):
             connection.request("POST", f"/{path}", body, HEADERS)
+            with contextlib.suppress(TypeError):
+                connection.getresponse(buffering=True)  # as urllib3 1 does
             with connection.getresponse() as reply:
                 yield reply.status, reply.reason, reply.headers["content-type"], reply.readline() + reply.read()
     finally:

@@ -150,11 +150,12 @@ def patch_http_client(client: Any) -> None:
 
     @around(client.HTTPConnection, "getresponse")
     def getresponse(original: Any, connection: Any, /, *rest: Any, **named: Any) -> Any:
-        if not (exchange := vars(connection).get("_evalveto_exchange")):
+        # urllib3 1 first tries Python 2's argument, and expects a TypeError.
+        if rest or named or not (exchange := vars(connection).get("_evalveto_exchange")):
             return original(connection, *rest, **named)
         try:
             with exchange.ending_on_error():
-                response = original(connection, *rest, **named)
+                response = original(connection)
         finally:
             _detach(connection)
         if not exchange.served:
