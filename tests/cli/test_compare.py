@@ -113,6 +113,31 @@ def test_generation_model_is_replaced_too(asking, project, model, asked):
     assert {name: one["pass_rate"] for name, one in result.figures.items()} == {"working tree": 1, "big": 0.5}
 
 
+def test_a_prompt_is_tried_with_other_models_providers_and_templates(project, model):
+    own = {
+        "file": "a.txt",
+        "provider": "openai",
+        "model": OWN,
+        "api_key_env": "TEAM_KEY",
+        "base_url": model.origin + "/v1",
+    }
+    project.suite(cases(2), app={"prompt": own}, generation={"temperature": 0})
+    project.write("a.txt", "{{ input }}")
+    (draft := project.scratch / "b.txt").write_text("Label {{ input }}")
+    project.env |= model.env | {"TEAM_KEY": "only-for-this-provider-1234"}
+    model.behaviour = lambda call: 404 if call.model == "typo" else WRONG if call.text == "Label c0" else RIGHT
+    result = compare(project, "--ref", ".", "--prompt", draft, *models(OWN, "llama3:8b", "anthropic:claude", "typo"))
+    assert [one and one["pass_rate"] for one in result.figures.values()] == [1, 0.5, 1, 1, 1, None], result.text
+    asked = [(call.api, call.model) for call in model.calls[::2]]
+    assert asked == [("chat", OWN), ("chat", OWN), ("chat", "llama3:8b"), ("messages", "claude"), ("chat", "typo")]
+    assert model.calls[6].request.headers["x-api-key"] == KEY
+    assert {call.request.json["temperature"] for call in model.calls} == {0}
+
+    draft.write_text("{{ question }}")
+    refused = project.cli("compare", "--model", "unpaid", "--prompt", draft)
+    assert (refused.code, "b.txt: case `c0`: " in refused.stderr, len(model.calls)) == (2, True, 10), refused.text
+
+
 def test_a_variant_that_its_provider_fails_has_no_result_though_the_app_falls_back(asking, project, model):
     asking.start(FALLS_BACK, size=10)
     faults = {"typo": 404, "picky": 400, "unpaid": 402}

@@ -1,9 +1,11 @@
 """Running each variant of an app as the candidate of a run with no baseline, on the working tree's suite."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from evalveto.core.progress import Progress
 from evalveto.core.wording import first_few_names
 from evalveto.decide.report import build_report
 from evalveto.decide.variants import VariantRun, fault_of, side_by_side
+from evalveto.formats.app import Provider
 from evalveto.formats.config import Config
 from evalveto.formats.variants import VariantsReport
 from evalveto.metrics.prices import list_price
@@ -21,6 +24,7 @@ from evalveto.run.options import RunOptions, StandIn
 from evalveto.run.results import alias_notes
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.store import FolderStore
+from evalveto.suite.validate.prompt import template_problems
 from evalveto.traces.model.records import Tokens
 from evalveto.workspace.checkout import candidate_checkout, commit_checkout
 from evalveto.workspace.session import Session, open_session
@@ -39,7 +43,6 @@ class Variant(NamedTuple):
 
 
 WORKING_TREE = Variant("ref", ".")
-_PROVIDERS = ("openai", "anthropic", "azure")
 _TELL_IT = "set `generation.model`, and have the app take it from `params`"
 
 
@@ -48,7 +51,7 @@ class _Plan(NamedTuple):
     config: Config
     swap: ModelSwap
     commit: str | None = None
-    is_told: bool = False  # the app gets the model in its `params`
+    is_told: bool = False  # the config names the model, so the app need not be made to use it
 
 
 class _Named(Progress):
@@ -93,22 +96,52 @@ def _plan(session: Session, variant: Variant) -> _Plan:
     if variant.kind == "ref":
         return plan._replace(commit=_commit(session, variant))
     if variant.kind == "prompt":
-        raise variant.error("only an `app.prompt` has a prompt to replace; put the change on a branch, and use --ref")
+        return plan._replace(config=_with_prompt(session, config, variant))
     old, named, new = variant.value.rpartition("=")
+    provider, _, name = new.partition(":")
+    provider, new = (provider, name) if provider in get_args(Provider) and ":" in new else ("", new)
     if not new or (named and not old):
         raise variant.error("write NAME, or OLD=NEW for one of the app's several models")
-    if new.partition(":")[0] in _PROVIDERS and ":" in new:
+    if config.app.prompt:
+        if old:
+            raise variant.error("an `app.prompt` has one model, so write only the new one")
+        return _Plan(variant, _with_provider(_with_model(config, new), provider), ModelSwap(new), is_told=True)
+    if provider:
         raise variant.error("only an `app.prompt` can change its provider; name a model of the app's own provider")
-    generation = config.generation
-    given = generation.model_parameters().get("model")
+    given = config.generation.model_parameters().get("model")
     if isinstance(given, str) and old in ("", given):
-        params = {name: value for name, value in generation.params.items() if name != "model"}
-        config = replace(config, generation=replace(generation, model=new, params=params))
-        return _Plan(variant, config, ModelSwap(new, given), is_told=True)
+        return _Plan(variant, _with_model(config, new), ModelSwap(new, given), is_told=True)
     if not config.is_watched:
         why = "the service is already running" if config.app.is_deployed else "`model_calls.watch` is off"
         raise variant.error(f"{why}, so its model can't be replaced; {_TELL_IT}")
     return plan._replace(swap=ModelSwap(new, old or None))
+
+
+def _with_model(config: Config, model: str) -> Config:
+    params = {name: value for name, value in config.generation.params.items() if name != "model"}
+    return replace(config, generation=replace(config.generation, model=model, params=params))
+
+
+def _with_provider(config: Config, provider: Any) -> Config:
+    """One provider's address and key are not another's."""
+    assert config.app.prompt
+    prompt = replace(config.app.prompt, model=None)
+    if provider not in ("", prompt.provider):
+        prompt = replace(prompt, provider=provider, base_url=None, api_key_env=None, api_version=None)
+    return replace(config, app=replace(config.app, prompt=prompt))
+
+
+def _with_prompt(session: Session, config: Config, variant: Variant) -> Config:
+    if not (prompt := config.app.prompt):
+        raise variant.error("only an `app.prompt` has a prompt to replace; put the change on a branch, and use --ref")
+    if not (file := Path(variant.value).resolve()).is_file():
+        raise variant.error("there is no such file")
+    prompt = replace(prompt, file=os.path.relpath(file, session.suite.root))
+    shared = [*config.app.shared_files, str(file)]  # a draft may lie outside the repository
+    config = replace(config, app=replace(config.app, prompt=prompt, shared_files=shared))
+    if problems := list(template_problems(dataclasses.replace(session.suite, config=config))):
+        raise SuiteError(*(one._replace(message=f"--prompt {variant.value}: {one.message}") for one in problems))
+    return config
 
 
 def _commit(session: Session, variant: Variant) -> str:
@@ -145,7 +178,7 @@ def _swap_notes(plan: _Plan) -> Iterator[str]:
     if swap.new is None:
         return
     if plan.is_told:
-        if not asked:
+        if not (asked or plan.config.app.prompt):
             yield f"No request to a model was seen, so it is taken on trust that the app uses `{swap.new}` of `params`."
     elif not asked:
         remedy = f"{_TELL_IT}; or, if it is neither Python nor Node, set `model_calls.base_url_env`"
@@ -170,9 +203,11 @@ def _check_that_they_differ(plan: _Plan, run: VariantRun, other_plan: _Plan, oth
     answered, other_answered = (one.report.candidate.models for one in runs)
     look_alike = answered == other_answered and grades[0] == grades[1]
     both = f"`{run.name}` and `{other_run.name}`"
-    if any(one.swap.replaced for one in plans):
+    if any(one.swap.replaced for one in plans) or plan.config.app.prompt:
+        differed = any(one.swap.replaced for one in plans) or plan.swap.asked != other_plan.swap.asked
         # Only the last request of an answer says which model it was, and the app's own word may not know of ours.
-        if look_alike and answered and not (plan.config.app.reply.model or any(len(p.swap.asked) > 1 for p in plans)):
+        is_known = answered and not plan.config.app.reply.model and all(len(one.swap.asked) == 1 for one in plans)
+        if differed and look_alike and is_known:
             raise SuiteError(f"--model: the provider answered both {both} with {first_few_names(answered)}")
     elif len({str(one.config.generation.model_parameters().get("model")) for one in plans}) > 1:
         ignored = f"--model: the app got another `generation.model` for each of {both}, but"
