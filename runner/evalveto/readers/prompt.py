@@ -4,6 +4,7 @@ The file is parsed before anything is filled in, so a case's text can neither ad
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -76,16 +77,17 @@ def _each_text(value: Any, change: Callable[[Any], Any]) -> Any:
 
 def _document(text: str, suffix: str, name: str) -> Document | None:
     """None for a file that is one message."""
+    hint = _QUOTES if re.search(r":\s*\{[{%]", text) else ""
     if suffix in (".yaml", ".yml"):
         try:
             return parse_yaml(text, name)
         except SuiteError as error:
-            raise SuiteError(*(one._replace(message=one.message + _QUOTES) for one in error.problems)) from None
+            raise SuiteError(*(one._replace(message=one.message + hint) for one in error.problems)) from None
     try:
         data = parse_storable(text)
     except ValueError as error:
         if suffix == ".json":
-            raise SuiteError(Problem(cause(error) + _QUOTES, name, getattr(error, "lineno", None))) from None
+            raise SuiteError(Problem(cause(error) + hint, name, getattr(error, "lineno", None))) from None
         return None
     is_chat = isinstance(data, list) and any(isinstance(item, dict) and "role" in item for item in data)
     return Document(data, name, first_line=0) if is_chat or suffix == ".json" else None
