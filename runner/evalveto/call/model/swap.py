@@ -3,22 +3,22 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
+import aiohttp  # here, or the first requests would be timed with it
 import msgspec
 from msgspec.structs import replace
+from yarl import URL
 
+from evalveto.call.model.gateway import trusted_by
 from evalveto.call.model.protocol import Ask, Head
 from evalveto.call.targets.base import CallFailed
+from evalveto.call.web import Web
 from evalveto.core import limits
 from evalveto.core.errors import SuiteError
 from evalveto.core.wording import foreign
 from evalveto.traces.model.records import ModelRequest
 from evalveto.traces.model.requests import MODEL_IN_PATH, read_request
-
-if TYPE_CHECKING:
-    from evalveto.call.web import Web
 
 _FRAMING = {"accept-encoding", "connection", "content-encoding", "content-length", "expect", "keep-alive", "te"}
 _FRAMING |= {"proxy-authorization", "proxy-connection", "transfer-encoding"}
@@ -84,9 +84,6 @@ class ModelSwap:
 
     async def send(self, ask: Ask, body: bytes, env: Mapping[str, str]) -> tuple[Head, bytes]:
         """With the proxy and the certificates of the app's `env`. A failure comes as a gateway's error would."""
-        import aiohttp
-        from yarl import URL
-
         url = URL(ask.url, encoded=True)
         try:
             async with self._web(str(url.origin()), env).session.post(
@@ -108,10 +105,7 @@ class ModelSwap:
         headers = [(name.lower(), value) for name, value in reply.headers.items() if name.lower() not in _FRAMING]
         return Head(reply.status, headers), bytes(content)
 
-    def _web(self, origin: str, env: Mapping[str, str]) -> "Web":
-        from evalveto.call.model.gateway import trusted_by
-        from evalveto.call.web import Web
-
+    def _web(self, origin: str, env: Mapping[str, str]) -> Web:
         if origin not in self._webs:
             self._webs[origin] = Web(origin, env, trusted_by(env, self.root) if origin.startswith("https") else None)
         return self._webs[origin]

@@ -221,8 +221,8 @@ class _Connection(asyncio.Protocol):
         with self._guarded():
             head, reply = await self.traffic.swap.send(ask, body, self.traffic.env)
             self.sending, self.head, self.body, exchange.headed = None, head, bytearray(reply), time.monotonic()
-            self._finish(None)
             self._send(protocol.SERVE, msgspec.json.encode(head), reply)
+            self._finish(None)
 
     def _send(self, kind: bytes, head: bytes = b"", body: bytes = b"") -> None:
         self.transport.write(FRAME.pack(kind, len(head), len(body)) + head + body)
