@@ -2,12 +2,18 @@
 
 import json
 import re
+import shutil
+import ssl
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote
 
 import pytest
 
 from tests.support.asking import PLAIN, Asking
 from tests.support.browser import Page, chromium
+from tests.support.components import require
 from tests.support.providers import KEY, Answer, Usage
 from tests.support.tickets import RIGHT, WRONG, app_that, cases
 
@@ -159,6 +165,32 @@ def test_the_app_s_time_out_holds_for_another_model(asking, project, model):
     model.behaviour = lambda call: slow.pop() if slow and call.model == "big" else RIGHT
     assert compare(project, "--model", "big").figures["big"]["pass_rate"] == 1
     assert [call.model for call in model.calls] == [OWN, "big", "big"]
+
+
+@pytest.mark.component
+def test_another_model_is_reached_by_the_app_s_own_certificates(asking, project):
+    require(shutil.which("openssl"), "openssl is not installed")
+    certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem"
+    certify += " -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(certify.split(), cwd=project.path, check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(project.path / "ca.pem", project.path / "key.pem")
+
+    class Provider(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["model"]
+            said = {"content": json.dumps(RIGHT if asked == "big" else WRONG)}
+            reply = json.dumps({"choices": [{"message": said}]}).encode()
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(reply), reply))
+
+    asking.start(size=1)
+    with HTTPServer(("127.0.0.1", 0), Provider) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        project.env |= {"OPENAI_BASE_URL": f"https://127.0.0.1:{server.server_port}", "SSL_CERT_FILE": "ca.pem"}
+        result = compare(project, "--model", "big")
+        server.shutdown()
+    assert [one["pass_rate"] for one in result.figures.values()] == [0, 1], result.text
 
 
 SIGNED = "return json.loads(chat(text, Authorization='AWS4-HMAC-SHA256 Credential=AKID/x, Signature=1'))"

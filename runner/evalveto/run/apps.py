@@ -162,7 +162,7 @@ class Apps:
         wants_trace = any("trace" in check.needs for check in self.session.suite.checks.values())
         traffic = Traffic(self.sharing, self.equality, self.replies.starting, wants_trace, self.swap)
         if self.swap:
-            self.swap.root = workspace.root
+            self.swap.start(workspace.env, workspace.root)
             self.stack.push_async_callback(self.swap.close)
         self.stack.callback(traffic.close)
         variables = await traffic.listen(self.session.scratch / f"{workspace.side}.socket", workspace.env)

@@ -1,6 +1,7 @@
 """Another model in the place of the app's own. The runner sends such a request itself, and serves the reply."""
 
 import re
+import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -54,8 +55,13 @@ class ModelSwap:
         self.new, self.old = new, old
         self.asked: set[str] = set()  # by the app
         self.replaced: set[str] = set()
-        self.root = Path()  # the app's
+        self._env: Mapping[str, str] = {}
+        self._trusted: ssl.SSLContext | None = None
         self._webs: dict[str, Web] = {}
+
+    def start(self, env: Mapping[str, str], root: Path) -> None:
+        """With the app's proxy and certificates, which take too long to load in a request that is timed."""
+        self._env, self._trusted = env, trusted_by(env, root) if self.new else None
 
     def rewrite(self, ask: Ask, body: bytes) -> tuple[Ask, bytes] | None:
         """None for a request that stays as it is."""
@@ -82,11 +88,11 @@ class ModelSwap:
         said = foreign(body[:4000].decode(errors="replace"))
         return CallFailed("refused", f"HTTP {head.status}, so the provider {cause}: {said}")
 
-    async def send(self, ask: Ask, body: bytes, env: Mapping[str, str]) -> tuple[Head, bytes]:
-        """With the proxy and the certificates of the app's `env`. A failure comes as a gateway's error would."""
+    async def send(self, ask: Ask, body: bytes) -> tuple[Head, bytes]:
+        """A failure comes as a gateway's error would."""
         url = URL(ask.url, encoded=True)
         try:
-            async with self._web(str(url.origin()), env).session.post(
+            async with self._web(str(url.origin())).session.post(
                 url,
                 headers=[header for header in ask.headers if header[0] not in _FRAMING],
                 data=body,
@@ -105,9 +111,9 @@ class ModelSwap:
         headers = [(name.lower(), value) for name, value in reply.headers.items() if name.lower() not in _FRAMING]
         return Head(reply.status, headers), bytes(content)
 
-    def _web(self, origin: str, env: Mapping[str, str]) -> Web:
+    def _web(self, origin: str) -> Web:
         if origin not in self._webs:
-            self._webs[origin] = Web(origin, env, trusted_by(env, self.root) if origin.startswith("https") else None)
+            self._webs[origin] = Web(origin, self._env, self._trusted)
         return self._webs[origin]
 
     async def close(self) -> None:

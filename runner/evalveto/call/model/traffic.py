@@ -219,7 +219,7 @@ class _Connection(asyncio.Protocol):
     async def _send_swapped(self, exchange: Exchange, ask: Ask, body: bytes) -> None:
         assert self.traffic.swap
         with self._guarded():
-            head, reply = await self.traffic.swap.send(ask, body, self.traffic.env)
+            head, reply = await self.traffic.swap.send(ask, body)
             self.sending, self.head, self.body, exchange.headed = None, head, bytearray(reply), time.monotonic()
             self._send(protocol.SERVE, msgspec.json.encode(head), reply)
             self._finish(None)
