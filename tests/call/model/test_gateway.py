@@ -183,7 +183,7 @@ def test_a_served_reply_takes_its_time(through, model):
     served = Head(200, [], skipped=0.3), b"text"
     line = f'curl -s -m 0.1 -d x "${NAME}/messages"; echo $?; curl -s -d x "${NAME}/messages"'
     printed, told = through(line, lambda told: served, **model.env)
-    assert (printed, told[0].ask.is_paced, model.requests) == (b"28\ntext", True, [])
+    assert (printed, told[0].ask.most_skipped, model.requests) == (b"28\ntext", 0, [])
 
 
 def test_only_the_whole_address_leads_anywhere(through, model):

@@ -121,7 +121,8 @@ class _Gateway:
         with contextlib.closing(ExchangeReport()) as exchange:
             if request.method == "POST" and self.paths.search(urlsplit(url).path):
                 body = await request.content.read()
-                ask = Ask(url, _lowered(headers), target["call"] or None, is_paced=True)
+                # The app's time-outs can't be seen from here, so no time is skipped.
+                ask = Ask(url, _lowered(headers), target["call"] or None, most_skipped=0)
                 if served := await exchange.ask(self.socket, ask, body):
                     return await _at_its_pace(request, *served)
             return await _forward(request, provider, url, headers, body, exchange)

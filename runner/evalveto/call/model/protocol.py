@@ -39,7 +39,6 @@ class Ask(Struct, gc=False):
     call: str | None = None  # where the tap can tell
     # Seconds until the app gives up: the least of the client's time-outs and the timers that its call has running.
     timeout: float | None = None
-    is_paced: bool = False  # it can't see the app's time-outs, so it holds a served reply back for `skipped` seconds
     most_skipped: float | None = None  # under a deadline, it holds a served reply back for all but these seconds
 
 

@@ -207,7 +207,7 @@ class _Connection(asyncio.Protocol):
             self._answer(exchange, ask)
 
     def _answer(self, exchange: Exchange, ask: Ask) -> None:
-        if served := self.sharing.serve(exchange, ask.timeout, 0 if ask.is_paced else ask.most_skipped):
+        if served := self.sharing.serve(exchange, ask.timeout, ask.most_skipped):
             self._send(protocol.SERVE, msgspec.json.encode(served[0]), served[1])
         elif self.swapped:
             self.exchange = exchange
