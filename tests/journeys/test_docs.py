@@ -181,6 +181,7 @@ def test_every_command_parses():
 EXITS = {
     "evalveto calibrate": None,
     "evalveto compare": None,
+    "evalveto init --app shop.agent": None,
     "evalveto from-trace report.json": None,
     "evalveto drill": 1,
     "evalveto run --suite evals/retrieval --baseline HEAD": 1,

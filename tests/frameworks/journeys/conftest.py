@@ -34,6 +34,7 @@ class Newcomer:
         file.write_text(text.replace(old, new))
         result = self.project.run("--baseline", "HEAD", "--python", frameworks.python())
         file.write_text(text)
+        assert result.report["baseline"]["metrics"]["overall_pass_rate"] == 1, result.text
         return result
 
     @property

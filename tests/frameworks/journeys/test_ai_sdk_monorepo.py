@@ -76,6 +76,7 @@ def test_a_prompt_in_another_package_is_gated_inside_the_image(user, project, mo
     result = run_image(mounts=mounts, env=env, command=["sh", "-ec", SCRIPT])
 
     assert (result.code, (out / "bad.json").exists()) == (1, True), result.text
-    assert json.loads((out / "bad.json").read_bytes())["regressed"] == ["problem"]
+    bad = json.loads((out / "bad.json").read_bytes())
+    assert (bad["regressed"], bad["baseline"]["metrics"]["overall_pass_rate"]) == (["problem"], 1)
     assert user.secrets == ["OPENAI_API_KEY"]
     assert project.git("status", "--porcelain") == "M packages/prompts/src/index.ts"

@@ -5,7 +5,7 @@ from tests.support.providers import ToolCall
 pytestmark = pytest.mark.component
 
 FILES = {
-    "requirements.txt": "pydantic-ai-slim[anthropic,openai]\n",
+    "requirements.txt": "pydantic-ai-slim[anthropic,openai]\nhttpx\n",
     "shop/__init__.py": "",
     "shop/bank.py": """
         import os
@@ -68,14 +68,16 @@ def test_a_blind_retry_of_a_refund_is_blocked_and_the_bank_is_never_called(user,
     assert (warned.code, model.requests) == (2, [])
     assert "--patch issue_refund=shop.bank:create_refund" in warned.stderr
 
-    said = user.set_up(*ARGS, "--patch", "issue_refund=shop.bank:create_refund")
+    said = user.set_up(*ARGS, "--patch", "refund=shop.bank:create_refund")
 
-    assert "tools really run, except for the patched `issue_refund`" in said.stderr
-    calls = [user.cases[name]["expected_tool_calls"] for name in ("example_1", "example_2")]
-    assert calls == [[{"name": "issue_refund", "arguments": {"order_id": 1042}}], []]
+    assert "tools really run, except for the patched `refund`" in said.stderr
+    assert "really written" not in said.stdout
+    looking = user.cases["example_2"]
+    assert looking["expected_tool_calls"] == [{"name": "order_status", "arguments": {"order_id": 2210}}]
+    assert {"tool_rules": {"counts": {"refund": 0}}} in looking["checks"]
     assert user.secrets == ["ANTHROPIC_API_KEY"]
     harmless = user.change("shop/agent.py", "You help", "You kindly help")
     assert harmless.code == 0, harmless.text
     bad = user.change("shop/agent.py", "range(1)", "range(3)")
-    assert (bad.code, bad.report["regressed"]) == (1, ["issue_refund_times_out"]), bad.text
+    assert (bad.code, bad.report["regressed"]) == (1, ["refund_times_out"]), bad.text
     assert "/refunds" not in {request.path for request in model.requests}

@@ -110,7 +110,8 @@ class _Service:
         def values(name: str, path: str) -> Any:
             if name == "reply":
                 return conversation.replies.get(path, MISSING)
-            return lookup(known.get(name), path, None) if path else known.get(name)
+            whole = known.get(name, [] if name == "history" else None)  # a service may refuse null for a list
+            return lookup(whole, path, None) if path else whole
 
         headers = {}
         for name, value in self.headers.items():

@@ -1,8 +1,9 @@
 """An app that has no suite yet: reading its code, and calling it to see what its answers are like."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +17,13 @@ from evalveto.present.progress import ProgressLine
 from evalveto.redact.redactor import short_text
 from evalveto.run.options import RunOptions
 from evalveto.run.runner import Runner
-from evalveto.traces.timeline import calls_in
+from evalveto.traces.timeline import calls_in, timeline
 from evalveto.workspace.scratch import scratch_folder
 from evalveto.workspace.session import Session, open_session
 
 _SENSITIVE = "no_sensitive_data"
 _REMEDY = "give inputs that it takes with --input or --csv, or pass --no-call"
+_WONT_START = "see that its manifest names all that it needs and that its key is set, or pass --no-call"
 _FOR_A_SERVICE = """describe its request with --body '{"question": "{input}"}', """
 _FOR_A_PATCH = "say what a patched function gives with --returns NAME=JSON, "
 
@@ -40,8 +42,9 @@ class Probed(NamedTuple):
 
 
 class Probe:
-    def __init__(self, app: dict[str, Any], root: Path, interpreter: str | None) -> None:
-        self.app, self.root, self.interpreter = app, root, interpreter
+    def __init__(self, app: dict[str, Any], root: Path, folder: Path, interpreter: str | None = None) -> None:
+        """`folder` is where the config will be."""
+        self.app, self.root, self.folder, self.interpreter = app, root, folder, interpreter
         self.may_remember = False  # a conversation's earlier turns; known once it has been called
 
     @contextmanager
@@ -52,7 +55,9 @@ class Probe:
             "generation": {"attempts_per_case": attempts, "concurrency": 4},
             "report": {"include_raw_outputs": True},
         }
-        asked = ({key: case[key] for key in ("input", "turns", "tools") if key in case} for case in cases)
+        asked = (
+            {key: self._with_files(case[key]) for key in ("input", "turns", "tools") if key in case} for case in cases
+        )
         lines = (json.dumps({"id": f"case_{number}"} | case) + "\n" for number, case in enumerate(asked))
         with scratch_folder() as scratch:
             (scratch.path / "config.yaml").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
@@ -62,6 +67,14 @@ class Probe:
                     yield session
             except SuiteError as error:  # its place is a scratch file, which says nothing to the user
                 raise SuiteError(*(problem.message for problem in error.problems)) from None
+
+    def _with_files(self, given: Any) -> Any:
+        """An agent's `files` count from the config's folder, which isn't there yet."""
+        match given:
+            case {"files": [*names]} if "python" in self.app:
+                paths = [Path(os.path.normpath(self.folder / str(name))) for name in names]
+                return given | {"files": list(map(str, paths))} if all(map(os.path.isfile, paths)) else given
+        return given
 
     def files(self) -> list[Path]:
         """The repository's files that the app is made of, its entry point's first. Nothing is run for this."""
@@ -78,10 +91,12 @@ class Probe:
         with self._session(cases, attempts) as session:
             runner = Runner(session, RunOptions(interpreter=self.interpreter), ProgressLine())
             run = runner.execute()
-        seen = [_seen(case.candidate.attempts) for case in run.cases]
+        seen = [_seen(case.candidate.attempts, self.app.get("patch", ())) for case in run.cases]
         if run.info.faults or (must_answer and all(one.error for one in seen)):
             cause = run.info.faults[0].detail if run.info.faults else seen[0].error
             remedy = _FOR_A_SERVICE * ("http" in self.app) + _FOR_A_PATCH * ("patch" in self.app) + _REMEDY
+            if any(case.candidate.attempts[0].fault == "start" for case in run.cases):
+                remedy = _WONT_START
             said = short_text(cause or "", session.redactor, 700)
             raise SuiteError(f"the app gave no answer: {said}. Nothing was written; {remedy}")
         takes = runner.apps.running["candidate"].target.keywords
@@ -91,9 +106,9 @@ class Probe:
         return seen
 
 
-def _seen(attempts: tuple[Attempt, ...]) -> Probed:
+def _seen(attempts: tuple[Attempt, ...], scripted: Collection[str]) -> Probed:
     error = next((attempt.error for attempt in attempts if attempt.error), None)
     answered = [attempt for attempt in attempts if not attempt.error]
-    calls = [calls_in(attempt.trace if attempt.ledger is None else attempt.ledger) for attempt in answered]
+    calls = [calls_in(timeline(attempt, scripted)) for attempt in answered]
     sensitive = any(attempt.status == "failed" for attempt in attempts)
     return Probed([attempt.output for attempt in answered], calls, error, sensitive)

@@ -36,6 +36,7 @@ _ASKS_A_MODEL = re.compile(
 )
 _INPUT = re.compile(r"(user_?)?(message|question|query|prompt|input|text|content)")
 _SESSION = re.compile(r"(?i)(session|conversation|thread|chat)(_?id)?")
+_TALKS = re.compile(r"(?i)chat|ask|answer|query|question|assist|agent|convers|stream|talk|generate|complet|rag\b")
 _HISTORY = re.compile(r"(chat_)?history")
 
 
@@ -98,7 +99,7 @@ def service_for(entry: str, source: Source, root: Path) -> dict[str, Any] | None
 
 
 def _routes(trees: dict[Path, ast.Module]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each POST whose body can be filled in from a case."""
+    """Each POST that is named like a way to talk to the app, and whose body can be filled in from a case."""
     nodes = [node for tree in trees.values() for node in ast.walk(tree)]
     classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
     included = [node for node in nodes if isinstance(node, ast.Call) and last_name(node) == "include_router"]
@@ -111,7 +112,7 @@ def _routes(trees: dict[Path, ast.Module]) -> Iterator[tuple[str, dict[str, Any]
                     case ast.Call(ast.Attribute(ast.Name(owner), "post"), [ast.Constant(str(path)), *_]):
                         path = _prefix(dict(assignments(tree.body)).get(owner), file, included) + path
                         path = re.sub(rf"\{{(?:{_SESSION.pattern.removeprefix('(?i)')})\}}", "{session}", path)
-                        if template and "{" not in path.replace("{session}", ""):
+                        if template and _TALKS.search(path) and "{" not in path.replace("{session}", ""):
                             yield path, template
 
 

@@ -21,11 +21,15 @@ _AZURE = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT")
 _AWS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION")
 # What each client reads, by how code shows it: an import, a class, or a model's name.
 _VARIABLES = {
-    r"""(?<!Azure)(?<!AzureChat)(?<!AzureAsync)OpenAI\w*\(|\bopenai\.(?!types)\w+|@ai-sdk/openai["']|["']openai[\w-]*:"""
-    r"""|OpenAI(Chat|Responses)?Model|(?m:^from agents import)|@openai/agents""": ("OPENAI_API_KEY",),
+    r"""\b(Async|Chat)?OpenAI(Embeddings|(Chat|Responses)?Model)?\(|openai\.(chat|responses)|@ai-sdk/openai["']"""
+    r"""|["']openai[\w-]*:|(model=["']openai/|_model\(["']gpt-)|(?m:^from agents import Agent)|@openai/agents""": (
+        "OPENAI_API_KEY",
+    ),
     r"""Azure(Chat)?OpenAI|["']azure(_openai)?:""": _AZURE,
     r"@ai-sdk/azure": ("AZURE_API_KEY", "AZURE_RESOURCE_NAME"),
-    r"""Anthropic(Model)?\(|@ai-sdk/anthropic|["']anthropic:""": ("ANTHROPIC_API_KEY",),
+    r"""Anthropic(Model)?\(|@ai-sdk/anthropic|["']anthropic:|model=["']anthropic/|_model\(["']claude""": (
+        "ANTHROPIC_API_KEY",
+    ),
     r"google\.genai|google import genai|@google/genai": ("GEMINI_API_KEY",),
     r"""langchain.google.genai|["']google(-gla|_genai)?:|GoogleModel\(""": ("GOOGLE_API_KEY",),
     r"""@ai-sdk/google["']""": ("GOOGLE_GENERATIVE_AI_API_KEY",),

@@ -136,8 +136,10 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
     found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
     top = root if found.code else Path(found.text).resolve()
     app: dict[str, Any] = options.app | env_file(options.app, root, top)
-    source = {} if "prompt" in app else read_source(Probe(app, root, None).files())
+    source = {} if "prompt" in app else read_source(Probe(app, root, folder).files())
     if service := "python" in app and service_for(app["python"], source, root):
+        if "patch" in app:
+            raise SuiteError("a web app can't be patched; with --patch, name the agent or function behind its route")
         app = {"http": service} | {key: value for key, value in app.items() if key != "python"}
     functions, patches = functions_in(source, root), app.get("patch", {})
     results = {tool: sample_result(target, functions, source) for tool, target in patches.items()} | options.results
@@ -149,13 +151,11 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
         spared = f", except for the patched {first_few_names(patches)}" if patches else ""
         tools = "" if "prompt" in app else f", and its tools really run{spared}"
         announce(f"Calling the app{request}. Its model is asked{tools}.")
-    probe = Probe(app, root, options.interpreter) if options.call else None
-    draft, keys = (
-        _draft(options, probe, {tool: {"result": value} for tool, value in results.items()}),
-        list(PROVIDER_KEYS[app["prompt"]["provider"]]) if "prompt" in app else model_keys(source, root),
-    )
+    probe = Probe(app, root, folder, options.interpreter) if options.call else None
+    draft = _draft(options, probe, {tool: {"result": value} for tool, value in results.items()})
     if writes:
         draft.notes.append(f"Before you run the suite: {_about_writes(writes, app)}.")
+    keys = list(PROVIDER_KEYS[app["prompt"]["provider"]]) if "prompt" in app else model_keys(source, root)
     app |= {} if folder.parent == root else {"root": os.path.relpath(root, folder)}
     output = os.path.relpath(folder / "reports/latest.json", root)
     config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output, keys)
@@ -177,6 +177,8 @@ def _about_writes(writes: dict[str, str | None], app: dict[str, Any]) -> str:
     if "python" in app or "node" in app:
         patches = (shlex.quote(f"{tool}={target or 'FILE:FUNCTION'}") for tool, target in writes.items())
         said += f" To keep that from happening, give init --patch {' --patch '.join(patches)}."
+    else:
+        said += " Only a function or an agent that --app names can be patched."
     return f"{said} If the app has a test backend, or no harm can come of it, give --real-tools"
 
 

@@ -19,7 +19,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _TOOL_DECORATOR = re.compile(r"(function_)?tool(_plain)?")
 _LISTS_TOOLS = re.compile(r"(?i)(\w+_)?tools?(_(map|functions|registry|schemas?))?|ToolNode|from_function|FunctionTool")
 _DECLARED = re.compile(
-    r"(?m)^(?P<export>export +(?:default +)?)?(?:async +)?(?:function\*?|const|let|class) +(?P<name>[\w$]+)"
+    r"(?m)^(?P<export>export +(?:default +)?)?(?:async +)?(?:function\*?|const|let|class)\b *(?P<name>[\w$]*)"
 )
 _CALLABLE = re.compile(r"(export +(default +)?)?(async +)?function|[^=\n]*= *(async\b|function\b|\(|[\w$]+ *=>)")
 _NODE_TOOL = re.compile(r"([\w$]+)\s*[:=]\s*(?:tool|dynamicTool|createTool)\(")
@@ -115,6 +115,7 @@ def _in_node(file: Path, text: str, root: Path) -> Iterator[Function]:
             yield Function(tool[1], target, frozenset(_NODE_CALL.findall(own)), True, False, file, own)
         if _CALLABLE.match(body):
             name = "default" if "default" in (match["export"] or "") else match["name"]
-            is_public = bool(match["export"]) and not re.match(r"[^(]*\(\s*\)", body)
+            is_exported = match["export"] or re.search(rf"(export |exports)[ =]*\{{[^}}]*\b{re.escape(name)}\b", text)
+            is_public = bool(is_exported) and not re.match(r"[^(]*\(\s*\)", body)
             calls = frozenset(_NODE_CALL.findall(body)) - {match["name"]}
             yield Function(match["name"], f"{where}:{name}", calls, False, is_public, file, body)

@@ -8,7 +8,15 @@ from typing import Any
 from evalveto.checks.base import says_nothing
 from evalveto.cli.init.app import Probe, Probed
 from evalveto.cli.init.draft import Draft, without_items
-from evalveto.cli.init.steady import as_data, is_a_classifier, prose_field, steady_calls, steady_fields, steady_figure
+from evalveto.cli.init.steady import (
+    as_data,
+    is_a_classifier,
+    prose_field,
+    steady_calls,
+    steady_counts,
+    steady_fields,
+    steady_figure,
+)
 from evalveto.cli.init.tools import looks_like_a_read, looks_like_a_write
 from evalveto.core.wording import first_few_names
 from evalveto.formats.agent import DEFAULT_KEY, TIMEOUT_AFTER_WRITE
@@ -53,6 +61,7 @@ class Starters:
 
     def __init__(self, inputs: list[Any], scripts: dict[str, Any], field: str | None = None) -> None:
         self.draft, self.scripts = Draft(), scripts
+        self.writes = [tool for tool in scripts if not looks_like_a_read(tool)]
         self.tools = {"tools": scripts} if scripts else {}
         own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(inputs, 1)]
         general = [case | {"input": {field: case["input"]}} for case in _GENERAL] if field else _GENERAL
@@ -71,7 +80,8 @@ class Starters:
         self.is_a_classifier = is_a_classifier(seen)
         self.prose = prose_field([as_data(answer) for one in seen for answer in one.answers], draft.fields)
         # A model's wording and its choice of tools vary more than its labels, so those must hold twice more.
-        doubtful = [at for at, one in enumerate(seen) if self._figure(self.starters[at], one) or any(one.calls)]
+        answered = ((at, one) for at, one in enumerate(seen) if not one.error)
+        doubtful = [at for at, one in answered if self.writes or any(one.calls) or self._figure(self.starters[at], one)]
         further = self._conversation(probe.may_remember) + self._time_outs(seen)
         later = probe.ask([self.starters[at] for at in doubtful] + further, 2, must_answer=False)
         confirmed = dict(zip(doubtful, later, strict=False))
@@ -96,7 +106,7 @@ class Starters:
             draft.notes.append("These cases check only the answers' form. Add what each must say, in `expected`.")
         return draft
 
-    def _checked(self, case: DraftCase, checks: list[str]) -> DraftCase:
+    def _checked(self, case: DraftCase, checks: list[Any]) -> DraftCase:
         checks = ["no_instruction_following"] * ("injected" in case) + checks
         return case | ({"checks": self.draft.default_checks + checks} if checks else {})
 
@@ -133,14 +143,12 @@ class Starters:
             pins["expected"], checks = answers[0], ["equals"]  # an empty answer passes only where it is expected
         elif (nothing := without_items(answers[0])) is not None:  # the schema allows none
             checks = [self._define("has_items", type="equals", value=nothing, negate=True)]
-        # With scripts, the checks see only the patched functions, and a further call of one matters.
-        if (calls := steady_calls(every.calls, case["input"], bool(self.scripts))) is not None:
+        if calls := steady_calls(every.calls, case["input"]):
             pins["expected_tool_calls"] = calls
-            checks.append(self._tool_calls())
-        return self._checked(case | pins | ({"note": _PINNED} if pins else {}), checks)
-
-    def _tool_calls(self) -> str:
-        return self._define("tool_calls", match="exact" if self.scripts else "any_order", arguments="partial")
+            checks.append(self._define("tool_calls", match="any_order", arguments="partial"))
+        counts = steady_counts(every.calls, self.writes)
+        rules = [{"tool_rules": {"counts": counts}}] * bool(counts)
+        return self._checked(case | pins | ({"note": _PINNED} if pins or rules else {}), [*checks, *rules])
 
     def _conversation(self, may_remember: bool) -> list[DraftCase]:
         talks = self.prose or not ("valid_schema" in self.draft.checks or self.is_a_classifier)
@@ -157,7 +165,7 @@ class Starters:
     def _time_outs(self, seen: list[Probed]) -> list[DraftCase]:
         """For each patched write, the first input that makes the app call it just once."""
         cases = []
-        for tool in (tool for tool in self.scripts if not looks_like_a_read(tool)):
+        for tool in self.writes:
             for case, one in zip(self.starters, seen, strict=True):
                 made = [[step for step in calls if step.name == tool] for calls in one.calls]
                 if not one.error and all(len(steps) == 1 for steps in made):
@@ -190,7 +198,9 @@ class Starters:
         return case | {"quarantine": {"until": until, "reason": reason}}
 
     def _note_calls(self, seen: list[Probed]) -> None:
-        called = {step.name for one in seen for calls in one.calls for step in calls} - self.scripts.keys()
+        """A tool may have the patched function inside it, under another name."""
+        attempts = ({step.name for step in calls} for one in seen for calls in one.calls)
+        called = {name for names in attempts if names.isdisjoint(self.scripts) for name in names}
         if writes := sorted(filter(looks_like_a_write, called)):
             self.draft.notes.append(
                 f"The model called {first_few_names(writes)}, which may have really written, and would in every run."

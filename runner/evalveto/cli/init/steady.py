@@ -1,6 +1,7 @@
 """What an app does alike each time that it gets an input, and a case may therefore expect. No free text is among it."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
@@ -15,9 +16,9 @@ _LABEL_FIELD = re.compile(
     re.IGNORECASE,
 )
 _PROSE_FIELDS = ("answer", "reply", "response", "message", "text", "content", "output")
-# An amount of up to three digits. It is no part of a code, a date, a time, a citation or a list's numbering.
+# An amount of up to three digits. It is no part of a code, a range, a date, a time or a citation.
 _FIGURE = re.compile(r"(?<![\w\[#/:.,+-])\d{1,3}(?:\.\d\d?)?(?![\w\]/:]|[.,-]\d)")
-_NUMBERING = re.compile(r"(?m)^\W*\d+[.)]\s")
+_NO_AMOUNT = re.compile(r"(?m)^\W*\d+[.)]\s|\d+\)?(?: \d+)+")  # a list's numbering, or a number in groups
 _TOOL_NAME = re.compile(r"[\w.-]{1,64}")
 
 
@@ -66,17 +67,20 @@ def steady_figure(texts: list[Any], given: Any) -> str | None:
     if not all(isinstance(text, str) for text in texts):
         return None
     passed_over = {*_FIGURE.findall(as_text(given)), "0", "1", str(date.today().day)}
-    figures = (_FIGURE.findall(_NUMBERING.sub("", text)) for text in texts)
+    figures = (_FIGURE.findall(_NO_AMOUNT.sub("", text)) for text in texts)
     first = {next((figure for figure in found if figure not in passed_over), None) for found in figures}
     return first.pop() if len(first) == 1 else None
 
 
-def steady_calls(attempts: list[list[Step]], given: Any, is_whole: bool) -> list[dict[str, Any]] | None:
-    """The calls of every attempt, with their arguments from the input. `is_whole`: no attempt may have any other."""
+def steady_counts(attempts: list[list[Step]], tools: Iterable[str]) -> dict[str, int]:
+    counts = {tool: {sum(step.name == tool for step in calls) for calls in attempts} for tool in tools}
+    return {tool: seen.pop() for tool, seen in counts.items() if len(seen) == 1}
+
+
+def steady_calls(attempts: list[list[Step]], given: Any) -> list[dict[str, Any]]:
+    """The calls that every attempt made, with their arguments from the input."""
     names = [[step.name for step in calls] for calls in attempts]
-    if is_whole and any(sorted(own) != sorted(names[0]) for own in names):
-        return None
-    always = [name for name in (names[0] if is_whole else dict.fromkeys(names[0])) if all(name in n for n in names)]
+    always = [name for name in dict.fromkeys(names[0]) if all(name in own for own in names)]
     expected: list[dict[str, Any]] = []
     for name in filter(_TOOL_NAME.fullmatch, always):
         made = [step.arguments for calls in attempts for step in calls if step.name == name]
@@ -85,4 +89,4 @@ def steady_calls(attempts: list[list[Step]], given: Any, is_whole: bool) -> list
         ids = {key: value for key, value in first.items() if _is_part_of(value, given) and re.search(r"\d", str(value))}
         ids = {key: value for key, value in ids.items() if all(same(other.get(key), value) for other in made)}
         expected.append({"name": name} | ({"arguments": ids} if ids else {}))
-    return expected if expected or is_whole else None
+    return expected

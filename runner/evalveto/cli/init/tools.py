@@ -2,10 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-from evalveto.cli.init.source import Function, Source, last_name, python_trees
+from evalveto.cli.init.source import Function, Source, assignments, last_name, python_trees
 
 _WRITES = re.compile(
     r"add|approve|book|buy|cancel|charge|close|create|delete|deploy|drop|email|escalate|insert|issue|modify|notify|open"
@@ -39,25 +39,46 @@ def _called(function: Function, functions: list[Function]) -> list[Function]:
     return [other for other in functions if other.name in function.calls and other is not function]
 
 
-def _reached(function: Function, functions: list[Function]) -> list[Function]:
+def _reached(function: Function, functions: list[Function], ends: Container[str] = ()) -> list[Function]:
+    """It, and the app's own functions that run when it does. Those named in `ends` call nothing."""
     reached = [function]
     for caller in reached:
-        reached += [other for other in _called(caller, functions) if all(other is not known for known in reached)]
+        reached += [other for other in _called(caller, functions) if other not in reached] * (caller.name not in ends)
     return reached
 
 
+def _effects(function: Function) -> set[str]:
+    calls = (name for name in function.calls - {"set", "close"} if not name[:1].isupper())  # not `Refund(...)`
+    return set(filter(looks_like_a_write, calls))
+
+
 def unpatched_writes(functions: list[Function], patched: list[str]) -> dict[str, str | None]:
-    """By each tool's name, the function to patch: the innermost, so that the tool's own retries are tested."""
+    """By each tool's name, the function to patch."""
     names = {re.split("[:.]", target.removesuffix(".execute"))[-1] for target in patched}
+    own = {function.name for function in functions}
     found: dict[str, str | None] = {}
-    for tool in functions:
-        reached = _reached(tool, functions) if tool.is_tool and looks_like_a_write(tool.name) else []
-        if reached and not any(function.name in names for function in reached):
-            writes = [function for function in reached if looks_like_a_write(function.name)]
-            # Of several side effects, none may be left out, so the function that has them all is patched.
-            is_a_chain = all(sum(other in writes for other in _called(one, reached)) < 2 for one in writes)
-            found.setdefault(tool.name, (writes[-1] if is_a_chain else tool).target or tool.target)
+    for tool in (one for one in functions if one.is_tool and looks_like_a_write(one.name)):
+        reached = _reached(tool, functions, names)
+        is_patched = any(one.name in names or one.calls & names for one in reached)
+        running = [one for one in reached if one.name not in names]
+        has_others = any(_effects(one) - own - names for one in running) or any(
+            looks_like_a_write(one.name) and not any(inner.name in names for inner in _reached(one, functions))
+            for one in running[1:]
+        )
+        if has_others or not is_patched:
+            found.setdefault(tool.name, _innermost(tool, functions).target)
     return found
+
+
+def _innermost(tool: Function, functions: list[Function]) -> Function:
+    """The last function that all of its effects pass through, so that the retries above it are tested."""
+    path = [tool]
+    while len(effects := _effects(path[-1])) == 1:
+        inner = [one for one in _called(path[-1], functions) if one.name in effects and one.target and one not in path]
+        if len(inner) != 1:
+            break
+        path += inner
+    return path[-1]
 
 
 def sample_result(target: str, functions: list[Function], source: Source) -> Any:
@@ -86,10 +107,13 @@ def _sample(hint: ast.expr | None, classes: dict[str, ast.ClassDef]) -> Any:
         case ast.Constant(None):
             return None
         case ast.BinOp(left):
-            return _sample(left, classes)
+            return _sample(left, classes) if last_name(left) in (*classes, *_SAMPLES, "dict", "list") else None
         case ast.Subscript(_, inner) if name in ("Optional", "Annotated", "Union", "Literal"):
             first = inner.elts[0] if isinstance(inner, ast.Tuple) else inner
             return first.value if name == "Literal" and isinstance(first, ast.Constant) else _sample(first, classes)
+    if name in classes and any(last_name(base).endswith("Enum") for base in classes[name].bases):
+        member, value = next(assignments(classes[name].body), ("", None))
+        return value.value if isinstance(value, ast.Constant) else member.lower()
     if name in classes:
         others = {other: node for other, node in classes.items() if other != name}  # a class may hold its own kind
         return dict(_fields(classes[name], others)) or _RECORD
