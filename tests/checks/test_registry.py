@@ -52,7 +52,7 @@ def test_the_suite_is_held_to_what_a_new_kind_declares(project, monkeypatch, dec
     body = {"__annotations__": {"settings": Settings}, "run": lambda *_: PASSED}
     monkeypatch.setitem(KINDS, "novel", type("Novel", (Check,), body | declared))
     case = {"id": "first", "input": "hi", "checks": ["novel"]} | case
-    project.suite([{key: value for key, value in case.items() if value is not None}])
+    project.suite([{key: value for key, value in case.items() if value is not None}], model_calls={"watch": False})
     try:
         problems = load_suite(project.path / "evals", {}).warnings
     except SuiteError as error:
