@@ -69,6 +69,31 @@ def test_the_example_app_answers_through_a_real_server(project, base_url):
     assert candidate["models"][0].startswith(CHAT_MODEL)
 
 
+def test_a_real_servers_streamed_replies_are_shared(project, base_url):
+    project.write(
+        "app.py",
+        f"""
+        from openai import OpenAI
+
+        def answer(text):
+            asked = dict(model={CHAT_MODEL!r}, messages=[dict(role="user", content=text)], max_tokens=12, temperature=1)
+            if text.endswith("?"):
+                return OpenAI().chat.completions.create(**asked).choices[0].message.content
+            chunks = OpenAI().chat.completions.create(**asked, stream=True, stream_options=dict(include_usage=True))
+            return "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
+        """,
+    )
+    cases = [{"id": f"c{at}", "input": text} for at, text in enumerate(["What is a cat?", "Name a colour."])]
+    sections = {"generation": {"timeout_seconds": 600, "concurrency": 1}}
+    project.suite([case | {"checks": [{"regex": "[a-z]"}]} for case in cases], **sections)
+    project.commit()
+    for made in (2, 0):
+        run = project.run("--baseline", "HEAD", env={"OPENAI_BASE_URL": base_url, "OPENAI_API_KEY": "none"})
+        assert (run.code, run.report["run"]["model_calls"]["made"]) == (0, made), run.text
+        assert [case["reached"] for case in run.report["cases"]] == [False, False]
+        assert run.report["candidate"]["metrics"]["total_tokens"] > 0
+
+
 def test_the_judge_speaks_to_a_real_server(project, base_url):
     judge = {"enabled": True, "base_url": base_url, "model": CHAT_MODEL, "deadline_seconds": 600}
     run = project.run(*example_with(project, judge=judge | {"params": {"max_completion_tokens": 100}}))

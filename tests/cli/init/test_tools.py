@@ -126,9 +126,11 @@ def cases(project):
 
 def test_a_write_runs_only_when_the_user_says_so(project):
     project.write("app.py", AGENT.format(key=None))
-    stopped = project.cli("init", "--app", "app:answer")
-    assert (stopped.code, "--patch refund=app:pay_back" in stopped.stderr) == (2, True)
-    assert "--patch" in project.cli("init", "--app", "app:answer", "--no-call", "--suite", "other").stdout
+    patched = project.cli("init", "--app", "app:answer", "--suite", "other")
+    assert (patched.code, "`app.patch` keeps `pay_back` from running" in patched.stdout) == (0, True), patched.text
+    assert project.run("--suite", "other").code == 0
+    stopped = project.cli("init", "--command", "python app.py")
+    assert (stopped.code, "can be patched" in stopped.stderr) == (2, True)
     assert not (project.path / "paid").exists()
     assert "its tools really run." in project.cli("init", "--app", "app:answer", "--real-tools").stderr
     assert (project.path / "paid").exists()

@@ -64,20 +64,16 @@ def test_a_blind_retry_of_a_refund_is_blocked_and_the_bank_is_never_called(user,
     model.behaviour = clerk
     user.project.env["BANK_URL"] = model.origin
     user.write(FILES)
-    warned = user.init(*ARGS)
-    assert (warned.code, model.requests) == (2, [])
-    assert "--patch issue_refund=shop.bank:create_refund" in warned.stderr
+    said = user.set_up(*ARGS)
 
-    said = user.set_up(*ARGS, "--patch", "refund=shop.bank:create_refund")
-
-    assert "tools really run, except for the patched `refund`" in said.stderr
+    assert "tools really run, except for the patched `create_refund`" in said.stderr
     assert "really written" not in said.stdout
     looking = user.cases["example_2"]
     assert looking["expected_tool_calls"] == [{"name": "order_status", "arguments": {"order_id": 2210}}]
-    assert {"tool_rules": {"counts": {"refund": 0}}} in looking["checks"]
+    assert {"tool_rules": {"counts": {"create_refund": 0}}} in looking["checks"]
     assert user.secrets == ["ANTHROPIC_API_KEY"]
     harmless = user.change("shop/agent.py", "You help", "You kindly help")
     assert harmless.code == 0, harmless.text
     bad = user.change("shop/agent.py", "range(1)", "range(3)")
-    assert (bad.code, bad.report["regressed"]) == (1, ["refund_times_out"]), bad.text
+    assert (bad.code, bad.report["regressed"]) == (1, ["create_refund_times_out"]), bad.text
     assert "/refunds" not in {request.path for request in model.requests}

@@ -60,7 +60,7 @@ def _result(text: str) -> Any:
     help="This function never runs; the cases script it as the tool NAME. Repeatable.",
 )
 @click.option("--returns", multiple=True, callback=_by_name, metavar="NAME=JSON", help="What a patched function gives.")
-@click.option("--real-tools", is_flag=True, help="Call the app even though tools that seem to write will run.")
+@click.option("--real-tools", is_flag=True, help="Let tools that seem to write run, and patch none by itself.")
 @click.option("--input", "inputs", multiple=True, metavar="TEXT", help="A typical input: text or JSON. Repeatable.")
 @click.option("--csv", "table", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Your examples.")
 @click.option("--input-column", metavar="NAME", help="With --csv: the inputs' column, where the guess is wrong.")
@@ -97,8 +97,6 @@ def command(
         raise click.UsageError("--prompt, --provider and --model go together")
     if (inputs and table) or (input_column and not table):
         raise click.UsageError("give --input or --csv, not both; --input-column goes with --csv")
-    if not returns.keys() <= patches.keys():
-        raise click.UsageError("each NAME of --returns needs a --patch of that name")
     if not re.fullmatch(r"[\w./@:-]+", action):
         raise click.UsageError("--action must read OWNER/REPO@REF")
     config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name

@@ -142,8 +142,14 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
             raise SuiteError("a web app can't be patched; with --patch, name the agent or function behind its route")
         app = {"http": service} | {key: value for key, value in app.items() if key != "python"}
     functions, patches = functions_in(source, root), app.get("patch", {})
-    results = {tool: sample_result(target, functions, source) for tool, target in patches.items()} | options.results
     writes = {} if options.real_tools else unpatched_writes(functions, list(patches.values()))
+    guessed = _patches_for(writes) if "python" in app or "node" in app else {}
+    if guessed:
+        patches = app["patch"] = guessed | patches
+        writes = {tool: target for tool, target in writes.items() if target not in patches.values()}
+    if unknown := options.results.keys() - patches.keys():
+        raise SuiteError(f"--returns names {first_few_names(sorted(unknown))}, which needs a --patch of that name")
+    results = {tool: sample_result(target, functions, source) for tool, target in patches.items()} | options.results
     if writes and options.call:
         raise SuiteError(f"the app was not called, and nothing was written: {_about_writes(writes, app)}")
     if options.call:
@@ -153,6 +159,11 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
         announce(f"Calling the app{request}. Its model is asked{tools}.")
     probe = Probe(app, root, folder, options.interpreter) if options.call else None
     draft = _draft(options, probe, {tool: {"result": value} for tool, value in results.items()})
+    if guessed:
+        draft.notes.append(
+            f"`app.patch` keeps {first_few_names(guessed)} from running, since a tool may write with that, and the "
+            "cases script what it returns. To let it run, remove it there, or give init --real-tools."
+        )
     if writes:
         draft.notes.append(f"Before you run the suite: {_about_writes(writes, app)}.")
     keys = list(PROVIDER_KEYS[app["prompt"]["provider"]]) if "prompt" in app else model_keys(source, root)
@@ -170,6 +181,11 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
         save(path, content)
     left = [f"{display_path(path)} was there, and is left as it is." for path in kept]
     return Written(list(files), [*draft.notes, *unmet_needs(app, root, top, keys), *left])
+
+
+def _patches_for(writes: dict[str, str | None]) -> dict[str, str]:
+    """Each under its function's name."""
+    return {re.split("[:.]", target.removesuffix(".execute"))[-1]: target for target in writes.values() if target}
 
 
 def _about_writes(writes: dict[str, str | None], app: dict[str, Any]) -> str:
