@@ -195,6 +195,18 @@ def test_waiting_in_the_queue_does_not_count_against_the_deadline(judged, model_
     assert run.code == 0, run.text
 
 
+def test_a_local_judge_that_takes_one_request_at_a_time_is_no_outage(judged, model_server):
+    its_turn = threading.Lock()
+
+    def one_at_a_time(answer):
+        with its_turn:
+            return threading.Event().wait(0.08) or verdict(2)
+
+    model_server.judge = one_at_a_time
+    run = judged(MANY, judge={"deadline_seconds": 1}).run()
+    assert run.code == 0, run.text
+
+
 def test_a_missing_key_stops_the_run_before_any_call(judged, model_server):
     project = judged({"one": "x"}, judge={"api_key_env": "JUDGE_LOGIN"})
     run = project.run()

@@ -31,14 +31,21 @@ _deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
 
 
 class _Queue(Limiter):
+    def __init__(self, ceiling: int, seconds: float) -> None:
+        super().__init__(ceiling)
+        self.seconds = seconds
+
     async def wait(self, turn: asyncio.Future[Any]) -> Any:
-        """A verdict's clock stands still while it waits its turn: a long queue is no fault of the judge."""
+        """A verdict's clock stands still while it waits its turn, and starts anew where our own load ran it down."""
         deadline, now = _deadline.get(), asyncio.get_running_loop().time
-        if (left := (deadline.when() or 0) - now()) <= 0:
+        end = deadline.when()  # None once a request has used all the time
+        if end and (left := end - now()) <= 0:
             raise TimeoutError
         deadline.reschedule(None)
-        found = await turn
-        deadline.reschedule(now() + left)
+        if (found := await turn) in ("alone", "load"):
+            deadline.reschedule(now() + self.seconds)
+        elif end:
+            deadline.reschedule(now() + left)
         return found
 
 
@@ -65,7 +72,7 @@ class Client:
         self.retries = 0
         self.models: dict[str, set[str]] = defaultdict(set)  # by rubric: those that replied, with a verdict or without
         self._configured = dict(self.backend.parameters)
-        self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling))
+        self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling), self.judge.deadline_seconds)
         self._first_reply: asyncio.Event | None = None
         self._stopped: str | None = None  # why nothing more is asked
         self._failures_in_a_row = 0
@@ -146,22 +153,29 @@ class Client:
         failures: list[CallFailed] = []
 
         async def call(isolation: Isolation) -> Answer:
+            if (end := deadline.when()) is None or (left := end - asyncio.get_running_loop().time()) <= 0:
+                raise TimeoutError
             self.retries += bool(failures) and not self._stopped
+            deadline.reschedule(None)  # the request times out by itself, so that the queue learns of it
             try:
-                return await self.backend.send(ask, seconds, isolation, self._before_call)
+                return await self.backend.send(ask, left, isolation, self._before_call)
             except CallFailed as failure:
+                if failure.overdue:
+                    raise
+                deadline.reschedule(end + (failure.retry_after or 0))  # that wait is the provider's own advice
                 failures.append(failure)
                 self._consider_stopping(failure)
                 if self._stopped:
                     raise CallFailed("refused", self._stopped) from None
-                if failure.retry_after and (end := deadline.when()) and not deadline.expired():
-                    deadline.reschedule(end + failure.retry_after)  # the wait is the provider's own advice
                 raise
 
         try:
             async with asyncio.timeout(seconds) as deadline:
                 _deadline.set(deadline)
-                return (await with_retries(call, self._limiter)).outcome
+                outcome = (await with_retries(call, self._limiter)).outcome
+                if isinstance(outcome, CallFailed) and outcome.overdue:
+                    raise TimeoutError
+                return outcome
         except TimeoutError:
             cause = f"; last: {failures[-1]}" if failures else ""
             return CallFailed("timeout", f"no verdict within `judge.deadline_seconds` ({seconds:g} s){cause}")
