@@ -48,6 +48,9 @@ class RunOptions:
     store: Store | None = None  # the cache
     fresh: bool = False  # it reuses nothing of an earlier run, though it stores its own
     strict: bool = False  # it judges no change, so even the model's lapse blocks
+    only_answers: bool = (
+        False  # to be looked at: the planned calls alone, on the stored replies, and no result is cached
+    )
     stand_in: StandIn | None = None
     notes: Sequence[str] = ()
 

@@ -70,8 +70,8 @@ class ReplyCache:
             return
         self._job = "variant" if self.options.stand_in else _job(session, run)
         self._key = f"replies-{digest([run.info.suite, run.info.retrieval, run.info.scope.shard])}"
-        # A variant is no second try of the one before it.
-        if last := None if self.options.stand_in else store.load(f"try-{self._job}", _Try):
+        # A variant is no second try of the one before it, and nor is a look at the answers.
+        if last := None if self.options.stand_in or self.options.only_answers else store.load(f"try-{self._job}", _Try):
             if last.is_finished:
                 self._try = _Try(self._try.began, last.number + bool(last.afresh), afresh=last.afresh)
             else:  # it was stopped, and what it paid for is as good as new

@@ -128,7 +128,7 @@ class Runner:
         planner.schedule = planner.schedule._replace(sides=list(apps.running), look_up=apps.can_look_up)
         for side, app in apps.running.items():
             self.contexts.check_app(side, app)
-        if self.options.store:
+        if self.options.store and not self.options.only_answers:
             self._use_the_cache(self.options.store)
         self.reach.awaits_base = planner.schedule.look_up
         calls, doing = planner.planned_calls(), "Running"
@@ -141,7 +141,9 @@ class Runner:
             if self.spending.fault:
                 raise self.spending.fault
             planner.sees_traffic = apps.sees_traffic
-            calls, doing = executor.settle_silent() or planner.further_calls(), "Checking what changed"
+            calls, doing = executor.settle_silent(), "Checking what changed"
+            if not (calls or self.options.only_answers):
+                calls = planner.further_calls()
         return executor
 
     async def _grade_again(self, report: Report) -> Executor:

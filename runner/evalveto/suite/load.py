@@ -40,14 +40,15 @@ def config_path(given: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def load_suite(given: Path, environ: Mapping[str, str]) -> Suite:
+def load_suite(given: Path, environ: Mapping[str, str], drafts: Mapping[Path, Path] = {}) -> Suite:
+    """`drafts` has, for a case file, another to read in its place."""
     document = read_yaml(path := config_path(given))
     config, faults = convert(document.data, Config)
     problems = list(document.problems)
     if config is None:
         raise SuiteError(*problems, *(document.problem(*fault) for fault in faults))
     suite = Suite(path, config, environ)
-    unreadable = _read_cases(suite, document)
+    unreadable = _read_cases(suite, document, drafts)
     faults += app_faults(suite)
     faults += prompt_faults(suite)
     faults += _pattern_faults(config)
@@ -86,7 +87,7 @@ def load_own_part(path: Path) -> tuple[App, Generation]:
     return app, section("generation", Generation)
 
 
-def _read_cases(suite: Suite, document: Document) -> list[Problem]:
+def _read_cases(suite: Suite, document: Document, drafts: Mapping[Path, Path]) -> list[Problem]:
     problems: list[Problem] = []
     made_ids: Counter[str] = Counter()
     default_checks = tuple(suite.config.suite.default_checks)
@@ -97,6 +98,7 @@ def _read_cases(suite: Suite, document: Document) -> list[Problem]:
             message = f"there is no case file {entry.path} beside the config{nearest(file.name, beside)}"
             problems.append(document.problem(("suite", "case_files", position), message))
             continue
+        file = drafts.get(file, file)
         located, found = read_cases(file, entry, made_ids, key_of=partial(_add_inline, suite, entry.closed))
         problems += found
         if not located and not found:

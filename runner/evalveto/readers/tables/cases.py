@@ -168,7 +168,7 @@ def _inferred_reader(slot: Slot, values: list[str], decimal_comma: bool) -> Cell
 def table_cases(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> Iterator[Record]:
     if not table.header:
         return
-    columns = _columns(table, mapping, problems)
+    columns = used_columns(table, mapping, problems)
     rows = list(table.rows)
     if not mapping.given:
         for index, name in enumerate(table.header):
@@ -204,7 +204,7 @@ def _counts_rows(rows: list[SheetRow], index: int) -> bool:
     return index == 0 and all(cells[0].strip().isdecimal() for _, cells in rows)
 
 
-def _columns(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> list[tuple[int, Slot]]:
+def used_columns(table: Sheet, mapping: FieldMapping, problems: FileProblems) -> list[tuple[int, Slot]]:
     """Each used column's position and slot."""
     positions = {name: index for index, name in enumerate(table.header) if name}
     mapped = []

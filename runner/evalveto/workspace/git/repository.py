@@ -94,6 +94,10 @@ class Repository:
         self._present.add(commit)
         return commit
 
+    def holds(self, ref: str) -> bool:
+        """Without fetching it."""
+        return self._local(ref) is not None
+
     def parents(self, commit: str) -> list[str]:
         """Read from the commit itself: in a shallow clone, git's history says there are none."""
         done = _checked(self._read("cat-file", "commit", self.resolve(commit)), f"{commit} can't be read")
