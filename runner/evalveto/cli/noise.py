@@ -122,7 +122,9 @@ def noise_lines(noise: Noise) -> Iterator[str]:
         [
             case.id,
             f"{passes(case.candidate.attempts)}/{noise.runs}",
-            "in quarantine" if case.quarantine else "critical" * case.critical,
+            ("in quarantine" if case.quarantine.until else "known failure")
+            if case.quarantine
+            else "critical" * case.critical,
             "".join(causes(case.candidate)[:1]),
         ]
         for case in noise.flaky[:_MOST]

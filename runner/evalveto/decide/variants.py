@@ -48,7 +48,7 @@ def fault_of(report: Report) -> str | None:
     if report.run.faults:
         return report.run.faults[0].detail
     if not (cases := [case for case in report.cases if not case.quarantine]):
-        return "every case is in quarantine"
+        return "every case is in quarantine or a known failure"
     if len(_unmeasured(cases)) > _MOST_LEFT_OUT * len(cases):
         return _gaps(report)
     if all(attempt.error is not None for case in cases for attempt in case.candidate.attempts):

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, LAPSE, NO_CASES, SHARD, SUITE_CHANGE
-from evalveto.core.wording import pluralize
+from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, KNOWN_FAILURE, LAPSE, NO_CASES, SHARD, SUITE_CHANGE
+from evalveto.core.wording import first_few_names, pluralize
 from evalveto.decide.comparison import Comparison, without_new_checks
 from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
@@ -93,7 +93,7 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
     if shard := run.info.scope.shard:
         return [Reason(SHARD, f"shard {shard[0]} of {shard[1]} decides nothing by itself; merge the shards' reports")]
     if not comparison.cases:
-        return [Reason(NO_CASES, "every case of this run is in quarantine, so nothing was checked")]
+        return [Reason(NO_CASES, "every case of this run is in quarantine or a known failure, so nothing was checked")]
     if unanswered := unanswered_by_baseline(comparison.cases):
         assert unanswered[0].baseline
         known = sum(not case.new for case in comparison.cases) or len(comparison.cases)
@@ -198,6 +198,11 @@ def _decline_wording(decline: Decline) -> str:
 
 
 def _warnings(run: Run, comparison: Comparison) -> Iterator[Reason]:
+    known = (case for case in run.cases if case.quarantine and not case.quarantine.until)
+    if mended := [case.id for case in known if case.candidate.always_passed]:
+        remedy = "remove `known_failure`, so that the gate holds the fix"
+        detail = f"{pluralize(len(mended), 'known failure')} passed: {first_few_names(mended)}; {remedy}"
+        yield Reason(KNOWN_FAILURE, detail, mended)
     if uncompared := comparison.changed["uncompared"]:
         detail = (
             f"there is no graded answer to compare for {pluralize(len(uncompared), 'case')}, left out of every drop"

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime
 from typing import Annotated, Any
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, Struct
 
 from evalveto.formats.agent import ExpectedCall, Scenario, ToolScript
 from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
@@ -22,6 +22,16 @@ class Injected(Strict):
 class Quarantine(Strict):
     until: date
     reason: Annotated[str, Meta(min_length=1)]
+
+
+class Excuse(Struct):
+    """Why a case runs and decides nothing: a quarantine or, without a date, a known failure."""
+
+    until: date | None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"in quarantine until {self.until}" if self.until else "known failure"
 
 
 # The reader puts a key in place of each inline check, so a loaded case's `checks` are all text.
@@ -61,6 +71,9 @@ class Case(Strict, gc=False):
     quarantine: Annotated[
         Quarantine | None, about("Runs, but decides nothing until a date.", Affects.VERDICT, Loosens.WHEN_ADDED)
     ] = None
+    known_failure: Annotated[
+        str | None, about("Why it fails today. It runs, but decides nothing.", Affects.VERDICT, Loosens.WHEN_ADDED)
+    ] = None
     covers: Annotated[tuple[str, ...], remark("Ids of the suite's requirements and risks.")] = ()
     invented: Annotated[bool, remark("Keys and personal data in this case are made up.")] = False
     note: Annotated[str | None, remark("Why the case exists.")] = None
@@ -69,6 +82,12 @@ class Case(Strict, gc=False):
 
     def is_quarantined(self, day: date) -> bool:
         return self.quarantine is not None and day < self.quarantine.until
+
+    def excuse(self, day: date) -> Excuse | None:
+        if self.known_failure:
+            return Excuse(None, self.known_failure)
+        held = self.quarantine
+        return Excuse(held.until, held.reason) if held and self.is_quarantined(day) else None
 
 
 def question_of(case: Case) -> Any:

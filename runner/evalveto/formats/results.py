@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from evalveto.formats.agent import Step, Violation
-from evalveto.formats.case import Quarantine
+from evalveto.formats.case import Excuse
 from evalveto.formats.retrieval import Chunk
 
 Side = Literal["candidate", "baseline", "base"]  # base: the base branch's commit, when it is past the baseline
@@ -137,7 +137,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     input: Any = None  # only beside whole answers
     labels: dict[str, str] | None = None  # the expected class, by label field
     relevant: list[int] | None = None  # the grades of the relevant chunks
-    quarantine: Quarantine | None = None  # only while it lasts
+    quarantine: Excuse | None = None  # only while it lasts; a known failure has one without an end
     closed: bool = False
     new: bool = False  # this pull request added the case, or changed its input
     new_checks: tuple[str, ...] = ()  # `check` or `check:part` that this pull request added or changed

@@ -196,7 +196,7 @@ class CaseChanges:
         return replace(old.case, checks=renewed(old.case.checks), turns=turns)
 
     def _own_fields(self, old: Case, new: Case) -> Iterator[Difference]:
-        if old.is_quarantined(self._today):
+        if old.excuse(self._today):
             self.new_cases.add(new.id)  # it decided nothing before
         for found in field_differences(old, new, skip=("tags", "checks", "expected")):
             field = found.route[0]
@@ -213,6 +213,8 @@ class CaseChanges:
                     kept = {name: self.new.checks[name] for name in new.checks if name in old.checks}
                     without = replace(new, **{field: getattr(Case(), field)})
                     self.tightened[new.id] += [name for name, check in kept.items() if check.lacks(without)]
+            elif field in ("quarantine", "known_failure") and old.known_failure:
+                found = found._replace(loosens=False)  # it decided nothing, and had no end
             elif field == "quarantine" and old.quarantine and new.quarantine:
                 found = found._replace(loosens=found.route[1] == "until" and found.new > found.old)
             yield found

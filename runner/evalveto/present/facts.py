@@ -151,6 +151,12 @@ def tally(case: CaseResult) -> str:
     return f"passed {counts}{' when run again' if again else ''}"
 
 
+def excused(report: Report) -> tuple[list[str], list[str]]:
+    """The ids of the cases in quarantine, and of the known failures."""
+    known = {case.id for case in report.cases if case.quarantine and not case.quarantine.until}
+    return [name for name in report.quarantined if name not in known], [n for n in report.quarantined if n in known]
+
+
 def veto_advice(report: Report) -> str:
     """For vetoes that this change may not have caused."""
     vetoed = set(report.critical_vetoes)

@@ -91,7 +91,7 @@ def _blame(case: CaseResult) -> str:
 
 def _excuse(case: CaseResult, report: Report) -> str:
     if case.quarantine:
-        return f"failed, tolerated in quarantine until {case.quarantine.until}"
+        return f"failed, tolerated {'' if case.quarantine.until else 'as a '}{case.quarantine}"
     if report.verdict == "incomplete":
         return "did not pass, in a run that decided nothing"
     return f"{case.change or 'failed'}, tolerated by the thresholds"

@@ -37,7 +37,8 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         "Also failing" if vetoed or regressed or lapsed else "Failing", others, 3 if report.baseline else _MOST
     )
     yield _reach(report)
-    lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": report.quarantined}
+    held, known = facts.excused(report)
+    lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": held, "Known failures": known}
     lists["Rules skipped"] = list(
         dict.fromkeys(f"{g.rule} ({g.detail})" for g in report.gates if g.status == "skipped")
     )

@@ -1,5 +1,6 @@
 """One case file into cases."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from evalveto.readers.tables.delimited import Sheet
 
 _KEYS = frozenset(CASE_KEYS)
+# A column of FALSE would else excuse every case.
+_NO_REASON = re.compile(r"(?i)[\W\d]?|true|false|y(es)?|no?|none|null|nan|#?n/?a|wahr|falsch|vrai|faux|falso|ложь|нет")
 FAULTY_CHECK = "(a faulty check)"  # in place of an inline check whose fault has been told
 
 
@@ -175,6 +178,9 @@ def _case(record: Record, key_of: Callable[[dict[str, Any]], str], problems: Fil
         problems.add(record.line_of(path), message)
     if case is None:
         return None
+    if case.known_failure is not None and _NO_REASON.fullmatch(case.known_failure.strip()):
+        remedy = "write why the case fails, or leave it out for a case that counts"
+        problems.add(record.line_of(["known_failure"]), f"`known_failure` takes a reason, and no yes or no; {remedy}")
     if case.input is None:
         case.input = UNSET
     if case.turns and case.input is not UNSET:

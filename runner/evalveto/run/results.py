@@ -78,7 +78,7 @@ def describer(session: Session, contexts: Contexts, reached: Callable[[int], boo
             input=question_of(case),
             labels=stated.published(suite.labels_of(case)),
             relevant=relevant_grades(case) if contexts.mode == "live" else None,
-            quarantine=case.quarantine if case.is_quarantined(day) else None,
+            quarantine=case.excuse(day),
             closed=file in suite.closed_files,
         )
 

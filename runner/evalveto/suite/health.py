@@ -121,7 +121,7 @@ def _small_tags(suite: Suite) -> Iterator[Problem]:
 def coverage(suite: Suite) -> list[tuple[str, str, int, int]]:
     """Each requirement and risk: which it is, its id, its deciding cases, and how many of those are critical."""
     section, day = suite.config.suite, today()
-    deciding = [case for case in suite.cases if case.covers and not case.is_quarantined(day)]
+    deciding = [case for case in suite.cases if case.covers and not case.excuse(day)]
     cases = Counter(name for case in deciding for name in set(case.covers))
     critical = Counter(name for case in deciding if case.critical for name in set(case.covers))
     kinds = (("requirement", section.requirements), ("risk", section.risks))
@@ -150,7 +150,7 @@ def _unknown_covers(suite: Suite, cases: list[Located]) -> Iterator[Problem]:
 def _expired(cases: list[Located]) -> Iterator[Problem]:
     day = today()
     for item in cases:
-        if (quarantine := item.case.quarantine) and not item.case.is_quarantined(day):
+        if (quarantine := item.case.quarantine) and not item.case.excuse(day):
             yield about_case(item, f"has decided again since its quarantine expired on {quarantine.until}; remove that")
 
 

@@ -55,7 +55,7 @@ class _Packer:
         held = case.quarantine
         remarks = [
             facts.tally(case),
-            f"In quarantine until {held.until}: {held.reason}" if held else "",
+            f"{str(held).capitalize()}: {held.reason}" if held else "",
             f"The calls first part {case.divergence}" if case.divergence else "",
             f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}" if case.diagnosis else "",
         ]

@@ -114,11 +114,13 @@ def _review(report: Report, most: int) -> str:
 
 
 def _other_cases(report: Report, most: int) -> str:
+    quarantined, known = facts.excused(report)
     groups = {
         "fixed": report.fixed,
         "flaky": report.flaky,
         "inherited": report.inherited,
-        "in quarantine": report.quarantined,
+        "in quarantine": quarantined,
+        "known to fail": known,
     }
     cases = {case.id: case for case in report.cases if case.change or case.quarantine}
     parts = []
@@ -126,7 +128,8 @@ def _other_cases(report: Report, most: int) -> str:
         lines = []
         for case in (cases[case_id] for case_id in ids[:most] if case_id in cases):
             held = case.quarantine
-            remark = f"{case.candidate.status}; until {held.until}: {held.reason}" if held else facts.tally(case)
+            until = f"; until {held.until}" if held and held.until else ""
+            remark = f"{case.candidate.status}{until}: {held.reason}" if held else facts.tally(case)
             lines.append(f"- {code(case.id)}: {prose(remark)}" if remark else "")
         more = f"\n- and {len(ids) - len(lines):,} more" if len(ids) > len(lines) else ""
         body = "\n".join(lines) + more if lines and all(lines) else id_list(ids, most)
