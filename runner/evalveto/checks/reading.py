@@ -31,6 +31,22 @@ def answer_text(context: Context, field: str | None = None) -> str:
     return _unescape(as_text(context.output))
 
 
+def exact_text(value: Any) -> str:
+    """Text as it is; anything else as JSON without spaces, where 1.0 is 1."""
+    if isinstance(value, str):
+        return value
+    plain = json.loads(json.dumps(value), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
+    return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+
+
+def exact_json(value: Any) -> Any:
+    """What a JSON parser makes of it, which lets a key repeat; MISSING where it is other text."""
+    try:
+        return json.loads(value, parse_constant=int) if isinstance(value, str) else value  # int("NaN") raises
+    except (ValueError, RecursionError):
+        return MISSING
+
+
 def every_reading(context: Context, field: str | None = None) -> str:
     """For what must not appear: text that isn't JSON may still hold escapes, say inside a code fence."""
     text = answer_text(context, field)

@@ -5,13 +5,15 @@ from typing import Any
 
 from evalveto.checks import retrieval
 from evalveto.checks.agent import contract, tools
-from evalveto.checks.answer import budgets, comparisons, fields, figures, safety
+from evalveto.checks.answer import budgets, comparisons, fields, figures, json_text, safety
 from evalveto.checks.base import Check, Settings
 from evalveto.checks.custom import CustomCheck
 from evalveto.checks.schema import checks as schema
 
 KINDS: dict[str, type[Check]] = {
     "json_only": fields.JsonOnly,
+    "is_json": json_text.IsJson,
+    "contains_json": json_text.ContainsJson,
     "valid_schema": schema.ValidSchema,
     "allowed_values": schema.AllowedValues,
     "expected_fields": fields.ExpectedFields,
@@ -27,6 +29,7 @@ KINDS: dict[str, type[Check]] = {
     "numbers_in_source": figures.NumbersInSource,
     "latency": budgets.Latency,
     "tokens": budgets.Tokens,
+    "cost": budgets.Cost,
     "tool_calls": tools.ToolCalls,
     "tool_rules": tools.ToolRules,
     "verifier_contract": contract.VerifierContract,

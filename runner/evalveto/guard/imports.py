@@ -23,6 +23,7 @@ _LANGUAGES = {".py": "python", ".sh": "shell", ".bash": "shell", ".zsh": "shell"
 _INTERPRETERS = {"python": r"python[\d.]*|uv", "node": r"node|tsx|ts-node|bun|deno", "shell": r"(ba|da|z)?sh"}
 _INSTALLED = {"node_modules", "site-packages"}
 _BY_NAME = re.compile(r"""(?:import_module|__import__|run_module)\(\s*["']([\w.]+)["']""")
+_BY_PATH = re.compile(r"""["'](\.\.?/[^"'\n]*\.py)["']""")
 _NOT_READ = re.compile(r"(?m)^\s*#.*|(?<![=-])>>?\s*[^\s;&|]+")  # a shell's comments, and the files that it writes
 _WORD = re.compile(r"""[^\s"'`;&|()<>=:,]+""")
 _UNKNOWN_FOLDER = re.compile(r"^(\$\{?\w+\}?)?/")  # $HERE/judge.py, or what `$(dirname $0)/judge.py` leaves
@@ -106,7 +107,8 @@ class Program:
         above = (parent for parent in folder.parents if parent.is_relative_to(self.top))
         modules = [*parse_python(text)[1], *_BY_NAME.findall(text)]
         names = {name for module in modules for name in _module_files(module)}
-        return _existing({folder, *above, *self._folders}, sorted(names))
+        loaded = _existing([folder], _BY_PATH.findall(text))
+        return _existing({folder, *above, *self._folders}, sorted(names)) + loaded
 
     def _in_node(self, text: str, folders: Iterable[Path]) -> list[Path]:
         return [file for folder in folders for file in self._node.of(text, folder)]

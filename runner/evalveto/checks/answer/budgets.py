@@ -1,4 +1,4 @@
-"""What one call may cost: latency and tokens."""
+"""What one call may cost: latency, tokens and money."""
 
 from typing import Annotated, Literal
 
@@ -8,11 +8,11 @@ from evalveto.formats.config import NotNegative
 from evalveto.formats.declare import Affects, about
 
 
-def _within(spent: float, maximum: float, unit: str, negate: bool) -> Finding:
+def _within(spent: float, maximum: float, told: str, negate: bool) -> Finding:
     if (spent <= maximum) != negate:
         return PASSED
     bound = "more than" if negate else "at most"
-    return failed(f"the call took {spent:,.10g} {unit}, expected {bound} {maximum:,.10g}")
+    return failed(f"the call {told.format(f'{spent:,.10g}')}, expected {bound} {maximum:,.10g}")
 
 
 class LatencySettings(NegatableSettings):
@@ -32,7 +32,7 @@ class Latency(Check):
     def run(self, context: Context) -> Finding:
         if context.observed.latency_ms is None:
             return Finding("error", "this answer has no recorded latency")
-        return _within(context.observed.latency_ms, self._maximum, "ms", self.settings.negate)
+        return _within(context.observed.latency_ms, self._maximum, "took {} ms", self.settings.negate)
 
 
 class TokenSettings(NegatableSettings):
@@ -59,4 +59,24 @@ class Tokens(Check):
             spent = usage.input_tokens + usage.output_tokens
         if spent is None:
             return Finding("error", f"neither the model's traffic nor `app.reply.usage` gave `{field}`")
-        return _within(spent, self._maximum, field.replace("_", " "), self.settings.negate)
+        return _within(spent, self._maximum, "took {} " + field.replace("_", " "), self.settings.negate)
+
+
+class CostSettings(NegatableSettings):
+    maximum: Annotated[NotNegative | None, about("In dollars, or in the unit of `prices`.", Affects.GRADES)] = None
+
+
+class Cost(Check):
+    settings: CostSettings
+    needs = ("spending",)
+
+    def __init__(self, settings: CostSettings, surroundings: Surroundings) -> None:
+        super().__init__(settings, surroundings)
+        if settings.maximum is None:
+            raise ValueError("it has nothing to check; give it a `maximum`")
+        self._maximum = settings.maximum
+
+    def run(self, context: Context) -> Finding:
+        if context.observed.cost is None:
+            return Finding("error", "the model's traffic wasn't seen, or its model has no price; see `prices`")
+        return _within(context.observed.cost, self._maximum, "cost {}", self.settings.negate)

@@ -13,6 +13,8 @@ from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surr
 from evalveto.checks.reading import (
     answer_text,
     every_reading,
+    exact_json,
+    exact_text,
     leaf_texts,
     listed,
     not_an_object,
@@ -33,7 +35,7 @@ from evalveto.checks.text import (
     same_text,
     unmarked,
 )
-from evalveto.core.patterns import user_pattern
+from evalveto.core.patterns import JAVASCRIPT_SPACE, code_units, from_javascript, user_pattern
 from evalveto.core.values import MISSING, as_text, exact, lookup, same
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.case import Case
@@ -53,6 +55,12 @@ class FieldSettings(NegatableSettings):
     field: Annotated[
         Annotated[str, Meta(min_length=1)] | None, about("A path in the answer. Default: all of it.", Affects.GRADES)
     ] = None
+
+
+class ReadingSettings(FieldSettings):
+    exact: Annotated[
+        bool, about("Read the very characters, reasoning included; an empty answer is like any other.", Affects.GRADES)
+    ] = False
 
 
 class Unanswerable(Exception):
@@ -135,9 +143,25 @@ class FieldCheck(Check):
         return f"give it {what} as {place}, or give the check a `value`"
 
 
+class ReadingCheck(FieldCheck):
+    """It reads text as a person would or, with `exact`, as a program does."""
+
+    settings: ReadingSettings
+
+    def run(self, context: Context) -> Finding:
+        return super().run(context.whole if self.settings.exact else context)
+
+    def accepts_empty(self, context: Context) -> bool:
+        return self.settings.exact or self.asks_for_empty()
+
+    def asks_for_empty(self) -> bool:
+        return not self.settings.negate
+
+
 Size = Annotated[int, Meta(ge=0)]
 _CONDITION = re.compile(r"\$|(?<!\[)\^|\\[AbBGmMzZ]|\(\?<?[=!(]|\(\*")  # in a pattern: an anchor or a lookaround
 _SYNTAX = re.compile(r"\\[pPN]\{[^}]*\}|\\u[0-9a-fA-F]{4}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?P?<\w+>|\(\?[a-z]+")
+_WORD = re.compile(f"[^{JAVASCRIPT_SPACE}]+")
 _CITATION = re.compile(r"\[[0-9]{1,2}\]")
 
 
@@ -145,15 +169,19 @@ def _one_of(values: list[Any]) -> str:
     return f"{'one of ' if len(values) > 1 else ''}{listed(values)}"
 
 
-class TextSettings(FieldSettings):
+class TextSettings(ReadingSettings):
     ignore_case: Annotated[bool, about("Take capital and small letters as the same.", Affects.GRADES)] = False
+
+    def cased(self, value: Any) -> str:
+        """What `exact` compares."""
+        return exact_text(value).lower() if self.ignore_case else exact_text(value)
 
 
 class EqualsSettings(TextSettings):
     value: Annotated[Any, about("Default: the case's `expected`.", Affects.GRADES)] = UNSET
 
 
-class Equals(FieldCheck):
+class Equals(ReadingCheck):
     settings: EqualsSettings
 
     def _wanted(self, context: Context) -> list[Any]:
@@ -168,10 +196,11 @@ class Equals(FieldCheck):
     def lacks(self, case: Case) -> str | None:
         return self.wanting("a value") if self.settings.value is UNSET and not self.references(case) else None
 
-    def accepts_empty(self, context: Context) -> bool:
-        return not self.settings.negate
-
     def _equals(self, value: Any, wanted: Any, context: Context) -> bool:
+        if self.settings.exact and isinstance(wanted, str):
+            return self.settings.cased(value) == self.settings.cased(wanted)
+        if self.settings.exact:
+            return same(exact_json(value), wanted)
         if not (isinstance(wanted, str) and isinstance(value, str)):
             return same(value if self.settings.field else context.data, wanted)
         if not self.settings.field:
@@ -194,7 +223,7 @@ class ContainsSettings(TextSettings):
     any: Annotated[list[Fragment], about("Fragments of which one must be there.", Affects.GRADES)] = []
 
 
-class Contains(FieldCheck):
+class Contains(ReadingCheck):
     settings: ContainsSettings
 
     @property
@@ -222,11 +251,11 @@ class Contains(FieldCheck):
         required, choices = self._wanted(context.case)
         return self.settings.negate or any(names_reasoning(str(item)) for item in required + choices)
 
-    def accepts_empty(self, context: Context) -> bool:
-        return not self.settings.negate
-
     def _found(self, fragments: list[Any], value: Any, context: Context) -> list[Any]:
         field, ignore_case = self.settings.field, self.settings.ignore_case
+        if self.settings.exact:
+            text = self.settings.cased(value)
+            return [fragment for fragment in fragments if self.settings.cased(fragment) in text]
         if field and isinstance(value, list):
             items = [readable(item) for item in value]
             return [one for one in fragments if any(same_text(item, as_text(one), ignore_case) for item in items)]
@@ -259,17 +288,19 @@ class Contains(FieldCheck):
 
 
 class RegexSettings(TextSettings):
-    pattern: Annotated[str, about("A Python regular expression, searched for anywhere.", Affects.GRADES)] = ""
+    pattern: Annotated[str, about("A regular expression, searched for anywhere.", Affects.GRADES)] = ""
+    syntax: Annotated[Literal["python", "javascript"], about("Whose rules it follows.", Affects.GRADES)] = "python"
 
 
-class Regex(FieldCheck):
+class Regex(ReadingCheck):
     settings: RegexSettings
 
     def __init__(self, settings: RegexSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
         if not settings.pattern:
             raise ValueError("it has nothing to check; give it a `pattern`")
-        self._pattern = user_pattern(settings.pattern, "pattern", re.IGNORECASE if settings.ignore_case else 0)
+        pattern = from_javascript(settings.pattern) if settings.syntax == "javascript" else settings.pattern
+        self._pattern = user_pattern(pattern, "pattern", re.IGNORECASE if settings.ignore_case else 0)
         if not _CONDITION.search(settings.pattern) and self._pattern.search(""):
             raise ValueError("`pattern` matches every text, since all of it is optional; put it between `^` and `$`")
         # One with no words of its own, such as `^[ -~]*$`, is about the very characters.
@@ -278,15 +309,17 @@ class Regex(FieldCheck):
     def reads_reasoning(self, context: Context) -> bool:
         return self.settings.negate or names_reasoning(self.settings.pattern)
 
-    def accepts_empty(self, context: Context) -> bool:
+    def asks_for_empty(self) -> bool:
         """`^(yes)?$` asks for it; `^[^<]*$` only forbids."""
         return not self.settings.negate and not self._pattern.search("some text")
 
     def holds(self, value: Any, context: Context) -> bool:
-        text = answer_text(context, self.settings.field)
-        forms = [text, plain(text)] if self._spells_words else [text]
-        if self._spells_words and self.settings.negate:
-            forms.append(plain(unmarked(text)))
+        text = exact_text(value) if self.settings.exact else answer_text(context, self.settings.field)
+        forms = [text]
+        if self._spells_words and not self.settings.exact:
+            forms += [plain(text), plain(unmarked(text))] if self.settings.negate else [plain(text)]
+        if self.settings.syntax == "javascript":
+            forms = list(map(code_units, forms))
         return any(map(self._pattern.search, dict.fromkeys(forms)))
 
     def explain(self, value: Any, context: Context) -> str:
@@ -294,13 +327,13 @@ class Regex(FieldCheck):
         return f"{self.said(value)} {verb} {quote(self.settings.pattern)}"
 
 
-class LengthSettings(FieldSettings):
+class LengthSettings(ReadingSettings):
     minimum: Annotated[Size | None, about("The shortest length that passes.", Affects.GRADES)] = None
     maximum: Annotated[Size | None, about("The longest length that passes.", Affects.GRADES)] = None
     unit: Annotated[Literal["characters", "words"], about("A list counts its items.", Affects.GRADES)] = "characters"
 
 
-class Length(FieldCheck):
+class Length(ReadingCheck):
     settings: LengthSettings
 
     def __init__(self, settings: LengthSettings, surroundings: Surroundings) -> None:
@@ -311,6 +344,9 @@ class Length(FieldCheck):
             raise ValueError("`minimum` is above `maximum`, so no length fits; swap them")
 
     def _measure(self, value: Any, context: Context) -> tuple[int, str]:
+        if self.settings.exact:
+            text = exact_text(value)
+            return (len(_WORD.findall(text)), "word") if self.settings.unit == "words" else (len(text), "character")
         if isinstance(items := value if self.settings.field else context.data, list):
             return len(items), "item"
         if self.settings.field and not isinstance(value, str):
@@ -320,7 +356,7 @@ class Length(FieldCheck):
             return count_words(text), "word"
         return len(unicodedata.normalize("NFC", text)), "character"
 
-    def accepts_empty(self, context: Context) -> bool:
+    def asks_for_empty(self) -> bool:
         return self.settings.maximum == 0 and not self.settings.negate
 
     def holds(self, value: Any, context: Context) -> bool:
