@@ -72,3 +72,30 @@ def test_a_remark_inside_a_list_changes_no_digest(project):
             return suite_digests(session.suite)
 
     assert digests() == digests(owner="support") != digests(minimum_case_score=2)
+
+
+def test_a_pairwise_judge_comes_freely_and_neither_goes_nor_changes_so(project):
+    def suite(pairwise, code="import words\n", words="", **sections):
+        project.write("evals/judge.py", code + "def grade(question): ...\n")
+        project.write("evals/words.py", words)
+        judge = {"python": "judge.py:grade", "rubric": "relevance", "pairwise": pairwise}
+        project.suite(PLAIN, judge=judge, **sections)
+
+    suite(False)
+    base = project.commit()
+    suite({"criterion": "It is polite."})
+    assert loosening(guard_of(project, base)) == set()
+    suite(True)
+    base = project.commit()
+    for edit, loosens in [
+        ({"pairwise": {}}, False),
+        ({"pairwise": {"minimum_kappa": 0.5}}, False),
+        ({"pairwise": False}, True),
+        ({"pairwise": {"criterion": "It is shorter."}}, True),
+        ({"pairwise": {"field": "title"}}, True),
+        ({"pairwise": True, "checks": {"pairwise": {"advisory": True}}}, True),
+        ({"pairwise": True, "code": "import words\nLENIENT = True\n"}, True),
+        ({"pairwise": True, "words": "RUDE = []\n"}, True),
+    ]:
+        suite(**edit)
+        assert bool(loosening(guard_of(project, base))) == loosens, edit

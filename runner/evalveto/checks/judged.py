@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from evalveto.checks.base import Check, Context, Finding, Settings, Surroundings
+from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surroundings
 from evalveto.core.errors import nearest
 from evalveto.core.files import read_text
+from evalveto.core.rules import PAIRWISE
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, about
-from evalveto.formats.judge import CALIBRATION_FOLDER, Material, Rubric
+from evalveto.formats.judge import CALIBRATION_FOLDER, Material, Pairwise, Rubric
 
 # Each shipped rubric, and the evidence that it is written for.
 SHIPPED: dict[str, list[Material]] = {
@@ -116,3 +117,25 @@ class InlineRubric(JudgedCheck):
             raise ValueError("it takes a sentence; a rubric's file or name goes in `judge.rubric`")
         self.text = _ONE_CRITERION.format(criterion=settings.criterion.strip())
         self.sources["rubric"] = _ONE_CRITERION
+
+
+_SERVES_BETTER = (
+    "The better answer serves the request better: it is more correct, does more fully what was asked, and treats the "
+    "person who asked with more respect."
+)
+
+
+class PairwiseCheck(JudgedCheck):
+    """The judge sets two answers side by side. Of one alone, this can only say that there is one to compare."""
+
+    def __init__(self, settings: Settings, surroundings: Surroundings, pairwise: Pairwise, is_on: bool) -> None:
+        rubric = Rubric("", field=pairwise.field, minimum_kappa=pairwise.minimum_kappa)
+        super().__init__(settings, surroundings, PAIRWISE, rubric)
+        self.is_on = is_on
+        self.text = self.sources["rubric"] = " ".join((pairwise.criterion or _SERVES_BETTER).split())
+
+    def accepts_empty(self, context: Context) -> bool:
+        return False
+
+    def run(self, context: Context) -> Finding:
+        return PASSED if self.is_on else super().run(context)

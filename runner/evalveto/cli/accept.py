@@ -14,7 +14,7 @@ from evalveto.cli.options import FILE, concurrency_option, python_option, suite_
 from evalveto.cli.output import complain, say
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.files import display_path, write_atomically
-from evalveto.core.rules import BASELINE, ENVIRONMENT, FAILED_CASES
+from evalveto.core.rules import BASELINE, ENVIRONMENT, FAILED_CASES, LIVE, PAIRWISE
 from evalveto.core.values import digest
 from evalveto.core.wording import first_few, pluralize
 from evalveto.decide.faults import lacks_result
@@ -104,7 +104,9 @@ def run_in_full(session: Session, options: RunOptions, last: Accepted | None) ->
 
 def refusal(report: Report) -> tuple[Outcome, str] | None:
     """Why this commit can't be the baseline, if it can't."""
-    if report.verdict == "incomplete" or "incomplete" in report.verdicts.values():
+    # Cases that only the pairwise judge checks lack a baseline until this one is accepted.
+    only_lacks_one = all(reason.rule.removeprefix(LIVE) == PAIRWISE for part in report.parts for reason in part.reasons)
+    if "incomplete" in (report.verdict, *report.verdicts.values()) and not only_lacks_one:
         return "incomplete", "the run is incomplete"
     if vetoes := {case_id for part in report.parts for case_id in part.critical_vetoes}:
         return "blocked", f"{pluralize(len(vetoes), 'critical case')} failed"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift
+from evalveto.decide.pairwise import Contest, budget_for_checks
 from evalveto.decide.pools import Member, Pool
 from evalveto.decide.statistics import evidence_needed
 from evalveto.formats.policy import DROPS, regression_rule, with_limits
@@ -17,7 +18,7 @@ from evalveto.formats.results import Attempt, CaseResult, Change, Side, SideResu
 from evalveto.metrics.base import Metric
 from evalveto.metrics.catalog import find_metric
 
-# The error budget's parts: for single cases, for the suite as a whole, and for all narrower limits together.
+# The checks' error budget: for single cases, for the suite as a whole, and for all narrower limits together.
 _CASES, _SUITE, _NARROWER = 0.4, 0.4, 0.2
 
 PairedCache = dict[tuple[int, int], Paired]  # by the identity of its two sides, which it keeps alive
@@ -65,7 +66,7 @@ class Comparison:
     def _beside(self, side: Side, cases: Sequence[CaseResult]) -> dict[str, Member]:
         sides = [(case, older, self._paired(older, case.candidate)) for case in cases if (older := getattr(case, side))]
         rerun = [paired for _, _, paired in sides if paired and paired.fresh and paired.is_comparable]
-        budget = _CASES * self.policy.error_budget
+        budget = _CASES * budget_for_checks(self.policy)
         to_regress = evidence_needed((paired.evidence for paired in rerun), self._size, budget)
         to_fix = evidence_needed((paired.gain.evidence for paired in rerun), self._size, budget)
         return {
@@ -92,6 +93,10 @@ class Comparison:
         """The thresholds whose drop goes through this rule, since their metrics follow the cases' grades."""
         names = with_limits(self.policy.thresholds, DROPS)
         return {name: metric for name in names if (metric := find_metric(name, self.policy)) and metric.by_grades}
+
+    @cached_property
+    def contest(self) -> Contest:
+        return Contest(self.cases, self.policy)
 
     @cached_property
     def views(self) -> list[View]:
@@ -127,7 +132,7 @@ class Comparison:
             if metric is None and self.case_rule.exempt:
                 members = [member for member in members if self.case_rule.covers(member.case.tags)]
             narrower = metric and (metric.tag or not metric.by_passes)
-            budget = self.policy.error_budget * (_NARROWER / len(self.drop_limits) if narrower else _SUITE)
+            budget = budget_for_checks(self.policy) * (_NARROWER / len(self.drop_limits) if narrower else _SUITE)
             ranked_by = None if metric is None or metric.by_passes else metric
             self._pools[rule, view] = Pool(members, ranked_by, view.against_base, budget)
         return self._pools[rule, view]

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, PAIRWISE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.faults import broken_baseline
@@ -55,6 +55,7 @@ def _report(run: Run, redactor: Redactor) -> Report:
         noisy_tags=noisy_tags,
         gates=verdict.gates,
         declines=verdict.declines,
+        pairwise=comparison.contest.result() if run.policy.pairwise and run.baseline else None,
         regressed=comparison.changed["regressed"],
         fixed=comparison.changed["fixed"],
         flaky=comparison.changed["flaky"],
@@ -141,6 +142,7 @@ _RERUN = "rerun the offline eval"
 _BY_RULE = {
     CRITICAL_FAILURES: "fix the vetoed cases",
     DECLINE: "find what made the answers worse, or have a maintainer approve it",
+    PAIRWISE: "compare the answers with a baseline's; if they got worse, mend that or have a maintainer approve it",
     "execution_rate": "fix the errors and time-outs",
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
     BASELINE: "repair the baseline, or accept a commit that runs",

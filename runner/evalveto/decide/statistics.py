@@ -4,9 +4,10 @@ Evidence is an e-value: where nothing changed, the chance that it ever reaches E
 go on and whichever cases are picked for them. That is what lets the gate look after each round.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from math import exp, log, sqrt
+from itertools import accumulate, islice, takewhile
+from math import exp, lgamma, log, sqrt
 
 _Z_95 = 1.959963984540054
 # What a regression may look like: the chance of failing before and after it, and the weight of that guess.
@@ -52,6 +53,22 @@ def evidence_needed(evidence: Iterable[float], cases: int, budget: float) -> flo
         if value >= cases / (budget * rank):
             needed = cases / (budget * rank)
     return needed
+
+
+def _tails(votes: int) -> Iterator[float]:
+    """The chance that a fair coin loses all of so many votes, all but one at most, and so on."""
+    whole = lgamma(votes + 1) - votes * log(2)
+    return accumulate(exp(whole - lgamma(won + 1) - lgamma(votes - won + 1)) for won in range(votes + 1))
+
+
+def sign_chance(worse: int, better: int) -> float:
+    """Of so many losses or more, where a coin decides each. Unlike an e-value, it holds for one look only."""
+    return min(1, next(islice(_tails(worse + better), better, None)))
+
+
+def most_by_chance(votes: int, budget: float) -> int:
+    """The most losses that a coin explains."""
+    return votes - sum(1 for _ in takewhile(lambda chance: chance <= budget, _tails(votes)))
 
 
 def paired_interval(gained: float, lost: float, cases: int) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.decide.faults import lacks_result, vetoes_by_failing
+from evalveto.decide.pairwise import has_no_other_check
 from evalveto.decide.statistics import paired_interval
 from evalveto.formats.report import Report, Run
 from evalveto.formats.results import Attempt, CaseResult
@@ -26,8 +27,8 @@ class VariantRun(NamedTuple):
 
 
 def _is_unmeasured(attempt: Attempt) -> bool:
-    """A time-out may well be the provider's."""
-    return lacks_result(attempt) or attempt.fault in ("timeout", "start")
+    """A time-out may well be the provider's. And a variant has no baseline for the pairwise judge."""
+    return lacks_result(attempt) or has_no_other_check(attempt) or attempt.fault in ("timeout", "start")
 
 
 def _unmeasured(cases: Sequence[CaseResult]) -> list[CaseResult]:

@@ -6,12 +6,23 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import BASELINE, DECLINE, FAILED_CASES, KNOWN_FAILURE, LAPSE, NO_CASES, SHARD, SUITE_CHANGE
+from evalveto.core.rules import (
+    BASELINE,
+    DECLINE,
+    FAILED_CASES,
+    KNOWN_FAILURE,
+    LAPSE,
+    NO_CASES,
+    PAIRWISE,
+    SHARD,
+    SUITE_CHANGE,
+)
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.decide.comparison import Comparison, without_new_checks
 from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
 from evalveto.decide.lapses import is_lapse
+from evalveto.decide.pairwise import unchecked_alone
 from evalveto.decide.pools import Pool, balance_of
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES, failure_rule
 from evalveto.formats.report import Decline, Gate, Outcome, Reason, Run
@@ -69,6 +80,11 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         told.append(Reason(DECLINE, _decline_wording(decline), decline.cases))
     gates = [gate for gate, _ in checked]
     open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"] or _none_passes(comparison)
+    if run.policy.pairwise and run.baseline:
+        warnings += comparison.contest.warnings()
+        (open_questions if run.policy.pairwise == "decides" else warnings).extend(comparison.contest.open_faults())
+    elif run.policy.pairwise:
+        open_questions += unchecked_alone(comparison.cases)
     if blocking := by_status["failed"] + blocking:
         return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes, declines)
     return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)
@@ -76,7 +92,9 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
 
 def blocking_positions(run: Run) -> list[int]:
     """Of the cases that block it; all of them for a limit that names none. A shard stands for the whole run here."""
-    if all(case.candidate.status == "passed" for case in run.cases) and not run.policy.thresholds:
+    if all(case.candidate.status == "passed" for case in run.cases) and not (
+        run.policy.thresholds or run.policy.pairwise
+    ):
         return []
     whole = replace(run, info=replace(run.info, scope=replace(run.info.scope, shard=None)))
     verdict = decide(whole, compare(whole))
@@ -140,6 +158,8 @@ def _gates(run: Run, comparison: Comparison, failing: list[CaseResult], vetoes: 
             yield _unchecked(rule, 0, "unknown", f"{rule} has a threshold, and the judge is off")
         else:
             yield from gatekeeper.check(rule, metric, threshold)
+    if policy.pairwise == "decides":
+        yield comparison.contest.gate() if run.baseline else _unchecked(PAIRWISE, 0, "skipped", "there is no baseline")
     if run.baseline:
         yield from _regressions(comparison, vetoes)
         return

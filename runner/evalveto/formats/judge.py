@@ -12,6 +12,7 @@ from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 
 Material = Literal["input", "expected", "chunks"]
 DEFAULT_SCALE = (0, 2)
+WINNERS = ("first", "second", "tie")
 
 # A rubric's settings, which the section itself also takes for its one `rubric`.
 _Field = Annotated[str | None, about("The part of the answer to grade. Default: all of it.")]
@@ -40,6 +41,14 @@ class Rubric(Strict):
     owner: _Owner = None
 
 
+class Pairwise(Strict):
+    criterion: Annotated[
+        str | None, about("What makes one answer better, in a sentence. Default: it serves the request better.")
+    ] = None
+    field: Annotated[str | None, about("The part of the answers to compare. Default: all of them.")] = None
+    minimum_kappa: _Kappa = None
+
+
 class Judge(EntryPoint):
     enabled: Annotated[bool, about("When false, judged checks are skipped.", loosens=Loosens.WHEN_LOWER)] = True
     rubric: Annotated[str | None, about("A Markdown file, or a shipped rubric. Its name is the check's.")] = None
@@ -53,6 +62,9 @@ class Judge(EntryPoint):
     rubrics: Annotated[
         list[Rubric], about("Further rubrics, each with its own settings.", loosens=Loosens.WHEN_REMOVED)
     ] = []
+    pairwise: Annotated[
+        bool | Pairwise, about("Sets each changed answer against the older one, and blocks if the new ones lose.")
+    ] = False
     provider: Annotated[Provider | None, about("Or `python`, or `command`.")] = None
     model: Annotated[str | None, about("The model's id; on Azure, the deployment's name.")] = None
     base_url: Annotated[str | None, about("Default: the provider's variable for it, or its own address.")] = None
@@ -90,7 +102,7 @@ class JudgeVersion(msgspec.Struct, kw_only=True):
 class StoredVerdict(msgspec.Struct):
     """As the cache keeps it: the reason is redacted."""
 
-    score: int
+    score: int  # for a pair, the winner's position in `WINNERS`
     reason: str
     model: str | None = None
 

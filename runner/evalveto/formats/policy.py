@@ -9,6 +9,7 @@ CRITICAL_FAILURES, REGRESSED_CASES = "critical_failures", "regressed_cases"
 PASS_RATE = "_pass_rate"
 OVERALL = "overall"  # stands for all cases where a tag could stand
 DROPS = ("maximum_drop_from_baseline", "maximum_relative_drop")
+FEWEST_PAIRED = 7  # cases that must lose before the pairwise judge can block
 
 
 class CaseRule(NamedTuple):

@@ -93,6 +93,16 @@ class Decline(Struct, kw_only=True):
     cases: list[str] = []  # the worst first
 
 
+class PairwiseResult(Struct, kw_only=True):
+    """The cases whose answers differ, by what the pairwise judge made of them. The clearest come first."""
+
+    better: list[str]
+    worse: list[str]
+    tied: list[str]
+    chance: float = 1  # of so many losses, where neither version is better
+    declined: bool = False  # it blocks, unless it is approved
+
+
 class SuiteChange(Struct, kw_only=True):
     kind: str
     detail: str
@@ -108,6 +118,7 @@ class Policy(Struct, kw_only=True):
     label_fields: list[str] = []
     schema_checks: list[str] = []
     judged_checks: list[str] = []  # empty while the judge is off
+    pairwise: Literal["decides", "advisory"] | None = None
     lowest_scores: dict[str, int] = {}  # of each judged check's scale, which is what no answer scores
     prices: dict[str, Price] = {}
     relevance_level: int = 1
@@ -208,6 +219,7 @@ class Report(Struct, kw_only=True):
     noisy_tags: list[str] = []  # those whose delta is noise; `overall` stands for all cases
     gates: list[Gate] = []
     declines: list[Decline] = []
+    pairwise: PairwiseResult | None = None
     regressed: list[str]
     fixed: list[str]
     flaky: list[str]
@@ -255,7 +267,10 @@ class Run(Struct, kw_only=True):
 
 
 def has_own_decline(report: Report) -> bool:
-    return any(not decline.inherited for part in report.parts for decline in part.declines)
+    return any(
+        (part.pairwise and part.pairwise.declined) or not all(decline.inherited for decline in part.declines)
+        for part in report.parts
+    )
 
 
 def exit_code(report: Report) -> int:

@@ -118,6 +118,14 @@ class SideResult(Struct, omit_defaults=True, gc=False):
         )
 
 
+class Preference(Struct, frozen=True, omit_defaults=True, gc=False):
+    """How one answer fared beside the older version's. The judge isn't asked about the last three."""
+
+    outcome: Literal["better", "worse", "tied", "error", "same", "unanswered", "absent"]
+    reason: str = ""  # from the request in which the older answer came first
+    longer_won: bool = False
+
+
 class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: str
     tags: tuple[str, ...]
@@ -127,7 +135,9 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     baseline: SideResult | None
     # By the change; null where the traffic can't be seen. Unlike a default of None, this one lets a null be written.
     reached: bool | UnsetType | None = UNSET
+    answer_changed: bool = False  # of a case that was reached
     base: SideResult | None = None
+    preferences: tuple[Preference, ...] = ()  # one for each planned attempt, then for the first confirming runs
     change: Change | None = None
     broke: tuple[str, ...] = ()  # the checks, or `error`, by which it regressed
     position: int = 0  # in the whole suite, so that merged shards keep its order

@@ -66,6 +66,10 @@ class Grader:
                 findings |= self._unanswered(findings, context)
             for name, finding in findings.items():
                 results.append(self._result(name, finding, number, inline))
+        if (pairwise := self.suite.pairwise) and all(result.advisory for result in results):
+            findings = {pairwise.name: pairwise.run(context)}
+            findings |= self._unanswered(findings, context) if context.is_empty else {}
+            results.append(self._result(pairwise.name, findings[pairwise.name], None, inline))
         labels = self._labels(context) if self.suite.label_fields else None
         attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
         if case.relevant and frozen is None and observed.chunks is not None:

@@ -24,7 +24,8 @@ class OwnCode:
             self.users[suite.inline.source(name)].append(name)
         functions = {name: suite.checks[users[0]].function for name, users in self.users.items()}
         self.checks = {name: self._imported(function.entry) for name, function in functions.items() if function}
-        self.judged = dict.fromkeys(map(suite.inline.source, suite.judged_checks))
+        paired = [suite.pairwise.name] if suite.pairwise else []
+        self.judged = dict.fromkeys(map(suite.inline.source, [*suite.judged_checks, *paired]))
         self.scripts: set[str] = set()  # those that the judge's command names
         if (judge := suite.config.judge) and judge.command:
             program = Program(suite, top)

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import convert, structs
 
 from evalveto.checks.base import Check
+from evalveto.checks.judged import PairwiseCheck
 from evalveto.core.values import canonical
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.formats.agent import Contract, Rule
@@ -23,6 +24,8 @@ def config_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
     for found in field_differences(old.config, new.config, skip=("checks", "thresholds", "profiles")):
         if found.route == ("judge",) and found.old is None:  # a first judge only adds checks
             found = found._replace(loosens=False)
+        elif found.route[:2] == ("judge", "pairwise"):
+            found = found._replace(loosens=_loosens_pairwise(old.pairwise, new.pairwise))
         elif found.route[-1] == "minimum_case_score" and None in (found.old, found.new):  # unset, it has a default
             found = found._replace(loosens=min(_minimum_rises(old, new).values(), default=0) < 0)
         elif found.route == ("retrieval", "mode") and found.new == "both":  # it only adds a run
@@ -39,6 +42,13 @@ def config_changes(old: Suite, new: Suite) -> Iterator[SuiteChange]:
     yield from _threshold_changes(old, new)
     for found in differences(old.config.profiles, new.config.profiles, Loosens.NEVER, ("profiles",)):
         yield _config_change("profile", found)  # the cases that this takes out are listed by themselves
+
+
+def _loosens_pairwise(old: PairwiseCheck | None, new: PairwiseCheck | None) -> bool:
+    """By what it comes to, since `true` stands for the defaults."""
+    if not (old and new):
+        return bool(old)
+    return old.text != new.text or any(found.loosens for found in field_differences(old.rubric, new.rubric))
 
 
 def _minimum_rises(old: Suite, new: Suite) -> dict[str, int]:

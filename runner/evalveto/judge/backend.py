@@ -14,13 +14,13 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.rules import JUDGE
 from evalveto.formats.judge import Judge
 from evalveto.formats.results import Observation
-from evalveto.judge.question import Question
+from evalveto.judge.question import PairQuestion, Question
 from evalveto.workspace.side import Workspace
 
 
 class Ask(NamedTuple):
     check: JudgedCheck
-    question: Question
+    question: Question | PairQuestion
     again: bool = False  # the last reply had no verdict
 
 
@@ -61,8 +61,9 @@ class CodeJudge(JudgeBackend):
 
     async def send(self, ask: Ask, timeout: float, isolation: Isolation, before_call: Callable[[], None]) -> Answer:
         check, question, _ = ask
-        request = {"check": check.name, "rubric": check.text, "scale": check.rubric.scale}
-        request |= msgspec.structs.asdict(question)
+        is_pair = isinstance(question, PairQuestion)
+        terms = {"criterion": check.text} if is_pair else {"rubric": check.text, "scale": check.rubric.scale}
+        request = {"check": check.name, **terms, **msgspec.structs.asdict(question)}
         keywords = {"params": self.parameters} if "params" in self.target.keywords else {}
         before_call()
         return await self.target.call(Request(request, keywords, timeout, isolation))

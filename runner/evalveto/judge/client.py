@@ -18,8 +18,8 @@ from evalveto.core.wording import clip
 from evalveto.formats.judge import JudgeVersion, StoredVerdict
 from evalveto.formats.results import Observation
 from evalveto.judge.backend import Ask, CodeJudge, JudgeBackend
-from evalveto.judge.question import TEMPLATE, Question
-from evalveto.judge.verdict import NoVerdict, read_verdict, verdict_schema
+from evalveto.judge.question import TEMPLATE, PairQuestion, Question, schema_of
+from evalveto.judge.verdict import NoVerdict, read_verdict, read_winner
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.model import Suite
 
@@ -49,9 +49,11 @@ class _Queue(Limiter):
         return found
 
 
-def _verdict_in(reply: Observation, check: JudgedCheck, question: Question) -> tuple[int, str]:
+def _verdict_in(reply: Observation, check: JudgedCheck, question: Question | PairQuestion) -> tuple[int, str]:
     if reply.error is not None:
         raise NoVerdict(reply.error)
+    if isinstance(question, PairQuestion):
+        return read_winner(reply.output, question)
     return read_verdict(reply.output, check.scores, question)
 
 
@@ -87,7 +89,7 @@ class Client:
             "code": [check.name, check.sources.get("code")] if judge.kinds else None,
             "parameters": [self._configured, judge.params],
             "rubric": [check.sources["rubric"], check.rubric.field, sorted(check.sees), check.minimum],
-            "request": [TEMPLATE, verdict_schema(check.scores)],
+            "request": [TEMPLATE, schema_of(check)],
         }
         return digest(shaping)
 
@@ -102,7 +104,7 @@ class Client:
             rubric_digest=digest(check.sources["rubric"]),
             parameters=self.redactor.value(backend.parameters),
             refused_parameters=sorted(backend.refused),
-            verdict_schema=verdict_schema(check.scores),
+            verdict_schema=schema_of(check),
             template=TEMPLATE,
             digest=self.identity(check),
             owner=check.rubric.owner and self._name(check.rubric.owner),
@@ -111,7 +113,7 @@ class Client:
     def _name(self, text: str) -> str:
         return clip(self.redactor.text(text), _LONGEST_NAME)
 
-    async def ask(self, check: JudgedCheck, question: Question, view: Redactor) -> StoredVerdict:
+    async def ask(self, check: JudgedCheck, question: Question | PairQuestion, view: Redactor) -> StoredVerdict:
         """Always a fresh call. Raises NoVerdict, or Incomplete once the budget is spent."""
         if self._first_reply is None:
             self._first_reply = asyncio.Event()

@@ -1,9 +1,10 @@
-"""A run's judges, one for each rubric. Equal questions share one verdict."""
+"""A run's judges, one for each rubric and one for pairs. Equal questions share one verdict."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import cache, partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,9 +17,12 @@ from evalveto.core.values import MISSING, digest
 from evalveto.core.wording import foreign, quote
 from evalveto.formats.case import Case
 from evalveto.formats.judge import JudgeVersion, StoredVerdict, moving_alias
+from evalveto.formats.results import Observation
+from evalveto.formats.retrieval import Chunk
 from evalveto.judge.calibration import CalibrationState
 from evalveto.judge.client import Client
-from evalveto.judge.question import Question, graded_part, make_question, view_of
+from evalveto.judge.pairs import BothOrders, in_both_orders
+from evalveto.judge.question import PairQuestion, Question, graded_part, make_question, view_of
 from evalveto.judge.verdict import NoVerdict
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.model import Suite
@@ -49,6 +53,7 @@ class Judges:
         ceiling: int,
         decisive: Callable[[Case], bool],
         afresh: Callable[[Case], bool] = lambda _: False,
+        with_pairs: bool = False,
     ) -> None:
         """Raises Incomplete for a missing key, and for a calibration that is required and lacking.
 
@@ -59,7 +64,8 @@ class Judges:
         self._redactor, self._report = redactor, suite.config.report
         self._client = Client(suite, variables, redactor, spending, ceiling)
         self._checks, self._identity = suite.judged_checks, cache(self._client.identity)
-        named = (check for check in self._checks.values() if not check.criterion)
+        self._pairwise = suite.pairwise if with_pairs else None
+        named = (check for check in (*self._checks.values(), self._pairwise) if check and not check.criterion)
         self._calibrations = {check: CalibrationState(check, self._identity(check)) for check in named}
         self._models = self._client.models
         self._unabridged: dict[str, StoredVerdict] = {}  # of this run, with the reasons that may not be kept
@@ -92,13 +98,17 @@ class Judges:
             verdict = await self._verdict(check, make_question(check, context, part, view), view, context, draw)
         except NoVerdict as error:
             return Finding("error", str(error))
-        if verdict.model:
-            self._models[check.name].add(verdict.model)  # it may have come from the cache
-            if check.rubric.minimum_kappa is not None and (
-                why_not_current := self._calibrations[check].why_not_current([verdict.model])
-            ):
-                return Finding("error", f"`minimum_kappa` is set, and the {why_not_current}")
         return self._finding(check, verdict)
+
+    async def compare(
+        self, case: Case, first: Any, second: Any, both: Observation, frozen: list[Chunk] | None, draw: int
+    ) -> BothOrders:
+        """`both` has the turns of both answers, for what they hold that is secret. Raises NoVerdict."""
+        assert self._pairwise
+        context = Context(case, both, [*(frozen or ()), *(chunk for turn in both.turns for chunk in turn.chunks or ())])
+        view = view_of(context, self._redactor)
+        ask = partial(self._verdict, self._pairwise, view=view, context=context, draw=draw)
+        return await in_both_orders(ask, case, first, second, view)
 
     def _finding(self, check: JudgedCheck, verdict: StoredVerdict) -> Finding:
         score, review = verdict.score, verdict.score in check.rubric.review_scores
@@ -114,9 +124,22 @@ class Judges:
         return Finding("passed", detail, score=score, needs_review=review)
 
     async def _verdict(
-        self, check: JudgedCheck, question: Question, view: Redactor, context: Context, draw: int
+        self, check: JudgedCheck, question: Question | PairQuestion, view: Redactor, context: Context, draw: int
     ) -> StoredVerdict:
-        by_majority = not draw and not check.settings.advisory and self._decisive(context.case)
+        verdict = await self._shared_verdict(check, question, view, context, draw)
+        if verdict.model:
+            self._models[check.name].add(verdict.model)  # it may have come from the cache
+            if check.rubric.minimum_kappa is not None and (
+                why_not_current := self._calibrations[check].why_not_current([verdict.model])
+            ):
+                raise NoVerdict(f"`minimum_kappa` is set, and the {why_not_current}")
+        return verdict
+
+    async def _shared_verdict(
+        self, check: JudgedCheck, question: Question | PairQuestion, view: Redactor, context: Context, draw: int
+    ) -> StoredVerdict:
+        can_block = check is not self._pairwise and not check.settings.advisory
+        by_majority = not draw and can_block and self._decisive(context.case)
         rubric = self._identity(check) + check.criterion
         key = digest([rubric, self._client.backend.address, question, draw, by_majority])
         known = self._unabridged.get(key) or (None if self._afresh(context.case) else self.verdicts.get(key))

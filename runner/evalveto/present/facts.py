@@ -13,6 +13,7 @@ from evalveto.core.rules import (
     JUDGE,
     LAPSE,
     NO_CASES,
+    PAIRWISE,
     PROVIDER,
     SHARD,
     SUITE_CHANGE,
@@ -42,6 +43,7 @@ _INCOMPLETE = {
     BUDGET: "the budget is spent",
     REPLAY: "some answers can't be graded again",
     NO_CASES: "nothing was compared",
+    PAIRWISE: "no baseline to compare with",
     SHARD: "not all shards are in",
 }
 
@@ -64,7 +66,8 @@ def headline(report: Report) -> str:
     parts = [pluralize(*entry) for entry in counts if entry[0]]
     if declined:
         kind = "a" if rules else "an approved" if report.policy.approved_decline else "a tolerated"
-        parts.insert(bool(report.critical_vetoes) + bool(report.regressed), f"{kind} decline across cases")
+        what = "loss to the older answers" if report.pairwise and report.pairwise.declined else "decline across cases"
+        parts.insert(bool(report.critical_vetoes) + bool(report.regressed), f"{kind} {what}")
     said = ", ".join(parts)
     if report.run.not_run and not said:
         return "passed without a run" if report.verdict == "passed" else report.verdict
@@ -231,7 +234,8 @@ def reproduction(report: Report) -> str:
         ["--baseline", report.baseline.commit[:12]] if report.baseline and report.baseline.commit else ["--no-baseline"]
     )
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
-    at_fault = at_fault or next((reason.cases[:5] for reason in report.reasons if reason.cases), [])
+    named = (reason.cases[:5] for reason in report.reasons if reason.cases and reason.rule != PAIRWISE)  # it takes all
+    at_fault = at_fault or next(named, [])
     at_fault = [case_id for case_id in at_fault if not case_id.startswith(SEALED_ID)]
     words += [word for case_id in at_fault for word in ("--case", case_id)]
     words += ["--profile", run.scope.profile] if not at_fault and run.scope.profile != FULL_PROFILE else []

@@ -8,7 +8,7 @@ from evalveto.core.wording import first_few, pluralize
 from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.base import show
-from evalveto.present import facts, traffic
+from evalveto.present import facts, pairwise, traffic
 from evalveto.present.escape import one_line
 
 _MOST = 10
@@ -37,6 +37,7 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         "Also failing" if vetoed or regressed or lapsed else "Failing", others, 3 if report.baseline else _MOST
     )
     yield _reach(report)
+    yield _pairwise(report)
     held, known = facts.excused(report)
     lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": held, "Known failures": known}
     lists["Rules skipped"] = list(
@@ -67,6 +68,16 @@ def _reach(report: Report) -> list[str]:
         ids = f": {first_few(cause.regressed)}" if cause.regressed else ""
         lines.append(f"  {one_line(cause.detail)}  " + style(one_line(f"({cause.tally}{ids})"), dim=True))
     return lines + ([f"  and {len(causes) - _MOST:,} more in the report"] if len(causes) > _MOST else [])
+
+
+def _pairwise(report: Report) -> list[str]:
+    lines = [style(said, bold=True)] if (said := pairwise.summary(report)) else []
+    if rows := pairwise.by_tag(report)[:_MOST]:
+        header, *body = columns([pairwise.HEADER, *rows], "lrrr")
+        lines += [style(header, dim=True), *body]
+    if worst := pairwise.worst(report):
+        lines += [pairwise.worst_title(report), *columns([[case.id, why] for case, why in worst[:_MOST]], "ll")]
+    return lines + ([f"  and {len(worst) - _MOST:,} more in the report"] if len(worst) > _MOST else [])
 
 
 def _tags(report: Report) -> list[str]:

@@ -37,6 +37,9 @@ def reach(report: Report) -> str:
     cases = pluralize(len(known), "case")
     if any(known):
         said = f"The change reached {sum(known):,} of {cases}."
+        changed = sum(case.answer_changed for case in report.cases)
+        if changed and not report.pairwise:
+            said += f" The answer changed in {changed:,} of them."
     else:
         said = f"The change reached none of {cases}: the requests, tool calls and answers are as before."
     unknown = len(report.cases) - len(known)

@@ -49,6 +49,7 @@ def _sealed(case: CaseResult) -> CaseResult:
         input_digest="",
         context_digest=None,
         divergence=None,
+        preferences=tuple(replace(one, reason=one.reason and _WITHHELD) for one in case.preferences),
         quarantine=case.quarantine and replace(case.quarantine, reason=_WITHHELD),
         candidate=_side(case.candidate),
         baseline=case.baseline and _side(case.baseline),

@@ -54,6 +54,7 @@ def redacted(report: Report, redactor: Redactor) -> Report:
 def _messages(faults: list[Reason], cases: list[CaseResult]) -> Iterator[str]:
     yield from (fault.detail for fault in faults)
     for case in cases:
+        yield from (one.reason for one in case.preferences if one.outcome != "better")
         for attempt in case.candidate.attempts if case.candidate.status != "passed" else ():
             yield from (attempt.error or "", case.divergence or "", *(check.detail for check in attempt.checks))
 

@@ -109,13 +109,14 @@ def _shared_settings(config: Config) -> dict[str, Any]:
 def _can_be_reused(run: Run, baseline: Checkout) -> bool:
     """A deployment and a search index can change under the same commit, and some metrics compare only side by side.
 
-    Those are latency, and a score, whose drop could hide behind cached low ones that still passed.
+    Those are latency, and a score, whose drop could hide behind cached low ones that still passed. And the pairwise
+    judge needs the baseline's answers, which the cache doesn't hold.
     """
     needs_both = any(
         (name.startswith("latency") or name.endswith("_score")) and not threshold.limits.keys() <= set(ABSOLUTE)
         for name, threshold in run.policy.thresholds.items()
     )
-    return not (baseline.app.is_deployed or run.info.retrieval == "live" or needs_both)
+    return not (baseline.app.is_deployed or run.info.retrieval == "live" or needs_both or run.policy.pairwise)
 
 
 class ResultCache:

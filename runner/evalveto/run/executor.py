@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -25,6 +25,9 @@ from evalveto.run.reach import Reach
 from evalveto.run.replies import ReplyCache
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.model import Suite
+
+if TYPE_CHECKING:
+    from evalveto.run.pairs import Pairs
 
 _OUTAGE_AFTER = 5  # different cases in a row that failed through all their retries
 _HOPELESS_AFTER = 16
@@ -113,6 +116,7 @@ class Executor:
         self.outage = OutageWatch(apps)
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._graded: dict[bytes, Attempt] = {}
+        self.pairs: Pairs | None = None
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
@@ -183,6 +187,8 @@ class Executor:
                 self._graded[key] = attempt
         if self.probe:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
+        if self.pairs:
+            self.pairs.see(call, observed)
         self.table.record(call, attempt)
         return attempt
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,14 +12,16 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
 from evalveto.decide.more_runs import FurtherRuns, more_runs, more_runs_alone
+from evalveto.decide.pairwise import Contest, reference
 from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy, Scope
-from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
+from evalveto.formats.results import Attempt, CaseResult, Preference, Side, SideResult
 
 
 class Table:
     def __init__(self) -> None:
         self.results: dict[Call, Attempt] = {}
+        self.preferences: dict[Call, Preference] = {}  # by the older version's call
         self.troubled = False  # whether an attempt didn't pass
         self._changed: set[int] = set()
 
@@ -26,8 +29,14 @@ class Table:
         if (replaced := self.results.get(call)) and not replaced.cached:
             attempt = replace(attempt, retries=replaced.retries + 1 + attempt.retries)
         self.results[call] = attempt
+        for side in (_SIDES if call.side == "candidate" else [call.side]) if self.preferences else ():
+            self.preferences.pop(call._replace(side=side), None)
         self._changed.add(call.case)
         self.troubled |= attempt.status != "passed"
+
+    def record_preference(self, older: Call, preference: Preference) -> None:
+        self.preferences[older] = preference
+        self._changed.add(older.case)
 
     def take_changed(self) -> set[int]:
         """The cases with a new result since this was last asked."""
@@ -61,6 +70,17 @@ class Schedule(NamedTuple):
     sides: Sequence[Side]
     attempts: int
     look_up: bool = False  # cases that stand out run on the base commit too
+    pairs: bool = False  # the pairwise judge compares the sides' answers
+
+
+def _older_calls(position: int, case: CaseResult) -> list[Call]:
+    """Those of the older version's runs that have one of the candidate's beside them."""
+    side, older = reference(case)
+    rounds: dict[Purpose, int] = {
+        "planned": min(len(older.attempts), len(case.candidate.attempts)),
+        "confirm": min(len(older.confirmations), len(case.candidate.confirmations)),
+    }
+    return [Call(side, position, number, purpose) for purpose, runs in rounds.items() for number in range(runs)]
 
 
 class Planner:
@@ -80,7 +100,10 @@ class Planner:
             candidate, baseline, base = (self.table.side_result(side, position) for side in _SIDES)
             needed = (candidate, baseline)[: len(schedule.sides)]
             if candidate and all(side and len(side.attempts) >= schedule.attempts for side in needed):
-                self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
+                case = self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
+                if self.table.preferences:
+                    found = map(self.table.preferences.get, _older_calls(position, case))
+                    case.preferences = tuple(filter(None, takewhile(bool, found)))
         return [self._cases[position] for position in schedule.cases if position in self._cases]
 
     def planned_calls(self) -> list[Call]:
@@ -95,12 +118,13 @@ class Planner:
                 yield Call(side, case, attempt)
 
     def further_calls(self) -> list[Call]:
-        """The next round, once the planned attempts are in. An empty one ends the run.
+        """The next round, once the planned attempts are in. An empty one ends the run, unless pairs are due.
 
         Raises Incomplete where the older version has stopped working since they were made.
         """
-        if again := self._let_down():
-            return again
+        return self._let_down() or self._for_the_checks() or (self._for_pairs() if self.schedule.pairs else [])
+
+    def _for_the_checks(self) -> list[Call]:
         may_lapse = self.sees_traffic and (self.schedule.look_up or with_limits(self.policy.thresholds, ["minimum"]))
         if not (self.table.troubled or may_lapse or with_limits(self.policy.thresholds, DROPS)):
             return []
@@ -108,6 +132,45 @@ class Planner:
             return self._calls(more_runs_alone(self.cases(), self.policy))
         comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
         return self._calls(more_runs(comparison, self.schedule.look_up, bool(self.scope.shard)))
+
+    def _for_pairs(self) -> list[Call]:
+        """Every case runs on the base commit, since those that differ from the baseline would be no fair sample."""
+        schedule = self.schedule
+        if schedule.look_up and any(case.reached is not False for case in self.cases()):
+            calls = (call for case in schedule.cases for call in self._attempts(["base"], case))
+            if missing := [call for call in calls if call not in self.table.results]:
+                return missing
+        due = self._wanted_pairs()
+        # With no confirming runs, a pair whose older reply came from the cache is made anew.
+        renewed = [call for call in due if call in self.table.preferences]
+        sides = ((call, call._replace(side="candidate"))[:: 1 if call.case % 2 else -1] for call in due)
+        return renewed or [call for pair in sides for call in pair if call not in self.table.results]
+
+    def _wanted_pairs(self) -> list[Call]:
+        """By the older version's calls: the planned ones first, then one more for each case that is unsettled."""
+        cases, judged = self.cases(), self.table.preferences
+        positions = {case.id: position for position, case in self._cases.items()}
+        older = {
+            case.id: _older_calls(positions[case.id], case) for case in cases if case.baseline and not case.quarantine
+        }
+        if planned := [c for calls in older.values() for c in calls if c.purpose == "planned" and c not in judged]:
+            return planned
+        unsettled = [vote.case for vote in Contest(cases, self.policy).unsettled(bool(self.scope.shard))]
+        if not self.policy.confirm_attempts:
+            return [call for case in unsettled for call in older[case.id] if self.table.results[call].cached]
+        return [
+            older[case.id][0]._replace(attempt=len(case.preferences) - len(case.candidate.attempts), purpose="confirm")
+            for case in unsettled
+        ]
+
+    def due_pairs(self) -> list[Call]:
+        """Those that the judge can be asked about now. A replay can't make the runs that the others lack."""
+        results = self.table.results
+        return [
+            call
+            for call in (self._wanted_pairs() if self.schedule.pairs else ())
+            if call in results and call._replace(side="candidate") in results and call not in self.table.preferences
+        ]
 
     def _let_down(self) -> list[Call]:
         """A provider's fault says nothing of the app, so such an attempt is made again, and replaced."""

@@ -24,6 +24,7 @@ class _Seen(NamedTuple):
     requests: bytes
     outcome: bytes | None
     oldest: float  # when the oldest of its replies was made
+    answer: bytes | None = None
 
 
 def _digest(data: bytes) -> bytes:
@@ -54,8 +55,9 @@ class Reach:
         # With the grades, so that no text that `ignore` hides can hide a regression.
         grades = [(check.name, check.status, check.parts, check.score) for check in attempt.checks]
         outcome = msgspec.json.encode((self.equality.blanked(turns), grades, attempt.labels))
+        answer = msgspec.json.encode(self.equality.blanked([turn.output for turn in observed.turns]))
         requests = b"".join(sorted(one.key for one in sent))
-        self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.oldest)
+        self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.oldest, _digest(answer))
         if call.purpose == "planned" and not call.attempt:
             self._set_side_by_side(call, sample.case, sent, [c for turn in observed.turns for c in turn.chunks or ()])
 
@@ -85,12 +87,22 @@ class Reach:
             if call.side == side and older and (newer := seen.get(call._replace(side="candidate"))):
                 yield call, older, newer
 
+    def _nearest_pairs(self, case: int) -> list[tuple[Call, _Seen, _Seen]]:
+        return list(self._pairs(case, "base" if Call("base", case, 0) in self._seen[case] else "baseline"))
+
+    def answer_changed(self, case: int) -> bool:
+        pairs = self._nearest_pairs(case)
+        return any(
+            old.answer != new.answer
+            for call, old, new in pairs
+            if call.purpose == "planned" and old.answer and new.answer
+        )
+
     def reached(self, case: int) -> bool | None:
         """Beside the base commit, where the case has run there. None where the traffic can't tell."""
         if not (seen := self._seen.get(case)):
             return None
-        side: Side = "base" if Call("base", case, 0) in seen else "baseline"
-        pairs = list(self._pairs(case, side))
+        pairs = self._nearest_pairs(case)
         if any(older.requests != newer.requests for _, older, newer in pairs):
             return True
         pairs = [(call, older, newer) for call, older, newer in pairs if older.outcome and newer.outcome]

@@ -1,6 +1,6 @@
 """The record of a run, as `decide` gets it: what it is for, its cases, and what it spent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -14,6 +14,7 @@ from evalveto.formats.results import CaseResult, Side, SideResult
 from evalveto.metrics.ranking import relevant_grades
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Describe, Table
+from evalveto.run.reach import Reach
 from evalveto.run.replay import input_digest
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.digests import suite_digests
@@ -53,7 +54,7 @@ def reviewed(run: Run, options: RunOptions) -> Run:
     return options.proposal.review.marked(run) if options.proposal and options.proposal.review else run
 
 
-def describer(session: Session, contexts: Contexts, reached: Callable[[int], bool | None]) -> Describe:
+def describer(session: Session, contexts: Contexts, reach: Reach) -> Describe:
     suite = session.suite
     day, stated = today(), stated_in(suite)
     from_top = cache(session.from_top)
@@ -70,7 +71,8 @@ def describer(session: Session, contexts: Contexts, reached: Callable[[int], boo
             candidate=candidate,
             baseline=baseline,
             base=base,
-            reached=reached(position),
+            reached=(reached := reach.reached(position)),
+            answer_changed=bool(reached) and reach.answer_changed(position),
             position=position,
             file=from_top(file),
             line=line,

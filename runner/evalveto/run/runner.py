@@ -68,7 +68,7 @@ class Runner:
         self._spent_before = self.spending.since(ModelUse())
         self.contexts = Contexts(self.suite, options.retrieval)
         schedule = Schedule(positions, ["candidate"], options.attempts or config.generation.attempts_per_case)
-        describe = describer(session, self.contexts, self.reach.reached)
+        describe = describer(session, self.contexts, self.reach)
         self.planner = Planner(schedule, self.blank.policy, self.blank.info.scope, describe)
         if options.shard:  # so that the shards' placeholders stay apart in the merged report
             session.redactor.placeholders.count_from(*options.shard)
@@ -125,7 +125,9 @@ class Runner:
         executor = await self._executor()
         self.replies.open(self.session, self.result())
         await apps.start()
-        planner.schedule = planner.schedule._replace(sides=list(apps.running), look_up=apps.can_look_up)
+        planner.schedule = planner.schedule._replace(
+            sides=list(apps.running), look_up=apps.can_look_up, pairs=self._compares
+        )
         for side, app in apps.running.items():
             self.contexts.check_app(side, app)
         if self.options.store and not self.options.only_answers:
@@ -144,13 +146,23 @@ class Runner:
             calls, doing = executor.settle_silent(), "Checking what changed"
             if not (calls or self.options.only_answers):
                 calls = planner.further_calls()
+            while not calls and await self._judge_pairs(executor):
+                calls = planner.further_calls()
         return executor
+
+    async def _judge_pairs(self, executor: Executor) -> bool:
+        """Whether any were due."""
+        if not (executor.pairs and (due := self.planner.due_pairs())):
+            return False
+        self.progress.begin("Comparing answers", len(due))
+        await for_each_bounded(due, executor.pairs.judge, self.at_once, self.progress)
+        return True
 
     async def _grade_again(self, report: Report) -> Executor:
         planner = self.planner
         planner.schedule = planner.schedule._replace(attempts=1)
         if self._baseline:
-            planner.schedule = planner.schedule._replace(sides=["candidate", "baseline"])
+            planner.schedule = planner.schedule._replace(sides=["candidate", "baseline"], pairs=self._compares)
         self._make_judges()
         if self._grades_with_own_code():
             self.apps.install("candidate")
@@ -158,7 +170,18 @@ class Runner:
         stored = stored_observations(report, self.suite, planner.schedule.cases, planner.schedule.sides, planner.table)
         self.progress.begin("Grading again", len(stored))
         await for_each_bounded(stored, lambda item: executor.grade_and_record(*item), self.at_once, self.progress)
+        while await self._judge_pairs(executor):
+            pass
         return executor
+
+    @property
+    def _compares(self) -> bool:
+        return bool(self.blank.policy.pairwise and self._baseline and not self.options.only_answers)
+
+    @property
+    def _needs_pairs(self) -> bool:
+        """A drill makes its own."""
+        return self._compares or bool(self.blank.policy.pairwise and self.probe)
 
     @property
     def _baseline(self) -> Version | None:
@@ -167,14 +190,21 @@ class Runner:
         return self.apps.baseline
 
     def _make_judges(self) -> None:
-        if self.blank.policy.judged_checks:
+        if self.blank.policy.judged_checks or self._needs_pairs:
             from evalveto.judge.judges import Judges
 
             variables = app_variables(self.suite.config.app, self.session.home_root, "candidate", self.suite.environ)
             decisive = decided_by_one_verdict(self.blank.policy, bool(self._baseline))
             ceiling = self.apps.limiter.ceiling
             self.judges = Judges(
-                self.suite, variables, self.session.redactor, self.spending, ceiling, decisive, self.replies.asks_afresh
+                self.suite,
+                variables,
+                self.session.redactor,
+                self.spending,
+                ceiling,
+                decisive,
+                self.replies.asks_afresh,
+                self._needs_pairs,
             )
 
     def _grades_with_own_code(self) -> bool:
@@ -188,7 +218,7 @@ class Runner:
             await judges.start(workspace, stack)
         graders = cache(lambda draw: Grader(self.suite, callers | (judges.callers(draw) if judges else {})))
         scrubber = Scrubber(self.session.redactor, self.suite.config.report, stated_in(self.suite))
-        return Executor(
+        executor = Executor(
             self.suite,
             self.apps.running,
             self.contexts,
@@ -199,6 +229,11 @@ class Runner:
             self.replies,
             self.probe,
         )
+        if judges and self._needs_pairs:
+            from evalveto.run.pairs import Pairs
+
+            executor.pairs = Pairs(self.suite, judges, scrubber, self.planner.table, self.reach, self.contexts.frozen)
+        return executor
 
     def _use_the_cache(self, store: Store) -> None:
         planner = self.planner

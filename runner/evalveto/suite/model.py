@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from evalveto.checks.base import Check, Surroundings
 from evalveto.checks.inline import InlineChecks
-from evalveto.checks.judged import JudgedCheck
+from evalveto.checks.judged import JudgedCheck, PairwiseCheck
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem
 from evalveto.core.files import display_path
@@ -57,6 +57,7 @@ class Suite:
     checks: dict[str, Check] = field(default_factory=dict)
     inline: InlineChecks = field(default_factory=InlineChecks)  # those of `checks` that are written in cases
     judged_checks: dict[str, JudgedCheck] = field(default_factory=dict)  # those that the judge grades
+    pairwise: PairwiseCheck | None = None  # it is among `checks` too, and applies to every case
     closed_files: set[Path] = field(default_factory=set)
     warnings: list[Problem] = field(default_factory=list)
     frozen: Frozen | None = None
@@ -133,9 +134,9 @@ class Suite:
 
     @property
     def used_checks(self) -> Set[str]:
-        """Those that a case or a turn names, in the order of their first use."""
+        """Those that a case or a turn names, in the order of their first use, and the pairwise judge's."""
         names = (name for case in self.cases for name in (check_names(case) if case.turns else case.checks))
-        return dict.fromkeys(names).keys()
+        return dict.fromkeys([*names, *([self.pairwise.name] if self.pairwise else [])]).keys()
 
     @property
     def graders(self) -> list[EntryPoint]:
@@ -179,11 +180,13 @@ class Suite:
     def policy(self) -> Policy:
         judged = self.reported(self.judged_checks)
         schemas = {name: check for name, check in self.checks.items() if check.schema is not None}
+        pairs = self.pairwise if self.pairwise and self.pairwise.is_on else None
         return Policy(
             thresholds=self.config.thresholds,
             label_fields=self.label_fields,
             schema_checks=list(self.reported(schemas)),
             judged_checks=list(judged) if self.config.judge and self.config.judge.enabled else [],
+            pairwise=None if not pairs else "advisory" if pairs.settings.advisory else "decides",
             lowest_scores={name: check.scores[0] for name, check in judged.items()},
             prices=self.config.prices,
             confirm_attempts=self.config.generation.confirm_attempts,

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.core.rules import DECLINE, LAPSE, SUITE_CHANGE
+from evalveto.core.rules import DECLINE, LAPSE, PAIRWISE, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few, pluralize
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
 from evalveto.formats.report import Reason, Report, has_own_decline
-from evalveto.formats.results import CaseResult, SideResult
-from evalveto.present import facts, traffic
-from evalveto.present.escape import block, code, folded, prose
+from evalveto.formats.results import Attempt, CaseResult, SideResult
+from evalveto.present import facts, pairwise, traffic
+from evalveto.present.escape import block, code, folded, prose, table
 from evalveto.present.markdown import sections
 
 COMMENT_BYTES = 59_000  # GitHub refuses 65,536 characters; this leaves room for the action's own markers
@@ -56,9 +56,15 @@ def markdown(report: Report, setting: Setting, limit: int = COMMENT_BYTES) -> st
     return f"## {_ICONS[report.verdict]} Evals {facts.headline(report)}\n\nThe details are in the report.\n"
 
 
-def _answer(side: SideResult) -> str:
-    attempt = next((a for a in side.runs if a.status == side.status), side.attempts[0])
-    return clip(as_text(attempt.output) if attempt.error is None else f"error: {attempt.error}", 600)
+def _typical(side: SideResult) -> Attempt:
+    return next((a for a in side.runs if a.status == side.status), side.attempts[0])
+
+
+def _before_and_after(case: CaseResult, *attempts: Attempt) -> list[str]:
+    before, after = (clip(as_text(a.output) if a.error is None else f"error: {a.error}", 600) for a in attempts)
+    diff = [f"  {clip(as_text(case.input), 300)}", f"- {before}", f"+ {after}"]
+    fold = folded("before and after", "\n".join(block(diff, "diff")))
+    return [f"  {line}" if line else "" for line in fold.split("\n")] + [""]
 
 
 class _Comment:
@@ -79,6 +85,7 @@ class _Comment:
         said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE)
         yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
         yield self._reach()
+        yield from self._pairwise()
         yield from self._lapses()
         if report.run.retrieval:
             from evalveto.present.retrieval import markdown_sections
@@ -111,6 +118,20 @@ class _Comment:
         lines += [f"- and {len(causes) - len(lines):,} more in the report"] * (len(causes) > len(lines))
         said = traffic.reach(self.report)
         return "\n".join([f"**{said or 'The requests differ.'}**", *lines]) if lines else said
+
+    def _pairwise(self) -> Iterator[str]:
+        report, room = self.report, self.room
+        yield f"**{said}**" if (said := pairwise.summary(report)) else ""
+        if rows := pairwise.by_tag(report)[: min(10, room.rows)]:
+            yield table(pairwise.HEADER, "lrrr", ([code(tag), *counts] for tag, *counts in rows))
+        worst, lines = pairwise.worst(report), []
+        for case, reason in worst[: min(5, room.explained)]:
+            lines.append(f"- {code(case.id)}" + (f" · {prose(reason)}" if reason else ""))
+            if report.run.whole_answers and not case.closed:
+                lines += _before_and_after(case, *pairwise.losing_pair(case))
+        if rest := [case.id for case, _ in worst[min(5, room.explained) :]]:
+            lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, room.rows)}")
+        yield "\n".join([pairwise.worst_title(report), *lines]) if lines else ""
 
     def _lapses(self) -> Iterator[str]:
         lapses = facts.lapses(self.report)
@@ -153,9 +174,7 @@ class _Comment:
             lines = [f"- {code(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
         before = case.base if case.base and case.base.status == "passed" else case.baseline
         if self.report.run.whole_answers and before:
-            diff = [f"  {clip(as_text(case.input), 300)}", f"- {_answer(before)}", f"+ {_answer(case.candidate)}"]
-            fold = folded("before and after", "\n".join(block(diff, "diff")))
-            lines += [f"  {line}" if line else "" for line in fold.split("\n")] + [""]
+            lines += _before_and_after(case, _typical(before), _typical(case.candidate))
         return lines
 
     def _regressed(self, shown_above: set[str]) -> Iterator[str]:
@@ -199,7 +218,7 @@ class _Comment:
         )
         rules = {reason.rule for reason in report.reasons}
         liftable = (bool(report.regressed) or has_own_decline(report)) and all(
-            gate.rule in (REGRESSED_CASES, DECLINE) for gate in firm
+            gate.rule in (REGRESSED_CASES, DECLINE, PAIRWISE) for gate in firm
         )
         what = ["these suite changes"] * (SUITE_CHANGE in rules) + ["these regressions"] * (
             liftable and rules != {SUITE_CHANGE}

@@ -41,7 +41,7 @@ def case_problems(suite: Suite) -> Iterator[Problem]:
 
 def _faults(case: Case, suite: Suite) -> list[str]:
     faults = []
-    decides = False
+    decides = bool(suite.pairwise and not suite.pairwise.settings.advisory)
     for turn in turn_cases(case):
         for name in turn.checks:
             if check := suite.checks.get(name):

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from evalveto.checks.base import Settings
 from evalveto.checks.custom import python_sources
-from evalveto.checks.judged import SHIPPED, JudgedCheck, rubric_content, rubric_text
+from evalveto.checks.judged import SHIPPED, JudgedCheck, PairwiseCheck, rubric_content, rubric_text
 from evalveto.checks.registry import KINDS
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
+from evalveto.core.rules import PAIRWISE
 from evalveto.core.values import Route, digest
-from evalveto.formats.judge import DEFAULT_SCALE, Judge, Rubric
+from evalveto.formats.judge import DEFAULT_SCALE, Judge, Pairwise, Rubric
+from evalveto.formats.policy import FEWEST_PAIRED
 from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.node.imports import node_sources
 from evalveto.suite.model import Suite
@@ -29,14 +31,16 @@ def add_judged_checks(suite: Suite) -> Iterator[Mistake]:
     rubrics: dict[Route, Rubric] = {("judge", "rubrics", n): rubric for n, rubric in enumerate(judge.rubrics)}
     if judge.rubric is not None:
         rubrics = {("judge",): Rubric(judge.rubric, **{key: getattr(judge, key) for key in _RUBRIC_SETTINGS})} | rubrics
-    elif rubrics or suite.judged_checks:
-        remedy = "move it into each entry of `rubrics`" if rubrics else "a rubric in a case has its own settings"
+    elif rubrics or suite.judged_checks or judge.pairwise:
+        own = "a rubric in a case" if suite.judged_checks else "`judge.pairwise`"
+        remedy = "move it into each entry of `rubrics`" if rubrics else f"{own} has its own settings"
         for key in (key for key in _RUBRIC_SETTINGS if getattr(judge, key) != getattr(Judge(), key)):
             yield ("judge", key), f"`judge.{key}` is for `judge.rubric`; {remedy}"
     elif judge.enabled:
         yield (
             ("judge",),
-            f"the judge has no `rubric`; name a Markdown file or one of {', '.join(SHIPPED)}, or write one in a case",
+            f"the judge has no `rubric`; name a Markdown file or one of {', '.join(SHIPPED)}, write one in a case, "
+            "or set `pairwise: true`",
         )
     if judge.enabled:
         yield from judge_faults(judge, suite)
@@ -45,6 +49,8 @@ def add_judged_checks(suite: Suite) -> Iterator[Mistake]:
         inline.sources["code"] = code
     for route, rubric in rubrics.items():
         yield from _add_check(suite, route, rubric, code)
+    if judge.pairwise:
+        yield from _add_pairwise(suite, judge, code)
     used = suite.used_checks if judge.enabled else suite.judged_checks
     for name in (name for name in suite.judged_checks if name not in used and name not in suite.inline):
         suite.warnings.append(suite.problem(f"no case uses the check `{name}`, so nothing is judged by it"))
@@ -87,11 +93,7 @@ def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str])
         check.sources["rubric"] = rubric_content(check.text)
     except (ValueError, SuiteError) as error:
         yield place, f"rubric `{name}`: {error}"
-    if code:
-        check.sources["code"] = code
-    if rubric.minimum_kappa is not None and check.record_file.is_file():  # then the record is part of the gate
-        with contextlib.suppress(SuiteError):
-            check.sources["calibration"] = digest(read_text(check.record_file).split())
+    _note_sources(check, code)
     if "chunks" in check.sees and not suite.config.has_chunks:
         if rubric.sees is None:
             check.sees = ["input"]
@@ -100,6 +102,34 @@ def _add_check(suite: Suite, route: Route, rubric: Rubric, code: dict[str, str])
     yield from (((*route, key), f"rubric `{name}`: {message}") for key, message in _scale_faults(check))
     if check.minimum == rubric.scale[0]:
         suite.warnings.append(suite.problem(f"every score passes `{name}`: only a threshold can fail it"))
+
+
+def _add_pairwise(suite: Suite, judge: Judge, code: dict[str, str]) -> Iterator[Mistake]:
+    pairwise = judge.pairwise if isinstance(judge.pairwise, Pairwise) else Pairwise()
+    if PAIRWISE in suite.checks:
+        yield ("judge", PAIRWISE), f"a rubric has the name `{PAIRWISE}` too; rename it"
+    for key in ("criterion", "field"):
+        if (text := getattr(pairwise, key)) is not None and not text.strip():
+            yield ("judge", PAIRWISE, key), f"`{key}` is empty; fill it in, or take it out"
+    if pairwise.criterion in SHIPPED or re.fullmatch(r"\S+\.md", pairwise.criterion or ""):
+        yield ("judge", PAIRWISE, "criterion"), "`criterion` takes a sentence; a rubric goes in `judge.rubric`"
+    settings, faults = convert(suite.config.checks.get(PAIRWISE) or {}, Settings)
+    for inner, message in faults:
+        yield ("checks", PAIRWISE, *inner), f"check `{PAIRWISE}`: {message}; its other settings go under `judge`"
+    check = PairwiseCheck(settings or Settings(), suite.surroundings, pairwise, judge.enabled)
+    suite.checks[PAIRWISE] = suite.pairwise = check
+    _note_sources(check, code)
+    if judge.enabled and 0 < len(suite.located) < FEWEST_PAIRED:
+        message = f"the pairwise judge can't block with fewer than {FEWEST_PAIRED} cases, which may all lose by chance"
+        suite.warnings.append(suite.problem(message))
+
+
+def _note_sources(check: JudgedCheck, code: dict[str, str]) -> None:
+    if code:
+        check.sources["code"] = code
+    if check.rubric.minimum_kappa is not None and check.record_file.is_file():  # then the record is part of the gate
+        with contextlib.suppress(SuiteError):
+            check.sources["calibration"] = digest(read_text(check.record_file).split())
 
 
 def _scale_faults(check: JudgedCheck) -> Iterator[tuple[str, str]]:
