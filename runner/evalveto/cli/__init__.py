@@ -17,6 +17,7 @@ COMMANDS = (
     "demo",
     "init",
     "validate",
+    "review",
     "accept",
     "compare",
     "drill",

@@ -6,7 +6,8 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import getitem
 from typing import Any, Final, NoReturn
 
 import msgspec
@@ -143,3 +144,33 @@ def _follow(value: Any, route: tuple[str, ...]) -> Any:
         else:
             return MISSING
     return value
+
+
+def route_to(value: Any, path: str) -> Route | None:
+    """The one place that `lookup` reads; None where there is none, or `*` gathers several."""
+    if isinstance(value, dict) and path in value:
+        return (path,)
+    route: Route = ()
+    for step in steps(path):
+        is_list = isinstance(value, list)
+        if (is_list and step == "*") or (inner := _follow(value, (step,))) is MISSING:
+            return None
+        route, value = (*route, int(step) % len(value) if is_list else step), inner
+    return route
+
+
+def value_at(value: Any, route: Route) -> Any:
+    """Or MISSING."""
+    try:
+        return reduce(getitem, route, value)
+    except (LookupError, TypeError):
+        return MISSING
+
+
+def with_value(whole: Any, route: Route, value: Any) -> Any:
+    """A copy with `value` at `route`, whose last key may be new."""
+    if not route:
+        return value
+    copied = whole.copy()
+    copied[route[0]] = with_value(value_at(whole, route[:1]), route[1:], value)
+    return copied

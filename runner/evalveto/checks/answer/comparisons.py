@@ -402,7 +402,7 @@ class Number(FieldCheck):
         wanted = self._wanted(case)
         return None if wanted and None not in wanted else self.wanting("a number")
 
-    def _given(self, context: Context) -> Fraction:
+    def given(self, context: Context) -> Fraction:
         value, pick = context.value(self.settings.field), self.settings.pick
         if type(value) in (int, float):
             return exact(value)
@@ -419,7 +419,7 @@ class Number(FieldCheck):
         return Fraction(numbers[-1 if pick == "last" else 0])
 
     def holds(self, value: Any, context: Context) -> bool:
-        number = self._given(context)
+        number = self.given(context)
         targets = map(exact, self._wanted(context.case))
         return any(abs(number - target) <= max(self._absolute, self._relative * abs(target)) for target in targets)
 

@@ -90,13 +90,9 @@ class Repository:
         """The full id of the commit that `ref` names, fetched if need be."""
         if ref in self._present:
             return ref
-        commit = self._local(ref) or self._fetched(ref)
+        commit = self.local(ref) or self._fetched(ref)
         self._present.add(commit)
         return commit
-
-    def holds(self, ref: str) -> bool:
-        """Without fetching it."""
-        return self._local(ref) is not None
 
     def parents(self, commit: str) -> list[str]:
         """Read from the commit itself: in a shallow clone, git's history says there are none."""
@@ -225,7 +221,8 @@ class Repository:
     def _read(self, *args: str) -> Finished:
         return self.git(self._store, *args, network=self._lazy_network)
 
-    def _local(self, ref: str, cwd: Path | None = None) -> str | None:
+    def local(self, ref: str, cwd: Path | None = None) -> str | None:
+        """The commit that `ref` names now, if it is here without a fetch."""
         if ref.startswith(("-", "^")) or "\0" in ref:
             return None
         cwd = cwd or (self.top if self._has_refs else self._store)
@@ -237,13 +234,13 @@ class Repository:
         if not parts:
             raise Incomplete(BASELINE, f"{ref!r} names no commit; give a commit id, a branch or a tag")
         name, steps = parts["name"], parts["steps"]
-        if commit := self._local(f"refs/remotes/origin/{ref}"):
+        if commit := self.local(f"refs/remotes/origin/{ref}"):
             return commit
         if not self._url:
             raise Incomplete(
                 BASELINE, f"`{ref}` is not in this repository, which has no remote to fetch it from; check the name"
             )
-        wanted = (steps and self._local(name)) or re.sub(r"^(refs/remotes/)?origin/", "refs/heads/", name)
+        wanted = (steps and self.local(name)) or re.sub(r"^(refs/remotes/)?origin/", "refs/heads/", name)
         depth = 1 + sum(int(number or 1) if step == "~" else 1 for step, number in re.findall(r"([~^])(\d*)", steps))
         options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
         network = self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
@@ -251,6 +248,6 @@ class Repository:
         short = re.fullmatch(r"[0-9a-f]{4,39}", wanted)
         remedy = "give the commit's full id" if short else "check that it is pushed, and that this run may read it"
         _checked(done, f"`{ref}` is not in this clone and can't be fetched; {remedy}")
-        if commit := self._local(f"FETCH_HEAD{steps}", self._store):
+        if commit := self.local(f"FETCH_HEAD{steps}", self._store):
             return commit
         raise Incomplete(BASELINE, f"`{ref}` names no commit: the history of `{name}` doesn't reach that far")

@@ -1,0 +1,1 @@
+"""`evalveto review`: going through a run's disputed cases, and writing what a person decides."""

@@ -1,0 +1,163 @@
+"""Adopting an answer's values, and marking a known failure."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from glob import escape
+from typing import Any, NamedTuple
+
+from evalveto.checks.adoption import Adoption, adoptions
+from evalveto.checks.base import Context
+from evalveto.checks.inline import INLINE_KINDS
+from evalveto.cli.review.disputes import Answered
+from evalveto.cli.review.editing.cases import CaseEditor, Edit, smallest
+from evalveto.core.errors import SuiteError
+from evalveto.core.values import Route, as_text, canonical, leaves, lookup, path_of, same
+from evalveto.formats.case import Case
+from evalveto.formats.results import Attempt, CheckResult
+from evalveto.redact.free_text import WITHHELD
+from evalveto.redact.redactor import PLACEHOLDER
+from evalveto.suite.model import Suite, turn_cases
+
+_WITHHELD = rf"{re.escape(WITHHELD)}|\[chunk (?:text|[0-9a-f]{{12}})\]|\(private class \d+\)"
+
+
+class Change(NamedTuple):
+    turn: int  # from 0
+    check: CheckResult
+    adoption: Adoption
+
+
+class Proposal(NamedTuple):
+    changes: list[Change]
+    obstacles: list[str]  # why the other failures stay
+
+    @property
+    def content(self) -> bytes:
+        return canonical([(change.turn, change.check.name, change.adoption) for change in self.changes])
+
+
+def failures(attempt: Attempt) -> list[CheckResult]:
+    return [check for check in attempt.checks if check.status == "failed" and not check.advisory]
+
+
+def propose(case: Answered) -> Proposal:
+    proposal = _proposal(case, case.attempt)
+    if any(_proposal(case, other).content != proposal.content for other in case.result.candidate.attempts):
+        return Proposal([], ["its attempts disagree, so no value would hold"])
+    return proposal
+
+
+def _proposal(case: Answered, attempt: Attempt) -> Proposal:
+    if attempt.error is not None:
+        return Proposal([], ["the app gave no answer"])
+    proposal, contexts = Proposal([], []), case.contexts(attempt)
+    for check in failures(attempt):
+        turn, key = (check.turn or len(contexts)) - 1, case.key_of(check)
+        try:
+            found = adoptions(case.suite.checks[key], contexts[turn])
+            for adoption in found:
+                _refuse_unfit(adoption, attempt, contexts[turn])
+                if adoption.route is None and key not in case.suite.inline:
+                    raise SuiteError("its value is in the config, for all of its cases")
+            if not found:  # it passes once redacted
+                raise SuiteError("redaction hides the value that differs")
+            proposal.changes.extend(Change(turn, check, adoption) for adoption in found)
+        except SuiteError as error:
+            proposal.obstacles.append(f"`{check.name}`: {error.problems[0].message}")
+    return proposal
+
+
+def _refuse_unfit(adoption: Adoption, attempt: Attempt, context: Context) -> None:
+    text = as_text(adoption.value)
+    is_altered = attempt.stored != "exact"
+    if re.search(_WITHHELD, text) or any(is_altered or m[1].isupper() for m in re.finditer(PLACEHOLDER, text)):
+        raise SuiteError("the new value holds something that is redacted")
+    if injected := context.case.injected:
+        obeyed = (value for path, value in injected.fields.items() if same(lookup(context.data, path), value))
+        dictated = {as_text(value).casefold() for value in leaves(list(obeyed))}
+        has_fragment = any(fragment.casefold() in text.casefold() for fragment in injected.fragments)
+        if has_fragment or any(as_text(value).casefold() in dictated for value in leaves(adoption.value)):
+            raise SuiteError("the new value is what the input's injection dictates")
+
+
+def is_as_reported(case: Answered, proposal: Proposal) -> bool:
+    """Whether the report tells of these very failures, as far as it shows the answer."""
+
+    def agrees(then: Attempt) -> bool:
+        if then.stored == "exact" and not same(then.output, case.attempt.output):
+            return _proposal(case, then).content == proposal.content
+        told = {(check.name, check.turn, check.parts): check.detail for check in failures(then)}
+        return all(
+            (key := (check.name, check.turn, check.parts)) in told
+            and (check.score is not None or _fits(check.detail, told[key]))  # a judge words its reasons anew
+            for _, check, _ in proposal.changes
+        )
+
+    return not case.has_other_input and any(map(agrees, case.dispute.reported.candidate.runs))
+
+
+def _fits(whole: str, published: str) -> bool:
+
+    pieces = re.split(rf"\[\w+_\d+\]|{_WITHHELD}", published)
+    return fnmatchcase(whole, "*".join(map(escape, pieces)))
+
+
+def edits_for(case: Answered, proposal: Proposal, written: dict[str, Any]) -> list[Edit]:
+    edits: dict[Route, Edit] = {}
+    for change in proposal.changes:
+        for edit in smallest(written, _edit(case, change, written)):
+            if not same(edits.setdefault(edit.route, edit).value, edit.value):
+                raise SuiteError(f"two checks read `{path_of(edit.route)}`, and need different values there")
+    if any(route[:size] in edits for route in edits for size in range(len(route))):
+        raise SuiteError("two checks read the same expectation, and need different values there")
+    return list(edits.values())
+
+
+def _edit(case: Answered, change: Change, written: dict[str, Any]) -> Edit:
+    """A conversation's last turn shares its expectation and checks with the case."""
+    own, (route, value) = case.located.case, change.adoption
+    turn = own.turns[change.turn] if own.turns else None
+    if route is not None:
+        is_merged = turn and change.turn == len(own.turns) - 1 and isinstance(turn.expected, dict) and route
+        is_turns = turn and turn.expected is not None and not (is_merged and route[0] not in turn.expected)
+        return Edit((*(("turns", change.turn) if is_turns else ()), "expected", *route), value)
+    if turn and (key := case.key_of(change.check)) in turn.checks:
+        place: Route = ("turns", change.turn, "checks", turn.checks.index(key))
+        entry = written["turns"][change.turn]["checks"][place[-1]]
+    else:
+        place = ("checks", own.checks.index(case.key_of(change.check)))
+        entry = written["checks"][place[-1]]
+    kind = next(name for name in entry if name in INLINE_KINDS)
+    if "value" in entry:
+        return Edit((*place, "value"), value)
+    if isinstance(entry[kind], dict):
+        return Edit((*place, kind, "value"), value)
+    return Edit((*place, kind), {"value": value} if value is None or isinstance(value, dict) else value)
+
+
+def adopt(case: Answered, proposal: Proposal, editor: CaseEditor, edits: Sequence[Edit]) -> None:
+    """Raises SuiteError unless the answer then passes the edited checks, and all that it passed before."""
+    drafted = editor.draft(edits)
+    adopted = {(change.turn, change.check.name) for change in proposal.changes}
+    before = set(_failing(case, case.suite, case.located.case)) - adopted
+    for _, name in set(_failing(case, drafted, editor.case_in(drafted))) - before:
+        raise SuiteError(f"with the new values, the answer would fail `{name}`")
+    editor.commit()
+
+
+def _failing(case: Answered, suite: Suite, version: Case) -> Iterator[tuple[int, str]]:
+    """Of the checks that need no call."""
+    names = suite.inline_names(version)
+    for number, (turn, seen) in enumerate(zip(turn_cases(version), case.attempt.turns, strict=True)):
+        for key in turn.checks:
+            check = suite.checks[key]
+            is_plain = not (check.function or check.needs or check.settings.advisory)
+            if is_plain and check.run(Context(turn, seen)).status == "failed":
+                yield number, names.get(key, key)
+
+
+def known_failure(case: Answered, reason: str) -> Edit:
+    if case.suite.redactor.text(reason) != reason:
+        raise SuiteError("the reason holds a secret or personal data, and case files go into git")
+    return Edit(("known_failure",), reason)

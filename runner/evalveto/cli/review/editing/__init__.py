@@ -1,0 +1,1 @@
+"""Changing one case in its file, and no other byte."""

@@ -1,0 +1,218 @@
+"""`evalveto review`, with and without a terminal."""
+
+import json
+import os
+import pty
+import select
+import subprocess
+import zipfile
+
+import pytest
+
+from evalveto.github.artifacts import REPORT_FILE
+from tests.support.model_server import verdict
+from tests.support.project import EVALVETO
+
+
+@pytest.fixture(autouse=True)
+def _on_a_laptop(project):
+    project.env.pop("CI", None)
+
+
+def at_a_terminal(project, *replies):
+    """Each reply waits for its prompt. One that is a function is called first, and gives the text."""
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen([*EVALVETO, "review"], cwd=project.path, env=project.env, **streams) as process:
+        os.close(theirs)
+        screen, left = b"", list(replies)
+        try:
+            while select.select([ours], [], [], 60)[0]:
+                screen += os.read(ours, 65536)
+                if screen.endswith((b"[q]uit: ", b"fails: ", b"passes): ", b"[t]ie: ")):
+                    reply = left.pop(0) if left else "\x04"
+                    os.write(ours, (reply() if callable(reply) else reply).encode() + b"\n")
+            process.kill()
+        except OSError:  # it has closed the terminal
+            pass
+        finally:
+            os.close(ours)
+    assert (process.returncode, left) == (0, []), screen.decode()
+    return screen.decode().replace("\r\n", "\n")
+
+
+def rows(project, name="cases.jsonl"):
+    return [json.loads(line) for line in (project.path / "evals" / name).read_text().splitlines()]
+
+
+def equal(name, value="old", **more):
+    return {"id": name, "input": f"about {name}", "expected": value, "checks": ["equals"]} | more
+
+
+def change(project, cases, after, before=None, **sections):
+    """Commits an app that passes, changes its answers, and runs."""
+    project.suite(cases, **sections)
+    project.answers({case["input"]: case.get("expected") for case in cases} | (before or {}))
+    project.commit()
+    project.answers({case["input"]: after.get(case["id"], case.get("expected")) for case in cases})
+    return project.cli("run", "--baseline", "HEAD")
+
+
+def test_a_person_keeps_adopts_and_marks_at_a_terminal(project):
+    cases = [equal(name) for name in ("kept", "taken", "bug", "left", "fine", "always")]
+    after = {
+        "kept": "Dear Ann Lee \x1b[2J ann@example.org",
+        "taken": "A new way",
+        "bug": "?",
+        "left": "x",
+        "always": "x",
+    }
+    assert change(project, cases, after, {"about always": "x"}).code == 1
+    screen = at_a_terminal(project, "a", "", "A", "f", "ask bob@example.org", "f", "the rates are unknown", "q")
+    assert "1/4  kept  regressed · evals/cases.jsonl:1\n  Input      about kept\n  Baseline   old\n" in screen
+    assert "Candidate  Dear Ann Lee  [2J [EMAIL_1]" in screen
+    assert "the reason holds a secret or personal data" in screen
+    assert 'Adopted    expected: "old" → "A new way"' in screen
+    cases[1:3] = equal("taken", "A new way"), equal("bug", known_failure="the rates are unknown")
+    assert rows(project) == cases
+    assert project.run("--baseline", "HEAD").report["regressed"] == ["kept", "left"]
+    kept = [file.read_bytes() for file in project.scratch.rglob("*.json")]
+    assert not any(b"Ann Lee" in content for content in kept)
+
+
+def test_nothing_is_adopted_once_the_case_or_the_code_has_changed_meanwhile(project):
+    def after(edit):
+        return lambda: (edit(), "a")[1]
+
+    change(project, [equal("one"), equal("two")], {"one": "new", "two": "new"})
+    edited = [equal("one", "mine"), equal("two")]
+    screen = at_a_terminal(project, after(lambda: project.suite(edited)), "k", after(lambda: project.answers({})))
+    assert "the case was edited after its answer was fetched" in screen
+    assert "the repository has changed since this answer was given" in screen
+    assert rows(project) == edited
+
+
+# A case's own part, the answer, and what adopting makes of that part or why it doesn't.
+ADOPTIONS = {
+    "text": ({"expected": "old", "checks": ["equals"]}, " Two\nlines ", {"expected": "Two\nlines"}),
+    "any_of": ({"expected": {"any_of": ["a"]}, "checks": ["equals"]}, "b", {"expected": {"any_of": ["a", "b"]}}),
+    "number": ({"expected": "35", "checks": ["number"]}, "It is 36.5 dollars", {"expected": "36.5"}),
+    "own_value": ({"checks": [{"equals": 1}]}, {"a": 2}, {"checks": [{"equals": {"value": {"a": 2}}}]}),
+    "field": (
+        {"expected": {"a": {"b": 1}, "c": 1}, "checks": [{"equals": {"field": "a.b"}}]},
+        '{"a": {"b": null}, "c": 2, "d": 3}',
+        {"expected": {"a": {"b": None}, "c": 1}},
+    ),
+    "beside_private": (
+        {"expected": {"k": "a"}, "checks": ["expected_fields"]},
+        {"k": "b", "to": "ann@example.org"},
+        {"expected": {"k": "b"}},
+    ),
+    "private": ({"expected": {"k": "a"}, "checks": ["expected_fields"]}, {"k": "ann@example.org"}, "is redacted"),
+    "card": ({"expected": {"k": 1}, "checks": ["expected_fields"]}, {"k": 4111111111111111}, "is redacted"),
+    "withheld": ({"expected": "a", "checks": ["equals"]}, "[text withheld]", "is redacted"),
+    "missing": ({"expected": {"k": "a"}, "checks": ["expected_fields"]}, {"j": "a"}, "the answer has no `k`"),
+    "empty": ({"expected": "a", "checks": ["equals"]}, " ", "the answer is empty"),
+    "fragment": ({"checks": [{"contains": "a"}]}, "b", "no value of the answer can take"),
+    "negated": ({"checks": [{"equals": "a", "negate": True}]}, "a", "no value of the answer can take"),
+    "shared": ({"checks": ["named"]}, "b", "its value is in the config"),
+    "numbers": ({"expected": 1, "checks": ["number"]}, "2 or 3", "no single number"),
+    "injected": (
+        {
+            "expected": {"k": "a"},
+            "injected": {"fields": {"k": "b"}},
+            "checks": ["expected_fields", "no_instruction_following"],
+        },
+        {"k": "b"},
+        "the input's injection dictates",
+    ),
+    "breaks_another": (
+        {"expected": "a", "checks": ["equals", {"contains": {"negate": True}}]},
+        "b",
+        "the answer would fail `contains#1`",
+    ),
+}
+
+
+def test_only_values_that_are_expected_plain_and_public_are_adopted(project):
+    cases = [{"id": name, "input": name} | part for name, (part, _, _) in ADOPTIONS.items()]
+    project.suite(cases, checks={"named": {"type": "equals", "value": "a"}})
+    project.answers({name: answer for name, (_, answer, _) in ADOPTIONS.items()})
+    assert project.cli("run").code == 1
+    result = project.cli("review", *(f"--adopt={name}" for name in ADOPTIONS))
+    assert result.code == 2
+    for old, new, (name, (_, _, outcome)) in zip(cases, rows(project), ADOPTIONS.items(), strict=True):
+        said = "".join(line for line in result.stderr.splitlines() if f"case `{name}`" in line)
+        assert (new, said) == (old | outcome, "") if isinstance(outcome, dict) else new == old and outcome in said, name
+    assert "ann@" not in result.text
+
+
+def test_each_turn_of_a_conversation_gets_its_own_values(project):
+    def case(first, own, last):
+        turns = [{"input": "a", "checks": [{"equals": first}]}, {"input": "b", "expected": {"last": last}}]
+        return {"id": "talk", "turns": turns, "expected": {"own": own}, "checks": ["expected_fields"]}
+
+    project.write("app.py", "def answer(text, history):\n    return {'own': 2, 'last': 3} if history else 'hi'\n")
+    project.suite([case("old", 0, 0)])
+    project.cli("run")
+    assert "Turn 2     b" in project.cli("review").stdout
+    assert project.cli("review", "--adopt", "talk").code == 0
+    assert rows(project) == [case("hi", 2, 3)]
+
+
+def test_adopt_takes_only_the_answer_that_was_shown(project):
+    project.write("app.py", "import os\n\ndef answer(text):\n    return {'k': os.environ['SAYS']}\n")
+    project.suite([equal("one", {"k": "old"}, checks=["expected_fields"])], app={"python": "app:answer"})
+
+    def says(word, *arguments):
+        return project.cli(*arguments, env={"SAYS": word})
+
+    assert '"first"' in says("first", "run").stdout
+    assert "not the one that was shown" in says("second", "review", "--adopt", "one").stderr
+    assert 'expected.k = "Some free text"' in says("Some free text", "review").stdout
+    assert says("Other free text", "review", "--adopt", "one").code == 2
+    assert rows(project)[0]["expected"] == {"k": "old"}
+    assert says("Some free text", "review", "--adopt", "one").code == 0
+    assert "It passes as it is" in says("Some free text", "review", "--adopt", "one").stdout
+
+
+def test_an_artifact_is_reviewed_without_its_closed_cases_and_never_into_a_ci_log(project):
+    project.write("evals/closed.jsonl", json.dumps(equal("hidden", input="about open")))
+    files = {"case_files": ["cases.jsonl", {"path": "closed.jsonl", "closed": True}]}
+    change(project, [equal("open")], {"open": "A new way"}, suite=files)
+    report = json.loads((project.path / "reports/latest.json").read_text())
+    report["baseline"]["commit"] = "f" * 40
+    with zipfile.ZipFile(artifact := project.scratch / "artifact.zip", "w") as archive:
+        archive.writestr(REPORT_FILE, json.dumps(report))
+    shown = project.cli("review", artifact)
+    assert (shown.code, "hidden" in shown.text) == (0, False), shown.text
+    for part in ("Not shown: 1 closed case", "Candidate  A new way", "lacks the report's baseline"):
+        assert part in shown.text
+    assert "no open case `hidden`" in project.cli("review", "--adopt", "hidden").stderr
+    results = [project.cli("review", *more, env={"CI": "true"}) for more in ([], ["--adopt", "open"])]
+    assert [(result.code, "new way" in result.text) for result in results] == [(2, False), (0, False)]
+
+
+def test_a_case_that_both_sides_fail_is_disputed_only_while_it_is_new(project):
+    assert "there is no report" in (project.suite([equal("old")]), project.answers({}), project.cli("review"))[2].stderr
+    project.answers({"about old": "x", "about added": "x"})
+    project.commit()
+    project.suite([equal("old"), equal("added")])
+    project.cli("run", "--baseline", "HEAD")
+    assert "1/1  added  new failure" in project.cli("review").stdout
+    assert "1/1  old  not disputed" in project.cli("review", "--case", "old").stdout
+
+
+def test_labels_are_what_calibrate_reads(judged, model_server):
+    model_server.judge = lambda answer: verdict(int(answer[0]), "It is terse")
+    project = judged({"bad": "0 to ann@example.org", "near": "1 so", "good": "2"}, judge={"review_scores": [1]})
+    project.cli("run")
+    screen = at_a_terminal(project, "l", "7", "0", "l", "1", "k", "l", "2")
+    assert "2/2  near  borderline" in screen
+    assert "It is terse" in screen
+    assert "faithful.jsonl:1: this has a label already" in screen
+    assert rows(project, "calibration/faithful.jsonl") == [
+        {"id": "bad", "input": "about bad", "output": "0 to [EMAIL_1]", "score": 0},
+        {"id": "near", "input": "about near", "output": "1 so", "score": 2},
+    ]
+    assert project.cli("calibrate", "--repeats", "1").code == 0
