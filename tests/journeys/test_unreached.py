@@ -76,7 +76,8 @@ def test_a_minimum_blocks_only_if_it_is_missed_every_time(project, model, chance
     asking = Asking(project, model)
     model.behaviour = lambda call: 1.0 if int(call.text[1:]) < 10 else chance
     asking.start(size=30, thresholds={"overall_pass_rate": {"minimum": 0.95}})
-    result = asking.run()
+    result = asking.run("--markdown", project.scratch / "comment.md", "--html", project.scratch / "page.html")
+    assert ("lapse" in (project.scratch / "comment.md").read_text()) == (not code)
     assert (result.code, result.report["gates"][1]["status"]) == (code, "failed" if code else "excused"), result.text
     assert len(result.calls) <= 30 + 2 * 20
 

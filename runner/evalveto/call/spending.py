@@ -33,13 +33,17 @@ class Spending:
         now = asdict(replace(self.model_calls, cost=float(self._cost)))
         return ModelUse(**{name: round(value - getattr(before, name), 12) for name, value in now.items()})
 
-    def before_call(self) -> None:
-        """Raises Incomplete once the budget is spent. Calls already under way can take tokens and cost past it."""
-        budget = self.budget
+    def check(self) -> None:
+        """Raises what has gone wrong since the last call began."""
         if self.fault:
             raise self.fault
         if self._unknown:
             raise Incomplete(BUDGET, f"the budget can't be kept: {self._unknown}")
+
+    def before_call(self) -> None:
+        """Raises Incomplete once the budget is spent. Calls already under way can take tokens and cost past it."""
+        budget = self.budget
+        self.check()
         share = Fraction(self._cases, self._of) if self._cases < self._of else 1
         if budget.calls is not None and self.calls + 1 > budget.calls * share:
             raise self._spent("calls", f"{budget.calls:,} calls", f"{int(budget.calls * share):,}")

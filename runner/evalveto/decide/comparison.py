@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift
+from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift, fails, failures
 from evalveto.decide.pairwise import Contest, budget_for_checks
 from evalveto.decide.pools import Member, Pool
 from evalveto.decide.statistics import evidence_needed
@@ -82,6 +82,12 @@ class Comparison:
                 shift = base.shift
             elif shift.change == "regressed" and base.paired.fails_there_too():
                 shift = shift._replace(change="inherited")
+        nearest = self.beside_base.get(case.id) or member
+        if case.repeats and shift.change != "regressed" and nearest and nearest.paired:
+            pairs = (*nearest.planned, *nearest.fresh)
+            shift = Shift(
+                "regressed", tuple({key for old, new in pairs for key in failures(new) if not fails(old, key)})
+            )
         if case.reached is False and shift.change == "regressed":  # only beside the baseline; the base is the same
             shift = shift._replace(change="inherited")
         if not (shift.change or case.change):

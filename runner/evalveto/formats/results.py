@@ -136,6 +136,8 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     # By the change; null where the traffic can't be seen. Unlike a default of None, this one lets a null be written.
     reached: bool | UnsetType | None = UNSET
     answer_changed: bool = False  # of a case that was reached
+    graded_alike: bool = False  # it was reached, but every pair of runs had the same requests and the same grades
+    repeats: int = 0  # runs on one and the same reply of the model, in each of which the candidate alone failed
     base: SideResult | None = None
     preferences: tuple[Preference, ...] = ()  # one for each planned attempt, then for the first confirming runs
     change: Change | None = None

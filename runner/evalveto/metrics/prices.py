@@ -2,6 +2,7 @@
 
 import re
 import threading
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -26,10 +27,10 @@ def _find(model: str, url: str) -> "tuple[Provider, ModelInfo] | None":
         provider = prices.find_provider(None, "aws", None) if re.search("/model/.+/(converse|invoke)", url) else None
     # Gemini says `models/NAME`, gateways `VENDOR/NAME`, and Bedrock's ARNs end in the name.
     for name in (model, model.rpartition("/")[2]):
-        try:
-            return prices.find_provider_model(name, provider, None, None)
-        except LookupError:
-            continue
+        # The library doesn't know the makers of models for embeddings by their names.
+        for maker in [None] if provider or "embed" not in name else [None, "openai", "google"]:
+            with suppress(LookupError):
+                return prices.find_provider_model(name, provider, maker, None)
     return None
 
 

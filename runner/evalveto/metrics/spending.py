@@ -90,6 +90,6 @@ def cost(prices: Mapping[str, Price]) -> Metric:
             return None
         if unknown[0].usage is None:
             return f"{pluralize(len(unknown), 'answer')} without usage; {_NO_USAGE}"
-        return f"{pluralize(len(unknown), 'answer')} without a price; add {unknown[0].model or 'default'} to `prices`"
+        return f"{pluralize(len(unknown), 'answer')} without a price; add each model that it uses to `prices`"
 
     return Metric(measure, "money", lacks=lacks)

@@ -134,6 +134,8 @@ def _violation(broken: Violation) -> str:
 
 def tally(case: CaseResult) -> str:
     """Where a case ran more than once: how often each side passed."""
+    if case.repeats:
+        return f"the same reply of the model failed here {case.repeats} of {case.repeats} times, and never before"
     reference = case.baseline if case.baseline and (case.baseline.confirmations or not case.base) else case.base
     again = bool(case.candidate.confirmations and reference and reference.confirmations)
     runs = [side.confirmations if again else side.attempts for side in (case.candidate, reference) if side]

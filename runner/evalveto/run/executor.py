@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evalveto.call.app import RunningApp
-from evalveto.call.model.watch import Sample
+from evalveto.call.model.watch import Draw, Sample
 from evalveto.call.targets.base import Call, CallFailed
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import PROVIDER
@@ -124,24 +124,38 @@ class Executor:
         # Later rounds gather the cases that failed before, which in a row would look like an outage.
         earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
-        sample = None
-        if app.traffic:
-            reached = None if call.purpose == "planned" else self.reach.reached(call.case)
-            is_renewal = call.purpose == "planned" and bool(earlier and earlier.cached)
-            sample = Sample(case.id, self.replies.draw(call, reached, is_renewal))
+        sample = Sample(case.id, self._draw(call, earlier)) if app.traffic else None
         observed = await self._observe(call, app, case, sample)
+        if (
+            sample
+            and self.reach
+            and not sample.requests
+            and observed.error is None
+            and self.reach.has_asked(call.side, call.case)
+        ):
+            sample.again = sample.draw._replace(
+                in_new_process=True
+            )  # the app remembers its answer, so this is no sample
         while sample and sample.again and sample.again != sample.draw:
             sample = Sample(case.id, sample.again)
             observed = await self._observe(call, app, case, sample)
         is_seen = bool(app.traffic and app.traffic.is_seen)
         attempt = await self.grade_and_record(call, observed)
-        if sample and is_seen:
+        if sample and is_seen and call.purpose != "repeat":
             self.reach.note(call, sample, observed, attempt)
             self.reach.mark_stale(call.case, self.table.results, self.replies.began)
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
+
+    def _draw(self, call: Call, earlier: Attempt | None) -> Draw:
+        if call.purpose == "planned":
+            return self.replies.draw(call, False, is_renewal=bool(earlier and earlier.cached))
+        if call.purpose == "repeat":
+            return self.replies.draw(self.table.repeated[call.case], False, is_renewal=True)
+        is_alike = self.reach.reached(call.case) is False or self.reach.is_graded_alike(call.case)
+        return self.replies.draw(call, is_alike, is_renewal=False)
 
     def settle_silent(self) -> list[Call]:
         """Of the planned calls that ended while their side had shown no traffic. Returns those that are due again.

@@ -11,7 +11,9 @@ from evalveto.call.targets.base import Call, Purpose
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
+from evalveto.decide.faults import lacks_result
 from evalveto.decide.more_runs import FurtherRuns, more_runs, more_runs_alone
+from evalveto.decide.pairs import fails, failures
 from evalveto.decide.pairwise import Contest, reference
 from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy, Scope
@@ -22,6 +24,7 @@ class Table:
     def __init__(self) -> None:
         self.results: dict[Call, Attempt] = {}
         self.preferences: dict[Call, Preference] = {}  # by the older version's call
+        self.repeated: dict[int, Call] = {}  # by case: the older version's run whose replies its repeats get
         self.troubled = False  # whether an attempt didn't pass
         self._changed: set[int] = set()
 
@@ -57,6 +60,7 @@ class Table:
 _SIDES: tuple[Side, ...] = ("candidate", "baseline", "base")
 _PASSING_FAULTS = ("throttled", "unavailable")
 _CONTROLS = (2, 8, 24)  # how many in all after each round, for as long as none passes
+_REPEATS = (2, 12)  # likewise, while each shows it; an app that fails at random does so once in 16 million at most
 _REMAKES = 2  # of a planned call that the provider failed through all its retries
 
 # A case's record, from its position and its results on the candidate, the baseline and the base commit.
@@ -92,6 +96,7 @@ class Planner:
         self._remade: Counter[Call] = Counter()
         self._controls: list[Call] = []
         self.sees_traffic = False
+        self.on_the_same_replies: Callable[[int], Sequence[Call]] = lambda case: ()
 
     def cases(self) -> list[CaseResult]:
         """A run that was stopped has only those that every side had finished."""
@@ -101,6 +106,8 @@ class Planner:
             needed = (candidate, baseline)[: len(schedule.sides)]
             if candidate and all(side and len(side.attempts) >= schedule.attempts for side in needed):
                 case = self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
+                if position in self.table.repeated and self._steady_repeats(position) == _REPEATS[-1]:
+                    case.repeats = _REPEATS[-1]
                 if self.table.preferences:
                     found = map(self.table.preferences.get, _older_calls(position, case))
                     case.preferences = tuple(filter(None, takewhile(bool, found)))
@@ -131,7 +138,37 @@ class Planner:
         if len(self.schedule.sides) < 2:
             return self._calls(more_runs_alone(self.cases(), self.policy))
         comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
-        return self._calls(more_runs(comparison, self.schedule.look_up, bool(self.scope.shard)))
+        wanted = more_runs(comparison, self.schedule.look_up, bool(self.scope.shard))
+        return self._calls(wanted) or self._repeats(comparison)
+
+    def _repeats(self, comparison: Comparison) -> list[Call]:
+        """A bug that only a rare reply shows looks like noise on new ones. On that very reply it shows every time."""
+        calls: list[Call] = []
+        for case in comparison.cases if self.policy.confirm_attempts else ():
+            if not case.reached or case.change == "regressed":
+                continue
+            position = case.position
+            shown = (call for call in self.on_the_same_replies(position) if self._is_worse(call))
+            if not (older := self.table.repeated.get(position) or next(shown, None)):
+                continue
+            self.table.repeated[position] = older
+            done = self._steady_repeats(position)
+            if done is not None and (total := next((total for total in _REPEATS if total > done), None)):
+                sides: tuple[Side, Side] = (older.side, "candidate")
+                calls += [Call(side, position, number, "repeat") for number in range(done, total) for side in sides]
+        return calls
+
+    def _is_worse(self, older: Call) -> bool:
+        """A judge doesn't count: it may slip on one wording every time."""
+        before, after = self.table.results[older], self.table.results[older._replace(side="candidate")]
+        ways = (key for key in failures(after) if key[0] not in self.policy.judged_checks)
+        return not lacks_result(after) and any(not fails(before, key) for key in ways)
+
+    def _steady_repeats(self, case: int) -> int | None:
+        """How many there were. None once one didn't show the candidate alone failing."""
+        side = self.table.repeated[case].side
+        done = min(len(self.table.attempts(one, case, "repeat")) for one in (side, "candidate"))
+        return done if all(self._is_worse(Call(side, case, number, "repeat")) for number in range(done)) else None
 
     def _for_pairs(self) -> list[Call]:
         """Every case runs on the base commit, since those that differ from the baseline would be no fair sample."""

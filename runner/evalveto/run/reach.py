@@ -25,10 +25,15 @@ class _Seen(NamedTuple):
     outcome: bytes | None
     oldest: float  # when the oldest of its replies was made
     answer: bytes | None = None
+    grades: bytes | None = None
+    replies: tuple[float, ...] = ()
 
 
 def _digest(data: bytes) -> bytes:
     return blake2b(data, digest_size=16).digest()
+
+
+_NO_REQUESTS = _digest(b"")
 
 
 class Reach:
@@ -57,13 +62,20 @@ class Reach:
         outcome = msgspec.json.encode((self.equality.blanked(turns), grades, attempt.labels))
         answer = msgspec.json.encode(self.equality.blanked([turn.output for turn in observed.turns]))
         requests = b"".join(sorted(one.key for one in sent))
-        self._seen[call.case][call] = _Seen(_digest(requests), _digest(outcome), sample.oldest, _digest(answer))
+        self._seen[call.case][call] = _Seen(
+            _digest(requests),
+            _digest(outcome),
+            sample.oldest,
+            _digest(answer),
+            _digest(msgspec.json.encode(grades)),
+            sample.replies,
+        )
         if call.purpose == "planned" and not call.attempt:
             self._set_side_by_side(call, sample.case, sent, [c for turn in observed.turns for c in turn.chunks or ()])
 
     def note_silent(self, call: Call) -> None:
         """Its side has shown no traffic at all, so only a request of the other side's tells anything."""
-        self._seen[call.case][call] = _Seen(_digest(b""), None, float("inf"))
+        self._seen[call.case][call] = _Seen(_NO_REQUESTS, None, float("inf"))
 
     def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent], chunks: list[Chunk]) -> None:
         waiting = self._first_requests[call.case]
@@ -97,6 +109,25 @@ class Reach:
             for call, old, new in pairs
             if call.purpose == "planned" and old.answer and new.answer
         )
+
+    def has_asked(self, side: Side, case: int) -> bool:
+        """Whether its first attempt made a request."""
+        first = self._seen.get(case, {}).get(Call(side, case, 0))
+        return bool(first and first.requests != _NO_REQUESTS)
+
+    def is_graded_alike(self, case: int) -> bool:
+        """As where the answers differ only in an id or a timing."""
+        pairs = self._nearest_pairs(case) if case in self._seen else []
+        return bool(pairs) and all(
+            old.replies and (old.replies, old.grades) == (new.replies, new.grades) for _, old, new in pairs
+        )
+
+    def on_the_same_replies(self, case: int, since: float) -> list[Call]:
+        """The older version's runs whose replies are that new, and were the candidate's too."""
+        pairs = self._nearest_pairs(case) if case in self._seen else []
+        return [
+            call for call, old, new in pairs if old.replies and old.replies == new.replies and old.replies[0] >= since
+        ]
 
     def reached(self, case: int) -> bool | None:
         """Beside the base commit, where the case has run there. None where the traffic can't tell."""

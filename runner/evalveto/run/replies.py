@@ -94,18 +94,19 @@ class ReplyCache:
             return Draw(None)
         return Draw("start", self.replies.opened if self.options.fresh else 0)
 
-    def draw(self, call: Call, reached: bool | None, is_renewal: bool) -> Draw:
+    def draw(self, call: Call, is_alike: bool, is_renewal: bool) -> Draw:
         """Each attempt and each confirming run is a sample of its own, which the sides share.
 
-        `is_renewal` is for a planned attempt that is made again, because its reply was old.
+        `is_alike` is for a case whose sides haven't differed so far. `is_renewal` is for a planned attempt that is made
+        again, because its reply was old.
         """
         if call.purpose == "control" or not self.suite.config.model_calls.share or self._needs_real_calls(call):
             return Draw(None)
         name = f"{call.purpose} {call.attempt}"
         if self.options.fresh:
             return Draw(name, self.replies.opened)
-        # A case that the change doesn't reach is only told from a lapse, and that is known from earlier runs too.
-        may_be_old = call.purpose == "planned" or (reached is False and call.attempt < FIRST_FURTHER_RUNS)
+        # Such a case is only told from a lapse, and that is known from earlier runs too.
+        may_be_old = call.purpose == "planned" or (is_alike and call.attempt < FIRST_FURTHER_RUNS)
         return Draw(name, 0 if may_be_old and not is_renewal and call.case not in self._afresh else self._try.began)
 
     def _needs_real_calls(self, call: Call) -> bool:

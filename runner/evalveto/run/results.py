@@ -72,6 +72,7 @@ def describer(session: Session, contexts: Contexts, reach: Reach) -> Describe:
             baseline=baseline,
             base=base,
             reached=(reached := reach.reached(position)),
+            graded_alike=bool(reached) and reach.is_graded_alike(position),
             answer_changed=bool(reached) and reach.answer_changed(position),
             position=position,
             file=from_top(file),

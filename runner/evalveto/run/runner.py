@@ -70,6 +70,7 @@ class Runner:
         schedule = Schedule(positions, ["candidate"], options.attempts or config.generation.attempts_per_case)
         describe = describer(session, self.contexts, self.reach)
         self.planner = Planner(schedule, self.blank.policy, self.blank.info.scope, describe)
+        self.planner.on_the_same_replies = lambda case: self.reach.on_the_same_replies(case, self.replies.began)
         if options.shard:  # so that the shards' placeholders stay apart in the merged report
             session.redactor.placeholders.count_from(*options.shard)
 
@@ -140,8 +141,7 @@ class Runner:
             else:
                 self.progress.begin(doing, len(calls))
                 await for_each_bounded(calls, executor.perform, self.at_once, self.progress)
-            if self.spending.fault:
-                raise self.spending.fault
+            self.spending.check()
             planner.sees_traffic = apps.sees_traffic
             calls, doing = executor.settle_silent(), "Checking what changed"
             if not (calls or self.options.only_answers):
@@ -290,6 +290,11 @@ class Runner:
             yield from self.reach.changes.notes()
         if self.reach and self.replies.withheld_for_latency and self._baseline:
             yield LATENCY_NOTE
+        if left := self.apps.sharing.left_early:
+            yield (
+                f"{pluralize(left, 'stream')} of the model ended before the last event, so the sides could not share "
+                "them. If the app stops reading early, let it read to the end, or set `max_tokens` or `stop`."
+            )
         if unowned := sum(traffic.unowned for traffic in self.apps.traffic):
             yield (
                 f"{pluralize(unowned, 'request')} to the model could not be traced to a case, and so shared no reply. "

@@ -270,3 +270,69 @@ def test_a_call_that_the_model_asks_for_counts_only_where_the_agents_own_tools_r
     asking.project.suite([case], app={"python": "app:answer"} | app, checks={"tool_rules": {"forbidden": ["erase"]}})
     result = asking.project.run("--no-baseline")
     assert (result.code, result.attempt("a")["error"]) == (code, None), result.text
+
+
+def test_a_bug_that_only_a_rare_reply_shows_is_no_noise(asking):
+    asking.model.behaviour = lambda call: f"```{YES}```" if (call.text, call.nth) == ("c1", 1) else YES
+    asking.start("return json.loads(chat(text).strip('`'))", size=3)
+    result = asking.run(body=PLAIN)
+    assert (result.code, result.report["regressed"], result.case("c1")["broke"]) == (1, ["c1"], ["error"]), result.text
+    assert result.report["run"]["model_calls"]["reused"] == len(result.calls) + 2 * 12
+    assert "the same reply of the model failed here 12 of 12 times" in result.stdout
+
+
+def test_a_mishap_of_the_app_on_a_shared_reply_is_noise(asking):
+    asking.start(size=3)
+    once = f"if text == 'c1' and not os.path.exists(mark := {str(asking.project.scratch / 'mark')!r}):"
+    result = asking.run(body=f"said = chat(text)\n{once}\n    os.mkdir(mark)\n    return {{}}\nreturn json.loads(said)")
+    assert (result.code, result.report["flaky"]) == (0, ["c1"]), result.text
+
+
+def test_parallel_replies_come_from_the_cache_in_their_real_order(asking):
+    asking.model.behaviour = lambda call: Answer(call.system, delay=1.5 * (call.system == "yes"))
+    body = """
+from concurrent.futures import ThreadPoolExecutor, as_completed
+asked = [ThreadPoolExecutor(1).submit(chat, text, prompt) for prompt in ('yes', 'no')]
+return {'label': next(%s(asked)).result()}"""
+    asking.start(body % "iter", size=3, generation={"confirm_attempts": 0})
+    assert asking.run().code == 0
+    result = asking.run(body=body % "as_completed")
+    assert (result.code, result.calls) == (1, []), result.text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return json.loads(chat(text)) | {'id': str(uuid.uuid4())}",
+        "known = vars(answer)\nreturn known.get(text) or known.setdefault(text, json.loads(chat(text)))",
+        "return json.loads(chat(text, ' '.join(set('one of these words comes first in a set'.split()))))",
+    ],
+    ids=["an id in the answer", "it remembers its answers", "a set in the prompt"],
+)
+def test_a_lapse_vetoes_no_ordinary_app(asking, body):
+    asking.model.behaviour = lambda call: float((call.text, call.nth) != ("c0", 1))
+    asking.start(body, size=3, critical=["c0"])
+    for _ in ("cold", "warm"):
+        result = asking.run()
+        assert (result.code, [warning["rule"] for warning in result.report["warnings"]]) == (0, ["lapse"]), result.text
+    assert result.calls == []
+
+
+def test_an_app_may_delete_the_response_that_it_was_given(asking):
+    deleted = asking.project.scratch / "deleted"
+    body = f"""
+said = post({{'model': 'gpt-4o-mini', 'input': text}}, '/responses')
+try:
+    os.makedirs({str(deleted)!r} + '/' + said['id'])
+except FileExistsError:
+    raise RuntimeError('Error code: 404')
+return {{'label': 'yes'}}"""
+    asking.start(body, size=3)
+    for _ in ("cold", "warm"):
+        result = asking.run()
+        assert (result.code, result.report["uncompared"], result.report["flaky"]) == (0, [], []), result.text
+
+
+def test_a_cost_budget_is_not_kept_by_leaving_a_reply_unpriced(asking):
+    asking.start("return json.loads(chat(text, model='our-own'))", size=1, budget={"cost": 1})
+    assert asking.run().rules == ["budget"]

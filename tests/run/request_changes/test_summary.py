@@ -183,7 +183,7 @@ FACTS = {
     ),
     "address": (request(), request(url="https://inner.example/v1/chat/completions"), "the address differs"),
     "key": (request(), request(headers=[["authorization", "Bearer other"]]), "the key differs"),
-    "header": (request(), request(headers=[["x-foo", "tenant-zurich"]]), "header x-foo differs"),
+    "header": (request(), request(headers=[["x-foo", "tenant-zurich"]]), "a header differs"),
     "one more": ([request()], [request(), STEP], "1 more request"),
     "one more, first": ([request()], [STEP, request(user="Rewritten")], "1 more request"),
     "none": ([request(), STEP], [], "2 fewer requests"),
@@ -340,7 +340,7 @@ def test_shards_add_up_and_the_lines_are_few(make):
     whole, first, second = (make(older, newer, inputs).changes() for inputs in (INPUTS, INPUTS[:1], INPUTS))
     assert first[0].detail != whole[0].detail
     assert merged([*first, *second]) == whole
-    many = make(request(), lambda text: request(**{f"option_{text}": 1})(text), map(str, range(100))).changes()
+    many = make(request(), lambda text: request(model=f"model-{text}")(text), map(str, range(100))).changes()
     assert (len(many), many[-1].detail, len(many[-1].cases)) == (21, "other differences", 80)
     assert merged(many) == many
 

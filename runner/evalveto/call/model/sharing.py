@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,12 +22,21 @@ from evalveto.traces.model.replies import read_reply
 
 _NOT_SERVED = {"connection", "content-encoding", "content-length", "keep-alive", "set-cookie", "transfer-encoding"}
 
+_SPEED = 50  # times as fast as they first came
+
+
+class Served(NamedTuple):
+    head: Head
+    body: bytes
+    pause: float  # before it goes out, so that a call's parallel replies come in their real order
+
 
 class Sharing:
     """One for all the sides of a run."""
 
     def __init__(self, replies: Replies, spending: Spending, limiter: Limiter) -> None:
         self.replies, self.spending, self.limiter = replies, spending, limiter
+        self.left_early = 0  # streams that ended before their last event, with no fault
         self._under_way: dict[bytes, Exchange] = {}
         self._lent: dict[Watch, Callable[[], None]] = {}
 
@@ -69,7 +79,7 @@ class Sharing:
             if lends:
                 self._lent.pop(watch)()
 
-    def serve(self, exchange: Exchange, timeout: float | None, most_skipped: float | None) -> tuple[Head, bytes] | None:
+    def serve(self, exchange: Exchange, timeout: float | None, most_skipped: float | None) -> Served | None:
         """Or else it is under way from now on. The tap holds a reply back for what it took over `most_skipped`."""
         watch, slot = exchange.watch, exchange.slot
         if watch and slot:
@@ -80,13 +90,18 @@ class Sharing:
                 spared = skipped = max(0, reply.waited - waited)
                 if most_skipped is not None and reply.seconds - waited > most_skipped:
                     spared, skipped = min(spared, most_skipped), reply.seconds - waited
+                pause = max(0, reply.seconds - waited) / _SPEED
+                spared, skipped = max(0, spared - pause), max(0, skipped - pause)
                 watch.skipped += spared
                 sample.oldest = min(sample.oldest, reply.made)
                 exchange.reply = read_reply(exchange.sent.request, reply.status, dict(reply.headers), reply.body)
                 exchange.cost = self.spending.cost_of(exchange.sent.request, exchange.reply, reply.list_price)
+                exchange.made = reply.made
                 exchange.ended.set()
                 self.spending.model_calls.reused += 1
-                return Head(reply.status, reply.headers, skipped, min(skipped, reply.streamed)), reply.body
+                return Served(
+                    Head(reply.status, reply.headers, skipped, min(skipped, reply.streamed)), reply.body, pause
+                )
             if reply:  # this side's real call must not replace what the other side was served
                 exchange.slot = None
             else:
@@ -117,9 +132,11 @@ class Sharing:
                 reply = Reply(
                     time.time(), head.status, headers, body, seconds, waited, now - exchange.headed, list_price
                 )
+                exchange.made = reply.made
                 self.replies.put(slot, reply, for_this_run=watch.sample.reads_state)
         elif head and head.status < 300 and not (exchange.reply and exchange.reply.error):
             self.spending.after_request(None, None, request.model)
+            self.left_early += broke is None and "stream" in dict(head.headers).get("content-type", "")
         if not exchange.is_answered:
             exchange.failure = _failure(head, body, exchange.reply, broke)
         if exchange.failure and exchange.failure.fault == "throttled":

@@ -15,7 +15,7 @@ from evalveto.call.model.protocol import FRAME, Ask, Breakage, End, Head
 from evalveto.call.model.sent import Equality, Sent
 from evalveto.call.model.sharing import Sharing
 from evalveto.call.model.watch import Draw, Exchange, Sample, Watch
-from evalveto.call.targets.base import Answer, CallFailed, Request
+from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request
 from evalveto.core import limits
 from evalveto.traces.model.requests import PATHS, parts, read_request
 from evalveto.workspace.scratch import scratch_folder
@@ -70,7 +70,8 @@ class Traffic:
         self._watches[call_id] = sample.turns[turn] = watch
         outcome: Answer | CallFailed
         try:
-            outcome = await call(request._replace(call_id=call_id))
+            isolation = Isolation.FRESH if sample.draw.in_new_process else request.isolation
+            outcome = await call(request._replace(call_id=call_id, isolation=isolation))
         except CallFailed as failure:
             outcome = failure
         finally:
@@ -79,6 +80,11 @@ class Traffic:
             await self._settle(watch)
             outcome = watch.provider_failure() or outcome
         if isinstance(outcome, CallFailed):
+            # The other side, or an earlier run, may have deleted the stored response that both were given.
+            if "404" in str(outcome) and any(
+                one.made and one.sent.request.api == "responses" for one in watch.exchanges
+            ):
+                sample.again = sample.draw._replace(name=None)
             raise outcome
         return outcome
 
@@ -208,7 +214,8 @@ class _Connection(asyncio.Protocol):
 
     def _answer(self, exchange: Exchange, ask: Ask) -> None:
         if served := self.sharing.serve(exchange, ask.timeout, ask.most_skipped):
-            self._send(protocol.SERVE, msgspec.json.encode(served[0]), served[1])
+            frame = protocol.SERVE, msgspec.json.encode(served.head), served.body
+            asyncio.get_running_loop().call_later(served.pause, self._send, *frame)
         elif self.swapped:
             self.exchange = exchange
             self.sending = asyncio.create_task(self._send_swapped(exchange, ask, self.swapped))
@@ -225,7 +232,8 @@ class _Connection(asyncio.Protocol):
             self._finish(None)
 
     def _send(self, kind: bytes, head: bytes = b"", body: bytes = b"") -> None:
-        self.transport.write(FRAME.pack(kind, len(head), len(body)) + head + body)
+        if not self.transport.is_closing():
+            self.transport.write(FRAME.pack(kind, len(head), len(body)) + head + body)
 
     def _finish(self, broke: Breakage | None) -> None:
         exchange, body = self.exchange, bytes(self.body)

@@ -20,6 +20,7 @@ class Draw(NamedTuple):
     name: str | None  # None shares nothing
     not_before: float = 0  # an older reply is not served
     waits: bool = True  # for an equal request that is under way
+    in_new_process: bool = False  # which can't remember an earlier answer
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +37,7 @@ class Exchange:
     reply: ModelReply | None = None
     cost: float | None = None
     failure: CallFailed | None = None  # the provider's
+    made: float = 0  # when its reply was, if that can be shared
     has_waited: bool = False
 
     @property
@@ -56,6 +58,12 @@ class Sample:
         self.is_partial = False  # a request that nobody owned may have been its own
         self.reads_state = False
         self.again: Draw | None = None  # sharing may have changed its outcome, so it must be made anew, with this
+
+    @property
+    def replies(self) -> tuple[float, ...]:
+        """What tells its replies from any others. Empty unless all of them can be shared."""
+        last = [one for watch in self.turns.values() for one in watch.exchanges if not one.failure]
+        return tuple(sorted(one.made for one in last)) if all(one.made for one in last) else ()
 
     @property
     def requests(self) -> list[Sent]:

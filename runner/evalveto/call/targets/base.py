@@ -10,7 +10,8 @@ from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Fault, Side
 from evalveto.workspace.side import Workspace
 
-Purpose = Literal["planned", "confirm", "control"]
+# A repeat gets the very replies of an earlier run of its case. Every other call is a sample of its own.
+Purpose = Literal["planned", "confirm", "control", "repeat"]
 # What is sent unasked. A session is new each time, so an app that passed it on would never repeat a request.
 DEFAULT_KEYWORDS = ("params", "chunks", "history", "tools")
 

@@ -15,7 +15,7 @@ from evalveto.run.request_changes.edits import Edit, difference
 from evalveto.run.request_changes.passages import Passage
 from evalveto.run.request_changes.tracked import TrackedText, Tree, Words, words_of
 from evalveto.run.request_changes.volatile import Volatile
-from evalveto.run.request_changes.wording import Wording, nameless, tool_name, without_chunks, without_text
+from evalveto.run.request_changes.wording import Wording, nameless, own_name, without_chunks, without_text
 from evalveto.workspace.checkout import Checkout
 from evalveto.workspace.session import Session
 
@@ -103,7 +103,7 @@ class _Summary:
     def _sought(self, at: int) -> set[Words]:
         """The tools' names, and what most cases removed (0) or added (1). A text of one case is rather its data."""
         edits = [edit for name, case in self._cases.items() if name not in self._closed for edit in case.edits]
-        names = Counter(filter(None, map(tool_name, edits)))
+        names = Counter(filter(None, map(own_name, edits)))
         values = Counter(text for _, value in _values(edits) for text in (value.label, (value.old, value.new)[at]))
         passages = ((edit.text.removed, edit.text.added)[at] for edit in edits if edit.text)
         texts = Counter(passage.text for several in passages for passage in several)

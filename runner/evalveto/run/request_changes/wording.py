@@ -11,15 +11,23 @@ from evalveto.run.request_changes.tracked import TrackedText, Words, words_of
 from evalveto.run.request_changes.volatile import DATE, Volatile
 
 _MOST_SHOWN = 160  # characters of what was added, and of what was removed
+_KNOWN_SETTING = re.compile(
+    r"(?i)(temperature|top_?[pk]|(max|budget)_?(completion|output)?_?tokens|seed|stop(_?sequences)?|n|stream(_options)?|store"
+    r"|(frequency|presence)_?penalty|tool_?choice|parallel_tool_calls|response_?(format|schema|mime_?type)|format|type"
+    r"|(reasoning_)?effort|verbosity|reasoning|thinking(_?budget)?|service_tier|logprobs|dimensions|include|layout)"
+)
 
 
-def tool_name(edit: Edit) -> str:
-    return edit.place.removeprefix("tool").strip() if edit.kind == "tool" else ""
+def own_name(edit: Edit) -> str:
+    """Or the name of a header or a setting that no API has. The app chose it, so it may be confidential."""
+    if edit.kind in ("tool", "header"):
+        return edit.place.removeprefix(edit.kind).strip()
+    return edit.place if edit.kind == "setting" and not _KNOWN_SETTING.fullmatch(edit.place) else ""
 
 
 def nameless(edit: Edit) -> str:
     """Its place, without a name that may be confidential."""
-    return "a tool" if edit.kind == "tool" else edit.place
+    return f"a {edit.kind}" if edit.kind == "tool" or own_name(edit) else edit.place
 
 
 def _code(text: str) -> str:
@@ -71,9 +79,9 @@ class Wording(NamedTuple):
     newer: TrackedText
 
     def place(self, edit: Edit) -> str:
-        name = tool_name(edit)
+        name = own_name(edit)
         if name and (self.newer.has_name(name) or self.older.has_name(name)):
-            return f"tool {_code(name)}"
+            return f"tool {_code(name)}" if edit.kind == "tool" else edit.place
         return nameless(edit)
 
     def is_volatile(self, value: Volatile, varies: bool) -> bool:
