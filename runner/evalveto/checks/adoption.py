@@ -7,6 +7,7 @@ from evalveto.checks.answer.comparisons import ANY_OF, Equals, Number, Unanswera
 from evalveto.checks.answer.fields import ONE_OF, ExpectedFields, mismatches
 from evalveto.checks.base import Check, Context
 from evalveto.checks.judged import JudgedCheck
+from evalveto.checks.reading import exact_text
 from evalveto.core.errors import SuiteError
 from evalveto.core.values import MISSING, Route, lookup, route_to, value_at
 from evalveto.formats.case import Case
@@ -81,6 +82,8 @@ def _like(old: Any, check: Equals | Number, context: Context) -> Any:
             raise SuiteError("the answer has no single number") from None
         number = int(given) if given.denominator == 1 else float(given)
         return str(number) if isinstance(old, str) else number
+    if check.settings.exact and isinstance(old, str):
+        return exact_text(context.whole.field(field))
     if not field and isinstance(context.output, str) and (isinstance(old, str) or context.data is MISSING):
         return context.output.strip()
     return context.field(field) if field else context.data

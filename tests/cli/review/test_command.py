@@ -10,8 +10,10 @@ import zipfile
 import pytest
 
 from evalveto.github.artifacts import REPORT_FILE
+from tests.support.asking import Asking
 from tests.support.model_server import verdict
 from tests.support.project import EVALVETO
+from tests.support.prose import BLUNT, RUDE, Prose
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +97,7 @@ def test_nothing_is_adopted_once_the_case_or_the_code_has_changed_meanwhile(proj
 # A case's own part, the answer, and what adopting makes of that part or why it doesn't.
 ADOPTIONS = {
     "text": ({"expected": "old", "checks": ["equals"]}, " Two\nlines ", {"expected": "Two\nlines"}),
+    "exact": ({"expected": "a", "checks": [{"equals": {"exact": True}}]}, " b\n", {"expected": " b\n"}),
     "any_of": ({"expected": {"any_of": ["a"]}, "checks": ["equals"]}, "b", {"expected": {"any_of": ["a", "b"]}}),
     "number": ({"expected": "35", "checks": ["number"]}, "It is 36.5 dollars", {"expected": "36.5"}),
     "own_value": ({"checks": [{"equals": 1}]}, {"a": 2}, {"checks": [{"equals": {"value": {"a": 2}}}]}),
@@ -216,3 +219,36 @@ def test_labels_are_what_calibrate_reads(judged, model_server):
         {"id": "near", "input": "about near", "output": "1 so", "score": 2},
     ]
     assert project.cli("calibrate", "--repeats", "1").code == 0
+
+
+def test_a_pairwise_judge_s_losses_are_shown_and_labelled(project, model):
+    prose = Prose(project, model)
+    prose.begin()
+    worst = prose.change(BLUNT).report["pairwise"]["worse"][0]
+    (project.scratch / "report.json").rename(project.write("reports/latest.json", ""))
+    asked = len(model.calls)
+    screen = at_a_terminal(project, "l", "b", "l", "t", "q")
+    assert f"1/7  {worst}  judged worse" in screen
+    assert "In the run judged worse in " in screen
+    assert len(model.calls) == asked
+    first, second = rows(project, "calibration/pairwise.jsonl")
+    assert (first["winner"], RUDE in first["first"], RUDE in first["second"]) == ("first", False, True)
+    assert second["winner"] == "tie"
+
+
+def test_under_init_s_suite_the_run_s_own_replies_are_adopted_for_free(project, model):
+    asking = Asking(project, model)
+    asking.app("return json.loads(chat(text))")
+    (table := project.scratch / "examples.csv").write_text("id,input,label\nc0,c0,yes\nc1,c1,yes\nc2,c2,yes\n")
+    assert project.cli("init", "--app", "app:answer", "--csv", table).code == 0
+    project.commit()
+    model.behaviour = lambda call: float(call.text != "c1" or "Sort it" not in json.dumps(call.request.json))
+    asking.app("return json.loads(chat(text, 'Sort it.'))")
+    assert project.cli("run", "--baseline", "HEAD").code == 1
+    asked = len(model.calls)
+    for _ in range(2):
+        assert 'To adopt   expected.label = "no"' in project.cli("review").stdout
+    adopted = project.cli("review", "--adopt", "c1")
+    assert (adopted.code, len(model.calls)) == (0, asked), adopted.text
+    assert "expectation_changed" in project.cli("validate", "--against", "HEAD").stdout
+    assert "c1" not in project.run("--baseline", "HEAD").report["regressed"]

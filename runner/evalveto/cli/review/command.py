@@ -172,7 +172,7 @@ class Review:
 
     def _decide(self, case: Answered, proposal: Proposal) -> bool:
         """Whether to go on."""
-        labels = list(unlabelled(case))
+        labels = unlabelled(case)
         actions: dict[str, tuple[str, Callable[[], bool]]] = {"k": ("[k]eep", lambda: True)}
         if proposal.changes:
             actions["a"] = "[a]dopt", lambda: self._adopt(case, proposal)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -58,6 +58,7 @@ def _disputes(report: Report, session: Session) -> Iterator[Dispute]:
         VETO: report.critical_vetoes,
         REGRESSED: [*report.regressed, *declined],
         NEW_FAILURE: [*report.uncompared, *_new(failing, report, session)],
+        WORSE: report.pairwise.worse if report.pairwise else [],
         BORDERLINE: [
             case.id
             for case in report.cases
@@ -103,20 +104,39 @@ class Answered:
     code: str  # the `code_state` that answered
 
     @cached_property
+    def _number(self) -> int:
+        """Of the worst attempt. It alone is shown, adopted and labelled."""
+        attempts = self.result.candidate.attempts
+        lost = {number for number, one in enumerate(self.dispute.reported.preferences) if one.outcome == "worse"}
+
+        def badness(number: int) -> tuple[bool, ...]:
+            one = attempts[number]
+            return (
+                one.status == "failed",
+                one.status == "error",
+                number in lost,
+                any(c.needs_review for c in one.checks),
+            )
+
+        return max(range(len(attempts)), key=badness)
+
+    @property
     def attempt(self) -> Attempt:
-        """The one that is shown, and the only one that is adopted or labelled."""
-        return max(
-            self.result.candidate.attempts,
-            key=lambda one: (one.status == "failed", one.status == "error", any(c.needs_review for c in one.checks)),
-        )
+        return self.result.candidate.attempts[self._number]
 
     @property
     def before(self) -> Attempt | None:
-        return self.result.baseline.attempts[0] if self.result.baseline else None
+        return self.result.baseline.attempts[self._number] if self.result.baseline else None
 
     @property
     def has_other_input(self) -> bool:
         return self.dispute.reported.input_digest != input_digest(self.located.case)
+
+    def redacted(self, part: Any) -> Any:
+        """A field that is hidden in one part of the case may be repeated in another."""
+        own = self.located.case
+        values = (value for asked in turn_cases(own) for value in (asked.input, asked.expected) if value)
+        return self.suite.redactor.within(*values).value(part)
 
     def contexts(self, attempt: Attempt) -> list[Context]:
         """One for each turn of an attempt that answered."""
@@ -148,6 +168,9 @@ def answered(session: Session, options: RunOptions, disputes: Sequence[Dispute])
     baseline = baseline_of(report := disputes[0].report, session)
     if report.baseline and not baseline:
         complain("this clone lacks the report's baseline, so its answers aren't shown; `git fetch`", level="warning")
+    commits = (report.candidate.commit, report.candidate.head_commit)
+    if session.repository and session.repository.head() not in commits:
+        complain("the report is of another commit; the candidate's answers are the working tree's", level="warning")
     options = replace(options, baseline=baseline, only_answers=True)
     for start in range(0, len(disputes), _AT_ONCE):
         batch, results = disputes[start : start + _AT_ONCE], dict[str, CaseResult]()

@@ -9,7 +9,10 @@ from evalveto.cli.review.editing.documents import as_json, line_end
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_bytes, save
-from evalveto.core.values import same
+from evalveto.core.values import MISSING, same
+from evalveto.formats.case import question_of
+from evalveto.formats.judge import WINNERS
+from evalveto.judge.pairs import compared_part
 from evalveto.readers.problems import FileProblems
 from evalveto.readers.records import each_record
 
@@ -21,10 +24,25 @@ class Unlabelled(NamedTuple):
     labels: dict[str, dict[str, Any]]  # by what a person types
 
 
-def unlabelled(case: Answered) -> Iterator[Unlabelled]:
-    """One for each rubric that graded the answer, and that can be calibrated."""
-    if case.attempt.error is not None:
+def unlabelled(case: Answered) -> list[Unlabelled]:
+    return [] if case.attempt.error is not None else [*_pair(case), *_answers(case)]
+
+
+def _pair(case: Answered) -> Iterator[Unlabelled]:
+    check, own = case.suite.pairwise, case.located.case
+    if not (check and case.before and case.before.error is None):
         return
+    first, second = (compared_part(check, own, attempt) for attempt in (case.before, case.attempt))
+    if first is not MISSING and second is not MISSING and not same(first, second):
+        answers = {"first": first, "second": second}
+        row = {"id": own.id, **case.redacted({"input": question_of(own), **answers})}
+        winners = {typed: {"winner": winner} for typed, winner in zip("bct", WINNERS, strict=True)}
+        question = "The better answer: [b]aseline, [c]andidate, [t]ie"
+        yield Unlabelled(check.record_file.with_suffix(".jsonl"), row, question, winners)
+
+
+def _answers(case: Answered) -> Iterator[Unlabelled]:
+    """One for each rubric that graded the answer, and that can be calibrated."""
     suite, contexts = case.suite, case.contexts(case.attempt)
     for result in case.attempt.checks:
         key, context = case.key_of(result), contexts[(result.turn or 0) - 1]
@@ -39,7 +57,7 @@ def unlabelled(case: Answered) -> Iterator[Unlabelled]:
             if not suite.config.report.include_chunk_text or any(chunk.text is None for chunk in chunks):
                 continue
             given["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
-        row = {"id": case.result.id, **suite.redactor.value(given), "output": context.output}
+        row = {"id": case.result.id, **case.redacted(given), "output": context.output}
         turn = f" on turn {result.turn}" if result.turn else ""
         question = f"Your score for `{key}`{turn}, {check.scores[0]} to {check.scores[-1]} ({check.minimum} passes)"
         scores = {str(score): {"score": score} for score in check.scores}

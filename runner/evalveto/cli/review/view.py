@@ -15,6 +15,7 @@ from evalveto.formats.case import question_of
 from evalveto.formats.results import Attempt, SideResult
 from evalveto.present import facts
 from evalveto.present.escape import one_line
+from evalveto.redact.free_text import WITHHELD
 
 _WIDTH = 11
 _ONE_LINE = 100
@@ -38,9 +39,8 @@ def _answer(title: str, attempt: Attempt, turn: int, colour: str) -> Iterator[st
 
 
 def case_lines(case: Answered) -> Iterator[str]:
-    own, redactor, attempt = case.located.case, case.suite.redactor, case.attempt
-    given = [turn.output for one in filter(None, (attempt, case.before)) for turn in one.turns]
-    questions, expected, _ = redactor.value([question_of(own) if own.turns else [own.input], own.expected, given])
+    own, attempt = case.located.case, case.attempt
+    questions, expected = case.redacted([question_of(own) if own.turns else [own.input], own.expected])
     for number, question in enumerate(questions):
         yield from _block(f"Turn {number + 1}" if own.turns else "Input", question)
         if case.before:
@@ -53,16 +53,20 @@ def case_lines(case: Answered) -> Iterator[str]:
     for check in attempt.checks:
         if check.status == "passed" and check.detail:
             yield from _block("Borderline" if check.needs_review else "Judged", f"`{check.name}`: {check.detail}")
-    if tally := facts.tally(case.dispute.reported):
+    reported = case.dispute.reported
+    if lost := [one.reason for one in reported.preferences if one.outcome == "worse"]:
+        reason = "" if WITHHELD in lost[0] else f": {lost[0]}"
+        yield from _block("In the run", f"judged worse in {len(lost)} of {len(reported.preferences)} pairs{reason}")
+    if reported.candidate.status != "passed" and (tally := facts.tally(reported)):
         yield from _block("In the run", tally)
     if case.has_other_input:
         yield from _block("Note", "Its input has changed since the run. These are the answers to today's.")
-    if attempt.status == "passed" and case.dispute.reported.candidate.status != "passed":
+    if attempt.status == "passed" and reported.candidate.status != "passed":
         yield from _block("Note", "It passes now.")
 
 
 def edit_lines(case: Answered, title: str, edits: Sequence[Edit], written: Any, shows_values: bool) -> Iterator[str]:
-    hidden = case.suite.redactor.value(written)
+    hidden = case.redacted(written)
     for route, value in edits:
         old = value_at(hidden, route)
         change = f": {'' if old is MISSING else f'{as_json(old)} → '}{as_json(value)}" if shows_values else ""
