@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from evalveto.cli.init.callees import Callees
 from evalveto.cli.init.source import functions_in
 from evalveto.cli.init.tools import looks_like_a_write, sample_result, unpatched_writes
 
@@ -22,35 +23,81 @@ def test_names_of_writes():
     assert [name for name in writes + reads if looks_like_a_write(name)] == writes
 
 
-CODE = {
-    "the innermost function": (
-        "a.py",
-        "@tool\ndef issue_refund(n): pay(get_order(n))\ndef pay(o): ...\ndef get_order(n): ...",
-        {"issue_refund": "a:pay"},
-    ),
-    "the tool, if it has two effects": (
-        "a.py",
-        "@agent.tool(retries=1)\ndef cancel(n): pay(n); send_mail(n)\ndef pay(o): ...\ndef send_mail(n): ...",
-        {"cancel": "a:cancel"},
-    ),
-    "the tool, if it has an effect of its own": (
-        "a.py",
-        "@tool\ndef refund(n): stripe.Refund.create(n); send_mail(n)\ndef send_mail(n): smtp.send(n)",
-        {"refund": "a:refund"},
-    ),
-    "a list of tools": ("a.py", "def book(n): ...\ndef save(n): ...\nmake(tools=[book])", {"book": "a:book"}),
-    "an API's own schema": ("a.py", "TOOLS = [{'name': 'book'}]\ndef book(n): ...", {"book": "a:book"}),
-    "a method": (
-        "a.py",
-        "class Desk:\n @function_tool\n def close_ticket(s): ...",
-        {"close_ticket": "a:Desk.close_ticket"},
-    ),
-    "one inside a function": ("a.py", "def make():\n @tool\n def book(n): ...", {"book": None}),
-    "a tool of the AI SDK": (
+def patches(file, code, patched=()):
+    files = code if isinstance(code, dict) else {file: code}
+    callees = Callees({ROOT / name: textwrap.dedent(text) for name, text in files.items()}, ROOT)
+    return {tool: write.targets for tool, write in unpatched_writes(callees, patched).items()}
+
+
+OWN = """
+def pay(o): ...
+def send_mail(n): smtp.send(n)
+def reimburse(n): session.execute(n)
+def get_order(n): return session.execute(n)
+def get_receipt(n): return session.post(n)
+def label(n): return str(n).upper()
+def settle(n): pay(n); pay(n)
+class Gateway(Protocol):
+    def send(self, n): ...
+class Bank:
+    def send(self, n): wire(n)
+def gateway() -> Gateway: return Bank()
+"""
+# The body of the tool `refund`, and what is patched for it.
+PYTHON = {
+    "pay(get_order(label(n)))": ["a:pay"],
+    "reimburse(n); send_mail(n)": ["a:reimburse", "a:send_mail"],
+    "get_receipt(n)": ["a:get_receipt"],
+    "settle(n)": ["a:pay"],
+    "import asyncio, json; asyncio.to_thread(reimburse, json.dumps(n))": ["a:reimburse"],
+    "import stripe; stripe.Refund.create(n); send_mail(n)": ["stripe:Refund.create", "a:send_mail"],
+    "from vendor import pay as wire; wire(n)": ["vendor:pay"],
+    "from vendor import Client; client = Client(); client.send(n)": ["vendor:Client.send"],
+    "gateway().send(n)": ["a:Bank.send"],
+    "lines = []; lines.append(n); log.info(n); pay(n); raise ValueError(n)": ["a:pay"],
+    "n.smtp.send(n)": ["a:refund"],
+    "open(n); pay(n)": ["a:refund"],
+    "import httpx; httpx.post(n); pay(n)": ["a:refund"],
+    "HANDLERS[n](n); pay(n)": ["a:refund"],
+    "return n": ["a:refund"],
+}
+NODE_OWN = """
+import { pay } from "vendor";
+const stripe = new Stripe();
+async function payBack(order) { await fetch(`https://bank/${order}`); }
+async function reimburse(order) { await sql`insert`; }
+const label = (order) => `order (${order})`.trim();
+"""
+NODE = {
+    "async (o) => { try { await reimburse(label(o)) } catch (e) { await payBack(o) } }": ["reimburse", "payBack"],
+    "payBack": ["payBack"],
+    "(o) => stripe.refunds.create(o) /* pay(o) */": ["stripe.refunds.create"],
+    "(o) => fetch(o).then(() => payBack(o))": ["refund.execute"],
+    "(o) => pay(o) && payBack(o)": ["refund.execute"],
+}
+CODE = {body: ("a.py", f"{OWN}@tool\ndef refund(n): {body}", {"refund": found}) for body, found in PYTHON.items()}
+CODE |= {
+    body: (
         "a.ts",
-        "const refund = tool({ execute: (o) => fetch(o) });",
-        {"refund": "a.ts:refund.execute"},
+        f"{NODE_OWN}const refund = tool({{ inputSchema: z.object({{}}).strict(), execute: {body} }});",
+        {"refund": [f"a.ts:{name}" for name in found]},
+    )
+    for body, found in NODE.items()
+}
+CODE |= {
+    "other modules": (
+        "a.py",
+        {
+            "a.py": "from shop import bank, audit\n@tool\ndef refund(n): bank.undo(n); audit.save_event(n)",
+            "shop/bank.py": "def undo(n): open(n)",
+            "shop/audit.py": "def save_event(n): print(n)\ndef undo(n): open(n)",
+        },
+        {"refund": ["shop.bank:undo", "shop.audit:save_event"]},
     ),
+    "a list of tools": ("a.py", "def book(n): ...\ndef save(n): ...\nmake(tools=[book])", {"book": ["a:book"]}),
+    "an API's own schema": ("a.py", "TOOLS = [{'name': 'book'}]\ndef book(n): ...", {"book": ["a:book"]}),
+    "a method": ("a.py", "class Desk:\n @function_tool\n def book(s): ...", {"book": ["a:Desk.book"]}),
+    "one inside a function": ("a.py", "def make():\n @tool\n def book(n): ...", {"book": []}),
     "one that is written in place": (
         "a.ts",
         """
@@ -58,9 +105,9 @@ CODE = {
         export const ask = (p) => generateText({ tools: {
           find: tool({ execute: () => 1 }),
           refund: tool({ execute: ({ order }) => payBack(order) }),
-        } });
+        }, stopWhen: stepCountIs(5) });
         """,
-        {"refund": "a.ts:payBack"},
+        {"refund": ["a.ts:payBack"]},
     ),
 }
 
@@ -68,16 +115,14 @@ CODE = {
 @pytest.mark.parametrize("name", CODE)
 def test_where_to_patch(name):
     file, code, wanted = CODE[name]
-    found = functions(file, code)
-    assert unpatched_writes(found, []) == wanted
+    assert patches(file, code) == wanted
     if all(wanted.values()):
-        assert unpatched_writes(found, list(wanted.values())) == {}
+        assert patches(file, code, [target for targets in wanted.values() for target in targets]) == {}
 
 
 def test_a_patch_of_one_effect_does_not_cover_another():
-    file, code, wanted = CODE["the tool, if it has two effects"]
-    assert unpatched_writes(functions(file, code), ["a:pay"]) == wanted
-    assert unpatched_writes(functions(file, code), ["a:pay", "a:send_mail"]) == {}
+    file, code, _ = CODE["reimburse(n); send_mail(n)"]
+    assert patches(file, code, ["a:send_mail"]) == {"refund": ["a:reimburse"]}
 
 
 @pytest.mark.parametrize(
@@ -152,6 +197,51 @@ def test_a_retry_with_its_key_passes_and_one_without_is_blocked(project):
     project.commit()
     project.write("app.py", AGENT.format(key=None))
     assert project.run("--baseline", "HEAD").report["regressed"] == ["pay_times_out"]
+
+
+VENDOR = """
+class Refund:
+    @staticmethod
+    def create(**fields):
+        open("paid", "w")
+Late = type("Late", (Refund,), {})
+"""
+WITH_A_VENDOR = """
+    import paysdk
+
+    def send_receipt(order): ...
+
+    def refund(order):
+        try:
+            paid = paysdk.{kind}.create(order=order)
+            send_receipt(order)
+        except TimeoutError:
+            return "unknown"
+        return paid["id"]
+
+    TOOLS = [refund]
+
+    def answer(text):
+        return f"Sent: {{refund(1042)}}"
+"""
+
+
+@pytest.mark.parametrize("kind", ["Refund", "Late"])
+def test_a_vendors_method_is_patched_and_the_whole_tool_only_where_that_fails(project, kind):
+    (project.scratch / "paysdk.py").write_text(VENDOR)
+    project.env["PYTHONPATH"] = str(project.scratch)
+    project.write("app.py", code := WITH_A_VENDOR.format(kind=kind))
+    result = project.cli("init", "--app", "app:answer", "--input", "Please refund order 1042.")
+    assert (result.code, "fails today" in result.stdout) == (0, False), result.text
+    assert ("Its body goes untested" in result.stdout) == (kind == "Late")
+    if kind == "Refund":
+        project.commit()
+        for change, exit_code in [("number=order", 0), ("number=order + 1", 1)]:
+            project.write("app.py", code.replace("order=order", change))
+            assert project.run("--baseline", "HEAD").code == exit_code, change
+        project.write("app.py", code.replace("    send_receipt(order)", "    paysdk.Refund.create(order=order)"))
+        assert project.run("--baseline", "HEAD").code == 1
+    assert not (project.path / "paid").exists()
 
 
 def test_the_rows_of_a_table_are_scripted_too(project):

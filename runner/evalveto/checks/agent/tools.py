@@ -49,10 +49,21 @@ class ToolCallsSettings(Settings):
         Literal["exact", "in_order", "any_order", "subset"], about("How the two lists must agree.", Affects.GRADES)
     ] = "exact"
     only: Annotated[list[str], about("Name globs. Other tools are left out of both lists.", Affects.GRADES)] = []
-    arguments: Annotated[Literal["exact", "partial", "ignore"], about("How to compare them.", Affects.GRADES)] = "exact"
+    arguments: Annotated[
+        Literal["exact", "partial", "values", "ignore"], about("How to compare them.", Affects.GRADES)
+    ] = "exact"
     ignore_arguments: Annotated[
         list[str], about("Arguments that change from run to run.", Affects.GRADES, Loosens.WHEN_ADDED)
     ] = []
+
+
+def _renamed(given: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    """With the expected names that it lacks, where a further argument has that value."""
+    further, absent = [name for name in given if name not in wanted], [name for name in wanted if name not in given]
+    pairs = pair_up(
+        len(absent), len(further), lambda a, b: not any(mismatches(given[further[b]], wanted[absent[a]], True))
+    )
+    return given | {absent[one]: given[further[other]] for one, other in pairs.items()}
 
 
 class ToolCalls(ProcessCheck):
@@ -100,7 +111,9 @@ class ToolCalls(ProcessCheck):
             else side
             for side in (step.arguments, call.arguments)
         )
-        return mismatches(given, wanted, self.settings.arguments == "partial")
+        if self.settings.arguments == "values" and isinstance(given, dict) and isinstance(wanted, dict):
+            given = _renamed(given, wanted)
+        return mismatches(given, wanted, self.settings.arguments != "exact")
 
     def _fits(self, made: Made | None, call: ExpectedCall | None) -> bool:
         return bool(made and call and made[1].name == call.name and not any(self._differences(made[1], call)))

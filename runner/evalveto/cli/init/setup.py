@@ -5,20 +5,22 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from evalveto.cli.init.app import Probe
+from evalveto.cli.init.callees import Callees
 from evalveto.cli.init.draft import Draft
 from evalveto.cli.init.entry_points import service_for
 from evalveto.cli.init.needs import PROVIDER_KEYS, env_file, model_keys, unmet_needs
-from evalveto.cli.init.source import functions_in, module_name, read_source
+from evalveto.cli.init.source import module_name, read_source
 from evalveto.cli.init.starters import Starters
 from evalveto.cli.init.table import Examples
 from evalveto.cli.init.texts import EDITOR_FOLDER, config_text, workflow_text
-from evalveto.cli.init.tools import sample_result, unpatched_writes
+from evalveto.cli.init.tools import Write, patch_name, sample_result, unpatched_writes
 from evalveto.cli.schemas import schema_files
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, save
@@ -141,31 +143,10 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
         if "patch" in app:
             raise SuiteError("a web app can't be patched; with --patch, name the agent or function behind its route")
         app = {"http": service} | {key: value for key, value in app.items() if key != "python"}
-    functions, patches = functions_in(source, root), app.get("patch", {})
-    writes = {} if options.real_tools else unpatched_writes(functions, list(patches.values()))
-    guessed = _patches_for(writes) if "python" in app or "node" in app else {}
-    if guessed:
-        patches = app["patch"] = guessed | patches
-        writes = {tool: target for tool, target in writes.items() if target not in patches.values()}
-    if unknown := options.results.keys() - patches.keys():
-        raise SuiteError(f"--returns names {first_few_names(sorted(unknown))}, which needs a --patch of that name")
-    results = {tool: sample_result(target, functions, source) for tool, target in patches.items()} | options.results
-    if writes and options.call:
-        raise SuiteError(f"the app was not called, and nothing was written: {_about_writes(writes, app)}")
-    if options.call:
-        request = f" at {service['url']}" if service else ""
-        spared = f", except for the patched {first_few_names(patches)}" if patches else ""
-        tools = "" if "prompt" in app else f", and its tools really run{spared}"
-        announce(f"Calling the app{request}. Its model is asked{tools}.")
+    callees = Callees(source, root)
+    writes = {} if options.real_tools else unpatched_writes(callees, list(app.get("patch", {}).values()))
     probe = Probe(app, root, folder, options.interpreter) if options.call else None
-    draft = _draft(options, probe, {tool: {"result": value} for tool, value in results.items()})
-    if guessed:
-        draft.notes.append(
-            f"`app.patch` keeps {first_few_names(guessed)} from running, since a tool may write with that, and the "
-            "cases script what it returns. To let it run, remove it there, or give init --real-tools."
-        )
-    if writes:
-        draft.notes.append(f"Before you run the suite: {_about_writes(writes, app)}.")
+    draft = _safe_draft(options, app, probe, callees, writes, announce, f" at {service['url']}" if service else "")
     keys = list(PROVIDER_KEYS[app["prompt"]["provider"]]) if "prompt" in app else model_keys(source, root)
     app |= {} if folder.parent == root else {"root": os.path.relpath(root, folder)}
     output = os.path.relpath(folder / "reports/latest.json", root)
@@ -183,9 +164,74 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
     return Written(list(files), [*draft.notes, *unmet_needs(app, root, top, keys), *left])
 
 
-def _patches_for(writes: dict[str, str | None]) -> dict[str, str]:
-    """Each under its function's name."""
-    return {re.split("[:.]", target.removesuffix(".execute"))[-1]: target for target in writes.values() if target}
+def _safe_draft(
+    options: InitOptions,
+    app: dict[str, Any],
+    probe: Probe | None,
+    callees: Callees,
+    writes: dict[str, Write],
+    announce: Callable[[str], None],
+    request: str,
+) -> Draft:
+    """It adds patches to `app`. Where the app can't run with those inside a tool, the whole tool is patched."""
+    given, can_patch = app.get("patch", {}), "python" in app or "node" in app
+    if not probe:
+        writes |= {tool: _whole(write) for tool, write in writes.items() if not write.is_sure}
+    unsafe = {tool: write.target for tool, write in writes.items() if not (can_patch and write.targets)}
+    guessed = _patches_for(writes, given) if can_patch else {}
+    if patches := guessed | given:
+        app["patch"] = patches
+    if unknown := options.results.keys() - patches.keys():
+        raise SuiteError(f"--returns names {first_few_names(sorted(unknown))}, which needs a --patch of that name")
+    results = {tool: sample_result(target, callees.functions, callees.source) for tool, target in patches.items()}
+    if unsafe and probe:
+        raise SuiteError(f"the app was not called, and nothing was written: {_about_writes(unsafe, app)}")
+    if probe:
+        spared = f", except for the patched {first_few_names(patches)}" if patches else ""
+        tools = "" if "prompt" in app else f", and its tools really run{spared}"
+        announce(f"Calling the app{request}. Its model is asked{tools}.")
+    tool_targets = {one.target for one in callees.functions if one.is_tool}
+    scripts = {tool: {"result": value} for tool, value in (results | options.results).items()}
+    try:
+        draft = _draft(options, probe, scripts, [tool for tool, target in patches.items() if target in tool_targets])
+    except SuiteError as error:
+        blamed = {
+            target for name, target in guessed.items() if re.search(rf"patch[. ]`?{re.escape(name)}\b", str(error))
+        }
+        others = {t: _whole(w) for t, w in writes.items() if w.target and blamed.intersection(w.inner)}
+        if not others:
+            raise
+        app["patch"] = given
+        return _safe_draft(options, app, probe, callees, writes | others, announce, request)
+    if guessed:
+        draft.notes.append(
+            f"`app.patch` keeps {first_few_names(guessed)} from running, since a tool may write with that, and the "
+            "cases script what it returns. To let it run, remove it there, or give init --real-tools."
+        )
+    for tool, write in writes.items():
+        if not write.inner and tool not in unsafe:
+            why = f"no patch is known to reach its {first_few_names(write.unreached)}" if write.unreached else ""
+            draft.notes.append(
+                f"The whole tool `{tool}` is patched, since {why or 'it calls nothing that writes'}. Its body goes "
+                "untested, so a double write inside it would pass. Move the write into a function of its own, and "
+                "patch that instead."
+            )
+    if unsafe:
+        draft.notes.append(f"Before you run the suite: {_about_writes(unsafe, app)}.")
+    return draft
+
+
+def _whole(write: Write) -> Write:
+    return Write(write.target, [], [target.rpartition(":")[2] for target in write.inner] or write.unreached)
+
+
+def _patches_for(writes: dict[str, Write], given: dict[str, str]) -> dict[str, str]:
+    """Each under its function's name, which gets a number where it is taken."""
+    patches: dict[str, str] = {}
+    for target in dict.fromkeys(target for write in writes.values() for target in write.targets):
+        names = (patch_name(target) + f"_{number}" * (number > 1) for number in count(1))
+        patches[next(name for name in names if name not in patches | given)] = target
+    return patches
 
 
 def _about_writes(writes: dict[str, str | None], app: dict[str, Any]) -> str:
@@ -198,9 +244,9 @@ def _about_writes(writes: dict[str, str | None], app: dict[str, Any]) -> str:
     return f"{said} If the app has a test backend, or no harm can come of it, give --real-tools"
 
 
-def _draft(options: InitOptions, probe: Probe | None, scripts: dict[str, Any]) -> Draft:
+def _draft(options: InitOptions, probe: Probe | None, scripts: dict[str, Any], whole: list[str]) -> Draft:
     if not options.examples:
-        starters = Starters(options.inputs, scripts, None if options.inputs else _only_field(options.app))
+        starters = Starters(options.inputs, scripts, whole, None if options.inputs else _only_field(options.app))
         return starters.tried(probe) if probe else starters.untried()
     options.examples.script(scripts)
     draft, cases = Draft(), options.examples.cases()

@@ -23,6 +23,7 @@ _DECLARED = re.compile(
 )
 _CALLABLE = re.compile(r"(export +(default +)?)?(async +)?function|[^=\n]*= *(async\b|function\b|\(|[\w$]+ *=>)")
 _NODE_TOOL = re.compile(r"([\w$]+)\s*[:=]\s*(?:tool|dynamicTool|createTool)\(")
+_TEXT = re.compile(r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`""")
 _NODE_CALL = re.compile(r"([\w$]+)\(")
 
 
@@ -103,14 +104,31 @@ def _in_python(file: Path, tree: ast.Module, root: Path, listed: set[str]) -> It
             yield Function(node.name, target, calls, is_tool, is_public, file, node)
 
 
+def without_text(code: str) -> str:
+    """JavaScript less its comments and strings. A template leaves its first backtick, and the code in it."""
+
+    def kept(match: re.Match[str]) -> str:
+        return "`" + ";".join(re.findall(r"\$(\{.*?\})", match[0])) + ";" if match[0][0] == "`" else '""'
+
+    return _TEXT.sub(kept, code)
+
+
+def _arguments(code: str) -> str:
+    """Of a call whose bracket has just opened."""
+    depth = 1
+    for token in re.finditer(rf"{_TEXT.pattern}|[()]", code):
+        if not (depth := depth + (token[0] == "(") - (token[0] == ")")):
+            return code[: token.start()]
+    return code
+
+
 def _in_node(file: Path, text: str, root: Path) -> Iterator[Function]:
     """A top-level declaration reaches to the next one."""
     where, declared = os.path.relpath(file, root), list(_DECLARED.finditer(text))
     for at, match in enumerate(declared):
         body = text[match.start() : declared[at + 1].start() if at + 1 < len(declared) else None]
-        tools = list(_NODE_TOOL.finditer(body))
-        for tool, following in zip(tools, [*tools[1:], None], strict=False):
-            own = body[tool.end() : following.start() if following else None]
+        for tool in _NODE_TOOL.finditer(body):
+            own = _arguments(body[tool.end() :])
             target = f"{where}:{tool[1]}.execute" if tool[1] == match["name"] else None
             yield Function(tool[1], target, frozenset(_NODE_CALL.findall(own)), True, False, file, own)
         if _CALLABLE.match(body):

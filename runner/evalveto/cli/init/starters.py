@@ -57,10 +57,13 @@ _DAYS_TO_MEND = 30
 
 
 class Starters:
-    """`scripts` are those of the patched functions, which every case needs. A general input goes under `field`."""
+    """`scripts` are those of the patched functions, which every case needs. Those in `whole` are the model's tools.
 
-    def __init__(self, inputs: list[Any], scripts: dict[str, Any], field: str | None = None) -> None:
-        self.draft, self.scripts = Draft(), scripts
+    A general input goes under `field`.
+    """
+
+    def __init__(self, inputs: list[Any], scripts: dict[str, Any], whole: list[str], field: str | None = None) -> None:
+        self.draft, self.scripts, self.whole = Draft(), scripts, whole
         self.writes = [tool for tool in scripts if not looks_like_a_read(tool)]
         self.tools = {"tools": scripts} if scripts else {}
         own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(inputs, 1)]
@@ -92,7 +95,10 @@ class Starters:
             else:
                 cases.append(self._expecting(case, one, one.joined(confirmed[at]) if at in confirmed else one))
         for case, one in zip(further, later[len(doubtful) :], strict=True):
-            cases += self._remembering(case, one) if "turns" in case else [self._writing_once(case, one)]
+            if "turns" in case:
+                cases += self._remembering(case, one)
+            elif not (one.error and case["id"].removesuffix("_times_out") in self.whole):  # its `except` never ran
+                cases.append(self._writing_once(case, one))
         self._note_calls([*seen, *later])
         return self._with(cases)
 
@@ -145,7 +151,9 @@ class Starters:
             checks = [self._define("has_items", type="equals", value=nothing, negate=True)]
         if calls := steady_calls(every.calls, case["input"]):
             pins["expected_tool_calls"] = calls
-            checks.append(self._define("tool_calls", match="any_order", arguments="partial"))
+            checks.append(
+                self._define("tool_calls", match="any_order", arguments="values" if self.scripts else "partial")
+            )
         counts = steady_counts(every.calls, self.writes)
         rules = [{"tool_rules": {"counts": counts}}] * bool(counts)
         return self._checked(case | pins | ({"note": _PINNED} if pins or rules else {}), [*checks, *rules])

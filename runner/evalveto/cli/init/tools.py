@@ -2,9 +2,10 @@
 
 import ast
 import re
-from collections.abc import Container, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
+from evalveto.cli.init.callees import Callee, Callees
 from evalveto.cli.init.source import Function, Source, assignments, last_name, python_trees
 
 _WRITES = re.compile(
@@ -35,50 +36,78 @@ def looks_like_a_write(name: str) -> bool:
     return bool(_WRITES.fullmatch(words[0]) or _WRITES.fullmatch(words[-1]))
 
 
-def _called(function: Function, functions: list[Function]) -> list[Function]:
-    return [other for other in functions if other.name in function.calls and other is not function]
+def _is_a_look_up(name: str) -> bool:
+    """Not `get_or_create` or `issue_check`, nor what sends whatever it is given."""
+    words = _words(name)
+    is_mixed = _WRITES.fullmatch(words[0]) or {"and", "or"} & {*words}
+    return looks_like_a_read(name) and not is_mixed and name not in ("fetch", "query")
 
 
-def _reached(function: Function, functions: list[Function], ends: Container[str] = ()) -> list[Function]:
-    """It, and the app's own functions that run when it does. Those named in `ends` call nothing."""
-    reached = [function]
-    for caller in reached:
-        reached += [other for other in _called(caller, functions) if other not in reached] * (caller.name not in ends)
-    return reached
+def patch_name(target: str) -> str:
+    """`create` alone would say nothing."""
+    *_, holder, name = re.split("[:.]", target.removesuffix(".execute"))
+    return f"{holder}_{name}".lower() if name == "create" and holder.isidentifier() else name
 
 
-def _effects(function: Function) -> set[str]:
-    calls = (name for name in function.calls - {"set", "close"} if not name[:1].isupper())  # not `Refund(...)`
-    return set(filter(looks_like_a_write, calls))
+class Write(NamedTuple):
+    """A tool that is named like one."""
+
+    target: str | None  # its own
+    inner: list[str]  # what to patch so that its body can run; with none, it is patched whole
+    unreached: list[str]  # the calls that are the reason for that
+    is_sure: bool = True  # that a patch reaches each of `inner`
+
+    @property
+    def targets(self) -> list[str]:
+        return self.inner or ([self.target] if self.target else [])
 
 
-def unpatched_writes(functions: list[Function], patched: list[str]) -> dict[str, str | None]:
-    """By each tool's name, the function to patch."""
-    names = {re.split("[:.]", target.removesuffix(".execute"))[-1] for target in patched}
-    own = {function.name for function in functions}
-    found: dict[str, str | None] = {}
-    for tool in (one for one in functions if one.is_tool and looks_like_a_write(one.name)):
-        reached = _reached(tool, functions, names)
-        is_patched = any(one.name in names or one.calls & names for one in reached)
-        running = [one for one in reached if one.name not in names]
-        has_others = any(_effects(one) - own - names for one in running) or any(
-            looks_like_a_write(one.name) and not any(inner.name in names for inner in _reached(one, functions))
-            for one in running[1:]
-        )
-        if has_others or not is_patched:
-            found.setdefault(tool.name, _innermost(tool, functions).target)
+class _Effects:
+    def __init__(self, callees: Callees, patched: Collection[str]) -> None:
+        self.callees = callees
+        self.patched = patched
+        self.own = {one.target for one in callees.functions}
+        self.known: dict[Function, list[Callee]] = {}
+
+    def is_patched(self, target: str | None) -> bool:
+        """The user may have named it by a module that passes it on."""
+        elsewhere = (other.rpartition(":")[2] for other in self.patched if other not in self.own)
+        return target in self.patched or str(target).rpartition(":")[2] in elsewhere
+
+    def within(self, function: Function) -> list[Callee]:
+        """What must not run when it does. Those without a target can't be patched."""
+        if function not in self.known:
+            self.known[function] = [Callee(function.name)]  # for a call of itself
+            self.known[function] = [one for callee in self.callees.of(function) for one in self._of(callee)]
+        return self.known[function]
+
+    def _of(self, callee: Callee) -> Iterator[Callee]:
+        if not callee.own and not _is_a_look_up(callee.name):
+            yield callee
+        for function in callee.own:
+            inner = [] if self.is_patched(function.target) else self.within(function)
+            writes = [one for one in inner if looks_like_a_write(one.name) or self.is_patched(one.target)]
+            if inner and all(one in writes and (one.own or self.is_patched(one.target)) for one in inner):
+                yield from inner  # so that its own retries are tested too
+            elif _is_a_look_up(function.name) and not (writes or self.is_patched(function.target)):
+                continue
+            elif inner or looks_like_a_write(function.name) or self.is_patched(function.target):
+                yield Callee(function.name, (function,), function.target)
+
+
+def unpatched_writes(callees: Callees, patched: Collection[str]) -> dict[str, Write]:
+    """By each tool's name. Whatever it calls is patched, unless that is evidently harmless."""
+    effects, found = _Effects(callees, patched), {}
+    for tool in (one for one in callees.functions if one.is_tool and looks_like_a_write(one.name)):
+        calls = effects.within(tool)
+        running = [one for one in calls if not effects.is_patched(one.target)]
+        if effects.is_patched(tool.target) or (calls and not running):
+            continue
+        unreached = list(dict.fromkeys(one.name or "a value" for one in running if not one.target))
+        inner = [] if unreached else list(dict.fromkeys(one.target for one in running if one.target))
+        name = tool.name if tool.name not in found else tool.target or f"{tool.file.stem}.{tool.name}"
+        found[name] = Write(tool.target, inner, unreached, all(one.own for one in running))
     return found
-
-
-def _innermost(tool: Function, functions: list[Function]) -> Function:
-    """The last function that all of its effects pass through, so that the retries above it are tested."""
-    path = [tool]
-    while len(effects := _effects(path[-1])) == 1:
-        inner = [one for one in _called(path[-1], functions) if one.name in effects and one.target and one not in path]
-        if len(inner) != 1:
-            break
-        path += inner
-    return path[-1]
 
 
 def sample_result(target: str, functions: list[Function], source: Source) -> Any:
