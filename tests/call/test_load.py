@@ -9,7 +9,7 @@ from statistics import fmean
 import pytest
 
 from evalveto.call.limiter import Limiter, for_each_bounded, with_retries
-from evalveto.call.targets.base import Answer, CallFailed, timed_out
+from evalveto.call.targets.base import Answer, CallFailed, GaveUp, timed_out
 from evalveto.core.progress import Progress
 
 TIMEOUT = 45
@@ -96,7 +96,7 @@ async def broken(number):
     raise CallFailed("unavailable", "503")
 
 
-def run(server, calls, times_calls=False, seed=0):
+def run(server, calls, times_calls=False, seed=0, falls_back=False):
     """Each call's outcome, the seconds that all took, and the retries."""
     state, results = random.getstate(), {}
     random.seed(seed)
@@ -110,7 +110,7 @@ def run(server, calls, times_calls=False, seed=0):
                 try:
                     await asyncio.wait_for(server(number), TIMEOUT)
                 except TimeoutError:
-                    raise timed_out(TIMEOUT) from None
+                    raise (GaveUp(Answer("sorry", TIMEOUT)) if falls_back else timed_out(TIMEOUT)) from None
                 return Answer("yes", now() - began)
 
             results[number] = await with_retries(call, limiter)
@@ -150,6 +150,27 @@ def test_our_own_load_costs_a_healthy_app_no_case(server, each, calls):
     outcomes, seconds, _ = run(server(), calls)
     assert not failed(outcomes)
     assert seconds < 1.3 * each * (calls + 64) + 2 * TIMEOUT
+
+
+@pytest.mark.parametrize("calls", [20, 300])
+@pytest.mark.parametrize("name", [name for name in HEALTHY if "queue" in name])
+def test_our_own_load_never_makes_an_app_fall_back(name, calls):
+    outcomes, _, _ = run(HEALTHY[name][0](), calls, falls_back=True)
+    assert {outcome.value for outcome in outcomes} == {"yes"}
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 1])
+def test_a_fallback_that_load_does_not_cause_gets_no_second_chance(share):
+    draws = random.Random(0)
+    late = []
+
+    def is_late(number):
+        late.append(draws.random() < share)
+        return late[-1]
+
+    outcomes, _, retries = run(either(is_late, roomy(TIMEOUT + 1), roomy(TIMEOUT - 1)), 400, falls_back=True)
+    assert retries < 12
+    assert sum(outcome.value == "sorry" for outcome in outcomes) >= sum(late) - retries
 
 
 @pytest.mark.parametrize("spread", [0, 0.5])

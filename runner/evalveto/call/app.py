@@ -1,7 +1,8 @@
 """One side's app: a case goes in, an observation comes out."""
 
+from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, get_args
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from evalveto.call.model.traffic import Traffic
 from evalveto.call.model.watch import Sample
 from evalveto.call.reply import read_reply
 from evalveto.call.spending import Spending
-from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Isolation, Request, Target
+from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Disturbed, Isolation, Request, Target
 from evalveto.core.errors import SuiteError
 from evalveto.core.wording import first_few_names
 from evalveto.formats.agent import ABANDONED_CALL
@@ -24,6 +25,8 @@ from evalveto.metrics.spending import price_of
 if TYPE_CHECKING:
     from evalveto.call.tools.scripted import ScriptedAttempt
     from evalveto.call.tools.server import ToolServer
+
+_LOAD_FAULTS = ("timeout", "crash", "unavailable")
 
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
@@ -59,6 +62,15 @@ class RunningApp:
         self.traffic = traffic
         self._silent = 0  # answers with neither usage nor traffic
         self._hung: set[int] = set()  # by position
+        self._final: tuple[Fault, ...] = ()  # the faults that get no retry
+        self.stumbled: set[int] = set()  # the cases that had a fault which load can cause, and not at the provider
+        self._under_way = self.most_at_once = 0
+
+    def unprotected(self, at_once: int) -> Self:
+        """The same app, at a pace that nothing lowers and with no retries."""
+        bare = copy(self)
+        bare.limiter, bare._final, bare._hung, bare.stumbled = Limiter(at_once), get_args(Fault), set(), set()
+        return bare
 
     @cached_property
     def _tool_server(self) -> "ToolServer":
@@ -176,13 +188,22 @@ class RunningApp:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
             request = Request(argument, keywords, self.timeout, isolation, conversation=conversation)
-            if not (self.traffic and sample):
-                return await (tools or self.target).call(request)
-            return await self.traffic.watch((tools or self.target).call, request, sample, turn)
+            self._under_way += 1
+            self.most_at_once = max(self.most_at_once, self._under_way)
+            try:
+                if not (self.traffic and sample):
+                    return await (tools or self.target).call(request)
+                return await self.traffic.watch((tools or self.target).call, request, sample, turn)
+            except CallFailed as failure:
+                if failure.fault in _LOAD_FAULTS and not (failure.at_provider or isinstance(failure, Disturbed)):
+                    self.stumbled.add(call.case)
+                raise
+            finally:
+                self._under_way -= 1
 
         # A case that timed out even when it ran alone would cost two time-outs in each further run.
         hung = call.purpose != "planned" and call.case in self._hung
-        final: tuple[Fault, ...] = ("timeout",) if hung else ()
+        final: tuple[Fault, ...] = ("timeout",) if hung else self._final
         answer, retries = await with_retries(send, self.limiter, final, faults, conversation.may_resend)
         if isinstance(answer, CallFailed):
             self._hung.update([call.case] if answer.fault == "timeout" and not conversation.spoilt else [])

@@ -3,11 +3,11 @@
 import asyncio
 import random
 from collections import deque
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from evalveto.call.load import Blame, Ended, Headroom, Inquiry, Ramp
-from evalveto.call.targets.base import Answer, CallFailed, Isolation
+from evalveto.call.targets.base import Answer, CallFailed, GaveUp, Isolation
 from evalveto.core.progress import Progress
 from evalveto.formats.results import Fault
 
@@ -18,6 +18,12 @@ _RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "
 # The faults that load can cause, and how often a call may have had each before that is looked into.
 _SUSPECT_AFTER: dict[Fault, int] = {"timeout": 0, "crash": 1, "unavailable": 2}
 _ANSWERED = (None, "exception", "oversized")
+_LOWERED_FOR: dict[Fault, str] = {
+    "throttled": "the provider throttled them",
+    "timeout": "they, or their requests to the model, timed out beside others, and worked alone",
+    "crash": "their processes died beside others, and worked alone",
+    "unavailable": "they were refused beside others, and worked alone",
+}
 
 
 class _Place(NamedTuple):
@@ -44,6 +50,18 @@ class Limiter:
         self._found: dict[Fault, Blame] = {}  # by the last inquiry
         self._seen_alone: set[Fault] = set()
         self._headroom: Headroom | None = None
+        self._gives_up_anyway = False  # the app has given up on its model, and our load wasn't why
+        self._lowest = ceiling
+        self._lowered_for: dict[Fault, None] = {}
+
+    def notes(self, calls: str) -> Iterator[str]:
+        """For the report: how far the pace fell, and why."""
+        fell = f"The pace of {calls} was lowered from {self.ceiling} at once to"
+        if self._lowered_for:
+            why = ", and because ".join(_LOWERED_FOR[fault] for fault in self._lowered_for)
+            yield f"{fell} {self._lowest}, because {why}." + f" It ended at {self.limit}." * (self.limit > self._lowest)
+        if (ramp := self._ramp) and ramp.setbacks:
+            yield f"{fell} {ramp.limit}, because latency is judged, and more at once made them slower."
 
     @property
     def exhausted(self) -> bool:
@@ -93,9 +111,9 @@ class Limiter:
                 if self._ramp:
                     self._ramp.hung += 1
             if was_alone:
-                self._seen_alone.add(fault)
+                self._failed_alone(outcome)
             elif fault != "crash" or outcome.had_company:
-                blame = self._failed_in_company(ended, fault, earlier, since)
+                blame = self._failed_in_company(ended, outcome, earlier, since)
         self._leave()
         return blame
 
@@ -130,13 +148,13 @@ class Limiter:
 
         self._backing_off += 1
         asyncio.get_running_loop().call_later(retry_after or _PAUSES[0], asks_again)
-        self._lower(self.active - self._backing_off)
+        self._lower(self.active - self._backing_off, "throttled")
 
     def _answered(self, ended: Ended, answer: Answer, was_alone: bool) -> Blame | asyncio.Future[Blame]:
         self._pauses, self._answered_at = 0, ended.at
         self._answers += self._headroom.vote(ended.seconds, was_alone) if self._headroom else 1
         if self._answers <= -2 * self.limit:
-            self._lower(self.limit // 2)
+            self._lower(self.limit // 2, "timeout")
         elif self._waiting and self._answers >= 2 * self.limit:
             self.limit = min(self._most, self.limit + self._step)
             self._answers, self._step = 0, min(2 * self._step, self.ceiling)
@@ -150,13 +168,16 @@ class Limiter:
         return "app"
 
     def _failed_in_company(
-        self, ended: Ended, fault: Fault, earlier: Sequence[Fault], since: float
+        self, ended: Ended, failure: CallFailed, earlier: Sequence[Fault], since: float
     ) -> Blame | asyncio.Future[Blame]:
+        fault = failure.fault
         so_far, found = earlier.count(fault), self._found.get(fault)
+        if isinstance(failure, GaveUp) and self._headroom:  # load has done this before, and no retry would follow
+            so_far = _RETRIES[fault]
         if fault in self._seen_alone or so_far > _RETRIES[fault] or earlier.count("throttled") >= _RETRIES["throttled"]:
             return "app"
         if found == "load" and fault != "timeout" and self.limit < self._most:  # it is how this server says 429
-            self._lower(self.active - 1)
+            self._lower(self.active - 1, fault)
             return "load"
         if so_far < (_RETRIES[fault] if found == "app" else _SUSPECT_AFTER[fault]):
             return "app"
@@ -174,8 +195,20 @@ class Limiter:
             return blame
         else:
             inquiry.failures += 1
-            self._seen_alone.update({inquiry.fault} & {ended.fault})
+            if isinstance(outcome, CallFailed) and outcome.fault == inquiry.fault:
+                self._failed_alone(outcome)
         return "app"
+
+    def _failed_alone(self, failure: CallFailed) -> None:
+        if isinstance(failure, GaveUp):  # which says nothing of calls that hang
+            self._gives_up_anyway = True
+        else:
+            self._seen_alone.add(failure.fault)
+
+    @property
+    def doubts_giving_up(self) -> bool:
+        """An app that races two requests drops one in every call, which is looked into only once."""
+        return not self._gives_up_anyway or bool(self._inquiry or self._headroom)
 
     def _inquire(self, inquiry: Inquiry) -> None:
         """With no call under way: lets the next suspect run, or concludes."""
@@ -192,16 +225,18 @@ class Limiter:
             if inquiry.fault == "timeout":
                 self._most = max(1, self.limit // 2) if self._headroom else self._most  # it grew too far once
                 self._headroom = Headroom(inquiry)
-            self._lower(1)
+            self._lower(1, inquiry.fault)
         for suspect in inquiry.suspects:
             suspect.set_result(blame)
 
-    def _lower(self, limit: int) -> None:
-        self.limit = max(1, min(self.limit, limit))
+    def _lower(self, limit: int, why: Fault) -> None:
+        if (limit := max(1, limit)) < self.limit:
+            self.limit, self._lowest, self._lowered_for[why] = limit, min(self._lowest, limit), None
         self._answers, self._step = 0, 1
 
     def _shrink(self, retry_after: float | None) -> None:
-        self._lower(accepted := self.active - 1)  # the calls still under way are what the provider does take
+        accepted = self.active - 1  # the calls still under way are what the provider does take
+        self._lower(accepted, "throttled")
         if accepted:
             return
         if not self._pauses:
@@ -279,7 +314,7 @@ async def with_retries(
         try:
             outcome = await call(Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH)))
         except CallFailed as error:
-            outcome = error
+            outcome = error.outcome if isinstance(error, GaveUp) and not limiter.doubts_giving_up else error
         finally:
             is_final = isinstance(outcome, CallFailed) and outcome.fault in final
             known = limiter.release(place, None if is_final else outcome, faults, since)
@@ -291,6 +326,8 @@ async def with_retries(
             if blame == "app" or faults.count("throttled") >= _RETRIES["throttled"]:
                 return Tried(outcome, retries)
             outcome = CallFailed("throttled", "other calls slowed this one")
+        if isinstance(outcome, GaveUp) and blame == "app":
+            return Tried(handed_back or outcome.outcome, retries)
         so_far = faults.count(outcome.fault)
         if blame == "app" and (
             so_far >= _RETRIES.get(outcome.fault, 0)
@@ -299,7 +336,7 @@ async def with_retries(
             or (outcome.fault == "throttled" and limiter.exhausted)
         ):
             return Tried(outcome, retries)
-        faults.append("throttled" if blame == "load" else outcome.fault)
+        faults.append("throttled" if blame == "load" or isinstance(outcome, GaveUp) else outcome.fault)
         if blame != "alone" and outcome.retry_after is not None:
             await asyncio.sleep(outcome.retry_after)
         elif blame == "app" and outcome.fault in ("throttled", "unavailable"):

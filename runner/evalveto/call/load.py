@@ -104,7 +104,7 @@ class Ramp:
         self.held: list[tuple[float, asyncio.Future[Blame]]] = []
         self._kept: list[float] = []
         self._tried: dict[int, list[float]] = defaultdict(list)  # by size, so that repeated trials add up
-        self._setbacks = 0
+        self.setbacks = 0
         self._due = _COLD_CALLS + _FIRST_SAMPLES
 
     @property
@@ -127,15 +127,15 @@ class Ramp:
                 answer.set_result("app" if passed else "load")
         if passed:
             self._kept += seconds
-            self.proven, self._setbacks = max(self.proven, self.begun), 0
+            self.proven, self.setbacks = max(self.proven, self.begun), 0
         elif self.begun > self.proven:
-            self._setbacks += 1
-            self._due = len(self._kept) + self.limit * 2**self._setbacks
+            self.setbacks += 1
+            self._due = len(self._kept) + self.limit * 2**self.setbacks
         self.size, self.begun, self.held = 0, 0, []
         self._plan(waiting)
 
     def _plan(self, waiting: int) -> None:
-        size = min(self.ceiling, waiting, self.proven * (2 if self._setbacks else 4))
+        size = min(self.ceiling, waiting, self.proven * (2 if self.setbacks else 4))
         if len(self._kept) >= self._due and size > self.proven:
             self.size = size
 

@@ -47,6 +47,7 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         reused=dict(reused),
         retrieval_versions=_all_indexes(infos),
         faults=[*faults, *other_faults],
+        overload=next((info.overload for info in infos if info.overload), None),
         decay=reduce(_add, decays) if (decays := [info.decay for info in infos if info.decay]) else None,
         notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, PAIRWISE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, LOAD, PAIRWISE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.faults import broken_baseline
@@ -143,6 +143,7 @@ _BY_RULE = {
     CRITICAL_FAILURES: "fix the vetoed cases",
     DECLINE: "find what made the answers worse, or have a maintainer approve it",
     PAIRWISE: "compare the answers with a baseline's; if they got worse, mend that or have a maintainer approve it",
+    LOAD: "find why the app fails when calls overlap",
     "execution_rate": "fix the errors and time-outs",
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
     BASELINE: "repair the baseline, or accept a commit that runs",

@@ -57,6 +57,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         warnings.insert(0, Reason(LAPSE, f"no veto: {pluralize(len(lapses), 'case')} {_BY_A_LAPSE}", lapses))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
     blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
+    blocking += [run.info.overload] if run.info.overload else []
 
     if unsound := _unsound(run, comparison):
         return Verdict("incomplete", unsound, warnings, [], vetoes)

@@ -193,6 +193,7 @@ class RunInfo(Struct, kw_only=True):
     retries: int = 0
     reused: dict[str, int] = {}
     faults: list[Reason] = []  # what kept the run from a sound comparison
+    overload: Reason | None = None  # the candidate failed under a load that the baseline bore
     decay: Decay | None = None  # only in a shard, for the merge to judge
     notes: list[str] = []
 

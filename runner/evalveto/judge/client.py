@@ -74,7 +74,7 @@ class Client:
         self.retries = 0
         self.models: dict[str, set[str]] = defaultdict(set)  # by rubric: those that replied, with a verdict or without
         self._configured = dict(self.backend.parameters)
-        self._limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling), self.judge.deadline_seconds)
+        self.limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling), self.judge.deadline_seconds)
         self._first_reply: asyncio.Event | None = None
         self._stopped: str | None = None  # why nothing more is asked
         self._failures_in_a_row = 0
@@ -174,7 +174,7 @@ class Client:
         try:
             async with asyncio.timeout(seconds) as deadline:
                 _deadline.set(deadline)
-                outcome = (await with_retries(call, self._limiter)).outcome
+                outcome = (await with_retries(call, self.limiter)).outcome
                 if isinstance(outcome, CallFailed) and outcome.overdue:
                     raise TimeoutError
                 return outcome

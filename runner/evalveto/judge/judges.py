@@ -191,4 +191,4 @@ class Judges:
             notes.append(f"The judge's model `{judge.model}` is a moving alias; name a dated version.")
         if unsteady := [f"`{name}`" for name in ("temperature", "seed") if name in self._client.backend.refused]:
             notes.append(f"The judge's model refused {' and '.join(unsteady)}, so its verdicts may vary more.")
-        return notes
+        return [*notes, *self._client.limiter.notes("the judge's calls")]

@@ -125,7 +125,7 @@ class Executor:
         earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
         sample = Sample(case.id, self._draw(call, earlier)) if app.traffic else None
-        observed = await self._observe(call, app, case, sample)
+        observed = await self.observe(call, app, case, sample)
         if (
             sample
             and self.reach
@@ -138,7 +138,7 @@ class Executor:
             )  # the app remembers its answer, so this is no sample
         while sample and sample.again and sample.again != sample.draw:
             sample = Sample(case.id, sample.again)
-            observed = await self._observe(call, app, case, sample)
+            observed = await self.observe(call, app, case, sample)
         is_seen = bool(app.traffic and app.traffic.is_seen)
         attempt = await self.grade_and_record(call, observed)
         if sample and is_seen and call.purpose != "repeat":
@@ -175,7 +175,7 @@ class Executor:
             del self.table.results[call]
         return again
 
-    def _observe(self, call: Call, app: RunningApp, case: Case, sample: Sample | None) -> Awaitable[Observation]:
+    def observe(self, call: Call, app: RunningApp, case: Case, sample: Sample | None) -> Awaitable[Observation]:
         if self.contexts.mode:
             return self.contexts.observe(call, app, case, sample)
         return app.observe(call, case, None, sample)

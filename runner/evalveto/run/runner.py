@@ -25,6 +25,7 @@ from evalveto.run.decay import measure_decay
 from evalveto.run.executor import Executor, Probe, caught_in_outage
 from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.options import RunOptions
+from evalveto.run.overload import only_the_candidates, suspects
 from evalveto.run.planner import Planner, Schedule
 from evalveto.run.reach import Reach
 from evalveto.run.replay import stored_observations
@@ -65,6 +66,7 @@ class Runner:
         self.judges: Judges | None = None
         self.saver: Saver | None = None
         self.caches_results = True
+        self.overload: Reason | None = None
         self._spent_before = self.spending.since(ModelUse())
         self.contexts = Contexts(self.suite, options.retrieval)
         schedule = Schedule(positions, ["candidate"], options.attempts or config.generation.attempts_per_case)
@@ -148,6 +150,10 @@ class Runner:
                 calls = planner.further_calls()
             while not calls and await self._judge_pairs(executor):
                 calls = planner.further_calls()
+        if not self.options.only_answers and (wave := suspects(executor)):
+            self.progress.begin("Comparing the sides under load")
+            has_base = planner.schedule.look_up and ("base" in apps.running or await apps.start_base())
+            self.overload = await only_the_candidates(executor, wave, "base" if has_base else "baseline")
         return executor
 
     async def _judge_pairs(self, executor: Executor) -> bool:
@@ -265,6 +271,7 @@ class Runner:
             blank.info,
             retrieval=self.contexts.mode,
             faults=list(faults),
+            overload=self.overload,
             retries=sum(fresh) + (judges.retries if judges else 0),
             reused={what: number for what, number in reused.items() if number},
             model_calls=self.spending.since(self._spent_before),
@@ -273,6 +280,7 @@ class Runner:
             notes=[
                 *blank.info.notes,
                 *self.apps.notes,
+                *self.apps.limiter.notes("calls"),
                 *(judges.notes() if judges else ()),
                 *alias_notes(candidate),
                 *self._traffic_notes(),

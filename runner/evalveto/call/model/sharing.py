@@ -139,6 +139,7 @@ class Sharing:
             self.left_early += broke is None and "stream" in dict(head.headers).get("content-type", "")
         if not exchange.is_answered:
             exchange.failure = _failure(head, body, exchange.reply, broke)
+            exchange.timed_out = broke == "timeout"
         if exchange.failure and exchange.failure.fault == "throttled":
             self.limiter.throttled(exchange.failure.retry_after)
         if watch:

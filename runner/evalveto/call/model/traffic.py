@@ -15,7 +15,7 @@ from evalveto.call.model.protocol import FRAME, Ask, Breakage, End, Head
 from evalveto.call.model.sent import Equality, Sent
 from evalveto.call.model.sharing import Sharing
 from evalveto.call.model.watch import Draw, Exchange, Sample, Watch
-from evalveto.call.targets.base import Answer, CallFailed, Isolation, Request
+from evalveto.call.targets.base import Answer, CallFailed, GaveUp, Isolation, Request
 from evalveto.core import limits
 from evalveto.traces.model.requests import PATHS, parts, read_request
 from evalveto.workspace.scratch import scratch_folder
@@ -78,7 +78,12 @@ class Traffic:
             del self._watches[call_id]
         if watch.exchanges:
             await self._settle(watch)
-            outcome = watch.provider_failure() or outcome
+            if failed := watch.provider_failure():
+                failed.at_provider, outcome = True, failed
+            elif isinstance(outcome, CallFailed) and outcome.fault != "exception":
+                outcome.at_provider = watch.was_left_waiting
+            elif watch.was_left_waiting:
+                outcome = GaveUp(outcome)
         if isinstance(outcome, CallFailed):
             # The other side, or an earlier run, may have deleted the stored response that both were given.
             if "404" in str(outcome) and any(

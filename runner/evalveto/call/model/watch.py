@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class Exchange:
     failure: CallFailed | None = None  # the provider's
     made: float = 0  # when its reply was, if that can be shared
     has_waited: bool = False
+    timed_out: bool = False  # by the app's own limit
 
     @property
     def is_answered(self) -> bool:
@@ -113,8 +114,18 @@ class Watch:
 
     def provider_failure(self) -> CallFailed | None:
         """One that the app's client didn't get past. What the app made of it, such as a fallback, isn't its answer."""
-        last = {(one.sent.key, one.repeat): one for one in self.exchanges}
-        return next((one.failure for one in last.values() if one.failure), None)
+        return next((one.failure for one in self._last_tries() if one.failure), None)
+
+    @property
+    def was_left_waiting(self) -> bool:
+        """For a reply that never came. A stream that the app chose to leave isn't one."""
+        return any(
+            not one.is_answered and (one.timed_out or not (one.headed and one.ended.is_set()))
+            for one in self._last_tries()
+        )
+
+    def _last_tries(self) -> Iterable[Exchange]:
+        return {(one.sent.key, one.repeat): one for one in self.exchanges}.values()
 
     def describe(self, observed: Observation, wants_trace: bool, sees_chat: bool) -> None:
         """Fills in what the app didn't report itself."""

@@ -84,6 +84,23 @@ class CallFailed(Exception):
         self.overdue = overdue  # our own time limit ended the call, as opposed to a time-out that the app reports
         self.missing = missing  # the module that could not be imported; empty for the entry point's own file
         self.assertion: str | None = None  # what a failed `assert` said, and where
+        self.at_provider = False  # the traffic shows that the model failed the call, or was still being waited for
+
+
+class GaveUp(CallFailed):
+    """The app stopped waiting for its model. What it made of that stands, unless our load was the cause."""
+
+    def __init__(self, outcome: Answer | CallFailed) -> None:
+        super().__init__("timeout", "the app gave up waiting for its model")
+        self.outcome, self.at_provider = outcome, True
+
+
+class Disturbed(CallFailed):
+    """The call shared a process in a way that the app need not allow, and won't again."""
+
+    def __init__(self, message: str, missed: Sequence[str] = ()) -> None:
+        super().__init__("crash", message, had_company=True)
+        self.missed = missed  # what other calls changed of the process's state, and this one didn't
 
 
 def timed_out(seconds: float) -> CallFailed:

@@ -16,6 +16,7 @@ from evalveto.call.targets.base import (
     Answer,
     CallFailed,
     Conversation,
+    Disturbed,
     Isolation,
     Request,
     Setup,
@@ -87,12 +88,6 @@ def _failure(raised: _Raised) -> CallFailed:
     if raised.kind == "AssertionError":
         failure.assertion = (f"{said} ({raised.place})" if raised.place else said).strip()
     return failure
-
-
-class _Disturbed(CallFailed):
-    def __init__(self, missed: list[str]) -> None:
-        super().__init__("crash", "another call changed the state of the process", had_company=True)
-        self.missed = missed
 
 
 class _Worker(asyncio.Protocol):
@@ -185,7 +180,8 @@ class _Worker(asyncio.Protocol):
         if reply.disturbed:
             self.usable, self.disturbed = False, True
             # Beside others, a call that failed may not have come as far as its own change.
-            return _Disturbed([] if reply.error and self.overlapped else reply.missed)
+            missed = [] if reply.error and self.overlapped else reply.missed
+            return Disturbed("another call changed the state of the process", missed)
         self.usable &= not reply.spoilt
         if reply.error is None:
             return reply
@@ -229,7 +225,7 @@ class WorkerTarget(Target):
         """`launcher` starts a worker, given one more argument: the descriptor of the socket that it serves."""
         self.launcher, self.workspace, self.start_timeout = launcher, setup.workspace, setup.start_timeout
         self.set_up: set[str] = set()  # what the app changes of its process once, for all calls
-        self.missed: dict[bytes, list[str]] = {}  # by the inputs of disturbed calls
+        self.missed: dict[bytes, Sequence[str]] = {}  # by the inputs of disturbed calls
         self.greeting = {
             "set_up": self.set_up,
             "entry": entry,
@@ -308,7 +304,7 @@ class WorkerTarget(Target):
         """What a call changes here, and didn't where another had come first, is the app's lazy set-up. That stays."""
         try:
             return await worker.call(request)
-        except _Disturbed as failure:
+        except Disturbed as failure:
             self.missed[msgspec.json.encode(request.input)] = failure.missed
             raise
         finally:
@@ -332,7 +328,7 @@ class WorkerTarget(Target):
             if failure.fault != "exception" or not _NEEDS_MAIN_THREAD.search(str(failure)):
                 raise
             self.needs_main_thread = True  # the threads are our doing, so the call gets another try, alone
-            raise CallFailed("crash", str(failure), had_company=True) from None
+            raise Disturbed(str(failure)) from None
 
     async def close(self) -> None:
         self.closed = True
