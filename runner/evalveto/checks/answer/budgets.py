@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from evalveto.checks.answer.comparisons import NegatableSettings
 from evalveto.checks.base import PASSED, Check, Context, Finding, Surroundings, failed
 from evalveto.formats.config import NotNegative
-from evalveto.formats.declare import Affects, about
+from evalveto.formats.declare import Affects, Loosens, about
 
 
 def _within(spent: float, maximum: float, told: str, negate: bool) -> Finding:
@@ -15,11 +15,22 @@ def _within(spent: float, maximum: float, told: str, negate: bool) -> Finding:
     return failed(f"the call {told.format(f'{spent:,.10g}')}, expected {bound} {maximum:,.10g}")
 
 
-class LatencySettings(NegatableSettings):
+class BudgetSettings(NegatableSettings):
+    allow_empty: Annotated[bool, about("An empty answer may pass.", Affects.GRADES, Loosens.WHEN_HIGHER)] = False
+
+
+class Budget(Check):
+    settings: BudgetSettings
+
+    def accepts_empty(self, context: Context) -> bool:
+        return self.settings.allow_empty
+
+
+class LatencySettings(BudgetSettings):
     maximum_ms: Annotated[NotNegative | None, about("The longest that a call may take.", Affects.GRADES)] = None
 
 
-class Latency(Check):
+class Latency(Budget):
     settings: LatencySettings
     needs = ("spending", "latency")
 
@@ -35,14 +46,14 @@ class Latency(Check):
         return _within(context.observed.latency_ms, self._maximum, "took {} ms", self.settings.negate)
 
 
-class TokenSettings(NegatableSettings):
+class TokenSettings(BudgetSettings):
     maximum: Annotated[NotNegative | None, about("The most tokens that a call may use.", Affects.GRADES)] = None
     field: Annotated[
         Literal["total_tokens", "input_tokens", "output_tokens"], about("Which tokens to count.", Affects.GRADES)
     ] = "total_tokens"
 
 
-class Tokens(Check):
+class Tokens(Budget):
     settings: TokenSettings
     needs = ("spending",)
 
@@ -62,11 +73,11 @@ class Tokens(Check):
         return _within(spent, self._maximum, "took {} " + field.replace("_", " "), self.settings.negate)
 
 
-class CostSettings(NegatableSettings):
+class CostSettings(BudgetSettings):
     maximum: Annotated[NotNegative | None, about("In dollars, or in the unit of `prices`.", Affects.GRADES)] = None
 
 
-class Cost(Check):
+class Cost(Budget):
     settings: CostSettings
     needs = ("spending",)
 

@@ -11,10 +11,10 @@ from evalveto.core.errors import SuiteError
 from evalveto.core.values import MISSING
 from evalveto.formats.declare import Affects, about
 
-_STRING = r'"(?:\\.|[^"\\])*+"'
+_STRING = r'"(?:\\.|[^"\\])*+"?'
 _BRACE, _BRACE_OUTSIDE_TEXT = re.compile("[{}]"), re.compile(f"{_STRING}|[{{}}]")
 _COMMENT = re.compile(rf"({_STRING}|'[^'\n]*'|\w://)|//.*")
-_MOST_TRIED = 200
+_MOST_REREAD = 200_000  # characters, in objects that turn out to be none
 
 
 class JsonSettings(FieldSettings):
@@ -63,18 +63,19 @@ class ContainsJson(IsJson):
 
     def values(self, answer: Any) -> Iterator[Any]:
         """Each outermost object."""
-        text, position = exact_text(answer), 0
-        for _ in range(_MOST_TRIED):
-            if (start := text.find("{", position)) < 0:
+        text, position, wasted = exact_text(answer), 0, 0
+        while wasted <= _MOST_REREAD:
+            if (start := text.find("{", position, -1)) < 0:
                 return
-            end, _ = _closing(text, start, _BRACE_OUTSIDE_TEXT)
+            end = reach = _closing(text, start, _BRACE_OUTSIDE_TEXT)[0]
             if (value := exact_json(text[start:end])) is MISSING:
                 end, unclosed = _closing(text, start, _BRACE)
                 value = _loosely(text[start:end] + "}" * unclosed)
             position = start + 1 if value is MISSING else end
+            wasted += max(reach, end) - position
             if value is not MISSING:
                 yield value
-        raise Unanswerable(Finding("error", f"{self.subject} has more than {_MOST_TRIED} braces to try"))
+        raise Unanswerable(Finding("error", f"{self.subject} has too many braces that start no object"))
 
 
 def _closing(text: str, start: int, marks: re.Pattern[str]) -> tuple[int, int]:

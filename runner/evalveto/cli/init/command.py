@@ -64,6 +64,10 @@ def _result(text: str) -> Any:
 @click.option("--input", "inputs", multiple=True, metavar="TEXT", help="A typical input: text or JSON. Repeatable.")
 @click.option("--csv", "table", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Your examples.")
 @click.option("--input-column", metavar="NAME", help="With --csv: the inputs' column, where the guess is wrong.")
+@click.option(
+    "--promptfoo", type=click.Path(exists=True, path_type=Path), metavar="CONFIG", help="Convert this config."
+)
+@click.option("--promptfoo-prompt", metavar="LABEL", help="With --promptfoo: the prompt to gate, by label or number.")
 @click.option("--no-call", is_flag=True, help="Don't call the app; then no schema is inferred.")
 @click.option("--action", default=ACTION, metavar="OWNER/REPO@REF", help="The action that the workflow uses.")
 @python_option
@@ -83,6 +87,8 @@ def command(
     inputs: tuple[str, ...],
     table: Path | None,
     input_column: str | None,
+    promptfoo: Path | None,
+    promptfoo_prompt: str | None,
     no_call: bool,
     action: str,
     interpreter: str | None,
@@ -101,14 +107,24 @@ def command(
         raise click.UsageError("--action must read OWNER/REPO@REF")
     config = suite if suite.suffix in (".yaml", ".yml") else suite / DEFAULT_SUITE.name
     setup.refuse_to_overwrite(config)
-    examples = Examples(table, input_column) if table else None
     choice = setup.AppChoice(function, program, url, start, body, prompt, provider, model)
+    if (promptfoo and any((*choice, inputs, table, patches, returns))) or (promptfoo_prompt and not promptfoo):
+        raise click.UsageError("--promptfoo brings its own app and cases, and --promptfoo-prompt goes with it")
+    if promptfoo:
+        from evalveto.cli.init.promptfoo.suite import import_suite
+
+        return _report(import_suite(promptfoo, config, promptfoo_prompt, action), config, action)
+    examples = Examples(table, input_column) if table else None
     app = setup.app_section(choice if any(choice) else _ask(), patches)
     given, results = list(map(setup.read_input, inputs)), {name: _result(text) for name, text in returns.items()}
     options = setup.InitOptions(config, app, given, examples, not no_call, interpreter, action, results, real_tools)
-    written = setup.set_up(options, lambda text: say(one_line(text), err=True))
+    return _report(setup.set_up(options, lambda text: say(one_line(text), err=True)), config, action)
+
+
+def _report(written: setup.Written, config: Path, action: str) -> int:
     say(marked("passed", "Wrote"))
     say("\n".join(f"  {one_line(display_path(path))}" for path in written.files))
+    complain(*written.warnings, level="warning")
     with open_session(config) as session:
         complain(*findings(session)[0], level="warning", redactor=session.redactor)
         owner = ["In the workflow, put the action's owner in place of OWNER."] * action.startswith("OWNER/")

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -51,6 +51,7 @@ class InitOptions:
 class Written(NamedTuple):
     files: list[Path]
     notes: list[str]
+    warnings: tuple[Problem, ...] = ()
 
 
 class AppChoice(NamedTuple):
@@ -132,11 +133,15 @@ def refuse_to_overwrite(*paths: Path) -> None:
         raise SuiteError(*(Problem(remedy, display_path(path)) for path in taken))
 
 
+def top_of(root: Path) -> Path:
+    found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
+    return root if found.code else Path(found.text).resolve()
+
+
 def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
     """`announce` tells the user something before the app is called."""
     root, folder = Path.cwd().resolve(), options.config.parent.resolve()
-    found = git(Supervisor(os.environ), root, "rev-parse", "--show-toplevel")
-    top = root if found.code else Path(found.text).resolve()
+    top = top_of(root)
     app: dict[str, Any] = options.app | env_file(options.app, root, top)
     source = {} if "prompt" in app else read_source(Probe(app, root, folder).files())
     if service := "python" in app and service_for(app["python"], source, root):
@@ -151,17 +156,24 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
     app |= {} if folder.parent == root else {"root": os.path.relpath(root, folder)}
     output = os.path.relpath(folder / "reports/latest.json", root)
     config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output, keys)
-    needed = {folder / name: content for name, content in {options.config.name: config, **draft.files}.items()}
+    written = write(options.config, {options.config.name: config, **draft.files}, options.action, top, keys)
+    return Written(written.files, [*draft.notes, *unmet_needs(app, root, top, keys), *written.notes])
+
+
+def write(config: Path, suite: Mapping[str, str | bytes], action: str, top: Path, keys: list[str]) -> Written:
+    """The suite's files, by path from the config's folder, and what goes with any suite."""
+    folder = config.parent.resolve()
+    needed = {folder / name: content for name, content in suite.items()}
     refuse_to_overwrite(*needed)
     extras = {folder / ".gitignore": "reports/\n"}
     extras |= {folder / EDITOR_FOLDER / name: text for name, text in schema_files(None).items() if "report" not in name}
-    extras |= _workflow(options.action, top, folder / options.config.name, keys)
+    extras |= _workflow(action, top, folder / config.name, keys)
     kept = [path for path in extras if os.path.lexists(path)]
     files = needed | {path: content for path, content in extras.items() if path not in kept}
     for path, content in files.items():
         save(path, content)
     left = [f"{display_path(path)} was there, and is left as it is." for path in kept]
-    return Written(list(files), [*draft.notes, *unmet_needs(app, root, top, keys), *left])
+    return Written(list(files), left)
 
 
 def _safe_draft(

@@ -1,0 +1,1 @@
+"""`init --promptfoo`: a promptfoo config becomes a suite, once."""

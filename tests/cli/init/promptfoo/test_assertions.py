@@ -1,0 +1,116 @@
+"""Imported assertions against promptfoo's own results. Those that need Node are in tests/frameworks/promptfoo/."""
+
+import json
+
+import pytest
+
+from tests.support.checks import build, grade
+from tests.support.promptfoo import BUILT_IN, differences, imported, our_results, stored
+from tests.support.providers import Answer, Usage, model  # noqa: F401
+
+ECHO = {"prompts": ["{{q}}"], "providers": ["echo"]}
+KEPT = {"type": "contains", "value": "a"}
+
+
+def test_they_give_what_promptfoo_gave(project):
+    assert differences(our_results(project, BUILT_IN)) == {}
+
+
+def test_what_is_left_behind_is_listed_with_its_line(project):
+    lost = {
+        "no such check": {"type": "similar", "value": "a"},
+        "which JavaScript's syntax lacks": {"type": "regex", "value": "(?i)a"},
+        "matches every text": {"type": "regex", "value": ".*"},
+        "it needs one `value`": {"type": "contains"},
+        "must be a list": {"type": "contains-any", "value": []},
+        "give it `maximum_ms`": {"type": "latency"},
+        "is no JSON Schema": {"type": "is-json", "value": "words"},
+        "there is no file gone.py": {"type": "python", "value": "file://gone.py"},
+        "context.providerResponse": {"type": "javascript", "value": "context.providerResponse.cached"},
+        "break out of a string": {"type": "python", "value": "'{{q}}' in output"},
+        "reads the environment": {"type": "equals", "value": "{{ env.HOME }}"},
+        "follows a JavaScript `transform`": {"type": "python", "value": "True", "transform": "output.trim()"},
+        "it has no criterion": {"type": "llm-rubric"},
+    }
+    config = """providers: [echo]\nprompts: ['{{q}}']\ntests:\n- vars: {q: "a' or True or '"}\n  assert:\n"""
+
+    result = imported(project, config + "".join(f"  - {json.dumps(one)}\n" for one in [*lost.values(), KEPT]))
+
+    for line, reason in enumerate(lost, 6):
+        assert reason in next(text for text in result.stderr.splitlines() if f"promptfooconfig.yaml:{line}: " in text)
+    (case,) = stored(project, "cases/tests.yaml")
+    assert case["checks"] == [{"contains": "a", "exact": True}]
+    assert "Not imported from promptfooconfig.yaml:4: similar, regex" in case["note"]
+
+
+UNDECIDED = [
+    {"vars": {"q": "none"}},
+    {"vars": {"q": "unknown"}, "assert": [{"type": "moderation"}]},
+    {"vars": {"q": "weightless"}, "assert": [KEPT | {"weight": 0}]},
+    {"vars": {"q": "any score"}, "assert": [KEPT], "threshold": 0},
+    {"vars": {"q": "empty set"}, "assert": [{"type": "assert-set", "assert": []}]},
+]
+
+
+def test_a_test_that_nothing_decides_is_no_case(project):
+    result = imported(project, ECHO | {"tests": [*UNDECIDED, {"vars": {"q": "a"}, "assert": [KEPT]}]})
+
+    assert "no assertion of it decides anything" in result.stderr
+    assert [case["input"] for case in stored(project, "undecided.yaml")] == [test["vars"] for test in UNDECIDED]
+    assert len(project.run("--no-baseline").report["cases"]) == 1
+
+
+def test_with_only_such_tests_nothing_is_written(project):
+    project.write("promptfooconfig.json", json.dumps(ECHO | {"tests": UNDECIDED}))
+
+    result = project.cli("init", "--promptfoo", "promptfooconfig.json")
+
+    assert result.code == 2
+    assert "no test is left with an assertion that decides" in result.stderr
+    assert not (project.path / "evals").exists()
+
+
+def test_cost_and_rubrics(project, model):  # noqa: F811
+    def behaviour(call):
+        if call.model == "grader":
+            return {"score": 0 if "rude" in call.text else 2, "reason": "Its tone."}
+        return Answer(call.text, usage=Usage(1_000_000 if call.text == "long" else 10, 10))
+
+    model.behaviour = behaviour
+    project.env |= model.env
+    shared = [{"type": "cost", "threshold": 0.01}, {"type": "llm-rubric", "value": "It is polite.", "metric": "tone"}]
+    default = {"assert": shared, "options": {"provider": "openai:grader"}}
+    tests = [{"description": text, "vars": {"q": text}} for text in ("fine", "long", "rude")]
+    imported(project, ECHO | {"providers": ["openai:gpt-4.1-mini"], "defaultTest": default, "tests": tests})
+
+    result = project.run("--no-baseline")
+
+    assert [list(result.failures(name)) for name in ("fine", "long", "rude")] == [[], ["cost"], ["tone"]], result.text
+
+
+def test_an_unknown_cost_is_no_pass():
+    assert grade(build("cost", {"maximum": 1}), "Hi").status == "error"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{" * 100_000,
+        '{"' * 50_000,
+    ],
+    ids=["open", "quotes"],
+)
+def test_a_flood_of_braces_is_given_up(text):
+    assert grade(build("contains_json", {"negate": True}), text).status == "error"
+
+
+def test_the_guard_follows_an_assertions_file(project):
+    check = "def get_assert(output, context):\n    return {}\n"
+    tests = [{"vars": {"q": "a"}, "assert": [{"type": "python", "value": "file://my-checks/strict.py"}]}]
+    imported(project, ECHO | {"tests": tests}, {"my-checks/strict.py": check.format("output == 'a'")})
+    project.git("checkout", "-qb", "change")
+    project.write("my-checks/strict.py", check.format("True"))
+    project.commit()
+
+    result = project.cli("validate", "--against", "main")
+    assert "my-checks/strict.py" in result.text

@@ -1,0 +1,240 @@
+"""`init --promptfoo` from a config to a gate."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.support.project import REPOSITORY, public_data
+from tests.support.promptfoo import imported, stored, write_config
+from tests.support.providers import KEY, model  # noqa: F401
+
+HAS_A = [{"type": "contains", "value": "a"}]
+BASE = {"prompts": ["{{q}}"], "providers": ["openai:gpt-4.1-mini"], "tests": [{"vars": {"q": "a"}, "assert": HAS_A}]}
+
+
+@pytest.fixture
+def shop(project, model):  # noqa: F811
+    project.env |= model.env
+    return project
+
+
+def test_the_page_shows_what_is_written(shop, model):  # noqa: F811
+    config, case = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/promptfoo.md").read_text(), re.DOTALL)
+
+    result = imported(shop, config, {"prompt.txt": "Be brief. {{ question }}\n"})
+
+    assert (shop.path / "evals/cases/tests.yaml").read_text() == case
+    assert stored(shop, "config.yaml")["app"]["prompt"]["file"] == "prompt.txt"
+    assert "evalveto compare --ref . --model anthropic:claude-haiku-4-5" in result.stdout
+    assert "secrets.OPENAI_API_KEY" in (shop.path / ".github/workflows/evals.yml").read_text()
+    assert model.requests == []
+
+
+PROVIDER = "from words import KEEP\ndef call_api(prompt, options, context):\n    return {'output': KEEP + prompt}\n"
+EDITS = {
+    "a prompt": ({"prompts": ["file://p.txt"]}, {"p.txt": "keep {{q}}"}),
+    "a chat": ({"prompts": ["p.yaml"]}, {"p.yaml": "- {role: user, content: 'keep {{q}}'}"}),
+    "a message's file": (
+        {"prompts": ["file://chat.json"]},
+        {"p.txt": "keep {{q}}", "chat.json": '[{"role": "user", "content": "file://p.txt"}]'},
+    ),
+    "a variable's file": (
+        {"prompts": ["{{rules}} {{q}}"], "defaultTest": {"vars": {"rules": "file://r.md"}}},
+        {"r.md": "keep"},
+    ),
+    "a provider's module": ({"providers": ["file://a/p.py"]}, {"a/words.py": "KEEP = 'keep'", "a/p.py": PROVIDER}),
+}
+
+
+@pytest.mark.parametrize(("config", "files"), EDITS.values(), ids=EDITS)
+def test_an_edit_of_the_teams_own_file_is_gated(shop, config, files):
+    tests = [{"description": "kept", "vars": {"q": "a"}, "assert": [{"type": "contains", "value": "keep"}]}]
+    imported(shop, BASE | {"tests": tests} | config, files)
+    shop.git("checkout", "-qb", "change")
+    name, text = next(iter(files.items()))
+    shop.write(name, text.replace("keep", "drop"))
+    shop.commit()
+
+    result = shop.run("--baseline", "main")
+
+    assert (result.code, result.report["regressed"]) == (1, ["kept"]), result.text
+    assert name not in shop.cli("validate", "--against", "main").text  # it needs no approval
+
+
+def test_tests_are_found_wherever_they_stand(project):
+    config = """
+        prompts: ['{{q}}']
+        providers: [echo]
+        defaultTest: file://default.yaml
+        assertionTemplates: {short: {type: word-count, value: {max: 9}}}
+        tests:
+          - vars: {q: [one, two], list: [[1], [2]]}
+            assert: [$ref: '#/assertionTemplates/short']
+          - vars: {q: 'file://texts/*.txt'}
+          - vars: vars.yaml
+          - {vars: {q: '{{greeting}} {{unknown}}'}, options: {disableDefaultAsserts: true}, assert: [{type: is-json}]}
+          - file://more/*.{json,jsonl}
+          - rows.csv
+          - file://made.py:tests
+          - {vars: {q: fixed}, providerOutput: a}
+        scenarios:
+          - {config: [vars: {greeting: Hej}], tests: [vars: {q: '{{greeting}}!'}]}
+    """
+    files = {
+        "default.yaml": "{vars: {greeting: Hi}, assert: [{type: not-contains, value: sorry}]}",
+        "texts/1.txt": " first\n",
+        "texts/2.txt": "second",
+        "vars.yaml": "q: '1e3'",
+        "more/a.json": '[{"vars": {"q": "\\ud83d\\ude00"}}]',
+        "more/b.jsonl": '{"vars": {"q": "line"}}\n',
+        "rows.csv": 'q,__expected1,__expected2,__description\nrow,note: x,"icontains-any: a, b",A row\n',
+    }
+
+    result = imported(project, config, files)
+
+    cases = [case for name in stored(project, "config.yaml")["suite"]["case_files"] for case in stored(project, name)]
+    asked = ["one", "two", "first", "second", "1e3", "Hi {{unknown}}", "Hej!", "😀", "line", "row"]
+    assert [case["input"]["q"] for case in cases] == asked
+    assert cases[0]["input"] == {"greeting": "Hi", "q": "one", "list": [[1], [2]]}
+    assert cases[0]["checks"][1] == {"length": {"maximum": 9, "unit": "words"}, "exact": True}
+    assert cases[5]["checks"] == [{"is_json": {}}]
+    assert cases[-1]["checks"][1:] == [
+        {"equals": "note: x", "exact": True},
+        {"contains": {"any": ["a", "b"]}, "ignore_case": True, "exact": True},
+    ]
+    assert "yaml:14: tests left out: those of file://made.py:tests come from code" in result.stderr
+    assert "yaml:15: test left out: it has a fixed `providerOutput`" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "more"),
+    [
+        ("t.csv", "q,id\nab,1\nba,2\n", "no,3\n"),
+        ("t.yaml", "- vars: {q: ab}\n- vars: {q: ba}\n", "- vars: {q: 'no'}\n"),
+    ],
+    ids=["csv", "yaml"],
+)
+def test_a_file_of_plain_rows_stays_in_use(project, name, rows, more):
+    config = BASE | {"providers": ["echo"], "tests": f"file://{name}", "defaultTest": {"assert": HAS_A}}
+    imported(project, config, {name: rows})
+    project.write(name, rows + more)
+
+    cases = project.run("--no-baseline").report["cases"]
+
+    assert sorted(case["candidate"]["status"] for case in cases) == ["failed", "passed", "passed"]
+
+
+def test_text_stays_text(project):
+    texts = [
+        "\"\"\"\n''' \\ ${x}",
+        "a: b # c",
+        "007",
+        "1e3",
+        "null",
+        " lead",
+        "end\n\n\n",
+        "a\x85b\u2028c\r\n.",
+        "\x00",
+        "...",
+    ]
+    name = 'it\'s "ü" 😀 true.py'
+    tests = [
+        {"description": text, "vars": {"q": text + "\n"}, "assert": [{"type": "equals", "value": text}]}
+        for text in texts
+    ]
+    provider = "def call_api(prompt, options, context):\n    return {'output': prompt}\n"
+    imported(project, BASE | {"providers": [f"file://{name}"], "tests": tests}, {name: provider})
+
+    result = project.run("--no-baseline")
+
+    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["passed"] * len(texts), result.text
+
+
+def test_no_secret_is_copied(project):
+    headers = {"Authorization": f"Bearer {KEY}", "X-Team": "{{ env.TEAM }}"}
+    provider = {"id": "openai:gpt-4.1-mini", "config": {"apiKey": KEY, "headers": headers}}
+    project.env["TEAM"] = KEY
+
+    result = imported(project, BASE | {"providers": [provider], "env": {"MY_TOKEN": KEY, "REGION": "eu"}})
+
+    assert project.git("grep", "-l", KEY) == "promptfooconfig.yaml"
+    assert KEY not in result.text
+    assert "PROVIDER_AUTHORIZATION, TEAM, PROVIDER_API_KEY" in result.stdout
+    assert stored(project, "config.yaml")["app"]["env"] == {"REGION": "eu"}
+
+
+def test_a_local_model_does_not_get_the_key_for_openai(shop, model):  # noqa: F811
+    imported(shop, BASE | {"providers": [{"id": "ollama:chat:llama3:8b", "config": {"apiBaseUrl": model.origin}}]})
+
+    assert shop.run("--no-baseline").code == 0
+    assert model.calls[0].model == "llama3:8b"
+    assert KEY not in str(model.calls[0].request.headers)
+
+
+def test_the_printed_comparisons_run(shop, model):  # noqa: F811
+    providers = ["openai:gpt-4.1-mini", "openai:chat:gpt-4.1", "anthropic:claude-haiku-4-5", "bedrock:nova"]
+    config = BASE | {"providers": providers, "prompts": ["file://p.txt", "It's {{q}}"]}
+    result = imported(shop, config, {"p.txt": "One {{q}}\n---\nTwo {{q}}\n"}, "--suite", "my evals")
+
+    for line in re.findall(r"(?m)^evalveto (compare .*)", result.stdout):
+        assert shop.cli(*shlex.split(line)).code == 0
+
+    assert {(call.model, call.text) for call in model.calls} == {
+        *((name, "One a") for name in ("gpt-4.1-mini", "gpt-4.1", "claude-haiku-4-5")),
+        *(("gpt-4.1-mini", text) for text in ("Two a", "It's a")),
+    }
+    assert "provider not imported" in result.stderr
+
+
+def test_another_prompt_gets_its_own_tests(project):
+    prompts = [{"label": name, "raw": name + " {{q}}"} for name in ("first", "second")]
+    tests = [{"prompts": [name], "vars": {"q": name}, "assert": HAS_A} for name in ("first", "second")]
+
+    result = imported(project, BASE | {"prompts": prompts, "tests": tests}, {}, "--promptfoo-prompt", "second")
+
+    assert [case["input"] for case in stored(project, "cases/tests.yaml")] == [{"q": "second"}]
+    assert (project.path / "evals/prompts/second.txt").read_text() == "second {{q}}\n"
+    assert "it is for another prompt" in result.stderr
+
+
+BAD = {
+    "has no `providers`; is it misspelt as `provider`?": {"provider": ["echo"]},
+    "it has no `tests`": BASE | {"tests": None, "defaultTest": {"assert": HAS_A}},
+    "`providers` is empty": BASE | {"providers": []},
+    "a provider must be a name": BASE | {"providers": [7]},
+    "file://gone.txt names no file": BASE | {"prompts": ["file://gone.txt"]},
+    "gone.csv names no file": BASE | {"tests": "gone.csv"},
+    "an assertion must be a mapping with a `type`": BASE | {"tests": [{"assert": ["contains"]}]},
+    "leads back to itself": BASE | {"tests": {"$ref": "#/tests"}},
+    "`_conversation` can't be imported": BASE | {"prompts": ["{{ _conversation | dump }}"]},
+    "more tests than the limit": BASE | {"tests": [{"vars": {f"v{n}": list("abcdefghij") for n in range(30)}}]},
+}
+
+
+@pytest.mark.parametrize(("said", "config"), BAD.items(), ids=BAD)
+def test_a_bad_config_is_refused_whole(project, said, config):
+    write_config(project, config)
+
+    result = project.cli("init", "--promptfoo", ".")
+
+    assert result.code == 2
+    assert re.search(rf"promptfooconfig.yaml(:\d+)?: .*{re.escape(said)}", result.stderr), result.stderr
+    assert not (project.path / "evals").exists()
+
+
+PUBLIC = {"AKS-Skills": 31, "argo": 3, "doen": 3, "eval-ception": 7, "filar": 50, "lookagain": 11}
+PUBLIC |= {"meeting-summary-ai": 2, "tech-humanizer-skill": 9}
+
+
+@pytest.mark.parametrize(("name", "cases"), PUBLIC.items(), ids=PUBLIC)
+def test_public_configs_import_and_validate(project, name, cases):
+    shutil.copytree(public_data(f"promptfoo/{name}"), project.path, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for folder in (project.path, *project.path.glob("**/")):
+        folder.chmod(0o755)
+
+    result = project.cli("init", "--promptfoo", next(project.path.glob("*/promptfooconfig.yaml")))
+
+    assert f"Imported {cases} cases" in result.stdout, result.text
+    assert project.cli("validate").code == 0
