@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import shutil
 import subprocess
 import zipfile
 
@@ -12,7 +13,7 @@ import pytest
 from evalveto.github.artifacts import REPORT_FILE
 from tests.support.asking import Asking
 from tests.support.model_server import verdict
-from tests.support.project import EVALVETO
+from tests.support.project import EVALVETO, REPOSITORY
 from tests.support.prose import BLUNT, RUDE, Prose
 
 
@@ -252,3 +253,32 @@ def test_under_init_s_suite_the_run_s_own_replies_are_adopted_for_free(project, 
     assert (adopted.code, len(model.calls)) == (0, asked), adopted.text
     assert "expectation_changed" in project.cli("validate", "--against", "HEAD").stdout
     assert "c1" not in project.run("--baseline", "HEAD").report["regressed"]
+
+
+def test_a_known_failure_is_marked_in_each_format_that_has_room_for_it(project):
+    files = {
+        "a.yaml": "- id: a\n  input: q  # why\n  expected: x\n{}\n# the end\n",
+        "b.json": '[{{\n  "input": "r",\n  "expected": "x"{}\n}}]',
+        "c.csv": "input,Known failure,expected\ns,{},x\n",
+        "d.csv": "input,expected\nt,x\n",
+    }
+    marks = ['  known_failure: "soon, we hope"\n', ',\n  "known_failure": "soon, we hope"', '"soon, we hope"', ""]
+    project.suite([], suite={"case_files": list(files), "default_checks": ["equals"]})
+    project.answers(dict.fromkeys("qrst", "y"))
+    written = [project.write(f"evals/{name}", content.format("").encode()) for name, content in files.items()]
+    project.cli("run")
+    screen = at_a_terminal(project, "f", "no", *["f", "soon, we hope"] * 4)
+    assert "the suite would no longer load: `known_failure` takes a reason" in screen
+    assert "the file has no column `known_failure`" in screen
+    assert [file.read_text() for file in written] == list(map(str.format, files.values(), marks))
+
+
+def test_a_retrieval_app_s_case_runs_in_the_mode_that_disputes_it(project):
+    suite = "evals/retrieval"
+    shutil.copytree(REPOSITORY / suite, project.path / suite, ignore=shutil.ignore_patterns("reports", "__pycache__"))
+    project.commit()
+    project.git("apply", f"{suite}/pull-requests/reindex.patch")
+    assert project.cli("run", "--suite", suite, "--baseline", "HEAD", "--retrieval", "both").code == 1
+    shown = project.cli("review", "--suite", suite)
+    assert "/2  return_deadline  regressed" in shown.stdout, shown.text
+    assert "It passes now" not in shown.stdout

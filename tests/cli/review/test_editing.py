@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 import yaml
 
-from evalveto.cli.review.editing.documents import Patcher, json_node, yaml_node
+from evalveto.cli.review.editing.documents import Patcher, json_node, spliced, yaml_node
 from evalveto.core.values import same, with_value
 from evalveto.readers.yaml_document import parse_yaml
 
@@ -57,6 +57,8 @@ cases:
     ';;;;\r\nc1;"new ""9"";\nx";«"old"→"new"»;«FALSE→TRUE»;a|b«→|no»',
     "e.tsv": "key\tText\tlabel\tother\nt0\tkeep 4\told\t=1+1\nt1\tnew 10\t«old→new»\t  x \n",
     "f.jsonl": '{"key": "m1", "q": ["new 11"], "gold": [{"label": «"old"→"new"»}], "label": "old"}\n',
+    "h.yml": "- id: h1\r\n  input: new 13\r\n  expected: &both {k: «old→new»}\r\n"
+    '- {id: h2, input: new 14, expected: «*both→{"k": "new"}»}\r\n',
     "g.csv": 'id, input, expected\np1, new 12, "{""k"": «""old""→""new""»}"\n',
 }
 FIELDS = {
@@ -92,7 +94,7 @@ def test_every_format_keeps_all_its_other_bytes(project):
     files = write_suite(project, FILES)
     files["a.jsonl"].chmod(0o600)
     assert project.cli("run").code == 1
-    result = project.cli(*adopting("j1", "j2", "s1", "y1", "y2", "y3", "y4", "y5", "c1", "t1", "m1", "p1"))
+    result = project.cli(*adopting("j1", "j2", "s1", "y1", "y2", "y3", "y4", "y5", "c1", "t1", "m1", "p1", "h1", "h2"))
     assert result.code == 0, result.text
     assert {name: file.read_bytes() for name, file in files.items()} == {n: version(m, 1) for n, m in FILES.items()}
     assert files["a.jsonl"].stat().st_mode & 0o777 == 0o600
@@ -178,7 +180,7 @@ def test_any_edit_of_any_layout_reads_as_that_edit(is_yaml):
         rows, row = read(text), rng.randrange(2)
         new = with_value(rows[row], rng.choice(list(routes(rows[row]))[1:]), random_value(rng, rng.randrange(3)))
         node = (yaml_node if is_yaml else json_node)(text).parts[row]
-        patched = Patcher(text, is_yaml).patched(node, rows[row], new)
+        patched = spliced(text, Patcher(text, is_yaml).splices(node, rows[row], new))
         assert same(read(patched), with_value(rows, (row,), new)), (seed, text, patched)
         assert patched.startswith(text[: node.start]), seed
         assert patched.endswith(text[node.end :].lstrip(" ")), seed

@@ -1,6 +1,7 @@
 """`evalveto review`: what it asks, and what it does without a terminal."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -9,9 +10,9 @@ import click
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.cli.review import view
-from evalveto.cli.review.decisions import Proposal, adopt, edits_for, is_as_reported, known_failure, propose
-from evalveto.cli.review.disputes import CHOSEN, Answered, Dispute, answered, code_state, disputes_in
-from evalveto.cli.review.editing.cases import CaseEditor, Edit, OnlyByHand
+from evalveto.cli.review.decisions import Adopting, Marking, Outcome, Proposal, carry_out, is_as_reported, propose
+from evalveto.cli.review.disputes import CHOSEN, Answered, Dispute, answered, code_state, disputes_in, shows_answers
+from evalveto.cli.review.editing.cases import OnlyByHand
 from evalveto.cli.review.labels import Unlabelled, add_label, unlabelled
 from evalveto.cli.show import report_or_artifact
 from evalveto.core.errors import Problem, SuiteError, nearest
@@ -112,8 +113,7 @@ def _ask(question: str, choices: Iterable[str] | None = None) -> str:
 class Review:
     def __init__(self, session: Session, report: Report, store: Store) -> None:
         self.session, self.store = session, store
-        is_ci = session.environ.get("CI", "").lower() not in ("", "0", "false")
-        self.shows_answers = not is_ci or session.suite.config.report.include_raw_outputs
+        self.shows_answers = shows_answers(session)
         self.edited: dict[str, None] = {}
         # A later --adopt must find what was shown, though the app may answer differently each time.
         self._key = f"review-{digest([str(session.suite.path), report.run.started, report.run.seconds])}"
@@ -137,23 +137,28 @@ class Review:
         return 0
 
     def adopt_all(self, cases: list[Answered], total: int) -> int:
-        """From the end of the suite, since an anchor can only change once its aliases have."""
+        by_file: dict[Path, list[Adopting]] = defaultdict(list)
         done = 0
-        for case in sorted(cases, key=lambda case: -case.result.position):
-            name, proposal = case.result.id, propose(case)
-            self._heading(case, "")
-            if case.attempt.status == "passed" and case.result.candidate.status == "passed":
+        for case in sorted(cases, key=lambda case: case.result.position):
+            proposal = propose(case)
+            if case.result.candidate.status == "passed":
+                self._heading(case, "")
                 say("  It passes as it is.")
                 done += 1
             elif not proposal.changes:
                 self._refuse(case, "nothing can be adopted: " + "; ".join(proposal.obstacles or ["it has no grade"]))
             elif not self._was_shown(case, proposal):
-                remedy = f"look at it with `evalveto review --case {name}`"
+                remedy = f"look at it with `evalveto review --case {case.result.id}`"
                 self._refuse(case, f"today's answer is not the one that was shown; {remedy}")
-            elif self._adopt(case, proposal):
-                done += not proposal.obstacles
-                if proposal.obstacles:
-                    self._refuse(case, "it still fails " + "; ".join(proposal.obstacles))
+            else:
+                by_file[case.located.file].append(Adopting(case, proposal))
+        for decisions in by_file.values():
+            for outcome in carry_out(decisions, self.session.scratch):
+                self._heading(case := outcome.decision.case, "")
+                if self._tell(outcome) and (obstacles := propose(case).obstacles):
+                    self._refuse(case, "it still fails " + "; ".join(obstacles))
+                else:
+                    done += outcome.error is None
         return 0 if done == total else 2
 
     def _was_shown(self, case: Answered, proposal: Proposal) -> bool:
@@ -193,43 +198,25 @@ class Review:
         if code_state(self.session) != case.code:
             self._refuse(case, "not edited: the repository has changed since this answer was given; review it again")
             return False
-        return self._edit(
-            case,
-            "Adopted",
-            lambda editor: edits_for(case, proposal, editor.written),
-            lambda editor, edits: adopt(case, proposal, editor, edits),
-        )
+        return self._tell(*carry_out([Adopting(case, proposal)], self.session.scratch))
 
     def _mark(self, case: Answered) -> bool:
-        def mark(editor: CaseEditor, edits: list[Edit]) -> None:
-            editor.draft(edits)
-            editor.commit()
-
         reason = _ask("Why it fails")
-        return bool(reason) and self._edit(case, "Marked", lambda _: [known_failure(case, reason)], mark)
+        return bool(reason) and self._tell(*carry_out([Marking(case, reason)], self.session.scratch))
 
-    def _edit(
-        self,
-        case: Answered,
-        title: str,
-        plan: Callable[[CaseEditor], list[Edit]],
-        apply: Callable[[CaseEditor, list[Edit]], None],
-    ) -> bool:
-        try:
-            editor = CaseEditor(case.suite, case.located, self.session.scratch)
-            edits = plan(editor)
-            try:
-                apply(editor, edits)
-            except OnlyByHand as error:
-                self._refuse(case, f"{error.problems[0].message}; make this edit by hand", editor.line)
-                say("\n".join(view.edit_lines(case, "By hand", edits, editor.written, self.shows_answers)))
-                return False
-        except SuiteError as error:
-            self._refuse(case, f"not edited: {error.problems[0].message}")
+    def _tell(self, outcome: Outcome) -> bool:
+        """Whether the edit was made."""
+        case, title, error = outcome.decision.case, outcome.decision.title, outcome.error
+        if isinstance(error, OnlyByHand):
+            self._refuse(case, f"{error.problems[0].message}; make this edit by hand", outcome.line)
+            title = "By hand"
+        elif error:
+            self._refuse(case, f"not edited: {error.problems[0].message}", outcome.line)
             return False
-        say("\n".join(view.edit_lines(case, title, edits, editor.written, self.shows_answers)))
-        self.edited[display_path(editor.file)] = None
-        return True
+        else:
+            self.edited[display_path(case.located.file)] = None
+        say("\n".join(view.edit_lines(case, title, outcome.edits, outcome.written, self.shows_answers)))
+        return error is None
 
     def _label(self, case: Answered, items: list[Unlabelled]) -> bool:
         """A labelled case may still be adopted or marked."""

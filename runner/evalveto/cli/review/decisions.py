@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from glob import escape
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalveto.checks.adoption import Adoption, adoptions
@@ -103,7 +105,7 @@ def _fits(whole: str, published: str) -> bool:
     return fnmatchcase(whole, "*".join(map(escape, pieces)))
 
 
-def edits_for(case: Answered, proposal: Proposal, written: dict[str, Any]) -> list[Edit]:
+def _edits_for(case: Answered, proposal: Proposal, written: dict[str, Any]) -> list[Edit]:
     edits: dict[Route, Edit] = {}
     for change in proposal.changes:
         for edit in smallest(written, _edit(case, change, written)):
@@ -136,14 +138,23 @@ def _edit(case: Answered, change: Change, written: dict[str, Any]) -> Edit:
     return Edit((*place, kind), {"value": value} if value is None or isinstance(value, dict) else value)
 
 
-def adopt(case: Answered, proposal: Proposal, editor: CaseEditor, edits: Sequence[Edit]) -> None:
-    """Raises SuiteError unless the answer then passes the edited checks, and all that it passed before."""
-    drafted = editor.draft(edits)
-    adopted = {(change.turn, change.check.name) for change in proposal.changes}
-    before = set(_failing(case, case.suite, case.located.case)) - adopted
-    for _, name in set(_failing(case, drafted, editor.case_in(drafted))) - before:
-        raise SuiteError(f"with the new values, the answer would fail `{name}`")
-    editor.commit()
+@dataclass
+class Adopting:
+    """A decision. It says what to edit, and whether the suite with that edit is sound."""
+
+    case: Answered
+    proposal: Proposal
+    title = "Adopted"
+
+    def edits(self, written: dict[str, Any]) -> list[Edit]:
+        return _edits_for(self.case, self.proposal, written)
+
+    def verify(self, drafted: Suite, version: Case) -> None:
+        """The answer must pass the edited checks, and all that it passed before."""
+        case, adopted = self.case, {(change.turn, change.check.name) for change in self.proposal.changes}
+        before = set(_failing(case, case.suite, case.located.case)) - adopted
+        for _, name in set(_failing(case, drafted, version)) - before:
+            raise SuiteError(f"with the new values, the answer would fail `{name}`")
 
 
 def _failing(case: Answered, suite: Suite, version: Case) -> Iterator[tuple[int, str]]:
@@ -157,7 +168,52 @@ def _failing(case: Answered, suite: Suite, version: Case) -> Iterator[tuple[int,
                 yield number, names.get(key, key)
 
 
-def known_failure(case: Answered, reason: str) -> Edit:
-    if case.suite.redactor.text(reason) != reason:
-        raise SuiteError("the reason holds a secret or personal data, and case files go into git")
-    return Edit(("known_failure",), reason)
+@dataclass
+class Marking:
+    case: Answered
+    reason: str
+    title = "Marked"
+
+    def edits(self, written: dict[str, Any]) -> list[Edit]:
+        if self.case.suite.redactor.text(self.reason) != self.reason:
+            raise SuiteError("the reason holds a secret or personal data, and case files go into git")
+        return [Edit(("known_failure",), self.reason)]
+
+    def verify(self, drafted: Suite, version: Case) -> None:
+        """It is enough that the suite loads."""
+
+
+Decision = Adopting | Marking
+
+
+class Outcome(NamedTuple):
+    decision: Decision
+    line: int
+    written: Any  # the case as it was
+    edits: list[Edit]
+    error: SuiteError | None
+
+
+def carry_out(decisions: Sequence[Decision], scratch: Path) -> list[Outcome]:
+    """Of one file, in its order. They are tried together, since each try reads the whole suite.
+
+    Where that fails, the later half goes first: an anchor can only change once its aliases have.
+    """
+    outcomes = [Outcome(one, one.case.located.line, None, [], None) for one in decisions]
+    try:
+        editor = CaseEditor(decisions[0].case.suite, decisions[0].case.located.file, scratch)
+        rows = [editor.row_of(one.case.located.case) for one in decisions]
+        outcomes = [
+            Outcome(one, editor.located[row].line, editor.written[row], one.edits(editor.written[row]), None)
+            for one, row in zip(decisions, rows, strict=True)
+        ]
+        drafted, versions = editor.draft({row: outcome.edits for row, outcome in zip(rows, outcomes, strict=True)})
+        for one, row in zip(decisions, rows, strict=True):
+            one.verify(drafted, versions[row])
+        editor.commit()
+    except SuiteError as error:
+        if half := len(decisions) // 2:
+            outcomes = [*carry_out(decisions[half:], scratch), *carry_out(decisions[:half], scratch)]
+        else:
+            outcomes = [outcomes[0]._replace(error=error)]
+    return outcomes

@@ -18,6 +18,7 @@ from evalveto.formats.report import Report
 from evalveto.formats.results import Attempt, CaseResult, CheckResult
 from evalveto.present.progress import ProgressLine
 from evalveto.readers.cases import Located
+from evalveto.redact.free_text import Sieve
 from evalveto.redact.redactor import short_text
 from evalveto.run.evaluate import make_runs
 from evalveto.run.options import RunOptions
@@ -160,9 +161,16 @@ def code_state(session: Session) -> str:
     return digest([repository and repository.local("HEAD"), times])
 
 
+def shows_answers(session: Session) -> bool:
+    """Under CI they would end up in a log. Ask before `answered`, which turns whole answers on."""
+    is_ci = session.environ.get("CI", "").lower() not in ("", "0", "false")
+    return not is_ci or session.suite.config.report.include_raw_outputs
+
+
 def answered(session: Session, options: RunOptions, disputes: Sequence[Dispute]) -> Iterator[Answered]:
     """Runs the cases again. The model's replies come from the cache where it has them."""
     suite = session.suite
+    sift = str if shows_answers(session) else Sieve(session.redactor).message
     suite.config = structs.replace(suite.config, report=structs.replace(suite.config.report, include_raw_outputs=True))
     located = {item.case.id: item for item in suite.located}
     baseline = baseline_of(report := disputes[0].report, session)
@@ -178,11 +186,11 @@ def answered(session: Session, options: RunOptions, disputes: Sequence[Dispute])
             names = [dispute.reported.id for dispute in batch if dispute.report.run.retrieval == mode]
             run = make_runs(session, replace(options, cases=names, retrieval=mode), ProgressLine())[0]
             if options.baseline and (fault := next((f for f in run.info.faults if f.rule == BASELINE), None)):
-                complain(short_text(fault.detail, session.redactor, 1000), level="warning")
+                complain(short_text(sift(fault.detail), session.redactor, 1000), level="warning")
                 options = replace(options, baseline=None)
                 run = make_runs(session, replace(options, cases=names, retrieval=mode), ProgressLine())[0]
             for fault in run.info.faults:
-                raise Incomplete(fault.rule, short_text(fault.detail, session.redactor, 1000))
+                raise Incomplete(fault.rule, short_text(sift(fault.detail), session.redactor, 1000))
             results |= {result.id: result for result in run.cases if result.id in names}
         code = code_state(session)
         for dispute in batch:

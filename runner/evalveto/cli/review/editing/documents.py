@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal
@@ -52,7 +52,7 @@ def json_node(text: str, start: int = 0) -> Node:
 
 def yaml_node(text: str) -> Node:
     """The one document of valid YAML that holds something."""
-    lines = [0, *(found.end() for found in _YAML_BREAK.finditer(text)), len(text)]
+    lines = line_starts(text, _YAML_BREAK)
     events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
     def position(mark: Any) -> int:
@@ -98,20 +98,25 @@ def as_json(value: Any) -> str:
     return _UNSEEN.sub(lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
+def line_starts(text: str, breaks: str | re.Pattern[str]) -> list[int]:
+    return [0, *(found.end() for found in re.finditer(breaks, text)), len(text)]
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    """They come in the order of the text."""
+    pieces, done = [], 0
+    for start, end, piece in splices:
+        pieces += [text[done:start], piece]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
 class Patcher:
     def __init__(self, text: str, is_yaml: bool) -> None:
         self.text, self.is_yaml = text, is_yaml
 
-    def patched(self, node: Node, old: Any, new: Any) -> str:
-        """The text, with `new` where `node` has `old`."""
-        pieces, done = [], 0
-        for start, end, piece in self._splices(node, old, new):
-            pieces += [self.text[done:start], piece]
-            done = end
-        return "".join([*pieces, self.text[done:]])
-
-    def _splices(self, node: Node, old: Any, new: Any) -> Iterator[Splice]:
-        """In the order of the text."""
+    def splices(self, node: Node, old: Any, new: Any) -> Iterator[Splice]:
+        """What puts `new` where `node` has `old`."""
         if same(old, new):
             return
         if node.parts and node.kind == "map" and isinstance(new, dict) and old.keys() <= new.keys():
@@ -126,7 +131,7 @@ class Patcher:
             yield self._replaced(node, new)
             return
         for key in kept:
-            yield from self._splices(node.parts[key], old[key], new[key])
+            yield from self.splices(node.parts[key], old[key], new[key])
         if added:
             yield self._added(node, added)
 

@@ -1,16 +1,15 @@
 """Changing cells of a CSV or TSV file in place, in the way that the file writes them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from evalveto.cli.review.editing.documents import as_json
+from evalveto.cli.review.editing.documents import Splice, as_json
 from evalveto.core.errors import SuiteError
 from evalveto.core.values import MISSING, same
 from evalveto.readers.mapping import Slot
 from evalveto.readers.tables.cases import column_reader
-from evalveto.readers.tables.delimited import SheetRow
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
@@ -50,22 +49,17 @@ class Column:
         yield as_json(value)
 
 
-def with_cells(text: str, row: SheetRow, new: Sequence[str], separator: str) -> str:
-    """The text, with these cells in that row."""
-    line, cells = row
-    position = done = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text))][line - 1]
-    pieces = [text[:done]]
-    for old, cell in zip(cells, new, strict=True):
+def cell_splices(text: str, position: int, cells: Iterable[tuple[str, str]], separator: str) -> Iterator[Splice]:
+    """For the row that starts there. `cells` has what each one holds, and what it is to hold."""
+    for old, cell in cells:
         forms = f"(?P<quoted>{re.escape(_quoted(old))})|{re.escape(old)}"
         found = re.compile(rf" *?({forms})(?=[{separator}\r\n]|\Z)").match(text, position)
         if not found:
             raise SuiteError("its cells can't be told apart")
         if cell != old:
             needs_quotes = found["quoted"] or cell != cell.strip() or re.search(r'[,;\t"\r\n]', cell)
-            pieces += [text[done : found.start(1)], _quoted(cell) if needs_quotes else cell]
-            done = found.end()
+            yield found.start(1), found.end(), _quoted(cell) if needs_quotes else cell
         position = found.end() + 1
-    return "".join([*pieces, text[done:]])
 
 
 def _quoted(cell: str) -> str:
