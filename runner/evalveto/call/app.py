@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from evalveto.call.tools.server import ToolServer
 
 _LOAD_FAULTS = ("timeout", "crash", "unavailable")
+_UNCLOSED = (
+    "the stream stopped without the closing frame that this service otherwise sends; if it needs none, set "
+    "`app.http.stream.end: false`"
+)
 
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
@@ -65,6 +69,8 @@ class RunningApp:
         self._final: tuple[Fault, ...] = ()  # the faults that get no retry
         self.stumbled: set[int] = set()  # the cases that had a fault which load can cause, and not at the provider
         self._under_way = self.most_at_once = 0
+        self.streams: dict[Call, bool] = {}  # whether each had a closing frame, in all its turns
+        self.must_close: set[int] = set()  # the cases whose streams count as cut off without one
 
     def unprotected(self, at_once: int) -> Self:
         """The same app, at a pace that nothing lowers and with no retries."""
@@ -182,12 +188,21 @@ class RunningApp:
         if self.failure:
             return no_answer(self.failure)
         keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
+        starts = self.limiter.starts if self.target.starts_processes else None
 
         async def send(isolation: Isolation) -> Answer:
             if self.failure:
                 raise self.failure.with_traceback(None)
             self.spending.before_call()
-            request = Request(argument, keywords, self.timeout, isolation, conversation=conversation)
+            start = starts.add(self.timeout) if starts else None
+            request = Request(
+                argument,
+                keywords,
+                self.timeout,
+                isolation,
+                conversation=conversation,
+                pids=start.pids if start else None,
+            )
             self._under_way += 1
             self.most_at_once = max(self.most_at_once, self._under_way)
             try:
@@ -200,14 +215,20 @@ class RunningApp:
                 raise
             finally:
                 self._under_way -= 1
+                if start:
+                    start.is_over = True
 
         # A case that timed out even when it ran alone would cost two time-outs in each further run.
         hung = call.purpose != "planned" and call.case in self._hung
         final: tuple[Fault, ...] = ("timeout",) if hung else self._final
-        answer, retries = await with_retries(send, self.limiter, final, faults, conversation.may_resend)
+        answer, retries = await with_retries(send, self.limiter, final, faults, conversation.may_resend, starts)
         if isinstance(answer, CallFailed):
             self._hung.update([call.case] if answer.fault == "timeout" and not conversation.spoilt else [])
             return no_answer(self.failure or answer, retries)
+        if answer.is_closed is not None:
+            self.streams[call] = answer.is_closed and (not turn or self.streams.get(call, True))
+            if not answer.is_closed and call.case in self.must_close:
+                return no_answer(CallFailed("exception", _UNCLOSED), retries)
         try:
             observed = read_reply(answer.value, self.paths, answer.beside)
         except CallFailed as failure:

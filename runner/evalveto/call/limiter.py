@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from evalveto.call.load import Blame, Ended, Headroom, Inquiry, Ramp
+from evalveto.call.starts import Starts
 from evalveto.call.targets.base import Answer, CallFailed, GaveUp, Isolation
 from evalveto.core.progress import Progress
 from evalveto.formats.results import Fault
@@ -51,6 +52,7 @@ class Limiter:
         self._seen_alone: set[Fault] = set()
         self._headroom: Headroom | None = None
         self._gives_up_anyway = False  # the app has given up on its model, and our load wasn't why
+        self.starts = Starts()
         self._lowest = ceiling
         self._lowered_for: dict[Fault, None] = {}
 
@@ -296,6 +298,7 @@ async def with_retries(
     final: Container[Fault] = (),
     faults: list[Fault] | None = None,
     may_resend: Callable[[], bool] = lambda: True,
+    starts: Starts | None = None,
 ) -> Tried:
     """`call` is kept further from other calls after each crash or time-out, which may have been theirs.
 
@@ -308,6 +311,8 @@ async def with_retries(
     while True:
         if blame != "alone":  # that one is given its place
             await limiter.acquire(urgent="timeout" in faults)
+        if starts:  # before its clock runs
+            await starts.wait_for_room()
         place = limiter.begin()
         since = place.at if since is None else since
         outcome: Answer | CallFailed | None = None

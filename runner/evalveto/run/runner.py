@@ -34,6 +34,7 @@ from evalveto.run.results import alias_notes, blank_run, describer, reviewed, wi
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.run.saving import Saver
 from evalveto.run.store import Store
+from evalveto.run.streams import settle_unclosed
 from evalveto.suite.stated import stated_in
 from evalveto.workspace.session import Session
 from evalveto.workspace.variables import app_variables
@@ -145,7 +146,10 @@ class Runner:
                 await for_each_bounded(calls, executor.perform, self.at_once, self.progress)
             self.spending.check()
             planner.sees_traffic = apps.sees_traffic
-            calls, doing = executor.settle_silent(), "Checking what changed"
+            calls, doing = (
+                executor.settle_silent() or settle_unclosed(apps.running, planner.table),
+                "Checking what changed",
+            )
             if not (calls or self.options.only_answers):
                 calls = planner.further_calls()
             while not calls and await self._judge_pairs(executor):

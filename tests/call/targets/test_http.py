@@ -182,12 +182,22 @@ def test_what_is_no_stream_stays_as_it_is(media, body):
         (events(*CHAT, {"error": {"type": "server_error"}}), "unavailable", "ended in an error"),
         (events(*CHAT, {"error": {"code": 429}}), "throttled", "ended in an error"),
         ("data: A\n\nevent: error\ndata: no such order\n\n", "exception", "ended in an error"),
+        ("data: A\n\ndata: [ERROR] no such order\n\n", "exception", "ended in an error"),
+        ("data: [ERROR] Error code: 429\n\ndata: [DONE]\n\n", "throttled", "ended in an error"),
+        ("data: A\n\ndata: Error: no such order\n\n", "exception", "ended in an error"),
+        (events({"token": "A"}, {"token": "[error] no such order"}), "exception", "ended in an error"),
+        (events({"token": "A"}) + "data: Something went wrong\n\n", "exception", "followed by plain text"),
     ],
 )
 def test_a_stream_that_fails_or_is_not_understood_is_no_answer(body, fault, cause):
     with pytest.raises(CallFailed, match=cause) as raised:
         read(SSE, body)
     assert raised.value.fault == fault
+
+
+@pytest.mark.parametrize("words", [["A line with ", "[ERROR]", " is bad"], ["Error: 404 means not found"]])
+def test_an_answer_may_tell_of_an_error(words):
+    assert read(SSE, events(*words)).value == "".join(words)
 
 
 def test_the_config_can_say_where_the_text_stands():
@@ -215,6 +225,29 @@ def test_a_streams_text_is_graded_and_its_usage_counted(project, serve):
     project.suite([{"id": "a", "input": "a", "checks": list(checks)}], app=app, checks=checks)
     attempt = project.run().attempt("a")
     assert (attempt["status"], attempt["usage"]["total_tokens"], attempt["model"]) == ("failed", 9, "m")
+
+
+@pytest.mark.parametrize(
+    ("unclosed", "regressed"),
+    [
+        ({"candidate": "b"}, ["b"]),
+        ({"candidate": "abc"}, ["a", "b", "c"]),
+        ({"baseline": "abc"}, []),
+        ({"candidate": "b", "baseline": "b"}, []),
+    ],
+    ids=["one case", "all cases", "the change adds it", "a route that never sends it"],
+)
+def test_a_stream_without_the_services_usual_end_is_no_answer(project, serve, unclosed, regressed):
+    def stream(request, path):
+        end = "" if request.json["input"] in unclosed.get(path.strip("/"), "") else "data: [DONE]\n\n"
+        return Reply(200, (events({"token": "Fine"}) + end).encode(), {"Content-Type": SSE})
+
+    suite = [{"id": name, "input": name, "expected": "Fine", "checks": ["contains"]} for name in "abc"]
+    project.suite(suite, app={"http": {"url": serve(stream)}})
+    project.commit()
+    for cache in ("cold", "warm"):
+        result = project.run("--baseline", "HEAD")
+        assert (result.code, result.report["regressed"]) == (bool(regressed), regressed), (cache, result.text)
 
 
 def test_cookies_last_for_one_conversation(project, serve):

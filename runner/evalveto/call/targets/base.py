@@ -28,6 +28,7 @@ class Answer(NamedTuple):
     seconds: float
     beside: Any = None  # what a stream carried beside its text, such as usage
     first_token: float | None = None  # the seconds until its first text came, if it was streamed
+    is_closed: bool | None = None  # whether a service's stream had a closing frame, where it may have one
 
 
 class Isolation(IntEnum):
@@ -64,6 +65,7 @@ class Request(NamedTuple):
     isolation: Isolation = Isolation.SHARED
     call_id: str | None = None  # by which the model's traffic is traced to it; None where that isn't watched
     conversation: Conversation | None = None
+    pids: list[int] | None = None  # takes in the process that is started for it
 
 
 class CallFailed(Exception):
@@ -129,6 +131,7 @@ class Target:
     """Every method raises CallFailed for a fault of what it calls."""
 
     keywords: Collection[str] = (*DEFAULT_KEYWORDS, "session")  # what it takes beside the input
+    starts_processes = False  # one for each call
     is_local = True  # it can reach this machine's loopback address
     declares_tools = False  # the app's own code names `tools`, so it need not use them to show that it takes them
     patched: Collection[str] = ()  # the scripted tools that stand in for real functions

@@ -23,6 +23,8 @@ from evalveto.core import limits
 
 
 class CommandTarget(Target):
+    starts_processes = True
+
     def __init__(self, command: list[str], setup: Setup) -> None:
         self.command, self.workspace = command, setup.workspace
         self.running = 0
@@ -43,6 +45,8 @@ class CommandTarget(Target):
             env[CALL_VARIABLE] = call_id
         command = [word.replace("{session}", request.keywords.get("session", "")) for word in self.command]
         child = await Child.spawn(command, self.workspace._replace(env=env), line)
+        if request.pids is not None:
+            request.pids.append(child.transport.get_pid())
         self.running += 1
         had_company = self.running > 1
         try:

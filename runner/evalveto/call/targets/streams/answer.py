@@ -24,6 +24,8 @@ from evalveto.formats.app import Stream
 
 _JSON_LINES = re.compile(r"nd-?json|jsonl|json-lines|stream\+json")
 _FAILED = ("error", "response.failed", "RUN_ERROR", "abort")
+_ERROR_MARKER = re.compile(r"(?i)\s*(\[error\b|<error>|__error__)")
+_ERROR_LINE = re.compile(r"(?i)\s*(error|exception): +\S")
 _NO_SETTINGS = Stream()
 
 
@@ -60,6 +62,13 @@ def _frames(reply: HttpReply, is_stream: bool) -> list[Frame] | None:
     return frames if is_bare or has_sign else None
 
 
+def _error_in_words(frames: list[Frame]) -> str | None:
+    """What a handler sends last when it has caught an exception. An answer that tells of an error goes on after it."""
+    said = (text for frame in reversed(frames) for text in formats.texts_in(frame) or () if text.strip())
+    last, is_only = next(said, ""), next(said, None) is None
+    return last if _ERROR_MARKER.match(last) or (_ERROR_LINE.match(last) and not is_only) else None
+
+
 def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
     for number, (kind, data, _) in enumerate(frames, 1):
         error = lookup(data, "error", None) or lookup(data, "response.error", None)
@@ -68,10 +77,19 @@ def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
         if data is MISSING:
             cause = f"frame {number} is not valid JSON"
             raise cut_off(cause) if number == len(frames) else CallFailed("exception", f"the stream's {cause}")
+    if words := _error_in_words(frames):
+        raise classify_error("the stream ended in an error", words)
     if isinstance(end, str) and all(frame.kind != end for frame in frames):
         raise cut_off(f"it has no frame of the kind `{end}`")
     if end in (None, True) and (missing := formats.missing_end(frames)):
         raise cut_off(f"it has no `{missing}`; for a service that never sends one, set `app.http.stream.end: false`")
+
+
+def _check_one_shape(frames: list[Frame]) -> None:
+    """After text in objects, bare words are no more of the answer. They are mostly an exception's text."""
+    said = [frame.data for frame in frames if any(formats.texts_in(frame) or ())]
+    if said and isinstance(said[0], dict) and isinstance(said[-1], str):
+        raise classify_error("the stream's JSON frames are followed by plain text", said[-1])
 
 
 def _said(frames: list[Frame], stream: Stream) -> tuple[Any, Frame | None]:
@@ -108,8 +126,11 @@ def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
     if (frames := _frames(reply, stream is not None)) is not None:
         stream = stream or _NO_SETTINGS
         _check_whole(frames, stream.end)
+        _check_one_shape(frames)
         value, first = _said(frames, stream)
-        return Answer(value, reply.seconds, _merged(frames), reply.seconds_until(first.line + 1) if first else None)
+        first_token = reply.seconds_until(first.line + 1) if first else None
+        is_closed = isinstance(stream.end, str) or formats.is_closed(frames) or any(map(formats.is_vendors, frames))
+        return Answer(value, reply.seconds, _merged(frames), first_token, None if stream.end is False else is_closed)
     media = reply.headers.get("content-type", "").lower()
     if reply.text.startswith('"') and not media.startswith("text/"):
         text = read_json(reply.text)  # a framework sends a text that its handler returns as a JSON string

@@ -104,6 +104,10 @@ def joined(pieces: list[Piece]) -> str:
     return "".join(texts)
 
 
+def is_closed(frames: list[Frame]) -> bool:
+    return any(frame.kind in CLOSING_KINDS or lookup(frame.data, "done", None) for frame in reversed(frames))
+
+
 def missing_end(frames: list[Frame]) -> str | None:
     """What should have closed the stream, where its format says so."""
     kinds = {frame.kind for frame in frames}
@@ -111,7 +115,7 @@ def missing_end(frames: list[Frame]) -> str | None:
     def has(*paths: str) -> bool:
         return any(lookup(frame.data, path, None) for frame in frames for path in paths)
 
-    if not kinds.isdisjoint(CLOSING_KINDS) or has("done"):
+    if is_closed(frames):
         return None
     for sign, ends in _CLOSED_BY.items():
         if sign in kinds and kinds.isdisjoint(ends):
