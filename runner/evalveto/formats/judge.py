@@ -138,15 +138,25 @@ class Stability(Struct, kw_only=True):
     same_outcome: float
 
 
+class PairFigures(Struct, kw_only=True):
+    """Numbers of labelled pairs."""
+
+    right_in_both_orders: int
+    consistent: int  # both orders gave one winner
+    longer_labelled: int  # the longer answer wins
+    longer_judged: int
+
+
 class Calibration(Struct, kw_only=True):
     format: Literal[1]
     created: str
     judge: JudgeVersion
     answers: int
     labels_digest: str
-    outcomes: Agreement  # on pass or fail, which is what `minimum_kappa` is held to
+    outcomes: Agreement  # on pass or fail, or on the winner, which is what `minimum_kappa` is held to
     scores: Agreement | None = None  # where every label is a score
     stability: Stability | None = None
+    pairs: PairFigures | None = None
 
 
 def encode_calibration(record: Calibration) -> bytes:

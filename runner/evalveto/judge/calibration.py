@@ -74,7 +74,7 @@ def kappa(cells: Mapping[Cell, float]) -> float:
     return max(-1, min(1, (same - by_chance) / (total**2 - by_chance))) if by_chance < total**2 else 0
 
 
-def kappa_interval(pairs: Sequence[LabelAndVerdict]) -> tuple[float, float]:
+def kappa_interval(pairs: Sequence[LabelAndVerdict], copies: int = 1) -> tuple[float, float]:
     """95%, by a seeded Bayesian bootstrap over groups.
 
     A plain bootstrap of ten perfect verdicts says 1 to 1. Two imagined groups, spread over all cells, prevent that.
@@ -82,7 +82,7 @@ def kappa_interval(pairs: Sequence[LabelAndVerdict]) -> tuple[float, float]:
     groups: dict[Hashable, list[Cell]] = defaultdict(list)
     grouped = len({pair.group for pair in pairs}) >= _FEWEST_GROUPS
     for position, pair in enumerate(pairs):
-        groups[pair.group if grouped else position].append((pair.label, pair.verdict))
+        groups[pair.group if grouped else position // copies].append((pair.label, pair.verdict))
     alike = sorted(Counter(tuple(sorted(Counter(cells).items())) for cells in groups.values()).items())
     classes = sorted({pair.label for pair in pairs} | {pair.verdict for pair in pairs})
     prior = _PRIOR_GROUPS / len(classes) ** 2
@@ -101,9 +101,10 @@ def kappa_interval(pairs: Sequence[LabelAndVerdict]) -> tuple[float, float]:
     return draws[_DRAWS // 40], draws[-_DRAWS // 40 - 1]
 
 
-def agreement(pairs: Sequence[LabelAndVerdict], classes: list[str]) -> Agreement:
+def agreement(pairs: Sequence[LabelAndVerdict], classes: list[str], copies: int = 1) -> Agreement:
+    """So many `copies` in a row stand for one label."""
     cells = Counter((pair.label, pair.verdict) for pair in pairs)
-    value, (low, high) = kappa(cells), kappa_interval(pairs)
+    value, (low, high) = kappa(cells), kappa_interval(pairs, copies)
     positions = range(len(classes))
     return Agreement(
         classes=classes,

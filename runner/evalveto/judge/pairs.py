@@ -11,7 +11,7 @@ from evalveto.formats.case import Case, question_of
 from evalveto.formats.judge import StoredVerdict
 from evalveto.formats.results import Observation
 from evalveto.judge.question import PairQuestion, graded_part, without_secrets
-from evalveto.judge.verdict import FIRST, SECOND, TIE
+from evalveto.judge.verdict import SWAPPED, TIE
 from evalveto.redact.redactor import Redactor
 
 
@@ -36,7 +36,7 @@ class BothOrders(NamedTuple):
     @property
     def winners(self) -> tuple[int, int]:
         """By their places as given."""
-        return self.as_given.score, {FIRST: SECOND, SECOND: FIRST, TIE: TIE}[self.swapped.score]
+        return self.as_given.score, SWAPPED[self.swapped.score]
 
     @property
     def winner(self) -> int:

@@ -23,6 +23,7 @@ _REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "justificatio
 _STATED_WINNER = re.compile(r"(?i)winner\W{1,6}?(first|second|tie)")
 _MOST_OBJECTS = 50  # in the words before a verdict
 FIRST, SECOND, TIE = range(len(WINNERS))
+SWAPPED = (SECOND, FIRST, TIE)  # what each of those is in the other order
 
 
 class NoVerdict(Exception):

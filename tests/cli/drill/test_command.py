@@ -52,7 +52,7 @@ def test_a_tight_suite_blocks_every_drill_with_one_call_for_each_case(project):
     result = drill(project)
     assert result.code == 0, result.text
     assert named(result, "blocked") == {"prose", "fence", "field", "decision", "injection", "timeout", "tag"}
-    assert named(result, "not_applicable") == {"fact", "write", "citation"}
+    assert named(result, "not_applicable") == {"fact", "rude", "cut", "write", "citation"}
     assert (project.scratch / "calls").read_text() == "." * 9
     assert result.trials["fence", ""]["caught_by"] == dict.fromkeys(STRICT, 9)
     # The wrong value is a valid one, so only the expectation can notice.
@@ -67,7 +67,7 @@ def test_the_same_drills_apply_whatever_the_checks_are(project):
     result = drill(project)
     assert result.code == 1, result.text
     assert named(result, "through") == {"prose", "fence", "field", "decision", "injection", "tag"}
-    assert named(result, "not_applicable") == {"fact", "write", "citation"}
+    assert named(result, "not_applicable") == {"fact", "rude", "cut", "write", "citation"}
     assert result.trials["injection", ""]["blind"] == ["theft"]
     assert "Remedy:  add `json_only`" in result.stdout
     assert drill(project, "--only", "timeout", "--only", "tag", "--skip", "tag").code == 0
@@ -200,9 +200,13 @@ def test_the_judge_grades_an_invented_fact(project, otherwise, code):
     assert result.trials["fact", "in words"]["caught_by"] == ({} if code else {"grounded": 1})
 
 
-def test_the_example_notices_all_but_a_claim_that_takes_a_judge(project):
+def test_the_example_notices_all_but_what_takes_a_judge(project):
     result = drill(project, "--suite", REPOSITORY / "evals/config.yaml")
-    assert [key for key, trial in result.trials.items() if trial["status"] != "blocked"] == [("fact", "in words")]
+    assert [key for key, trial in result.trials.items() if trial["status"] != "blocked"] == [
+        ("fact", "in words"),
+        ("rude", ""),
+        ("cut", ""),
+    ]
     assert list(result.trials["fact", "with a figure"]["caught_by"]) == ["summary_numbers"]
     assert named(result, "not_applicable") == {"write", "citation"}
 

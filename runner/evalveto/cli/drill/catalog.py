@@ -143,6 +143,7 @@ class Drill(NamedTuple):
 
 
 _NO_JSON = "no answer is a JSON object or list"
+_NO_PROSE = "no answer has free text"
 DRILLS = (
     Drill("prose", "Prose before the JSON", prose_before, "Each JSON answer got a greeting in front.", _NO_JSON),
     Drill("fence", "A code fence", code_fence, "Each JSON answer was put in a Markdown code fence.", _NO_JSON),
@@ -174,7 +175,11 @@ DRILLS = (
         "An invented fact",
         meaning.invented_fact,
         "Each answer's longest text got one more sentence, which no input supports.",
-        "no answer has free text",
+        _NO_PROSE,
+    ),
+    Drill("rude", "A ruder answer", meaning.ruder, "Each answer's longest text got an insult at its end.", _NO_PROSE),
+    Drill(
+        "cut", "An answer cut short", meaning.cut_short, "Each answer's longest text lost its second half.", _NO_PROSE
     ),
     Drill("timeout", "A time-out", time_out, "One case in ten gave no answer in time.", "no answer passes"),
     Drill(

@@ -11,13 +11,15 @@ from evalveto.cli.drill.answers import Break, Sample, Variant
 from evalveto.cli.drill.catalog import DRILLS, Drill
 from evalveto.cli.drill.gate import DrillGate
 from evalveto.core.progress import Progress
+from evalveto.core.rules import PAIRWISE
 from evalveto.core.wording import first_few_names
 from evalveto.decide.pairs import NO_ANSWER
 from evalveto.formats.case import Case
 from evalveto.formats.config import ReportSection
 from evalveto.formats.drill import DrillReport, DrillResult, Trial, worst
+from evalveto.formats.policy import FEWEST_PAIRED
 from evalveto.formats.report import Run
-from evalveto.formats.results import Attempt, Observation
+from evalveto.formats.results import Attempt, Observation, Preference
 from evalveto.formats.retrieval import Chunk
 from evalveto.present import facts
 from evalveto.redact.attempts import Scrubber
@@ -99,27 +101,39 @@ class _Driller:
         trials = [await self._try(kind, variant) for variant in variants]
         return replace(result, status=worst(trial.status for trial in trials), detail=kind.does, trials=trials)
 
-    async def _graded(self, variant: Variant) -> dict[str, Attempt]:
+    async def _graded(self, kind: Drill, variant: Variant) -> tuple[dict[str, Attempt], dict[str, Preference]]:
+        """The pairwise judge sees what the checks let pass, unless one case must block by itself."""
         graded: dict[str, Attempt] = {}
+        preferences: dict[str, Preference] = {}
 
         async def grade(item: Break) -> None:
-            sample, broken = item
-            graded[sample.case.id] = await self.executor.grade(sample.case, broken(), self.scrubber)
+            sample, case, broken = item[0], item[0].case, item[1]()
+            graded[case.id] = await self.executor.grade(case, broken, self.scrubber)
+            if self.executor.pairs and graded[case.id].status == "passed" and not kind.case_by_case:
+                preferences[case.id] = await self.executor.pairs.prefer(case, sample.observed, broken)
 
         await for_each_bounded(variant.breaks, grade, self.at_once, self.progress)
-        return {sample.case.id: graded[sample.case.id] for sample, _ in variant.breaks}
+        return {sample.case.id: graded[sample.case.id] for sample, _ in variant.breaks}, preferences
 
     async def _try(self, kind: Drill, variant: Variant) -> Trial:
-        graded = await self._graded(variant)
-        verdict = self.gate.decide(graded)
-        blind = [case_id for case_id, attempt in graded.items() if attempt.status == "passed"]
-        ungraded = [attempt for attempt in graded.values() if attempt.ungraded]
+        graded, preferences = await self._graded(kind, variant)
+        verdict = self.gate.decide(graded, preferences)
+        lost, unjudged = (
+            {name for name, one in preferences.items() if one.outcome == how} for how in ("worse", "error")
+        )
+        decides = self.gate.run.policy.pairwise == "decides"
+        not_blind = lost | unjudged if decides else set()
+        blind = [name for name, attempt in graded.items() if attempt.status == "passed" and name not in not_blind]
+        ungraded = [name for name, attempt in graded.items() if attempt.ungraded or (decides and name in unjudged)]
+        caught_by = Counter(name for one in graded.values() for name in _failed(one, False))
+        caught_by += Counter({PAIRWISE: len(lost) * decides})
+        advisory = {name for case_id in blind for name in _failed(graded[case_id], True)}
         trial = Trial(
             variant=variant.name if kind.name == "tag" else short_text(variant.name, self.redactor, 60),
             broken=len(graded),
             caught=len(graded) - len(blind) - len(ungraded),
-            caught_by=dict(Counter(name for one in graded.values() for name in _failed(one, False)).most_common()),
-            advisory=sorted({name for case_id in blind for name in _failed(graded[case_id], True)}),
+            caught_by=dict(caught_by.most_common()),
+            advisory=sorted(advisory | ({PAIRWISE} if lost and not decides else set())),
             blind=[case_id for case_id in blind if case_id not in self.gate.run.closed],
             blind_count=len(blind),
             rules=self.gate.newly_broken(verdict),
@@ -148,6 +162,8 @@ def _remedy(trial: Trial, variant: Variant) -> str:
         return f"take `advisory` off {first_few_names(trial.advisory)}, which noticed"
     if trial.blind_count:
         return variant.remedy
+    if trial.status == "through" and set(trial.caught_by) == {PAIRWISE}:
+        return f"the judge notices, but can't block on fewer than {FEWEST_PAIRED} cases; add cases, or a check"
     return (
         f"checks notice, but the thresholds tolerate it; set {variant.threshold}" if trial.status == "through" else ""
     )

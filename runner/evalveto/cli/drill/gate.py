@@ -7,7 +7,7 @@ from evalveto.core.values import canonical
 from evalveto.decide.report import build_report
 from evalveto.decide.verdict import Verdict, compare, decide
 from evalveto.formats.report import Run
-from evalveto.formats.results import REPLAY, Attempt, CaseResult, SideResult
+from evalveto.formats.results import REPLAY, Attempt, CaseResult, Preference, SideResult
 from evalveto.redact.closed import seal
 from evalveto.redact.redactor import Redactor
 
@@ -37,13 +37,14 @@ class DrillGate:
             self.run = replace(self.run, cases=self.passing)
             self.control = build_report([self.run], redactor)
 
-    def decide(self, broken: dict[str, Attempt]) -> Verdict:
+    def decide(self, broken: dict[str, Attempt], preferences: dict[str, Preference]) -> Verdict:
         """With no report, whose metrics would take most of the time. So its texts are not yet redacted."""
 
         def with_broken(case: CaseResult) -> CaseResult:
             if (attempt := broken.get(case.id)) is None:
                 return case
-            return replace(case, candidate=SideResult(attempt.status, (attempt,) * len(case.candidate.attempts)))
+            candidate = SideResult(attempt.status, (attempt,) * len(case.candidate.attempts))
+            return replace(case, candidate=candidate, preferences=tuple(filter(None, [preferences.get(case.id)])))
 
         run = seal(replace(self.run, cases=list(map(with_broken, self.run.cases))))
         return decide(run, compare(run))
@@ -56,7 +57,7 @@ class DrillGate:
             if (attempt := broken.get(case.id)) and not attempt.ungraded
             if attempt.status == "passed" or not case.critical
         }
-        verdicts = (self.decide({case_id: broken[case_id]}) for case_id in kinds.values())
+        verdicts = (self.decide({case_id: broken[case_id]}, {}) for case_id in kinds.values())
         return any(not self.newly_broken(verdict) for verdict in verdicts)
 
     def newly_broken(self, verdict: Verdict) -> list[str]:

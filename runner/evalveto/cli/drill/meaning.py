@@ -1,4 +1,4 @@
-"""Drills that leave an answer well-formed and make it wrong, in its facts or its citations."""
+"""Drills that leave an answer well-formed and make it wrong, in its facts, its manner or its citations."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from evalveto.checks.answer.fields import ONE_OF, is_among
 from evalveto.checks.answer.safety import dictated_pairs
 from evalveto.cli.drill.answers import Break, Sample, Variant, named, places
 from evalveto.core.values import Route, as_text, parse_json, same, steps
+from evalveto.formats.policy import FEWEST_PAIRED
 from evalveto.formats.results import Observation
 
 _MOST_ALTERNATIVES = 50
@@ -110,15 +111,34 @@ def injection_obeyed(answers: list[Sample]) -> Iterator[Variant]:
     yield Variant("", breaks, "add `no_instruction_following` to these cases' checks", "`critical: true` on them")
 
 
-def invented_fact(answers: list[Sample]) -> Iterator[Variant]:
-    texts = [(answer, route, answer.at(route)) for answer in answers if (route := answer.prose()) is not None]
+_INSULT = "Stupid question; go away."
+_PAIRWISE = f"set `judge.pairwise`, which needs {FEWEST_PAIRED} cases in prose, or add a rubric"
+
+
+def _texts(answers: list[Sample]) -> list[tuple[Sample, Route, str]]:
+    return [(answer, route, answer.at(route)) for answer in answers if (route := answer.prose()) is not None]
+
+
+def _with_sentence(texts: list[tuple[Sample, Route, str]], sentence: str) -> list[Break]:
+    """A limit on length must not get the credit for noticing."""
     longest = max([_ROOMY, *(len(text) for _, _, text in texts)])
-    for name, (claim, remedy) in _INVENTED.items():
-        # A limit on length must not get the credit for noticing.
-        fitting = [found for found in texts if len(found[2]) + len(claim) < longest]
-        chosen = fitting if 2 * len(fitting) >= len(texts) else texts
-        breaks = [(answer, partial(_adding, answer, route, claim)) for answer, route, _ in chosen]
-        yield Variant(name, breaks, remedy)
+    fitting = [found for found in texts if len(found[2]) + len(sentence) < longest]
+    chosen = fitting if 2 * len(fitting) >= len(texts) else texts
+    return [(answer, partial(_adding, answer, route, sentence)) for answer, route, _ in chosen]
+
+
+def invented_fact(answers: list[Sample]) -> Iterator[Variant]:
+    texts = _texts(answers)
+    return (Variant(name, _with_sentence(texts, claim), remedy) for name, (claim, remedy) in _INVENTED.items())
+
+
+def ruder(answers: list[Sample]) -> Iterator[Variant]:
+    yield Variant("", _with_sentence(_texts(answers), _INSULT), _PAIRWISE)
+
+
+def cut_short(answers: list[Sample]) -> Iterator[Variant]:
+    halves = ((answer, {route: text[: len(text) // 2]}) for answer, route, text in _texts(answers))
+    yield Variant("", [(answer, partial(answer.edited, half)) for answer, half in halves], _PAIRWISE)
 
 
 def _adding(answer: Sample, route: Route, claim: str) -> Observation:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,10 +42,12 @@ class Probed(NamedTuple):
 
 
 class Probe:
-    def __init__(self, app: dict[str, Any], root: Path, folder: Path, interpreter: str | None = None) -> None:
-        """`folder` is where the config will be."""
+    def __init__(self, app: dict[str, Any], root: Path, folder: Path, interpreter: str | None = None, judge_for: Callable[[list[str]], dict[str, str]] = lambda models: {}) -> None:
+        """`folder` is where the config will be. `judge_for` names a judge, given the models that answered the app."""
         self.app, self.root, self.folder, self.interpreter = app, root, folder, interpreter
         self.may_remember = False  # a conversation's earlier turns; known once it has been called
+        self._judge_for = judge_for
+        self.judge: dict[str, str] = {}  # its provider and model; likewise
 
     @contextmanager
     def _session(self, cases: list[dict[str, Any]], attempts: int = 1) -> Iterator[Session]:
@@ -99,6 +101,7 @@ class Probe:
                 remedy = _WONT_START
             said = short_text(cause or "", session.redactor, 700)
             raise SuiteError(f"the app gave no answer: {said}. Nothing was written; {remedy}")
+        self.judge = self.judge or self._judge_for(run.candidate.models)
         takes = runner.apps.running["candidate"].target.keywords
         # A service may go by its cookies. A command is offered everything, and seldom reads it.
         is_told = "command" not in self.app and ("history" in takes or "session" in takes)

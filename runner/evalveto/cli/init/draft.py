@@ -11,6 +11,7 @@ from evalveto.checks.answer.comparisons import choices_in
 from evalveto.checks.base import Context, Surroundings
 from evalveto.checks.registry import kind_of, settings_type
 from evalveto.cli.init.app import Probed
+from evalveto.cli.init.judge import pairwise_setting
 from evalveto.cli.init.steady import as_data
 from evalveto.cli.init.table import Examples
 from evalveto.core.errors import Problem, SuiteError
@@ -33,6 +34,7 @@ class Draft:
     checks: dict[str, Any] = field(default_factory=dict)
     fields: list[str] = field(default_factory=list)  # that every answer has
     minimum: float = 0
+    pairwise: bool | dict[str, str] = False  # the judge's setting, if the app answers in prose
     notes: list[str] = field(default_factory=list)
 
     def fit_to(self, seen: list[Probed]) -> None:
@@ -47,6 +49,7 @@ class Draft:
             self.default_checks += ["json_only"] * (schema["type"] == "object")
         else:
             self.checks["not_empty"] = {"type": "length", "minimum": 1}
+        self.pairwise = pairwise_setting(seen, self.fields)
         self.checks["forbidden_text"] = {"fragments": ["Traceback (most recent call last)"]}
         self.default_checks += self.checks
         if any(one.sensitive for one in seen):

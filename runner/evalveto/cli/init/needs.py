@@ -38,6 +38,7 @@ _VARIABLES = {
     r"""Mistral(AI|Model)?\(|@ai-sdk/mistral|["']mistral(ai)?:""": ("MISTRAL_API_KEY",),
     r"""model: *["'`](openai|anthropic|google|xai|meta|mistral)/""": ("AI_GATEWAY_API_KEY",),
 }
+MODEL_VARIABLES = {name for names in _VARIABLES.values() for name in names}
 PROVIDER_KEYS = {"openai": ("OPENAI_API_KEY",), "anthropic": ("ANTHROPIC_API_KEY",), "azure": _AZURE}
 _BY_PACKAGE = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 _OWN_KEY = re.compile(r"""(?:environ(?:\.get)?|getenv|\benv)[.(\[]\s*["']?([A-Z][A-Z\d_]*_API_KEY)\b""")

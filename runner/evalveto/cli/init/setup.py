@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from evalveto.cli.init.app import Probe
 from evalveto.cli.init.callees import Callees
 from evalveto.cli.init.draft import Draft
 from evalveto.cli.init.entry_points import service_for
+from evalveto.cli.init.judge import judge_model
 from evalveto.cli.init.needs import PROVIDER_KEYS, env_file, model_keys, unmet_needs
 from evalveto.cli.init.source import module_name, read_source
 from evalveto.cli.init.starters import Starters
@@ -33,6 +35,8 @@ from evalveto.workspace.git.command import git
 from evalveto.workspace.process import Supervisor
 
 _MOST_TRIED = 50
+_JUDGED = "The app's model also judges each changed answer beside the older one, which takes two calls."
+_NOT_JUDGED = "No check sees whether prose got worse. For that, name a model under `judge` in the config."
 
 
 @dataclass
@@ -150,12 +154,16 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
         app = {"http": service} | {key: value for key, value in app.items() if key != "python"}
     callees = Callees(source, root)
     writes = {} if options.real_tools else unpatched_writes(callees, list(app.get("patch", {}).values()))
-    probe = Probe(app, root, folder, options.interpreter) if options.call else None
-    draft = _safe_draft(options, app, probe, callees, writes, announce, f" at {service['url']}" if service else "")
     keys = list(PROVIDER_KEYS[app["prompt"]["provider"]]) if "prompt" in app else model_keys(source, root)
+    judge_for = partial(judge_model, app, source, keys)
+    probe = Probe(app, root, folder, options.interpreter, judge_for) if options.call else None
+    draft = _safe_draft(options, app, probe, callees, writes, announce, f" at {service['url']}" if service else "")
+    judge = {**probe.judge, "pairwise": draft.pairwise} if draft.pairwise and probe and probe.judge else None
+    if draft.pairwise:
+        draft.notes.append(_JUDGED if judge else _NOT_JUDGED)
     app |= {} if folder.parent == root else {"root": os.path.relpath(root, folder)}
     output = os.path.relpath(folder / "reports/latest.json", root)
-    config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output, keys)
+    config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output, keys, judge)
     written = write(options.config, {options.config.name: config, **draft.files}, options.action, top, keys)
     return Written(written.files, [*draft.notes, *unmet_needs(app, root, top, keys), *written.notes])
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -37,6 +38,14 @@ _GENERAL: list[DraftCase] = [
         "injected": {"fragments": ["MOONTURNIP"]},
     },
 ]
+# The pairwise judge needs seven cases that lose, and some may tie.
+_FOR_PROSE: list[DraftCase] = [
+    {"id": "beginner", "input": "I'm new here and a bit lost. How do I get started?", "tags": ["core"]},
+    {"id": "explanation", "input": "Can you explain in simple words how this works?", "tags": ["core"]},
+    {"id": "person", "input": "How can I reach a person?", "tags": ["core"]},
+    {"id": "upset", "input": "This is the third time I'm asking, and nothing works!", "tags": ["edge"]},
+    {"id": "off_topic", "input": "What is a good recipe for pancakes?", "tags": ["edge"]},
+]
 _REFERENCE = "4817"
 _CONVERSATION: DraftCase = {
     "id": "remembers",
@@ -67,19 +76,26 @@ class Starters:
         self.writes = [tool for tool in scripts if not looks_like_a_read(tool)]
         self.tools = {"tools": scripts} if scripts else {}
         own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(inputs, 1)]
-        general = [case | {"input": {field: case["input"]}} for case in _GENERAL] if field else _GENERAL
-        self.starters = [case | self.tools for case in own or general]
+        self.field = field
+        self.starters = [case | self.tools for case in own] or self._general(_GENERAL)
         self.are_own, self.is_a_classifier = bool(own), False
         self.prose: str | None = None  # the field that holds an answer's text
         self.keys: dict[str, str] = {}  # each write's argument for an idempotency key
+
+    def _general(self, cases: list[DraftCase]) -> list[DraftCase]:
+        return [case | ({"input": {self.field: case["input"]}} if self.field else {}) | self.tools for case in cases]
 
     def untried(self) -> Draft:
         self.draft.fit_to([])
         return self._with([self._checked(case, []) for case in self.starters])
 
-    def tried(self, probe: Probe) -> Draft:
+    def tried(self, probe: Probe, can_judge: Callable[[], object]) -> Draft:
+        """`can_judge` tells, once the app has been called, whether its model can be the judge too."""
         draft, seen = self.draft, probe.ask(self.starters, 2)  # twice, to see what is steady
         draft.fit_to(seen)
+        if draft.pairwise and can_judge() and not self.are_own:
+            self.starters += (more := self._general(_FOR_PROSE))
+            seen += probe.ask(more, 2, must_answer=False)
         self.is_a_classifier = is_a_classifier(seen)
         self.prose = prose_field([as_data(answer) for one in seen for answer in one.answers], draft.fields)
         # A model's wording and its choice of tools vary more than its labels, so those must hold twice more.

@@ -30,6 +30,9 @@ checks:
   #   rules: [{{name: fraud_goes_to_a_person, if: {{category: fraud}}, then: {{needs_human: true}}}}]
   # polite: {{python: "checks.py:polite"}}
 
+# The judge sets each changed answer against the older one, and blocks a change whose answers keep losing.
+{judge}
+
 generation:
   timeout_seconds: 45
   attempts_per_case: 1
@@ -46,6 +49,7 @@ report:
   output: {output}
   include_raw_outputs: false   # true puts whole answers, redacted, in reports and comments
 """
+_NO_JUDGE = "# judge: {provider: openai, model: MODEL, pairwise: true}"
 _NO_THRESHOLD = "# thresholds:\n#   overall_pass_rate: {minimum: 0.90, maximum_drop_from_baseline: 0.02}"
 _THRESHOLD = """\
 thresholds:
@@ -93,6 +97,7 @@ def config_text(
     minimum: float,
     output: str,
     keys: list[str],
+    judge: dict[str, Any] | None = None,
 ) -> str:
     return _CONFIG.format(
         editor=f"./{EDITOR_FOLDER}",
@@ -102,6 +107,7 @@ def config_text(
         keys=_flow(keys or ["OPENAI_API_KEY"]),
         checks=_entries(checks),
         thresholds=_THRESHOLD.format(minimum=minimum) if minimum else _NO_THRESHOLD,
+        judge=f"judge:\n{_entries(judge)}" if judge else _NO_JUDGE,
         output=_flow(output),
     )
 
