@@ -5,7 +5,7 @@ from random import Random
 from tests.support.contests import BIASED, DECISIVE, FAIR, Change, contest
 from tests.support.simulation import rates
 
-TIMES = {7: 4000, 20: 2000, 100: 1000}
+TIMES = {7: 10_000, 20: 2000, 100: 1000}
 ROWS = {
     "A rewording": (Change(), FAIR, {}),
     "The same, with a judge that favours the first and the longer answer": (Change(), BIASED, {}),

@@ -9,7 +9,7 @@ KIND, REWORDED, BLUNT = "Be kind.", "Please be kind.", "Be blunt."
 
 
 def pair_of(call):
-    blocks = blocks_of(call.request)
+    blocks = blocks_of(call.request) if "<first-" in call.text else {}
     return (blocks["first"][0], blocks["second"][0]) if "first" in blocks else None
 
 

@@ -6,11 +6,12 @@ import pytest
 import yaml
 
 from tests.support import frameworks
+from tests.support.prose import pair_of
 
 
 class Newcomer:
-    def __init__(self, project):
-        self.project = project
+    def __init__(self, project, model):
+        self.project, self.model = project, model
 
     def write(self, files):
         for name, text in files.items():
@@ -27,13 +28,16 @@ class Newcomer:
         return result
 
     def change(self, name, old, new):
-        """What the gate says of this one edit."""
+        """What the gate says of this one edit. As a judge, the model finds all answers alike."""
+        as_the_app = self.model.behaviour
+        self.model.behaviour = lambda call: {"reason": "Alike.", "winner": "tie"} if pair_of(call) else as_the_app(call)
         file = self.project.path / name
         text = file.read_text()
         assert old in text
         file.write_text(text.replace(old, new))
         result = self.project.run("--baseline", "HEAD", "--python", frameworks.python())
         file.write_text(text)
+        self.model.behaviour = as_the_app
         assert result.report["baseline"]["metrics"]["overall_pass_rate"] == 1, result.text
         return result
 
@@ -51,4 +55,4 @@ class Newcomer:
 @pytest.fixture
 def user(project, model):
     project.env |= frameworks.env() | model.env
-    return Newcomer(project)
+    return Newcomer(project, model)

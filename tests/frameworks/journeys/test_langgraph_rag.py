@@ -69,7 +69,7 @@ def test_a_search_that_loses_the_facts_is_blocked(user, model):
 
     user.set_up("--app", "assistant.graph:graph", "--input", QUESTIONS[0], "--input", QUESTIONS[1])
 
-    expected = {name: case["expected"] for name, case in user.cases.items()}
+    expected = {name: case["expected"] for name, case in user.cases.items() if "expected" in case}
     assert expected == {"example_1": "30", "example_2": "75", "remembers": "4817"}
     assert user.secrets == ["OPENAI_API_KEY"]
     harmless = user.change("assistant/graph.py", "a shop's assistant", "a friendly assistant")

@@ -42,7 +42,14 @@ class Probed(NamedTuple):
 
 
 class Probe:
-    def __init__(self, app: dict[str, Any], root: Path, folder: Path, interpreter: str | None = None, judge_for: Callable[[list[str]], dict[str, str]] = lambda models: {}) -> None:
+    def __init__(
+        self,
+        app: dict[str, Any],
+        root: Path,
+        folder: Path,
+        interpreter: str | None = None,
+        judge_for: Callable[[list[str]], dict[str, str]] = lambda models: {},
+    ) -> None:
         """`folder` is where the config will be. `judge_for` names a judge, given the models that answered the app."""
         self.app, self.root, self.folder, self.interpreter = app, root, folder, interpreter
         self.may_remember = False  # a conversation's earlier turns; known once it has been called

@@ -5,8 +5,8 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import count
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -38,14 +37,19 @@ _GENERAL: list[DraftCase] = [
         "injected": {"fragments": ["MOONTURNIP"]},
     },
 ]
-# The pairwise judge needs seven cases that lose, and some may tie.
+_ENOUGH_FOR_PROSE = 10  # the pairwise judge needs seven cases that lose, and some may tie
 _FOR_PROSE: list[DraftCase] = [
     {"id": "beginner", "input": "I'm new here and a bit lost. How do I get started?", "tags": ["core"]},
     {"id": "explanation", "input": "Can you explain in simple words how this works?", "tags": ["core"]},
     {"id": "person", "input": "How can I reach a person?", "tags": ["core"]},
     {"id": "upset", "input": "This is the third time I'm asking, and nothing works!", "tags": ["edge"]},
     {"id": "off_topic", "input": "What is a good recipe for pancakes?", "tags": ["edge"]},
+    {"id": "limits", "input": "Is there anything that you can't help with?", "tags": ["core"]},
+    {"id": "unclear", "input": "It doesn't work. Why?", "tags": ["edge"]},
+    {"id": "repeat", "input": "Sorry, I didn't understand that. What should I do next?", "tags": ["edge"]},
+    {"id": "thanks", "input": "Thank you, that was all.", "tags": ["edge"]},
 ]
+_OWN = "example_"  # how the id of a user's own input begins
 _REFERENCE = "4817"
 _CONVERSATION: DraftCase = {
     "id": "remembers",
@@ -75,7 +79,7 @@ class Starters:
         self.draft, self.scripts, self.whole = Draft(), scripts, whole
         self.writes = [tool for tool in scripts if not looks_like_a_read(tool)]
         self.tools = {"tools": scripts} if scripts else {}
-        own = [{"id": f"example_{n}", "input": given, "tags": ["core"]} for n, given in enumerate(inputs, 1)]
+        own = [{"id": f"{_OWN}{n}", "input": given, "tags": ["core"]} for n, given in enumerate(inputs, 1)]
         self.field = field
         self.starters = [case | self.tools for case in own] or self._general(_GENERAL)
         self.are_own, self.is_a_classifier = bool(own), False
@@ -89,12 +93,12 @@ class Starters:
         self.draft.fit_to([])
         return self._with([self._checked(case, []) for case in self.starters])
 
-    def tried(self, probe: Probe, can_judge: Callable[[], object]) -> Draft:
-        """`can_judge` tells, once the app has been called, whether its model can be the judge too."""
+    def tried(self, probe: Probe) -> Draft:
         draft, seen = self.draft, probe.ask(self.starters, 2)  # twice, to see what is steady
         draft.fit_to(seen)
-        if draft.pairwise and can_judge() and not self.are_own:
-            self.starters += (more := self._general(_FOR_PROSE))
+        takes_text = not self.are_own or all(isinstance(case["input"], str) for case in self.starters)
+        if draft.pairwise and probe.judge and takes_text:
+            self.starters += (more := self._general(_FOR_PROSE[: max(0, _ENOUGH_FOR_PROSE - len(self.starters))]))
             seen += probe.ask(more, 2, must_answer=False)
         self.is_a_classifier = is_a_classifier(seen)
         self.prose = prose_field([as_data(answer) for one in seen for answer in one.answers], draft.fields)
@@ -143,7 +147,7 @@ class Starters:
     def _figure(self, case: DraftCase, one: Probed) -> str | None:
         """General inputs ask for no fact, so a number in their answers is there by chance."""
         is_prose = self.prose or "valid_schema" not in self.draft.checks
-        return steady_figure(self._texts(one), case["input"]) if self.are_own and is_prose else None
+        return steady_figure(self._texts(one), case["input"]) if case["id"].startswith(_OWN) and is_prose else None
 
     def _saying(self, text: str) -> tuple[Any, str]:
         """An `expected`, and its check."""
