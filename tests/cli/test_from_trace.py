@@ -54,3 +54,16 @@ def test_an_output_that_cannot_be_written_is_the_calls_error(project):
     result = project.cli("from-trace", "trace.json", "--output", "trace.json/cases.jsonl")
     assert result.code == 2
     assert "trace.json/cases.jsonl: can't be written" in result.stderr
+
+
+@pytest.mark.parametrize("shaped", [str, lambda text: {"question": text}], ids=["text", "an object"])
+def test_a_plain_chat_drafts_a_plain_case(project, shaped):
+    project.answers({})
+    project.suite([{"input": shaped("Hello"), "checks": ["json_only"]}])
+    chat = [{"role": "user", "content": "Write to ann@example.org"}, {"role": "assistant", "content": "No."}]
+    result = project.cli("from-trace", project.write("trace.json", json.dumps(chat)), "--id", "rude")
+    case = json.loads(result.stdout)
+    assert case == {"id": "rude", "input": shaped("Write to [EMAIL_1]"), "tags": ["incident"]}
+    assert "add a check" in result.stderr
+    project.suite([case])
+    assert "no check that decides" in project.cli("validate").stderr

@@ -25,6 +25,7 @@ COMMANDS = (
     "calibrate",
     "freeze",
     "from-trace",
+    "from-logs",
     "merge",
     "show",
 )

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from evalveto.checks.agent.conduct import Conduct, key_of, timed_out
 from evalveto.checks.agent.contract import MISSING_CONTRACT
 from evalveto.checks.agent.rules import rules_of, violations
+from evalveto.cli.from_logs.shape import Shape
 from evalveto.cli.options import FILE
 from evalveto.cli.output import complain, say
 from evalveto.core import limits
@@ -38,6 +39,7 @@ from evalveto.formats.case import Case, Turn
 from evalveto.formats.report import read_report
 from evalveto.readers.records import cause
 from evalveto.redact.redactor import Redactor, short_text
+from evalveto.suite.health import open_cases
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.suite.model import Suite, check_names
 from evalveto.traces.read import read_trace
@@ -61,6 +63,8 @@ class CaseDraft(NamedTuple):
 
 def draft_case(recording: Recording, suite: Suite | None, redactor: Redactor, check: str | None = None) -> CaseDraft:
     calls = calls_in(recording.steps)
+    if not calls and not check:
+        return _plain_draft(recording, suite, redactor)
     check, contract = _contract_for(calls, suite, check)
     rules = contract or _guessed_contract(calls)
     found = list(violations(rules, recording.steps, recording.output))
@@ -80,11 +84,7 @@ def draft_case(recording: Recording, suite: Suite | None, redactor: Redactor, ch
         observed_failure=short_text(f"step {found[0].step}: {found[0].detail}", view) if found else None,
         expected_outcomes=tuple(dict.fromkeys(kind.outcome for kind in proposed.values())),
     )
-    case = Case(tags=("incident",), tools=_scripts(calls, rules, _neighbours(suite, check, view)), scenario=scenario)
-    if len(inputs) == 1:
-        case.input = inputs[0]
-    else:
-        case.turns = tuple(map(Turn, inputs))
+    case = _incident(inputs, tools=_scripts(calls, rules, _neighbours(suite, check, view)), scenario=scenario)
     notes = [] if found else ["the trace breaks no known rule; add a check that fails on what went wrong"]
     if check and contract:
         case.checks, case.blocking_rules = (check,), (*proposed, MISSING_CONTRACT)
@@ -95,6 +95,25 @@ def draft_case(recording: Recording, suite: Suite | None, redactor: Redactor, ch
         notes.append("no verifier contract covers these tools, so the case expects the calls, less any blind retry")
     if any(call.result is None and call.error is None and call.arguments is None for call in calls):
         notes.append("the trace doesn't record what some tools returned; fill in their `result`")
+    return _named(case, notes)
+
+
+def _plain_draft(recording: Recording, suite: Suite | None, redactor: Redactor) -> CaseDraft:
+    """A chat without tools has nothing to script, and no contract to break."""
+    view = redactor.within(recording.inputs, recording.output)
+    shape = Shape([item.case for item in open_cases(suite)] if suite else [])
+    inputs = [shape.input_for(said)[0] if isinstance(said, str) else said for said in recording.inputs]
+    source = f"From the trace {', '.join(map(view.text, recording.ids))}." if recording.ids else None
+    advice = "the trace calls no tool, so this is a plain case; add a check or `expected` that fails on what went wrong"
+    return _named(_incident([view.value(said) for said in inputs], note=source), [advice])
+
+
+def _incident(inputs: list[Any], **fields: Any) -> Case:
+    asked = {"input": inputs[0]} if len(inputs) == 1 else {"turns": tuple(map(Turn, inputs))}
+    return Case(tags=("incident",), **asked, **fields)
+
+
+def _named(case: Case, notes: list[str]) -> CaseDraft:
     data = msgspec.json.decode(msgspec.json.encode(case))
     return CaseDraft({"id": f"incident_{digest(data)[:8]}"} | data, notes)
 

@@ -10,6 +10,7 @@ from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 from evalveto.formats.retrieval import RetrievalExpectation
 
 Name = Annotated[str, Meta(min_length=1, max_length=300)]
+UNWRITTEN_CHECK = "TODO"  # in a draft's `checks`, so that it can't pass before someone has said what it must keep
 
 
 class Injected(Strict):

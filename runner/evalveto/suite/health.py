@@ -20,7 +20,8 @@ from evalveto.readers.cases import Located
 from evalveto.suite.digests import case_digest
 from evalveto.suite.model import Suite
 
-_LENGTHS = {0: "under 20", 20: "20 to 99", 100: "100 to 499", 500: "500 to 1,999", 2000: "2,000 or more"}
+LENGTHS = {0: "under 20", 20: "20 to 99", 100: "100 to 499", 500: "500 to 1,999", 2000: "2,000 or more"}
+_LENGTH_STARTS = list(LENGTHS)
 _SCRIPTS = {"Cjk": "Han", "Hiragana": "Kana", "Katakana": "Kana"}
 
 
@@ -46,19 +47,23 @@ def _script_of(letter: str) -> str:
     return _SCRIPTS.get(first, first)
 
 
-def _script(text: str) -> str:
+def length_group(text: str) -> str:
+    return LENGTHS[_LENGTH_STARTS[bisect_right(_LENGTH_STARTS, len(text)) - 1]]
+
+
+def script_of_text(text: str) -> str:
     """That of most of its first letters."""
     if text.isascii():
         return "Latin" if text.lower() != text.upper() else "no letters"
-    scripts = Counter(_script_of(letter) for letter in text[:200] if letter.isalpha())
-    return scripts.most_common(1)[0][0] if scripts else "no letters"
+    scripts = list(map(_script_of, filter(str.isalpha, text[:200])))
+    return max(dict.fromkeys(scripts), key=scripts.count, default="no letters")
 
 
 def spread(suite: Suite) -> dict[str, list[tuple[str, int]]]:
     """For each way to sort the cases: the groups and their sizes."""
     cases = [item.case for item in open_cases(suite)]
-    texts, starts = list(map(_text, cases)), list(_LENGTHS)
-    lengths = Counter(starts[bisect_right(starts, len(text)) - 1] for text in texts)
+    texts = list(map(_text, cases))
+    lengths = Counter(map(length_group, texts))
     classes: dict[str, Counter[str]] = defaultdict(Counter)
     for case in cases:
         for field, label in (suite.labels_of(case) or {}).items():
@@ -66,8 +71,8 @@ def spread(suite: Suite) -> dict[str, list[tuple[str, int]]]:
     return {
         "Tags": Counter(tag for case in cases for tag in case.tags or ["(none)"]).most_common(),
         **{f"Classes of {field}": labels.most_common() for field, labels in classes.items()},
-        "Characters": [(name, lengths[start]) for start, name in _LENGTHS.items() if lengths[start]],
-        "Scripts": Counter(map(_script, texts)).most_common(),
+        "Characters": [(name, lengths[name]) for name in LENGTHS.values() if lengths[name]],
+        "Scripts": Counter(map(script_of_text, texts)).most_common(),
     }
 
 

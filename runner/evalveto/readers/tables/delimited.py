@@ -12,7 +12,7 @@ from evalveto.core.wording import pluralize
 from evalveto.readers.problems import FileProblems
 
 _QUOTING = 'put a cell that holds a separator, a line break or a quote between double quotes, and write " as ""'
-_MOST_TITLE_ROWS = 20
+MOST_TITLE_ROWS = 20
 _SUM_LABEL = re.compile(
     r"(?i)((?P<total>(grand |sub-?)?totals?|gesamt|summe|totale|итого|всего|合计|合計)|sum|count|average|mean)"
     r"( (cases|rows|tests|count))?[\s:()\d]*+(cases|rows|tests)?\)?"
@@ -32,13 +32,18 @@ class Sheet(NamedTuple):
     rows: Iterator[SheetRow]
 
 
-def parse_table(text: str, usual_separator: str, is_header: IsHeader, problems: FileProblems) -> Sheet:
-    """The header shows whether commas, semicolons or tabs part the cells."""
-    lines = [line[0] for line in islice(_LINE.finditer(text), _MOST_TITLE_ROWS + 1)] or [""]
+def separator_of(text: str, usual_separator: str, is_header: IsHeader) -> tuple[str, str]:
+    """The header shows whether commas, semicolons or tabs part the cells. Gives that sign, and the header's line."""
+    lines = [line[0] for line in islice(_LINE.finditer(text), MOST_TITLE_ROWS + 1)] or [""]
     separators = [max(usual_separator + ",;\t", key=_without_quoted(line).count) for line in lines]
     rough = [[cell.strip('" ') for cell in line.split(sign)] for line, sign in zip(lines, separators, strict=True)]
     position = header_of(list(enumerate(rough)), is_header) or 0
-    unquoted, separator = _without_quoted(lines[position]), separators[position]
+    return separators[position], lines[position]
+
+
+def parse_table(text: str, usual_separator: str, is_header: IsHeader, problems: FileProblems) -> Sheet:
+    separator, header = separator_of(text, usual_separator, is_header)
+    unquoted = _without_quoted(header)
     # Spaces belong to the cell, unless the whole file has one after every separator that no quote follows.
     tight = re.compile(f'{separator}[^ "\r\n{separator}]')
     spaced = f"{separator} " in unquoted and not tight.search(unquoted) and not tight.search(_without_quoted(text))
@@ -48,7 +53,7 @@ def parse_table(text: str, usual_separator: str, is_header: IsHeader, problems: 
 def header_of(rows: Sequence[SheetRow], is_header: IsHeader) -> int | None:
     """Its position. What stands above it is a title only if it has fewer cells, so no row of data is taken for one."""
     widest = 0
-    for position, (_, cells) in enumerate(rows[: _MOST_TITLE_ROWS + 1]):
+    for position, (_, cells) in enumerate(rows[: MOST_TITLE_ROWS + 1]):
         names = [cell.strip() for cell in cells if cell.strip()]
         if len(names) > widest and is_header(names):
             return position
@@ -58,7 +63,7 @@ def header_of(rows: Sequence[SheetRow], is_header: IsHeader) -> int | None:
 
 def table_of(filled_rows: Iterable[SheetRow], separator: str, is_header: IsHeader, problems: FileProblems) -> Sheet:
     rest = (row for row in filled_rows if row != (1, ["sep=", ""]))  # Excel's way to name the separator
-    top = list(islice(rest, _MOST_TITLE_ROWS + 1))
+    top = list(islice(rest, MOST_TITLE_ROWS + 1))
     rows = chain(top[header_of(top, is_header) or 0 :], rest)
     line, header = next(rows, (1, []))
     header = [name.strip() for name in header]

@@ -9,7 +9,7 @@ from evalveto.checks.registry import KINDS
 from evalveto.core.errors import Problem, nearest
 from evalveto.core.files import display_path
 from evalveto.core.wording import first_few_names
-from evalveto.formats.case import Case
+from evalveto.formats.case import UNWRITTEN_CHECK, Case
 from evalveto.readers.cases import FAULTY_CHECK, Located
 from evalveto.suite.model import Suite, check_names, turn_cases
 
@@ -52,7 +52,9 @@ def _faults(case: Case, suite: Suite) -> list[str]:
             decides = True  # it has its own error, here or in the config
             if name in (FAULTY_CHECK, *suite.config.suite.default_checks) or name in suite.known_checks:
                 continue
-            if (kind := re.split(r"[:=(]", name)[0].strip("{}\"' ")) in INLINE_KINDS:
+            if name == UNWRITTEN_CHECK:
+                faults.append(f"it is still a draft; in `checks`, put what its answer must keep in place of `{name}`")
+            elif (kind := re.split(r"[:=(]", name)[0].strip("{}\"' ")) in INLINE_KINDS:
                 form = f'["json_only", {{"{kind}": VALUE}}]'
                 faults.append(f"`{kind}` is followed by no value that can be read; write `checks` like {form}")
             else:

@@ -1,0 +1,1 @@
+"""`evalveto from-logs`: what real requests ask that the suite does not."""
