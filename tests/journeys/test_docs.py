@@ -183,6 +183,7 @@ EXITS = {
     "evalveto compare": None,
     "evalveto init --app shop.agent": None,
     "evalveto from-trace report.json": None,
+    "evalveto from-logs": None,
     "evalveto drill": 1,
     "evalveto run --suite evals/retrieval --baseline HEAD": 1,
 }
