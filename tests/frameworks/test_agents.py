@@ -163,6 +163,62 @@ plain = StateGraph(Plain).add_node(speak).add_edge(START, "speak").compile()
 """
 
 
+WRITES = """
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
+
+@tool(return_direct=True)
+def direct() -> str:
+    "Answers."
+
+class State(MessagesState):
+    question: list
+    response: str
+    polished_response: str
+    output: str
+    shown: str
+nodes = [(f"n{at}", lambda state, at=at: eval(state["question"][at], globals() | {"state": state})) for at in range(2)]
+graph = StateGraph(State).add_sequence(nodes).add_edge(START, "n0").add_node("tools", ToolNode([direct])).compile()
+"""
+DRAFT, SAID = "{'response': 'a draft'}", "{'messages': [AIMessage('a draft')]}"
+# What two nodes write in turn, and the answer or the error.
+LAST = [
+    (DRAFT, "{'polished_response': 'the end'}", "the end"),
+    ("{'polished_response': 'a draft'}", "Command(update={'response': 'the end'})", "the end"),
+    (DRAFT, "{**state, 'polished_response': 'the end'}", "the end"),
+    (DRAFT, "state.update(polished_response='the end') or state", "the end"),
+    (DRAFT, "{'messages': [AIMessage('the end')]}", "the end"),
+    (SAID, "{'output': 'the end'}", "the end"),
+    ("{'output': 'a step'}", "{'messages': [AIMessage('the end')]}", "the end"),
+    ("{'response': 'the end'}", "{'shown': 'yes'}", "the end"),
+    (DRAFT, "{'shown': 'the end'}", "could be any of `response`, `shown`"),
+    ("{}", "{'response': 'one', 'polished_response': 'two'}", "could be any of"),
+    (SAID, "{'messages': [ToolMessage('a row', tool_call_id='1', name='rows')]}", "ended on a tool's result"),
+    (SAID, "{'messages': [ToolMessage('the end', tool_call_id='1', name='direct')]}", "the end"),
+]
+
+
+def test_a_graphs_answer_is_what_it_wrote_last(shop):
+    shop.write("writes.py", WRITES)
+    cases = [{"id": f"c{at}", "input": {"question": row[:2]}} for at, row in enumerate(LAST)]
+    found = outputs(run(shop, "writes:graph", cases))
+    assert [(row, found[f"c{at}"]) for at, row in enumerate(LAST) if row[2] not in found[f"c{at}"]] == []
+
+
+def test_a_run_that_stops_for_approval_is_no_answer(shop):
+    agent = shop.path / "shop/agent.py"
+    code = agent.read_text().replace("tool_plain", "tool_plain(requires_approval=True)")
+    code = code.replace("instructions=", "output_type=[str, DeferredToolRequests], instructions=")
+    agent.write_text(f"from pydantic_ai import DeferredToolRequests\n{code}")
+    assert (
+        "stopped for a tool's approval"
+        in outputs(run(shop, "shop.agent:agent", [{"id": "a", "input": "Refund 1"}]))["a"]
+    )
+
+
 def test_a_graph_may_keep_its_messages_as_plain_objects(shop):
     shop.write("shapes.py", SHAPES)
     assert outputs(run(shop, "shapes:plain", [talk("a", "1", "2")])) == {"a": "1+1+2"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
 import uuid
 from collections.abc import Callable, Collection
 from typing import Any
@@ -22,6 +23,8 @@ HISTORY_KEYS = ("chat_history", "history")
 QUESTION_KEYS = ("question", "input", "query", "user_input", "message", "text")
 _ANSWER_KEYS = ("final_answer", "answer", "reply", "response", "generation")
 _VAGUE_KEYS = ("output", "result")  # these may as well hold a step's result
+_SAYS_ANSWER = re.compile(r"(?i)(.*_)?(answer|reply|response|generation)|final(_?(output|result|text|message))?")
+_SAYS_ASIDE = re.compile(r"(?i)(tool|api|http|raw|search|draft|expected)_.*")
 _NO_ANSWER = "say where the answer stands with `app.reply.output`"
 
 
@@ -34,6 +37,23 @@ class Observer(BaseCallbackHandler):  # type: ignore[misc]
         self.replies: list[Any] = []
         self.documents: list[Any] = []
         self.searches: set[Any] = set()
+        self.root: Any = None
+        self.nodes: dict[Any, tuple[int, dict[str, Any]]] = {}  # those under way, with their step and their state
+        self.written: dict[str, int] = {}  # the last step of a graph in which a node wrote each key
+
+    def on_chain_start(self, _: Any, inputs: Any, *, run_id: Any, parent_run_id: Any = None, **more: Any) -> None:
+        self.root = self.root or run_id
+        step = (more.get("metadata") or {}).get("langgraph_step")
+        if parent_run_id == self.root and step is not None:
+            self.nodes[run_id] = step, dict(_as_state(inputs))  # a node may change it in place
+
+    def on_chain_end(self, outputs: Any, *, run_id: Any, **_: Any) -> None:
+        if run_id in self.nodes:
+            step, before = self.nodes.pop(run_id)
+            for output in outputs if isinstance(outputs, (list, tuple)) else [outputs]:
+                update = _as_state(output.update if hasattr(output, "goto") else output)
+                # A node may return the whole state, of which it has changed a part.
+                self.written |= {key: step for key in update if not is_same(update, before, key)}
 
     def on_llm_end(self, response: Any, **_: Any) -> None:
         self.replies += [getattr(choices[0], "message", None) for choices in response.generations if choices]
@@ -44,6 +64,14 @@ class Observer(BaseCallbackHandler):  # type: ignore[misc]
     def on_retriever_end(self, documents: Any, *, parent_run_id: Any = None, **_: Any) -> None:
         if parent_run_id not in self.searches:  # of one retriever inside another, only what the outer one keeps
             self.documents += [document for document in documents if document not in self.documents]
+
+
+def _as_state(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})
+
+
+def is_same(state: dict[str, Any], other: dict[str, Any], key: str) -> bool:
+    return key in other and (state[key] is other[key] or (state[key] == other[key]) is True)
 
 
 class Invoker:
@@ -200,8 +228,41 @@ def observed(result: Result, observer: Observer) -> Result:
     return _spent(result, observer.replies) if observer.replies else result
 
 
-def state_result(state: dict[str, Any], stale: Collection[str], new: list[Any] | None) -> Result:
-    """`stale` are the keys that this turn didn't fill, and `new` is the messages that it added."""
+def _is_named_an_answer(key: str) -> bool:
+    return bool(_SAYS_ANSWER.fullmatch(key)) and not _SAYS_ASIDE.fullmatch(key)
+
+
+def _last_answer(filled: dict[str, Any], written: dict[str, int]) -> str | EntryError | None:
+    """The key. Of all that could be the answer, it is the one that was written last."""
+    named = [key for key in filled if key == "messages" or _is_named_an_answer(key)]
+    if not named:
+        return None
+    last = max(written.get(key, -1) for key in named)
+    # A later node may have written the text that users see. A single word is a label, such as a grade or a route.
+    later = [key for key, value in filled.items() if written.get(key, -1) > last and isinstance(value, str)]
+    if later := [key for key in later if key in _VAGUE_KEYS or " " in filled[key].strip()]:
+        final = max(later, key=written.__getitem__)
+        keys = [final] if final == "output" else [*(key for key in named if written.get(key, -1) == last), *later]
+    else:
+        keys = [key for key in named if written.get(key, -1) == last]
+        keys = [key for key in keys if filled[key] != ""] or keys
+        keys = [key for key in keys if key.startswith(("structured", "final"))] or keys
+    if all(is_same({"": filled[key]}, {"": filled[keys[0]]}, "") for key in keys):
+        return keys[0]
+    return EntryError(f"the answer could be any of {listed(keys)}; {_NO_ANSWER}")
+
+
+def state_result(
+    state: dict[str, Any],
+    stale: Collection[str],
+    new: list[Any] | None,
+    written: dict[str, int] | None = None,
+    direct: Collection[str] = (),
+) -> Result:
+    """`stale` are the keys that this turn didn't fill, and `new` is the messages that it added.
+
+    `written` has the step that last wrote each key, and `direct` the tools whose result is meant for the user.
+    """
     own = {key: value for key, value in state.items() if key not in stale and value is not None}
     found = [documents for value in state.values() if (documents := _documents(value))]
     artifacts = [document for message in new or () for document in _documents(getattr(message, "artifact", None))]
@@ -210,13 +271,23 @@ def state_result(state: dict[str, Any], stale: Collection[str], new: list[Any] |
         for key, value in own.items()
         if not (_documents(value) or _are_messages(value) or key in ("messages", "intermediate_steps", *HISTORY_KEYS))
     }
-    if key := next((key for key in ("structured_response", *_ANSWER_KEYS) if rest.get(key, "") != ""), None):
-        answer = rest[key]
-    elif new and (isinstance(new[-1], AIMessage) or new[-1].type == "tool"):  # a tool may answer directly
-        answer = _answer_in(new[-1])
+    filled = dict(rest)
+    if new and (isinstance(new[-1], AIMessage) or (new[-1].type == "tool" and new[-1].name in direct)):
+        said = _answer_in(new[-1])
+        filled |= {} if isinstance(said, EntryError) and any(map(_is_named_an_answer, rest)) else {"messages": said}
+    elif new and new[-1].type == "tool" and not any(_is_named_an_answer(key) or key == "output" for key in rest):
+        filled["messages"] = EntryError(f"the run ended on a tool's result, which is no answer; {_NO_ANSWER}")
+    unfilled = [key for key in state if key not in rest and key.startswith("final") and _is_named_an_answer(key)]
+    answer: Any
+    if isinstance(chosen := _last_answer(filled, written or {}), EntryError):
+        answer = chosen
+    elif unfilled and chosen != "messages" and not str(chosen).startswith(("structured", "final")):
+        answer = EntryError(f"this turn left no answer in {listed(unfilled)}; {_NO_ANSWER}")
+    elif chosen:
+        answer = filled[chosen]
     elif key := next((key for key in _VAGUE_KEYS if key in rest), None):
         answer = rest[key]
-    elif not rest or any(key in state for key in _ANSWER_KEYS):
+    elif not rest or any(map(_is_named_an_answer, state)):
         answer = EntryError(f"this turn left no answer among {listed(state) or 'its keys'}; {_NO_ANSWER}")
     else:
         answer = next(iter(rest.values())) if len(rest) == 1 else rest

@@ -7,6 +7,7 @@ import inspect
 import pickle
 import uuid
 import zlib
+from collections.abc import Iterator
 from typing import Any, get_type_hints
 
 from langchain_core.messages import (
@@ -26,6 +27,7 @@ from .langchain import (
     Invoker,
     as_message,
     chain_result,
+    is_same,
     key_for_text,
     observed,
     state_result,
@@ -60,6 +62,14 @@ def _versions(graph: Any, config: dict[str, Any]) -> dict[str, Any]:
     return dict(graph.checkpointer.get({"configurable": config})["channel_versions"])
 
 
+def _direct_tools(graph: Any) -> Iterator[str]:
+    """Those with `return_direct`, in its subgraphs too."""
+    for node in getattr(graph, "nodes", {}).values():
+        tools = getattr(node.bound, "tools_by_name", {})
+        yield from (name for name, tool in tools.items() if tool.return_direct)
+        yield from (name for inner in getattr(node, "subgraphs", ()) for name in _direct_tools(inner))
+
+
 class _Graph:
     def __init__(self, graph: Any, name: str) -> None:
         self.graph, self.name, self.call = graph, name, Invoker()
@@ -69,6 +79,7 @@ class _Graph:
         self.context_keys = _fields(getattr(graph, "context_schema", None))
         self.history_key = next((key for key in ("messages", *HISTORY_KEYS) if key in self.keys), None)
         self.is_plain = self.history_key == "messages" and _holds_dicts(graph.channels["messages"])
+        self.direct = set(_direct_tools(graph))
         takes = inspect.signature(graph.ainvoke).parameters
         self.options = {"durability": "exit"} if graph.checkpointer and "durability" in takes else {}
 
@@ -84,7 +95,8 @@ class _Graph:
         graph, state, observer = await self.call(lambda: self._resumed(memory), given, config, **options)
         now = _versions(graph, config) if versions else {}
         unwritten = [key for key, version in versions.items() if now.get(key) == version]
-        result = observed(self._result(state, given, before if isinstance(before, dict) else {}, unwritten), observer)
+        before = before if isinstance(before, dict) else {}
+        result = observed(self._result(state, given, before, unwritten, observer.written), observer)
         if not turn.is_conversation:
             return result
         memory = memory | {"context": context, "asking": isinstance(state, dict) and "__interrupt__" in state}
@@ -142,7 +154,9 @@ class _Graph:
             given["messages"] = convert_to_openai_messages(given["messages"])
         return given, context
 
-    def _result(self, state: Any, given: Any, before: dict[str, Any], unwritten: list[str]) -> Result:
+    def _result(
+        self, state: Any, given: Any, before: dict[str, Any], unwritten: list[str], written: dict[str, int]
+    ) -> Result:
         if not isinstance(state, dict):
             return chain_result(state, given, None)
         given = given if isinstance(given, dict) else {}
@@ -151,16 +165,16 @@ class _Graph:
             old = convert_to_messages([*before.get("messages", []), *given.get("messages", [])])
             messages = convert_to_messages(state["messages"])
             new = [m for m in messages if not any(m is o or (m.id == o.id if m.id and o.id else m == o) for o in old)]
-        stale = [*unwritten, *(key for key in state if _same(state, given, key))]
+        stale = [*unwritten, *(key for key in state if is_same(state, given, key))]
         declared = dict.fromkeys(self.graph.output_channels if self.keys else ())
-        result = state_result(declared | state, stale, new) if self.keys or new else Result(state, state)
+        result = (
+            state_result(declared | state, stale, new, written, self.direct)
+            if self.keys or new
+            else Result(state, state)
+        )
         if questions := state.get("__interrupt__"):
             return result._replace(answer=questions[0].value if len(questions) == 1 else [q.value for q in questions])
         return result
-
-
-def _same(state: dict[str, Any], other: dict[str, Any], key: str) -> bool:
-    return key in other and (state[key] is other[key] or (state[key] == other[key]) is True)
 
 
 def read(value: Any) -> Result | None:

@@ -28,7 +28,7 @@ def runner(agent: Any, name: str) -> Runner | None:
             deps=_deps(getattr(agent, "deps_type", object), given, name),
         )
         kept = {"messages": result.all_messages_json().decode(), "deps": given} if turn.is_conversation else None
-        return _result(result, result.output)._replace(whole=result.output, memory=kept)
+        return _result(result, result.output)._replace(whole=_answer(result.output), memory=kept)
 
     return Runner(run)
 
@@ -46,6 +46,12 @@ def _deps(kind: Any, given: Any, name: str) -> Any:
         ) from error
 
 
+def _answer(output: Any) -> Any:
+    if any(kind.__name__ in ("DeferredToolRequests", "DeferredToolCalls") for kind in type(output).__mro__):
+        return EntryError("the run stopped for a tool's approval or result; name a function that gives or refuses it")
+    return output
+
+
 def _result(result: Any, output: Any) -> Result:
     messages = result.new_messages()
     replies = [message for message in messages if isinstance(message, ModelResponse)]
@@ -56,7 +62,7 @@ def _result(result: Any, output: Any) -> Result:
         for message in messages
     ]
     trace = ModelMessagesTypeAdapter.dump_python(trace, mode="json")
-    return Result(output, result, trace, usage, replies[-1].model_name if replies else None)
+    return Result(_answer(output), result, trace, usage, replies[-1].model_name if replies else None)
 
 
 def read(value: Any) -> Result | None:
