@@ -31,6 +31,10 @@ TOOLS = {"refund": refund}
 async def later(order) -> "Receipt | None":
     real()
 
+class Mixin:
+    def pay(self, order):
+        real()
+
 class Client:
     def pay(self, order):
         real()
@@ -62,6 +66,24 @@ def serve():
         except Exception as error:
             done.set_exception(error)
 threading.Thread(target=serve, daemon=True).start()
+
+class Heir(Client):
+    def pay(self, order):
+        backend.real()
+    @staticmethod
+    def fixed(order):
+        backend.real()
+class Mixed(backend.Mixin, Client): ...
+class Loud(Client):
+    def pay(self, order):
+        return super().pay(order.lower())
+class Stranger:
+    def pay(self, order):
+        return pay_back(order)
+
+def after(start, order):
+    start(lambda: time.sleep(0.1) or pay_back(order))
+    return {"id": order}
 
 def queued(order):
     JOBS.put((order, done := Future()))
@@ -101,12 +123,19 @@ WAYS = {
     "backend.TOOLS['refund'](order, 7, connection=object(), note='n')": ("refund", {"amount": 7, "note": "n"}),
     "Client().pay(order)": ("pay", {}),
     "Client.fixed(order)": ("fixed", {}),
+    "Heir().pay(order)": ("pay", {}),
+    "Heir.fixed(order)": ("fixed", {}),
+    "Mixed().pay(order)": ("pay", {}),
+    "Loud().pay(order.upper())": ("pay", {}),
     "Receipt(**vars(asyncio.run(later(order))))": ("later", {}),
 }
 USUAL = WAYS["pay_back(order)"]
 WAYS |= dict.fromkeys(
     [
         "threaded(order)",
+        "Stranger().pay(order)",
+        "after(POOL.submit, order)",
+        "after(lambda work: threading.Timer(0.05, work).start(), order)",
         "POOL.submit(pay_back, order).result()",
         "list(POOL.map(pay_back, [order]))[0]",
         "ThreadPool(1).apply(pay_back, [order])",
@@ -228,6 +257,36 @@ def test_a_baseline_that_has_the_side_effect_elsewhere_is_not_called(shop):
     assert "no function to patch for `send`" in result.attempt("one", "baseline")["error"]
 
 
+def test_a_baseline_with_another_patch_is_not_called_for_a_function_that_was_renamed(shop):
+    code = "from shop.backend import real\ndef NAME(order): real()\ndef answer(given):\n    return eval(given['code'])"
+    shop.write("app.py", code.replace("NAME", "old") + " or old(1)")
+    shop.suite([], app={"python": "app:answer", "patch": PATCH})
+    shop.commit()
+    shop.write("app.py", code.replace("NAME", "new") + " or new(1)")
+    cases = [case("one", "None", "send"), case("other", "{'id': 'other'}")]
+    result = run(shop, cases, "--baseline", "HEAD", patch=PATCH | {"send": "app:new"})
+    assert "no function to patch for `send`" in result.attempt("one", "baseline")["error"]
+    assert result.attempt("other", "baseline")["status"] == "passed"
+
+
+def test_a_write_by_a_task_after_the_answer_is_in_the_ledger(shop):
+    source = """
+        import asyncio
+        from shop.backend import refund
+        async def afterwards(order):
+            await asyncio.sleep(0.1)
+            refund(order)
+        async def answer(given):
+            order = given["order"]
+            eval(given["code"])
+            return {"id": refund(order).id}
+    """
+    shop.write("app.py", source)
+    ways = ["asyncio.create_task(afterwards(order))", "asyncio.get_running_loop().call_later(0.1, refund, order)"]
+    result = run(shop, [case(f"c{at}", way) for at, way in enumerate(ways)])
+    assert [len(calls(result, f"c{at}")) for at in range(len(ways))] == [2, 2]
+
+
 def test_freeze_and_the_suites_own_code_get_the_patches_too(shop):
     shop.write("evals/own.py", "from shop.backend import refund\ndef check(context):\n    return refund(1)\n")
     shop.write("search.py", "from shop.backend import refund\ndef find(text):\n    return refund(1)\n")
@@ -260,18 +319,24 @@ UNFIT = {
     "shop.odd:client.pay": "name the method by its class, as `Client.pay`",
     "shop.odd:Heir.pay": "by the class that defines it",
     "shop.odd:rows": "it is a generator",
+    "shop.odd:Port.pay": "a protocol's method never runs",
+    "shop.odd:bound": "may rebind it",
     "json:dumps": "json is in use before the app starts; name a function of your own",
     "time:sleep": "time has no Python source",
 }
 
 
-def test_functions_that_cannot_be_patched_stop_the_app_before_it_is_imported(shop):
+@pytest.mark.parametrize("half", [0, 1])  # one message can't hold them all
+def test_functions_that_cannot_be_patched_stop_the_app_before_it_is_imported(shop, half):
+    unfit = dict(list(UNFIT.items())[half::2])
     shop.write(
-        "shop/odd.py", "from .backend import Client\nclient = Client()\nclass Heir(Client): ...\ndef rows(): yield"
+        "shop/odd.py",
+        "from .backend import Client\nclient = Client()\nclass Heir(Client): ...\ndef rows(): yield\n"
+        "class Port(Protocol):\n def pay(self): ...\ndef bound(): global bound",
     )
-    result = run(shop, [case("one", "", "t0")], patch={f"t{at}": target for at, target in enumerate(UNFIT)})
+    result = run(shop, [case("one", "", "t0")], patch={f"t{at}": target for at, target in enumerate(unfit)})
     assert result.code != 0
-    for words in UNFIT.values():
+    for words in unfit.values():
         assert words in result.attempt("one")["error"]
 
 

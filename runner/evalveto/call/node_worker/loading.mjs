@@ -175,23 +175,18 @@ export async function load(setup) {
   if (!setup.check) await confirm(patches, replaced.files, file, setup.top);
   const { owner, found } = find(namespace, where, path);
 
-  // A commit with no patches of its own may have the side effect anywhere. Any other lacks a tool that is new.
-  const unpatched = listed.every(({ lent }) => lent) && listed.find(({ tool }) => !replaced.tools.has(tool));
-
   const isHandler = path.at(-1) === "POST"; // a route of Next.js and the like
   const own = isHandler ? [] : keywordsOf(found);
   const unpacks = unpacksSecond(found);
   return {
     keywords: own,
+    unpatched: listed.filter(({ tool, lent }) => lent && !replaced.tools.has(tool)).map(({ tool }) => tool),
     /**
      * @param {unknown} input
      * @param {Record<string, unknown>} keywords
      */
     call(input, { tools, ...keywords }) {
       if (tools && own.includes("tools")) keywords.tools = tools;
-      else if (tools && unpatched) {
-        throw new Mistake(`not called: this commit has no function to patch for \`${unpatched.tool}\``);
-      }
       if (!isHandler) {
         const takesThem = unpacks || own.some((name) => name !== "**") || Object.keys(keywords).length > 0;
         return found.call(owner, input, ...(takesThem || (own.length && found.length > 1) ? [keywords] : []));

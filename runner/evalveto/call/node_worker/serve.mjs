@@ -44,7 +44,7 @@ class Worker {
     try {
       this.app = await load(this.setup);
       this.state.remember();
-      this.send(this.starting, { value: this.app.keywords });
+      this.send(this.starting, { value: this.app.keywords, unpatched: this.app.unpatched });
     } catch (error) {
       this.fail(this.starting, error);
     }

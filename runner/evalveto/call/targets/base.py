@@ -136,6 +136,8 @@ class Target:
     declares_tools = False  # the app's own code names `tools`, so it need not use them to show that it takes them
     patched: Collection[str] = ()  # the scripted tools that stand in for real functions
     only_patches = False  # no others reach the app
+    unpatched: Collection[str] = ()  # those of them whose function this commit lacks
+    has_own_patches = False  # and not only the candidate's
 
     def takes_parameter(self, name: str) -> bool:
         """Whether this model parameter gets as far as the app."""

@@ -64,6 +64,7 @@ class _Reply(msgspec.Struct):
     spoilt: bool = False  # that couldn't be done
     disturbed: bool = False  # other calls changed that state, so this one's outcome isn't its own
     missed: list[str] = []  # what they changed, and this one didn't
+    unpatched: list[str] = []  # at the start: the tools whose function this commit lacks
 
 
 _decode_reply = msgspec.json.Decoder(_Reply).decode
@@ -113,7 +114,7 @@ class _Worker(asyncio.Protocol):
         """By a conversation that it remembers, and that isn't over."""
         return any(not conversation.is_over for conversation in self.conversations)
 
-    async def start(self, launcher: Sequence[str], workspace: Workspace, greeting: Any, timeout: float) -> list[str]:
+    async def start(self, launcher: Sequence[str], workspace: Workspace, greeting: Any, timeout: float) -> _Reply:
         ours, theirs = socket.socketpair()
         with theirs:
             command = [*launcher, str(theirs.fileno())]
@@ -121,11 +122,10 @@ class _Worker(asyncio.Protocol):
         self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
         self.watcher = self.loop.create_task(self._watch())
         try:
-            keywords: list[str] = (await self._exchange(0, greeting, timeout)).value
+            return await self._exchange(0, greeting, timeout)
         except CallFailed:
             self.child.kill()
             raise
-        return keywords
 
     async def call(self, request: Request) -> Answer:
         self.sent += 1
@@ -261,9 +261,12 @@ class WorkerTarget(Target):
             raise CallFailed("start", "it was stopped")
         worker = _Worker()
         try:
-            parameters = await worker.start(self.launcher, self.workspace, self.greeting, self.start_timeout)
+            ready = await worker.start(self.launcher, self.workspace, self.greeting, self.start_timeout)
         except CallFailed as failure:
             raise CallFailed("start", f"{self.greeting['entry']}: {failure}", missing=failure.missing) from None
+        parameters = ready.value
+        self.unpatched = [] if "tools" in parameters else ready.unpatched
+        self.has_own_patches = not all(patch.lent for patch in self.workspace.patches)
         # `**kwargs` shows neither that real tools are left alone, nor that the frozen chunks are used.
         unnamed: tuple[str, ...] = ("params", "history") if "**" in parameters else ()
         self.only_patches = bool(self.patched) and "tools" not in parameters

@@ -22,6 +22,12 @@ _FROM_A_MODEL_SDK = re.compile(r"APIConnectionError|APITimeoutError|overloaded_e
 
 def why_not_callable(target: Target, scripts: Mapping[str, ToolScript]) -> CallFailed | None:
     """An app that can't reach the scripted tools would use its real ones."""
+    # The function may be new, or have had another name. Without patches of its own, a commit may write in any case.
+    if lacking := [name for name in target.unpatched if name in scripts or not target.has_own_patches]:
+        said = f"not called: this commit has no function to patch for {first_few_names(lacking)}"
+        return CallFailed(
+            "exception", f"{said}, so the write could be real; if it was renamed, patch it in a change of its own first"
+        )
     if "tools" not in target.keywords:
         remedy = (
             "name their functions in app.patch, give the function a `tools` parameter, or put {tools} in app.http.body"

@@ -21,7 +21,7 @@ from typing import Any
 
 from .answers import Pieces, reply_for
 from .entry import Entry, Function, entry_for
-from .errors import PatchError, describe, listed
+from .errors import describe
 from .loading import load, set_paths
 from .state import ProcessState
 from .tools import Tools
@@ -61,6 +61,12 @@ class Worker:
     def send(self, number: int, message: dict[str, Any]) -> None:
         if self.forked:  # a copy that the app made must not answer for it
             os._exit(0)
+        if self.patches:
+            self.patches.once_idle(number, lambda: self._send(number, message))
+        else:
+            self._send(number, message)
+
+    def _send(self, number: int, message: dict[str, Any]) -> None:
         refusal, patch_facts = self.patches.end(number) if self.patches else (None, {})
         if refusal:
             message = {"error": describe(refusal, self.setup["root"])}
@@ -124,7 +130,7 @@ class Worker:
         try:
             self.entry = self.load()
             self.state.remember()
-            ready = {"value": self.entry.keywords}
+            ready = {"value": self.entry.keywords, "unpatched": self.patches.unpatched if self.patches else []}
         except BaseException as error:
             self.fail(0, error)
             listener.join()  # until the runner has read that, and ends this process
@@ -158,8 +164,6 @@ class Worker:
             self.patches.begin(number, call_id, keywords.get("session"), tools)
         if tools and "tools" in self.entry.keywords:
             keywords["tools"] = tools
-        elif tools and self.patches and (lacking := self.patches.unpatched):
-            raise PatchError(f"not called: this commit has no function to patch for {listed(lacking)}")
         return self.entry(CheckContext(argument) if self.setup["check"] else argument, keywords, memory)
 
     async def call_later(self, job: list[Any]) -> Any:

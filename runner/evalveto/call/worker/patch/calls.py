@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import importlib
 import json
@@ -11,11 +12,14 @@ import socket
 import sys
 import threading
 import types
+from collections.abc import Callable
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
 from ..errors import PatchError
 from ..tools import Tools
+from . import background
 from .rewrite import Rewriter
 from .sites import find
 from .stand_ins import StandIns, ask_the_worker
@@ -26,6 +30,7 @@ class _Call:
         self.tools = tools
         self.refusal: str | None = None
         self.disturbed = False
+        self.work: list[background.IsDone] = []
 
 
 def _tap() -> Any:
@@ -54,12 +59,30 @@ class Patches:
                 faults.append(str(error))
         if faults and not setup["check"]:  # the app's own worker says so, and a check needn't import the app
             raise PatchError(f"can't patch {' | '.join(faults)}")
-        # A commit with no patches of its own may have the side effect anywhere. Any other lacks a tool that is new.
-        self.unpatched = [] if own else sorted({patch["tool"] for patch in patches} - {site[-1] for site in sites})
+        self.unpatched = sorted({patch["tool"] for patch in patches} - {site[-1] for site in sites})
         listener = socket.create_server(("127.0.0.1", 0))
         self.address = [listener.getsockname()[1], secrets.token_hex(16)]
         threading.Thread(target=self._serve_children, args=[listener], daemon=True).start()
         Rewriter({"sites": sites, "address": self.address}, StandIns(self._tools_for)).install()
+        background.watch(self._started)
+
+    def _started(self, is_done: background.IsDone) -> None:
+        if (call := self.calls.get(self.tap.current.get().id)) and call.tools:
+            call.work.append(is_done)
+
+    def once_idle(self, number: int, finish: Callable[[], None]) -> None:
+        """Calls `finish` when what the call has started is done. Its event loop or its thread goes on meanwhile."""
+        call = self.calls.get(self.ids.get(number, ""))
+        if not (call and background.is_running(work := call.work)):
+            return finish()
+        context = copy_context()
+
+        def wait() -> None:
+            background.wait_for(work)
+            context.run(finish)
+
+        _thread.start_new_thread(wait, ())  # past the watch, or it would wait for itself
+        return None
 
     def begin(self, number: int, call_id: str | None, session: str | None, tools: Tools | None) -> None:
         if call_id is None:

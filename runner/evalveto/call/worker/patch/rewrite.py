@@ -16,6 +16,7 @@ from typing import Any
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 VARIABLE = "EVALVETO_PATCH"
 _STARTUP = str(Path(__file__).with_name("startup"))
+_STANDARD_LIBRARY = f"{Path(os.__file__).parent}{os.sep}"
 
 
 def statements(scope: ast.AST) -> Iterator[ast.AST]:
@@ -36,18 +37,59 @@ def definitions(scope: ast.AST, parts: list[str]) -> Iterator[tuple[Any, bool]]:
             yield node, isinstance(scope, ast.ClassDef) and not is_static
 
 
-def _replace_body(function: Any, is_bound: bool, tool: str) -> None:
+def is_a_librarys(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) or "-packages" + os.sep in file
+
+
+def _stand_in(function: Any, is_bound: bool, tool: str, condition: str = "") -> ast.stmt:
     takes = function.args
     named = [*[*takes.posonlyargs, *takes.args][is_bound:], *filter(None, [takes.vararg]), *takes.kwonlyargs]
     fields = [*(f"{it.arg!r}: {it.arg}" for it in named), *([f"**{takes.kwarg.arg}"] if takes.kwarg else [])]
     hint = function.returns
     returns = hint.value if isinstance(hint, ast.Constant) else hint and ast.unparse(hint)
     how = "await __evalveto__.acall" if isinstance(function, ast.AsyncFunctionDef) else "__evalveto__.call"
-    [body] = ast.parse(f"return {how}({tool!r}, {{{', '.join(fields)}}}, {returns!r}, __evalveto__.globals())").body
-    for node in ast.walk(body):
-        ast.copy_location(node, function)
-    # A framework makes a tool's description from its docstring.
-    function.body = [*function.body[: ast.get_docstring(function) is not None], body]
+    call = f"{how}({tool!r}, {{{', '.join(fields)}}}, {returns!r}, __evalveto__.globals())"
+    return _statement(condition + (f"yield {call}; return" if yields(function) else f"return {call}"), function)
+
+
+def _statement(code: str, place: ast.AST) -> ast.stmt:
+    [statement] = ast.parse(code).body
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement
+
+
+def yields(node: ast.AST) -> bool:
+    own = (child for child in ast.iter_child_nodes(node) if not isinstance(child, (*FUNCTIONS, ast.Lambda)))
+    return any(isinstance(child, (ast.Yield, ast.YieldFrom)) or yields(child) for child in own)
+
+
+def _mark(tool: str) -> str:
+    """The attribute that a patched method's class has, and so its heirs too."""
+    return f"__evalveto_{tool.encode().hex()}__"
+
+
+def _replace(tree: ast.Module, name: str, tool: str) -> None:
+    *owner, _ = parts = name.split(".")
+    for function, is_bound in list(definitions(tree, parts)):
+        # A framework makes a tool's description from its docstring.
+        function.body[ast.get_docstring(function) is not None :] = [_stand_in(function, is_bound, tool)]
+        for kind in (node for node in ast.walk(tree) if owner and isinstance(node, ast.ClassDef)):
+            if function in statements(kind):
+                kind.body.append(_statement(f"{_mark(tool)} = True", function))
+
+
+def _guard_overrides(tree: ast.Module, method: str, tool: str) -> None:
+    """Only the running code knows what a class inherits. An override that calls `super()`'s is like a decorator."""
+    for kind in [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]:
+        for function, is_bound in definitions(kind, [method]):
+            inherited = (node for node in ast.walk(function) if isinstance(node, ast.Attribute) and node.attr == method)
+            if not any(ast.unparse(node.value).startswith("super(") for node in inherited):
+                first = [it.arg for it in [*function.args.posonlyargs, *function.args.args][:is_bound]]
+                condition = f"if __evalveto__.inherits({[*first, '__class__'][0]}, {_mark(tool)!r}): "
+                function.body.insert(
+                    ast.get_docstring(function) is not None, _stand_in(function, is_bound, tool, condition)
+                )
 
 
 class Rewriter:
@@ -56,6 +98,8 @@ class Rewriter:
         self.plan = plan
         self.compiled: list[Any] = []
         self.file_names = {Path(file).name for file, *_ in plan["sites"]}
+        self.methods = {(name.rpartition(".")[2], tool) for *_, name, tool in plan["sites"] if "." in name}
+        self.packages = {module.partition(".")[0] for _, module, *_ in plan["sites"]}
         builtins.__evalveto__ = stand_ins  # type: ignore[attr-defined]
 
     def _patches(self, path: str, module: str | None = None) -> list[tuple[str, str]]:
@@ -65,11 +109,19 @@ class Rewriter:
         real = os.path.realpath(path)
         return [(name, tool) for file, its, name, tool in self.plan["sites"] if file == real or its == module]
 
+    def _may_override(self, path: str, module: str) -> bool:
+        """Of libraries, only the one that has the method is looked at."""
+        if not self.methods or (is_a_librarys(path) and module.partition(".")[0] not in self.packages):
+            return False
+        source = Path(path).read_bytes()
+        return any(f"def {method}(".encode() in source for method, _ in self.methods)
+
     def _compile(self, path: str, patches: list[tuple[str, str]]) -> Any:
         tree = ast.parse(Path(path).read_bytes(), path)
+        for method, tool in self.methods:
+            _guard_overrides(tree, method, tool)
         for name, tool in patches:
-            for function, is_bound in list(definitions(tree, name.split("."))):
-                _replace_body(function, is_bound, tool)
+            _replace(tree, name, tool)
         self.compiled.append(code := compile(tree, path, "exec", dont_inherit=True))
         return code
 
@@ -96,7 +148,8 @@ class Rewriter:
 
         def patched_code(own: Any, module: str) -> Any:
             patches = self._patches(own.path, module)
-            return self._compile(own.path, patches) if patches else get_code(own, module)
+            is_changed = patches or self._may_override(own.path, module)
+            return self._compile(own.path, patches) if is_changed else get_code(own, module)
 
         def patched_child(*arguments: Any) -> None:
             """An MCP client, for one, gives its server an environment of its own."""

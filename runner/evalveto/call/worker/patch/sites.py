@@ -7,13 +7,14 @@ import contextlib
 import difflib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import PatchError
-from .rewrite import FUNCTIONS, definitions, statements
+from .rewrite import FUNCTIONS, definitions, statements, yields
 
 _MOST_STEPS = 20  # from name to name; more is a circle
 _WRAP_IT = "name a function of your own that calls it"
@@ -52,11 +53,6 @@ def _dotted(node: ast.AST | None) -> list[str] | None:
     return [node.id] if isinstance(node, ast.Name) else None
 
 
-def _yields(node: ast.AST) -> bool:
-    own = (child for child in ast.iter_child_nodes(node) if not isinstance(child, (*FUNCTIONS, ast.Lambda)))
-    return any(isinstance(child, (ast.Yield, ast.YieldFrom)) or _yields(child) for child in own)
-
-
 def _sites_in(module: str, parts: list[str], steps: int) -> list[Site]:
     if len(parts) > 1:  # the first name may be a submodule's
         with contextlib.suppress(Missing):
@@ -88,7 +84,13 @@ class _Module:
 
     def defined(self, parts: list[str]) -> Iterator[Site]:
         for function, _ in definitions(self.tree, parts):
-            if _yields(function):
+            for node in ast.walk(self.tree):
+                if isinstance(node, ast.Global) and parts[0] in node.names:
+                    raise PatchError(f"line {node.lineno} of {self.file.name} may rebind it; name what it is bound to")
+                bases = node.bases if isinstance(node, ast.ClassDef) and function in node.body else []
+                if any(re.search(r"\bProtocol\b", ast.unparse(base)) for base in bases):
+                    raise PatchError("a protocol's method never runs; name the class that does the work")
+            if yields(function):
                 raise PatchError("it is a generator, and a script gives one result; name the function that it calls")
             if self.name in sys.modules:
                 raise PatchError(f"{self.name} is in use before the app starts; {_WRAP_IT}")

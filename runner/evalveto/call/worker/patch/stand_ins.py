@@ -35,6 +35,9 @@ class StandIns:
     def __init__(self, tools_for: Callable[[str], Tools]) -> None:
         self.tools_for = tools_for
 
+    def inherits(self, owner: Any, mark: str) -> bool:
+        return any(mark in vars(kind) for kind in (owner if isinstance(owner, type) else type(owner)).__mro__)
+
     def call(self, tool: str, arguments: dict[str, Any], returns: str | None, module: dict[str, Any]) -> Any:
         try:
             return _typed(self.tools_for(tool).call(tool, _recorded(arguments)), _hint(returns, module))
