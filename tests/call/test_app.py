@@ -66,7 +66,9 @@ def errors(result):
     ids=["sync", "async"],
 )
 def test_each_fault_is_one_error_and_no_process_is_left(project, style):
-    project.suite(cases(20), generation={"timeout_seconds": 3}, report={"include_raw_outputs": True})
+    project.suite(
+        cases(20), generation={"timeout_seconds": 1.5, "confirm_attempts": 0}, report={"include_raw_outputs": True}
+    )
     project.write("app.py", UNRULY.format(**style))
     result = project.run()
     found = errors(result)

@@ -29,7 +29,7 @@ print(json.dumps({{"answer": {{"label": "yes"}}, "usage": {{"prompt_tokens": 7, 
 
 def test_a_command_runs_from_each_checkout(project):
     app = {"command": [sys.executable, "cli.py"], "reply": {"output": "answer", "usage": "usage"}}
-    project.suite(cases(5), app=app, generation={"timeout_seconds": 3})
+    project.suite(cases(5), app=app, generation={"timeout_seconds": 1.5})
     project.write("cli.py", COMMAND.format(broken=[]))
     project.commit()
     project.write("cli.py", COMMAND.format(broken=["c1", "c2", "c3", "c4"]))
@@ -51,7 +51,7 @@ def test_a_command_runs_from_each_checkout(project):
 SERVICE = """
 import json, os, sys, time
 from http.server import BaseHTTPRequestHandler, HTTPServer
-ready_at = time.time() + 0.2
+ready_at = time.time() + 0.1
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200 if time.time() > ready_at else 503)
@@ -81,7 +81,9 @@ def test_a_service_is_started_in_each_checkout_and_again_after_it_dies_or_hangs(
     }
     suite = cases(6)
     suite[0]["input"] = 'quotes " and {params} and ${SERVICE_AUTH}\n'
-    project.suite(suite, app={"http": http}, generation={"timeout_seconds": 2, "temperature": 0})
+    project.suite(
+        suite, app={"http": http}, generation={"timeout_seconds": 0.7, "temperature": 0, "confirm_attempts": 0}
+    )
     project.write("server.py", SERVICE.format(broken=[]))
     project.commit()
     project.write("server.py", SERVICE.format(broken=["c1", "c3"]))
