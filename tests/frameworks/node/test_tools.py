@@ -13,7 +13,7 @@ BACKEND = """
 import { appendFileSync } from "node:fs";
 import { tool } from "ai";
 const real = (..._: unknown[]): any => appendFileSync(process.env.REAL as string, "ran");
-const retrying = (work: any) => async (...given: any[]) => work(...given);
+const retrying = (work: any) => (...given: any[]) => work(...given).catch(() => work(...given));
 const amount = 0;
 
 export async function declared(order: string, amount = 5) { return real(order, amount); }
@@ -29,12 +29,24 @@ export class Bank {
 export const sdkTool: any = tool({ inputSchema: {} as any, execute: async (given, context) => real(given, context) });
 export const client = Object.create({ refunds: { create: real } });
 
+export let current = Object.create({ refund: real });
+export const connect = () => (current = Object.create({ refund: real }));
+export const opaque = retrying(real);
+
 const captured = { declared, hidden };
 export const inside = (name: "declared" | "hidden", order: string) => captured[name](order, 5 + amount);
 """
 APP = """
 import * as backend from "./backend.js";
 import { arrow, Bank, blocking, inside } from "./backend";
+
+class Heir extends Bank {
+  async method(order: string, amount: number) { throw new Error("ran"); }
+  field = async (order: string, amount: number) => ({ id: "ran" });
+}
+class Stranger extends Object {
+  async method(order: string) { return backend.declared(order); }
+}
 
 const ways: Record<string, (order: string) => unknown> = {
   declared: (order) => inside("declared", order),
@@ -46,6 +58,10 @@ const ways: Record<string, (order: string) => unknown> = {
   field: (order) => new Bank().field(order, 5),
   execute: (order) => backend.sdkTool.execute({ order, amount: 5 }, { messages: [] }),
   create: (order) => backend.client.refunds.create({ order, amount: 5 }),
+  heirs: async (order) => [await new Heir().method(order, 5), await new Heir().field(order, 5)],
+  stranger: (order) => new Stranger().method(order),
+  wrapper: (order) => backend.wrapped(order, 5),
+  afterwards: (order) => Boolean(setTimeout(() => backend.declared(order), 100)),
   unscripted: (order) => backend.declared(order).catch(() => "caught"),
   retries: (order) => backend.declared(order).catch((e) => e.name === "TimeoutError" && backend.declared(order)),
 };
@@ -82,7 +98,12 @@ def test_a_patched_function_never_runs(project, ask, real, kind, node):
     cases = [{"id": name, "input": name, "tools": {name: {"result": {"id": name}}}} for name in PATCH]
     twice = {"declared": {"calls": ["timeout_after_possible_side_effect"], "result": "again"}}
     cases += ["unscripted", {"id": "retries", "input": "retries", "tools": twice}]
+    reached = {"heirs": ["method", "field"], "stranger": ["declared"], "afterwards": ["declared"]}
+    cases += [{"id": way, "input": way, "tools": {n: {"result": n} for n in names}} for way, names in reached.items()]
+    cases += [{"id": "wrapper", "input": "wrapper", "tools": {"wrapped": twice["declared"]}}]
     got = ask("app.ts:answer", cases, app={"patch": PATCH})
+    for way, names in (reached | {"wrapper": ["wrapped"] * 2}).items():
+        assert [name for name, _ in calls(got[way])] == names, way
     for name in PATCH:
         assert (got[name]["error"], got[name]["output"]) == (None, {"id": name})
         assert calls(got[name]) == [(name, {"order": name, "amount": 5})]
@@ -92,7 +113,13 @@ def test_a_patched_function_never_runs(project, ask, real, kind, node):
 
 @pytest.mark.parametrize(
     ("target", "said"),
-    [("backend.ts:gone", "isn't there"), ("app.ts:arrow", "name it where it is"), ("back.ts:arrow", "no file back.ts")],
+    [
+        ("backend.ts:gone", "isn't there"),
+        ("app.ts:arrow", "name it where it is"),
+        ("back.ts:arrow", "no file back.ts"),
+        ("backend.ts:current.refund", "is assigned again"),
+        ("backend.ts:opaque", "wraps a function"),
+    ],
 )
 def test_the_app_does_not_start_with_a_patch_that_misses(project, ask, real, target, said):
     if target.startswith("app"):

@@ -274,3 +274,20 @@ def test_the_pull_request_that_brings_the_app_is_not_held_to_a_base_without_it(p
     )
     assert result.code == 0, result.text
     assert "doesn't have the app yet" in result.text
+
+
+def test_each_attempt_has_its_own_instance_of_a_class(project, ask):
+    project.write("bot.ts", "export class Bot { heard = []; ask(q) { this.heard.push(q); return this.heard.join(); } }")
+    got = ask("bot.ts:Bot.ask", [{"id": "talk", "turns": [{"input": "a"}, {"input": "b"}]}, "c", "d"])
+    assert [attempt["output"] for attempt in got.values()] == ["a,b", "c", "d"]
+
+
+@pytest.mark.parametrize("kind", ["module", "commonjs"])
+def test_another_packages_alias_never_leads_to_the_apps_file(project, ask, kind):
+    project.write("package.json", f'{{"type": "{kind}"}}')
+    for folder in ("web", "lib"):
+        project.write(f"{folder}/tsconfig.json", '{"compilerOptions": {"paths": {"@/*": ["./src/*"]}}}')
+        project.write(f"{folder}/src/text.ts", f"export const text = '{folder}';")
+    project.write("lib/src/index.ts", "export { text } from '@/text';")
+    project.write("web/src/a.ts", "import { text } from '../../lib/src/index'; export const answer = () => text;")
+    assert "by an alias of its own package" in ask("web/src/a.ts:answer", ["a"])["a"]["error"]

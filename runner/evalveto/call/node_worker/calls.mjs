@@ -18,10 +18,12 @@ export class Call {
     this.written = new Set();
     /** @type {Promise<unknown>} its last call to a tool */
     this.lastTool = Promise.resolve();
+    /** @type {(() => boolean)[]} for each thing that it has started, whether that is still running */
+    this.work = [];
   }
 }
 
-/** @type {AsyncLocalStorage<Call>} */
+/** @type {AsyncLocalStorage<Call | undefined>} */
 const context = new AsyncLocalStorage();
 
 export const calls = {
@@ -34,6 +36,8 @@ export const calls = {
 
   current: () => context.getStore(),
   within: context.run.bind(context),
+  /** @type {(work: () => unknown) => unknown} */
+  outside: (work) => context.run(undefined, work),
 
   /**
    * @param {Call} call

@@ -1,10 +1,10 @@
 // Node's module hooks. They run in the main thread or, on older versions, in one of their own.
 
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import Module, { createRequire } from "node:module";
-import { isAbsolute, join, relative, sep } from "node:path";
+import { dirname, isAbsolute, join, relative, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { rewrite } from "./patch.mjs";
+import { mayOverride, rewrite } from "./patch.mjs";
 
 // It only tells a bundler that a module is for the server, and throws anywhere else.
 const MARKER = "server-only";
@@ -46,11 +46,44 @@ function ownFile(file) {
 }
 
 /**
+ * @param {string} name
+ * @param {string} file
+ * @param {string} top
+ * @returns {string | undefined}
+ */
+export function nearest(name, file, top) {
+  const folder = dirname(file);
+  if (existsSync(join(folder, name))) return join(folder, name);
+  return folder.length > top.length ? nearest(name, folder, top) : undefined;
+}
+
+/**
+ * tsx knows only the app's aliases, so another package's `@/text` would lead to the app's file of that name.
+ * @param {string} specifier
+ * @param {string | undefined} importer
+ * @param {string} file
+ */
+function refuseAForeignAlias(specifier, importer, file) {
+  const areOwn = [importer, file].every((one) => one && isInside(one, setup.top) && !one.includes("node_modules"));
+  if (!importer || !areOwn || /^(\.|\/|file:)/.test(specifier)) return;
+  const [its, other] = [importer, file].map((one) => nearest("tsconfig.json", one, setup.top));
+  if (!its || its === other || other !== process.env.TSX_TSCONFIG_PATH) return;
+  const aliases = readFileSync(its, "utf8").matchAll(/"([^"*]+)(\*?)"\s*:\s*\[\s*"([^"*]*)/g);
+  for (const [, alias, star, place] of aliases) {
+    const fits = star ? specifier.startsWith(alias) : specifier === alias;
+    if (!fits || file.startsWith(join(dirname(its), place))) continue;
+    const said = `${relative(setup.top, importer)} imports ${specifier} by an alias of its own package`;
+    throw new Error(`${said}, and only the app's are known; import it by a relative path, or build that package`);
+  }
+}
+
+/**
  * @param {string} code
  * @param {string} file
  */
 function patched(code, file) {
-  if (!setup.patches.some((patch) => patch.file === file)) return code;
+  const isNamed = setup.patches.some((patch) => patch.file === file);
+  if (!(isNamed || (setup.parser && isInside(file, setup.top) && mayOverride(code, file, setup.patches)))) return code;
   if (!setup.parser) throw new Error(`${file} has a patched function, so no other process or thread may load it`);
   return rewrite(code, file, setup.patches, createRequire(import.meta.url)(setup.parser).parse);
 }
@@ -69,6 +102,8 @@ export function resolve(specifier, context, next) {
   if (specifier === MARKER) return { url: EMPTY.href, format: "commonjs", shortCircuit: true };
   return after(next(specifier, context), (found) => {
     const file = found.url.startsWith("file:") && fileURLToPath(found.url);
+    const importer = context.parentURL?.startsWith("file:") ? fileURLToPath(context.parentURL) : undefined;
+    if (file) refuseAForeignAlias(specifier, importer, file);
     return !file || ownFile(file) === file ? found : next(pathToFileURL(ownFile(file)).href, context);
   });
 }
@@ -77,7 +112,8 @@ export function resolve(specifier, context, next) {
 export function load(url, context, next) {
   return after(next(url, context), (loaded) => {
     const file = url.startsWith("file:") && fileURLToPath(url);
-    if (!file || loaded.source == null || !setup.patches.some((patch) => patch.file === file)) return loaded;
+    if (!file || loaded.source == null || !setup.patches.length || !/\.[mc]?[jt]sx?$/.test(file)) return loaded;
+    if (file.includes("node_modules") && !setup.patches.some((patch) => patch.file === file)) return loaded;
     const code = typeof loaded.source === "string" ? loaded.source : new TextDecoder().decode(loaded.source);
     return { ...loaded, source: patched(code, file) };
   });
@@ -102,8 +138,11 @@ export function install(data) {
   else Module.register(import.meta.url, { data });
   const common = /** @type {any} */ (Module);
   const [resolveFilename, compile] = [common._resolveFilename, common.prototype._compile];
-  common._resolveFilename = function (/** @type {string} */ request, /** @type {unknown[]} */ ...rest) {
-    return request === MARKER ? fileURLToPath(EMPTY) : ownFile(resolveFilename.call(this, request, ...rest));
+  common._resolveFilename = function (/** @type {string} */ request, /** @type {any[]} */ ...rest) {
+    if (request === MARKER) return fileURLToPath(EMPTY);
+    const file = resolveFilename.call(this, request, ...rest);
+    refuseAForeignAlias(request, rest[0]?.filename, file);
+    return ownFile(file);
   };
   common.prototype._compile = function (/** @type {string} */ code, /** @type {[string]} */ ...rest) {
     return compile.call(this, patched(code, rest[0]), ...rest);

@@ -1,8 +1,8 @@
 // Importing the function, as the project's own tools would.
 
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import Module from "node:module";
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { keepFromChildren } from "./children.mjs";
 import { Mistake } from "./errors.mjs";
@@ -41,25 +41,13 @@ function locate(target, setup) {
 }
 
 /**
- * @param {string} name
- * @param {string} file
- * @param {string} top
- * @returns {string | undefined}
- */
-function nearest(name, file, top) {
-  const folder = dirname(file);
-  if (existsSync(join(folder, name))) return join(folder, name);
-  return folder.length > top.length ? nearest(name, folder, top) : undefined;
-}
-
-/**
  * @param {Setup} setup
  * @param {string} entry
  * @param {import("./patch.mjs").Patch[]} patches
  */
 async function installLoader(setup, entry, patches) {
   const configs = [entry, join(setup.root, "*")].flatMap((file) =>
-    ["tsconfig.json", "jsconfig.json"].map((name) => nearest(name, file, setup.top)),
+    ["tsconfig.json", "jsconfig.json"].map((name) => hooks.nearest(name, file, setup.top)),
   );
   const config = configs.find(Boolean);
   if (config) process.env.TSX_TSCONFIG_PATH ??= config;
@@ -87,10 +75,13 @@ function find(namespace, where, path) {
   const { default: whole, ...named } = namespace;
   const isCommon = whole?.__esModule || (!(path[0] in namespace) && path[0] in Object(whole));
   let [owner, found] = [undefined, isCommon ? whole : namespace];
+  /** @type {(new () => object) | undefined} the class, where the path is `Class.method` */
+  let kind;
   for (const [depth, name] of path.entries()) {
     if (typeof found === "function" && !(name in found) && name in Object(found.prototype)) {
       if (found.length) throw new Mistake(`\`${path[depth - 1]}\` takes arguments; export an instance, and name that`);
-      found = new found();
+      if (depth === path.length - 1) [kind, found] = [found, found.prototype];
+      else found = new found();
     }
     if (!(name in Object(found))) {
       const said = `${where} has no \`${path.slice(0, depth + 1).join(".")}\``;
@@ -99,7 +90,7 @@ function find(namespace, where, path) {
     [owner, found] = [found, found[name]];
   }
   const isClass = typeof found === "function" && /^class\b/.test(Function.prototype.toString.call(found));
-  if (typeof found === "function" && !isClass) return { owner, found };
+  if (typeof found === "function" && !isClass) return { owner, found, kind };
   const holder = Object(isClass ? found.prototype : found);
   const method = ["generate", "invoke", "run", "ask", "answer"].find((name) => typeof holder[name] === "function");
   const remedy = `name a function, or a method as in ${where}:${path.join(".")}.${method ?? "METHOD"}`;
@@ -116,8 +107,8 @@ function find(namespace, where, path) {
 async function confirm(patches, rewritten, entry, top) {
   const unused = patches.filter(({ file, isGuess }) => !(isGuess || rewritten.has(file)));
   for (const { file, target } of unused) {
-    const manifest = nearest("package.json", file, top);
-    if (manifest && manifest !== nearest("package.json", entry, top) && /\.[mc]?tsx?$/.test(file)) {
+    const manifest = hooks.nearest("package.json", file, top);
+    if (manifest && manifest !== hooks.nearest("package.json", entry, top) && /\.[mc]?tsx?$/.test(file)) {
       const { exports, main } = Module.createRequire(manifest)(manifest);
       if (/(dist|build|lib|out)\/[^"]*\.[mc]?js"/.test(JSON.stringify(exports ?? main))) {
         throw new Mistake(`the app imports the build of the package that holds ${target}; patch the built file`);
@@ -161,6 +152,24 @@ function placed(listed, setup) {
   });
 }
 
+const MOST_INSTANCES = 1024; // of conversations that may go on, which is more than can be under way at once
+/** @type {Map<unknown, object>} */
+const instances = new Map();
+
+/**
+ * Each attempt has its own, which may keep the conversation.
+ * @param {new () => object} kind
+ * @param {Record<string, any>} keywords
+ */
+function instanceFor(kind, { session, history }) {
+  const instance = history?.length ? instances.get(session) : new kind();
+  if (!instance) throw new Mistake("the instance that held the conversation is gone");
+  instances.delete(session);
+  if (history) instances.set(session, instance);
+  if (instances.size > MOST_INSTANCES) instances.delete(instances.keys().next().value);
+  return instance;
+}
+
 /** @param {Setup} setup */
 export async function load(setup) {
   const { where, file, path } = locate(setup.entry, setup);
@@ -173,27 +182,30 @@ export async function load(setup) {
   if (patches.length) keepFromChildren(patches);
   const namespace = await import(pathToFileURL(file).href);
   if (!setup.check) await confirm(patches, replaced.files, file, setup.top);
-  const { owner, found } = find(namespace, where, path);
+  const { owner, found, kind } = find(namespace, where, path);
 
   const isHandler = path.at(-1) === "POST"; // a route of Next.js and the like
   const own = isHandler ? [] : keywordsOf(found);
   const unpacks = unpacksSecond(found);
   return {
-    keywords: own,
+    keywords: kind ? [...new Set([...own, "history", "session"])] : own,
     unpatched: listed.filter(({ tool, lent }) => lent && !replaced.tools.has(tool)).map(({ tool }) => tool),
     /**
      * @param {unknown} input
      * @param {Record<string, unknown>} keywords
      */
     call(input, { tools, ...keywords }) {
+      const self = kind ? instanceFor(kind, keywords) : owner;
+      if (kind && !own.includes("session")) delete keywords.session;
+      if (kind && !own.includes("history") && !own.includes("**")) delete keywords.history;
       if (tools && own.includes("tools")) keywords.tools = tools;
       if (!isHandler) {
         const takesThem = unpacks || own.some((name) => name !== "**") || Object.keys(keywords).length > 0;
-        return found.call(owner, input, ...(takesThem || (own.length && found.length > 1) ? [keywords] : []));
+        return found.call(self, input, ...(takesThem || (own.length && found.length > 1) ? [keywords] : []));
       }
       const headers = { "content-type": "application/json" };
       const request = new Request("http://localhost/", { method: "POST", headers, body: JSON.stringify(input) });
-      return found.call(owner, request, { params: {} });
+      return found.call(self, request, { params: {} });
     },
   };
 }

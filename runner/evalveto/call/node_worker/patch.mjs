@@ -25,6 +25,17 @@ function member(members, name) {
   return members.findLast((item) => item.key && nameOf(item.key) === name)?.value;
 }
 
+/**
+ * It, and all the nodes inside it.
+ * @param {Node} node
+ * @param {Node[]} found
+ */
+function walk(node, found = []) {
+  if (node.type) found.push(node);
+  for (const inner of Object.values(node)) if (inner && typeof inner === "object") walk(inner, found);
+  return found;
+}
+
 /** What a file defines at its top level. */
 class Definitions {
   /** @param {Node} program */
@@ -36,7 +47,18 @@ class Definitions {
     /** @type {Node} `module.exports` */
     this.whole = undefined;
     this.exportsOthers = false;
+    this.nodes = walk(program);
+    /** @type {string[]} the names and paths that are given a value after their declaration */
+    this.assigned = this.nodes.filter(({ type }) => type === "AssignmentExpression").map(({ left }) => nameOf(left));
     for (const statement of program.body) this.read(statement);
+  }
+
+  /**
+   * Which value it then has depends on the time.
+   * @param {string[]} path
+   */
+  isReassigned(path) {
+    return this.assigned.some((name) => `${path.join(".")}.`.startsWith(`${name}.`));
   }
 
   /** @param {Node} node */
@@ -59,8 +81,6 @@ class Definitions {
     } else if (node.type === "AssignmentExpression") {
       const [, name] = /^(?:module\.)?exports\.([\w$]+)$/.exec(nameOf(node.left)) ?? [];
       if (name) this.exports.set(name, node.right);
-      else if (node.left.name)
-        this.locals.set(node.left.name, null); // which value it has depends on the time
       else if (nameOf(node.left) === "module.exports" && nameOf(node.right.callee) !== "__toCommonJS") {
         this.whole = node.right;
       }
@@ -86,6 +106,7 @@ class Definitions {
    */
   find([name, ...path]) {
     const known = [this.exports, this.locals].find((names) => names.has(name));
+    if (known === this.locals && this.isReassigned([name, ...path])) return null;
     if (known) return this.follow(known.get(name), path);
     if (this.whole) return this.follow(this.whole, name === "default" ? path : [name, ...path]);
     return this.exportsOthers ? null : undefined;
@@ -101,7 +122,9 @@ class Definitions {
     const inside = (/** @type {Node} */ found) => found && this.follow(found, rest);
     if (!node) return null;
     if (FUNCTION.test(node.type)) return name || node.generator ? null : { node, path };
-    if (node.type === "Identifier") return this.follow(this.locals.get(node.name), path);
+    if (node.type === "Identifier") {
+      return this.isReassigned([node.name, ...path]) ? null : this.follow(this.locals.get(node.name), path);
+    }
     if (node.type === "MemberExpression") return this.follow(node.object, [nameOf(node.property), ...path]);
     if (node.type === "ObjectExpression" && name) {
       const isSpread = node.properties.some((/** @type {Node} */ item) => !item.key);
@@ -122,6 +145,10 @@ class Definitions {
     // A framework's `tool({execute})` may keep the function under another name.
     const [given] = name === "execute" ? (node.arguments ?? []) : [];
     if (member(given?.properties ?? [], name)) return this.follow(given, path);
+    // As with a decorator, the wrapper in `withRetry(async (order) => ...)` stays. A callback or a getter is not that.
+    const wrapped = name ? [] : (node.arguments ?? []).map((/** @type {Node} */ item) => this.follow(item, [])?.node);
+    const inner = wrapped.find((/** @type {Node} */ item) => item?.params);
+    if (node.type === "CallExpression" && inner?.async && inner.params.length) return { node: inner, path };
     return /^(Call|New|Await|Conditional|Logical)Expression$/.test(node.type) ? { node, path } : null;
   }
 
@@ -158,32 +185,69 @@ function edits(file, code, patch, number, hasGuess) {
   const found = file.find(patch.path);
   if (!found && (patch.isGuess || (patch.isOptional && (found === undefined || hasGuess)))) return [];
   if (!found) {
-    const why = found === null ? "is a generator, or isn't written in that file; name it where it is" : "isn't there";
+    const why =
+      found === null
+        ? "is a generator, is assigned again, or isn't written in that file; name it where it is"
+        : "isn't there";
     throw new Error(`the patch \`${patch.tool}\`: ${patch.target} ${why}`);
   }
   const { node, path } = found;
   if (!FUNCTION.test(node.type)) {
-    // Only the running code knows this value, such as a client or what `withRetry(async () => ...)` gives.
-    const given = path.length ? [] : (node.arguments ?? []);
-    const wrapped = given.map((/** @type {Node} */ item) => file.follow(item, [])?.node?.params).find(Boolean) ?? [];
-    const names = wrapped.map((/** @type {Node} */ item) => file.fields(item)[0]?.split(":")[0]);
-    const isNamed = wrapped.every((/** @type {Node} */ item) => (item.left ?? item).name);
-    const text = `${STAND_INS}.replace(${JSON.stringify([number, path, isNamed ? names : []]).slice(1, -1)},`;
+    // Only the running code knows this value, such as a client. If it wraps a function, the wrapper would be lost.
+    const given = path.length || nameOf(node.callee).endsWith("promisify") ? [] : (node.arguments ?? []);
+    const around = (/** @type {Node} */ item, /** @type {string} */ text) => [
+      { start: item.start, end: item.start, text: ` ${STAND_INS}.${text},` },
+      { start: item.end, end: item.end, text: ")" },
+    ];
+    const checked = given.filter((/** @type {Node} */ item) => item.type !== "SpreadElement");
     return [
-      { start: node.start, end: node.start, text: ` ${text}` },
-      { start: node.end, end: node.end, text: ")" },
+      ...around(node, `replace(${number},${JSON.stringify(path)}`),
+      ...checked.flatMap((/** @type {Node} */ item) => around(item, `noFunction(${number}`)),
     ];
   }
-  // A tool's `execute` gets its framework's context in second place.
-  const parameters = patch.path.at(-1) === "execute" ? node.params.slice(0, 1) : node.params;
   const body = code.slice(node.body.start, node.body.end);
-  const isAsync = node.async || /\bPromise\b|\.then\(|\bfetch\(/.test(body);
-  const fields = parameters.flatMap((/** @type {Node} */ item) => file.fields(item));
-  const call = `${STAND_INS}.call(${number},{${fields}},${Number(isAsync)})`;
+  const call = standInCall(file, code, node, patch, number);
   // The rest of the file keeps its place, for the source map.
   const lines = body.split("\n").map((line) => " ".repeat(line.length));
   lines[0] = (node.expression ? ` ${call}` : `{return ${call}}`).padEnd(lines[0].length);
   return [{ start: node.body.start, end: node.body.end, text: lines.join("\n") }];
+}
+
+/** @type {(file: Definitions, code: string, node: Node, patch: Patch, number: number) => string} */
+function standInCall(file, code, node, patch, number) {
+  // A tool's `execute` gets its framework's context in second place.
+  const parameters = patch.path.at(-1) === "execute" ? node.params.slice(0, 1) : node.params;
+  const isAsync = node.async || /\bPromise\b|\.then\(|\bfetch\(/.test(code.slice(node.body.start, node.body.end));
+  const fields = parameters.flatMap((/** @type {Node} */ item) => file.fields(item));
+  return `${STAND_INS}.call(${number},{${fields}},${Number(isAsync)})`;
+}
+
+/**
+ * Only the running code knows what a class inherits. An override that calls `super`'s is like a wrapper.
+ * @type {(file: Definitions, code: string, patch: Patch, number: number) => Edit[]}
+ */
+function overrideGuards(file, code, patch, number) {
+  const heirs = patch.path.length > 1 ? file.nodes.filter((node) => node.superClass) : [];
+  const name = patch.path[patch.path.length - 1];
+  return heirs.flatMap((heir) => {
+    const node = file.follow(heir, [name])?.node;
+    const isOwn = node?.params && node.start > heir.start && node.end < heir.end;
+    if (!isOwn || code.slice(node.start, node.end).includes(`super.${name}`)) return [];
+    const [test, call] = [`${STAND_INS}.inherits(this,${number})`, standInCall(file, code, node, patch, number)];
+    const at = node.body.start + Number(!node.expression);
+    // An expression's body may begin inside brackets, which then hold the whole choice.
+    return [{ start: at, end: at, text: node.expression ? ` ${test}?${call}:` : `if(${test})return ${call};` }];
+  });
+}
+
+/**
+ * @param {string} code
+ * @param {string} file
+ * @param {Patch[]} patches
+ */
+export function mayOverride(code, file, patches) {
+  const methods = patches.filter(({ path }) => path.length > 1).map(({ path }) => path[path.length - 1]);
+  return !file.includes("node_modules") && methods.some((name) => code.includes(name)) && /\bextends\b/.test(code);
 }
 
 /**
@@ -201,7 +265,11 @@ export function rewrite(code, file, patches, parse) {
     const hasGuess = patches.some(({ tool, isGuess }) => isGuess && tool === patch.tool);
     return patch.file === file ? edits(definitions, code, patch, number, hasGuess) : [];
   });
-  const all = each.flat();
+  const bodies = each.flat().filter(({ start, end }) => start < end);
+  const guards = patches
+    .flatMap((patch, number) => overrideGuards(definitions, code, patch, number))
+    .filter((guard) => !bodies.some(({ start, end }) => start <= guard.start && guard.start < end));
+  const all = [...each.flat(), ...guards];
   // Two targets may be one function.
   const apart = all.filter(
     (edit, at) => edit.start === edit.end || all.findIndex((e) => e.start === edit.start) === at,
@@ -232,11 +300,31 @@ export function standIns(patches, standIn) {
     },
     /** @type {(number: number, named: Record<string, unknown>, isAsync: boolean) => unknown} */
     call: (number, named, isAsync) => standIn(patches[number].tool, named, isAsync),
-    /** @type {(number: number, path: string[], names: string[], value: any) => unknown} */
-    replace(number, path, names, value) {
+    /** @type {(object: any, number: number) => boolean} */
+    inherits(object, number) {
+      // The source of a class that has the patched method, or field, shows it.
+      let kind = typeof object === "function" ? object : object?.constructor;
+      while (typeof kind === "function") {
+        const source = Function.prototype.toString.call(kind);
+        if (source.split(`.call(${number},{`).length > source.split(`.inherits(this,${number})`).length) return true;
+        kind = Object.getPrototypeOf(kind);
+      }
+      return false;
+    },
+    /** @type {(number: number, value: unknown) => unknown} */
+    noFunction(number, value) {
+      const { tool, target } = patches[number];
+      if (typeof value !== "function") return value;
+      const remedy = "name the function inside, or write that as an async one with parameters in the same file";
+      throw new Error(
+        `the patch \`${tool}\`: ${target} wraps a function, and the wrapper would go untested; ${remedy}`,
+      );
+    },
+    /** @type {(number: number, path: string[], value: any) => unknown} */
+    replace(number, path, value) {
       const { tool, target, isOptional, isGuess } = patches[number];
       const replacement = (/** @type {unknown[]} */ ...given) =>
-        standIn(tool, Object.fromEntries(given.map((item, at) => [names[at] ?? `argument${at + 1}`, item])), true);
+        standIn(tool, Object.fromEntries(given.map((item, at) => [`argument${at + 1}`, item])), true);
       const holder = path.slice(0, -1).reduce((outer, name) => outer?.[name], value);
       const [name] = path.slice(-1);
       const real = name ? holder?.[name] : value;

@@ -2,6 +2,7 @@
 
 import { Socket } from "node:net";
 import { answerIn } from "./answers.mjs";
+import { backgroundOf, watchBackground } from "./background.mjs";
 import { Call, calls } from "./calls.mjs";
 import { describe } from "./errors.mjs";
 import { load } from "./loading.mjs";
@@ -30,6 +31,7 @@ class Worker {
     this.setup = setup;
     this.state = new ProcessState(setup.set_up);
     this.starting = new Call(0);
+    if (setup.patch.length) watchBackground();
     // What a call leaves running is no fault of the next one, so it doesn't end the process.
     process.on("uncaughtException", (error) => {
       const call = calls.current();
@@ -61,9 +63,11 @@ class Worker {
         try {
           const returned = await this.app?.call(input, tools ? { ...keywords, tools: toolsAt(call) } : keywords);
           const answer = await answerIn(returned, clock);
+          const seconds = clock();
+          if (tools && this.setup.patch.length) await backgroundOf(call);
           // After a stray, the next call would only be disturbed here.
           const spoilt = calls.hadStrays && !keywords.session;
-          this.send(call, { ...answer, ...(spoilt && { spoilt }), seconds: clock() });
+          this.send(call, { ...answer, ...(spoilt && { spoilt }), seconds });
         } catch (error) {
           this.fail(call, error);
         }
