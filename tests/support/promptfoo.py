@@ -64,6 +64,8 @@ BUILT_IN = [
     *_both("contains-json", None),
     *_each("contains-json", _SCHEMA),
     *_both("word-count", 1, {"min": 2, "max": 3}),
+]
+IN_PYTHON = [
     *_both("latency", threshold=60_000),
     *_each(
         "python",
@@ -196,4 +198,6 @@ def differences(results):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        RECORD.write_text(json.dumps(live_results(Project(Path(scratch)), BUILT_IN + IN_NODE), indent=0) + "\n")
+        RECORD.write_text(
+            json.dumps(live_results(Project(Path(scratch)), BUILT_IN + IN_PYTHON + IN_NODE), indent=0) + "\n"
+        )

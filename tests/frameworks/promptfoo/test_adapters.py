@@ -10,6 +10,7 @@ from tests.support.github_http import Loopback, Reply
 from tests.support.promptfoo import (
     BUILT_IN,
     IN_NODE,
+    IN_PYTHON,
     differences,
     imported,
     live_results,
@@ -61,12 +62,12 @@ def service(project):
 def test_assertions_give_what_promptfoo_gave(project):
     # A transform that picks a field reads it from a value as well as from text.
     (picking,) = (json.dumps(one) for one in IN_NODE if one.get("transform") == "JSON.parse(output).city")
-    assert differences(our_results(project, IN_NODE)) == {picking: [({"city": "Paris", "n": [7, 8]}, "1")]}
+    assert differences(our_results(project, IN_PYTHON + IN_NODE)) == {picking: [({"city": "Paris", "n": [7, 8]}, "1")]}
 
 
 @live
 def test_promptfoo_still_gives_that(project):
-    assert differences(live_results(project, BUILT_IN + IN_NODE)) == {}
+    assert differences(live_results(project, BUILT_IN + IN_PYTHON + IN_NODE)) == {}
 
 
 Q = 'a "b"\n{c}'

@@ -10,7 +10,7 @@ const TEXT_OR_COMMENT = /"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])
 function items(code) {
   const found = [""];
   let depth = 0;
-  for (const letter of code.replace(TEXT_OR_COMMENT, '""')) {
+  for (const letter of code.replace(TEXT_OR_COMMENT, (part) => (part.startsWith("/") ? " " : '""'))) {
     if (")]}".includes(letter) && --depth === 0) break;
     if (letter === "," && depth === 1) found.push("");
     else if (depth > 0) found[found.length - 1] += letter;

@@ -1,4 +1,4 @@
-"""Imported assertions against promptfoo's own results. Those that need Node are in tests/frameworks/promptfoo/."""
+"""Imported assertions against promptfoo's own results. Those that run code are in tests/frameworks/promptfoo/."""
 
 import json
 

@@ -72,7 +72,7 @@ def test_tests_are_found_wherever_they_stand(project):
         tests:
           - vars: {q: [one, two], list: [[1], [2]]}
             assert: [$ref: '#/assertionTemplates/short']
-          - vars: {q: 'file://texts/*.txt'}
+          - vars: {q: 'file://texts/*'}
           - vars: vars.yaml
           - {vars: {q: '{{greeting}} {{unknown}}'}, options: {disableDefaultAsserts: true}, assert: [{type: is-json}]}
           - file://more/*.{json,jsonl}
@@ -85,7 +85,7 @@ def test_tests_are_found_wherever_they_stand(project):
     files = {
         "default.yaml": "{vars: {greeting: Hi}, assert: [{type: not-contains, value: sorry}]}",
         "texts/1.txt": " first\n",
-        "texts/2.txt": "second",
+        "texts/2.ts": "second",
         "vars.yaml": "q: '1e3'",
         "more/a.json": '[{"vars": {"q": "\\ud83d\\ude00"}}]',
         "more/b.jsonl": '{"vars": {"q": "line"}}\n',
@@ -157,11 +157,17 @@ def test_no_secret_is_copied(project):
     provider = {"id": "openai:gpt-4.1-mini", "config": {"apiKey": KEY, "headers": headers}}
     project.env["TEAM"] = KEY
 
-    result = imported(project, BASE | {"providers": [provider], "env": {"MY_TOKEN": KEY, "REGION": "eu"}})
+    grader = {"id": "openai:grader", "config": {"apiKey": f"{KEY}-2", "apiBaseUrl": f"http://a:{KEY}@127.0.0.1/v1"}}
+    default = {"assert": [{"type": "llm-rubric", "value": "It is polite.", "provider": grader}]}
+
+    result = imported(
+        project, BASE | {"providers": [provider], "defaultTest": default, "env": {"MY_TOKEN": KEY, "REGION": "eu"}}
+    )
 
     assert project.git("grep", "-l", KEY) == "promptfooconfig.yaml"
     assert KEY not in result.text
-    assert "PROVIDER_AUTHORIZATION, TEAM, PROVIDER_API_KEY" in result.stdout
+    assert "PROVIDER_AUTHORIZATION, TEAM, PROVIDER_API_KEY, PROVIDER_API_BASE_URL, PROVIDER_API_KEY_2" in result.stdout
+    assert "PROVIDER_AUTHORIZATION" in stored(project, "config.yaml")["redaction"]["env"]
     assert stored(project, "config.yaml")["app"]["env"] == {"REGION": "eu"}
 
 
@@ -202,6 +208,9 @@ def test_another_prompt_gets_its_own_tests(project):
 BAD = {
     "has no `providers`; is it misspelt as `provider`?": {"provider": ["echo"]},
     "it has no `tests`": BASE | {"tests": None, "defaultTest": {"assert": HAS_A}},
+    "it needs a `url`": BASE | {"providers": ["http"]},
+    "its command seems to hold a secret": BASE | {"providers": ["exec: ./ask --api-key hunter2"]},
+    "`transform` must be text": BASE | {"defaultTest": {"options": {"transform": 7}}},
     "`providers` is empty": BASE | {"providers": []},
     "a provider must be a name": BASE | {"providers": [7]},
     "file://gone.txt names no file": BASE | {"prompts": ["file://gone.txt"]},

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ _PURPOSES = {
 
 
 def slug(text: str, separator: str = "-", most: int = 48) -> str:
-    words = separator.join(re.findall(r"[^\W_]+", text.lower()))
+    words = separator.join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower()))
     return words if len(words) <= most else words[: most + 1].rpartition(separator)[0] or words[:most]
 
 
@@ -44,6 +45,7 @@ class Output:
         self._inline, self._surroundings = InlineChecks(), Surroundings(folder, {}, root, Redactor())
         self._checks: dict[str, Any] = {}
         self.texts: dict[str, None] = {}  # the `file://` variables that an adapter reads
+        self._names: dict[str, str] = {}  # by text
         self._code: dict[str, dict[str, str]] = {}
 
     def from_suite(self, file: Path) -> str:
@@ -59,10 +61,11 @@ class Output:
 
     def add(self, stem: str, suffix: str, text: str) -> str:
         """Under a name that neither this suite nor the team has used for something else."""
-        if name := next((name for name, other in self.files.items() if other == text and name.endswith(suffix)), None):
-            return name
+        if not stem.startswith("cases/") and self._names.get(text) in self.files:
+            return self._names[text]
         there = {self.from_suite(file) for file in (self.folder / stem).parent.glob("*")}
         self.files[name := unused(stem, there | self.files.keys(), suffix)] = text
+        self._names[text] = name
         save(self.scratch / name, text)
         return name
 

@@ -6,7 +6,8 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalveto.cli.init.promptfoo.adapters.runtime import each_text
+from evalveto.cli.init.promptfoo.adapters.runtime import as_text, each_text
+from evalveto.cli.init.promptfoo.output import unused
 from evalveto.cli.init.promptfoo.source import DATA_SUFFIXES, FILE, Place, Source, Unfit, code_in, is_file, listed
 from evalveto.cli.init.promptfoo.templates import ENV, is_template
 from evalveto.redact.redactor import Redactor
@@ -39,10 +40,15 @@ _PARAMETERS = (
 )
 _RENAMED = {"topP": "top_p"} | dict.fromkeys(("max_output_tokens", "maxOutputTokens", "num_predict"), "max_tokens")
 _CONNECTION = {"apiKey", "apiKeyEnvar", "apiKeyRequired", "apiBaseUrl", "apiHost", "apiVersion", "headers"}
+_TYPES: dict[str, Any] = dict.fromkeys(("url", "method", "apiBaseUrl", "apiHost", "apiKeyEnvar", "apiVersion"), str)
+_TYPES |= {"headers": dict, "queryParams": dict, "transformResponse": str, "responseParser": str}
 _REASONS = re.compile(r"(^|/)(o\d|gpt-[5-9])")
 _TAKES_A_TEMPERATURE = re.compile(r"claude-(3|[a-z]+-4(-[0-6])?(-\d{8}|-latest)?$)")
 _HTTP = {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser", "maxRetries"}
 _SECRET = re.compile(r"(api.?key|secret|token|password|authorization|cookie|access.?key(.?id)?)$", re.IGNORECASE)
+_SECRET_INSIDE = re.compile(
+    r"(?:[?&]|--)[\w-]*(?:key|token|secret|password|sig)[= ](?![{$])|://[^/\s]+:[^/\s{]+@", re.I
+)
 NO_KEY = "LOCAL_MODEL_API_KEY"  # so that the key for OpenAI isn't sent to another server
 
 
@@ -125,6 +131,9 @@ def read_provider(source: Source, entry: dict[str, Any], place: Place, more: dic
     """`more` is the prompt's config. Raises Unfit."""
     source.note_keys(entry, {"id", "label", "config", "transform", "prompts"}, "the provider's key")
     name, written = entry["id"], source.mapping(entry, "config")
+    source.require(entry, {"transform": str})
+    if _MODEL.fullmatch(name) or name.startswith("http"):
+        source.require(written, _TYPES)
     config = {key: _setting(source, source.at(written, key), key, value) for key, value in (written | more).items()}
     names = [str(entry[key]) for key in ("label", "id") if entry.get(key)]
     provider = Provider(place, names, "package", {"id": name}, config, entry.get("transform"), entry.get("prompts"))
@@ -141,6 +150,8 @@ def read_provider(source: Source, entry: dict[str, Any], place: Place, more: dic
                 "this model is now asked through the chat completions API, so check its answers",
             )
     elif name.startswith("exec:"):
+        if is_secret("id", name):
+            raise Unfit("its command seems to hold a secret; have the program read it from the environment")
         try:
             provider.kind, provider.target = "exec", {"command": shlex.split(name.removeprefix("exec:"))}
         except ValueError as error:
@@ -156,6 +167,9 @@ def read_provider(source: Source, entry: dict[str, Any], place: Place, more: dic
         provider.kind, provider.target = "echo", {}
     elif re.match(r"https?(://|$)", name) or ENV.match(name):
         url = config.get("url") or _setting(source, place, "url", name)
+        if not (re.match(r"https?://", url) or is_template(url)):
+            raise Unfit("it needs a `url` that starts with http:// or https://")
+        config |= {"headers": {key: as_text(value) for key, value in (config.get("headers") or {}).items()}}
         if config.keys() <= _HTTP:
             config.pop("maxRetries", None)
             config |= {"transformResponse": config.pop("responseParser")} if "responseParser" in config else {}
@@ -177,14 +191,15 @@ def _setting(source: Source, place: Place, key: str, value: Any) -> Any:
         source.note(place, f"{value} is copied into the suite's config, so edit it there from now on")
         return source.content(value)
     if isinstance(value, str) and value and is_secret(key, value):
-        variable = "PROVIDER_" + re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", key).upper()
+        name = "PROVIDER_" + re.sub(r"(?a)\W|(?<=[a-z])(?=[A-Z])", "_", key).upper()
+        variable = source.secrets.setdefault(value, unused(name, set(source.secrets.values()), separator="_"))
         source.note(place, f"the value of `{key}` may be secret, and is not copied; set {variable} to it")
         return f"{{{{ env.{variable} }}}}"
     return value
 
 
 def is_secret(key: str, text: str) -> bool:
-    if _SECRET.search(key) and not is_template(text):
+    if (_SECRET.search(key) and not is_template(text)) or _SECRET_INSIDE.search(text):
         return True
     return any(found.kind not in ("EMAIL", "PHONE", "IP") for found in Redactor().findings(ENV.sub("", text)))
 

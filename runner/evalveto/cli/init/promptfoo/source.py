@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -75,7 +74,7 @@ class Source:
         self.path, self.folder = path, path.parent.resolve()
         self.top = Place(display_path(path), None)
         self._places: dict[int, tuple[Any, str, dict[Any, int | None]]] = {}  # holding a container keeps its id
-        self.rows: Counter[Path] = Counter()  # how many tests each file has
+        self.secrets: dict[str, str] = {}  # the variable that stands for each
         self._notes: dict[str, dict[Place, None]] = {}
         if path.suffix in NODE_SUFFIXES:
             raise self.top.error("this config is code, which the import doesn't run; save what it exports as JSON")
@@ -119,6 +118,12 @@ class Source:
         if not isinstance(value := self.followed(container.get(key)) or {}, dict):
             raise self.at(container, key).error(f"`{key}` must be a mapping of keys to values")
         return value
+
+    def require(self, mapping: dict[str, Any], types: dict[str, Any]) -> None:
+        for key, kind in types.items():
+            if mapping.get(key) is not None and not isinstance(mapping[key], kind):
+                wanted = "text" if kind is str else "a mapping" if kind is dict else "a number"
+                raise self.at(mapping, key).error(f"`{key}` must be {wanted}")
 
     def followed(self, value: Any) -> Any:
         """What a `$ref` names."""

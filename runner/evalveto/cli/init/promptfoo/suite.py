@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from evalveto.checks.inline import INLINE_KINDS, MAIN_SETTINGS
-from evalveto.cli.init.needs import env_file, unmet_needs
+from evalveto.cli.init.needs import unmet_needs
 from evalveto.cli.init.promptfoo.app import App
 from evalveto.cli.init.promptfoo.assertions import Assertions
 from evalveto.cli.init.promptfoo.output import Line, Output, as_yaml, slug, unused
@@ -23,7 +23,8 @@ from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.wording import pluralize
 from evalveto.formats.config import Generation
 from evalveto.readers.convert import convert
-from evalveto.readers.records import TABLE_SUFFIXES
+from evalveto.readers.problems import FileProblems
+from evalveto.readers.records import TABLE_SUFFIXES, each_record
 from evalveto.suite.load import DEFAULT_SUITE
 
 _KEYS = {"description", "providers", "targets", "prompts", "tests", "scenarios", "defaultTest", "env", "$schema"}
@@ -63,20 +64,22 @@ def import_suite(path: Path, config: Path, prompt: str | None, action: str) -> W
         comparisons = app.comparisons(tests, None if config == DEFAULT_SUITE else str(config))
         judge = app.judge(assertions.graders) if assertions.graders else {}
         checks, rubrics, defaults = _name_shared(cases, assertions.labels, output)
-        ids: set[str] = set()
+        ids: Counter[str] = Counter()
         suite = {"version": 1, "case_files": _case_files(output, cases, defaults, ids)}
         if undecided:
             text = "# No check decides these. Give them some, and add this file to `suite.case_files`.\n"
             output.add("undecided", ".yaml", text + _cases_text(undecided, None, ids))
     env = _environment(source) | app.environment()
-    section = app.section | ({"env": env} if env else {}) | env_file({}, root, top)
+    section = app.section | ({"env": env} if env else {}) | _env_file(source, root)
     section |= {} if output.folder.parent == root else {"root": os.path.relpath(root, output.folder)}
+    hidden = source.secrets.values()
     sections = {
         "suite": suite | ({"default_checks": defaults} if defaults else {}),
         "app": section,
         "generation": app.generation | _run_options(source, is_own="prompt" not in section),
         "checks": checks,
         "judge": judge | ({"rubrics": rubrics} if rubrics else {}),
+        "redaction": {"env": secrets} if (secrets := [one for one in app.variables if one in hidden]) else {},
         "report": {"output": os.path.relpath(output.folder / "reports/latest.json", root)},
     }
     text = f"# yaml-language-server: $schema=./{EDITOR_FOLDER}/config.schema.json\n"
@@ -132,14 +135,14 @@ def _name_shared(
     return checks, rubrics, [name for key, name in names.items() if counts[key] == len(cases)]
 
 
-def _case_files(output: Output, cases: list[_Case], defaults: list[str], ids: set[str]) -> list[Any]:
+def _case_files(output: Output, cases: list[_Case], defaults: list[str], ids: Counter[str]) -> list[Any]:
     by_file: dict[Path | None, list[_Case]] = {}
     for case in cases:
         by_file.setdefault(case.test.file, []).append(case)
     stems = Counter(file.stem for file in by_file if file)
     entries: list[Any] = []
     for file, own in by_file.items():
-        if file and (fields := _fields(file, own, defaults, output.source.rows[file])):
+        if file and (fields := _fields(file, own, defaults)):
             entries.append({"path": output.from_suite(file), "fields": Line(fields)})
             continue
         stem = "tests" if not file else file.parent.name if stems[file.stem] > 1 else file.stem
@@ -147,29 +150,32 @@ def _case_files(output: Output, cases: list[_Case], defaults: list[str], ids: se
     return entries
 
 
-def _fields(file: Path, cases: list[_Case], defaults: list[str], rows: int) -> dict[str, str] | None:
+def _fields(file: Path, cases: list[_Case], defaults: list[str]) -> dict[str, str] | None:
     """How the suite reads the team's file itself, where each row is just its variables and has the default checks."""
-    if len(cases) != rows or len({id(case.test.written) for case in cases}) != rows:
+    if any(test.settings["metadata"] or sorted(map(str, checks)) != sorted(defaults) for test, checks, _ in cases):
         return None
-    for test, checks, _ in cases:
-        is_plain = test.written.keys() <= {"vars", "description"} and not test.settings["metadata"]
-        if not is_plain or test.written.get("vars") != test.vars or sorted(map(str, checks)) != sorted(defaults):
-            return None
-    if file.suffix.lower() not in TABLE_SUFFIXES:
+    rows = []
+    with FileProblems(file.name) as problems:
+        rows = [record.data for record in each_record(file, problems)]
+    is_table = file.suffix.lower() in TABLE_SUFFIXES
+    inputs = [row if is_table else row.keys() <= {"vars", "description"} and row.get("vars") for row in rows]
+    if problems or inputs != [case.test.vars for case in cases]:
+        return None
+    if not is_table:
         return {"input": "vars"}
     columns = list(cases[0].test.vars)
     is_plain = all(re.fullmatch(r"[a-z][a-z\d_]*|[a-z]+[A-Z]\w*", name) for name in columns)
     return {f"input.{name}": name for name in columns} if is_plain else None
 
 
-def _cases_text(cases: list[_Case], defaults: list[str] | None, ids: set[str]) -> str:
+def _cases_text(cases: list[_Case], defaults: list[str] | None, ids: Counter[str]) -> str:
     texts = []
     for test, checks, lost in cases:
         description = " ".join(str(test.settings.get("description") or test.settings.get("name") or "").split())
         case: dict[str, Any] = {}
         if name := slug(description):
-            ids.add(name := unused(name, ids))
-            case["id"] = name
+            ids[name] += 1
+            case["id"] = name if ids[name] == 1 else f"{name}_{ids[name]}"
         loss = f"Not imported from {test.place}: {', '.join(dict.fromkeys(lost))}." if lost else ""
         case |= {"note": note} if (note := f"{description}\n{loss}".strip()) else {}
         case["input"] = test.vars | test.live
@@ -179,6 +185,11 @@ def _cases_text(cases: list[_Case], defaults: list[str] | None, ids: set[str]) -
         texts.append(as_yaml([case]))
     # A blank line after a block that keeps its line breaks would be one more of them.
     return "".join(text + "\n" * (not re.search(r"\|\d?\+", text)) for text in texts[:-1]) + texts[-1]
+
+
+def _env_file(source: Source, root: Path) -> dict[str, str]:
+    files = [folder / ".env" for folder in (source.folder, root) if folder.is_relative_to(root)]
+    return next(({"env_file": str(file.relative_to(root))} for file in files if file.is_file()), {})
 
 
 def _environment(source: Source) -> dict[str, str]:

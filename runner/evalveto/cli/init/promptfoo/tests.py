@@ -72,7 +72,6 @@ def read_tests(source: Source) -> list[Test]:
         if not default.get("vars"):
             raise source.top.error("it has no `tests`; if a command or `redteam` supplies them, list their file there")
         found.append((Test(source.at(default), None, {}), [default]))
-    source.rows.update(test.file for test, _ in found if test.file)
     tests = []
     for test, layers in found:
         with source.or_noted(test.place, LEFT_OUT):
@@ -132,7 +131,7 @@ def _from_row(source: Source, row: dict[str, str], place: Place) -> dict[str, An
     thresholds = {}
     for column, cell in row.items():
         if not (column := column.strip()).startswith("__"):
-            test["vars"][column] = cell
+            test["vars"] |= {column: cell} if column or cell else {}
         elif not cell.strip():
             continue
         elif column.startswith("__expected"):
@@ -177,8 +176,8 @@ def _merged(source: Source, layers: list[dict[str, Any]], file: Path | None) -> 
             variables = {k: v for one in files for k, v in source.mapping({"vars": source.load(one)}, "vars").items()}
         else:
             variables = source.mapping(layer, "vars")
-        if not isinstance(layer.get("threshold") or 0, int | float):
-            raise source.at(layer, "threshold").error("a threshold must be a number, such as 0.8")
+        source.require(layer, {"threshold": int | float})
+        source.require(options, {"transform": str, "postprocess": str})
         merged = (
             merged
             | {key: value for key, value in layer.items() if value is not None}
@@ -199,6 +198,7 @@ def _assertions(source: Source, layer: dict[str, Any]) -> list[dict[str, Any]]:
             if not isinstance(one, dict) or not isinstance(one.get("type"), str):
                 place = source.at(one) if isinstance(one, dict) else source.at(layer, "assert")
                 raise place.error("an assertion must be a mapping with a `type`")
+            source.require(one, {"threshold": int | float, "weight": int | float, "transform": str})
             if one["type"] == "assert-set":
                 one["assert"] = _assertions(source, one)
             found.append(one)
