@@ -182,6 +182,7 @@ EXITS = {
     "evalveto calibrate": None,
     "evalveto compare": None,
     "evalveto init --app shop.agent": None,
+    "evalveto init --promptfoo": None,
     "evalveto from-trace report.json": None,
     "evalveto from-logs": None,
     "evalveto drill": 1,

@@ -253,3 +253,19 @@ def test_the_teams_own_grader_judges(project, name):
     result = project.run("--no-baseline")
 
     assert [result.attempt(text)["status"] for text in ("kind", "rude")] == ["passed", "failed"], result.text
+
+
+def test_the_prompt_is_under_test_and_the_assertions_are_guarded(project):
+    files = {"ask.txt": "keep {{q}}", "own/p.cjs": FILES["provider.cjs"], "own/check.cjs": "module.exports = () => 1;"}
+    checks = [{"type": "contains", "value": "keep"}, {"type": "javascript", "value": "file://own/check.cjs"}]
+    tests = [{"description": "kept", "vars": {"q": "a"}, "assert": checks}]
+    imported(project, {"prompts": ["file://ask.txt"], "providers": ["file://own/p.cjs"], "tests": tests}, files)
+    project.git("checkout", "-qb", "change")
+    project.write("ask.txt", "drop {{q}}")
+    project.write("own/check.cjs", "module.exports = () => 2;")
+    project.commit()
+
+    changes = project.cli("validate", "--against", "main").text
+
+    assert ("own/check.cjs" in changes, "ask.txt" in changes) == (True, False), changes
+    assert project.run("--baseline", "main").report["regressed"] == ["kept"]

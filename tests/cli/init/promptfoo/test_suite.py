@@ -21,7 +21,7 @@ def shop(project, model):  # noqa: F811
 
 
 def test_the_page_shows_what_is_written(shop, model):  # noqa: F811
-    config, case = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/promptfoo.md").read_text(), re.DOTALL)
+    config, case = re.findall(r"```yml\n(.*?)```", (REPOSITORY / "docs/promptfoo.md").read_text(), re.DOTALL)
 
     result = imported(shop, config, {"prompt.txt": "Be brief. {{ question }}\n"})
 
@@ -61,6 +61,17 @@ def test_an_edit_of_the_teams_own_file_is_gated(shop, config, files):
 
     assert (result.code, result.report["regressed"]) == (1, ["kept"]), result.text
     assert name not in shop.cli("validate", "--against", "main").text  # it needs no approval
+
+
+@pytest.mark.parametrize(("config", "files"), EDITS.values(), ids=EDITS)
+def test_the_import_itself_passes_against_the_commit_before(shop, config, files):
+    write_config(shop, BASE | config, files)
+    before = shop.commit()
+    imported(shop, BASE | config, files)
+
+    result = shop.run("--baseline", before)
+
+    assert result.code == 0, result.text
 
 
 def test_tests_are_found_wherever_they_stand(project):
