@@ -10,13 +10,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalveto.checks.custom import python_sources
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import BASELINE, ENVIRONMENT
 from evalveto.core.wording import first_few_names
 from evalveto.formats.app import VARIABLE, App, Patch, with_variables
 from evalveto.formats.report import Version
 from evalveto.formats.results import Side
-from evalveto.readers.node.imports import files_for
+from evalveto.readers.node.imports import files_for, node_sources
 from evalveto.suite.digests import prompt_digests
 from evalveto.suite.load import load_own_part
 from evalveto.suite.validate.config import SAME_URL
@@ -77,11 +78,20 @@ def commit_checkout(session: Session, side: Side, commit: str) -> Checkout:
             raise Incomplete(BASELINE, f"the config of {commit[:7]} can't be read: {error}") from None
         return Checkout(side, top, config.parent, app, generation.model_parameters(), lent=candidate.app.patches(True))
     config.parent.mkdir(parents=True, exist_ok=True)
-    for adapter in candidate.adapters:
+    for adapter in _with_imports(candidate):
         if not (copy := top / session.from_top(adapter)).exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(adapter, copy)
     return Checkout(side, top, config.parent, candidate.app, candidate.parameters, borrowed=True)
+
+
+def _with_imports(checkout: Checkout) -> list[Path]:
+    """Its adapters, and what they import from the suite's folder unless the app lives there too."""
+    app, files = checkout.app, checkout.adapters
+    if files and (entry := app.python or app.node) and not checkout.root.is_relative_to(checkout.folder):
+        names = (python_sources if app.python else node_sources)(entry, checkout.folder, checkout.root)
+        files += [checkout.folder / name for name in names if (checkout.folder / name).is_file()]
+    return files
 
 
 def _entry_files(checkout: Checkout) -> list[Path]:
@@ -104,7 +114,10 @@ def lacks_the_app(session: Session, checkout: Checkout, missing: str | None = No
             for base in (candidate.root, candidate.root / "src")
             for name in (module, f"{module}.py")
         )
-    own = [path for path in (candidate.root, *_entry_files(candidate)) if path.is_relative_to(session.top)]
+    prompts = [
+        file for name in candidate.app.prompts if (file := candidate.root / name).is_relative_to(candidate.folder)
+    ]
+    own = [path for path in (candidate.root, *_entry_files(candidate), *prompts) if path.is_relative_to(session.top)]
     return not all((checkout.top / session.from_top(path)).exists() for path in own)
 
 

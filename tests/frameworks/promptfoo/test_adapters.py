@@ -259,7 +259,11 @@ def test_the_prompt_is_under_test_and_the_assertions_are_guarded(project):
     files = {"ask.txt": "keep {{q}}", "own/p.cjs": FILES["provider.cjs"], "own/check.cjs": "module.exports = () => 1;"}
     checks = [{"type": "contains", "value": "keep"}, {"type": "javascript", "value": "file://own/check.cjs"}]
     tests = [{"description": "kept", "vars": {"q": "a"}, "assert": checks}]
-    imported(project, {"prompts": ["file://ask.txt"], "providers": ["file://own/p.cjs"], "tests": tests}, files)
+    config = {"prompts": ["file://ask.txt"], "providers": ["file://own/p.cjs"], "tests": tests}
+    write_config(project, config, files)
+    before = project.commit()
+    imported(project, config, files)
+    assert project.run("--baseline", before).code == 0
     project.git("checkout", "-qb", "change")
     project.write("ask.txt", "drop {{q}}")
     project.write("own/check.cjs", "module.exports = () => 2;")

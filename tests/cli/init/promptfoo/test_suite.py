@@ -63,15 +63,18 @@ def test_an_edit_of_the_teams_own_file_is_gated(shop, config, files):
     assert name not in shop.cli("validate", "--against", "main").text  # it needs no approval
 
 
-@pytest.mark.parametrize(("config", "files"), EDITS.values(), ids=EDITS)
-def test_the_import_itself_passes_against_the_commit_before(shop, config, files):
-    write_config(shop, BASE | config, files)
-    before = shop.commit()
-    imported(shop, BASE | config, files)
+@pytest.mark.parametrize(("row", "is_compared"), [("a message's file", True), ("a variable's file", False)])
+def test_the_pull_request_with_the_import_passes(team, model, row, is_compared):  # noqa: F811
+    config, files = EDITS[row]
+    write_config(team.project, BASE | config, files)
+    team.land()
+    imported(team.project, BASE | config, files)
+    team.propose()
 
-    result = shop.run("--baseline", before)
+    result = team.run(env=model.env)
 
     assert result.code == 0, result.text
+    assert bool(result.report["cases"][0].get("baseline")) == is_compared
 
 
 def test_tests_are_found_wherever_they_stand(project):

@@ -189,12 +189,14 @@ class App:
         if prompt.function and prompt.function.language != language:
             raise prompt.place.error("this prompt and the provider are in different languages; write both in one")
         settings: dict[str, Any] = {"folder": self.output.from_root(self.source.folder)}
+        files: list[Path] = []
         if prompt.function:
             settings["prompt"] = {key: value for key, value in prompt.function._asdict().items() if value}
         elif not (prompt.file or prompt.is_part) and _FIELD.fullmatch(prompt.text.strip()):
             settings["prompt"] = {"text": prompt.text}
         else:
-            settings["prompt"] = {"template": self.source.relative(self._file_of(prompt, not prompt.is_yaml))}
+            files.append(self._file_of(prompt, not prompt.is_yaml))
+            settings["prompt"] = {"template": self.source.relative(files[0])}
         settings["provider"] = provider.for_adapter()
         if shared and languages == {language}:
             self.takes_transforms, settings["transform"] = True, shared
@@ -206,6 +208,7 @@ class App:
         self.variables += [one[1] for text in templates for one in ENV.finditer(text) if one[2] is None]
         self.section = {language: self.output.adapter(language, "app", "call", settings)}
         self.section["reply"] = Line(output="output", usage="usage")
+        self.section |= {"prompts": list(map(self.output.from_root, files))} if files else {}
         self.generation = _generation(provider.params)
         self._prepare(provider)
         if provider.kind == "http" or provider.target.get("id") == "http":

@@ -232,6 +232,7 @@ export async function app(settings, packages = {}) {
   const files = new Files(settings, packages);
   const ask = await connect(settings.provider, files, packages);
   const { file, function: name, template, text } = settings.prompt;
+  const written = template?.endsWith(".txt") ? files.text(template).trim() : template ? files.text(template) : text;
   const make = file && (await files.exported(name ? `${file}:${name}` : file));
   /** @type {(vars: Data, config: Data) => Promise<string>} */
   const fill = async (vars, config) => {
@@ -244,7 +245,6 @@ export async function app(settings, packages = {}) {
       const filled = eachText(chat ?? prompt, (one) => insert(one, vars, (path) => Object.hasOwn(vars, path)));
       return chat ? JSON.stringify(filled, null, 2) : filled;
     }
-    const written = text ?? (template.endsWith(".txt") ? files.text(template).trim() : files.text(template));
     const chat = eachText(structureIn(written), (one) => (/^file:\/\/.*$/.test(one) ? files.text(one) : one));
     return chat ? JSON.stringify(files.render(chat, vars), null, 2) : files.render(written, vars);
   };

@@ -231,12 +231,11 @@ def app(settings: dict[str, Any]) -> Callable[..., Any]:
     ask = _provider(settings["provider"], files)
     make = files.function(written["file"], written["function"]) if "function" in written else None
 
+    text = files.text(written["template"]) if "template" in written else written.get("text")
+
     def template(variables: dict[str, Any], config: dict[str, Any]) -> str:
-        if "template" in written:
-            text = files.text(written["template"])
-            return text.strip() if written["template"].endswith(".txt") else text
-        if "text" in written:
-            return str(written["text"])
+        if isinstance(text, str):
+            return text.strip() if written.get("template", "").endswith(".txt") else text
         context = {"vars": variables, "provider": {"id": settings["provider"]["kind"]}, "config": {}}
         if not make:  # a script, which prints the prompt
             command = [sys.executable, str(files.folder / written["file"]), as_json(context)]
