@@ -11,6 +11,7 @@ from evalveto.cli.init.source import functions_in
 from evalveto.cli.init.tools import looks_like_a_write, sample_result, unpatched_writes
 
 ROOT = Path("/app")
+RECORD = {"id": "example-1", "status": "ok"}
 
 
 def functions(name, code):
@@ -130,6 +131,8 @@ def test_a_patch_of_one_effect_does_not_cover_another():
     [
         ("a.py", "def pay() -> str: ...", "ok"),
         ("a.py", "def pay() -> None: ...", None),
+        ("a.py", "paid = bank.pay(1); paid['amount']; paid.url; paid.get(1)", RECORD | {"amount": 1, "url": "ok"}),
+        ("a.ts", "const { receipt } = await pay(1); (await pay(2)).total", RECORD | {"receipt": "ok", "total": 1}),
         ("a.py", "def pay(): return {'id': 1, 'receipt': 2}", {"id": "example-1", "receipt": "ok"}),
         (
             "a.py",

@@ -15,6 +15,7 @@ _WRITES = re.compile(
 )
 _READS = re.compile(r"check|describe|fetch|find|get|is|has|list|load|look|lookup|query|read|retrieve|search|show|view")
 _NO_EFFECT = re.compile(r"client|connection|details|engine|history|info|model|numbers|policy|prompt|session|status")
+_COUNTS = re.compile("(?i)amount|balance|cents|count$|days|price|quantity|total")
 _RECORD = {"id": "example-1", "status": "ok"}
 _SAMPLES = {"str": "ok", "string": "ok", "bool": True, "boolean": True, "int": 1, "float": 1, "number": 1, "Decimal": 1}
 _SAMPLES |= {"datetime": "2030-01-01T00:00:00Z", "date": "2030-01-01", "UUID": "00000000-0000-4000-8000-000000000001"}
@@ -111,8 +112,25 @@ def unpatched_writes(callees: Callees, patched: Collection[str]) -> dict[str, Wr
 
 
 def sample_result(target: str, functions: list[Function], source: Source) -> Any:
-    """A value of the type that the function says it returns."""
+    """A value of the type that the function says it returns, or else a record with what its callers read."""
     name = re.split("[:.]", target)[-1]
+    declared = _declared_result(name, target, functions, source)
+    if declared is not _RECORD:
+        return declared
+    keys = (key for text in source.values() for key in _keys_read(name, text))
+    return {key: 1 if _COUNTS.search(key) else "ok" for key in keys} | _RECORD
+
+
+def _keys_read(name: str, text: str) -> Iterator[str]:
+    call = rf"\b{re.escape(name)}\("
+    assigned = rf"\s*=\s*(?:await )?[\w$.()]*?{call}"
+    for holder in (rf"{call}[^()]*\)\)?", *(rf"\b{found}" for found in re.findall(rf"\b(\w+){assigned}", text))):
+        yield from map("".join, re.findall(rf"""{holder}(?:\[["'](\w+)|\??\.(\w+)\b(?!\())""", text))
+    for unpacked in re.findall(rf"\{{([\w, ]+)\}}{assigned}", text):
+        yield from re.findall(r"\w+", unpacked)
+
+
+def _declared_result(name: str, target: str, functions: list[Function], source: Source) -> Any:
     namesakes = sorted((one for one in functions if one.name == name), key=lambda one: one.target != target)
     if not namesakes:
         return _RECORD
