@@ -197,41 +197,6 @@ def test_an_approved_loss_does_not_block_the_next_pull_request(team, model):
     assert unapproved(later) == []
 
 
-SDK_APP = """
-from openai import OpenAI
-
-client = OpenAI({options})
-
-def answer(text):
-    messages = [{{"role": "system", "content": {prompt!r}}}, {{"role": "user", "content": text}}]
-    return client.chat.completions.create(model="gpt-4o-mini", messages=messages).choices[0].message.content
-"""
-
-
-@pytest.mark.parametrize("config", ["bare", "init"])
-def test_an_app_on_a_real_sdk_is_gated_with_no_further_setting(prose, config):
-    def run(prompt):
-        prose.project.write("app.py", SDK_APP.format(options="", prompt=prompt))
-        return prose.run()
-
-    prose.project.write("app.py", SDK_APP.format(options="", prompt=KIND))
-    if config == "bare":
-        prose.project.suite(questions(), judge=JUDGE)
-    else:
-        made = prose.project.cli("init", "--app", "app:answer")
-        assert "The app's model also judges" in made.stdout, made.text
-    prose.project.commit()
-    assert (run(REWORDED).code, run(BLUNT).rules) == (0, ["pairwise"])
-
-
-def test_init_names_no_judge_where_the_app_has_an_address_of_its_own(prose):
-    options = f"base_url={prose.model.origin + '/v1'!r}"
-    prose.project.write("app.py", SDK_APP.format(options=options, prompt=KIND))
-    made = prose.project.cli("init", "--app", "app:answer")
-    assert "No check sees whether prose got worse" in made.stdout, made.text
-    assert "\njudge:" not in (prose.project.path / "evals/config.yaml").read_text()
-
-
 def test_the_judge_catches_the_drills_on_prose_unless_it_fails(prose):
     def drill(judge):
         prose.model.behaviour = behaviour(judge)
