@@ -82,7 +82,7 @@ def kind_of(block):
     if isinstance(data, list):
         return "trace" if data and "kind" in data[0] else "cases"
     telling_keys = {"jobs": "ci", "evals": "ci", "writes": "contract", "case_id": "fixture", "change_id": "rollout"}
-    telling_keys |= {"output": "label", "input": "cases"}
+    telling_keys |= {"output": "label", "winner": "label", "input": "cases"}
     return next((kind for key, kind in telling_keys.items() if key in data), "config")
 
 
