@@ -21,10 +21,10 @@ def test_no_file_outside_checks_tests_the_type_of_a_check():
     classes = family(Check) - {"Check"}
     type_test = re.compile(
         r"\b(isinstance|issubclass|type)\((\w+\.)*check(s\[|s\.get|[,)])|\bKINDS(\[|\.get)|check\.kind \S+ [(\"]"
-        r"|(isinstance|issubclass)\(.*JudgedCheck|case JudgedCheck"
+        r"|(isinstance|issubclass)\(.*(Judged|Pairwise)Check|case (Judged|Pairwise)Check"
     )
     found = []
-    classes.remove("JudgedCheck")  # the judge's code names it in annotations
+    classes -= {"JudgedCheck", "PairwiseCheck"}  # the judge's code makes them, and names them in annotations
     for file in (file for file in PACKAGE.rglob("*.py") if not file.is_relative_to(PACKAGE / "checks")):
         text = file.read_text(encoding="utf-8")
         imported = " ".join(re.findall(r"from evalveto\.checks\S* import (\([^)]*|.*)", text))

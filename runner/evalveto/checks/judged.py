@@ -52,6 +52,7 @@ def rubric_content(text: str) -> list[str]:
 
 
 class JudgedCheck(Check):
+    takes_a_pair = False
     criterion = ""  # of a rubric that is written in a case
 
     def __init__(self, settings: Settings, surroundings: Surroundings, name: str, rubric: Rubric) -> None:
@@ -127,6 +128,8 @@ _SERVES_BETTER = (
 
 class PairwiseCheck(JudgedCheck):
     """The judge sets two answers side by side. Of one alone, this can only say that there is one to compare."""
+
+    takes_a_pair = True
 
     def __init__(self, settings: Settings, surroundings: Surroundings, pairwise: Pairwise, is_on: bool) -> None:
         rubric = Rubric("", field=pairwise.field, minimum_kappa=pairwise.minimum_kappa)

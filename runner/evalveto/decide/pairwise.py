@@ -156,4 +156,4 @@ def unchecked_alone(cases: Sequence[CaseResult]) -> list[Reason]:
     if not (ids := [case.id for case in cases if has_no_other_check(case.candidate.attempts[0])]):
         return []
     detail = f"only the pairwise judge checks {pluralize(len(ids), 'case')}, and it needs a baseline"
-    return [Reason(PAIRWISE, f"{detail}: give one with `--base REF`, or set one with `evalveto accept`", ids)]
+    return [Reason(PAIRWISE, f"{detail}: give one with `--baseline REF`, or set one with `evalveto accept`", ids)]

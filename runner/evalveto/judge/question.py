@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from evalveto.checks.base import Context
-from evalveto.checks.judged import JudgedCheck, PairwiseCheck
+from evalveto.checks.judged import JudgedCheck
 from evalveto.core.values import as_text, digest, encodable
 from evalveto.formats.retrieval import Chunk
 from evalveto.judge.verdict import verdict_schema
@@ -141,7 +141,7 @@ def _blocks(question: Question | PairQuestion) -> Iterator[tuple[str, str]]:
 
 
 def schema_of(check: JudgedCheck) -> dict[str, Any]:
-    return verdict_schema(None if isinstance(check, PairwiseCheck) else check.scores)
+    return verdict_schema(None if check.takes_a_pair else check.scores)
 
 
 def make_prompt(check: JudgedCheck, question: Question | PairQuestion, again: bool = False) -> Prompt:
