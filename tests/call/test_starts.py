@@ -11,7 +11,7 @@ from tests.support.tickets import cases
 # It works in a child, as npx does, and then waits until all the others are under way too.
 COMMAND = """
 touch working/$$
-(i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; ls working | wc -l >> counts; rm working/$$)
+(i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done; ls working | wc -l >> counts; rm working/$$)
 touch waiting/$$
 while [ $(ls waiting | wc -l) -lt {size} ]; do sleep 0.2; done
 echo '{answer}'

@@ -8,6 +8,7 @@ from pathlib import Path
 
 _FOR_EACH_CORE = 2  # so that no core is idle while a process reads its files
 _LOOK_SECONDS = 0.005
+_LIGHT_SECONDS = 0.1  # each start that takes less makes room for one more at a time
 
 
 def _is_working(pid: int | str) -> bool:
@@ -21,10 +22,11 @@ def _is_working(pid: int | str) -> bool:
         return False
 
 
-@dataclass
+@dataclass(eq=False)
 class Start:
     until: float  # after which it is no longer waited for, as it may spin for ever
     pids: list[int] = field(default_factory=list)  # empty until it has a process
+    began: float = field(default_factory=time.monotonic)
     is_over: bool = False
 
     @property
@@ -37,7 +39,7 @@ class Starts:
 
     def __init__(self) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._most = _FOR_EACH_CORE * cores
+        self._least = self._most = _FOR_EACH_CORE * cores
         self._starting: list[Start] = []
         self._turn = asyncio.Lock()
 
@@ -45,7 +47,10 @@ class Starts:
         """`add` must follow before anything else is awaited."""
         async with self._turn:
             while len(self._starting) >= self._most:
-                self._starting = [start for start in self._starting if start.needs_a_core]
+                for start in [start for start in self._starting if not start.needs_a_core]:
+                    self._starting.remove(start)
+                    was_light = time.monotonic() - start.began < _LIGHT_SECONDS
+                    self._most = max(self._least, self._most + (1 if was_light else -1))
                 if len(self._starting) >= self._most:
                     await asyncio.sleep(_LOOK_SECONDS)
 
