@@ -185,6 +185,52 @@ def test_no_secret_is_copied(project):
     assert stored(project, "config.yaml")["app"]["env"] == {"REGION": "eu"}
 
 
+SECRET = "Hunter2"
+HEADERS = {"Ocp-Apim-Subscription-Key": f"{SECRET}a", "Helicone-Auth": f"{SECRET}b", "X-Gate": "swordfish"}
+REQUESTS = {
+    "a mapping": {"headers": HEADERS, "body": {"q": "{{q}}", "pwd": "swordfish", "x": f"{SECRET}c", "pin": 918273}},
+    "JSON as text": {"body": '{"q": "{{q}}", "pwd": "swordfish", "tone": "dry"}'},
+    "a form": {"body": f"q={{{{ q }}}}&x={SECRET}c"},
+    "a query": {"url": f"http://127.0.0.1/ask?q={{{{q}}}}&code={SECRET}d", "queryParams": {"x": f"{SECRET}e"}},
+    "a path": {"url": f"http://127.0.0.1/hooks/{SECRET * 3}", "body": {"q": "{{q}}"}},
+    "a raw request": {"request": "POST /ask HTTP/1.1\nX-Gate: swordfish\n\n{{q}}"},
+    "a default": {"headers": {"X-Auth": "{{ env.A | default('swordfish') }}"}, "body": {"q": "{{q}}"}},
+    "a file": {"body": "file://promptfoo-body.json"},
+    "a test's variable": {"headers": {"Authorization": "Bearer {{login}}"}, "body": {"q": "{{q}}"}},
+}
+
+
+@pytest.mark.parametrize("row", REQUESTS)
+def test_only_what_is_evidently_harmless_is_copied(project, row):
+    provider = {"id": "http", "config": {"url": "http://127.0.0.1/ask", "method": "POST"} | REQUESTS[row]}
+    env = {"DB_PASS": "swordfish", "GH_PAT": f"{SECRET}f", "OTHER": "swordfish", "LOG_LEVEL": "debug", "RETRIES": 3}
+    code = {"type": "python", "value": "True", "config": {"apiKey": f"{SECRET}g"}}
+    tests = [{"vars": {"q": "a"}, "assert": [*HAS_A, code]}]
+    tests += [{"vars": {"q": "b", "login": f"{SECRET}h"}, "assert": HAS_A}] * (row == "a test's variable")
+    files = {"promptfoo-body.json": '{"q": "{{q}}", "pwd": "swordfish"}'}
+
+    result = imported(project, BASE | {"providers": [provider], "env": env, "tests": tests}, files)
+
+    assert project.git("grep", "-lE", f"{SECRET}|swordfish|918273").split() == [*files, "promptfooconfig.yaml"]
+    assert not re.search(f"{SECRET}|swordfish", result.text)
+    assert re.search(r"\{\{ ?q ?\}\}", project.git("grep", "-h", "q", "evals/config.yaml", "evals/adapters/app.*"))
+    app = stored(project, "config.yaml")["app"]
+    assert app["env"].items() >= {"LOG_LEVEL": "debug", "RETRIES": "3"}.items()
+    assert {"DB_PASS", "GH_PAT", "OTHER", *re.findall(r"PROVIDER_\w+", result.stderr)} <= {*app["requires_env"]}
+    workflow = (project.path / ".github/workflows/evals.yml").read_text()
+    assert [name for name in app["requires_env"] if f"secrets.{name} " not in workflow] == []
+
+
+def test_an_adapter_without_its_key_makes_no_call(shop, model):  # noqa: F811
+    imported(shop, BASE | {"defaultTest": {"options": {"prefix": "Hi "}}})
+    del shop.env["OPENAI_API_KEY"]
+
+    result = shop.run("--no-baseline")
+
+    assert (result.code, model.requests) == (3, []), result.text
+    assert "OPENAI_API_KEY" in result.text
+
+
 def test_a_local_model_does_not_get_the_key_for_openai(shop, model):  # noqa: F811
     imported(shop, BASE | {"providers": [{"id": "ollama:chat:llama3:8b", "config": {"apiBaseUrl": model.origin}}]})
 

@@ -12,6 +12,7 @@ from evalveto.cli.init.promptfoo.assertions import field_of
 from evalveto.cli.init.promptfoo.output import Line, Output, slug
 from evalveto.cli.init.promptfoo.prompts import Prompt, read_prompts
 from evalveto.cli.init.promptfoo.providers import NO_KEY, Provider, provider_entries, read_provider
+from evalveto.cli.init.promptfoo.secrets import is_harmless
 from evalveto.cli.init.promptfoo.source import Place, Source, Unfit, code_in, is_among
 from evalveto.cli.init.promptfoo.templates import ENV, is_template, names_in
 from evalveto.cli.init.promptfoo.tests import LEFT_OUT, Test
@@ -45,6 +46,7 @@ class App:
         self.section: dict[str, Any] = {}
         self.generation: dict[str, Any] = {}
         self.variables = self.provider.variables
+        self.required: list[str] = []  # those of them that an adapter would otherwise send empty
         self.takes_transforms = False
 
     def _chosen(self, wanted: str | None) -> Prompt:
@@ -69,6 +71,9 @@ class App:
                     raise Unfit("it is for another prompt")
                 if not is_among(self.provider.names, test.settings.get("providers")):
                     raise Unfit("it is for another provider")
+                for name in sorted(self.source.credentials & test.vars.keys()):
+                    if not is_harmless("", str(test.vars[name])):
+                        raise Unfit(f"`{name}` may be secret; have the provider read {{{{ env.NAME }}}} in its place")
                 for end in ("prefix", "suffix"):
                     if test.options.get(end):
                         test.vars[f"__{end}"] = str(test.options[end])
@@ -205,14 +210,15 @@ class App:
             is_rich = not all(map(is_simple, templates))
         if is_rich:
             self._needs_templates(language, templates, settings)
-        self.variables += [one[1] for text in templates for one in ENV.finditer(text) if one[2] is None]
+        self.required += [one[1] for text in templates for one in ENV.finditer(text) if one[2] is None]
         self.section = {language: self.output.adapter(language, "app", "call", settings)}
         self.section["reply"] = Line(output="output", usage="usage")
         self.section |= {"prompts": list(map(self.output.from_root, files))} if files else {}
         self.generation = _generation(provider.params)
         self._prepare(provider)
         if provider.kind == "http" or provider.target.get("id") == "http":
-            self.section |= {"env": self.section.get("env", {}) | {"SIDE": "{side}"}, "requires_env": [_BASELINE]}
+            self.section |= {"env": self.section.get("env", {}) | {"SIDE": "{side}"}}
+            self.required.append(_BASELINE)
             self._needs_a_baseline("to the same one if only the prompt is under test")
 
     def _needs_templates(self, language: str, templates: list[str], settings: dict[str, Any]) -> None:
@@ -229,6 +235,7 @@ class App:
 
     def _prepare(self, provider: Provider) -> None:
         """What an adapter's provider needs around it."""
+        self.required += provider.variables
         if "file" in provider.target:
             self.variables += model_keys(read_source([self.source.folder / provider.target["file"]]), self.output.root)
         if provider.kind == "package":
@@ -275,7 +282,7 @@ class App:
     def environment(self) -> dict[str, str]:
         """`app.env`, once the app and the judge are known."""
         env: dict[str, str] = self.section.get("env", {}) | ({NO_KEY: "not-needed"} if NO_KEY in self.variables else {})
-        self.variables = [name for name in dict.fromkeys(self.variables) if name != NO_KEY]
+        self.variables = [name for name in dict.fromkeys(self.variables + self.required) if name != NO_KEY]
         return env
 
     def comparisons(self, tests: list[Test], config: str | None) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalveto.cli.init.promptfoo.adapters.runtime import as_json, as_text
 from evalveto.cli.init.promptfoo.output import Output
+from evalveto.cli.init.promptfoo.secrets import holds_a_secret
 from evalveto.cli.init.promptfoo.source import Place, Source, Unfit, code_in, is_file
 from evalveto.cli.init.promptfoo.templates import render
 from evalveto.core.errors import SuiteError
@@ -235,6 +236,8 @@ class Assertions:
                 self.source.note(
                     place, "this code has several lines and no `return`, so it always fails, in promptfoo too"
                 )
+        if holds_a_secret(assertion.get("config")):
+            raise Unfit("its `config` may hold a secret; have its code read that from the environment")
         params = {"value": value} | {
             k: assertion[k] for k in ("type", "threshold", "config") if assertion.get(k) is not None
         }

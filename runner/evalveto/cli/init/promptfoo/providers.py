@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalveto.cli.init.promptfoo.adapters.runtime import as_text, each_text
-from evalveto.cli.init.promptfoo.output import unused
+from evalveto.cli.init.promptfoo.secrets import is_harmless, looks_secret, names_a_secret, withheld
 from evalveto.cli.init.promptfoo.source import DATA_SUFFIXES, FILE, Place, Source, Unfit, code_in, is_file, listed
 from evalveto.cli.init.promptfoo.templates import ENV, is_template
-from evalveto.redact.redactor import Redactor
 
 # Those with OpenAI's API: the address, and the variable for the key.
 _COMPATIBLE = {
@@ -45,10 +44,6 @@ _TYPES |= {"headers": dict, "queryParams": dict, "transformResponse": str, "resp
 _REASONS = re.compile(r"(^|/)(o\d|gpt-[5-9])")
 _TAKES_A_TEMPERATURE = re.compile(r"claude-(3|[a-z]+-4(-[0-6])?(-\d{8}|-latest)?$)")
 _HTTP = {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser", "maxRetries"}
-_SECRET = re.compile(r"(api.?key|secret|token|password|authorization|cookie|access.?key(.?id)?)$", re.IGNORECASE)
-_SECRET_INSIDE = re.compile(
-    r"(?:[?&]|--)[\w-]*(?:key|token|secret|password|sig)[= ](?![{$])|://[^/\s]+:[^/\s{]+@", re.I
-)
 NO_KEY = "LOCAL_MODEL_API_KEY"  # so that the key for OpenAI isn't sent to another server
 
 
@@ -150,7 +145,7 @@ def read_provider(source: Source, entry: dict[str, Any], place: Place, more: dic
                 "this model is now asked through the chat completions API, so check its answers",
             )
     elif name.startswith("exec:"):
-        if is_secret("id", name):
+        if not is_harmless("name", name):
             raise Unfit("its command seems to hold a secret; have the program read it from the environment")
         try:
             provider.kind, provider.target = "exec", {"command": shlex.split(name.removeprefix("exec:"))}
@@ -176,32 +171,28 @@ def read_provider(source: Source, entry: dict[str, Any], place: Place, more: dic
             provider.kind, provider.target, provider.params = "http", config | {"url": url}, {}
         else:
             provider.target["id"], provider.params = "http", config | {"url": url}
+    else:
+        provider.target["id"] = withheld(source, place, "name", name)
     return provider
 
 
-def _setting(source: Source, place: Place, key: str, value: Any) -> Any:
-    """With the content of its files, and without secrets."""
+def _setting(source: Source, place: Place, key: str, value: Any, by_name: bool = False) -> Any:
+    """With the content of its files, and without what may be secret."""
     if isinstance(value := source.followed(value) if key != "schema" else value, dict):
         if key in ("schema", "parameters", "input_schema"):
             return value
-        return {name: _setting(source, source.at(value, name), name, inner) for name, inner in value.items()}
+        by_name = by_name or key in ("headers", "env") or names_a_secret(key)
+        return {name: _setting(source, source.at(value, name), name, inner, by_name) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_setting(source, place, key, inner) for inner in value]
+        return [_setting(source, place, key, inner, by_name) for inner in value]
     if is_file(value) and not code_in(value):
         source.note(place, f"{value} is copied into the suite's config, so edit it there from now on")
-        return source.content(value)
-    if isinstance(value, str) and value and is_secret(key, value):
-        name = "PROVIDER_" + re.sub(r"(?a)\W|(?<=[a-z])(?=[A-Z])", "_", key).upper()
-        variable = source.secrets.setdefault(value, unused(name, set(source.secrets.values()), separator="_"))
-        source.note(place, f"the value of `{key}` may be secret, and is not copied; set {variable} to it")
-        return f"{{{{ env.{variable} }}}}"
-    return value
-
-
-def is_secret(key: str, text: str) -> bool:
-    if (_SECRET.search(key) and not is_template(text)) or _SECRET_INSIDE.search(text):
-        return True
-    return any(found.kind not in ("EMAIL", "PHONE", "IP") for found in Redactor().findings(ENV.sub("", text)))
+        return _setting(source, place, key, source.content(value), by_name)
+    if type(value) is int and value > 999 and (by_name or names_a_secret(key.rpartition("_")[2])):
+        return value if is_harmless(key, str(value), by_name) else withheld(source, place, key, str(value), by_name)
+    if not isinstance(value, str) or code_in(value) or (key in _PARAMETERS and not looks_secret(value)):
+        return value
+    return withheld(source, place, key, value, by_name)
 
 
 def _as_model(source: Source, provider: Provider, family: str, model: str, written: dict[str, Any]) -> None:

@@ -75,6 +75,7 @@ class Source:
         self.top = Place(display_path(path), None)
         self._places: dict[int, tuple[Any, str, dict[Any, int | None]]] = {}  # holding a container keeps its id
         self.secrets: dict[str, str] = {}  # the variable that stands for each
+        self.credentials: set[str] = set()  # the tests' variables that a provider sends as a key or a password
         self._notes: dict[str, dict[Place, None]] = {}
         if path.suffix in NODE_SUFFIXES:
             raise self.top.error("this config is code, which the import doesn't run; save what it exports as JSON")

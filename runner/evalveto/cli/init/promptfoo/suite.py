@@ -13,7 +13,7 @@ from evalveto.cli.init.needs import unmet_needs
 from evalveto.cli.init.promptfoo.app import App
 from evalveto.cli.init.promptfoo.assertions import Assertions
 from evalveto.cli.init.promptfoo.output import Line, Output, as_yaml, slug, unused
-from evalveto.cli.init.promptfoo.providers import is_secret
+from evalveto.cli.init.promptfoo.secrets import is_harmless
 from evalveto.cli.init.promptfoo.source import Source
 from evalveto.cli.init.promptfoo.templates import ENV
 from evalveto.cli.init.promptfoo.tests import LEFT_OUT, Test, read_tests
@@ -69,10 +69,14 @@ def import_suite(path: Path, config: Path, prompt: str | None, action: str) -> W
         if undecided:
             text = "# No check decides these. Give them some, and add this file to `suite.case_files`.\n"
             output.add("undecided", ".yaml", text + _cases_text(undecided, None, ids))
-    env = _environment(source) | app.environment()
+    env, withheld = _environment(source)
+    app.required += withheld
+    env |= app.environment()
     section = app.section | ({"env": env} if env else {}) | _env_file(source, root)
     section |= {} if output.folder.parent == root else {"root": os.path.relpath(root, output.folder)}
-    hidden = source.secrets.values()
+    required = [name for name in app.variables if name in app.required and name not in env]
+    section |= {"requires_env": required} if required else {}
+    hidden = {*source.secrets.values(), *withheld}
     sections = {
         "suite": suite | ({"default_checks": defaults} if defaults else {}),
         "app": section,
@@ -192,18 +196,23 @@ def _env_file(source: Source, root: Path) -> dict[str, str]:
     return next(({"env_file": str(file.relative_to(root))} for file in files if file.is_file()), {})
 
 
-def _environment(source: Source) -> dict[str, str]:
+def _environment(source: Source) -> tuple[dict[str, str], list[str]]:
+    """`app.env`, and the variables whose values it leaves to the environment."""
     written = source.mapping(source.config, "env")
     env: dict[str, str] = {}
+    withheld = []
     for name, value in written.items():
         text = value if isinstance(value, str) else json.dumps(value)
         if found := ENV.fullmatch(text):
             env |= {name: f"${{{found[1]}}}"} if found[1] != name else {}
-        elif is_secret(name, text) or "{" in text:
-            source.note(source.at(written, name), f"the value of `{name}` is not copied; set it in the environment")
-        else:
+            withheld += [found[1]] if found[2] is None or found[1] != name else []
+        elif not is_harmless(name, text, by_name=True) or "{" in text:
+            remedy = "set it in the environment or, if it is no secret, in `app.env`"
+            source.note(source.at(written, name), f"the value of `{name}` is not copied; {remedy}")
+            withheld.append(name)
+        elif value not in ("", None):
             env[name] = text
-    return env
+    return env, withheld
 
 
 def _run_options(source: Source, is_own: bool) -> dict[str, Any]:
