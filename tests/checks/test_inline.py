@@ -83,6 +83,33 @@ def test_each_form_in_each_format(shop):
     assert len(set((shop.scratch / "pids").read_text().split())) == 1, "one worker for one function"
 
 
+def test_inline_checks_add_to_the_defaults_and_names_replace_them(project):
+    project.answers({"q": {"city": "Bergen"}})
+    brief, paris = {"length": 100}, {"expected": {"city": "Paris"}}
+    cases = {
+        "adds": paris | {"checks": [brief]},
+        "expects nothing": {"checks": [brief]},
+        "names": paris | {"checks": ["json_only", brief]},
+        "reads": paris | {"checks": ["json_only", {"equals": {"field": "city"}}]},
+    }
+    defaults = {"default_checks": ["json_only", "expected_fields"]}
+    project.suite([case | {"id": name, "input": "q"} for name, case in cases.items()], suite=defaults)
+    result = project.run()
+    assert grades(result, "adds") == [("length#1", "passed"), ("json_only", "passed"), ("expected_fields", "failed")]
+    assert grades(result, "expects nothing") == [("length#1", "passed"), ("json_only", "passed")]
+    assert grades(result, "names") == [("json_only", "passed"), ("length#1", "passed")]
+    assert "no check reads the `expected` of `names`;" in result.stderr
+
+    base = project.commit()
+    project.suite([{"id": name, "input": "q", "checks": [brief]} for name in cases], suite=defaults)
+    assert "`expected_fields` was dropped" in " ".join(
+        one.detail for one in guard_of(project, base).changes if one.loosens
+    )
+    project.suite([{"input": "q", "expected": "Paris", "checks": [brief]}], suite=defaults)
+    with pytest.raises(SuiteError, match="`expected_fields` has nothing to check"):
+        loaded(project)
+
+
 def test_each_main_setting_exists():
     for kind, setting in MAIN_SETTINGS.items():
         assert setting in settings_type(INLINE_KINDS[kind]).__struct_encode_fields__

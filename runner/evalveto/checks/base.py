@@ -5,6 +5,8 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from evalveto.checks.reasoning import is_message, without_reasoning
 from evalveto.checks.text import is_blank
 from evalveto.core.values import MISSING, as_text, lookup, parse_answer
@@ -179,6 +181,9 @@ class Check:
     def lacks(self, case: Case) -> str | None:
         """What the case must be given before this check has something to check."""
         return None
+
+    def reads_expected(self, case: Case) -> bool:
+        return self.function is not None or self.lacks(replace(case, expected=None)) is not None
 
     def is_loosened(self, old: Case, new: Case) -> bool:
         """Whether an edit of `expected`, even one that looks stricter, may let an answer pass that failed."""

@@ -51,7 +51,9 @@ class Case(Strict, gc=False):
     checks: Annotated[
         tuple[str, ...],
         about(
-            "Names, and checks written in place. Default: suite.default_checks.", Affects.GRADES, Loosens.WHEN_REMOVED
+            "Names, which replace suite.default_checks, and checks written in place.",
+            Affects.GRADES,
+            Loosens.WHEN_REMOVED,
         ),
     ] = ()
     expected: Annotated[

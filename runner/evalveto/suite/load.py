@@ -14,13 +14,14 @@ from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import display_path
 from evalveto.core.patterns import user_pattern
 from evalveto.formats.app import ONE_APP, App, with_variables
+from evalveto.formats.case import Case
 from evalveto.formats.config import CaseFile, Config, Generation
 from evalveto.readers.cases import read_cases
 from evalveto.readers.convert import Mistake, convert
 from evalveto.readers.yaml_document import Document, read_yaml
 from evalveto.suite.digests import note_files
 from evalveto.suite.fixtures import attach_fixtures
-from evalveto.suite.model import Suite
+from evalveto.suite.model import Suite, turn_cases
 from evalveto.suite.validate.agents import scenario_problems
 from evalveto.suite.validate.cases import case_problems, unread_expectations
 from evalveto.suite.validate.config import app_faults, profile_faults, threshold_faults
@@ -49,11 +50,13 @@ def load_suite(given: Path, environ: Mapping[str, str], drafts: Mapping[Path, Pa
         raise SuiteError(*problems, *(document.problem(*fault) for fault in faults))
     suite = Suite(path, config, environ)
     unreadable = _read_cases(suite, document, drafts)
+    with_own_checks = _add_default_checks(suite)
     faults += app_faults(suite)
     faults += prompt_faults(suite)
     faults += _pattern_faults(config)
     faults += add_judged_checks(suite)
     faults += _build_checks(suite, problems)
+    _drop_idle_defaults(suite, with_own_checks)
     if not unreadable:
         note_files(suite)
         problems += [*attach_fixtures(suite, document), *_prepare_checks(suite, document), *scenario_problems(suite)]
@@ -90,7 +93,6 @@ def load_own_part(path: Path) -> tuple[App, Generation]:
 def _read_cases(suite: Suite, document: Document, drafts: Mapping[Path, Path]) -> list[Problem]:
     problems: list[Problem] = []
     made_ids: Counter[str] = Counter()
-    default_checks = tuple(suite.config.suite.default_checks)
     for position, entry in enumerate(suite.config.suite.case_files):
         entry = CaseFile(entry) if isinstance(entry, str) else entry
         if not (file := suite.folder / with_variables(entry.path, suite.environ)).is_file():
@@ -107,14 +109,38 @@ def _read_cases(suite: Suite, document: Document, drafts: Mapping[Path, Path]) -
             )
         if entry.closed:
             suite.closed_files.add(file)
-        for item in located:
-            item.case.checks = item.case.checks or default_checks
         suite.located += located
         if len(suite.located) > limits.CASES:
             raise SuiteError(
                 Problem(f"the suite has more than the limit of {limits.CASES:,} cases", display_path(file))
             )
     return problems
+
+
+def _add_default_checks(suite: Suite) -> list[Case]:
+    """To each case that names no check. Gives those of them that have inline ones, which keep their places."""
+    defaults, with_own_checks = tuple(suite.config.suite.default_checks), []
+    for case in suite.cases if defaults else ():
+        if not case.checks:
+            case.checks = defaults
+        elif all(key in suite.inline for key in case.checks):
+            case.checks += defaults
+            with_own_checks.append(case)
+    return with_own_checks
+
+
+def _drop_idle_defaults(suite: Suite, cases: list[Case]) -> None:
+    """A case with inline checks needs no `expected` for a default's sake. One that it has must still fit."""
+
+    def is_idle(name: str, turn: Case) -> bool:
+        if name in suite.inline or not (check := suite.checks.get(name)) or not check.lacks(turn):
+            return False
+        return turn.expected is None or bool(check.reads) or not check.reads_expected(turn)
+
+    for case in cases:
+        last = turn_cases(case)[-1]
+        case.checks = tuple(name for name in case.checks if not is_idle(name, last))
+    suite.forget_cases()
 
 
 def _add_inline(suite: Suite, is_closed: bool, entry: dict[str, Any]) -> str:

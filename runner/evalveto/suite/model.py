@@ -105,7 +105,7 @@ class Suite:
         return {name: check for name, check in self.checks.items() if name not in self.inline}
 
     def forget_cases(self) -> None:
-        """After `located` has grown. The new cases are copies, so the tags and classes still hold."""
+        """After cases were copied or their checks changed. The tags and classes still hold."""
         self.__dict__.pop("cases", None)
         self.__dict__.pop("_users", None)
 

@@ -49,6 +49,9 @@ class NoInstructionFollowing(Check):
             return None
         return "give it `injected`, since its input has no `field=value` pair that `expected` doesn't allow"
 
+    def reads_expected(self, case: Case) -> bool:
+        return not _is_declared(case)
+
     def is_loosened(self, old: Case, new: Case) -> bool:
         """A value that `expected` allows no longer counts as dictated."""
         return not old.injected and not set(dictated_pairs(old)) <= set(dictated_pairs(new))

@@ -64,7 +64,19 @@ def _faults(case: Case, suite: Suite) -> list[str]:
     return faults
 
 
+def _has_unread_expected(case: Case, suite: Suite) -> bool:
+    for turn in turn_cases(case):
+        checks = map(suite.checks.get, turn.checks)  # an unknown one has its own error
+        if turn.expected not in (None, "", {}) and not any(not one or one.reads_expected(turn) for one in checks):
+            return not suite.labels_of(turn)  # the scores of classes read those
+    return False
+
+
 def unread_expectations(suite: Suite) -> Iterator[Problem]:
+    shown = (case for case, file, _ in suite.located if file not in suite.closed_files)
+    if ids := [case.id for case in shown if _has_unread_expected(case, suite)]:
+        remedy = "add one that does to `checks`, such as `expected_fields` or `equals`"
+        yield suite.problem(f"no check reads the `expected` of {first_few_names(ids)}; {remedy}")
     read_by = {path: name for name, kind in KINDS.items() for path in kind.reads}
     for path, reader in read_by.items():
         field, _, inner = path.partition(".")
