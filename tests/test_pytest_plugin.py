@@ -73,6 +73,29 @@ def test_no_selection_makes_a_red_gate_green(regressed):
     assert "5 items / 3 deselected / 2 selected" in done.stdout
 
 
+SKIPS = "def pytest_runtest_setup(item):\n    pytest.skip('not today')"
+EXCUSES = """def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (item.module.__name__, item.module.__file__, item.cls, item.function.__name__))
+def pytest_runtest_setup(item):
+    item.add_marker(pytest.mark.xfail('db' not in item.fixturenames, reason='flaky'))"""
+ENDS = "def pytest_collection_finish():\n    pytest.exit('enough', 0)"
+
+
+@pytest.mark.parametrize(
+    ("hooks", "case", "code"),
+    [(SKIPS, "c1", 1), (SKIPS, "c2", 0), (EXCUSES, "c1", 1), (ENDS, "c1", 1)],
+    ids=["skips", "skips a green gate", "reads and excuses", "ends"],
+)
+def test_the_exit_status_is_the_gate_s_whatever_a_conftest_does(regressed, hooks, case, code):
+    regressed.write("conftest.py", f"import pytest\n{hooks}\n")
+    done = run_pytest(regressed, *SUITE, f"--evalveto-args=--case {case}")
+    assert (done.returncode, "the gate has not passed" in done.stdout) == (code, bool(code)), done.text
+
+
+def test_a_wrong_path_names_pytest_s_option(project):
+    assert "name the config with --evalveto," in run_pytest(project, *SUITE).stderr
+
+
 @pytest.mark.parametrize(
     ("sections", "said", "case"),
     [

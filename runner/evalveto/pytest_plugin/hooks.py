@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -25,13 +26,25 @@ class SuiteNode(pytest.Collector):
     def __init__(self, *, tests: list[str], outcomes: Callable[[], Outcomes], **node: Any) -> None:
         super().__init__(**node)
         self.tests, self.outcomes = tests, outcomes
+        self.module = ModuleType(self.name)
+        self.module.__file__ = str(self.path)
 
     def collect(self) -> Iterator[pytest.Item]:
         return (Result.from_parent(self, name=name) for name in self.tests)
 
 
 class Result(pytest.Item):
+    """A project's hooks often take every item for a function in a module, so it has the attributes of one."""
+
     parent: SuiteNode
+    cls = instance = None
+
+    def __init__(self, **node: Any) -> None:
+        super().__init__(**node)
+        self.module, self.originalname = self.parent.module, self.name
+        self.function = self.obj = lambda: None
+        self.fixturenames: list[str] = []
+        self.funcargs: dict[str, object] = {}
 
     def runtest(self) -> None:
         outcome, message = self.parent.outcomes().get(self.name, ("skipped", "the run has no result for it"))
@@ -97,6 +110,16 @@ class Plugin:
             for run in self.runs:
                 run.outcomes()
         return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """A project's hooks may skip a test, excuse it or end the session. The gate's exit status has the last word."""
+        yield
+        is_green = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if is_green and _runs_tests(session.config) and not all(run.has_passed for run in self.runs):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+                terminal.write_line("evalveto: the gate has not passed, so pytest fails though no test did", red=True)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for run in self.runs:

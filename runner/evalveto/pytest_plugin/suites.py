@@ -39,7 +39,8 @@ def _as_usage_error() -> Iterator[None]:
     try:
         yield
     except SuiteError as error:
-        raise pytest.UsageError(_text(f"evalveto: {one}" for one in str(for_the_caller(error)).splitlines())) from None
+        said = str(for_the_caller(error)).replace("--suite", "--evalveto")  # that option's name here
+        raise pytest.UsageError(_text(f"evalveto: {one}" for one in said.splitlines())) from None
 
 
 class SuiteRun:
@@ -53,6 +54,10 @@ class SuiteRun:
         self.summary = ""
         self._outcomes: Outcomes = {}
 
+    @property
+    def has_passed(self) -> bool:
+        return VERDICT in self._outcomes and self._outcomes[VERDICT][0] == "passed"
+
     def outcomes(self) -> Outcomes:
         """The first call makes the run."""
         if not self._outcomes:
@@ -60,7 +65,8 @@ class SuiteRun:
                 with _as_usage_error():
                     report = Job(self.arguments).wait()
             except Incomplete as stop:
-                self._outcomes = {VERDICT: ("failed", _text([f"Evals incomplete: {stop.detail}"]))}
+                self.summary = _text([f"Evals incomplete: {stop.detail}"])
+                self._outcomes = {VERDICT: ("failed", self.summary)}
             else:
                 self._outcomes, self.summary = _outcomes(report), plain_log(click.unstyle(terminal(report)))
         return self._outcomes
