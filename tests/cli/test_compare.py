@@ -145,18 +145,34 @@ def test_a_prompt_is_tried_with_other_models_providers_and_templates(project, mo
 
 
 def test_a_variant_that_its_provider_fails_has_no_result_though_the_app_falls_back(asking, project, model):
-    asking.start(FALLS_BACK, size=10)
+    asking.start(FALLS_BACK, size=10, critical=["c3"])
     faults = {"typo": 404, "picky": 400, "unpaid": 402}
     model.behaviour = lambda call: (
-        faults.get(call.model) or (400 if (call.model, call.text) == ("shy", "c3") else RIGHT)
+        faults.get(call.model) or (404 if (call.model, call.text) == ("shy", "c3") else RIGHT)
     )
+    right = model.behaviour
+    model.behaviour = lambda call: WRONG if (call.model, call.text) == (OWN, "c3") else right(call)
     result = compare(project, *models("typo", OWN, "picky", "unpaid", "shy"))
     assert result.code == 3
     standings = [one and (one["standing"], one["pass_rate"]) for one in result.figures.values()]
     assert standings == [None, ("reference", 1), None, None, ("same", 1)]
     assert (result.report["compared"], result.report["left_out"], result.report["differing"]) == (9, 1, [])
     assert re.search("`typo` has no result: .*may not know the model", result.stdout)
+    assert re.search("`picky` has no result: .*rejects every request", result.stdout)
     assert "With `shy`, 1 of 10 cases got no answer" in result.stdout
+    assert "The cases left out include 1 critical one." in result.stdout
+    assert [result.figures[name]["vetoes"] for name in (OWN, "shy")] == [1, 0]
+
+
+def test_a_request_that_a_model_rejects_is_its_error_also_beside_cached_replies(asking, project, model):
+    asking.start(size=4, critical=["c0"])
+    model.behaviour = lambda call: 400 if call.model == "small" and call.text in ("c0", "c1") else RIGHT
+    for _ in range(2):
+        result = compare(project, "--model", "small")
+        assert result.code == 0, result.text
+        assert [result.figures["small"][name] for name in ("pass_rate", "vetoes", "errors")] == [0.5, 1, 2]
+    refused = project.cli("compare", "--model", "small", "--output", "table.md")
+    assert (refused.code, "must end in .html or .json" in refused.stderr) == (2, True)
 
 
 def test_the_app_s_time_out_holds_for_another_model(asking, project, model):

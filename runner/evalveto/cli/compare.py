@@ -52,7 +52,7 @@ class _TakesVariants(WritesOutputs):
 @click.option("--no-cache", is_flag=True, help="Reuse no earlier reply, and store none.")
 @concurrency_option
 @python_option
-@click.option("--output", type=FILE, help="Write a page here, or JSON if the name ends in .json.")
+@click.option("--output", type=FILE, help="Write a page (.html) or JSON (.json) here.")
 def command(
     suite: Path, variants: list[Variant], profile: str | None, no_cache: bool, output: Path | None, **options: Any
 ) -> int:
@@ -62,6 +62,8 @@ def command(
     for at, variant in enumerate(variants):
         if not variant.value.strip() or variant in variants[:at]:
             raise click.UsageError(f"each --{variant.kind} needs a value of its own")
+    if output and output.suffix.lower() not in ("", ".html", ".htm", ".json"):
+        raise click.UsageError("--output writes a page or JSON, so its name must end in .html or .json")
     check_writable(output)
     hold_signals()
     chosen = RunOptions(profile=profile or FULL_PROFILE, store=None if no_cache else local_store(os.environ), **options)

@@ -61,12 +61,18 @@ def _share(case: CaseResult) -> Fraction:
     return Fraction(passes(case.candidate.attempts), len(case.candidate.attempts))
 
 
+def _vetoes(case: CaseResult) -> bool:
+    """Whether or not the other variants have a result for it."""
+    has_failed = any(one.status != "passed" and not _is_unmeasured(one) for one in case.candidate.attempts)
+    return has_failed and not case.quarantine and vetoes_by_failing(case)
+
+
 def _figures(run: Run, cases: list[CaseResult], reference: list[CaseResult]) -> Figures:
     rows = [(case, case.candidate.attempts) for case in cases]
     figures = Figures(
         standing="reference",
         pass_rate=float(sum(map(_share, cases)) / len(cases)),
-        vetoes=sum(case.candidate.status != "passed" and vetoes_by_failing(case) for case in cases),
+        vetoes=sum(map(_vetoes, run.cases)),
         errors=sum(case.candidate.status == "error" for case in cases),
         cost=as_float(cost(run.policy.prices).value(rows)),
         latency_p50_ms=as_float(latency(50).value(rows)),
@@ -103,6 +109,11 @@ def _notes(runs: Sequence[VariantRun], measured: Sequence[VariantRun]) -> list[s
         for one in measured
         if (gaps := _gaps(one.report))
     ]
+    if critical := len({case.id for one in measured for case in _unmeasured(one.run.cases) if case.critical}):
+        notes.append(
+            f"The cases left out include {pluralize(critical, 'critical one')}. A variant's vetoes count all that it "
+            "has a result for, so one that lacks these may have more."
+        )
     attempts = (case.candidate.attempts[0] for one in measured for case in one.report.cases)
     skipped = {check.name for one in attempts if one.error is None for check in one.checks if check.status == "skipped"}
     notes += [f"Skipped, so not checked: {first_few_names(sorted(skipped))}."] if skipped else []

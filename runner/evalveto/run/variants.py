@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from evalveto.call.model.swap import ModelSwap
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.progress import Progress
+from evalveto.core.rules import PROVIDER
 from evalveto.core.wording import first_few_names
 from evalveto.decide.report import build_report
 from evalveto.decide.variants import VariantRun, fault_of, side_by_side
 from evalveto.formats.app import Provider
 from evalveto.formats.config import Config
+from evalveto.formats.report import Reason
 from evalveto.formats.variants import VariantsReport
 from evalveto.metrics.prices import list_price
 from evalveto.run.evaluate import make_runs
@@ -167,7 +169,8 @@ def _run(outer: Session, plan: _Plan, options: RunOptions, progress: Progress) -
         said = [note for note in run.info.notes if note not in alias_notes(run.candidate)]  # no baseline can drift here
         if plan.commit:
             run = replace(run, candidate=replace(checkout.version(plan.commit), models=run.candidate.models))
-        report = build_report([replace(run, info=replace(run.info, notes=said))], session.redactor)
+        faults = run.info.faults or ([Reason(PROVIDER, plan.swap.fault)] if plan.swap.fault else [])
+        report = build_report([replace(run, info=replace(run.info, notes=said, faults=faults))], session.redactor)
         notes = [] if fault_of(report) else list(map(session.redactor.text, _swap_notes(plan)))
         return VariantRun(name, run, report, notes)
 

@@ -55,6 +55,7 @@ class ModelSwap:
         self.new, self.old = new, old
         self.asked: set[str] = set()  # by the app
         self.replaced: set[str] = set()
+        self._has_answered, self._rejection = False, ""
         self._env: Mapping[str, str] = {}
         self._trusted: ssl.SSLContext | None = None
         self._webs: dict[str, Web] = {}
@@ -80,13 +81,27 @@ class ModelSwap:
             raise SuiteError(f"`{self.new}` can't be the name of a model in the API that the app uses")
         return replace(ask, url=url), body
 
-    def rejection(self, request: ModelRequest, head: Head, body: bytes) -> CallFailed | None:
-        """A model that doesn't exist, or won't take the app's request, has not answered it badly."""
-        if request.api == "embeddings" or not (head.status == 404 or (head.status >= 400 and self.new)):
+    def note_reply(self, request: ModelRequest, head: Head, body: bytes, is_swapped: bool) -> CallFailed | None:
+        """A model that doesn't exist has not answered badly. One that rejects a request has failed that case."""
+        if request.api == "embeddings":
             return None
-        cause = "may not know the model" if head.status == 404 else "rejects the request for this model"
+        is_new = is_swapped or (self.new is not None and request.model == self.new)
+        if head.status < 400:
+            self._has_answered |= is_new
+            return None
         said = foreign(body[:4000].decode(errors="replace"))
-        return CallFailed("refused", f"HTTP {head.status}, so the provider {cause}: {said}")
+        if head.status == 404:
+            return CallFailed("refused", f"HTTP 404, so the provider may not know the model: {said}")
+        if is_new and not self._rejection:
+            self._rejection = f"HTTP {head.status}: {said}"
+        return None
+
+    @property
+    def fault(self) -> str | None:
+        """Where the new model took no request at all, whatever the app made of that."""
+        if self._has_answered or not self._rejection:
+            return None
+        return f"the provider rejects every request for this model: {self._rejection}"
 
     async def send(self, ask: Ask, body: bytes) -> tuple[Head, bytes]:
         """A failure comes as a gateway's error would."""

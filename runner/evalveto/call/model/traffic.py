@@ -219,6 +219,8 @@ class _Connection(asyncio.Protocol):
 
     def _answer(self, exchange: Exchange, ask: Ask) -> None:
         if served := self.sharing.serve(exchange, ask.timeout, ask.most_skipped):
+            if self.traffic.swap:
+                self.traffic.swap.note_reply(exchange.sent.request, served.head, served.body, bool(self.swapped))
             frame = protocol.SERVE, msgspec.json.encode(served.head), served.body
             asyncio.get_running_loop().call_later(served.pause, self._send, *frame)
         elif self.swapped:
@@ -253,7 +255,9 @@ class _Connection(asyncio.Protocol):
         elif exchange:
             self.sharing.finish(exchange, self.head, body, broke)
             if self.traffic.swap and self.head and not exchange.failure:
-                exchange.failure = self.traffic.swap.rejection(exchange.sent.request, self.head, body)
+                exchange.failure = self.traffic.swap.note_reply(
+                    exchange.sent.request, self.head, body, bool(self.swapped)
+                )
 
     def settle(self, exchange: Exchange) -> None:
         """Its call has ended. An app may leave a stream open after the last event, and this takes what it has read."""
