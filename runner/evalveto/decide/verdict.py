@@ -34,6 +34,11 @@ _BY_A_LAPSE = (
     "scheduled or release run fails for that"
 )
 
+_NEW_INPUTS = (
+    ". It gets today's cases, so if this change renames a field of their inputs, keep the old one beside the new until "
+    "the baseline has moved"
+)
+
 
 class Verdict(NamedTuple):
     outcome: Outcome
@@ -117,7 +122,9 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
         assert unanswered[0].baseline
         known = sum(not case.new for case in comparison.cases) or len(comparison.cases)
         detail = f"the baseline gave no answer for {len(unanswered):,} of {pluralize(known, 'case')}"
-        return [Reason(BASELINE, f"{detail}: {unanswered[0].baseline.attempts[0].error}", [c.id for c in unanswered])]
+        first = unanswered[0].baseline.attempts[0]
+        advice = _NEW_INPUTS if first.fault == "exception" and unanswered[0].candidate.status != "error" else ""
+        return [Reason(BASELINE, f"{detail}: {first.error}{advice}", [case.id for case in unanswered])]
     return []
 
 

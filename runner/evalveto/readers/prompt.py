@@ -6,6 +6,7 @@ The file is parsed before anything is filled in, so a case's text can neither ad
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,14 @@ from evalveto.readers.yaml_document import Document, parse_yaml
 Messages = list[dict[str, Any]]
 _QUOTES = '; text that starts with `{{` needs quotes, as in "{{ question }}"'
 
+# How a list of messages starts in JSON, Python or YAML: only brackets, tags and comments come before its first key.
+_STARTS_AS_CHAT = re.compile(
+    r"""(?:\s|[-\[]|```\w*|\{%.*?%\}|\{#.*?#\}|(?:#|//)[^\n]*|["']?messages["']?\s*[:=]|\{)*+"""
+    r"""(?<=[\s{])["']?(?:role|content)["']?\s*:""",
+    re.S,
+)
+_ROLE = re.compile(r"""(?:[-{,]|\n )\s?[ \t]*+["']?role["']?\s*:\s*["']?(?:system|developer|user|assistant|\{\{)""")
+
 
 class _Message(Strict):
     role: Literal["system", "developer", "user", "assistant"]
@@ -33,15 +42,24 @@ class _Message(Strict):
     name: str | None = None
 
 
+class MissingField(ValueError):
+    def __init__(self, name: Any, within: Any) -> None:
+        super().__init__(f"the prompt uses `{name}`, which the input lacks")
+        self.is_inner = within is not jinja2.utils.missing
+        self.beside = list(within) if isinstance(within, dict) else []  # the fields of the value that lacks it
+
+
 class _Missing(jinja2.UndefinedError):
-    pass
+    def __init__(self, message: str, cause: MissingField) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class _Undefined(jinja2.StrictUndefined):
     def __init__(self, hint: str | None = None, obj: Any = jinja2.utils.missing, name: Any = None, **more: Any) -> None:
         """Jinja's own words name Python's types."""
         if hint is None and "exc" not in more:
-            hint, more = f"the prompt uses `{name}`, which the input lacks", {"exc": _Missing}
+            more = {"exc": partial(_Missing, cause=MissingField(name, obj))}
         super().__init__(hint, obj, name, **more)
 
 
@@ -75,6 +93,10 @@ def _each_text(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value) if isinstance(value, str | jinja2.Template) else value
 
 
+def _looks_like_chat(text: str) -> bool:
+    return bool(_STARTS_AS_CHAT.match(text) and _ROLE.search(text) and "content" in text)
+
+
 def _document(text: str, suffix: str, name: str) -> Document | None:
     """None for a file that is one message."""
     hint = _QUOTES if re.search(r":\s*\{[{%]", text) else ""
@@ -86,10 +108,17 @@ def _document(text: str, suffix: str, name: str) -> Document | None:
     try:
         data = parse_storable(text)
     except ValueError as error:
-        if suffix == ".json":
-            raise SuiteError(Problem(cause(error) + hint, name, getattr(error, "lineno", None))) from None
-        return None
+        said = cause(error) + hint
+        if suffix != ".json":
+            if not _looks_like_chat(text):
+                return None
+            said = (
+                f"it looks like a list of messages, but is {said}. The list is read before it is filled in, and one in "
+                "YAML needs a .yaml file; to send this as one message, start it with other text"
+            )
+        raise SuiteError(Problem(said, name, getattr(error, "lineno", None))) from None
     is_chat = isinstance(data, list) and any(isinstance(item, dict) and "role" in item for item in data)
+    is_chat = is_chat or _looks_like_chat(text)
     return Document(data, name, first_line=0) if is_chat or suffix == ".json" else None
 
 
@@ -161,6 +190,6 @@ def _filled(message: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     try:
         return message | {"content": _each_text(message["content"], lambda template: "".join(pieces(template)))}
     except _Missing as error:
-        raise ValueError(error.message) from None
+        raise error.cause from None
     except Exception as error:  # a template's expression can raise anything
         raise ValueError(f"the prompt can't be filled in: {foreign(str(error))}") from None

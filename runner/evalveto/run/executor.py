@@ -170,7 +170,7 @@ class Executor:
             if (traffic := watched.get(call.side)) and traffic.is_seen and attempt.fault in (None, "exception"):
                 again.append(call)
             elif traffic and not traffic.unowned and attempt.fault not in PROVIDER_FAULTS:
-                self.reach.note_silent(call)
+                self.reach.note_silent(call, self.suite.cases[call.case].id)
         for call in again:
             del self.table.results[call]
         return again

@@ -73,9 +73,11 @@ class Reach:
         if call.purpose == "planned" and not call.attempt:
             self._set_side_by_side(call, sample.case, sent, [c for turn in observed.turns for c in turn.chunks or ()])
 
-    def note_silent(self, call: Call) -> None:
+    def note_silent(self, call: Call, case_id: str) -> None:
         """Its side has shown no traffic at all, so only a request of the other side's tells anything."""
         self._seen[call.case][call] = _Seen(_NO_REQUESTS, None, float("inf"))
+        if not call.attempt:
+            self._set_side_by_side(call, case_id, [], [])
 
     def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent], chunks: list[Chunk]) -> None:
         waiting = self._first_requests[call.case]

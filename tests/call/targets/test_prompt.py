@@ -171,9 +171,35 @@ def test_a_missing_or_refused_key_is_incomplete_and_not_shown(shop, model):
     assert KEY[::-1] not in refused.text + json.dumps(refused.report)
 
 
+def test_a_renamed_field_gets_advice_that_works(shop):
+    shop.commit()
+    shop.write("prompt.yaml", CHAT.replace("question", "asked"))
+    renamed = [case | {"input": {"asked": case["input"]["question"]}} for case in CASES]
+    shop.suite(renamed, app={"prompt": PROMPT})
+    result = shop.run("--baseline", "HEAD")
+    assert (result.code, "keep the old one beside the new" in result.text) == (3, True), result.text
+    assert "the same requests" not in result.text
+    both = [new | {"input": old["input"] | new["input"]} for old, new in zip(CASES, renamed, strict=True)]
+    shop.suite(both, app={"prompt": PROMPT})
+    assert shop.run("--baseline", "HEAD").code == 0
+
+
+LIKE_CHAT = "it looks like a list of messages, but is not valid JSON"
 FAULTS = {
     "missing field": ("p.txt", "{{ qestion }}", {}, "cases.jsonl:1: case `c0`: the prompt uses `qestion`, which the"),
-    "missing inner field": ("p.txt", "{{ question.text }}", {}, "uses `text`, which the input lacks"),
+    "missing inner field": ("p.txt", "{{ question.text }}", {}, "`text`, which the input lacks; the value that should"),
+    "inner fields": ("p.txt", "{{ {'a': question}.b }}", {}, "should hold it has the fields a"),
+    "chat with a filter": ("p.txt", '[{"role": "user", "content": {{ question | dump }} }]', {}, "needs quotes"),
+    "chat with a comma": ("p.md", '[\n  {\n    "content": "{{ question }}",\n    "role": "user"},]', {}, LIKE_CHAT),
+    "chat in a loop": (
+        "p.txt",
+        '[{% for q in input %}{"role": "user", "content": "{{ q }}"}{% endfor %}]',
+        {},
+        LIKE_CHAT,
+    ),
+    "chat in Python": ("p.txt", "messages = [{'role': 'user', 'content': '{{ question }}'}]", {}, LIKE_CHAT),
+    "chat in YAML": ("p.txt", "# Ours\n- role: user\n  content: '{{ question }}'", {}, LIKE_CHAT),
+    "a request": ("p.txt", '{"messages": [{"role": "user", "content": "{{ question }}"}]}', {}, "must be a list"),
     "missing in a list": ("p.txt", "{{ [question, other] }}", {}, "uses `other`, which the input lacks"),
     "single braces": ("p.txt", "Answer {question}", {}, "p.txt: the prompt uses nothing of a case's input"),
     "syntax": ("p.txt", "Hello\n{{ question }", {}, "p.txt:2: not a valid template"),
@@ -212,6 +238,8 @@ def test_a_template_reads_its_input(tmp_path):
         ("{{ input | dump }} {{ input | tojson }}", "<é>", '"<é>" "<é>"'),
         ("{{ input }}{{ tone | default('!') }}{{ 'x' if tone is defined }}", {"input": "own"}, "own!"),
         ("{% for said in history %}{{ said.content }} {% endfor %}{{ input }}", "c", "a b c"),
+        ('Grade [{"role": "user", "content": "{{ input }}"}]', "a", 'Grade [{"role": "user", "content": "a"}]'),
+        ("role: assistant\ncontent: {{ input }}", "a", "role: assistant\ncontent: a"),
         (yaml.safe_dump("- a list in prose") + "{{ input }}\r\n", 7, "'- a list in prose'\n7"),
     ]:
         (file := tmp_path / "p.txt").write_bytes(b"\xef\xbb\xbf" + text.encode())

@@ -50,7 +50,7 @@ def template_problems(suite: Suite) -> Iterator[Problem]:
     """Fills the prompt in for each case, so that a missing field is found before anything is paid for."""
     if not (prompt := suite.config.app.prompt) or not (file := suite.root / prompt.file).is_file():
         return
-    from evalveto.readers.prompt import PromptFile
+    from evalveto.readers.prompt import MissingField, PromptFile
 
     try:
         template = PromptFile(file, display_path(file))
@@ -71,6 +71,9 @@ def template_problems(suite: Suite) -> Iterator[Problem]:
                 template.fill(turn.input, history[-2:], chunks)
             except ValueError as error:
                 has = f"its fields are {first_few(fields)}" if fields else "it has no fields, and is `{{ input }}`"
+                if isinstance(error, MissingField) and error.is_inner:
+                    beside = f"the fields {first_few(error.beside)}" if error.beside else "no fields"
+                    has = f"the value that should hold it has {beside}"
                 closed = located.file in suite.closed_files
                 failed.append((located, "its input doesn't fit the prompt" if closed else f"{error}; {has}"))
                 break
