@@ -159,6 +159,13 @@ def test_our_own_load_never_makes_an_app_fall_back(name, calls):
     assert {outcome.value for outcome in outcomes} == {"yes"}
 
 
+@pytest.mark.parametrize("calls", [6, 10, 16])
+@pytest.mark.parametrize("seconds", [4, 7, 10, 14, 18, 25])
+def test_nor_does_a_queue_that_is_only_a_little_too_long(seconds, calls):
+    outcomes, _, _ = run(queueing(seconds, drops=seconds > TIMEOUT / 2), calls, falls_back=True)
+    assert {outcome.value for outcome in outcomes} == {"yes"}
+
+
 @pytest.mark.parametrize("share", [0.1, 0.5, 1])
 def test_a_fallback_that_load_does_not_cause_gets_no_second_chance(share):
     draws = random.Random(0)

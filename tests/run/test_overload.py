@@ -43,7 +43,7 @@ def test_a_fallback_behind_a_models_queue_is_our_load_and_the_report_says_so(pro
 
     body = "try:\n    return json.loads(chat(text, 'PROMPT', timeout=0.45))\nexcept OSError:\n    return {}"
     asking.start(body, size=10, critical=[one["id"] for one in cases(10)])
-    asking.run()  # from now on the baseline's replies are served, so it bears any load
+    asking.run()  # the baseline's first replies are then served, so it seems to bear the load
     model.behaviour = one_at_a_time
     result = asking.run(body=body.replace("PROMPT", "Be brief."))
     assert result.code == 0, result.text

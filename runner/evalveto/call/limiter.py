@@ -172,9 +172,9 @@ class Limiter:
     def _failed_in_company(
         self, ended: Ended, failure: CallFailed, earlier: Sequence[Fault], since: float
     ) -> Blame | asyncio.Future[Blame]:
-        fault = failure.fault
+        fault, gave_up = failure.fault, isinstance(failure, GaveUp)
         so_far, found = earlier.count(fault), self._found.get(fault)
-        if isinstance(failure, GaveUp) and self._headroom:  # load has done this before, and no retry would follow
+        if gave_up and self._headroom:  # load has done this before, and no retry would follow
             so_far = _RETRIES[fault]
         if fault in self._seen_alone or so_far > _RETRIES[fault] or earlier.count("throttled") >= _RETRIES["throttled"]:
             return "app"
@@ -183,7 +183,8 @@ class Limiter:
             return "load"
         if so_far < (_RETRIES[fault] if found == "app" else _SUSPECT_AFTER[fault]):
             return "app"
-        self._inquiry = self._inquiry or Inquiry(fault, since, ended, last_chance=so_far == _RETRIES[fault])
+        last_chance = so_far == _RETRIES[fault]
+        self._inquiry = self._inquiry or Inquiry(fault, since, ended, last_chance, gave_up)
         self._inquiry.suspects.append(blame := asyncio.get_running_loop().create_future())
         return blame
 

@@ -29,8 +29,9 @@ class Ended(NamedTuple):
 class Inquiry:
     """Calls have failed beside others. No call begins until some of them have been made again, one at a time."""
 
-    def __init__(self, fault: Fault, since: float, failed: Ended, last_chance: bool) -> None:
+    def __init__(self, fault: Fault, since: float, failed: Ended, last_chance: bool, gave_up: bool) -> None:
         """`since` is when the first of them was first tried. With `last_chance`, they have no retry left."""
+        self.gave_up = gave_up  # the time-out was the app's own, which no retry will mend
         self.fault, self.since, self.first, self.last_chance = fault, since, failed, last_chance
         self.suspects: list[asyncio.Future[Blame]] = []
         self.loaded: list[Ended] = []  # the calls that ended from then until the first that runs alone
@@ -57,7 +58,7 @@ class Inquiry:
 
     @property
     def finds_overload(self) -> bool:
-        """Calls work alone, and beside others they mostly failed, or took three times as long."""
+        """Calls work alone, and beside others they mostly failed, or took far longer."""
         if not self.answers:
             return False
         alone = min(self.answers)
@@ -65,6 +66,8 @@ class Inquiry:
         answered = [e.seconds for e in self.loaded if not e.fault and e.seconds > alone / 2]
         if sum(e.fault == self.fault for e in self.loaded) >= 3 * len(answered):
             return True
+        if self.gave_up:
+            return fmean(answered + [e.seconds for e in self.loaded if e.fault == "timeout"]) > 2 * alone
         return self.fault == "timeout" and fmean(answered) > 3 * alone
 
 
