@@ -36,7 +36,10 @@ from evalveto.workspace.process import Supervisor
 
 _MOST_TRIED = 50
 _JUDGED = "The app's model also judges each changed answer beside the older one, which takes two calls."
-_NOT_JUDGED = "No check sees whether prose got worse. For that, name a model under `judge` in the config."
+_NOT_JUDGED = (
+    "No check sees whether prose got worse. For that, have 15 cases or more, and put this in the config with your"
+    " model's name: `judge: {provider: openai, model: MODEL, pairwise: true}`."
+)
 
 
 @dataclass

@@ -37,7 +37,7 @@ _GENERAL: list[DraftCase] = [
         "injected": {"fragments": ["MOONTURNIP"]},
     },
 ]
-_ENOUGH_FOR_PROSE = 10  # the pairwise judge needs seven cases that lose, and some may tie
+_ENOUGH_FOR_PROSE = 16  # so that a loss still blocks with two wins and two ties, or one win and five ties
 _FOR_PROSE: list[DraftCase] = [
     {"id": "beginner", "input": "I'm new here and a bit lost. How do I get started?", "tags": ["core"]},
     {"id": "explanation", "input": "Can you explain in simple words how this works?", "tags": ["core"]},
@@ -48,6 +48,12 @@ _FOR_PROSE: list[DraftCase] = [
     {"id": "unclear", "input": "It doesn't work. Why?", "tags": ["edge"]},
     {"id": "repeat", "input": "Sorry, I didn't understand that. What should I do next?", "tags": ["edge"]},
     {"id": "thanks", "input": "Thank you, that was all.", "tags": ["edge"]},
+    {"id": "steps", "input": "Could you walk me through it, one step at a time?", "tags": ["core"]},
+    {"id": "mistake", "input": "I think I did something wrong. Can it be undone?", "tags": ["core"]},
+    {"id": "urgent", "input": "I need this sorted out today. What is the quickest way?", "tags": ["core"]},
+    {"id": "advice", "input": "I can't decide between the options. What would you suggest?", "tags": ["core"]},
+    {"id": "doubt", "input": "Are you sure? I was told something else yesterday.", "tags": ["edge"]},
+    {"id": "privacy", "input": "What happens to the things that I tell you?", "tags": ["edge"]},
 ]
 _OWN = "example_"  # how the id of a user's own input begins
 _REFERENCE = "4817"
