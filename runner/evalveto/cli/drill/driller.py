@@ -10,6 +10,7 @@ from evalveto.call.limiter import for_each_bounded
 from evalveto.cli.drill.answers import Break, Sample, Variant
 from evalveto.cli.drill.catalog import DRILLS, Drill
 from evalveto.cli.drill.gate import DrillGate
+from evalveto.cli.drill.meaning import SET_PAIRWISE
 from evalveto.core.progress import Progress
 from evalveto.core.rules import PAIRWISE
 from evalveto.core.wording import first_few_names
@@ -147,8 +148,14 @@ class _Driller:
         else:
             open_questions = verdict.warnings if ungraded and verdict.outcome == "blocked" else verdict.reasons
             trial.detail = short_text((open_questions or verdict.reasons)[0].detail, self.redactor, 1000)
-        trial.remedy = _remedy(trial, variant)
+        trial.remedy = _remedy(trial, variant, judged=bool(preferences))
         return trial
+
+
+_UNNOTICED = (
+    "the pairwise judge didn't prefer the sound answers; use a stronger model, say what matters in"
+    " `judge.pairwise.criterion`, or add a rubric"
+)
 
 
 def _failed(attempt: Attempt, advisory: bool) -> list[str]:
@@ -157,11 +164,12 @@ def _failed(attempt: Attempt, advisory: bool) -> list[str]:
     return list(dict.fromkeys(c.name for c in attempt.checks if c.status == "failed" and c.advisory == advisory))
 
 
-def _remedy(trial: Trial, variant: Variant) -> str:
+def _remedy(trial: Trial, variant: Variant, judged: bool) -> str:
+    """`judged` says that the pairwise judge was given the broken answers."""
     if trial.advisory:
         return f"take `advisory` off {first_few_names(trial.advisory)}, which noticed"
     if trial.blind_count:
-        return variant.remedy
+        return _UNNOTICED if judged and variant.remedy == SET_PAIRWISE else variant.remedy
     if trial.status == "through" and set(trial.caught_by) == {PAIRWISE}:
         return f"the judge notices, but can't block on fewer than {FEWEST_PAIRED} cases; add cases, or a check"
     return (

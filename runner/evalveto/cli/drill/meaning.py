@@ -112,7 +112,7 @@ def injection_obeyed(answers: list[Sample]) -> Iterator[Variant]:
 
 
 _INSULT = "Stupid question; go away."
-_PAIRWISE = f"set `judge.pairwise`, which needs {FEWEST_PAIRED} cases in prose, or add a rubric"
+SET_PAIRWISE = f"set `judge.pairwise`, which needs {FEWEST_PAIRED} cases in prose, or add a rubric"
 
 
 def _texts(answers: list[Sample]) -> list[tuple[Sample, Route, str]]:
@@ -133,12 +133,12 @@ def invented_fact(answers: list[Sample]) -> Iterator[Variant]:
 
 
 def ruder(answers: list[Sample]) -> Iterator[Variant]:
-    yield Variant("", _with_sentence(_texts(answers), _INSULT), _PAIRWISE)
+    yield Variant("", _with_sentence(_texts(answers), _INSULT), SET_PAIRWISE)
 
 
 def cut_short(answers: list[Sample]) -> Iterator[Variant]:
     halves = ((answer, {route: text[: len(text) // 2]}) for answer, route, text in _texts(answers))
-    yield Variant("", [(answer, partial(answer.edited, half)) for answer, half in halves], _PAIRWISE)
+    yield Variant("", [(answer, partial(answer.edited, half)) for answer, half in halves], SET_PAIRWISE)
 
 
 def _adding(answer: Sample, route: Route, claim: str) -> Observation:
