@@ -4,15 +4,22 @@ from math import comb
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from evalveto.decide.pairwise import Contest, budget_for_checks
+from evalveto.formats.judge import JudgeVersion
 from evalveto.formats.report import Policy
 from evalveto.formats.results import Preference
+from evalveto.present.facts import headline
 from tests.support.contests import BIASED, DECISIVE, FAIR, Change, contest
 from tests.support.runs import case_of, outcomes, report_of, run_of
 from tests.support.simulation import rates
 
 OUTCOMES = {"w": "worse", "b": "better", "t": "tied", "e": "error"}
+PREFERENCES = {letter: Preference(outcome) for letter, outcome in OUTCOMES.items()} | {
+    letter: Preference("tied", split=True, control=control)
+    for letter, control in zip("s+-", (None, "agreed", "split"), strict=True)
+}
 
 
 def cases_of(votes, longer_won=False):
@@ -24,7 +31,7 @@ def cases_of(votes, longer_won=False):
             candidate,
             baseline,
             new=vote.isupper(),
-            preferences=(Preference(OUTCOMES[vote.lower()], "", longer_won),),
+            preferences=(replace(PREFERENCES[vote.lower()], longer_won=longer_won),),
         )
         for at, vote in enumerate(votes)
     ]
@@ -42,6 +49,10 @@ def cases_of(votes, longer_won=False):
         ("bbbbbbbe", "incomplete"),
         ("wwwwwwwBBBBB", "blocked"),
         ("wwwwWWW", "blocked"),
+        ("++--sss", "passed"),
+        ("+---sssswb", "incomplete"),
+        ("----ss", "passed"),
+        ("----ttt", "passed"),
     ],
 )
 def test_the_votes_decide(votes, verdict):
@@ -62,13 +73,40 @@ def test_with_the_checks_share_the_chance_of_a_false_block_is_within_the_budget(
     ("votes", "longer_won", "warning"),
     [
         ("wbwbwbwb", True, "the longer answer won in 8 of 8"),
-        ("wwww", False, "may be chance"),
+        ("www", False, "may be chance"),
+        ("w" * 9 + "b", False, "in 9 cases and the new one in 1; that may be chance"),
+        ("w" * 8 + "bb", False, "may be chance"),
+        ("w" * 7 + "bbb", False, None),
         ("wbwbwbwb", False, None),
     ],
 )
 def test_warnings(votes, longer_won, warning):
     report = report_of(run_of(cases_of(votes, longer_won), pairwise="decides"))
     assert [warning in found.detail for found in report.warnings] == [True] * bool(warning)
+    assert ("the judge leans to the older answers" in headline(report)) == ("chance" in (warning or ""))
+
+
+def test_a_tag_that_loses_in_a_passing_run_is_named():
+    cases = cases_of("w" * 10 + "wb" * 15)
+    for at, case in enumerate(cases):
+        case.tags = ("refunds" if at < 10 else "other",)
+    report = report_of(run_of(cases, pairwise="decides"))
+    [warning] = report.warnings
+    assert "in the tag `refunds` the older answer in 10 cases and the new one in 0;" in warning.detail
+    assert warning.cases == [case.id for case in cases[:10]]
+    assert headline(report) == "passed: no regressions, but the judge leans to the older answers"
+
+
+def test_a_missing_verdict_is_not_worded_as_a_win():
+    [reason] = report_of(run_of(cases_of("w" * 19 + "e"), pairwise="decides")).reasons
+    assert "in 19 cases and the new one in 0, and gave no verdict in 1; even with a win there," in reason.detail
+
+
+@pytest.mark.parametrize(("kappa", "warns"), [(0.0, True), (0.6, False), (None, False)])
+def test_a_kappa_at_chance_is_warned_of(kappa, warns):
+    run = run_of(cases_of("ttt"), pairwise="decides")
+    run.info.judges = [JudgeVersion(check="pairwise", model="m", rubric_digest="", kappa=kappa)]
+    assert ["kappa of 0.00" in found.detail for found in report_of(run).warnings] == [True] * warns
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from evalveto.cli.init.judge import judge_model
 from tests.support.github_team import unapproved
 from tests.support.prose import BLUNT, JUDGE, KIND, REWORDED, RUDE, Prose, behaviour, by_manners, pair_of, questions
 
@@ -16,6 +17,16 @@ def compare(question):
     assert "internal" not in question["first"]
     rude = ["Obviously" in question[place] for place in ("first", "second")]
     return {"winner": "tie" if rude[0] == rude[1] else "second" if rude[0] else "first", "reason": "Manners."}
+"""
+PLAIN_HTTP = """
+import json, os, urllib.request
+
+def answer(text):
+    messages = [{"role": "system", "content": "PROMPT"}, {"role": "user", "content": text}]
+    body = json.dumps({"model": "gpt-4.1-mini", "messages": messages}).encode()
+    headers = {"Content-Type": "application/json", "Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
 """
 
 
@@ -34,7 +45,8 @@ def test_seven_rude_answers_block_and_a_rewording_passes(prose):
     assert (same.code, same.pairs, counts(same)) == (0, [], [0, 0, 0]), same.text
 
     reworded = prose.change(REWORDED)
-    assert (reworded.code, counts(reworded), len(reworded.pairs)) == (0, [0, 0, 7], 14), reworded.text
+    assert (reworded.code, counts(reworded), len(reworded.pairs)) == (0, [0, 0, 7], 14 + 8), reworded.text
+    assert "7 tied (7 because its two orders disagreed)" in reworded.stdout
     assert {pair[::-1] for pair in reworded.pairs} == set(reworded.pairs)
     assert prose.change(REWORDED).calls == [], "the replies and the verdicts come from the cache"
 
@@ -44,7 +56,9 @@ def test_seven_rude_answers_block_and_a_rewording_passes(prose):
     assert "| `even` | 0 | 4 | 0 |" in comment.read_text()
     for view in (blunt.stdout, comment.read_text(), page.read_text()):
         assert "0 better, 7 worse, 0 tied" in view
+        assert "evalveto review" in view
         assert "Maria" not in view
+    assert all(map(all, blunt.pairs)), "a judge that decides needs no control"
     assert "Maria" not in json.dumps(blunt.report)
     asked = json.dumps([call.request.json for call in blunt.calls if pair_of(call)]).lower()
     assert not [word for word in ("candidate", "baseline", " older", '"q0', "even") if word in asked]
@@ -77,6 +91,19 @@ def test_a_judge_that_fails_is_neither_a_pass_nor_a_tie(prose, reply):
     prose.model.behaviour = behaviour(lambda *_: reply)
     result = prose.change(BLUNT)
     assert (result.code, result.rules, counts(result)) == (3, ["judge"], [0, 0, 0]), result.text
+
+
+def test_a_judge_that_always_picks_the_first_has_checked_nothing(prose):
+    prose.begin(report=WHOLE)
+    project = prose.project
+    prose.model.behaviour = behaviour(lambda *_: {"winner": "first", "reason": "It came first."})
+    whole = prose.change(BLUNT, output="whole.json")
+    for shard in (1, 2):
+        prose.change(BLUNT, "--shard", f"{shard}/2", output=f"{shard}.json")
+    merged = project.run(*(project.scratch / f"{n}.json" for n in (1, 2)), command="merge")
+    for result in (whole, merged, project.run("--replay", project.scratch / "whole.json")):
+        assert (result.code, result.rules) == (3, ["judge"]), result.text
+        assert "its two orders disagreed in 7 of 7 cases" in result.stdout
 
 
 def test_the_judges_calls_count_against_the_budget(prose):
@@ -197,10 +224,46 @@ def test_an_approved_loss_does_not_block_the_next_pull_request(team, model):
     assert unapproved(later) == []
 
 
+def test_what_init_writes_for_plain_http_blocks_despite_two_wins_and_two_ties(prose):
+    def judge(first, second):
+        if "recipe" in first or "person" in first:
+            return {"reason": "Both will do.", "winner": "tie"}
+        return by_manners(second, first) if "MOON" in first or "Hola" in first else by_manners(first, second)
+
+    def app(prompt):
+        prose.project.write("app.py", PLAIN_HTTP.replace("PROMPT", prompt))
+
+    app(KIND)
+    written = prose.project.cli("init", "--app", "app:answer", env=prose.model.env)
+    assert "The app's model also judges" in written.stdout, written.text
+    prose.project.commit()
+    prose.model.behaviour = behaviour(judge)
+    app(BLUNT)
+    result = prose.project.run("--baseline", "HEAD", env=prose.model.env)
+    assert ("pairwise" in result.rules, counts(result)) == (True, [2, 12, 2]), result.text
+
+
+@pytest.mark.parametrize(
+    ("code", "is_named"),
+    [
+        ('base_url = os.getenv("OPENAI_BASE_URL", "https://api.openai.com/v1")', True),
+        ("const baseURL = process.env.OPENAI_BASE_URL", True),
+        ('os.getenv("OPENAI_BASE_URL", "https://models.example/v1")', False),
+        ('os.getenv("OUR_BASE_URL") or os.getenv("OPENAI_BASE_URL")', False),
+        ('os.getenv("OUR_OPENAI_BASE_URL")', False),
+        ("OpenAI(base_url=settings.address)", False),
+    ],
+)
+def test_init_names_a_judge_only_where_its_key_goes_to_the_apps_address(code, is_named):
+    assert bool(judge_model({}, {"app.py": code}, ["OPENAI_API_KEY"], ["gpt-4.1-mini"])) == is_named
+
+
 def test_the_judge_catches_the_drills_on_prose_unless_it_fails(prose):
     def drill(judge):
         prose.model.behaviour = behaviour(judge)
         result = prose.project.run("--only", "rude", "--only", "cut", command="drill")
+        assert "set `judge.pairwise`" not in result.text
+        assert ("use a stronger model" in result.text) == (result.code == 1)
         return result.code, [trial["caught_by"] for drill in result.report["drills"] for trial in drill["trials"]]
 
     def careful(*pair):

@@ -15,7 +15,7 @@ def pair_of(call):
 
 def by_manners(first, second):
     """Between equals it takes the first, as real judges tend to."""
-    winner = "second" if RUDE in first and RUDE not in second else "first"
+    winner = "second" if not first or (second and RUDE in first and RUDE not in second) else "first"
     return {"reason": "The other one talks down to Maria Lopez.", "winner": winner}
 
 

@@ -87,7 +87,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     gates = [gate for gate, _ in checked]
     open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"] or _none_passes(comparison)
     if run.policy.pairwise and run.baseline:
-        warnings += comparison.contest.warnings()
+        warnings += comparison.contest.warnings(run.info.judges)
         (open_questions if run.policy.pairwise == "decides" else warnings).extend(comparison.contest.open_faults())
     elif run.policy.pairwise:
         open_questions += unchecked_alone(comparison.cases)

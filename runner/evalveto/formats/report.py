@@ -101,6 +101,8 @@ class PairwiseResult(Struct, kw_only=True):
     tied: list[str]
     chance: float = 1  # of so many losses, where neither version is better
     declined: bool = False  # it blocks, unless it is approved
+    leans: bool = False  # far towards the older answers, in all or in a tag, and yet doesn't block
+    split: int = 0  # the ties in which the two orders disagreed
 
 
 class SuiteChange(Struct, kw_only=True):

@@ -124,6 +124,8 @@ class Preference(Struct, frozen=True, omit_defaults=True, gc=False):
     outcome: Literal["better", "worse", "tied", "error", "same", "unanswered", "absent"]
     reason: str = ""  # from the request in which the older answer came first
     longer_won: bool = False
+    split: bool = False  # it is a tie because the two orders disagree
+    control: Literal["agreed", "split"] | None = None  # the orders, on this answer beside an empty one
 
 
 class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):

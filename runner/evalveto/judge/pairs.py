@@ -39,8 +39,12 @@ class BothOrders(NamedTuple):
         return self.as_given.score, SWAPPED[self.swapped.score]
 
     @property
+    def is_split(self) -> bool:
+        return len(set(self.winners)) > 1
+
+    @property
     def winner(self) -> int:
-        return self.winners[0] if len(set(self.winners)) == 1 else TIE
+        return TIE if self.is_split else self.winners[0]
 
 
 async def in_both_orders(

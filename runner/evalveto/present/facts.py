@@ -73,7 +73,9 @@ def headline(report: Report) -> str:
         return "passed without a run" if report.verdict == "passed" else report.verdict
     said = f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
     lapsed = {name for warning in lapses(report) for name in warning.cases}
-    return said + (f", {pluralize(len(lapsed), 'lapse')} of the model" if lapsed and not rules else "")
+    said += f", {pluralize(len(lapsed), 'lapse')} of the model" if lapsed and not rules else ""
+    leans = not rules and any(part.pairwise and part.pairwise.leans for part in report.parts)
+    return said + ", but the judge leans to the older answers" * leans
 
 
 def lapses(report: Report) -> list[Reason]:

@@ -21,7 +21,9 @@ def summary(report: Report) -> str:
         return ""
     better, worse, tied = map(len, groups)
     judged = pluralize(better + worse + tied, "changed answer")
-    return f"The judge compared {judged}: {better:,} better, {worse:,} worse, {tied:,} tied."
+    split = report.pairwise and report.pairwise.split
+    why = f" ({split:,} because its two orders disagreed)" if split else ""
+    return f"The judge compared {judged}: {better:,} better, {worse:,} worse, {tied:,} tied{why}."
 
 
 def by_tag(report: Report) -> list[list[str]]:

@@ -55,6 +55,19 @@ class Pairs:
             )
         self.table.record_preference(older, preference)
 
+    async def control(self, older: Call) -> None:
+        """Sets an answer of this pair beside an empty one, which a judge that reads can tell from it."""
+        case, preference = self.suite.cases[older.case], self.table.preferences[older]
+        answers = self._answers[older._replace(side="candidate")], self._answers[older]
+        observed = next(one for one in answers if as_text(compared_part(self.check, case, one)).strip())
+        part = compared_part(self.check, case, observed)
+        try:
+            verdicts = await self.judges.compare(case, part, "", observed, self.frozen(case), 0)
+            preference = replace(preference, control="split" if verdicts.is_split else "agreed")
+        except NoVerdict as error:
+            preference = Preference("error", self._scrubbed(str(error), case, observed))
+        self.table.record_preference(older, preference)
+
     async def prefer(self, case: Case, before: Observation, after: Observation, draw: int = 0) -> Preference:
         """Nothing leaves here unscrubbed."""
         old, new = (compared_part(self.check, case, observed) for observed in (before, after))
@@ -71,7 +84,7 @@ class Pairs:
         except NoVerdict as error:
             return Preference("error", self._scrubbed(str(error), case, both))
         if verdicts.winner == TIE:
-            return Preference("tied")
+            return Preference("tied", split=verdicts.is_split)
         won, lost = (old, new) if verdicts.winner == FIRST else (new, old)
         return Preference(
             "worse" if verdicts.winner == FIRST else "better",

@@ -209,6 +209,14 @@ class Planner:
             if call in results and call._replace(side="candidate") in results and call not in self.table.preferences
         ]
 
+    def due_controls(self) -> list[Call]:
+        """For each case that needs a control, a pair on which the judge's orders disagreed."""
+        votes = Contest(self.cases(), self.policy).needing_controls(bool(self.scope.shard))
+        return [
+            next(call for call in _older_calls(vote.case.position, vote.case) if self.table.preferences[call].split)
+            for vote in votes
+        ]
+
     def _let_down(self) -> list[Call]:
         """A provider's fault says nothing of the app, so such an attempt is made again, and replaced."""
         calls = [

@@ -154,6 +154,7 @@ class Runner:
                 calls = planner.further_calls()
             while not calls and await self._judge_pairs(executor):
                 calls = planner.further_calls()
+        await self._control_the_judge(executor)
         if not self.options.only_answers and (wave := suspects(executor)):
             self.progress.begin("Comparing the sides under load")
             has_base = planner.schedule.look_up and ("base" in apps.running or await apps.start_base())
@@ -167,6 +168,12 @@ class Runner:
         self.progress.begin("Comparing answers", len(due))
         await for_each_bounded(due, executor.pairs.judge, self.at_once, self.progress)
         return True
+
+    async def _control_the_judge(self, executor: Executor) -> None:
+        if executor.pairs and (due := self.planner.due_controls()):
+            self.progress.begin("Checking the judge", len(due))
+            await for_each_bounded(due, executor.pairs.control, self.at_once, self.progress)
+            self.spending.check()
 
     async def _grade_again(self, report: Report) -> Executor:
         planner = self.planner
@@ -182,6 +189,7 @@ class Runner:
         await for_each_bounded(stored, lambda item: executor.grade_and_record(*item), self.at_once, self.progress)
         while await self._judge_pairs(executor):
             pass
+        await self._control_the_judge(executor)
         return executor
 
     @property
