@@ -1,4 +1,5 @@
 import random
+import re
 from itertools import product
 
 import pytest
@@ -93,6 +94,25 @@ def test_drafts_are_redacted_distinct_and_cannot_pass_until_they_have_checks(pro
     assert (refused.code, refused.stderr.count("it is still a draft")) == (2, 2), refused.text
     project.write("drafts.jsonl", as_lines(one | {"checks": [{"contains": "sorry"}]} for one in drafts))
     assert project.cli("validate").code == 0
+
+
+def test_a_selected_field_is_hidden_in_any_letter_case(project):
+    asked = {
+        "Zelda Quux": "zelda quux needs a dentist",
+        "jörg weiß": "JÖRG WEISS lost his keys",
+        "İpek Işık": "Oven on fire at İPEK IŞIK",
+        "Οδυσσέας": "ΟΔΥΣΣΈΑΣ sails home",
+        "Al": "al wants always all salad",
+    }
+    rows = [{"input": text, "name": name} for name, text in asked.items()]
+    prepare(project, [PARCEL], rows, redaction={"fields": ["name"]})
+    assert {re.sub(r"\[NAME_\d\]", "X", one["input"]) for one in draft(project)[1]} == {
+        "X needs a dentist",
+        "X lost his keys",
+        "Oven on fire at X",
+        "X sails home",
+        "X wants always all salad",
+    }
 
 
 def test_requests_inside_a_long_prompt_are_told_apart(project):

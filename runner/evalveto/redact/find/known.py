@@ -32,7 +32,33 @@ def _could_be_part_of_a_word(value: str) -> bool:
     return len(value) < (12 if value.isalpha() else 8 if value.isdigit() else 6)
 
 
+def _caseless(text: str) -> str:
+    """Of the same length, so that positions carry over."""
+    return text.replace("İ", "i").lower().replace("ς", "σ").replace("ı", "i")
+
+
 class KnownValues:
+    """A secret is found as it is written. Any other value, such as a name, is found in any letter case."""
+
+    def __init__(self) -> None:
+        self._secrets, self._others = _Forms(), _Forms()
+
+    def __bool__(self) -> bool:
+        return bool(self._secrets or self._others)
+
+    def add(self, value: str, kind: str, *, is_secret: bool) -> None:
+        if is_secret:
+            self._secrets.add(value, kind, is_secret=True)
+        else:
+            for spelling in dict.fromkeys((value, value.lower(), value.upper())):  # ß becomes SS, and escapes differ
+                self._others.add(spelling, kind, is_secret=False)
+
+    def find(self, text: str) -> list[Detection]:
+        found = self._secrets.find(text) if self._secrets else []
+        return found + self._others.find(_caseless(text)) if self._others else found
+
+
+class _Forms:
     def __init__(self) -> None:
         self._kinds: dict[str, tuple[str, bool]] = {}
         self._whole_words: set[str] = set()
@@ -45,10 +71,11 @@ class KnownValues:
         return bool(self._kinds)
 
     def add(self, value: str, kind: str, *, is_secret: bool) -> None:
-        if not value.strip() or value in self._kinds:
+        spelled = str if is_secret else _caseless
+        if not value.strip():
             return
         if _could_be_part_of_a_word(value):
-            self._whole_words.add(value)
+            self._whole_words.add(spelled(value))
         forms = [value]
         if not (value.isascii() and value.isalnum()):
             data = value.encode(errors="replace")
@@ -59,7 +86,7 @@ class KnownValues:
             forms.append(without_backslashes(escaped).text)
         if is_secret:
             forms += _base64_forms(value.encode(errors="replace"))
-        for form in forms:
+        for form in map(spelled, forms):
             if form not in self._kinds:
                 self._kinds[form] = kind, is_secret
                 self._index(form)
