@@ -184,3 +184,13 @@ def test_any_edit_of_any_layout_reads_as_that_edit(is_yaml):
         assert same(read(patched), with_value(rows, (row,), new)), (seed, text, patched)
         assert patched.startswith(text[: node.start]), seed
         assert patched.endswith(text[node.end :].lstrip(" ")), seed
+
+
+@pytest.mark.parametrize("header", ["|", ">", "|+", "|-", "|2", "|+2", ">2-", "&a |  # why"])
+@pytest.mark.parametrize("end", ["", "\n", "\n\n", "\n  "], ids=repr)
+def test_a_block_that_ends_the_file_keeps_its_text(header, end):
+    text = f"a:\n  b: {header}\n    one\n    two{end}"
+    old = yaml.safe_load(text)
+    for inner in ({}, {"c": 1}, {"b": "new"}):
+        new = {"a": old["a"] | inner, "d": 2}
+        assert yaml.safe_load(spliced(text, Patcher(text, True).splices(yaml_node(text), old, new))) == new

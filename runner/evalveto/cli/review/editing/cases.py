@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import yaml
 
 from evalveto.cli.review.editing.documents import Patcher, Splice, json_node, line_starts, rows_of, spliced, yaml_node
 from evalveto.cli.review.editing.tables import Column, cell_splices, refuse_formula
@@ -98,7 +99,8 @@ class CaseEditor:
         save(self._draft, codecs.BOM_UTF8 * self._content.startswith(codecs.BOM_UTF8) + spliced(text, splices).encode())
         if not same(self._read(self._draft), wanted):
             how = "the file would be read differently elsewhere too"
-            raise OnlyByHand("an anchor shares this part with others" if self.suffix in _YAML else how)
+            has_alias = self.suffix in _YAML and any(isinstance(one, yaml.AliasEvent) for one in yaml.parse(text))
+            raise OnlyByHand("an anchor shares this part with others" if has_alias else how)
         try:
             suite = load_suite(self._config, self._environ, {self.file: self._draft})
         except SuiteError as error:

@@ -17,6 +17,7 @@ Splice = tuple[int, int, str]  # what takes the place of the text from one posit
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+')
 _YAML_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _LINE_END = re.compile(rf"{_YAML_BREAK.pattern}|\Z")
+_BLOCK_HEADER = re.compile(r"[|>]([\d+-]*)")
 _UNSEEN = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff\ufffe\uffff]")
 # Words that no YAML reader takes for anything but text.
 _PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)\Z)[^\W\d][\w./-]*( [\w./-]+)*")
@@ -114,6 +115,7 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 class Patcher:
     def __init__(self, text: str, is_yaml: bool) -> None:
         self.text, self.is_yaml = text, is_yaml
+        self._has_old_end = True  # no splice has reached the end of the text
 
     def splices(self, node: Node, old: Any, new: Any) -> Iterator[Splice]:
         """What puts `new` where `node` has `old`."""
@@ -128,12 +130,23 @@ class Patcher:
             added = [("" if node.style else "- ") + self._written(item) for item in new[len(old) :]]
             kept = list(node.parts)
         else:
+            self._has_old_end &= node.end < len(self.text)
             yield self._replaced(node, new)
             return
         for key in kept:
             yield from self.splices(node.parts[key], old[key], new[key])
         if added:
+            yield from self._closed(node)
             yield self._added(node, added)
+
+    def _closed(self, node: Node) -> Iterator[Splice]:
+        """A block of text that ends the file without a line break would gain one, unless it is marked with `-`."""
+        while node.parts:
+            node = next(reversed(node.parts.values()))
+        if node.style in ("|", ">") and node.end == len(self.text) and self._has_old_end:
+            self._has_old_end = False
+            if header := _BLOCK_HEADER.search(self.text, node.start):
+                yield *header.span(1), header[1].strip("+-") + "-"
 
     def _written(self, value: Any, style: str = "") -> str:
         if self.is_yaml and isinstance(value, str) and style != '"':
