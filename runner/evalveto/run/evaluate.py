@@ -1,19 +1,28 @@
 """Options in, a report out: where the action and the command line both enter."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from evalveto.core.progress import Progress
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Reason, Report, Run
+from evalveto.run.fingerprints import Fingerprints, run_key
 from evalveto.run.options import RunOptions
 from evalveto.run.results import blank_run, reviewed
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.runner import Runner
+from evalveto.run.store import FolderStore
 from evalveto.workspace.session import Session
 
 
 def evaluate(session: Session, options: RunOptions, progress: Progress) -> Report:
-    return build_report(make_runs(session, options, progress), session.redactor)
+    fingerprints = Fingerprints(session.suite) if isinstance(options.store, FolderStore) else None
+    runs = make_runs(session, dataclasses.replace(options, fingerprints=fingerprints), progress)
+    report = build_report(runs, session.redactor)
+    if options.store and fingerprints and (found := fingerprints.by_failure()):
+        options.store.save(f"fingerprints-{run_key(session.suite, report)}", found)
+    return report
 
 
 def make_runs(session: Session, options: RunOptions, progress: Progress) -> list[Run]:

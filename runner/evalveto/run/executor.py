@@ -20,6 +20,7 @@ from evalveto.formats.results import PROVIDER_FAULTS, Attempt, CaseResult, Obser
 from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
+from evalveto.run.fingerprints import Fingerprints
 from evalveto.run.planner import Table
 from evalveto.run.reach import Reach
 from evalveto.run.replies import ReplyCache
@@ -117,6 +118,7 @@ class Executor:
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._graded: dict[bytes, Attempt] = {}
         self.pairs: Pairs | None = None
+        self.fingerprints: Fingerprints | None = None
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
@@ -203,6 +205,8 @@ class Executor:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
         if self.pairs:
             self.pairs.see(call, observed)
+        if self.fingerprints:
+            self.fingerprints.see(self.contexts.mode, call, observed, self.contexts.frozen(case), attempt)
         self.table.record(call, attempt)
         return attempt
 

@@ -1,6 +1,6 @@
 """What a run is asked to do, and for a change into a base branch, what it is compared with."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from evalveto.workspace.session import Baseline, Session, accepted_baseline
 if TYPE_CHECKING:
     from evalveto.call.model.swap import ModelSwap
     from evalveto.guard.suite import SuiteReview
+    from evalveto.run.fingerprints import Fingerprints
     from evalveto.workspace.checkout import Checkout
 
 
@@ -51,6 +52,8 @@ class RunOptions:
     only_answers: bool = (
         False  # to be looked at: the planned calls alone, on the stored replies, and no result is cached
     )
+    lost_pairs: Mapping[str, int] | None = None  # with `only_answers`: among how many of a case's pairs to find a loss
+    fingerprints: "Fingerprints | None" = None
     stand_in: StandIn | None = None
     notes: Sequence[str] = ()
 

@@ -105,6 +105,8 @@ class ReplyCache:
         name = f"{call.purpose} {call.attempt}"
         if self.options.fresh:
             return Draw(name, self.replies.opened)
+        if self.options.only_answers and call.purpose == "confirm":
+            return Draw(name, 0)
         # Such a case is only told from a lapse, and that is known from earlier runs too.
         may_be_old = call.purpose == "planned" or (is_alike and call.attempt < FIRST_FURTHER_RUNS)
         return Draw(name, 0 if may_be_old and not is_renewal and call.case not in self._afresh else self._try.began)

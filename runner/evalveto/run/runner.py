@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from evalveto.call.limiter import for_each_bounded
 from evalveto.call.spending import Spending
+from evalveto.call.targets.base import Call
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 from evalveto.core.progress import Progress
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT, PROVIDER
@@ -155,11 +156,33 @@ class Runner:
             while not calls and await self._judge_pairs(executor):
                 calls = planner.further_calls()
         await self._control_the_judge(executor)
+        if self.options.lost_pairs and self._baseline:
+            await self._find_losses(executor, self.options.lost_pairs)
         if not self.options.only_answers and (wave := suspects(executor)):
             self.progress.begin("Comparing the sides under load")
             has_base = planner.schedule.look_up and ("base" in apps.running or await apps.start_base())
             self.overload = await only_the_candidates(executor, wave, "base" if has_base else "baseline")
         return executor
+
+    async def _find_losses(self, executor: Executor, most: Mapping[str, int]) -> None:
+        """Goes through an earlier run's pairs again, for each case until the candidate loses one."""
+        table, schedule = self.planner.table, self.planner.schedule
+
+        async def find(position: int) -> None:
+            for number in range(most[self.suite.cases[position].id]):
+                older = Call("baseline", position, number)
+                if number >= schedule.attempts:
+                    older = Call("baseline", position, number - schedule.attempts, "confirm")
+                    await executor.perform(older)
+                    await executor.perform(older._replace(side="candidate"))
+                if executor.pairs:
+                    await executor.pairs.judge(older)
+                    if table.preferences[older].outcome in ("worse", "error"):
+                        return
+
+        positions = [position for position in schedule.cases if self.suite.cases[position].id in most]
+        self.progress.begin("Comparing answers", len(positions))
+        await for_each_bounded(positions, find, self.at_once, self.progress)
 
     async def _judge_pairs(self, executor: Executor) -> bool:
         """Whether any were due."""
@@ -198,8 +221,8 @@ class Runner:
 
     @property
     def _needs_pairs(self) -> bool:
-        """A drill makes its own."""
-        return self._compares or bool(self.blank.policy.pairwise and self.probe)
+        """A drill makes its own, and so does a review."""
+        return self._compares or bool(self.blank.policy.pairwise and (self.probe or self.options.lost_pairs))
 
     @property
     def _baseline(self) -> Version | None:
@@ -247,6 +270,7 @@ class Runner:
             self.replies,
             self.probe,
         )
+        executor.fingerprints = self.options.fingerprints
         if judges and self._needs_pairs:
             from evalveto.run.pairs import Pairs
 

@@ -14,7 +14,7 @@ from evalveto.github.artifacts import REPORT_FILE
 from tests.support.asking import Asking
 from tests.support.model_server import verdict
 from tests.support.project import EVALVETO, REPOSITORY
-from tests.support.prose import BLUNT, RUDE, Prose
+from tests.support.prose import BLUNT, RUDE, Prose, behaviour, pair_of
 
 
 @pytest.fixture(autouse=True)
@@ -130,6 +130,7 @@ ADOPTIONS = {
         {"k": "b"},
         "the input's injection dictates",
     ),
+    "banned": ({"expected": "a", "checks": ["equals", {"forbidden_text": "idiot"}]}, "idiot", "`forbidden_text#1`"),
     "breaks_another": (
         {"expected": "a", "checks": ["equals", {"contains": {"negate": True}}]},
         "b",
@@ -178,6 +179,63 @@ def test_adopt_takes_only_the_answer_that_was_shown(project):
     assert rows(project)[0]["expected"] == {"k": "old"}
     assert says("Some free text", "review", "--adopt", "one").code == 0
     assert "It passes as it is" in says("Some free text", "review", "--adopt", "one").stdout
+
+
+MOODY = """
+import os, pathlib
+
+def answer(text):
+    if said := os.environ.get("SAYS"):
+        return {"k": said}
+    if not os.path.exists(pathlib.Path(__file__).with_name("changed")):
+        return {"k": "old"}
+    with open(os.path.join(os.environ["COUNTS"], text), "ab") as calls:
+        turn = calls.tell()
+        calls.write(b".")
+    words = text.split("-")
+    return {"k": words[turn % len(words)].replace("_", " "), "id": turn}
+"""
+
+
+def moody(project, inputs, *arguments, **sections):
+    """Each input lists the values that the changed app gives in turn."""
+    project.write("app.py", MOODY)
+    project.env["COUNTS"] = str(project.scratch)
+    cases = [{"id": text, "input": text, "expected": {"k": "old"}, "checks": ["expected_fields"]} for text in inputs]
+    project.suite(cases, app={"python": "app:answer"}, **sections)
+    project.commit()
+    project.write("changed", "")
+    assert project.cli("run", "--baseline", "HEAD", *arguments).code == 1
+    return cases
+
+
+@pytest.mark.parametrize(
+    ("arguments", "whole", "can_compare"),
+    [([], False, True), (["--no-cache"], False, False), (["--no-cache"], True, True)],
+    ids=["a local run", "a report from elsewhere", "one with whole answers"],
+)
+def test_adopt_takes_no_answer_that_the_run_did_not_give(project, arguments, whole, can_compare):
+    cases = moody(project, ["It_takes_14_days"], *arguments, report={"include_raw_outputs": whole})
+    adopt = "review", "--adopt", "It_takes_14_days"
+    refused = project.cli(*adopt, env={"SAYS": "Sorry, the service is down"})
+    assert (refused.code, rows(project)) == (2, cases), refused.text
+    assert project.cli(*adopt).code == (0 if can_compare else 2)
+    if not can_compare:
+        project.cli("review")
+        assert project.cli(*adopt).code == 0
+    assert rows(project)[0]["expected"] == {"k": "It takes 14 days"}
+
+
+@pytest.mark.parametrize("arguments", [[], ["--no-cache"]], ids=["a local run", "a report from elsewhere"])
+def test_values_that_were_unsteady_in_the_run_are_not_adopted(project, arguments):
+    unsteady = ["red-blue", "red-old", *([] if arguments else ["Some_free_text-Other_free_text"])]
+    cases = moody(project, ["red", *unsteady], *arguments)
+    project.env["SAYS"] = "red"
+    assert project.cli("review", "--adopt", "red").code == 0
+    assert "--adopt" not in project.cli("review", *(f"--case={name}" for name in unsteady)).stdout
+    refused = project.cli("review", *(f"--adopt={name}" for name in unsteady))
+    assert refused.stderr.count("its answers in the run disagree") == len(unsteady), refused.text
+    assert rows(project)[1:] == cases[1:]
 
 
 def test_an_artifact_is_reviewed_without_its_closed_cases_and_never_into_a_ci_log(project):
@@ -231,10 +289,33 @@ def test_a_pairwise_judge_s_losses_are_shown_and_labelled(project, model):
     screen = at_a_terminal(project, "l", "b", "l", "t", "q")
     assert f"1/7  {worst}  judged worse" in screen
     assert "In the run judged worse in " in screen
-    assert len(model.calls) == asked
+    assert all(map(pair_of, model.calls[asked:]))
     first, second = rows(project, "calibration/pairwise.jsonl")
     assert (first["winner"], RUDE in first["first"], RUDE in first["second"]) == ("first", False, True)
     assert second["winner"] == "tie"
+
+
+def test_the_pair_that_is_shown_and_labelled_is_one_that_lost(project, model):
+    prose, usual = Prose(project, model), behaviour()
+    prose.begin()
+    prose.change("Be kind.")  # so that the cache has the baseline's replies, and the pairs are confirmed
+    model.behaviour = lambda call: (
+        "Glad to." if (call.text, call.nth, "blunt" in call.system) == ("question 0", 1, True) else usual(call)
+    )
+    report = prose.change(BLUNT).report
+    outcomes = [one["outcome"] for one in report["cases"][0]["preferences"]]
+    assert (outcomes[0], outcomes[1]) == ("tied", "worse")
+    (project.scratch / "report.json").rename(project.write("reports/latest.json", ""))
+    asked = len(model.calls)
+    shown = project.cli("review", "--case", "q0").stdout
+    assert (f"Candidate  {RUDE}" in shown, "talks down to" in shown, "--adopt" in shown) == (True, True, False), shown
+    refused = project.cli("review", "--adopt", "q0")
+    assert (refused.code, "only judged worse" in refused.stderr) == (2, True), refused.text
+    at_a_terminal(project, *["l", "b"] * len(report["pairwise"]["worse"]))
+    assert {row["id"]: RUDE in row["second"] for row in rows(project, "calibration/pairwise.jsonl")}["q0"]
+    assert all(map(pair_of, model.calls[asked:]))
+    model.behaviour = lambda call: "no verdict" if pair_of(call) else usual(call)
+    assert "may not be a pair that lost" in project.cli("review", "--case", "q0").stdout
 
 
 def test_under_init_s_suite_the_run_s_own_replies_are_adopted_for_free(project, model):
@@ -258,16 +339,25 @@ def test_under_init_s_suite_the_run_s_own_replies_are_adopted_for_free(project, 
 def test_a_known_failure_is_marked_in_each_format_that_has_room_for_it(project):
     files = {
         "a.yaml": "- id: a\n  input: q  # why\n  expected: x\n{}\n# the end\n",
+        "e.yaml": "- expected: x\n  input: |{}",
         "b.json": '[{{\n  "input": "r",\n  "expected": "x"{}\n}}]',
         "c.csv": "input,Known failure,expected\ns,{},x\n",
         "d.csv": "input,expected\nt,x\n",
     }
-    marks = ['  known_failure: "soon, we hope"\n', ',\n  "known_failure": "soon, we hope"', '"soon, we hope"', ""]
+    block = '-\n    u\n  known_failure: "soon, we hope"'
+    marks = [
+        '  known_failure: "soon, we hope"\n',
+        block,
+        ',\n  "known_failure": "soon, we hope"',
+        '"soon, we hope"',
+        "",
+    ]
     project.suite([], suite={"case_files": list(files), "default_checks": ["equals"]})
-    project.answers(dict.fromkeys("qrst", "y"))
+    project.answers(dict.fromkeys("qrstu", "y"))
     written = [project.write(f"evals/{name}", content.format("").encode()) for name, content in files.items()]
+    written[1].write_text(files["e.yaml"].format("\n    u"))
     project.cli("run")
-    screen = at_a_terminal(project, "f", "no", *["f", "soon, we hope"] * 4)
+    screen = at_a_terminal(project, "f", "no", *["f", "soon, we hope"] * 5)
     assert "the suite would no longer load: `known_failure` takes a reason" in screen
     assert "the file has no column `known_failure`" in screen
     assert [file.read_text() for file in written] == list(map(str.format, files.values(), marks))

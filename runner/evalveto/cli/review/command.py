@@ -11,7 +11,16 @@ from evalveto.cli.options import FILE, concurrency_option, python_option, suite_
 from evalveto.cli.output import complain, say
 from evalveto.cli.review import view
 from evalveto.cli.review.decisions import Adopting, Marking, Outcome, Proposal, carry_out, is_as_reported, propose
-from evalveto.cli.review.disputes import CHOSEN, Answered, Dispute, answered, code_state, disputes_in, shows_answers
+from evalveto.cli.review.disputes import (
+    CHOSEN,
+    WORSE,
+    Answered,
+    Dispute,
+    answered,
+    code_state,
+    disputes_in,
+    shows_answers,
+)
 from evalveto.cli.review.editing.cases import OnlyByHand
 from evalveto.cli.review.labels import Unlabelled, add_label, unlabelled
 from evalveto.cli.show import report_or_artifact
@@ -21,6 +30,7 @@ from evalveto.core.values import digest
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.formats.report import Report
 from evalveto.present.escape import one_line
+from evalveto.run.fingerprints import run_key
 from evalveto.run.interrupts import hold_signals, interruptible
 from evalveto.run.options import RunOptions
 from evalveto.run.store import Store, local_store
@@ -61,7 +71,9 @@ def command(
                 "under CI, answers stay out of the log; download the report, and review it on your machine"
             )
         hold_signals()
-        found = answered(session, RunOptions(concurrency=concurrency, interpreter=interpreter, store=store), disputes)
+        fingerprints = store.load(f"fingerprints-{run_key(session.suite, report)}", dict[str, set[str]]) or {}
+        options = RunOptions(concurrency=concurrency, interpreter=interpreter, store=store)
+        found = answered(session, options, disputes, fingerprints)
         try:
             with interruptible():
                 return review.adopt_all(list(found), len(disputes)) if adopted else review.walk(found, len(disputes))
@@ -116,7 +128,7 @@ class Review:
         self.shows_answers = shows_answers(session)
         self.edited: dict[str, None] = {}
         # A later --adopt must find what was shown, though the app may answer differently each time.
-        self._key = f"review-{digest([str(session.suite.path), report.run.started, report.run.seconds])}"
+        self._key = f"review-{run_key(session.suite, report)}"
         self._shown = store.load(self._key, dict[str, str]) or {}
 
     def close(self) -> None:
@@ -127,13 +139,18 @@ class Review:
 
     def walk(self, cases: Iterable[Answered], total: int) -> int:
         is_asked = sys.stdin.isatty() and sys.stdout.isatty()
+        adoptable = []
         for number, case in enumerate(cases, 1):
             proposal = self._show(case, f"{number:,}/{total:,}  ")
             self._shown[case.result.id] = digest(proposal.content)
+            if proposal.changes:
+                adoptable.append(case.result.id)
             if is_asked and not self._decide(case, proposal):
                 break
         if not is_asked:
-            say("\nNothing was changed. At a terminal you can decide each case; `--adopt ID` works without one.")
+            say("\nNothing was changed. At a terminal you can decide each case.")
+            if adoptable:
+                say(one_line(f"Without one, `--adopt ID` takes the new values of {first_few_names(adoptable)}."))
         return 0
 
     def adopt_all(self, cases: list[Answered], total: int) -> int:
@@ -141,7 +158,10 @@ class Review:
         done = 0
         for case in sorted(cases, key=lambda case: case.result.position):
             proposal = propose(case)
-            if case.result.candidate.status == "passed":
+            if case.result.candidate.status == "passed" and case.dispute.kind == WORSE:
+                why = "it fails no check, and was only judged worse than the older answer"
+                self._refuse(case, f"nothing can be adopted: {why}; mend the app, or have the change approved")
+            elif case.result.candidate.status == "passed":
                 self._heading(case, "")
                 say("  It passes as it is.")
                 done += 1
@@ -149,16 +169,13 @@ class Review:
                 self._refuse(case, "nothing can be adopted: " + "; ".join(proposal.obstacles or ["it has no grade"]))
             elif not self._was_shown(case, proposal):
                 remedy = f"look at it with `evalveto review --case {case.result.id}`"
-                self._refuse(case, f"today's answer is not the one that was shown; {remedy}")
+                self._refuse(case, f"today's answer is not the one that was shown, nor known to be the run's; {remedy}")
             else:
                 by_file[case.located.file].append(Adopting(case, proposal))
         for decisions in by_file.values():
             for outcome in carry_out(decisions, self.session.scratch):
-                self._heading(case := outcome.decision.case, "")
-                if self._tell(outcome) and (obstacles := propose(case).obstacles):
-                    self._refuse(case, "it still fails " + "; ".join(obstacles))
-                else:
-                    done += outcome.error is None
+                self._heading(outcome.decision.case, "")
+                done += self._tell(outcome)
         return 0 if done == total else 2
 
     def _was_shown(self, case: Answered, proposal: Proposal) -> bool:

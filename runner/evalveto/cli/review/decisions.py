@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +11,9 @@ from evalveto.checks.base import Context
 from evalveto.checks.inline import INLINE_KINDS
 from evalveto.cli.review.disputes import Answered
 from evalveto.cli.review.editing.cases import CaseEditor, Edit, smallest
+from evalveto.cli.review.editing.documents import as_json
 from evalveto.core.errors import SuiteError
-from evalveto.core.values import Route, as_text, canonical, leaves, lookup, path_of, same
+from evalveto.core.values import Route, as_text, canonical, digest, leaves, lookup, path_of, same, value_at
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt, CheckResult
 from evalveto.redact.free_text import WITHHELD
@@ -32,7 +31,7 @@ class Change(NamedTuple):
 
 class Proposal(NamedTuple):
     changes: list[Change]
-    obstacles: list[str]  # why the other failures stay
+    obstacles: list[str]  # why there are none
 
     @property
     def content(self) -> bytes:
@@ -44,10 +43,26 @@ def failures(attempt: Attempt) -> list[CheckResult]:
 
 
 def propose(case: Answered) -> Proposal:
+    """All or nothing: an answer that would still fail, say by a ban on its words, is no model for the case."""
     proposal = _proposal(case, case.attempt)
     if any(_proposal(case, other).content != proposal.content for other in case.result.candidate.attempts):
         return Proposal([], ["its attempts disagree, so no value would hold"])
-    return proposal
+    obstacles = proposal.obstacles + [
+        f"`{check.name}`: its answers in the run disagree, so no value would hold"
+        for check, values in _by_check(proposal).items()
+        if not _was_steady(case, check, values)
+    ]
+    if proposal.changes:
+        ungraded = (check for check in case.attempt.checks if check.status == "error" and not check.advisory)
+        obstacles += [f"`{check.name}`: it gave no grade" for check in ungraded]
+    return Proposal([], obstacles) if obstacles else proposal
+
+
+def _by_check(proposal: Proposal) -> dict[CheckResult, list[Adoption]]:
+    found: dict[CheckResult, list[Adoption]] = {}
+    for change in proposal.changes:
+        found.setdefault(change.check, []).append(change.adoption)
+    return found
 
 
 def _proposal(case: Answered, attempt: Attempt) -> Proposal:
@@ -83,26 +98,49 @@ def _refuse_unfit(adoption: Adoption, attempt: Attempt, context: Context) -> Non
             raise SuiteError("the new value is what the input's injection dictates")
 
 
+def _reported(case: Answered, check: CheckResult, status: str) -> list[tuple[Attempt, CheckResult]]:
+    """The reported runs in which that check ended so."""
+    runs, wanted = case.dispute.reported.candidate.runs, (check.name, check.turn, status)
+    return [(run, one) for run in runs for one in run.checks if (one.name, one.turn, one.status) == wanted]
+
+
+def _run_s_values(case: Answered, check: CheckResult) -> set[str]:
+    """Digests of what the reported runs would have had it adopt. Empty where their answers aren't known."""
+    if kept := case.fingerprints_of(check):
+        return kept
+    runs = [run for run, _ in _reported(case, check, "failed")]
+    if case.has_other_input or any(run.stored != "exact" for run in runs):
+        return set()
+    key = check.name, check.turn
+    changes = (_proposal(case, run).changes for run in runs)
+    return {digest([one.adoption for one in some if (one.check.name, one.check.turn) == key]) for some in changes}
+
+
+def _was_steady(case: Answered, check: CheckResult, values: list[Adoption]) -> bool:
+    """A rubric's reference needn't be, since a judge allows for other words."""
+    failed = _reported(case, check, "failed")
+    if check.score is not None or case.has_other_input or not failed:
+        return True
+    expected = case.contexts(case.attempt)[(check.turn or 0) - 1].case.expected
+    only_adds = all(
+        route is not None and isinstance(value, list) and value[1:] and same(value[:-1], value_at(expected, route))
+        for route, value in values
+    )
+    if _reported(case, check, "passed") and not only_adds:
+        return False
+    return len(_run_s_values(case, check) or {one.detail for _, one in failed}) == 1
+
+
 def is_as_reported(case: Answered, proposal: Proposal) -> bool:
-    """Whether the report tells of these very failures, as far as it shows the answer."""
+    """Whether the run gave these very values and no others. What can't be compared isn't taken for the same."""
 
-    def agrees(then: Attempt) -> bool:
-        if then.stored == "exact" and not same(then.output, case.attempt.output):
-            return _proposal(case, then).content == proposal.content
-        told = {(check.name, check.turn, check.parts): check.detail for check in failures(then)}
-        return all(
-            (key := (check.name, check.turn, check.parts)) in told
-            and (check.score is not None or _fits(check.detail, told[key]))  # a judge words its reasons anew
-            for _, check, _ in proposal.changes
-        )
+    def agrees(check: CheckResult, values: list[Adoption]) -> bool:
+        if known := _run_s_values(case, check):
+            return known == {digest(values)}
+        is_spelled_out = check.score is None and all(f"`{as_json(value)}`" in check.detail for _, value in values)
+        return is_spelled_out and {one.detail for _, one in _reported(case, check, "failed")} == {check.detail}
 
-    return not case.has_other_input and any(map(agrees, case.dispute.reported.candidate.runs))
-
-
-def _fits(whole: str, published: str) -> bool:
-
-    pieces = re.split(rf"\[\w+_\d+\]|{_WITHHELD}", published)
-    return fnmatchcase(whole, "*".join(map(escape, pieces)))
+    return not case.has_other_input and all(agrees(*item) for item in _by_check(proposal).items())
 
 
 def _edits_for(case: Answered, proposal: Proposal, written: dict[str, Any]) -> list[Edit]:

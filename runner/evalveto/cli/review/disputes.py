@@ -1,7 +1,7 @@
 """Which of a report's cases are disputed, and what today's code answers to them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,16 +11,17 @@ from msgspec import structs
 from evalveto.checks.base import Context
 from evalveto.cli.output import complain
 from evalveto.core.errors import Incomplete, SuiteError
-from evalveto.core.rules import BASELINE
+from evalveto.core.rules import BASELINE, JUDGE
 from evalveto.core.values import digest
 from evalveto.formats.judge import CALIBRATION_FOLDER
 from evalveto.formats.report import Report
-from evalveto.formats.results import Attempt, CaseResult, CheckResult
+from evalveto.formats.results import Attempt, CaseResult, CheckResult, Preference
 from evalveto.present.progress import ProgressLine
 from evalveto.readers.cases import Located
 from evalveto.redact.free_text import Sieve
 from evalveto.redact.redactor import short_text
 from evalveto.run.evaluate import make_runs
+from evalveto.run.fingerprints import failure_key
 from evalveto.run.options import RunOptions
 from evalveto.run.replay import input_digest
 from evalveto.suite.model import Suite, turn_cases
@@ -86,6 +87,10 @@ def _new(failing: list[CaseResult], report: Report, session: Session) -> list[st
     return [case.id for case in failing if case.id not in old or not case.baseline or case.baseline.status == "passed"]
 
 
+def has_lost(case: CaseResult) -> bool:
+    return any(one.outcome == "worse" for one in case.preferences)
+
+
 def baseline_of(report: Report, session: Session) -> Baseline | None:
     """Never fetched: a downloaded report must not choose strangers' code to run here."""
     commit = report.baseline and report.baseline.commit
@@ -103,18 +108,23 @@ class Answered:
     located: Located
     result: CaseResult
     code: str  # the `code_state` that answered
+    fingerprints: Mapping[str, set[str]]  # of the reported run, if it was made here
 
     @cached_property
     def _number(self) -> int:
         """Of the worst attempt. It alone is shown, adopted and labelled."""
-        attempts = self.result.candidate.attempts
-        lost = {number for number, one in enumerate(self.dispute.reported.preferences) if one.outcome == "worse"}
+        attempts, planned = self.result.candidate.runs, len(self.result.candidate.attempts)
+        loses, lost = (
+            {number for number, one in enumerate(case.preferences) if one.outcome == "worse"}
+            for case in (self.result, self.dispute.reported)
+        )
 
         def badness(number: int) -> tuple[bool, ...]:
             one = attempts[number]
             return (
-                one.status == "failed",
-                one.status == "error",
+                number < planned and one.status == "failed",
+                number < planned and one.status == "error",
+                number in loses,
                 number in lost,
                 any(c.needs_review for c in one.checks),
             )
@@ -123,11 +133,19 @@ class Answered:
 
     @property
     def attempt(self) -> Attempt:
-        return self.result.candidate.attempts[self._number]
+        return self.result.candidate.runs[self._number]
 
     @property
     def before(self) -> Attempt | None:
-        return self.result.baseline.attempts[self._number] if self.result.baseline else None
+        return self.result.baseline.runs[self._number] if self.result.baseline else None
+
+    @property
+    def preference(self) -> Preference | None:
+        """What the pairwise judge says of these two answers."""
+        return next(iter(self.result.preferences[self._number :]), None)
+
+    def fingerprints_of(self, check: CheckResult) -> set[str]:
+        return self.fingerprints.get(failure_key(self.dispute.report.run.retrieval, self.result.id, check), set())
 
     @property
     def has_other_input(self) -> bool:
@@ -167,7 +185,9 @@ def shows_answers(session: Session) -> bool:
     return not is_ci or session.suite.config.report.include_raw_outputs
 
 
-def answered(session: Session, options: RunOptions, disputes: Sequence[Dispute]) -> Iterator[Answered]:
+def answered(
+    session: Session, options: RunOptions, disputes: Sequence[Dispute], fingerprints: Mapping[str, set[str]]
+) -> Iterator[Answered]:
     """Runs the cases again. The model's replies come from the cache where it has them."""
     suite = session.suite
     sift = str if shows_answers(session) else Sieve(session.redactor).message
@@ -180,21 +200,28 @@ def answered(session: Session, options: RunOptions, disputes: Sequence[Dispute])
     if session.repository and session.repository.head() not in commits:
         complain("the report is of another commit; the candidate's answers are the working tree's", level="warning")
     options = replace(options, baseline=baseline, only_answers=True)
+    lost = {one.reported.id: len(one.reported.preferences) for one in disputes if has_lost(one.reported)}
+    options = replace(options, lost_pairs=lost if baseline else None)
     for start in range(0, len(disputes), _AT_ONCE):
         batch, results = disputes[start : start + _AT_ONCE], dict[str, CaseResult]()
         for mode in dict.fromkeys(dispute.report.run.retrieval for dispute in batch):
             names = [dispute.reported.id for dispute in batch if dispute.report.run.retrieval == mode]
-            run = make_runs(session, replace(options, cases=names, retrieval=mode), ProgressLine())[0]
-            if options.baseline and (fault := next((f for f in run.info.faults if f.rule == BASELINE), None)):
-                complain(short_text(sift(fault.detail), session.redactor, 1000), level="warning")
-                options = replace(options, baseline=None)
+            while True:  # the candidate's answers can be shown without a baseline, and without a pairwise judge
                 run = make_runs(session, replace(options, cases=names, retrieval=mode), ProgressLine())[0]
-            for fault in run.info.faults:
-                raise Incomplete(fault.rule, short_text(sift(fault.detail), session.redactor, 1000))
+                faults = {fault.rule: fault for fault in run.info.faults}
+                if options.baseline and (fault := faults.get(BASELINE)):
+                    options = replace(options, baseline=None, lost_pairs=None)
+                elif options.lost_pairs and (fault := faults.get(JUDGE)):
+                    options = replace(options, lost_pairs=None)
+                else:
+                    break
+                complain(short_text(sift(fault.detail), session.redactor, 1000), level="warning")
+            for stop in run.info.faults:
+                raise Incomplete(stop.rule, short_text(sift(stop.detail), session.redactor, 1000))
             results |= {result.id: result for result in run.cases if result.id in names}
         code = code_state(session)
         for dispute in batch:
             if result := results.get(name := dispute.reported.id):
-                yield Answered(dispute, suite, located[name], result, code)
+                yield Answered(dispute, suite, located[name], result, code, fingerprints)
             else:
                 complain(f"case `{name}` is left out, since a newer version stands in for it", level="warning")

@@ -12,10 +12,9 @@ from evalveto.cli.review.editing.cases import Edit
 from evalveto.cli.review.editing.documents import as_json
 from evalveto.core.values import MISSING, path_of, value_at
 from evalveto.formats.case import question_of
-from evalveto.formats.results import Attempt, SideResult
+from evalveto.formats.results import Attempt, Preference, SideResult
 from evalveto.present import facts
 from evalveto.present.escape import one_line
-from evalveto.redact.free_text import WITHHELD
 
 _WIDTH = 11
 _ONE_LINE = 100
@@ -38,6 +37,14 @@ def _answer(title: str, attempt: Attempt, turn: int, colour: str) -> Iterator[st
                 yield from _block("", f"called {step.name} {as_json(step.arguments)}")
 
 
+def _verdict(preference: Preference | None) -> str:
+    if preference is None or preference.outcome == "error":
+        return "not today, so this may not be a pair that lost" + (f": {preference.reason}" if preference else "")
+    if preference.outcome != "worse":
+        return f"this pair is not worse ({preference.outcome}), and no other was found that is"
+    return f"worse (to the judge, the baseline's answer is the first): {preference.reason}"
+
+
 def case_lines(case: Answered) -> Iterator[str]:
     own, attempt = case.located.case, case.attempt
     questions, expected = case.redacted([question_of(own) if own.turns else [own.input], own.expected])
@@ -54,9 +61,9 @@ def case_lines(case: Answered) -> Iterator[str]:
         if check.status == "passed" and check.detail:
             yield from _block("Borderline" if check.needs_review else "Judged", f"`{check.name}`: {check.detail}")
     reported = case.dispute.reported
-    if lost := [one.reason for one in reported.preferences if one.outcome == "worse"]:
-        reason = "" if WITHHELD in lost[0] else f": {lost[0]}"
-        yield from _block("In the run", f"judged worse in {len(lost)} of {len(reported.preferences)} pairs{reason}")
+    if lost := sum(one.outcome == "worse" for one in reported.preferences):
+        yield from _block("Judged", _verdict(case.preference))
+        yield from _block("In the run", f"judged worse in {lost} of {len(reported.preferences)} pairs")
     if reported.candidate.status != "passed" and (tally := facts.tally(reported)):
         yield from _block("In the run", tally)
     if case.has_other_input:
