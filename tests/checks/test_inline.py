@@ -304,7 +304,7 @@ def test_a_change_to_a_file_that_many_cases_use_is_told_once(shop):
     shop.write("evals/schema.json", '{"type": ["object", "string"]}')
     review = guard_of(shop, base)
     assert sorted(change.detail for change in review.changes if change.loosens) == [
-        "`helper.py` changed, which the check `has` imports",
+        "`helper.py` changed, which the check `has` uses",
         "the code of the check `has` changed",
         "the schema of the check `valid_schema` changed",
     ]

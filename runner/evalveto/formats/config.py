@@ -28,6 +28,10 @@ class SuiteSection(Strict, kw_only=True):
     # These two reach digests and the guard through the cases that they produce.
     case_files: Annotated[list[str | CaseFile], remark("JSONL, JSON, YAML, CSV, TSV or XLSX files.")]
     default_checks: Annotated[list[str], remark("For cases that name no checks.")] = []
+    guarded_files: Annotated[
+        list[str],
+        about("Further files that decide grades, such as a transform. A change needs approval.", Affects.GRADES),
+    ] = []
     label_fields: Annotated[
         list[str], about("Expected fields to give class metrics for.", Affects.GRADES, Loosens.NEVER)
     ] = []

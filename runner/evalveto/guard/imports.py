@@ -27,6 +27,9 @@ _BY_PATH = re.compile(r"""["'](\.\.?/[^"'\n]*\.py)["']""")
 _NOT_READ = re.compile(r"(?m)^\s*#.*|(?<![=-])>>?\s*[^\s;&|]+")  # a shell's comments, and the files that it writes
 _WORD = re.compile(r"""[^\s"'`;&|()<>=:,]+""")
 _UNKNOWN_FOLDER = re.compile(r"^(\$\{?\w+\}?)?/")  # $HERE/judge.py, or what `$(dirname $0)/judge.py` leaves
+_QUOTED = re.compile(r"""(?<=["'`}])/?([\w.@-][\w./@ -]{0,200})(?=["'`])""")  # also after f"{HERE}
+_FILE = re.compile(r"(?:file://)?([^\n:]{0,200}\w\.[A-Za-z]\w{0,7})(?::[\w$.]+)?")  # also file.py:function
+_WRITTEN = re.compile(r"""(?:write|append)File(?:Sync)?\([^,\n]*|open\([^,\n]*,\s*(?:mode=)?["'][wax]""")
 
 
 def _existing(folders: Iterable[Path], names: Sequence[str]) -> list[Path]:
@@ -80,6 +83,31 @@ class Program:
                 waiting += further
         texts = {os.path.relpath(file, self.top): text for file, text in found.items()}
         return texts | self._package_scripts | self._node.rules
+
+    @staticmethod
+    def is_code(file: Path) -> bool:
+        return file.suffix in _LANGUAGES
+
+    def named_in(self, text: str, folder: Path) -> list[Path]:
+        """The files whose names stand between quotes in the code of a file in `folder`."""
+        names = [word for word in _QUOTED.findall(_WRITTEN.sub(" ", text)) if _FILE.fullmatch(word)]
+        return _existing(self.folders_of(text, folder), names) if names else []
+
+    def folders_of(self, text: str, folder: Path) -> set[Path]:
+        """Those from which code may count a path: its own, those above, the app's root, and those that it names."""
+        near = {folder, self.suite.root, *(parent for parent in folder.parents if parent.is_relative_to(self.top))}
+        named = (os.path.normpath(base / word) for word in set(_QUOTED.findall(text)) for base in near)
+        return near | set(map(Path, filter(os.path.isdir, named)))
+
+    def given(self, texts: Iterable[str], folders: set[Path]) -> list[Path]:
+        """The files that a check's settings name. A text may be a path, or code that imports or opens some."""
+        names, files = set(), []
+        for text in texts:
+            names |= {found[1] for word in (text, *_QUOTED.findall(text)) if (found := _FILE.fullmatch(word))}
+            if "import" in text or "require" in text:
+                files += self._in_node(text, folders)
+                files += (file for folder in folders for file in self._in_python(text, folder))
+        return files + _existing(folders, sorted(names))
 
     def _is_own(self, file: Path) -> bool:
         homes = (home for home in (self.top, self.suite.folder) if file.resolve().is_relative_to(home))

@@ -28,6 +28,9 @@ def app_faults(suite: Suite) -> Iterator[Mistake]:
     for position, prompt in enumerate(app.prompts):
         if not (suite.root / prompt).is_file():
             yield ("app", "prompts", position), f"there is no prompt file {prompt} in app.root"
+    for position, name in enumerate(suite.config.suite.guarded_files):
+        if not (suite.folder / name).is_file():
+            yield ("suite", "guarded_files", position), f"there is no file {name}; it counts from the config's folder"
     for position, pattern in enumerate(suite.config.model_calls.ignore):
         if fault := _pattern_fault(pattern):
             yield ("model_calls", "ignore", position), fault

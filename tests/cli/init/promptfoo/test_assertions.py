@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.checks import build, grade
+from tests.support.guarded import guard_of
 from tests.support.promptfoo import BUILT_IN, differences, imported, our_results, stored
 from tests.support.providers import Answer, Usage, model  # noqa: F401
 
@@ -104,13 +105,42 @@ def test_a_flood_of_braces_is_given_up(text):
     assert grade(build("contains_json", {"negate": True}), text).status == "error"
 
 
-def test_the_guard_follows_an_assertions_file(project):
-    check = "def get_assert(output, context):\n    return {}\n"
-    tests = [{"vars": {"q": "a"}, "assert": [{"type": "python", "value": "file://my-checks/strict.py"}]}]
-    imported(project, ECHO | {"tests": tests}, {"my-checks/strict.py": check.format("output == 'a'")})
-    project.git("checkout", "-qb", "change")
-    project.write("my-checks/strict.py", check.format("True"))
-    project.commit()
+def test_the_guard_follows_all_that_assertions_use(project):
+    used = {
+        "my-checks/strict.py": "import helper\nWORDS = Path(__file__).parent / 'lists' / 'banned.txt'",
+        "my-checks/helper.py": "A = 1",
+        "my-checks/lists/banned.txt": "a",
+        "rules.py": "A = 1",
+        "opened.txt": "a",
+        "js/w.js": "fs.readFileSync(path.join(__dirname, 'words.txt'))",
+        "js/words.txt": "a",
+        "js/required.js": "1",
+        "js/later.js": "1",
+        "clean.js": "require('./js/trim')",
+        "js/trim.js": "1",
+        "both.md": "a",
+    }
+    free = {"prompt.txt": "{{system}} {{both}} {{q}}", "system.md": "a", "only.txt": "a", "js/unused.js": "1"}
+    python = ["file://my-checks/strict.py", "import rules\nreturn rules.A and open('opened.txt').read()"]
+    node = ["file://js/w.js", "process.mainModule.require('./js/required')", "context.vars.only == context.vars.both"]
+    checks = [{"type": kind, "value": one} for kind, some in (("python", python), ("javascript", node)) for one in some]
+    given = {"system": "file://system.md", "both": "file://both.md", "only": "file://only.txt"}
+    default = {"vars": given, "options": {"transform": "file://clean.js"}}
+    tests = [{"vars": {"q": str(number)}, "assert": [one]} for number, one in enumerate(checks)]
+    imported(project, ECHO | {"prompts": ["prompt.txt"], "defaultTest": default, "tests": tests}, used | free)
 
-    result = project.cli("validate", "--against", "main")
-    assert "my-checks/strict.py" in result.text
+    def add_case(file):
+        check = {"node": "adapters/assertions.mjs:javascript", "params": {"value": f"file://{file}"}}
+        cases = [*stored(project, "cases/tests.yaml"), {"input": {"q": file}, "checks": [check]}]
+        project.write("evals/cases/tests.yaml", json.dumps(cases))
+
+    add_case("js/later.js")
+    base = project.commit()
+    add_case("js/unused.js")
+    for name, text in (used | free).items():
+        project.write(name, f"{text}\nB = 2")
+
+    changes = guard_of(project, base).changes
+
+    assert {change.detail.split("`")[1] for change in changes if change.loosens} == used.keys()
+    assert stored(project, "cases/tests.yaml")[0]["input"]["only"] == "a"

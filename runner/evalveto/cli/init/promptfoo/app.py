@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from evalveto.cli.init.promptfoo.providers import NO_KEY, Provider, provider_ent
 from evalveto.cli.init.promptfoo.secrets import is_harmless
 from evalveto.cli.init.promptfoo.source import Place, Source, Unfit, code_in, is_among
 from evalveto.cli.init.promptfoo.templates import ENV, is_template, names_in
-from evalveto.cli.init.promptfoo.tests import LEFT_OUT, Test
+from evalveto.cli.init.promptfoo.tests import COPIED, LEFT_OUT, Test
 from evalveto.cli.init.source import read_source
 from evalveto.core.errors import nearest
 from evalveto.formats.app import EntryPoint
+from evalveto.readers.node.imports import NodeImports
 
 _JUDGES = {"openai": "gpt-4.1-2025-04-14", "anthropic": "claude-sonnet-4-5-20250929"}
 _BASELINE = "BASELINE_URL"
@@ -91,6 +93,11 @@ class App:
 
     def build(self, tests: list[Test]) -> None:
         provider, prompt = self.provider, self.prompt
+        reads = cache(self.may_read)
+        for test in tests:
+            for name in [name for name in test.live if not reads(name)]:  # test data, whatever its name
+                del test.live[name]
+                self.source.note(test.place, COPIED)
         self.output.texts |= {reference: None for test in tests for reference in test.live.values()}
         templates = [] if prompt.function else prompt.templates(self.source)
         if any("_conversation" in text for text in templates):
@@ -205,6 +212,7 @@ class App:
         settings["provider"] = provider.for_adapter()
         if shared and languages == {language}:
             self.takes_transforms, settings["transform"] = True, shared
+        self._guard([*settings.get("transform", ()), provider.target.get("transformResponse")])
         if provider.kind == "http":
             each_text([provider.target.get(key) for key in ("url", "headers", "body", "queryParams")], templates.append)
             is_rich = not all(map(is_simple, templates))
@@ -220,6 +228,25 @@ class App:
             self.section |= {"env": self.section.get("env", {}) | {"SIDE": "{side}"}}
             self.required.append(_BASELINE)
             self._needs_a_baseline("to the same one if only the prompt is under test")
+
+    def _guard(self, transforms: list[Any]) -> None:
+        """Whoever can rewrite what stands between the provider and the assertions can pass them all."""
+        under_test = (self.provider.target.get("file"), self.prompt.function and self.prompt.function.file)
+        for step in filter(None, transforms):
+            if not (code := code_in(step)):
+                self.output.guarded |= set(NodeImports(self.output.root, self.output.root).of(step, self.source.folder))
+            elif code.file in under_test:
+                remedy = "move it to a file of its own, and list that in `suite.guarded_files`"
+                self.source.note(self.provider.place, f"a transform in {code.file} can change unapproved; {remedy}")
+            else:
+                self.output.guarded |= set(self.source.matches(code.file))
+
+    def may_read(self, name: str) -> bool:
+        """Whether a variable of this name may reach the model."""
+        if self.prompt.function or not (self.provider.is_model or self.provider.kind in ("echo", "http")):
+            return True
+        texts = [*self.prompt.templates(self.source), json.dumps([self.provider.target, self.provider.params])]
+        return any(re.search(rf"\{{[{{%][^}}]*\b{re.escape(name)}\b", text) for text in texts)
 
     def _needs_templates(self, language: str, templates: list[str], settings: dict[str, Any]) -> None:
         package = "nunjucks" if language == "node" else "jinja2"
@@ -274,8 +301,6 @@ class App:
             return section | ({"params": params} if params else {})
         language, target = _language(provider) or "python", provider.for_adapter()
         settings = {"folder": self.output.from_root(self.source.folder), "provider": target, "config": provider.params}
-        if "file" in target:
-            settings["files"] = {target["file"]: self.output.from_adapter(target["file"])}
         self._prepare(provider)
         return {language: self.output.adapter(language, "judge", "grade", settings)}
 

@@ -236,6 +236,10 @@ class Assertions:
                 self.source.note(
                     place, "this code has several lines and no `return`, so it always fails, in promptfoo too"
                 )
+        for name, reference in test.live.items():
+            if re.search(r"\bvars\b", text) and re.search(rf"""[.'"{{,]\s*{re.escape(name)}\b(?!\s*\))""", text):
+                self.output.guarded |= set(self.source.matches(reference))
+                self.source.note(place, f"this assertion reads {reference}, so a change to that file needs approval")
         if holds_a_secret(assertion.get("config")):
             raise Unfit("its `config` may hold a secret; have its code read that from the environment")
         params = {"value": value} | {
@@ -250,7 +254,7 @@ class Assertions:
             del params["type"]
         params.pop("weight", None)
         params |= {"parsed": True} if self.parsed else {}
-        return {language: self.output.assertion_adapter(language, params), "params": params}
+        return {language: self.output.assertion_adapter(language), "params": params}
 
 
 def _needs_all(members: list[dict[str, Any]], threshold: float) -> bool:

@@ -12,16 +12,15 @@ import yaml
 
 from evalveto.checks.base import Surroundings
 from evalveto.checks.inline import InlineChecks
-from evalveto.cli.init.promptfoo.source import Source, Unfit, code_in
+from evalveto.cli.init.promptfoo.source import Source, Unfit
 from evalveto.core.files import save
-from evalveto.core.values import leaves
 from evalveto.redact.redactor import Redactor
 
 _SUFFIXES = {"node": "mjs", "python": "py"}
 _PURPOSES = {
     "app": "Fills in the prompt and calls the provider. `generation` in the config holds the provider's settings.",
     "judge": "Asks the grading provider for a verdict.",
-    "assertions": "Runs an assertion that a case holds in `params`. The guard follows the code that `files` names.",
+    "assertions": "Runs an assertion that a case holds in `params`.",
 }
 
 
@@ -46,18 +45,13 @@ class Output:
         self._checks: dict[str, Any] = {}
         self.texts: dict[str, None] = {}  # the `file://` variables that an adapter reads
         self._names: dict[str, str] = {}  # by text
-        self._code: dict[str, dict[str, str]] = {}
+        self.guarded: set[Path] = set()  # files that decide grades, though no check names them
 
     def from_suite(self, file: Path) -> str:
         return os.path.relpath(file, self.folder)
 
     def from_root(self, file: Path) -> str:
         return os.path.relpath(file, self.root)
-
-    def from_adapter(self, name: str) -> str:
-        """The guard follows a path that starts with a dot."""
-        path = os.path.relpath(self.source.folder / name, self.folder / "adapters")
-        return path if path.startswith("../") else f"./{path}"
 
     def add(self, stem: str, suffix: str, text: str) -> str:
         """Under a name that neither this suite nor the team has used for something else."""
@@ -89,12 +83,9 @@ class Output:
             raise
         return {kind: name}
 
-    def assertion_adapter(self, language: str, params: dict[str, Any]) -> str:
-        named = self._code.setdefault(language, {})
-        named |= {code.file: self.from_adapter(code.file) for code in map(code_in, leaves(params)) if code}
+    def assertion_adapter(self, language: str) -> str:
         function = "javascript" if language == "node" else "python"
-        settings = {"folder": self.from_root(self.source.folder), "files": named}
-        return self.adapter(language, "assertions", function, settings)
+        return self.adapter(language, "assertions", function, {"folder": self.from_root(self.source.folder)})
 
     def adapter(self, language: str, job: str, function: str, settings: dict[str, Any]) -> str:
         """Its entry point. The team's text stands in it only as JSON."""

@@ -66,6 +66,7 @@ def import_suite(path: Path, config: Path, prompt: str | None, action: str) -> W
         checks, rubrics, defaults = _name_shared(cases, assertions.labels, output)
         ids: Counter[str] = Counter()
         suite = {"version": 1, "case_files": _case_files(output, cases, defaults, ids)}
+        suite |= {"guarded_files": sorted(map(output.from_suite, output.guarded))} if output.guarded else {}
         if undecided:
             text = "# No check decides these. Give them some, and add this file to `suite.case_files`.\n"
             output.add("undecided", ".yaml", text + _cases_text(undecided, None, ids))

@@ -19,6 +19,7 @@ from evalveto.readers.problems import FileProblems
 from evalveto.readers.records import TABLE_SUFFIXES, each_record
 
 LEFT_OUT = "test left out"
+COPIED = "a variable's file is copied into the case, so edit it there from now on"
 _KEYS = {"name", "description", "vars", "assert", "options", "threshold", "metadata", "prompts", "providers"}
 _OPTIONS = {"provider", "transform", "postprocess", "prefix", "suffix", "disableDefaultAsserts", "disableVarExpansion"}
 _ANOTHER_CALL = {
@@ -253,7 +254,7 @@ def _file_value(source: Source, test: Test, name: str, is_shared: bool) -> str:
                 return text
     except SuiteError as error:
         raise Unfit(f"the variable `{name}` needs a text file: {error}") from None
-    source.note(test.place, "a variable's file is copied into the case, so edit it there from now on")
+    source.note(test.place, COPIED)
     return text
 
 

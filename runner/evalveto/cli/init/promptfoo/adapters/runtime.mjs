@@ -56,7 +56,6 @@ class Files {
   constructor(settings, { nunjucks } = {}) {
     this.folder = resolve(settings.folder);
     this.texts = settings.texts ?? [];
-    this.named = settings.files ?? {};
     this.engine = nunjucks && new (nunjucks.default ?? nunjucks).Environment([], { autoescape: false });
     this.engine?.addFilter("load", JSON.parse);
     const mainModule = { require: createRequire(resolve(this.folder, "config")) };
@@ -94,8 +93,7 @@ class Files {
   /** @param {string} reference `file.js` or `file.js:name` */
   async exported(reference) {
     const [file, name] = reference.replace(/^file:\/\//, "").split(":");
-    const url = file in this.named ? new URL(this.named[file], import.meta.url) : undefined;
-    const module = await import((url ?? pathToFileURL(resolve(this.folder, file))).href);
+    const module = await import(pathToFileURL(resolve(this.folder, file)).href);
     const found = name ? (module[name] ?? module.default?.[name]) : (module.default?.default ?? module.default);
     if (found === undefined) throw new Error(`${file} doesn't export ${name ?? "a default"}`);
     return found;

@@ -140,7 +140,6 @@ class _Files:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.folder = Path(settings["folder"]).resolve()
         self.texts = settings.get("texts", [])
-        self.named = {name: Path(__file__).parent / path for name, path in settings.get("files", {}).items()}
 
     def text(self, name: str) -> str:
         return (self.folder / name.removeprefix("file://")).read_text(encoding="utf-8-sig")
@@ -151,7 +150,7 @@ class _Files:
 
     def function(self, reference: str, usual: str) -> Callable[..., Any]:
         name, _, function = reference.removeprefix("file://").partition(":")
-        path = self.named.get(name, self.folder / name).resolve()
+        path = (self.folder / name).resolve()
         with _LOADING:
             if path not in _modules:
                 sys.path.insert(0, str(path.parent))
