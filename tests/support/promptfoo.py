@@ -74,6 +74,14 @@ IN_PYTHON = [
         "if not isinstance(output, str):\n  return True\nreturn {'pass_': not output, 'score': 0, 'reason': 'r'}",
     ),
     *_both("python", "file://check.py:scored", "len(output) / 10", threshold=0.6, config={"most": 10}),
+    *(
+        {"type": "assert-set", "threshold": 0.6, "assert": members}
+        for members in (
+            [{"type": "python", "value": "len(output) / 10"}, {"type": "not-icontains-any", "value": ["ROME", 7]}],
+            [{"type": "not-python", "value": "len(output) / 10", "weight": 3}, {"type": "contains", "value": '"a"'}],
+            [{"type": "not-python", "value": "file://check.py:scored", "config": {"most": 10}}],
+        )
+    ),
 ]
 IN_NODE = [
     *_both("javascript", "output.includes('Paris')", "JSON.parse(output).a === 1", "output.length - 5"),

@@ -70,6 +70,24 @@ def test_promptfoo_still_gives_that(project):
     assert differences(live_results(project, BUILT_IN + IN_PYTHON + IN_NODE)) == {}
 
 
+def test_javascript_gets_its_tests_description_and_never_a_guess(project):
+    codes = {
+        "passed": "context.test.description === 'passed'",
+        "failed": "context.test.description !== 'failed'",
+        "error": "const { options } = context.test; !options",
+        "error 2": "!process.mainModule.require('no-such-package')",
+    }
+    tests = [
+        {"description": name, "vars": {"q": name}, "assert": [{"type": "javascript", "value": code}]}
+        for name, code in codes.items()
+    ]
+    imported(project, {"prompts": ["{{q}}"], "providers": ["echo"], "tests": tests})
+
+    cases = project.run("--no-baseline").report["cases"]
+
+    assert [case["candidate"]["status"] for case in cases] == [case["id"].partition("-")[0] for case in cases]
+
+
 Q = 'a "b"\n{c}'
 GPT = "gpt-4.1-mini 0 1024 | "
 CHAT = '[{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{{q}}"}]'

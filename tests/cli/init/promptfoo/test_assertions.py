@@ -71,6 +71,31 @@ def test_with_only_such_tests_nothing_is_written(project):
     assert not (project.path / "evals").exists()
 
 
+def test_a_threshold_holds_over_python_scores(project):
+    def score(code):
+        return {"type": "python", "value": code}
+
+    matches, result = {"type": "regex", "value": "a"}, "{'pass': True, 'score': 0.2, 'reason': ''}"
+    rows = {
+        "fails-alone": (0.9, [score("0.2")]),
+        "fails-in-a-set": (None, [{"type": "assert-set", "threshold": 0.8, "assert": [score("0.2"), KEPT]}]),
+        "fails-beside-another-kind": (0.9, [score(result), matches]),
+        "fails-nested": (0.9, [{"type": "assert-set", "assert": [score("0.2"), matches]}]),
+        "passes-beside-another-kind": (0.9, [score("0.95"), matches]),
+        "passes-by-either": (0.5, [score("False"), KEPT]),
+        "passes-by-its-description": (None, [score("context['test'].get('description').startswith('passes')")]),
+    }
+    tests = [
+        {"description": name, "vars": {"q": f"a {name}"}, "threshold": threshold, "assert": members}
+        for name, (threshold, members) in rows.items()
+    ]
+
+    assert "each score of code must reach it alone" in imported(project, ECHO | {"tests": tests}).stderr
+
+    statuses = {case["id"]: case["candidate"]["status"] for case in project.run("--no-baseline").report["cases"]}
+    assert statuses == {name: "passed" if name.startswith("passes") else "failed" for name in rows}
+
+
 def test_cost_and_rubrics(project, model):  # noqa: F811
     def behaviour(call):
         if call.model == "grader":

@@ -23,6 +23,7 @@ from evalveto.formats.app import EntryPoint
 from evalveto.readers.node.imports import NodeImports
 
 _JUDGES = {"openai": "gpt-4.1-2025-04-14", "anthropic": "claude-sonnet-4-5-20250929"}
+_NOT_IN_TEST = re.compile(r"\btest\b\W{1,8}(?:get\W+)?(description|metadata|assert|options)\b")
 _BASELINE = "BASELINE_URL"
 _FIELD = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
@@ -264,7 +265,12 @@ class App:
         """What an adapter's provider needs around it."""
         self.required += provider.variables
         if "file" in provider.target:
-            self.variables += model_keys(read_source([self.source.folder / provider.target["file"]]), self.output.root)
+            code = read_source([self.source.folder / provider.target["file"]])
+            self.variables += model_keys(code, self.output.root)
+            if found := _NOT_IN_TEST.search("\n".join(code.values())):
+                self.source.note(
+                    provider.place, f"this provider reads `test.{found[1]}`, and now gets only `test.vars`"
+                )
         if provider.kind == "package":
             quiet = {"PROMPTFOO_CACHE_ENABLED": "false", "PROMPTFOO_DISABLE_TELEMETRY": "1"}
             self.section["env"] = self.section.get("env", {}) | quiet

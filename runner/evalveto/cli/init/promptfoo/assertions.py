@@ -29,6 +29,7 @@ _CRITERIA = {
     "answer-relevance": "The answer addresses what was asked.",
 }
 _CRITERIA["model-graded-factuality"] = _CRITERIA["factuality"]
+_IS_CODE = re.compile("(not-)?(javascript|python)")
 _IN_JAVASCRIPT = {"javascript", "equals", "regex", "starts-with", "is-json", "word-count", "levenshtein"}
 _OTHER_TYPES = (
     r"python|contains-json|latency|cost|similar(:\w+)?|classifier|moderation|webhook|ruby|bleu|gleu|meteor|pi|guardrails"
@@ -39,7 +40,8 @@ _CELL = re.compile(rf"(?P<type>(not-)?({_TYPES}))(\((?P<threshold>\d+(\.\d+)?)\)
 _KEYS = {"type", "value", "threshold", "weight", "transform", "config", "provider", "metric", "assert", "description"}
 _PATH = re.compile(r"\s*(?:JSON\.parse\(output\)|output)((?:\.(?!length\b)[A-Za-z_]\w*|\[\d+\])+);?\s*")
 _NOT_IN_CONTEXT = re.compile(
-    r"""context\??(?:\.(?:get\(["'])?|\[["'])(providerResponse|metadata|provider|logProbs|trace)\b"""
+    r"""context\??(?:\.(?:get\(["'])?|\[["'])"""
+    r"(providerResponse|metadata|provider|logProbs|trace|test\W{1,4}(?:assert|options|threshold|provider))\b"
 )
 _PROMPT_IN_CONTEXT = re.compile(r"""context\??(?:\.(?:get\(["'])?|\[["'])prompt\b""")
 _IN_A_STRING = re.compile(r"""(["'`])((?:\\.|(?!\1).)*)\1""")
@@ -111,10 +113,13 @@ class Assertions:
     ) -> list[Entry]:
         members, threshold = group["assert"], group.get("threshold")
         if threshold and members and not _needs_all(members, threshold):
-            try:
-                return [self._in_adapter("node", self._for_javascript(place, group, test, transforms))]
-            except Unfit:
-                self.source.note(place, "not imported: this `threshold`; each of its assertions must now pass")
+            for language, converted in (("node", self._for_javascript), ("python", self._for_python)):
+                with suppress(Unfit):
+                    return [self._in_adapter(language, converted(place, group, test, transforms))]
+            if len(members) > 1 or not _IS_CODE.fullmatch(members[0]["type"]):
+                remedy = "each of its assertions must now pass, and each score of code must reach it alone"
+                self.source.note(place, f"not imported: this `threshold` over the weighted score; {remedy}")
+                members = [self.source.placed(_at_least(one, threshold), self.source.at(one)) for one in members]
         entries = [entry for one in members for entry in self._checks(self.source.at(one), one, test, transforms, lost)]
         return [entry | {"advisory": True} for entry in entries] if threshold == 0 else entries
 
@@ -132,10 +137,7 @@ class Assertions:
                 )
             return self._rubric(place, assertion, test, beside)
         if kind == "python":
-            if not field and not all((code := code_in(step)) and code.language == "python" for step in steps):
-                raise Unfit("it follows a JavaScript `transform`")
-            more = {"field": field} if field else {"transform": steps} if steps else {}
-            return self._in_adapter("python", self._code(place, assertion, test) | more)
+            return self._in_adapter("python", self._for_python(place, assertion, test, transforms))
         if kind in ("javascript", "levenshtein") or (steps and not field):
             return self._in_adapter("node", self._for_javascript(place, assertion, test, transforms))
         if kind in ("is-json", "contains-json"):
@@ -216,6 +218,28 @@ class Assertions:
                 self.output.checked(_comparison(kind, lambda: params["value"]))
         return params | ({"transform": steps} if steps else {})
 
+    def _for_python(
+        self, place: Place, assertion: dict[str, Any], test: "Test", transforms: list[Any]
+    ) -> dict[str, Any]:
+        """The assertion as the Python adapter takes it."""
+        kind = assertion["type"].removeprefix("not-")
+        params = {key: assertion[key] for key in ("type", "threshold", "weight") if assertion.get(key) is not None}
+        if kind == "assert-set":
+            inner = [self._for_python(self.source.at(one), one, test, transforms) for one in assertion["assert"]]
+            return params | {"assert": inner}
+        steps = [*transforms, *([assertion["transform"]] if assertion.get("transform") else [])]
+        field = field_of(steps)
+        if not field and not all((code := code_in(step)) and code.language == "python" for step in steps):
+            raise Unfit("it follows a JavaScript `transform`")
+        if kind == "python":
+            params = self._code(place, assertion, test) | params
+        elif _CONTAINS.fullmatch(kind):
+            params["value"] = self._value(assertion, test)
+            self.output.checked(_comparison(kind, lambda: params["value"]))
+        else:
+            raise Unfit("the Python adapter lacks this type")
+        return params | ({"field": field} if field else {"transform": steps} if steps else {})
+
     def _code(self, place: Place, assertion: dict[str, Any], test: "Test") -> dict[str, Any]:
         value, is_python = assertion.get("value"), assertion["type"].endswith("python")
         if not isinstance(value, str) or not value.strip() or value.startswith("package:"):
@@ -247,6 +271,8 @@ class Assertions:
         }
         if _PROMPT_IN_CONTEXT.search(text):
             params["prompt"] = self.prompt(test.vars)
+        if re.search(r"\btest\b", text) and re.search(r"\bdescription\b", text):
+            params["description"] = test.settings.get("description")
         return params
 
     def _in_adapter(self, language: str, params: dict[str, Any]) -> Entry:
@@ -260,8 +286,19 @@ class Assertions:
 def _needs_all(members: list[dict[str, Any]], threshold: float) -> bool:
     """Whether the weighted score reaches the threshold just when each of them passes."""
     weights = [weight for one in members if isinstance(weight := one.get("weight", 1), int | float) and weight > 0]
-    has_scores = any(re.search("javascript|assert-set", one["type"]) for one in members)
+    has_scores = any(
+        one["type"].removeprefix("not-") in ("javascript", "python", "assert-set", *_CRITERIA) for one in members
+    )
     return bool(weights) and not has_scores and 1 - min(weights) / sum(weights) < threshold <= 1
+
+
+def _at_least(assertion: dict[str, Any], threshold: float) -> dict[str, Any]:
+    """Where each score reaches a threshold, so does their mean."""
+    if assertion["type"] == "assert-set":
+        return assertion | {"threshold": threshold}
+    if _IS_CODE.fullmatch(assertion["type"]) and assertion.get("weight") != 0:
+        return {"type": "assert-set", "assert": [assertion], "threshold": threshold}
+    return assertion
 
 
 def _filled_code(code: Any, variables: dict[str, Any]) -> str:

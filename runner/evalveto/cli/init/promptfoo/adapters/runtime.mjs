@@ -12,6 +12,7 @@ import { isDeepStrictEqual } from "node:util";
 
 const PLACEHOLDER = /\{\{\s*([A-Za-z_]\w*(?:\.\w+)*)\s*(?:\|\s*(dump|trim|safe|default\(["']([^"']*)["']\))\s*)?\}\}/g;
 const NOT_IN_CONTEXT = ["prompt", "providerResponse", "metadata", "provider", "logProbs", "trace"];
+const NOT_IN_TEST = ["description", "assert", "options", "threshold", "provider"];
 
 /** @type {(value: any) => string} */
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
@@ -348,7 +349,7 @@ export async function assertions(settings) {
   const files = new Files(settings);
   /** @type {(assertion: Data, answer: any, known: Data, lacking: string[]) => Promise<Data>} */
   const grade = async (assertion, answer, known, lacking) => {
-    const { type = "javascript", value, threshold, transform = [], config, prompt } = assertion;
+    const { type = "javascript", value, threshold, transform = [], config, prompt, description } = assertion;
     if (type === "assert-set") {
       let [score, total, all] = [0, 0, true];
       for (const member of assertion.assert) {
@@ -362,10 +363,16 @@ export async function assertions(settings) {
         reason: `the score is ${score.toFixed(2)}`,
       };
     }
-    const context = { ...known, config, ...(prompt !== undefined && { prompt }) };
-    for (const key of NOT_IN_CONTEXT.filter((name) => !(name in context))) {
-      Object.defineProperty(context, key, { get: () => void lacking.push(key) });
-    }
+    const test = { ...known.test, ...(description !== undefined && { description: description ?? undefined }) };
+    const context = { ...known, test, config, ...(prompt !== undefined && { prompt }) };
+    /** @type {(object: Data, keys: string[], prefix: string) => void} */
+    const watch = (object, keys, prefix) => {
+      for (const key of keys.filter((name) => !(name in object))) {
+        Object.defineProperty(object, key, { get: () => void lacking.push(prefix + key) });
+      }
+    };
+    watch(context, NOT_IN_CONTEXT, "");
+    watch(test, NOT_IN_TEST, "test.");
     const kind = type.replace(/^not-/, "");
     // A file that can't be loaded is an error, and no verdict on the answer.
     const references = [...transform, ...(kind === "javascript" ? [value] : [])].filter((one) =>
@@ -383,6 +390,8 @@ export async function assertions(settings) {
       const pass = raw !== (kind !== type);
       return { pass, score: score ?? Number(pass), reason: `${reason || `the assertion ${type} doesn't hold`}` };
     } catch (error) {
+      // A missing package is the environment's fault, and not the answer's.
+      if (/MODULE_NOT_FOUND$/.test(/** @type {Data} */ (error)?.code)) throw error;
       return { pass: false, score: 0, reason: `the assertion threw ${error}` };
     }
   };

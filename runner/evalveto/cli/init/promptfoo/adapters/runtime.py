@@ -286,17 +286,24 @@ class _Unavailable(BaseException):
 
 
 class _Context(dict):  # type: ignore[type-arg]
+    lacking: tuple[str, ...] = ("prompt", "providerResponse", "metadata", "provider", "logProbs", "trace")
+
     def __missing__(self, key: str) -> Any:
         self.get(key)
         raise KeyError(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        if key in ("prompt", "providerResponse", "metadata", "provider", "logProbs", "trace") and key not in self:
+        if key in self.lacking and key not in self:
             raise _Unavailable(key)
         return super().get(key, default)
 
 
-def _verdict(result: Any, threshold: float | None) -> tuple[bool, str]:
+class _Test(_Context):
+    lacking = ("description", "assert", "options", "threshold", "provider")
+
+
+def _verdict(result: Any, threshold: float | None) -> tuple[bool, float | None, str]:
+    """Whether it passes, its score unless that just follows from this, and the reason."""
     if is_dataclass(result) and not isinstance(result, type):
         result = asdict(result)
     if isinstance(result, str):
@@ -306,42 +313,65 @@ def _verdict(result: Any, threshold: float | None) -> tuple[bool, str]:
         passed, score = result.get("pass", result.get("pass_")), result.get("score")
         if not (isinstance(passed, bool) and type(score) in (int, float) and isinstance(result.get("reason"), str)):
             raise TypeError("a result needs `pass`, `score` and `reason`")
-        return passed and (threshold is None or result["score"] >= threshold), result["reason"]
+        return passed and (threshold is None or result["score"] >= threshold), score, result["reason"]
     if isinstance(result, bool):
-        return result, ""
+        return result, None, ""
     if not (number := re.match(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", as_text(result))):
         raise TypeError("it must return a boolean, a number or a result")
     if not math.isfinite(score := float(number[0])):
         raise ValueError("a score must be finite")
-    return score > 0 if threshold is None else score >= threshold, f"the score is {score:g}"
+    return score > 0 if threshold is None else score >= threshold, score, f"the score is {score:g}"
+
+
+def _contains(kind: str, output: Any, value: Any) -> bool:
+    """For such an assertion in a weighted set."""
+    texts = [output if isinstance(output, str) else as_json(output)]
+    texts += map(as_text, value if isinstance(value, list) else [value])
+    text, *wanted = map(str.lower, texts) if kind.startswith("i") else texts
+    return (any if kind.endswith("any") else all)(one in text for one in wanted)
 
 
 def assertions(settings: dict[str, Any]) -> Callable[..., Any]:
     files = _Files(settings)
 
-    def check(case: Any) -> tuple[bool, str]:
-        params, variables = case.params, files.variables(case.input)
-        code, output = params["value"], case.output
-        context = _Context(vars=variables, test={"vars": variables, "metadata": case.metadata or {}})
+    def grade(params: dict[str, Any], case: Any, variables: dict[str, Any]) -> tuple[bool, float, str]:
+        written, threshold = params.get("type", "python"), params.get("threshold")
+        if written == "assert-set":
+            graded = [(grade(member, case, variables), member.get("weight", 1)) for member in params["assert"]]
+            mean = sum(one[1] * weight for one, weight in graded) / (sum(weight for _, weight in graded) or 1)
+            passed = all(one[0] or not weight for one, weight in graded) if threshold is None else mean >= threshold
+            return passed, mean, f"the score is {mean:.2f}"
+        kind, code, output = written.removeprefix("not-"), params["value"], case.output
+        if not re.fullmatch("python|i?contains(-any|-all)?", kind):
+            raise ValueError(f"unknown type of assertion: {kind}")
+        test = _Test(vars=variables, metadata=case.metadata or {})
+        test.update({"description": params["description"]} if "description" in params else {})
+        context = _Context(vars=variables, test=test)
         context.update({key: params[key] for key in ("config", "prompt") if key in params})
-        function = files.function(code, "get_assert") if code.startswith("file://") else None
+        function = files.function(code, "get_assert") if kind == "python" and code.startswith("file://") else None
         try:
-            output = case.data if "field" in params or (params.get("parsed") and case.data is not None) else output
+            output = case.data if "field" in params or (case.params.get("parsed") and case.data is not None) else output
             for key, index in re.findall(r"(\w+)|\[(\d+)\]", params.get("field", "")):
                 output = output[key or int(index)]
             output = files.transformed(params.get("transform", []), output, context)
-            if not function:
+            if kind == "python" and not function:
                 lines = code.split("\n") if "\n" in code else [f"return {code}"]
                 scope: dict[str, Any] = {"json": json}
                 exec("def main(output, context):\n" + "".join(f"    {line}\n" for line in lines), scope)
                 function = scope["main"]
-            passed, reason = _verdict(function(output, context), params.get("threshold"))
+            result = function(output, context) if function else _contains(kind, output, code)
+            held, score, reason = _verdict(result, threshold)
         except _Unavailable as error:
-            raise LookupError(f"a check doesn't get promptfoo's context[{error.args[0]!r}]") from None
+            raise LookupError(f"a check doesn't get {error.args[0]!r} of promptfoo's context") from None
         except ImportError:  # the environment's fault, and not the answer's
             raise
         except Exception as error:
-            return False, f"the assertion raised {type(error).__name__}: {error}"
-        return passed != params.get("type", "").startswith("not-"), reason or f"the assertion returned {passed}"
+            return False, 0, f"the assertion raised {type(error).__name__}: {error}"
+        passed = held != (kind != written)
+        return passed, float(passed) if score is None else score, reason or f"the assertion returned {held}"
+
+    def check(case: Any) -> tuple[bool, str]:
+        passed, _, reason = grade(case.params, case, files.variables(case.input))
+        return passed, reason
 
     return check
