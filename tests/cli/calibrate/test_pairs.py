@@ -59,6 +59,13 @@ def test_a_record_is_stored_and_a_run_can_require_it(project, model):
     assert "has changed since it was calibrated" in prose.change(BLUNT).text
 
 
+def test_a_header_may_have_capitals(project, model):
+    Prose(project, model).begin()
+    project.write("pairs.csv", f'Input,First,Second,WINNER\na,Gladly.,"{RUDE}",first\n')
+    result = project.cli("calibrate", "pairs.csv")
+    assert "right in both orders 1" in result.stdout, result.text
+
+
 def test_faulty_pairs_are_named_by_their_lines(project, model):
     Prose(project, model).begin()
     write_pairs(project, [PAIRS[0] | {"winner": "A"}, {"input": "a", "first": "x", "winner": "tie"}])

@@ -31,7 +31,10 @@ def read_rows(
     for file in files:
         with FileProblems(display_path(file)) as findings:
             for record in each_record(file, findings):
-                values = ((key, lookup(record.data, name)) for key in columns for name in reversed(columns[key]))
+                data = record.data
+                if isinstance(data, dict):  # a spreadsheet's header has capitals; an exact name comes first
+                    data = {str(name).lower(): value for name, value in data.items()} | data
+                values = ((key, lookup(data, name)) for key in columns for name in reversed(columns[key]))
                 row = {key: value for key, value in values if value is not MISSING and value is not None}
                 place = f"{display_path(file)}:{record.line}"
                 try:
