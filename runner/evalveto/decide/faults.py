@@ -68,9 +68,9 @@ def open_faults(cases: list[CaseResult], policy: Policy) -> Iterator[Reason]:
             for rule, wording, cause in _faults_of(case, policy):
                 found[rule, wording][case.id] = cause
     for (rule, wording), causes in found.items():
-        yield Reason(
-            rule, f"{wording} for {pluralize(len(causes), 'case')}: {next(iter(causes.values()))}", list(causes)
-        )
+        first, cause = next(iter(causes.items()))
+        example = f"in `{first}`, " if rule == CHECK else ""  # each case may have a check of its own under this name
+        yield Reason(rule, f"{wording} for {pluralize(len(causes), 'case')}: {example}{cause}", list(causes))
 
 
 def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str]]:

@@ -138,6 +138,9 @@ class Sieve:
         while last + 1 < len(words) and is_number[last + 1]:
             last += 1
         start, end = words[first].start(), words[last].end()
+        for clue in _clues().finditer(text):  # a part of one is no longer recognised
+            if clue.start() < end and start < clue.end():
+                start, end = min(start, clue.start()), max(end, clue.end())
         return text[:start] + self._text(text[start:end]) + text[end:]
 
     def _text(self, text: str) -> str:
