@@ -95,6 +95,8 @@ SHAPE = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"type": 
 TOOL = {"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}
 FILES = {
     "chat.json": CHAT,
+    "chat.yaml": "- {role: system, content: no}\n- {role: user, content: '{{q}}'}",
+    "parts.txt": "---\n One {{q}}\n---\nTwo {{q}}",
     "provider.py": """
         async def ask(prompt, options, context):
             return {"output": [prompt, options["config"]["tone"], context["vars"]["items"]], "tokenUsage": {"total": 3}}
@@ -150,6 +152,7 @@ ROWS = {
         "node",
         ["look"],
     ),
+    "a part": ({"prompts": ["file://parts.txt"]} | transformed("`${output}!`"), "node", f"{GPT}user: One {Q}!"),
     "a Python prompt": ({"prompts": ["file://make.py:chat"]}, "python", f"{GPT}user: {Q} 7"),
     "a JavaScript prompt": ({"prompts": ["file://make.mjs"]}, "node", f"gpt-4.1-mini 1 1024 | user: {Q} 7"),
     "Python": (
@@ -182,6 +185,7 @@ WITH_PACKAGES = {
         "node",
         f"{GPT}user: 2+1",
     ),
+    "YAML": ({"prompts": ["file://chat.yaml"]} | transformed("`${output}!`"), "node", f"{GPT}system: no | user: {Q}!"),
     "another provider": (
         http(body={"text": "{{n}}"}, validateStatus="status < 500", transformResponse="json.reply.text"),
         "node",
@@ -232,7 +236,7 @@ def test_promptfoo_answers_so(project, service, row):
     config, _, answer = (ROWS | WITH_PACKAGES)[row]
     write_config(project, config_for(config, answer), FILES)
 
-    (result,) = run_promptfoo(project)
+    result = run_promptfoo(project)[0]
 
     assert result["success"], result.get("error")
 

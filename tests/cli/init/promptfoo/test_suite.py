@@ -44,6 +44,15 @@ EDITS = {
         {"prompts": ["{{rules}} {{q}}"], "defaultTest": {"vars": {"rules": "file://r.md"}}},
         {"r.md": "keep"},
     ),
+    "one of a file's prompts": ({"prompts": ["p.txt"]}, {"p.txt": "---\nkeep {{q}}\n---\nkeep that {{q}}"}),
+    "a chat for an adapter": (
+        {"prompts": ["p.yaml"], "providers": ["echo"]},
+        {"p.yaml": "- {role: user, content: 'keep {{q}}'}"},
+    ),
+    "a variable's YAML": (
+        {"prompts": ["{{system}} {{q}}"], "defaultTest": {"vars": {"system": "file://s.yaml"}}},
+        {"s.yaml": "{tone: keep, since: 2024-01-02}"},
+    ),
     "a provider's module": ({"providers": ["file://a/p.py"]}, {"a/words.py": "KEEP = 'keep'", "a/p.py": PROVIDER}),
 }
 
@@ -138,6 +147,24 @@ def test_a_file_of_plain_rows_stays_in_use(project, name, rows, more):
     cases = project.run("--no-baseline").report["cases"]
 
     assert sorted(case["candidate"]["status"] for case in cases) == ["failed", "passed", "passed"]
+
+
+def test_what_promptfoo_reads_as_no_text_is_listed(project):
+    rows = [
+        f"- {{vars: {{q: {value}}}, assert: [{{type: is-json}}]}}" for value in ("2024-01-02", "007", "'007 b'", "7")
+    ]
+
+    result = imported(project, "\n".join(["providers: [echo]", "prompts: ['{{q}}']", "tests:", *rows]))
+
+    assert re.search(r"yaml:4: .*a date or a number.*\(also at 5\)", result.stderr), result.stderr
+
+
+def test_a_missing_package_is_named_with_its_case(project):
+    needs = {"type": "python", "value": "import nosuchpkg\nreturn True"}
+    tests = [{"description": "needy", "vars": {"q": "a"}, "assert": [needs]}]
+    imported(project, BASE | {"providers": ["echo"], "tests": tests})
+
+    assert re.search("`needy`.*No module named 'nosuchpkg'", project.run("--no-baseline").text)
 
 
 def test_text_stays_text(project):
@@ -241,8 +268,8 @@ def test_a_local_model_does_not_get_the_key_for_openai(shop, model):  # noqa: F8
 
 def test_the_printed_comparisons_run(shop, model):  # noqa: F811
     providers = ["openai:gpt-4.1-mini", "openai:chat:gpt-4.1", "anthropic:claude-haiku-4-5", "bedrock:nova"]
-    config = BASE | {"providers": providers, "prompts": ["file://p.txt", "It's {{q}}"]}
-    result = imported(shop, config, {"p.txt": "One {{q}}\n---\nTwo {{q}}\n"}, "--suite", "my evals")
+    config = BASE | {"providers": providers, "prompts": ["One {{q}}", "file://p.txt"]}
+    result = imported(shop, config, {"p.txt": "It's {{q}}\n---\nTwo {{q}}\n"}, "--suite", "my evals")
 
     for line in re.findall(r"(?m)^evalveto (compare .*)", result.stdout):
         assert shop.cli(*shlex.split(line)).code == 0

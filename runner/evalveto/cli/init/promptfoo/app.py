@@ -108,7 +108,7 @@ class App:
             shared = []
         is_plain = not shared and not any(test.live or {"__prefix", "__suffix"} & {*test.vars} for test in tests)
         if is_plain and provider.is_built_in and not {"tools", "functions"} & {*provider.params}:
-            if file := self._prompt_file(prompt, tests):
+            if not prompt.part and (file := self._prompt_file(prompt, tests)):
                 params = dict(provider.params)
                 named = {"file": file, "provider": provider.kind, "model": params.pop("model")} | provider.target
                 self.section, self.generation = {"prompt": named}, _generation(params)
@@ -118,9 +118,9 @@ class App:
             return
         self._adapter(templates, shared)
 
-    def _file_of(self, prompt: Prompt, as_it_is: bool = True) -> Path:
+    def _file_of(self, prompt: Prompt) -> Path:
         """The team's own file, or else a new one."""
-        if prompt.file and as_it_is:
+        if prompt.file:
             return prompt.file
         chat = chat_in(prompt.text)
         text = prompt.text.strip() if chat is None else json.dumps(chat, indent=2, ensure_ascii=False)
@@ -128,8 +128,8 @@ class App:
         stem = slug(re.sub(r".*/|\.\w+$", "", label), most=30) or "prompt"
         suffix = ".json" if chat is not None else ".j2" if re.search(r"(?m)^\s*---\s*$", text) else ".txt"
         name = self.output.add(f"prompts/{stem}", suffix, text + "\n")
-        if prompt.file or prompt.is_part:
-            self.source.note(prompt.place, f"this prompt is copied to {name}, so edit it there from now on")
+        if prompt.part:
+            self.source.note(prompt.place, f"this prompt isn't gated, and is copied to {name} for `compare`")
         return self.output.folder / name
 
     def _prompt_file(self, prompt: Prompt, tests: list[Test]) -> str | None:
@@ -159,7 +159,7 @@ class App:
         target, prompt = self.provider.target, self.prompt
         parser = re.sub(r"^\s*json\b", "output", str(target.get("transformResponse", "")))
         path, method = field_of([parser]), str(target.get("method", "GET")).upper()
-        if prompt.file or prompt.function or prompt.is_part or chat_in(prompt.text) is not None or not path:
+        if prompt.file or prompt.function or prompt.part or chat_in(prompt.text) is not None or not path:
             return None
         if method not in ("POST", "PUT") or not isinstance(target.get("body"), dict) or "queryParams" in target:
             return None
@@ -205,11 +205,18 @@ class App:
         files: list[Path] = []
         if prompt.function:
             settings["prompt"] = {key: value for key, value in prompt.function._asdict().items() if value}
-        elif not (prompt.file or prompt.is_part) and _FIELD.fullmatch(prompt.text.strip()):
+        elif not (prompt.file or prompt.part) and _FIELD.fullmatch(prompt.text.strip()):
             settings["prompt"] = {"text": prompt.text}
         else:
-            files.append(self._file_of(prompt, not prompt.is_yaml))
+            files.append(prompt.part[0] if prompt.part else self._file_of(prompt))
             settings["prompt"] = {"template": self.source.relative(files[0])}
+            settings["prompt"] |= {"part": prompt.part[1]} if prompt.part else {}
+            settings["prompt"] |= {"yaml": True} if prompt.is_yaml and (prompt.file or prompt.part) else {}
+        if "yaml" in settings["prompt"] or any(name.endswith((".yaml", ".yml")) for name in self.output.texts):
+            package = "js-yaml" if language == "node" else "PyYAML"
+            self.source.note(
+                prompt.place, f"reading your YAML needs the package {package}; add it to your dependencies"
+            )
         settings["provider"] = provider.for_adapter()
         if shared and languages == {language}:
             self.takes_transforms, settings["transform"] = True, shared

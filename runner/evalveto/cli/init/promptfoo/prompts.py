@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from evalveto.cli.init.promptfoo.adapters.runtime import as_messages, chat_in, each_text, is_included
+from evalveto.cli.init.promptfoo.adapters.runtime import as_messages, chat_in, each_text, is_included, parts_of
 from evalveto.cli.init.promptfoo.source import FILE, Code, Place, Source, Unfit, code_in, is_file, listed
 from evalveto.cli.init.promptfoo.templates import render
 from evalveto.core.errors import SuiteError
@@ -30,7 +30,7 @@ class Prompt:
     function: Code | None = None
     unfit: str | None = None
     is_yaml: bool = False
-    is_part: bool = False  # of a file that holds several
+    part: tuple[Path, int] | None = None  # a file that holds several, and this one's number there
 
     @property
     def includes(self) -> list[str]:
@@ -125,9 +125,9 @@ def _in_files(source: Source, prompt: Prompt, raw: str) -> Iterator[Prompt]:
         elif file.suffix not in _TEXT_SUFFIXES:
             yield replace(named, unfit=f"a prompt's file must end in {', '.join(_TEXT_SUFFIXES)}, or be code")
         elif file.suffix == ".txt":
-            parts = [part.strip() for part in re.split(r"(?m)^[ \t]*---[ \t\r]*$", read_text(file)) if part.strip()]
+            parts = parts_of(read_text(file))
             is_alone = parts == [read_text(file).strip()]
-            for part in parts:
-                yield _with_text(replace(named, file=file if is_alone else None, is_part=not is_alone), part)
+            for number, part in enumerate(parts, 1):
+                yield _with_text(replace(named, file=file) if is_alone else replace(named, part=(file, number)), part)
         else:
             yield _with_text(replace(named, file=file), read_text(file), file.suffix in (".yaml", ".yml"))

@@ -111,6 +111,9 @@ def provider_entries(source: Source, written: Any, place: Place) -> list[tuple[d
         if is_file(entry) and entry.endswith(DATA_SUFFIXES):
             if not (files := source.matches(entry)):
                 raise here.error(f"{entry} names no file")
+            source.note(
+                here, f"the settings in {entry} are copied into the suite's config, so edit them there from now on"
+            )
             found += [one for file in files for one in provider_entries(source, source.load(file), here)]
             continue
         if isinstance(entry, dict) and len(entry) == 1 and isinstance(inner := next(iter(entry.values())), dict):

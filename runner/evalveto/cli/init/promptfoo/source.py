@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import yaml
+
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError, nearest
 from evalveto.core.files import display_path, read_text
@@ -19,6 +21,9 @@ from evalveto.readers.yaml_document import parse_yaml
 FILE = "file://"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
 _CODE = re.compile(rf"(.+(?:\.py|{'|'.join(map(re.escape, NODE_SUFFIXES))}))(?::([\w$.]+))?")
+_NO_TEXT = re.compile(
+    r"\d{4}-\d\d-\d\d([Tt ]\d\d?:\d\d:[\d.Z: +-]+)?|(?<![\w.])(-?0|\+)\d+(\.\d*)?|0x[\da-fA-F]+|0o\d+"
+)
 
 
 class Unfit(Exception):
@@ -93,6 +98,12 @@ class Source:
         document = parse_yaml(text, name)
         if document.problems:
             raise SuiteError(*document.problems)
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) if _NO_TEXT.search(text) else ():
+            if isinstance(event, yaml.ScalarEvent) and not event.style and _NO_TEXT.fullmatch(event.value):
+                message = (
+                    "this stays the text as written, where promptfoo made a date or a number of it; check its result"
+                )
+                self.note(Place(name, event.start_mark.line + 1 if event.start_mark else None), message)
         waiting = [document.data]
         while waiting:
             if isinstance(value := waiting.pop(), dict | list) and id(value) not in self._places:

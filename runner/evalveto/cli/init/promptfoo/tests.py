@@ -249,9 +249,9 @@ def _file_value(source: Source, test: Test, name: str, is_shared: bool) -> str:
             text = read_text(file, limits.CASE_BYTES).strip()
             if code_in(reference) and _GIVES_A_VALUE.search(text):
                 raise Unfit(f"the variable `{name}` comes from code, which the import doesn't run")
-            if is_shared or _PART_OF_THE_PROMPT.search(f"{name} {relative}"):
-                test.live[name] = FILE + relative
-                return text
+        if is_shared or _PART_OF_THE_PROMPT.search(f"{name} {relative}"):
+            test.live[name] = FILE + relative
+            return text
     except SuiteError as error:
         raise Unfit(f"the variable `{name}` needs a text file: {error}") from None
     source.note(test.place, COPIED)

@@ -1,5 +1,6 @@
 // Calls JavaScript prompts, providers, transforms and assertions that were written for promptfoo.
-// `evalveto init --promptfoo` copied this file into the suite. It needs no package.
+// `evalveto init --promptfoo` copied this file into the suite. It needs a package only for YAML (js-yaml) and for
+// a template that does more than insert values (nunjucks).
 
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -59,7 +60,8 @@ class Files {
     this.texts = settings.texts ?? [];
     this.engine = nunjucks && new (nunjucks.default ?? nunjucks).Environment([], { autoescape: false });
     this.engine?.addFilter("load", JSON.parse);
-    const mainModule = { require: createRequire(resolve(this.folder, "config")) };
+    this.require = createRequire(resolve(this.folder, "config"));
+    const mainModule = { require: this.require };
     this.process = new Proxy(process, {
       get: (real, key) => (key === "mainModule" ? mainModule : Reflect.get(real, key)),
     });
@@ -68,6 +70,24 @@ class Files {
   /** @param {string} name */
   text(name) {
     return readFileSync(resolve(this.folder, name.replace(/^file:\/\//, "")), "utf8").replace(/^\ufeff/, "");
+  }
+
+  /** @param {string} text */
+  yamlAsJson(text) {
+    return JSON.stringify(this.require("js-yaml").load(text));
+  }
+
+  /** @param {Data} prompt its text, or its file and its number there */
+  template({ template, text, part, yaml }) {
+    let written = template ? this.text(template) : text;
+    if (template?.endsWith(".txt")) written = written.trim();
+    if (part)
+      written = written
+        .split(/^[ \t]*---[ \t\r]*$/m)
+        .filter((/** @type {string} */ one) => one.trim())
+        [part - 1]?.trim();
+    if (part && !written) throw new Error(`${template} has no prompt number ${part}`);
+    return yaml ? this.yamlAsJson(written) : written;
   }
 
   /** @param {any} template @param {Data} vars */
@@ -86,7 +106,9 @@ class Files {
   /** @param {Data} given */
   vars(given) {
     /** @type {(name: string) => string} */
-    const loaded = (name) => insert(this.text(name).trim(), given, (path) => Object.hasOwn(given, path));
+    const read = (name) => (/\.ya?ml$/.test(name) ? this.yamlAsJson(this.text(name)) : this.text(name).trim());
+    /** @type {(name: string) => string} */
+    const loaded = (name) => insert(read(name), given, (path) => Object.hasOwn(given, path));
     const entries = Object.entries(given).map(([name, one]) => [name, this.texts.includes(one) ? loaded(one) : one]);
     return Object.fromEntries(entries);
   }
@@ -230,8 +252,8 @@ async function connect(provider, files, { promptfoo }) {
 export async function app(settings, packages = {}) {
   const files = new Files(settings, packages);
   const ask = await connect(settings.provider, files, packages);
-  const { file, function: name, template, text } = settings.prompt;
-  const written = template?.endsWith(".txt") ? files.text(template).trim() : template ? files.text(template) : text;
+  const { file, function: name } = settings.prompt;
+  const written = files.template(settings.prompt);
   const make = file && (await files.exported(name ? `${file}:${name}` : file));
   /** @type {(vars: Data, config: Data) => Promise<string>} */
   const fill = async (vars, config) => {

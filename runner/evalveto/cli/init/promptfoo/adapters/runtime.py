@@ -1,7 +1,7 @@
 """Calls Python prompts, providers, transforms and assertions that were written for promptfoo.
 
-`evalveto init --promptfoo` copied this file into the suite. It needs Python 3.9, and jinja2 only for a template that
-does more than insert values.
+`evalveto init --promptfoo` copied this file into the suite. It needs Python 3.9, PyYAML only for a YAML file, and
+jinja2 only for a template that does more than insert values.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ import sys
 import threading
 import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -119,6 +120,27 @@ def chat_in(text: str) -> Any:
         return None
 
 
+def parts_of(text: str) -> list[str]:
+    """The prompts of a .txt file."""
+    return [part.strip() for part in re.split(r"(?m)^[ \t]*---[ \t\r]*$", text) if part.strip()]
+
+
+def _yaml_as_json(text: str) -> str:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """As in YAML 1.2, `no`, a time and a date are text."""
+
+    def scalar(loader: Any, node: Any) -> Any:
+        with suppress(ValueError):
+            return json.loads(node.value.lower())
+        return node.value
+
+    for kind in ("bool", "int", "float", "timestamp"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", scalar)
+    return as_json(yaml.load(text, Loader))
+
+
 def is_included(text: Any) -> bool:
     """Whether this text of a message stands for a file's."""
     return isinstance(text, str) and text.startswith("file://") and "\n" not in text
@@ -144,8 +166,11 @@ class _Files:
     def text(self, name: str) -> str:
         return (self.folder / name.removeprefix("file://")).read_text(encoding="utf-8-sig")
 
+    def _variable(self, name: str) -> str:
+        return _yaml_as_json(self.text(name)) if name.endswith((".yaml", ".yml")) else self.text(name).strip()
+
     def variables(self, given: dict[str, Any]) -> dict[str, Any]:
-        read = {name: self.text(value).strip() for name, value in given.items() if value in self.texts}
+        read = {name: self._variable(value) for name, value in given.items() if value in self.texts}
         return {**given, **{name: _with_variables(text, given) for name, text in read.items()}}
 
     def function(self, reference: str, usual: str) -> Callable[..., Any]:
@@ -231,6 +256,8 @@ def app(settings: dict[str, Any]) -> Callable[..., Any]:
     make = files.function(written["file"], written["function"]) if "function" in written else None
 
     text = files.text(written["template"]) if "template" in written else written.get("text")
+    text = parts_of(text or "")[written["part"] - 1] if "part" in written else text
+    text = _yaml_as_json(text or "") if written.get("yaml") else text
 
     def template(variables: dict[str, Any], config: dict[str, Any]) -> str:
         if isinstance(text, str):
