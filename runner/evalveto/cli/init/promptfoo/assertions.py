@@ -326,9 +326,7 @@ def _comparison(kind: str, read: Callable[[], Any]) -> Entry:
         if found[2] and not (isinstance(value, list) and value):
             raise Unfit("its `value` must be a list")
         wanted = [as_text(item) for item in value] if found[2] else as_text(value)
-        return {"contains": {"any": wanted} if found[2] == "any" else wanted} | (
-            {"ignore_case": True} if found[1] else {}
-        )
+        return {"contains": {found[2]: wanted} if found[2] else wanted} | ({"ignore_case": True} if found[1] else {})
     if kind == "equals":
         return {"equals": {"value": value} if isinstance(value, dict | list) else as_text(value)}
     if kind == "word-count":

@@ -133,8 +133,9 @@ def _name_shared(
             checks[name] = Line(entry)
         else:
             value = entry.pop(kind)
-            main = "all" if kind == "contains" and isinstance(value, list) else MAIN_SETTINGS[kind]
-            checks[name] = Line({"type": kind} | (value if isinstance(value, dict) else {main: value}) | entry)
+            checks[name] = Line(
+                {"type": kind} | (value if isinstance(value, dict) else {MAIN_SETTINGS[kind]: value}) | entry
+            )
     for case in cases:
         case.checks[:] = [names.get(json.dumps(entry), entry) for entry in case.checks]
     return checks, rubrics, [name for key, name in names.items() if counts[key] == len(cases)]
