@@ -33,6 +33,8 @@ FORMS = [
     ({"contains": ["Alaska", "Hawaii"]}, "contains#2", "failed"),
     ({"contains": "ALASKA", "ignore_case": True}, "contains#3", "passed"),
     ({"contains": {"value": "ship"}, "negate": True}, "contains#4", "failed"),
+    ({"contains": ["Alaska", "Hawaii"], "negate": True}, "contains#5", "failed"),
+    ({"contains": {"all": ["Alaska", "Hawaii"]}, "negate": True}, "contains#6", "passed"),
     ("no_sensitive_data", "no_sensitive_data", "passed"),
     ({"regex": {"pattern": r"\d+ days"}}, "regex#1", "passed"),
     ({"equals": None}, "equals#1", "failed"),

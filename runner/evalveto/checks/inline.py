@@ -119,19 +119,21 @@ def _kind_and_settings(entry: dict[str, Any], surroundings: Surroundings) -> tup
             raise ValueError(f"the check `{first}` has its settings in the config; list its name alone")
         raise ValueError(f"unknown kind of check `{first}`{nearest(first, INLINE_KINDS)}")
     (kind,) = kinds
-    own = _settings(kind, entry[kind])
+    own = _settings(kind, entry[kind], entry.get("negate") is True)
     beside = {key: value for key, value in entry.items() if key != kind}
     if twice := [key for key in own if key in beside]:
         raise ValueError(f"check `{kind}`: {first_few_names(twice)} is given twice; keep one")
     return kind, own | beside
 
 
-def _settings(kind: str, value: Any) -> dict[str, Any]:
+def _settings(kind: str, value: Any, is_negated: bool) -> dict[str, Any]:
     if value is None or isinstance(value, dict):
         return value or {}
     if kind not in MAIN_SETTINGS:
         raise ValueError(f"check `{kind}` takes no single value; list its name alone, or give it a mapping of settings")
-    main = "all" if kind == "contains" and isinstance(value, list) else MAIN_SETTINGS[kind]
+    if kind == "contains" and isinstance(value, list):
+        return {"any" if is_negated else "all": value}  # none of them, or all of them
+    main = MAIN_SETTINGS[kind]
     return {main: [value] if isinstance(value, str) and _takes_list(kind, main) else value}
 
 
