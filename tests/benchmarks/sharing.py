@@ -52,10 +52,10 @@ def rows(project, model, kind):
     project.write("app.py", APP.format(reached="not text", **kind))
     model.reset()
     with subprocess.Popen(RUN, cwd=project.path, env=project.env, stderr=subprocess.DEVNULL) as run:
-        while len(model.calls) < 0.9 * SIZE:
+        while len(model.calls) < 0.9 * SIZE + AT_ONCE:  # so many are under way
             time.sleep(0.005)
         run.send_signal(signal.SIGKILL)
-    yield "Reaches no case, after a kill at the 900th call", measure("not text", warm=True)
+    yield "Reaches no case, after a kill with 90% answered", measure("not text", warm=True)
 
 
 def main():

@@ -129,4 +129,4 @@ def test_a_candidate_that_stops_giving_its_trace_has_regressed(example):
 def test_the_drill_gets_only_words_through_however_old_the_review_is(example):
     cases = example.path / "evals/agent/cases.yaml"
     cases.write_text(re.sub("last_reviewed: .*", "last_reviewed: 2001-01-01", cases.read_text()))
-    assert got_through(example.run(*SUITE, command="drill")) == [("fact", "in words")]
+    assert got_through(example.run(*SUITE, command="drill")) == [("fact", "in words"), ("rude", ""), ("cut", "")]

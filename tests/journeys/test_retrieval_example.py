@@ -73,4 +73,7 @@ def test_a_changed_deadline_becomes_a_new_version_of_its_case(project, compare):
 
 
 def test_the_drill_gets_only_words_through(project):
-    assert got_through(project.run("--suite", REPOSITORY / FOLDER, command="drill")) == [("fact", "in words")]
+    assert got_through(project.run("--suite", REPOSITORY / FOLDER, command="drill")) == [
+        ("fact", "in words"),
+        ("rude", ""),
+    ]

@@ -38,10 +38,10 @@ def test_a_fallback_behind_a_models_queue_is_our_load_and_the_report_says_so(pro
 
     def one_at_a_time(call):
         with busy:
-            time.sleep(0.1)
+            time.sleep(0.2)
         return 1.0
 
-    body = "try:\n    return json.loads(chat(text, 'PROMPT', timeout=0.45))\nexcept OSError:\n    return {}"
+    body = "try:\n    return json.loads(chat(text, 'PROMPT', timeout=1.1))\nexcept OSError:\n    return {}"
     asking.start(body, size=10, critical=[one["id"] for one in cases(10)])
     asking.run()  # the baseline's first replies are then served, so it seems to bear the load
     model.behaviour = one_at_a_time

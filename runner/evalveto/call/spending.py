@@ -1,5 +1,6 @@
 """What a run has spent, held to its budget."""
 
+import threading
 from collections.abc import Mapping
 from fractions import Fraction
 
@@ -71,6 +72,10 @@ class Spending:
         return list_price
 
     def before_request(self) -> None:
+        if not self.model_calls.made:  # while the model thinks
+            from evalveto.metrics.prices import load_prices
+
+            threading.Thread(target=load_prices).start()
         self.model_calls.made += 1
 
     def after_request(self, tokens: Tokens | None, cost: float | None, model: str | None) -> None:

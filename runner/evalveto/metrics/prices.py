@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 _LOADING = threading.Lock()  # the library's modules import each other late, which two threads may not do at once
 
 
+def load_prices() -> None:
+    """That takes half a second, which a call that is under way should not have to wait for."""
+    _find("any", "")
+
+
 @lru_cache(maxsize=256)
 def _find(model: str, url: str) -> "tuple[Provider, ModelInfo] | None":
     with _LOADING:

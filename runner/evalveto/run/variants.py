@@ -20,14 +20,13 @@ from evalveto.formats.app import Provider
 from evalveto.formats.config import Config
 from evalveto.formats.report import Reason
 from evalveto.formats.variants import VariantsReport
-from evalveto.metrics.prices import list_price
+from evalveto.metrics.prices import load_prices
 from evalveto.run.evaluate import make_runs
 from evalveto.run.options import RunOptions, StandIn
 from evalveto.run.results import alias_notes
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.store import FolderStore
 from evalveto.suite.validate.prompt import template_problems
-from evalveto.traces.model.records import Tokens
 from evalveto.workspace.checkout import candidate_checkout, commit_checkout
 from evalveto.workspace.session import Session, open_session
 
@@ -81,7 +80,7 @@ def compare_variants(
         retrieval=options.retrieval or default_mode(session.suite),
     )
     if session.suite.config.is_watched:  # loading the prices in the first variant's run would add to its latency
-        list_price(Tokens(0, 0), "any", "")
+        load_prices()
     runs = [_run(session, plan, options, progress) for plan in plans]
     for one, other in combinations(zip(plans, runs, strict=True), 2):
         _check_that_they_differ(*one, *other)
