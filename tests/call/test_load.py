@@ -8,7 +8,8 @@ from statistics import fmean
 
 import pytest
 
-from evalveto.call.limiter import Limiter, for_each_bounded, with_retries
+from evalveto.call.limiter import Limiter, for_each_bounded
+from evalveto.call.retries import with_retries
 from evalveto.call.targets.base import Answer, CallFailed, GaveUp, timed_out
 from evalveto.core.progress import Progress
 

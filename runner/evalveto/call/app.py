@@ -7,10 +7,11 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from evalveto.call.limiter import Limiter, with_retries
+from evalveto.call.limiter import Limiter
 from evalveto.call.model.traffic import Traffic
 from evalveto.call.model.watch import Sample
 from evalveto.call.reply import read_reply
+from evalveto.call.retries import with_retries
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Disturbed, Isolation, Request, Target
 from evalveto.core.errors import SuiteError

@@ -1,21 +1,20 @@
-"""The pace of calls: how many may be under way, and trying again after a technical fault."""
+"""The pace of calls: how many may be under way, and whose doing a fault is."""
 
 import asyncio
-import random
 from collections import deque
-from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from evalveto.call.load import Blame, Ended, Headroom, Inquiry, Ramp
 from evalveto.call.starts import Starts
-from evalveto.call.targets.base import Answer, CallFailed, GaveUp, Isolation
+from evalveto.call.targets.base import Answer, CallFailed, GaveUp
 from evalveto.core.progress import Progress
 from evalveto.formats.results import Fault
 
 # Long enough to sit out a limit that is counted by the minute.
 _PAUSES = (0.5, 1, 2, 4, 8, 16, 16, 16)
 _LONGEST_STALL_SECONDS = 130
-_RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
+RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
 # The faults that load can cause, and how often a call may have had each before that is looked into.
 _SUSPECT_AFTER: dict[Fault, int] = {"timeout": 0, "crash": 1, "unavailable": 2}
 _ANSWERED = (None, "exception", "oversized")
@@ -175,15 +174,15 @@ class Limiter:
         fault, gave_up = failure.fault, isinstance(failure, GaveUp)
         so_far, found = earlier.count(fault), self._found.get(fault)
         if gave_up and self._headroom:  # load has done this before, and no retry would follow
-            so_far = _RETRIES[fault]
-        if fault in self._seen_alone or so_far > _RETRIES[fault] or earlier.count("throttled") >= _RETRIES["throttled"]:
+            so_far = RETRIES[fault]
+        if fault in self._seen_alone or so_far > RETRIES[fault] or earlier.count("throttled") >= RETRIES["throttled"]:
             return "app"
         if found == "load" and fault != "timeout" and self.limit < self._most:  # it is how this server says 429
             self._lower(self.active - 1, fault)
             return "load"
-        if so_far < (_RETRIES[fault] if found == "app" else _SUSPECT_AFTER[fault]):
+        if so_far < (RETRIES[fault] if found == "app" else _SUSPECT_AFTER[fault]):
             return "app"
-        last_chance = so_far == _RETRIES[fault]
+        last_chance = so_far == RETRIES[fault]
         self._inquiry = self._inquiry or Inquiry(fault, since, ended, last_chance, gave_up)
         self._inquiry.suspects.append(blame := asyncio.get_running_loop().create_future())
         return blame
@@ -286,71 +285,6 @@ class Limiter:
 
 def _now() -> float:
     return asyncio.get_running_loop().time()
-
-
-class Tried(NamedTuple):
-    outcome: Answer | CallFailed
-    retries: int
-
-
-async def with_retries(
-    call: Callable[[Isolation], Awaitable[Answer]],
-    limiter: Limiter,
-    final: Container[Fault] = (),
-    faults: list[Fault] | None = None,
-    may_resend: Callable[[], bool] = lambda: True,
-    starts: Starts | None = None,
-) -> Tried:
-    """`call` is kept further from other calls after each crash or time-out, which may have been theirs.
-
-    Where `may_resend` says no, the next try is the caller's, which passes the same `faults` again.
-    """
-    faults = [] if faults is None else faults
-    before, since = len(faults), None
-    blame: Blame = "app"
-    handed_back: CallFailed | None = None
-    while True:
-        if blame != "alone":  # that one is given its place
-            await limiter.acquire(urgent="timeout" in faults)
-        if starts:  # before its clock runs
-            await starts.wait_for_room()
-        place = limiter.begin()
-        since = place.at if since is None else since
-        outcome: Answer | CallFailed | None = None
-        try:
-            outcome = await call(Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH)))
-        except CallFailed as error:
-            outcome = error.outcome if isinstance(error, GaveUp) and not limiter.doubts_giving_up else error
-        finally:
-            is_final = isinstance(outcome, CallFailed) and outcome.fault in final
-            known = limiter.release(place, None if is_final else outcome, faults, since)
-        blame = known if isinstance(known, str) else await limiter.learn(known)
-        retries = len(faults) - before
-        if isinstance(outcome, Answer):
-            if handed_back:
-                return Tried(handed_back, retries)
-            if blame == "app" or faults.count("throttled") >= _RETRIES["throttled"]:
-                return Tried(outcome, retries)
-            outcome = CallFailed("throttled", "other calls slowed this one")
-        if isinstance(outcome, GaveUp) and blame == "app":
-            return Tried(handed_back or outcome.outcome, retries)
-        so_far = faults.count(outcome.fault)
-        if blame == "app" and (
-            so_far >= _RETRIES.get(outcome.fault, 0)
-            or is_final
-            or (outcome.fault == "crash" and not outcome.had_company)
-            or (outcome.fault == "throttled" and limiter.exhausted)
-        ):
-            return Tried(outcome, retries)
-        faults.append("throttled" if blame == "load" or isinstance(outcome, GaveUp) else outcome.fault)
-        if blame != "alone" and outcome.retry_after is not None:
-            await asyncio.sleep(outcome.retry_after)
-        elif blame == "app" and outcome.fault in ("throttled", "unavailable"):
-            await asyncio.sleep(min(8, 0.25 * 2**so_far) * random.uniform(1, 1.5))
-        if not may_resend():
-            if blame != "alone":
-                return Tried(outcome, retries + 1)
-            handed_back = outcome  # it is sent all the same, to see how it fares, and its answer is dropped
 
 
 T = TypeVar("T")

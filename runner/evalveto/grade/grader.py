@@ -7,7 +7,8 @@ from functools import cache, partial
 
 from msgspec.structs import asdict
 
-from evalveto.call.limiter import Limiter, with_retries
+from evalveto.call.limiter import Limiter
+from evalveto.call.retries import with_retries
 from evalveto.call.targets.base import CallFailed, Request, Setup, Target
 from evalveto.call.targets.registry import make_target
 from evalveto.checks.base import PASSED, Caller, Context, Finding, OwnFunction, failed

@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from evalveto.call.faults import LONGEST_WAIT_SECONDS
-from evalveto.call.limiter import Limiter, with_retries
+from evalveto.call.limiter import Limiter
+from evalveto.call.retries import with_retries
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Answer, CallFailed, Isolation
 from evalveto.checks.judged import JudgedCheck
