@@ -17,12 +17,14 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
-    """The real frameworks are slow to start, so their tests run only in `.ci/run`, or where they are named."""
-    folder = Path(__file__).parent / "frameworks"
-    named = any((config.invocation_params.dir / arg).resolve().is_relative_to(folder) for arg in config.args)
+    """Slow tests, as all those of the real frameworks are, run only in `.ci/run`, or where they are named."""
+    tests = Path(__file__).parent
+    paths = ((config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args)
+    named = [path for path in paths if tests in path.parents]
     for item in items:
-        if item.path.is_relative_to(folder) and not (REQUIRED or named):
-            item.add_marker(pytest.mark.skip("runs in .ci/run, or when tests/frameworks is named"))
+        is_slow = item.get_closest_marker("slow") or item.path.is_relative_to(tests / "frameworks")
+        if is_slow and not (REQUIRED or any(map(item.path.is_relative_to, named))):
+            item.add_marker(pytest.mark.skip("runs in .ci/run, or when its file or folder is named"))
 
 
 def pytest_make_parametrize_id(val):

@@ -10,6 +10,8 @@ import pytest
 from tests.support.providers import KEY
 from tests.support.tickets import app_that, calls, cases
 
+pytestmark = pytest.mark.slow
+
 SUITE = ("--evalveto", "evals/config.yaml")
 
 

@@ -1,5 +1,7 @@
 from tests.support.github_team import APPROVE, case, unapproved
 
+pytestmark = pytest.mark.slow
+
 DROP = {"overall_pass_rate": {"minimum": 0.5, "maximum_drop_from_baseline": 0.0}}
 
 

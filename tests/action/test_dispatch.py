@@ -153,6 +153,7 @@ def test_sigterm_leaves_a_partial_report_even_if_github_hangs(team, github):
     assert "interrupted" in job.summary
 
 
+@pytest.mark.slow
 def test_5000_regressions_fit_in_the_comment_and_can_be_approved(team):
     many = [case(f"ticket_{number:04}_with_a_long_name") for number in range(5000)]
     team.app()

@@ -65,6 +65,7 @@ def errors(result):
     ],
     ids=["sync", "async"],
 )
+@pytest.mark.slow
 def test_each_fault_is_one_error_and_no_process_is_left(project, style):
     project.suite(
         cases(20), generation={"timeout_seconds": 1.5, "confirm_attempts": 0}, report={"include_raw_outputs": True}

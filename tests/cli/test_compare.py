@@ -17,6 +17,8 @@ from tests.support.components import require
 from tests.support.providers import KEY, Answer, Usage
 from tests.support.tickets import RIGHT, WRONG, app_that, cases
 
+pytestmark = pytest.mark.slow
+
 OWN = "gpt-4o-mini"
 FALLS_BACK = f"try:\n    {PLAIN}\nexcept Exception:\n    return {WRONG!r}"
 

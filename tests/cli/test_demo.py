@@ -67,6 +67,7 @@ def test_it_ignores_the_users_model_proxy_and_git_settings(project, model):
 
 
 @pytest.mark.parametrize("source", ["wheel from the sdist", "git URL"])
+@pytest.mark.slow
 def test_it_runs_from_an_install_outside_the_checkout(project, source):
     for name in ("runner", "evals"):
         shutil.copytree(REPOSITORY / name, project.path / name, ignore=shutil.ignore_patterns("__pycache__"))

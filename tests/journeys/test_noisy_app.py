@@ -8,6 +8,8 @@ from tests.support.project import Project
 from tests.support.providers import Model
 from tests.support.tickets import cases
 
+pytestmark = pytest.mark.slow
+
 SIZE = 60
 BEFORE = "Label it."
 APP = """

@@ -8,6 +8,8 @@ from evalveto.cli.init.judge import judge_model
 from tests.support.github_team import unapproved
 from tests.support.prose import BLUNT, JUDGE, KIND, REWORDED, RUDE, Prose, behaviour, by_manners, pair_of, questions
 
+pytestmark = pytest.mark.slow
+
 ALL = [f"q{at}" for at in range(7)]
 WHOLE = {"include_raw_outputs": True}
 OWN_JUDGE = """

@@ -8,6 +8,8 @@ import pytest
 from tests.support.asking import Asking
 from tests.support.tickets import cases
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import asyncio, time
 POOL = []

@@ -1,7 +1,7 @@
 """Starts evalveto as a fork of a process that has already imported it, since imports are most of a small run.
 
 The fork is a real process with its own arguments, variables, folder and pipes. What it can't show is a fault in the
-order of imports, so with EVALVETO_TEST_COLD=1, as in `.ci/run`, every run starts a new interpreter.
+order of imports, so with EVALVETO_TEST_COLD=1 every run starts a new interpreter.
 """
 
 import atexit

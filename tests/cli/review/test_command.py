@@ -16,6 +16,8 @@ from tests.support.model_server import verdict
 from tests.support.project import EVALVETO, REPOSITORY
 from tests.support.prose import BLUNT, RUDE, Prose, behaviour, pair_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _on_a_laptop(project):

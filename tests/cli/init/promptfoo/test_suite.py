@@ -10,6 +10,8 @@ from tests.support.project import REPOSITORY, public_data
 from tests.support.promptfoo import imported, stored, write_config
 from tests.support.providers import KEY, model  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 HAS_A = [{"type": "contains", "value": "a"}]
 BASE = {"prompts": ["{{q}}"], "providers": ["openai:gpt-4.1-mini"], "tests": [{"vars": {"q": "a"}, "assert": HAS_A}]}
 
