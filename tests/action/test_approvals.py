@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.github_team import APPROVE, case, unapproved
 
 pytestmark = pytest.mark.slow
