@@ -21,6 +21,7 @@ from evalveto.decide.faults import lacks_result
 from evalveto.decide.merge import runs_of
 from evalveto.decide.report import build_report
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, encode_accepted
+from evalveto.formats.case import today
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import EXIT_CODES, Outcome, Report, Run
@@ -137,6 +138,7 @@ def record(report: Report) -> Accepted:
     return Accepted(
         format=1,
         commit=version.commit,
+        date=today(),
         metrics={name: value for name, value in version.metrics.items() if value is not None},
         digests=report.run.digests | {"prompts": digest(version.prompts)},
         models={"app": version.models or asked_for, "judge": sorted(judges)},

@@ -1,5 +1,6 @@
 """`baselines/accepted.json`: the commit that the team accepted."""
 
+import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,7 +13,8 @@ ACCEPTED_FILE = "baselines/accepted.json"  # relative to the config's folder
 class Accepted(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: Literal[1]
     commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-fA-F]{7,64}\Z")]
-    metrics: dict[str, Any] = {}
+    date: datetime.date | None = None  # of the acceptance, in UTC; files of version 0.1.0 have none
+    metrics: dict[str, Any] = {}  # as in a report; `cost` and the tokens are sums over `total` cases and all attempts
     digests: dict[str, str] = {}
     models: dict[str, list[str]] = {}  # the app's and the judge's
     failing: list[str] = []  # the cases that it didn't pass, without closed ones; the list may be cut short
