@@ -1,4 +1,4 @@
-# An agent that opens tickets, gated on what it did as well as on what it said. docs/contracts.md walks through it.
+# An agent that opens tickets, gated on what it did as well as on what it said. docs/reference/agents.md walks through it.
 suite:
   version: 1
   name: ticket agent

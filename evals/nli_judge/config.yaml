@@ -1,5 +1,5 @@
 # The ticket router, with a judge that needs no key. The first run installs PyTorch and downloads the model.
-# It shows how to plug a judge in. On long sources it is no better than chance: see docs/calibration.md.
+# It shows how to plug a judge in. On long sources it is no better than chance: see docs/evidence.md.
 suite:
   version: 1
   name: ticket router, judged by an NLI model

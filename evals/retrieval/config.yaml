@@ -1,4 +1,4 @@
-# A retrieval app: the help desk of an imaginary bicycle shop. docs/retrieval.md walks through it.
+# A retrieval app: the help desk of an imaginary bicycle shop. docs/reference/retrieval.md walks through it.
 suite:
   version: 1
   name: help desk

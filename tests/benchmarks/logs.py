@@ -1,4 +1,4 @@
-"""The figures in docs/logs.md: python -m tests.benchmarks.logs [topics] [speed]"""
+"""The figures in docs/evidence.md: python -m tests.benchmarks.logs [topics] [speed]"""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The rates in docs/pairwise.md: python -m tests.benchmarks.pairwise"""
+"""The rates in docs/evidence.md: python -m tests.benchmarks.pairwise"""
 
 from random import Random
 

@@ -1,4 +1,4 @@
-"""The figures in docs/redaction.md: python -m tests.benchmarks.redaction"""
+"""The figures in docs/evidence.md: python -m tests.benchmarks.redaction"""
 
 import os
 import time

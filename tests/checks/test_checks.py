@@ -1,4 +1,4 @@
-"""Every example in docs/checks.md, in one real run."""
+"""Every example in docs/reference/checks.md, in one real run."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import yaml
 from evalveto.checks.registry import KINDS
 from tests.support.project import REPOSITORY
 
-PAGE = (REPOSITORY / "docs" / "checks.md").read_text(encoding="utf-8")
+PAGE = (REPOSITORY / "docs/reference/checks.md").read_text(encoding="utf-8")
 
 
 def blocks(language):

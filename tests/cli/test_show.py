@@ -52,7 +52,7 @@ def test_what_is_no_report_is_refused(failing):
 
 
 def test_the_documented_job_leaves_its_files_and_the_report_has_the_documented_fields(failing):
-    page = (REPOSITORY / "docs/reports.md").read_text()
+    page = (REPOSITORY / "docs/reference/reports.md").read_text()
     job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])["evals"]
     assert failing.cli(*shlex.split(job["script"][-1])[1:]).code == 1
     kept = [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]]

@@ -1,4 +1,4 @@
-"""The recipes of docs/frameworks.md as they are written, and the other shapes that these frameworks' apps have."""
+"""The recipes of docs/reference/frameworks.md as they are written, and the other shapes that such apps have."""
 
 import base64
 import json
@@ -13,7 +13,7 @@ from tests.support.providers import Answer, ToolCall
 
 pytestmark = pytest.mark.component
 
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs/frameworks.md").read_text("utf-8"), re.S)
+BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs/reference/frameworks.md").read_text("utf-8"), re.S)
 RECIPES = {app["python"]: app for kind, text in BLOCKS if kind == "yaml" for app in [yaml.safe_load(text)["app"]]}
 [FILES_CASE] = [json.loads(text) for kind, text in BLOCKS if kind == "json"]
 FILES = {"files/invoice.pdf": b"%PDF-1.4 total 7", "files/stamp.png": b"\x89PNG\r\n\x1a\n stamp"}

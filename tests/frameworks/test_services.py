@@ -14,7 +14,7 @@ from tests.support.processes import wait_for
 pytestmark = pytest.mark.component
 
 SERVICES = Path(__file__).parent / "services"
-MANUAL = (Path(__file__).parents[2] / "docs/apps.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/apps.md").read_text()
 
 
 def recipe(sign):

@@ -1,4 +1,4 @@
-"""The manual's links, configs, cases and commands. The workflows and docs/checks.md have tests of their own."""
+"""The manual's links, configs, cases and commands. The workflows and the checks' examples have their own tests."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from evalveto.readers.convert import convert
 from evalveto.suite.load import load_suite
 from tests.support.project import REPOSITORY
 
-README, MANUAL = REPOSITORY / "README.md", sorted(REPOSITORY.glob("docs/*.md"))
+README, MANUAL = REPOSITORY / "README.md", sorted(REPOSITORY.glob("docs/**/*.md"))
 TOKENS = {
     page: MarkdownIt().enable("table").parse(page.read_text("utf-8"))
     for page in (README, REPOSITORY / "CONTRIBUTING.md", *MANUAL)
@@ -40,7 +40,12 @@ class Block(NamedTuple):
 
 
 BLOCKS = [
-    Block(page.stem, token.map[0] + 1, token.info, token.content)
+    Block(
+        page.relative_to(REPOSITORY).as_posix().removeprefix("docs/").removesuffix(".md"),
+        token.map[0] + 1,
+        token.info,
+        token.content,
+    )
     for page, tokens in TOKENS.items()
     for token in tokens
     if token.type == "fence"
@@ -72,8 +77,9 @@ def test_every_link_leads_somewhere():
     assert dead == []
 
 
-def test_the_readme_lists_every_page():
-    assert set(MANUAL) - {target for target, _ in links(README)} == set()
+def test_the_readme_and_the_reference_s_index_list_every_page():
+    listed = {target for page in (README, REPOSITORY / "docs/reference/README.md") for target, _ in links(page)}
+    assert set(MANUAL) - listed == set()
 
 
 def kind_of(block):
@@ -87,7 +93,7 @@ def kind_of(block):
 
 
 def examples(*kinds):
-    data = (block for block in BLOCKS if block.language in ("yaml", "json", "csv") and block.page != "checks")
+    data = (block for block in BLOCKS if block.language in ("yaml", "json", "csv") and block.page != "reference/checks")
     return [block for block in data if kind_of(block) in kinds]
 
 
@@ -218,6 +224,6 @@ def test_a_page_s_commands_run_in_order(page, project):
                 shutil.rmtree(project.path / "evals", ignore_errors=True)
             elif words[1] == "accept":
                 project.commit()
-            suite = ["--suite", "evals/retrieval"] * (page == "retrieval" and "--suite" not in words)
+            suite = ["--suite", "evals/retrieval"] * (page == "reference/retrieval" and "--suite" not in words)
             result = project.cli(*words[1:], *suite, stdin="app.router:route\n")
             assert result.code == code, f"{shlex.join(words)}\n{result.text}"

@@ -121,4 +121,4 @@ def test_the_nli_judge_on_summedits(project):
     columns = ["--map", "input=doc", "--map", "output=summary", "--map", "passed=label", "--repeats", 1]
     result = project.run(*sorted(public_data("summedits").glob("*.json")), *columns, *NLI_SUITE, command="calibrate")
     assert result.report["answers"] == 405
-    assert result.report["outcomes"]["kappa"] == pytest.approx(0.018, abs=0.02)  # as docs/calibration.md has it
+    assert result.report["outcomes"]["kappa"] == pytest.approx(0.018, abs=0.02)  # as docs/evidence.md has it

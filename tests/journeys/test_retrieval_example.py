@@ -1,4 +1,4 @@
-"""The three pull requests of evals/retrieval, as docs/retrieval.md tells them."""
+"""The three pull requests of evals/retrieval, as docs/reference/retrieval.md tells them."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ from tests.support.drills import got_through
 from tests.support.project import REPOSITORY
 
 FOLDER = "evals/retrieval"
-PAGE = REPOSITORY / "docs" / "retrieval.md"
+PAGE = REPOSITORY / "docs/reference/retrieval.md"
 
 
 @pytest.fixture

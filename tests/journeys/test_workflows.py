@@ -21,12 +21,14 @@ def workflows(project):
     """Each as a file of a scratch repository."""
     files = [*REPOSITORY.glob(".github/workflows/*.yml"), *REPOSITORY.glob("docs/workflows/*.yml")]
     texts = {file.stem: file.read_text() for file in files}
-    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")):
         blocks = re.findall(r"^```ya?ml\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
         texts |= {
-            f"{page.stem}-{at}": text for at, text in enumerate(blocks) if re.search("^jobs:", text, re.MULTILINE)
+            f"{page.parent.name}-{page.stem}-{at}": text
+            for at, text in enumerate(blocks)
+            if re.search("^jobs:", text, re.MULTILINE)
         }
-    assert {"tests", "evals", "release", "shards", "prebuilt", "required-check-0", "forks-1"} <= set(texts)
+    assert {"tests", "evals", "release", "shards", "prebuilt", "reference-action-0"} <= set(texts)
     project.write("action.yml", (REPOSITORY / "action.yml").read_bytes())
     project.write("Dockerfile", "FROM scratch")
     return [project.write(f".github/workflows/{name}.yml", text.encode()) for name, text in texts.items()]
@@ -64,7 +66,7 @@ def test_the_code_the_metadata_and_the_reference_agree():
     declared = {name: spec.get("default", "") for name, spec in ACTION["inputs"].items()}
     in_code = {each.name.replace("_", "-"): each.default for each in fields(Inputs)}
     assert in_code == {name: "" if value.startswith("${{") else value for name, value in declared.items()}
-    reference = (REPOSITORY / "docs/action.md").read_text()
+    reference = (REPOSITORY / "docs/reference/action.md").read_text()
     assert not [name for name in (*declared, *ACTION["outputs"]) if f"`{name}`" not in reference]
 
 

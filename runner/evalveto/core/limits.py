@@ -1,4 +1,4 @@
-"""The stated limits. Past one comes a quick refusal; docs/limits.md lists them."""
+"""The stated limits. Past one comes a quick refusal; docs/reference/limits.md lists them."""
 
 MEGABYTE = 1_000_000
 

@@ -179,7 +179,7 @@ def workflow(project):
 
 
 def test_the_workflow_is_the_documented_one(workflow):
-    documented = (REPOSITORY / "docs/required-check.md").read_text().partition("```yaml\n")[2].partition("```")[0]
+    documented = (REPOSITORY / "docs/reference/action.md").read_text().partition("```yaml\n")[2].partition("```")[0]
     assert yaml.safe_load(workflow.read_text()) == yaml.safe_load(documented)
 
 

@@ -1,4 +1,4 @@
-"""The recipes of docs/node.md, as they stand there."""
+"""The recipes of docs/reference/node.md, as they stand there."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from tests.support.providers import ToolCall
 
 pytestmark = pytest.mark.component
 
-PAGE = (REPOSITORY / "docs/node.md").read_text("utf-8")
+PAGE = (REPOSITORY / "docs/reference/node.md").read_text("utf-8")
 FILES = dict(re.findall(r"```ts\n// (\S+)\n(.*?)```", PAGE, re.DOTALL))
 CONFIGS = dict(re.findall(r"^## ([^\n]+)\n\n```ts\n.*?```yaml\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
 CASES = {

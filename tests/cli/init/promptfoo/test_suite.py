@@ -23,7 +23,7 @@ def shop(project, model):  # noqa: F811
 
 
 def test_the_page_shows_what_is_written(shop, model):  # noqa: F811
-    config, case = re.findall(r"```yml\n(.*?)```", (REPOSITORY / "docs/promptfoo.md").read_text(), re.DOTALL)
+    config, case = re.findall(r"```yml\n(.*?)```", (REPOSITORY / "docs/reference/promptfoo.md").read_text(), re.DOTALL)
 
     result = imported(shop, config, {"prompt.txt": "Be brief. {{ question }}\n"})
 
