@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalveto.action.comment_record import MOST_ITEMS, Approval, CommentRecord, Items, Listing, split
+from evalveto.action.comment_record import Approval, CommentRecord, split
+from evalveto.decide.approval import MOST_ITEMS, Items, Listing
 
 NAMES = st.lists(st.text(max_size=4), max_size=8)
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from evalveto.action.comment_record import Approval, CommentRecord, Listing, split
+from evalveto.action.comment_record import Approval, CommentRecord, split
 from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.values import digest
-from evalveto.decide.merge import runs_of
-from evalveto.decide.report import build_report
-from evalveto.formats.report import Report, Run, SuiteChange
+from evalveto.decide.approval import Listing, approved
+from evalveto.formats.report import Report, SuiteChange
 from evalveto.github.repository import Labeling
 
 _WAITING = "## ⏳ Evals are running\n"
@@ -109,15 +108,7 @@ class Approvals:
                 report.run.notes.append(f"`{self.label}` approves nothing here: it wasn't a person who added it.")
             return report
         head = approval.covers.head if self.event.is_queue else self.event.head_sha
-        keys = approval.covers.covered_changes(report.suite_changes)
-        regressions = approval.covers.covered_regressions(report, head)
-
-        def approved(run: Run) -> Run:
-            changes = [replace(change, approved=change.key in keys) for change in run.suite_changes]
-            covered = {"approved_regressions": regressions, "approved_decline": approval.covers.covers_decline(head)}
-            return replace(run, suite_changes=changes, policy=replace(run.policy, approved_by=approval.by, **covered))
-
-        decided = build_report(list(map(approved, runs_of(report))), self.step.redactor)
+        decided = approved(report, approval.by, approval.covers, head, self.step.redactor)
         if decided.verdict == "blocked":
             decided.run.notes.append(
                 f"`{self.label}` covers what was listed when it was added, and never a veto or a minimum. "

@@ -8,11 +8,11 @@ import json
 import re
 
 from evalveto.action.approvals import Approvals
-from evalveto.action.comment_record import Listing
 from evalveto.action.deliver import post, rendered, tell_runner
 from evalveto.action.step import ActionStep
 from evalveto.core import limits
 from evalveto.core.errors import Incomplete, SuiteError
+from evalveto.decide.approval import Listing
 from evalveto.formats.report import Report, decode_report
 from evalveto.github.artifacts import REPORT_FILE
 from evalveto.github.failures import PublishError

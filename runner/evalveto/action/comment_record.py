@@ -4,93 +4,14 @@ The record is read from the line after the marker and nowhere else. Users' text 
 """
 
 import base64
-import hashlib
 import re
-from collections.abc import Iterable, Sequence
-from typing import Self
 
 import msgspec
 from msgspec import Struct
 
-from evalveto.core.values import canonical, digest
-from evalveto.formats.report import Report, SuiteChange, has_own_decline
-from evalveto.formats.results import CaseResult
+from evalveto.decide.approval import Listing
 
-MOST_ITEMS = 400  # of each kind, so that a record leaves most of the comment to people
-_ITEM_BYTES = 12
 _LINE = re.compile(r"<!-- record ([A-Za-z0-9+/=]+) -->")
-
-
-def _item(name: object) -> bytes:
-    return hashlib.sha256(canonical(name)).digest()[:_ITEM_BYTES]
-
-
-class Items(Struct, array_like=True):
-    """Digests of the first items one by one, and of all of them together."""
-
-    singly: bytes = b""
-    together: str = ""
-
-    @classmethod
-    def of(cls, names: Iterable[object]) -> Self:
-        items = sorted(set(map(_item, names)))
-        return cls(b"".join(items[:MOST_ITEMS]), digest(b"".join(items)) if len(items) > MOST_ITEMS else "")
-
-    def hold(self, groups: Sequence[Sequence[object]]) -> list[bool]:
-        """For each group, whether all of its names are among the items."""
-        if self.together and self == Items.of(name for group in groups for name in group):
-            return [True] * len(groups)
-        known = {self.singly[at : at + _ITEM_BYTES] for at in range(0, len(self.singly), _ITEM_BYTES)}
-        return [known.issuperset(map(_item, group)) for group in groups]
-
-
-def _loosening(changes: Iterable[SuiteChange]) -> list[SuiteChange]:
-    return [change for change in changes if change.loosens]
-
-
-def _approvable(report: Report) -> list[CaseResult]:
-    vetoed = {case_id for part in report.parts for case_id in part.critical_vetoes}
-    shown = {case_id for part in report.parts for case_id in part.regressed}  # a relayed report may mark others
-    marked = (case for part in report.parts for case in part.cases if case.change == "regressed")
-    regressed = (case for case in marked if case.id in shown)
-    return [case for case in regressed if not (case.critical or case.quarantine or case.id in vetoed)]
-
-
-def _breaks(case: CaseResult) -> list[object]:
-    """A case that breaks in a further check is a new regression."""
-    return [(case.id, check) for check in case.broke or ("",)]
-
-
-class Listing(Struct, array_like=True):
-    head: str | None = None  # the commit for which it was made
-    changes: Items = msgspec.field(default_factory=Items)
-    regressions: Items = msgspec.field(default_factory=Items)
-    decline: bool = False  # one that has no single culprit; with no cases to list, it holds for that commit alone
-
-    @classmethod
-    def of(cls, head: str | None, changes: Iterable[SuiteChange], report: Report | None) -> Self:
-        breaks = (name for case in (_approvable(report) if report else ()) for name in _breaks(case))
-        return cls(
-            head,
-            Items.of(change.key for change in _loosening(changes)),
-            Items.of(breaks),
-            bool(report and has_own_decline(report)),
-        )
-
-    def covered_changes(self, changes: Iterable[SuiteChange]) -> set[str]:
-        keys = [change.key for change in _loosening(changes)]
-        return {key for key, held in zip(keys, self.changes.hold([[key] for key in keys]), strict=True) if held}
-
-    def covers_decline(self, head: str | None) -> bool:
-        return self.decline and head is not None and head == self.head
-
-    def covered_regressions(self, report: Report, head: str | None) -> list[str]:
-        cases = _approvable(report)
-        if self.covers_decline(head):  # another run of the same commit may single out other cases of it
-            return list(dict.fromkeys(case.id for case in cases))
-        held = self.regressions.hold([_breaks(case) for case in cases])
-        uncovered = {case.id for case, is_held in zip(cases, held, strict=True) if not is_held}
-        return list(dict.fromkeys(case.id for case in cases if case.id not in uncovered))
 
 
 class Approval(Struct):

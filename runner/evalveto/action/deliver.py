@@ -10,11 +10,12 @@ from pathlib import Path
 import click
 
 from evalveto.action.approvals import Approvals, PullState
-from evalveto.action.comment_record import CommentRecord, Listing
+from evalveto.action.comment_record import CommentRecord
 from evalveto.action.step import PERMISSION, ActionStep
 from evalveto.core.files import write_atomically
 from evalveto.core.rules import INTERRUPTED
 from evalveto.core.wording import pluralize
+from evalveto.decide.approval import Listing
 from evalveto.formats.report import Report, encode_report, exit_code
 from evalveto.github.artifacts import REPORT_FILE, Artifacts
 from evalveto.github.failures import PublishError

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from evalveto.action.approvals import Approvals
 from evalveto.action.comment_mode import comment
-from evalveto.action.comment_record import Listing
 from evalveto.action.deliver import closing, post, remove_stale_reports, tell_runner
 from evalveto.action.merge_mode import merge
 from evalveto.action.run_mode import run
@@ -14,6 +13,7 @@ from evalveto.action.step import ActionStep, read_event
 from evalveto.core.errors import Incomplete, Problem, SuiteError, own_fault
 from evalveto.core.rules import INTERRUPTED, OWN_FAULT
 from evalveto.core.wording import first_few, unmarked
+from evalveto.decide.approval import Listing
 from evalveto.present.escape import prose
 from evalveto.redact.free_text import Sieve
 from evalveto.redact.redactor import short_text
