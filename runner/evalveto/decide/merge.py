@@ -13,6 +13,8 @@ from evalveto.core.wording import first_few
 from evalveto.decide import request_changes
 from evalveto.formats.report import Decay, ModelUse, Outcome, Reason, Report, Run, RunInfo, Version, reopen
 
+_BY_CASE = ("approved_regressions", "approved_limits", "standing_regressions", "standing_limits")
+
 
 def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
     first = shards[0]
@@ -29,6 +31,7 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         first,
         candidate=_with_all_models([shard.candidate for shard in shards]),
         baseline=first.baseline and _with_all_models([shard.baseline for shard in shards if shard.baseline]),
+        policy=replace(first.policy, **{name: _from_all(shards, name) for name in _BY_CASE}),
         # The guard finds some changes only in a shard's own results.
         suite_changes=list({(c.key, c.detail): c for shard in shards for c in shard.suite_changes}.values()),
         request_changes=request_changes.merged(change for shard in shards for change in shard.request_changes),
@@ -52,6 +55,10 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         notes=list(dict.fromkeys(note for info in infos for note in info.notes)),
     )
     return replace(run, info=merged)
+
+
+def _from_all(shards: Sequence[Run], name: str) -> list[str]:
+    return list(dict.fromkeys(entry for shard in shards for entry in getattr(shard.policy, name)))
 
 
 def _add(one: Decay, other: Decay) -> Decay:

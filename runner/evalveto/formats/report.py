@@ -131,6 +131,11 @@ class Policy(Struct, kw_only=True):
     approved_by: str | None = None
     approved_regressions: list[str] = []
     approved_decline: bool = False
+    approved_limits: list[str] = []  # the rules whose limits on change are waived
+    # Approved with earlier changes, since the acceptance. Neither excuses what a change does against its base.
+    standing_regressions: list[str] = []  # where the base fails one too, the baseline has no say in it
+    standing_limits: list[str] = []  # rules, or `decline`, that are measured from the base alone
+    inherited_blocks: bool = False  # on a branch: a limit that the base breaks too blocks, unless it is standing
 
 
 class Scope(Struct, kw_only=True):
