@@ -4,7 +4,9 @@ Backslashes don't stop GitHub from notifying a mention or linking a URL, so anyt
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+Naming = Callable[[str], str]  # writes a case's id as Markdown: as code, or as a link to the case
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 # A word that neither Markdown nor GitHub's autolinks give a meaning to.

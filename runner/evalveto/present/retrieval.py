@@ -12,6 +12,7 @@ from evalveto.metrics.base import show
 from evalveto.present import facts
 from evalveto.present.escape import code, folded, one_line, prose, table
 from evalveto.present.markdown import sections
+from evalveto.present.markdown.comment import Setting
 
 _MOST = 10
 
@@ -81,20 +82,21 @@ def _rankings(live: Report) -> list[list[str]]:
     return rows
 
 
-def markdown_sections(report: Report, side_name: str, explained: int, ids: int) -> Iterator[str]:
+def markdown_sections(report: Report, setting: Setting, explained: int, ids: int) -> Iterator[str]:
     if (live := _live(report)) is None:
         return
     yield " · ".join(f"**{line}**" for line in _verdicts(report))
     for title, cases, explain in _findings(report):
         lines, told = [f"**{title}**"], min(5, explained) if explain else 0
+        name = setting.live_name if explain else setting.name
         for case in cases[:told]:
-            lines += [f"- {code(case.id)}", *(f"  - {prose(point)}" for point in _points(case))]
+            lines += [f"- {name(case.id)}", *(f"  - {prose(point)}" for point in _points(case))]
         if rest := [case.id for case in cases[told:]]:
-            lines.append(f"- {'Also ' if told else ''}{sections.id_list(rest, min(ids, 100))}")
+            lines.append(f"- {'Also ' if told else ''}{sections.id_list(rest, min(ids, 100), name)}")
         yield "\n".join(lines)
     parts = ["\n".join(f"- {prose(title)}: {code(text)}" for title, text in _indexes(live))]
     if report.live and (rows := _rankings(live)):  # a live report's own metrics already show them
-        header = ["", *(["Baseline"] if live.baseline else []), side_name, "Gate"]
+        header = ["", *(["Baseline"] if live.baseline else []), setting.side_name, "Gate"]
         parts.append(table(header, f"l{'r' * (len(header) - 2)}l", ([code(name), *rest] for name, *rest in rows)))
     parts += [f"Note: {prose(note)}" for note in live.run.notes if note not in report.run.notes]
     yield folded("Live search: index and ranking", "\n\n".join(filter(None, parts))) if explained else ""

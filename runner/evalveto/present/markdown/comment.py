@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.core.rules import DECLINE, LAPSE, PAIRWISE, SUITE_CHANGE
+from evalveto.core.rules import DECLINE, LAPSE, LIVE, PAIRWISE, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few, pluralize
 from evalveto.formats.config import ABSOLUTE
@@ -11,7 +11,7 @@ from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
 from evalveto.formats.report import Reason, Report, has_own_decline
 from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.present import facts, pairwise, traffic
-from evalveto.present.escape import block, code, folded, prose, table
+from evalveto.present.escape import Naming, block, code, folded, prose, table
 from evalveto.present.markdown import sections
 
 COMMENT_BYTES = 59_000  # GitHub refuses 65,536 characters; this leaves room for the action's own markers
@@ -25,6 +25,8 @@ class Setting(NamedTuple):
     full_label: str | None = None
     approve_label: str | None = None
     artifact_url: str | None = None
+    name: Naming = code
+    live_name: Naming = code  # for the live run's cases, with `--retrieval both`
 
 
 class _Room(NamedTuple):
@@ -69,7 +71,7 @@ def _before_and_after(case: CaseResult, *attempts: Attempt) -> list[str]:
 
 class _Comment:
     def __init__(self, report: Report, setting: Setting, room: _Room) -> None:
-        self.report, self.setting, self.room = report, setting, room
+        self.report, self.setting, self.room, self.name = report, setting, room, setting.name
         self.cases = {case.id: case for case in report.cases if case.change or case.candidate.status != "passed"}
 
     def sections(self) -> Iterator[str]:
@@ -90,7 +92,7 @@ class _Comment:
         if report.run.retrieval:
             from evalveto.present.retrieval import markdown_sections
 
-            yield from markdown_sections(report, self.setting.side_name, room.explained, room.ids)
+            yield from markdown_sections(report, self.setting, room.explained, room.ids)
         yield from self._suite_changes()
         yield sections.tag_table(report, facts.notable_tags(report), self.setting.side_name, room.rows, overall=True)
         yield from self._regressed(set(report.critical_vetoes[: room.explained]))
@@ -103,7 +105,7 @@ class _Comment:
         yield self._how_to_approve()
         yield self._reasons("**Warnings**", [one for one in report.warnings if one.rule != LAPSE], with_cases=True)
         yield "\n>\n".join(f"> ℹ️ {prose(note)}" for note in facts.notes(report)[: room.rows])
-        yield from sections.folded_sections(report, self.setting.side_name, room.rows)
+        yield from sections.folded_sections(report, self.setting.side_name, room.rows, self.name)
         yield f"*{unseen}*" if (unseen := traffic.unseen(report)) else ""
         yield from self._footer()
 
@@ -113,7 +115,8 @@ class _Comment:
     def _reach(self) -> str:
         causes, lines = traffic.causes(self.report), []
         for cause in causes[: self.room.explained]:
-            ids = f": {sections.id_list(cause.regressed, min(5, self.room.rows))}" if cause.regressed else ""
+            listed = sections.id_list(cause.regressed, min(5, self.room.rows), self.name)
+            ids = listed and f": {listed}"
             lines.append(f"- {prose(cause.detail)} ({cause.tally}{ids})")
         lines += [f"- and {len(causes) - len(lines):,} more in the report"] * (len(causes) > len(lines))
         said = traffic.reach(self.report)
@@ -126,11 +129,11 @@ class _Comment:
             yield table(pairwise.HEADER, "lrrr", ([code(tag), *counts] for tag, *counts in rows))
         worst, lines = pairwise.worst(report), []
         for case, reason in worst[: min(5, room.explained)]:
-            lines.append(f"- {code(case.id)}" + (f" · {prose(reason)}" if reason else ""))
+            lines.append(f"- {self.name(case.id)}" + (f" · {prose(reason)}" if reason else ""))
             if report.run.whole_answers and not case.closed:
                 lines += _before_and_after(case, *pairwise.losing_pair(case))
         if rest := [case.id for case, _ in worst[min(5, room.explained) :]]:
-            lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, room.rows)}")
+            lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, room.rows, self.name)}")
         yield "\n".join([pairwise.worst_title(report), *lines]) if lines else ""
 
     def _lapses(self) -> Iterator[str]:
@@ -144,7 +147,9 @@ class _Comment:
         lines = []
         for reason in reasons[: max(1, self.room.rows)]:
             detail = reason.detail.removeprefix(f"{reason.rule} ")
-            ids = f": {sections.id_list(reason.cases, min(10, self.room.rows))}" if with_cases and reason.cases else ""
+            name = self.setting.live_name if reason.rule.startswith(LIVE) else self.name
+            listed = sections.id_list(reason.cases, min(10, self.room.rows), name) if with_cases else ""
+            ids = listed and f": {listed}"
             lines.append(f"- {code(reason.rule)}{' ' if detail != reason.detail else ': '}{prose(detail)}{ids}")
         lines += [f"- and {len(reasons) - len(lines):,} more"] if len(reasons) > len(lines) else []
         return "\n".join([title, *lines]) if lines else ""
@@ -152,7 +157,7 @@ class _Comment:
     def _explained(self, title: str, cases: list[CaseResult], explained: int, ids: int) -> str:
         lines = [line for case in cases[:explained] for line in self._case(case)]
         if rest := [case.id for case in cases[explained:]]:
-            lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, ids)}")
+            lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, ids, self.name)}")
         return "\n".join([title, *lines]) if lines else ""
 
     def _case(self, case: CaseResult) -> list[str]:
@@ -169,9 +174,9 @@ class _Comment:
         points += [f"The calls first part {case.divergence}"] if case.divergence else []
         points += [f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}"] if case.diagnosis else []
         if len(points) == 1:
-            lines = [f"- {code(case.id)} · {prose(points[0])}{remark}"]
+            lines = [f"- {self.name(case.id)} · {prose(points[0])}{remark}"]
         else:
-            lines = [f"- {code(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
+            lines = [f"- {self.name(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
         before = case.base if case.base and case.base.status == "passed" else case.baseline
         if self.report.run.whole_answers and before:
             lines += _before_and_after(case, _typical(before), _typical(case.candidate))
@@ -189,13 +194,14 @@ class _Comment:
             ids = -(-self.room.ids * len(cases) // len(self.report.regressed))
             left = [case.id for case in cases if case.id in shown_above] + [case.id for case in fresh[explained:]]
             if not explained and len(left) <= 20:
-                yield f"{title}: {sections.id_list(left, max(1, ids))}"
+                yield f"{title}: {sections.id_list(left, max(1, ids), self.name)}"
                 continue
             yield self._explained(title, fresh[:explained], explained, 0) or title
             if len(left) > 20:
-                yield folded(f"{len(left):,} more", sections.id_list(left, ids))
+                yield folded(f"{len(left):,} more", sections.id_list(left, ids, self.name))
             elif left:
-                yield f"Also {sections.id_list(left, ids)}{', vetoed above' if shown_above.issuperset(left) else ''}."
+                vetoed = ", vetoed above" if shown_above.issuperset(left) else ""
+                yield f"Also {sections.id_list(left, ids, self.name)}{vetoed}."
 
     def _suite_changes(self) -> Iterator[str]:
         changes, policy = self.report.suite_changes, self.report.policy

@@ -9,7 +9,7 @@ from evalveto.formats.policy import OVERALL
 from evalveto.formats.report import Gate, Report, TagResult, Unit, Version
 from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
-from evalveto.present.escape import code, folded, prose, table
+from evalveto.present.escape import Naming, code, folded, prose, table
 
 _MARKS = {"passed": "✅", "failed": "❌", "warned": "⚠️", "excused": "⚠️", "skipped": "⏭️", "unknown": "❔"}
 _METRICS: dict[str, tuple[str, Unit]] = {
@@ -27,8 +27,8 @@ _METRICS: dict[str, tuple[str, Unit]] = {
 }
 
 
-def id_list(ids: Sequence[str], most: int) -> str:
-    listed = ", ".join(map(code, ids[:most]))
+def id_list(ids: Sequence[str], most: int, name: Naming) -> str:
+    listed = ", ".join(map(name, ids[:most]))
     return listed if len(ids) <= most else f"{listed}{' and ' if listed else ''}{len(ids) - most:,} more in the report"
 
 
@@ -72,8 +72,8 @@ def tag_table(report: Report, names: list[str], side_name: str, most: int, overa
     return text + (f"\n\n{pluralize(len(names) - most, 'more tag')} in the report." if len(names) > most else "")
 
 
-def folded_sections(report: Report, side_name: str, most: int) -> Iterator[str]:
-    yield _review(report, most)
+def folded_sections(report: Report, side_name: str, most: int, naming: Naming) -> Iterator[str]:
+    yield _review(report, most, naming)
     statuses = [gate.status for gate in report.gates]
     tally = ", ".join(f"{statuses.count(status)} {status}" for status in _MARKS if status in statuses)
     yield folded(f"All gates: {tally}", _gates(report.gates[:most]))
@@ -83,7 +83,7 @@ def folded_sections(report: Report, side_name: str, most: int) -> Iterator[str]:
         pluralize(len(others), "unchanged tag" if report.baseline else "other tag"),
         tag_table(report, others, side_name, most),
     )
-    yield _other_cases(report, most)
+    yield _other_cases(report, most, naming)
     if report.cases:
         yield folded("Latency, tokens and other metrics", _metrics(report, side_name, most))
     yield folded("Versions", _lines(list(_versions(report)), most) if most else "")
@@ -101,9 +101,9 @@ def _gates(gates: list[Gate]) -> str:
     return table(["", "Rule", "Limit", "Result"], "llll", rows) if rows else ""
 
 
-def _review(report: Report, most: int) -> str:
+def _review(report: Report, most: int, naming: Naming) -> str:
     lines = [
-        f"- {code(case.id)} · {code(check.name)}: {prose(check.detail)}"
+        f"- {naming(case.id)} · {code(check.name)}: {prose(check.detail)}"
         for case in report.cases
         for check in case.candidate.attempts[0].checks
         if check.needs_review or (check.advisory and check.status in ("failed", "error"))
@@ -113,7 +113,7 @@ def _review(report: Report, most: int) -> str:
     )
 
 
-def _other_cases(report: Report, most: int) -> str:
+def _other_cases(report: Report, most: int, naming: Naming) -> str:
     quarantined, known = facts.excused(report)
     groups = {
         "fixed": report.fixed,
@@ -130,9 +130,9 @@ def _other_cases(report: Report, most: int) -> str:
             held = case.quarantine
             until = f"; until {held.until}" if held and held.until else ""
             remark = f"{case.candidate.status}{until}: {held.reason}" if held else facts.tally(case)
-            lines.append(f"- {code(case.id)}: {prose(remark)}" if remark else "")
+            lines.append(f"- {naming(case.id)}: {prose(remark)}" if remark else "")
         more = f"\n- and {len(ids) - len(lines):,} more" if len(ids) > len(lines) else ""
-        body = "\n".join(lines) + more if lines and all(lines) else id_list(ids, most)
+        body = "\n".join(lines) + more if lines and all(lines) else id_list(ids, most, naming)
         parts += [f"**{name.capitalize()}**\n\n{body}"] if ids else []
     return folded(", ".join(f"{len(ids):,} {name}" for name, ids in groups.items() if ids), "\n\n".join(parts))
 
