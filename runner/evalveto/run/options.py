@@ -48,6 +48,7 @@ class RunOptions:
     interpreter: str | None = None
     store: Store | None = None  # the cache
     fresh: bool = False  # it reuses nothing of an earlier run, though it stores its own
+    since: float | None = None  # with `fresh`: replies from this time on count as its own
     strict: bool = False  # it judges no change, so even the model's lapse blocks
     only_answers: bool = (
         False  # to be looked at: the planned calls alone, on the stored replies, and no result is cached

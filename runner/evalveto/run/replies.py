@@ -45,6 +45,7 @@ class ReplyCache:
         self.suite, self.options = suite, options
         self.store = options.store if suite.config.model_calls.share and suite.config.model_calls.watch else None
         self.replies = Replies(self.store.replies_file if self.store else None)
+        self.replies.opened = options.since or self.replies.opened
         self._try = _Try(self.replies.opened)
         self._afresh: set[int] = set()
         self._afresh_ids: set[str] = set()

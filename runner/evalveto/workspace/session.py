@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
 from evalveto.core.files import display_path, read_text
 from evalveto.core.rules import OWN_FAULT
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
+from evalveto.formats.config import Config
 from evalveto.formats.report import BaselineSource
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.load import load_suite
@@ -77,6 +80,18 @@ class Session:
         top = self.repository.checkout(commit).resolve()
         suite = load_suite(top / self.suite_path, self.environ)
         return replace(self, suite=suite, top=top, commit=commit)
+
+    @contextmanager
+    def apart(self, config: Config) -> Iterator["Session"]:
+        """For one of many runs: its checkouts go when it ends, and its environments are free for the next."""
+        assert self.repository
+        suite, held = copy(self.suite), self.supervisor.held
+        suite.config, self.supervisor.held = config, ExitStack()
+        try:
+            with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as name, self.supervisor.held:
+                yield replace(self, suite=suite, scratch=Path(name), repository=self.repository.apart(Path(name)))
+        finally:
+            self.supervisor.held = held
 
 
 @contextmanager

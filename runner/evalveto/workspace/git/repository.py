@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -135,11 +136,30 @@ class Repository:
             self._checkouts[commit] = folder
         return self._checkouts[commit]
 
-    def adopt(self, copy: Path) -> None:
+    def apart(self, scratch: Path) -> "Repository":
+        """With the same fetched commits, and checkouts of its own in `scratch`."""
+        other = copy(self)
+        other._store, other._scratch, other._checkouts = self._store, scratch, {}
+        return other
+
+    def ask(self, *args: str) -> Finished:
+        """A git command that reads commits, which it must name by their ids."""
+        return _checked(self._read(*args), "git can't read the history")
+
+    def shallow_ends(self) -> list[str]:
+        """The commits whose parents may be missing."""
+        return file.read_text().split() if (file := self._store / "shallow").exists() else []
+
+    def deepen(self, commit: str, depth: int) -> None:
+        if not self._url:
+            raise Incomplete(BASELINE, "It has no remote to fetch from")
+        _checked(self._fetch(commit, depth), f"The commits before {commit[:7]} can't be fetched")
+
+    def adopt(self, tree: Path) -> None:
         """Make a copy of the working tree a repository at HEAD, for builds that take their version from git."""
         if self._head:
-            make_repository(copy / ".git", self._lenders, self._object_format, self._head)
-            self.git(copy, "read-tree", self._head)
+            make_repository(tree / ".git", self._lenders, self._object_format, self._head)
+            self.git(tree, "read-tree", self._head)
 
     def _check_out(self, commit: str, folder: Path) -> None:
         make_repository(folder / ".git", [self._store, *self._lenders], self._object_format, commit)
@@ -229,6 +249,12 @@ class Repository:
         done = self.git(cwd, "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
         return None if done.code else done.text
 
+    def _fetch(self, wanted: str, depth: int) -> Finished:
+        assert self._url
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
+        network = self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
+        return self.git(self._store, "fetch", *options, "--", "evalveto", wanted, network=network)
+
     def _fetched(self, ref: str) -> str:
         parts = _FETCHABLE.fullmatch(ref) if ref.isprintable() else None
         if not parts:
@@ -242,9 +268,7 @@ class Repository:
             )
         wanted = (steps and self.local(name)) or re.sub(r"^(refs/remotes/)?origin/", "refs/heads/", name)
         depth = 1 + sum(int(number or 1) if step == "~" else 1 for step, number in re.findall(r"([~^])(\d*)", steps))
-        options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
-        network = self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
-        done = self.git(self._store, "fetch", *options, "--", "evalveto", wanted, network=network)
+        done = self._fetch(wanted, depth)
         short = re.fullmatch(r"[0-9a-f]{4,39}", wanted)
         remedy = "give the commit's full id" if short else "check that it is pushed, and that this run may read it"
         _checked(done, f"`{ref}` is not in this clone and can't be fetched; {remedy}")
