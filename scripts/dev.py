@@ -3,6 +3,7 @@
 python3 scripts/dev.py demo [ARGS]    run `evalveto demo`
 python3 scripts/dev.py test [ARGS]    run the tests on all cores; ARGS go to pytest
 python3 scripts/dev.py lint           ruff, mypy and import-linter; Biome and tsc, once .ci/run has installed them
+python3 scripts/dev.py docs           write schemas/ and the reference's tables from the code
 python3 scripts/dev.py lock [ARGS]    renew the Python lock files; ARGS, such as --upgrade, go to uv
 python3 scripts/dev.py setup          only set up
 """
@@ -85,6 +86,11 @@ def lint() -> int:
     return int(bool(failed))
 
 
+def docs() -> int:
+    set_up(RUNTIME_LOCK)
+    return run("python", "scripts/reference.py")
+
+
 def lock(*args: str) -> int:
     set_up(RUNTIME_LOCK)
     resolve = ["uv", "pip", "compile", "--quiet", "--universal", "--python-version", "3.11"]
@@ -102,8 +108,8 @@ def main() -> int:
     name, *args = sys.argv[1:] or [""]
     if name in ("demo", "test", "lock"):
         return {"demo": demo, "test": test, "lock": lock}[name](*args)
-    if name == "lint" and not args:
-        return lint()
+    if name in ("lint", "docs") and not args:
+        return {"lint": lint, "docs": docs}[name]()
     if name == "setup" and not args:
         set_up(DEV_LOCK)
         return 0

@@ -119,7 +119,9 @@ def failed(detail: str, parts: Iterable[str] = ()) -> Finding:
 class Settings(Strict, kw_only=True):
     """A check's entry under `checks:`."""
 
-    advisory: Annotated[bool, about("Reported for review; decides nothing.", loosens=Loosens.WHEN_HIGHER)] = False
+    advisory: Annotated[
+        bool, about("Report the check's failures for review, and let them decide nothing.", loosens=Loosens.WHEN_HIGHER)
+    ] = False
 
 
 class Surroundings(NamedTuple):

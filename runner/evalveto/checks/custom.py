@@ -15,9 +15,15 @@ from evalveto.readers.node.imports import node_sources
 
 
 class CustomSettings(Settings):
-    python: Annotated[str | None, about("file.py:function beside the config, or module:function.")] = None
-    node: Annotated[str | None, about("file.ts:function, for a file beside the config or in app.root.")] = None
-    params: Annotated[dict[str, Any], about("Given to the function as `context.params`.")] = {}
+    python: Annotated[
+        str | None, about("A Python function: `file.py:name` for a file beside the config, or `module:name`.")
+    ] = None
+    node: Annotated[
+        str | None, about("A Node function: `file.ts:name`, for a file beside the config or in `app.root`.")
+    ] = None
+    params: Annotated[
+        dict[str, Any], about("Any settings of your own, which the function gets as `context.params`.")
+    ] = {}
 
 
 def _module_file(folder: Path, module: str) -> Path | None:

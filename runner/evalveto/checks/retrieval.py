@@ -17,10 +17,15 @@ _BRACKETS = r"\[\^?([^\[\]\n]{1,1000})\](?!\()"  # not a Markdown link
 
 
 class SourcedSettings(Settings):
-    field: Annotated[str | None, about("A path to the answer's text. Default: all of it.", Affects.GRADES)] = None
-    citations: Annotated[str | None, about("A path to a list of cited ids, in place of marks.", Affects.GRADES)] = None
-    pattern: Annotated[str | None, about("Finds a citation mark; its group is the id.", Affects.GRADES)] = None
-    numbered: Annotated[bool | None, about("[1] cites the first chunk.", Affects.GRADES)] = None
+    field: Annotated[str | None, about("The path of the answer's text. Default: all of it.", Affects.GRADES)] = None
+    citations: Annotated[
+        str | None,
+        about("The path of a list of cited ids, which is read in place of marks in the text.", Affects.GRADES),
+    ] = None
+    pattern: Annotated[
+        str | None, about("A regular expression for a citation mark, with one group around the id.", Affects.GRADES)
+    ] = None
+    numbered: Annotated[bool | None, about("Read `[1]` as citing the first chunk, and so on.", Affects.GRADES)] = None
 
 
 def _own_words(value: Any, chunks: dict[str, str | None]) -> Iterator[str]:

@@ -1,18 +1,18 @@
-"""The stated limits. Past one comes a quick refusal; docs/reference/limits.md lists them."""
+"""The stated limits. Each comment says what is limited and what happens past it, for docs/reference/limits.md."""
 
 MEGABYTE = 1_000_000
 
-ANSWER_BYTES = 8 * MEGABYTE
-CASE_BYTES = 8 * MEGABYTE
-CASE_FILE_BYTES = 500 * MEGABYTE
-CONFIG_BYTES = 2 * MEGABYTE
-REPORT_BYTES = 1000 * MEGABYTE
-MODEL_REPLY_BYTES = 64 * MEGABYTE
-REPLY_CACHE_BYTES = 250 * MEGABYTE
-LOG_LINE_BYTES = 32 * MEGABYTE
-LOG_JSON_BYTES = 200 * MEGABYTE
-CASES = 500_000
-NESTING = 100
-LOG_BYTES = 16_000
+ANSWER_BYTES = 8 * MEGABYTE  # One answer, with its trace and chunks. That case is an error.
+CASE_BYTES = 8 * MEGABYTE  # One case. The suite is refused.
+CASE_FILE_BYTES = 500 * MEGABYTE  # One case file. The suite is refused.
+CONFIG_BYTES = 2 * MEGABYTE  # A config, a schema or a rubric. The suite is refused.
+REPORT_BYTES = 1000 * MEGABYTE  # A report to replay, merge or show. The command refuses it.
+MODEL_REPLY_BYTES = 64 * MEGABYTE  # One reply of the app's model. It is not shared, and its usage is unknown.
+REPLY_CACHE_BYTES = 250 * MEGABYTE  # The model's replies in the runner's cache. The oldest are left out.
+LOG_LINE_BYTES = 32 * MEGABYTE  # One line of a log for `from-logs`. It is counted and left out.
+LOG_JSON_BYTES = 200 * MEGABYTE  # A log that is one JSON value. The command refuses it.
+CASES = 500_000  # The cases in a suite. The suite is refused.
+NESTING = 100  # The levels of nesting in a config, a case or an answer. The suite is refused, or that case fails.
+LOG_BYTES = 16_000  # What an app writes to its log. Only the end is kept.
 
 TOO_DEEP = f"nested more than {NESTING} levels deep"

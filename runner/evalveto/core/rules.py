@@ -1,21 +1,24 @@
-"""The rules that a reason can name, beside the thresholds' own. Later stages and deploy jobs go by these names."""
+"""The rules that a reason can name, beside the thresholds' own. Later stages and deploy jobs go by these names.
 
-BASELINE = "baseline"
-BUDGET = "budget"
-CHECK = "check"
-DECLINE = "decline"
-ENVIRONMENT = "environment"
-FAILED_CASES = "failed_cases"
-INTERRUPTED = "interrupted"
-JUDGE = "judge"
-KNOWN_FAILURE = "known_failure"
-LAPSE = "lapse"
-LOAD = "load"
-NO_CASES = "cases"
-OWN_FAULT = "evalveto"
-PAIRWISE = "pairwise"
-PROVIDER = "provider"
-SHARD = "shard"
-SUITE_CHANGE = "suite_change"
+The comments are the reference's table of rules.
+"""
 
-LIVE = "live."  # before the rule of a reason that is the live run's
+BASELINE = "baseline"  # The baseline can't be checked out or run, or gives no sound comparison.
+BUDGET = "budget"  # The run's `budget` is spent, or what it spends can't be measured.
+CHECK = "check"  # A check could not give its grade.
+DECLINE = "decline"  # Cases got worse together, though none of them did so clearly.
+ENVIRONMENT = "environment"  # A variable or a key that the app or the judge needs is missing.
+FAILED_CASES = "failed_cases"  # With no baseline, a case failed that no minimum covers.
+INTERRUPTED = "interrupted"  # The run was stopped by a signal.
+JUDGE = "judge"  # The judge could not give a verdict, or lacks the calibration that the suite requires.
+KNOWN_FAILURE = "known_failure"  # A warning that a known failure now passes.
+LAPSE = "lapse"  # A warning that a case which the change didn't reach failed, and passed when run again.
+LOAD = "load"  # The candidate fails when calls overlap, and the baseline doesn't.
+NO_CASES = "cases"  # Nothing was checked, as every case is excused or no case passes on either side.
+OWN_FAULT = "evalveto"  # evalveto itself failed, or the machine ran out of something.
+PAIRWISE = "pairwise"  # The pairwise judge prefers the older answers, or could not compare them.
+PROVIDER = "provider"  # The model's provider kept failing, throttling or refusing the key.
+SHARD = "shard"  # The report is one shard's, or the shards don't fit together.
+SUITE_CHANGE = "suite_change"  # A change to the suite may loosen the gate, and is not approved.
+
+LIVE = "live."  # With `--retrieval both`, this stands before the rule of each reason from the live run.

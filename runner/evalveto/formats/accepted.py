@@ -6,18 +6,25 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from evalveto.core.errors import Problem, SuiteError
+from evalveto.formats.declare import means
 
 ACCEPTED_FILE = "baselines/accepted.json"  # relative to the config's folder
 
 
 class Accepted(msgspec.Struct, kw_only=True, omit_defaults=True):
-    format: Literal[1]
-    commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-fA-F]{7,64}\Z")]
-    date: datetime.date | None = None  # of the acceptance, in UTC; files of version 0.1.0 have none
-    metrics: dict[str, Any] = {}  # as in a report; `cost` and the tokens are sums over `total` cases and all attempts
-    digests: dict[str, str] = {}
-    models: dict[str, list[str]] = {}  # the app's and the judge's
-    failing: list[str] = []  # the cases that it didn't pass, without closed ones; the list may be cut short
+    format: Annotated[Literal[1], means("The version of this format.")]
+    commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-fA-F]{7,64}\Z"), means("The id of the accepted commit.")]
+    date: Annotated[
+        datetime.date | None, means("The day on which it was accepted, in UTC. Files of version 0.1.0 have none.")
+    ] = None
+    metrics: Annotated[
+        dict[str, Any], means("What it scored, as in a report. Cost and tokens are sums over all cases and attempts.")
+    ] = {}
+    digests: Annotated[
+        dict[str, str], means("Digests of the cases, the config, schemas, rubrics, checks' files and prompts.")
+    ] = {}
+    models: Annotated[dict[str, list[str]], means("The ids of the app's and the judge's models.")] = {}
+    failing: Annotated[list[str], means("Up to 1,000 ids of cases that it didn't pass, without closed ones.")] = []
 
 
 def encode_accepted(accepted: Accepted) -> bytes:

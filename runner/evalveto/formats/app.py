@@ -24,28 +24,41 @@ def with_variables(text: str, variables: Mapping[str, str]) -> str:
 
 
 class SideUrls(Strict):
-    candidate: str
-    baseline: str
+    candidate: Annotated[str, about("The URL of the version under test.")]
+    baseline: Annotated[str, about("The URL of the version that it is compared with.")]
 
 
 class Stream(Strict):
     """Where a streamed reply has its text, if it is in no common format."""
 
     text: Annotated[str | None, about("The path of the text in a frame. Default: the frame is the text.")] = None
-    event: Annotated[str | None, about("Only frames of this `type` or event name. Default: all.")] = None
+    event: Annotated[str | None, about("Read only the frames that have this `type` or event name.")] = None
     end: Annotated[
-        str | bool | None, about("The `type` or event name that closes it, or false. Default: as its format has it.")
+        str | bool | None, about("The `type` or event name of the frame that must close the stream, or false for none.")
     ] = None
 
 
 class Http(Strict):
-    url: Annotated[str | SideUrls, about("Where to send a case: with {port} or {side} in it, or one URL a side.")]
-    start: Annotated[Command | None, about("Starts the service in each checkout, on {port} or $PORT.")] = None
-    ready: Annotated[str | None, about("A path that answers 2xx once the service is up. Default: an open port.")] = None
-    method: Literal["POST", "PUT", "GET"] = "POST"
-    headers: Annotated[dict[str, str], about("They may hold placeholders. ${NAME} is read from the environment.")] = {}
-    body: Annotated[Any, about('A JSON template with "{input}" and the like. Default: {"input": ...}.')] = None
-    stream: Stream | None = None
+    url: Annotated[
+        str | SideUrls, about("Where to send a case. It holds `{port}` or `{side}`, or gives one URL for each side.")
+    ]
+    start: Annotated[
+        Command | None, about("The command that starts the service in each checkout, on `{port}` or `$PORT`.")
+    ] = None
+    ready: Annotated[
+        str | None, about("A path that answers 2xx once the service is up. Without it, an open port is enough.")
+    ] = None
+    method: Annotated[
+        Literal["POST", "PUT", "GET"], about("The HTTP method. With `GET`, put `{input}` in the URL.")
+    ] = "POST"
+    headers: Annotated[
+        dict[str, str],
+        about("The headers, which may hold placeholders. `${NAME}` is read from the environment, as a secret."),
+    ] = {}
+    body: Annotated[
+        Any, about("A JSON template with placeholders such as `{input}`. Default: what a command would read.")
+    ] = None
+    stream: Annotated[Stream | None, about("How to read a streamed reply that is in no common format.")] = None
 
     def url_for(self, side: str) -> str:
         if isinstance(self.url, str):
@@ -71,11 +84,15 @@ class EntryPoint(Strict):
     """Something to call. Exactly one is set."""
 
     python: Annotated[
-        str | None, about("module:name, or file.py:name beside the config: a function, Class.method or an agent.")
+        str | None, about("The Python code to call: `module:name`, or `file.py:name` for a file beside the config.")
     ] = None
-    node: Annotated[str | None, about("file.ts:function, for a file in app.root or beside the config.")] = None
-    command: Annotated[Command | None, about("Reads one JSON object on standard input, prints its answer.")] = None
-    http: Http | None = None
+    node: Annotated[
+        str | None, about("The Node function to call: `file.ts:name`, for a file in `app.root` or beside the config.")
+    ] = None
+    command: Annotated[
+        Command | None, about("A command that reads one JSON object on standard input and prints its answer.")
+    ] = None
+    http: Annotated[Http | None, about("A web service to call.")] = None
 
     @property
     def kinds(self) -> list[str]:
@@ -138,15 +155,28 @@ Provider = Literal["openai", "anthropic", "azure"]
 class Prompt(Strict):
     """An app with no code. Its file, model and parameters are under test, so each side uses its own."""
 
-    file: Annotated[str, about("A Jinja template, or a list of messages; from app.root.", loosens=Loosens.NEVER)]
-    provider: Annotated[Provider, about("`openai` is also for compatible servers.", loosens=Loosens.NEVER)]
-    model: Annotated[str | None, about("On Azure, the deployment. Default: generation's.", loosens=Loosens.NEVER)] = (
-        None
-    )
-    base_url: Annotated[str | None, about("Default: the provider's variable for it, or its own address.")] = None
-    api_version: Annotated[str | None, about("For Azure's deployment URLs. Default: its v1 API.")] = None
-    api_key_env: Annotated[str | None, remark("The variable that holds the key. Default: the provider's.")] = None
-    params: Annotated[dict[str, Any], about("Further fields of the request.", loosens=Loosens.NEVER)] = {}
+    file: Annotated[
+        str,
+        about("The prompt, relative to `app.root`: a Jinja template, or a list of messages.", loosens=Loosens.NEVER),
+    ]
+    provider: Annotated[
+        Provider, about("The API to call. `openai` also serves for compatible servers.", loosens=Loosens.NEVER)
+    ]
+    model: Annotated[
+        str | None, about("The model, or on Azure the deployment. Default: `generation.model`.", loosens=Loosens.NEVER)
+    ] = None
+    base_url: Annotated[
+        str | None, about("The API's address. Default: the provider's usual variable, or else its own address.")
+    ] = None
+    api_version: Annotated[
+        str | None, about("The version for Azure's deployment URLs. Without it, Azure's v1 API is used.")
+    ] = None
+    api_key_env: Annotated[
+        str | None, remark("The variable that holds the key. Default: the provider's usual one.")
+    ] = None
+    params: Annotated[
+        dict[str, Any], about("Further fields of the request, such as `response_format`.", loosens=Loosens.NEVER)
+    ] = {}
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -156,12 +186,16 @@ class Prompt(Strict):
 class ReplyPaths(Strict):
     """Where each thing stands in a richer answer."""
 
-    output: str | None = None
-    usage: str | None = None
-    model: str | None = None
-    trace: str | None = None
-    chunks: str | None = None
-    counters: str | None = None
+    output: Annotated[str | None, about("The path of the answer itself.")] = None
+    usage: Annotated[
+        str | None, about("The path of the token counts: an SDK's usage object, a plain total, or a list of either.")
+    ] = None
+    model: Annotated[str | None, about("The path of the id of the model that answered.")] = None
+    trace: Annotated[str | None, about("The path of an agent's messages, spans or events.")] = None
+    chunks: Annotated[str | None, about("The path of the retrieved chunks.")] = None
+    counters: Annotated[
+        str | None, about("The path of an object of names and numbers, which thresholds can limit.")
+    ] = None
 
 
 class Patch(NamedTuple):
@@ -177,26 +211,48 @@ _PATCHABLE = ("python", "node")
 
 
 class App(EntryPoint):
-    prompt: Prompt | None = None
-    root: Annotated[str, about("Each side's working directory and import root.")] = ".."
+    prompt: Annotated[
+        Prompt | None, about("A prompt that evalveto sends to a model itself, for an app that has no code.")
+    ] = None
+    root: Annotated[str, about("Each side's working directory and import root, relative to the config's folder.")] = (
+        ".."
+    )
     setup: Annotated[
-        str | None, about("A shell command that installs the app, or `none`. Default: from its manifest.")
+        str | None, about("A shell command that installs the app, or `none`. Default: install from the app's manifest.")
     ] = None
     start_timeout_seconds: Annotated[Seconds, remark("How long importing or starting the app may take.")] = 60
     requires_env: Annotated[
-        list[str], about("Variables without which the run is incomplete.", loosens=Loosens.WHEN_REMOVED)
+        list[str],
+        about(
+            "Variables that the app needs. A run that lacks one is incomplete before any call.",
+            loosens=Loosens.WHEN_REMOVED,
+        ),
     ] = []
-    env: Annotated[dict[str, str | int], about("Variables for the app. {side} and ${NAME} are filled in.")] = {}
-    env_file: Annotated[str | None, about("A .env file outside git, for both sides; relative to the root.")] = None
-    shared_files: Annotated[list[str], about("Paths outside git, for both sides; relative to the root.")] = []
+    env: Annotated[dict[str, str | int], about("Variables for the app. `{side}` and `${NAME}` are filled in.")] = {}
+    env_file: Annotated[str | None, about("A .env file outside git that both sides get, relative to `app.root`.")] = (
+        None
+    )
+    shared_files: Annotated[
+        list[str], about("Files and folders outside git that both sides get, relative to `app.root`.")
+    ] = []
     ignore: Annotated[
-        list[str], about("Globs of paths that can't affect the app.", Affects.VERDICT, Loosens.WHEN_ADDED)
+        list[str],
+        about(
+            "Globs of paths that can't affect the app. A pull request that changes only these needs no run.",
+            Affects.VERDICT,
+            Loosens.WHEN_ADDED,
+        ),
     ] = []
-    prompts: Annotated[list[str], remark("Prompt files whose digests go in the report; relative to the root.")] = []
-    reply: ReplyPaths = msgspec.field(default_factory=ReplyPaths)
+    prompts: Annotated[list[str], remark("Prompt files whose digests go in the report, relative to `app.root`.")] = []
+    reply: Annotated[
+        ReplyPaths, about("Where the answer and other things stand in a reply that holds more than the answer.")
+    ] = msgspec.field(default_factory=ReplyPaths)
     patch: Annotated[
         dict[str, str],
-        about("Functions that never run, by the scripted tool that stands in for each.", loosens=Loosens.WHEN_REMOVED),
+        about(
+            "Maps a scripted tool's name to the function that it replaces, as `module:name` or `file.ts:name`.",
+            loosens=Loosens.WHEN_REMOVED,
+        ),
     ] = {}
 
     @property

@@ -40,13 +40,18 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 def about(
     description: str, affects: Affects = Affects.ANSWERS, loosens: Loosens = Loosens.ON_ANY_CHANGE
 ) -> msgspec.Meta:
-    """For `Annotated[...]`. The description goes into the published JSON Schemas."""
+    """For `Annotated[...]`. The description goes into the JSON Schemas and the reference."""
     return msgspec.Meta(description=description, extra={"effect": Effect(affects, loosens)})
 
 
 def remark(description: str) -> msgspec.Meta:
     """A field that changes neither results nor the gate."""
     return about(description, Affects.NOTHING, Loosens.NEVER)
+
+
+def means(description: str) -> msgspec.Meta:
+    """A field that evalveto writes, such as one of the report."""
+    return msgspec.Meta(description=description)
 
 
 @cache

@@ -8,30 +8,44 @@ from msgspec import Meta, Struct
 
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.formats.app import EntryPoint, Provider, ReplyPaths, Seconds
-from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
+from evalveto.formats.declare import Affects, Loosens, Strict, about, means, remark
 
 Material = Literal["input", "expected", "chunks"]
 DEFAULT_SCALE = (0, 2)
 WINNERS = ("first", "second", "tie")
 
 # A rubric's settings, which the section itself also takes for its one `rubric`.
-_Field = Annotated[str | None, about("The part of the answer to grade. Default: all of it.")]
+_Field = Annotated[str | None, about("The path of the part of the answer to grade. Default: all of it.")]
 _Scale = Annotated[tuple[int, int], about("The lowest and the highest score.")]
 _Minimum = Annotated[
-    int | None, about("The lowest passing score. Default: the scale's middle.", loosens=Loosens.WHEN_LOWER)
+    int | None,
+    about("The lowest score that passes. Default: the middle of the scale, rounded up.", loosens=Loosens.WHEN_LOWER),
 ]
 _Sees = Annotated[list[Material] | None, about("What the judge gets beside the answer. Default: the input.")]
-_Review = Annotated[list[int], about("Borderline scores, listed for review.", Affects.GRADES, Loosens.NEVER)]
+_Review = Annotated[
+    list[int],
+    about(
+        "Borderline scores, which the comment lists for review. They pass or fail as usual.",
+        Affects.GRADES,
+        Loosens.NEVER,
+    ),
+]
 _Kappa = Annotated[
     Annotated[float, Meta(gt=0, le=1)] | None,
-    about("No run passes unless the judge's calibration reaches this.", Affects.VERDICT, Loosens.WHEN_LOWER),
+    about(
+        "No run passes unless the judge's calibration reaches this value of Cohen's kappa.",
+        Affects.VERDICT,
+        Loosens.WHEN_LOWER,
+    ),
 ]
-_Owner = Annotated[str | None, remark("Who answers for the rubric.")]
+_Owner = Annotated[str | None, remark("Who is responsible for the rubric. The report repeats it.")]
 
 
 class Rubric(Strict):
     path: Annotated[str, about("A Markdown file beside the config, or the name of a shipped rubric.")]
-    name: Annotated[str | None, about("The check's name. Default: the file's, with _ for -.")] = None
+    name: Annotated[
+        str | None, about("The name of the rubric's check. Default: the file's name, with `_` for `-`.")
+    ] = None
     field: _Field = None
     scale: _Scale = DEFAULT_SCALE
     minimum_case_score: _Minimum = None
@@ -45,13 +59,18 @@ class Pairwise(Strict):
     criterion: Annotated[
         str | None, about("What makes one answer better, in a sentence. Default: it serves the request better.")
     ] = None
-    field: Annotated[str | None, about("The part of the answers to compare. Default: all of them.")] = None
+    field: Annotated[str | None, about("The path of the part of the answers to compare. Default: all of them.")] = None
     minimum_kappa: _Kappa = None
 
 
 class Judge(EntryPoint):
-    enabled: Annotated[bool, about("When false, judged checks are skipped.", loosens=Loosens.WHEN_LOWER)] = True
-    rubric: Annotated[str | None, about("A Markdown file, or a shipped rubric. Its name is the check's.")] = None
+    enabled: Annotated[
+        bool, about("When this is false, judged checks are skipped and no key is needed.", loosens=Loosens.WHEN_LOWER)
+    ] = True
+    rubric: Annotated[
+        str | None,
+        about("A Markdown file beside the config, or a shipped rubric. It defines a check of the same name."),
+    ] = None
     field: _Field = None
     scale: _Scale = DEFAULT_SCALE
     minimum_case_score: _Minimum = None
@@ -60,43 +79,61 @@ class Judge(EntryPoint):
     minimum_kappa: _Kappa = None
     owner: _Owner = None
     rubrics: Annotated[
-        list[Rubric], about("Further rubrics, each with its own settings.", loosens=Loosens.WHEN_REMOVED)
+        list[Rubric],
+        about("Further rubrics. Each entry also takes the keys from `field` to `owner`.", loosens=Loosens.WHEN_REMOVED),
     ] = []
     pairwise: Annotated[
-        bool | Pairwise, about("Sets each changed answer against the older one, and blocks if the new ones lose.")
+        bool | Pairwise,
+        about("Compare each changed answer with the older one, and block if the new answers keep losing."),
     ] = False
-    provider: Annotated[Provider | None, about("Or `python`, or `command`.")] = None
-    model: Annotated[str | None, about("The model's id; on Azure, the deployment's name.")] = None
-    base_url: Annotated[str | None, about("Default: the provider's variable for it, or its own address.")] = None
-    api_version: Annotated[str | None, about("For Azure's deployment URLs. Default: its v1 API.")] = None
-    api_key_env: Annotated[str | None, remark("The variable that holds the key. Default: the provider's.")] = None
-    params: Annotated[dict[str, Any], about("Further fields of the request. A null takes one out.")] = {}
-    reply: Annotated[ReplyPaths, about("For `python` and `command`: where the verdict, usage and model stand.")] = (
-        msgspec.field(default_factory=ReplyPaths)
-    )
-    deadline_seconds: Annotated[Seconds, remark("For one verdict, with its retries.")] = 60
+    provider: Annotated[
+        Provider | None, about("The API to call. For a judge of your own, set `python`, `node` or `command` instead.")
+    ] = None
+    model: Annotated[str | None, about("The model's id, or on Azure the deployment's name.")] = None
+    base_url: Annotated[
+        str | None, about("The API's address. Default: the provider's usual variable, or else its own address.")
+    ] = None
+    api_version: Annotated[
+        str | None, about("The version for Azure's deployment URLs. Without it, Azure's v1 API is used.")
+    ] = None
+    api_key_env: Annotated[
+        str | None, remark("The variable that holds the key. Default: the provider's usual one.")
+    ] = None
+    params: Annotated[dict[str, Any], about("Further fields of the request. A null takes a field out.")] = {}
+    reply: Annotated[
+        ReplyPaths,
+        about("For a judge of your own, the paths of the verdict (`output`), `usage` and `model` in its reply."),
+    ] = msgspec.field(default_factory=ReplyPaths)
+    deadline_seconds: Annotated[Seconds, remark("How long one verdict may take, with its retries.")] = 60
     concurrency: Annotated[
-        Annotated[int, Meta(ge=1, le=1024)] | None, remark("The most judge calls at once. Default: as for the app.")
+        Annotated[int, Meta(ge=1, le=1024)] | None,
+        remark("The most calls to the judge at once. Default: `generation.concurrency`."),
     ] = None
 
 
 class JudgeVersion(msgspec.Struct, kw_only=True):
     """One rubric's judge, as it ran."""
 
-    check: str
-    model: str | None  # as the config names it
-    rubric_digest: str
-    parameters: dict[str, Any] = {}  # as sent, so without those that the model refused
-    refused_parameters: list[str] = []
-    provider: str = ""  # or python, or command
-    answered_by: list[str] = []  # the models that the replies named
-    fingerprints: list[str] = []
-    verdict_schema: dict[str, Any] = {}
-    template: int = 0  # the version of the request's wording
-    digest: str = ""  # of all that the suite says about how this judge scores; a calibration is tied to it
-    owner: str | None = None
-    calibration: Literal["current", "changed", "none"] = "none"
-    kappa: float | None = None  # only of a current calibration
+    check: Annotated[str, means("The name of the judged check.")]
+    model: Annotated[str | None, means("The model, as the config names it.")]
+    rubric_digest: Annotated[str, means("A digest of the rubric.")]
+    parameters: Annotated[
+        dict[str, Any], means("The parameters that were sent, so without those that the model refused.")
+    ] = {}
+    refused_parameters: Annotated[list[str], means("The parameters that the model refused.")] = []
+    provider: Annotated[str, means("The provider, or the kind of your own code.")] = ""
+    answered_by: Annotated[list[str], means("The models that the replies named.")] = []
+    fingerprints: Annotated[list[str], means("The fingerprints of the provider's backend.")] = []
+    verdict_schema: Annotated[dict[str, Any], means("The JSON Schema that a verdict was asked to fit.")] = {}
+    template: Annotated[int, means("The version of the wording of evalveto's request.")] = 0
+    digest: Annotated[
+        str, means("A digest of all that decides how this judge scores. A calibration is tied to it.")
+    ] = ""
+    owner: Annotated[str | None, means("The rubric's `owner`.")] = None
+    calibration: Annotated[
+        Literal["current", "changed", "none"], means("Whether the judge has a calibration, and has changed since.")
+    ] = "none"
+    kappa: Annotated[float | None, means("The kappa of its calibration, if that is current.")] = None
 
 
 class StoredVerdict(msgspec.Struct):

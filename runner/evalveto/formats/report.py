@@ -11,6 +11,7 @@ from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_bytes
 from evalveto.core.wording import first_few
 from evalveto.formats.config import Price, Threshold
+from evalveto.formats.declare import means
 from evalveto.formats.judge import JudgeVersion
 from evalveto.formats.results import CaseResult
 
@@ -25,9 +26,9 @@ _ShardNumber = Annotated[int, Meta(ge=1, le=999)]
 
 
 class Reason(Struct):
-    rule: str
-    detail: str
-    cases: list[str] = []
+    rule: Annotated[str, means("The name of the rule or of the threshold.")]
+    detail: Annotated[str, means("What happened, in words.")]
+    cases: Annotated[list[str], means("The ids of the cases concerned.")] = []
 
 
 class LabelScores(Struct):
@@ -52,197 +53,249 @@ class _Metrics(Struct):
 class Version(Struct, kw_only=True):
     """One side: which code ran, and what it scored."""
 
-    commit: str | None  # null outside a git repository
-    metrics: dict[str, Any] = {}
-    dirty: bool = False
-    head_commit: str | None = None  # the pull request's own head, when `commit` is its merge into the base
-    source: BaselineSource | None = None
-    models: list[str] = []
-    parameters: dict[str, Any] = {}
-    prompts: dict[str, str] = {}
+    commit: Annotated[str | None, means("The commit that ran. It is null outside a git repository.")]
+    metrics: Annotated[
+        dict[str, Any], means("Its metrics by name, with the counts `total`, `passed`, `failed` and `errors`.")
+    ] = {}
+    dirty: Annotated[bool, means("Whether the working tree had uncommitted changes.")] = False
+    head_commit: Annotated[
+        str | None, means("The pull request's own head, when `commit` is its merge into the base branch.")
+    ] = None
+    source: Annotated[BaselineSource | None, means("How the baseline was chosen.")] = None
+    models: Annotated[list[str], means("The ids of the models that answered.")] = []
+    parameters: Annotated[dict[str, Any], means("Its model parameters.")] = {}
+    prompts: Annotated[dict[str, str], means("The digest of each of its prompt files.")] = {}
 
 
 class TagResult(Struct, kw_only=True):
-    cases: int
-    baseline: float | None
-    candidate: float
-    delta: float | None
-    interval: tuple[float, float] | None = None  # 95%, paired, of the delta
+    cases: Annotated[int, means("How many cases have the tag.")]
+    baseline: Annotated[float | None, means("The baseline's pass rate.")]
+    candidate: Annotated[float, means("The candidate's pass rate.")]
+    delta: Annotated[float | None, means("The change in the pass rate.")]
+    interval: Annotated[tuple[float, float] | None, means("The paired 95% interval of that change.")] = None
 
 
 class Gate(Struct, kw_only=True):
     """One limit of one threshold, and how it came out."""
 
-    rule: str
-    kind: str  # the limit's key, such as minimum
-    limit: float
-    unit: Unit
-    status: Literal["passed", "failed", "warned", "excused", "skipped", "unknown"]
-    value: float | None = None  # the candidate's value, or its change from the baseline
-    detail: str = ""
+    rule: Annotated[str, means("The name of the metric or the rule.")]
+    kind: Annotated[str, means("The limit's key, such as `minimum`.")]
+    limit: Annotated[float, means("The limit's value.")]
+    unit: Annotated[Unit, means("The unit of the limit and the value.")]
+    status: Annotated[
+        Literal["passed", "failed", "warned", "excused", "skipped", "unknown"],
+        means("How it came out. A `warned` miss is inherited, and an `excused` one is a lapse."),
+    ]
+    value: Annotated[float | None, means("The candidate's value, or its change from the baseline.")] = None
+    detail: Annotated[str, means("The outcome in words.")] = ""
 
 
 class Decline(Struct, kw_only=True):
     """Cases that got worse together, by more than chance explains, though none of them did so clearly."""
 
-    rule: str  # the limit that speaks for them
-    worse: int  # pairs of runs
-    better: int
-    chance: float  # at most, of such evidence where nothing changed
-    inherited: bool = False
-    cases: list[str] = []  # the worst first
+    rule: Annotated[str, means("The limit that covers these cases.")]
+    worse: Annotated[int, means("In how many pairs of runs the candidate did worse.")]
+    better: Annotated[int, means("In how many it did better.")]
+    chance: Annotated[float, means("The most that the chance of such evidence can be when nothing has changed.")]
+    inherited: Annotated[bool, means("Whether the base branch has the decline already.")] = False
+    cases: Annotated[list[str], means("The cases that fared worse, the worst first.")] = []
 
 
 class PairwiseResult(Struct, kw_only=True):
     """The cases whose answers differ, by what the pairwise judge made of them. The clearest come first."""
 
-    better: list[str]
-    worse: list[str]
-    tied: list[str]
-    chance: float = 1  # of so many losses, where neither version is better
-    declined: bool = False  # it blocks, unless it is approved
-    leans: bool = False  # far towards the older answers, in all or in a tag, and yet doesn't block
-    split: int = 0  # the ties in which the two orders disagreed
+    better: Annotated[list[str], means("The cases in which the new answer won.")]
+    worse: Annotated[list[str], means("The cases in which the older answer won.")]
+    tied: Annotated[list[str], means("The cases in which neither won.")]
+    chance: Annotated[float, means("The chance of so many losses when neither version is better.")] = 1
+    declined: Annotated[bool, means("Whether the losses block, unless they are approved.")] = False
+    leans: Annotated[
+        bool, means("Whether the votes lean far to the older answers, in all or in a tag, without blocking.")
+    ] = False
+    split: Annotated[int, means("How many of the ties came from the two orders disagreeing.")] = 0
 
 
 class SuiteChange(Struct, kw_only=True):
-    kind: str
-    detail: str
-    loosens: bool
-    key: str = ""  # the same for as long as this very change stands, so that an approval can name it
-    approved: bool = False
+    kind: Annotated[str, means("The kind of change, such as `case_removed`.")]
+    detail: Annotated[str, means("What changed, in words.")]
+    loosens: Annotated[bool, means("Whether it may loosen the gate, and so needs approval.")]
+    key: Annotated[
+        str, means("A name that stays the same for as long as this very change stands. Approvals refer to it.")
+    ] = ""
+    approved: Annotated[bool, means("Whether it is approved.")] = False
 
 
 class Policy(Struct, kw_only=True):
     """All that the verdict depends on beside the results, so that a report can be decided again without its suite."""
 
-    thresholds: dict[str, Threshold] = {}
-    label_fields: list[str] = []
-    schema_checks: list[str] = []
-    judged_checks: list[str] = []  # empty while the judge is off
-    pairwise: Literal["decides", "advisory"] | None = None
-    lowest_scores: dict[str, int] = {}  # of each judged check's scale, which is what no answer scores
-    prices: dict[str, Price] = {}
-    relevance_level: int = 1
-    confirm_attempts: int = 0
-    error_budget: Annotated[float, Meta(gt=0, le=0.05)] = 0.01  # the chance of blocking for nothing that a run may take
-    suite_changes_block: bool = True
-    excuses_lapses: bool = False  # a case that the change didn't reach blocks only if it fails every time
-    approved_by: str | None = None
-    approved_regressions: list[str] = []
-    approved_decline: bool = False
-    approved_limits: list[str] = []  # the rules whose limits on change are waived
-    # Approved with earlier changes, since the acceptance. Neither excuses what a change does against its base.
-    standing_regressions: list[str] = []  # where the base fails one too, the baseline has no say in it
-    standing_limits: list[str] = []  # rules, or `decline`, that are measured from the base alone
-    inherited_blocks: bool = False  # on a branch: a limit that the base breaks too blocks, unless it is standing
+    thresholds: Annotated[dict[str, Threshold], means("The config's `thresholds`.")] = {}
+    label_fields: Annotated[list[str], means("The fields that have class metrics.")] = []
+    schema_checks: Annotated[list[str], means("The checks that count for `schema_validity`.")] = []
+    judged_checks: Annotated[
+        list[str], means("The checks that a judge grades. There are none while the judge is off.")
+    ] = []
+    pairwise: Annotated[
+        Literal["decides", "advisory"] | None, means("Whether the pairwise judge decides or only advises.")
+    ] = None
+    lowest_scores: Annotated[
+        dict[str, int], means("The lowest score of each judged check, which a missing answer gets.")
+    ] = {}
+    prices: Annotated[dict[str, Price], means("The config's `prices`.")] = {}
+    relevance_level: Annotated[int, means("The config's `retrieval.relevance_level`.")] = 1
+    confirm_attempts: Annotated[int, means("The config's `generation.confirm_attempts`.")] = 0
+    error_budget: Annotated[
+        float, Meta(gt=0, le=0.05), means("The chance of blocking for nothing that a run may take.")
+    ] = 0.01
+    suite_changes_block: Annotated[bool, means("Whether unapproved changes to the suite block.")] = True
+    excuses_lapses: Annotated[
+        bool, means("Whether a case that the change didn't reach blocks only if it fails every time.")
+    ] = False
+    approved_by: Annotated[str | None, means("Who gave the approval.")] = None
+    approved_regressions: Annotated[list[str], means("The ids of the regressed cases that are approved.")] = []
+    approved_decline: Annotated[bool, means("Whether a decline is approved.")] = False
+    approved_limits: Annotated[list[str], means("The rules whose limits on change are waived by an approval.")] = []
+    standing_regressions: Annotated[
+        list[str],
+        means("Regressions approved since the acceptance. The baseline has no say where the base fails one too."),
+    ] = []
+    standing_limits: Annotated[
+        list[str], means("Limits approved since the acceptance, or `decline`. They are measured from the base alone.")
+    ] = []
+    inherited_blocks: Annotated[
+        bool, means("Whether a limit that the base breaks too blocks, unless it is standing. It does on a branch.")
+    ] = False
 
 
 class Scope(Struct, kw_only=True):
     """Which of the suite's cases the run was for."""
 
-    profile: str = "full"
-    profiles: list[str] = []
-    tags: list[str] = []
-    cases: list[str] = []
-    shard: tuple[_ShardNumber, _ShardNumber] | None = None
-    selected: int = 0  # over all shards
-    suite_size: int = 0
+    profile: Annotated[str, means("The profile that ran.")] = "full"
+    profiles: Annotated[list[str], means("The names of the suite's profiles.")] = []
+    tags: Annotated[list[str], means("The tags that the run was narrowed to.")] = []
+    cases: Annotated[list[str], means("The ids that the run was narrowed to.")] = []
+    shard: Annotated[
+        tuple[_ShardNumber, _ShardNumber] | None, means("This shard's number, and the number of shards.")
+    ] = None
+    selected: Annotated[int, means("How many cases were chosen, over all shards.")] = 0
+    suite_size: Annotated[int, means("How many cases the suite has.")] = 0
 
 
 class Decay(Struct, kw_only=True):
     """How the baseline fares beside its acceptance, on what is unchanged since. The counts add up over shards."""
 
-    accepted_rate: float
-    cases: int
-    failed: float  # a case counts by the share of its attempts
-    excused: float  # how many failures the acceptance accounts for
-    undated: float  # how many of the cases may have come after it
-    failing: list[str]
+    accepted_rate: Annotated[float, means("The baseline's pass rate when it was accepted.")]
+    cases: Annotated[int, means("How many cases are unchanged since then.")]
+    failed: Annotated[float, means("How many of them it fails now. A case counts by the share of its attempts.")]
+    excused: Annotated[float, means("How many of those failures it already had when it was accepted.")]
+    undated: Annotated[float, means("How many of the cases may have been added since.")]
+    failing: Annotated[list[str], means("The ids of the cases that it fails now.")]
 
 
 class ModelUse(Struct):
     """The app's requests to its model, and what the run paid."""
 
-    made: int = 0  # requests that went to the provider
-    reused: int = 0  # and those that didn't
-    tokens: int = 0  # of the replies that were paid for, with the judge's
-    cost: float = 0  # of those, in dollars or in the unit of `prices`
-    judge_cost: float = 0  # a part of that
-    unpriced: int = 0  # paid replies that have no usage or no known price, and so are missing from the sums
+    made: Annotated[int, means("How many requests went to the provider.")] = 0
+    reused: Annotated[int, means("How many got a shared or cached reply.")] = 0
+    tokens: Annotated[int, means("The tokens of the replies that were paid for, the judge's included.")] = 0
+    cost: Annotated[float, means("What those replies cost, in dollars or in the unit of `prices`.")] = 0
+    judge_cost: Annotated[float, means("The judge's part of that cost.")] = 0
+    unpriced: Annotated[
+        int, means("How many paid replies have no usage or no known price, and so are missing from the sums.")
+    ] = 0
 
 
 class RequestChange(Struct):
-    detail: str
-    cases: list[str]
-    hidden: tuple[int, int] = (0, 0)  # the most characters, removed and added in a case, that `detail` doesn't show
+    detail: Annotated[str, means("How the requests differ, in words.")]
+    cases: Annotated[list[str], means("The ids of the cases whose requests differ in this way.")]
+    hidden: Annotated[
+        tuple[int, int], means("The most characters, removed and added in one case, that `detail` doesn't show.")
+    ] = (0, 0)
 
 
 class RunInfo(Struct, kw_only=True):
-    suite: str  # the config's path from the repository's top
-    name: str | None = None
-    evalveto: str
-    started: str
-    seconds: float = 0
-    scope: Scope = msgspec.field(default_factory=Scope)
-    replay: bool = False
-    whole_answers: bool = False
-    retrieval: RetrievalMode | None = None
-    retrieval_versions: dict[str, list[dict[str, Any]]] = {}
-    base_commit: str | None = None
-    change_id: str | None = None
-    not_run: str | None = None  # why no call was needed
-    digests: dict[str, str] = {}
-    judges: list[JudgeVersion] = []
-    calls: int = 0
-    model_calls: ModelUse = msgspec.field(default_factory=ModelUse)
-    tries: int = 1  # more than 1 where a finished job was run again
-    retries: int = 0
-    reused: dict[str, int] = {}
-    faults: list[Reason] = []  # what kept the run from a sound comparison
-    overload: Reason | None = None  # the candidate failed under a load that the baseline bore
-    decay: Decay | None = None  # only in a shard, for the merge to judge
-    notes: list[str] = []
+    suite: Annotated[str, means("The config's path from the repository's top.")]
+    name: Annotated[str | None, means("The suite's name.")] = None
+    evalveto: Annotated[str, means("The version of evalveto.")]
+    started: Annotated[str, means("When the run began.")]
+    seconds: Annotated[float, means("How long it took.")] = 0
+    scope: Annotated[Scope, means("Which of the suite's cases it was for.")] = msgspec.field(default_factory=Scope)
+    replay: Annotated[bool, means("Whether it graded stored answers, and didn't call the app.")] = False
+    whole_answers: Annotated[bool, means("Whether the report holds whole answers.")] = False
+    retrieval: Annotated[RetrievalMode | None, means("The mode in which a retrieval app ran.")] = None
+    retrieval_versions: Annotated[
+        dict[str, list[dict[str, Any]]], means("The versions and settings of each side's index.")
+    ] = {}
+    base_commit: Annotated[str | None, means("The tip of the branch that the pull request goes into.")] = None
+    change_id: Annotated[str | None, means("The commit that was judged.")] = None
+    not_run: Annotated[str | None, means("Why no call was needed.")] = None
+    digests: Annotated[dict[str, str], means("Digests of the parts of the suite.")] = {}
+    judges: Annotated[list[JudgeVersion], means("The judge of each judged check.")] = []
+    calls: Annotated[int, means("How many calls were made.")] = 0
+    model_calls: Annotated[ModelUse, means("The app's requests to its model, and what they cost.")] = msgspec.field(
+        default_factory=ModelUse
+    )
+    tries: Annotated[int, means("How often the job has been run on this code.")] = 1
+    retries: Annotated[int, means("How many calls were tried again after a technical fault.")] = 0
+    reused: Annotated[dict[str, int], means("How many results and verdicts came from the cache.")] = {}
+    faults: Annotated[list[Reason], means("What kept the run from a sound comparison.")] = []
+    overload: Annotated[Reason | None, means("Set if the candidate failed under a load that the baseline bore.")] = None
+    decay: Annotated[Decay | None, means("In a shard, what the merge needs to notice a broken baseline.")] = None
+    notes: Annotated[list[str], means("Remarks on the run, which decide nothing.")] = []
 
 
 class Rollout(Struct, kw_only=True):
     """What a deploy job needs."""
 
-    change_id: str | None
-    gate: str
-    verdict: Outcome
-    blocking_reason: str | None
-    next_actions: list[str]
+    change_id: Annotated[str | None, means("The commit that was judged.")]
+    gate: Annotated[str, means("The suite's name, or else its path.")]
+    verdict: Annotated[Outcome, means("The verdict.")]
+    blocking_reason: Annotated[
+        str | None, means("The first blocking rule of a contract that broke, or else the verdict's first reason.")
+    ]
+    next_actions: Annotated[
+        list[str], means("What the broken rules say to do next. It is empty for a run that passed.")
+    ]
 
 
 class Report(Struct, kw_only=True):
-    format: Literal[1]
-    verdict: Outcome
-    reasons: list[Reason]
-    warnings: list[Reason] = []
-    partial: bool = False
-    candidate: Version
-    baseline: Version | None
-    tags: dict[str, TagResult]
-    noisy_tags: list[str] = []  # those whose delta is noise; `overall` stands for all cases
-    gates: list[Gate] = []
-    declines: list[Decline] = []
-    pairwise: PairwiseResult | None = None
-    regressed: list[str]
-    fixed: list[str]
-    flaky: list[str]
-    critical_vetoes: list[str]
-    inherited: list[str] = []
-    uncompared: list[str] = []
-    quarantined: list[str] = []
-    suite_changes: list[SuiteChange]
-    request_changes: list[RequestChange] = []
-    rollout: Rollout
-    policy: Policy
-    run: RunInfo
-    live: "Report | None" = None  # with --retrieval both: the live run, beside this frozen one
-    verdicts: dict[RetrievalMode, Outcome] = {}  # and the verdict of each by itself
-    cases: list[CaseResult]
+    format: Annotated[Literal[1], means("The version of this format.")]
+    verdict: Annotated[Outcome, means("The verdict.")]
+    reasons: Annotated[list[Reason], means("What decided a verdict other than `passed`.")]
+    warnings: Annotated[list[Reason], means("What is worth knowing, but didn't decide the verdict.")] = []
+    partial: Annotated[bool, means("Whether the run had fewer cases than the suite.")] = False
+    candidate: Annotated[Version, means("The version under test.")]
+    baseline: Annotated[Version | None, means("The version that it was compared with, if there was one.")]
+    tags: Annotated[dict[str, TagResult], means("The pass rates of each tag.")]
+    noisy_tags: Annotated[
+        list[str], means("The tags whose change is within the noise. `overall` stands for all cases.")
+    ] = []
+    gates: Annotated[list[Gate], means("Every limit that applied, and how it came out.")] = []
+    declines: Annotated[list[Decline], means("The groups of cases that got worse together.")] = []
+    pairwise: Annotated[
+        PairwiseResult | None, means("The pairwise judge's votes. It is null without that judge or without a baseline.")
+    ] = None
+    regressed: Annotated[list[str], means("The ids of the cases that regressed.")]
+    fixed: Annotated[list[str], means("The ids of the cases that were fixed.")]
+    flaky: Annotated[list[str], means("The ids of the cases whose runs disagree and show no change.")]
+    critical_vetoes: Annotated[list[str], means("The ids of the cases that vetoed the change.")]
+    inherited: Annotated[list[str], means("The ids of the cases that fail on the base branch too.")] = []
+    uncompared: Annotated[list[str], means("The ids of the cases for which the baseline gave no graded answer.")] = []
+    quarantined: Annotated[list[str], means("The ids of the cases that are in quarantine or are known failures.")] = []
+    suite_changes: Annotated[list[SuiteChange], means("How the suite differs from the base branch's.")]
+    request_changes: Annotated[
+        list[RequestChange], means("How the candidate's requests to its model differ from the older version's.")
+    ] = []
+    rollout: Annotated[Rollout, means("The verdict in the form that a deploy job needs.")]
+    policy: Annotated[Policy, means("The rules and approvals by which the verdict was reached.")]
+    run: Annotated[RunInfo, means("How the run went.")]
+    live: Annotated[
+        "Report | None",
+        means("With `--retrieval both`, the report of the live run. This one is then the frozen run's."),
+    ] = None
+    verdicts: Annotated[
+        dict[RetrievalMode, Outcome], means("With `--retrieval both`, the verdict of each run by itself.")
+    ] = {}
+    cases: Annotated[list[CaseResult], means("The result of each case.")]
 
     @property
     def parts(self) -> "list[Report]":

@@ -11,6 +11,36 @@ from evalveto.metrics.base import Metric, Rows, as_float
 CASE_COUNTS = (CRITICAL_FAILURES, REGRESSED_CASES)  # thresholds that count the gate's own lists
 COUNTER = "counters."
 CLASS_SCORE = re.compile(rf"(?P<field_and_label>.+)\.(?P<score>{'|'.join(classes.SCORES)}|macro_f1)")
+# For the reference. Capitals stand for a name or a number of the user's.
+MEANINGS = {
+    "overall_pass_rate": "The share of cases that passed. Each case counts once, as the mean of its attempts.",
+    "TAG_pass_rate": "The same, for the cases with this tag.",
+    "execution_rate": "The share of attempts that gave an answer.",
+    "schema_validity": "The share that passed `valid_schema`, among the cases that have that check.",
+    "pass_hat_K": "The chance that K attempts at a case all pass, averaged over the cases.",
+    CRITICAL_FAILURES: "The number of vetoes. No `maximum` lifts a veto.",
+    REGRESSED_CASES: "The number of cases that regressed. It takes only a `maximum`.",
+    "judge_score": "The mean score of the judged cases. A missing answer gets the lowest score.",
+    "RUBRIC_score": "The same, for one rubric.",
+    "latency_p50_ms": "The median time of an answer, without time spent waiting or on failed tries.",
+    "latency_p95_ms": "The 95th percentile of that time.",
+    "latency_first_token_p50_ms": "The median time until the first text of a streamed answer.",
+    "latency_first_token_p95_ms": "The 95th percentile of that time.",
+    "input_tokens": "The input tokens of all planned attempts.",
+    "output_tokens": "Their output tokens.",
+    "total_tokens": "Their input and output tokens together.",
+    "cost": "What those tokens cost at your `prices`, or at list prices where the model's traffic is seen.",
+    f"{COUNTER}NAME": "The total of a counter that the app reports through `app.reply.counters`.",
+    "FIELD.CLASS.precision": "Of the answers that give this class in this field, the share that should.",
+    "FIELD.CLASS.recall": "Of the cases that expect this class, the share that get it.",
+    "FIELD.CLASS.f1": "The harmonic mean of those two.",
+    "FIELD.macro_f1": "The mean F1 of the field's classes.",
+    "recall@K": "The share of a case's relevant chunks that live search puts among its first K.",
+    "precision@K": "The number of relevant chunks among the first K, divided by K.",
+    "mrr": "One divided by the rank of the first relevant chunk.",
+    "map": "The precision at each relevant chunk's rank, averaged over all relevant chunks.",
+    "ndcg@K": "The sum of grade / log2(rank + 1) over the first K, as a share of the best order's sum.",
+}
 
 
 def standard_metrics(policy: Policy) -> dict[str, Metric]:

@@ -82,7 +82,7 @@ MISSING_CONTRACT = "missing_verifier_contract"
 
 
 class ContractSettings(Settings):
-    contract: Annotated[str | None, about("A verifier contract, in YAML.", Affects.GRADES)] = None
+    contract: Annotated[str | None, about("The contract's YAML file, relative to the config.", Affects.GRADES)] = None
 
 
 class VerifierContract(ProcessCheck):

@@ -46,14 +46,19 @@ Made = tuple[int, Step]  # a call, after its step number
 
 class ToolCallsSettings(Settings):
     match: Annotated[
-        Literal["exact", "in_order", "any_order", "subset"], about("How the two lists must agree.", Affects.GRADES)
+        Literal["exact", "in_order", "any_order", "subset"],
+        about("How the calls that were made must agree with the expected ones.", Affects.GRADES),
     ] = "exact"
-    only: Annotated[list[str], about("Name globs. Other tools are left out of both lists.", Affects.GRADES)] = []
+    only: Annotated[
+        list[str],
+        about("Globs for the names of the tools to compare. Other tools are left out of both lists.", Affects.GRADES),
+    ] = []
     arguments: Annotated[
-        Literal["exact", "partial", "values", "ignore"], about("How to compare them.", Affects.GRADES)
+        Literal["exact", "partial", "values", "ignore"],
+        about("How the arguments of two calls are compared.", Affects.GRADES),
     ] = "exact"
     ignore_arguments: Annotated[
-        list[str], about("Arguments that change from run to run.", Affects.GRADES, Loosens.WHEN_ADDED)
+        list[str], about("The names of arguments that change from run to run.", Affects.GRADES, Loosens.WHEN_ADDED)
     ] = []
 
 
@@ -168,14 +173,15 @@ class Range(Strict):
 
 
 class ToolRulesSettings(Settings):
-    required: Annotated[list[str], about("Each must be called.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
-    forbidden: Annotated[list[str], about("None may be called.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
+    required: Annotated[list[str], about("Tools that must each be called.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
+    forbidden: Annotated[list[str], about("Tools that must not be called.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
     counts: Annotated[
-        dict[str, _Count | Range], about("How often a tool is called.", Affects.GRADES, Loosens.WHEN_REMOVED)
+        dict[str, _Count | Range],
+        about("Maps a tool to the number of its calls, or to a range.", Affects.GRADES, Loosens.WHEN_REMOVED),
     ] = {}
     before: Annotated[
         list[Annotated[list[str], Meta(min_length=2)]],
-        about("[A, B]: B is called only after A.", Affects.GRADES, Loosens.WHEN_REMOVED),
+        about("In each `[A, B]`, the tool B may be called only after A.", Affects.GRADES, Loosens.WHEN_REMOVED),
     ] = []
 
 

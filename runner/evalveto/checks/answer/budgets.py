@@ -16,7 +16,7 @@ def _within(spent: float, maximum: float, told: str, negate: bool) -> Finding:
 
 
 class BudgetSettings(NegatableSettings):
-    allow_empty: Annotated[bool, about("An empty answer may pass.", Affects.GRADES, Loosens.WHEN_HIGHER)] = False
+    allow_empty: Annotated[bool, about("Let an empty answer pass.", Affects.GRADES, Loosens.WHEN_HIGHER)] = False
 
 
 class Budget(Check):
@@ -74,7 +74,10 @@ class Tokens(Budget):
 
 
 class CostSettings(BudgetSettings):
-    maximum: Annotated[NotNegative | None, about("In dollars, or in the unit of `prices`.", Affects.GRADES)] = None
+    maximum: Annotated[
+        NotNegative | None,
+        about("The most that a call may cost, in dollars or in the unit of `prices`.", Affects.GRADES),
+    ] = None
 
 
 class Cost(Budget):

@@ -53,7 +53,8 @@ class NegatableSettings(Settings):
 
 class FieldSettings(NegatableSettings):
     field: Annotated[
-        Annotated[str, Meta(min_length=1)] | None, about("A path in the answer. Default: all of it.", Affects.GRADES)
+        Annotated[str, Meta(min_length=1)] | None,
+        about("The path of the part of the answer to check. Default: all of it.", Affects.GRADES),
     ] = None
 
 
@@ -178,7 +179,7 @@ class TextSettings(ReadingSettings):
 
 
 class EqualsSettings(TextSettings):
-    value: Annotated[Any, about("Default: the case's `expected`.", Affects.GRADES)] = UNSET
+    value: Annotated[Any, about("The value to compare with. Default: the case's `expected`.", Affects.GRADES)] = UNSET
 
 
 class Equals(ReadingCheck):
@@ -218,7 +219,9 @@ class Equals(ReadingCheck):
 
 
 class ContainsSettings(TextSettings):
-    value: Annotated[Fragment | None, about("One fragment. Default: the case's `expected`.", Affects.GRADES)] = None
+    value: Annotated[
+        Fragment | None, about("One fragment that must be there. Default: the case's `expected`.", Affects.GRADES)
+    ] = None
     all: Annotated[list[Fragment], about("Fragments that must all be there.", Affects.GRADES)] = []
     any: Annotated[list[Fragment], about("Fragments of which one must be there.", Affects.GRADES)] = []
 
@@ -289,7 +292,7 @@ class Contains(ReadingCheck):
 
 class RegexSettings(TextSettings):
     pattern: Annotated[str, about("A regular expression, searched for anywhere.", Affects.GRADES)] = ""
-    syntax: Annotated[Literal["python", "javascript"], about("Whose rules it follows.", Affects.GRADES)] = "python"
+    syntax: Annotated[Literal["python", "javascript"], about("The dialect of the pattern.", Affects.GRADES)] = "python"
 
 
 class Regex(ReadingCheck):
@@ -330,7 +333,10 @@ class Regex(ReadingCheck):
 class LengthSettings(ReadingSettings):
     minimum: Annotated[Size | None, about("The shortest length that passes.", Affects.GRADES)] = None
     maximum: Annotated[Size | None, about("The longest length that passes.", Affects.GRADES)] = None
-    unit: Annotated[Literal["characters", "words"], about("A list counts its items.", Affects.GRADES)] = "characters"
+    unit: Annotated[
+        Literal["characters", "words"],
+        about("What to count in a text. Of a list, the items are counted.", Affects.GRADES),
+    ] = "characters"
 
 
 class Length(ReadingCheck):
@@ -371,11 +377,15 @@ class Length(ReadingCheck):
 
 
 class NumberSettings(FieldSettings):
-    value: Annotated[int | float | None, about("Default: the case's `expected`.", Affects.GRADES)] = None
+    value: Annotated[
+        int | float | None, about("The number to compare with. Default: the case's `expected`.", Affects.GRADES)
+    ] = None
     tolerance: Annotated[NotNegative, about("How far off the number may be.", Affects.GRADES)] = 0
-    relative_tolerance: Annotated[NotNegative, about("The same, as a share of the value.", Affects.GRADES)] = 0
+    relative_tolerance: Annotated[
+        NotNegative, about("How far off it may be as a share of `value`: 0.05 is 5%.", Affects.GRADES)
+    ] = 0
     pick: Annotated[
-        Literal["only", "first", "last"] | None, about("Which of a text's numbers is the answer.", Affects.GRADES)
+        Literal["only", "first", "last"] | None, about("Which of the numbers in a text is the answer.", Affects.GRADES)
     ] = None
 
 

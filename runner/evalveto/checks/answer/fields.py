@@ -98,15 +98,22 @@ class ExpectedFields(Check):
 
 
 class Invariant(Strict, kw_only=True):
-    name: Name
-    when: Annotated[dict[str, Any], about("Fields, as in `expected`. Default: always.", Affects.GRADES)] = (
-        msgspec.field(name="if", default_factory=dict)
-    )
-    then: Annotated[dict[str, Any], msgspec.Meta(min_length=1), about("Fields, as in `expected`.", Affects.GRADES)]
+    name: Annotated[Name, about("The rule's name in reports.")]
+    when: Annotated[
+        dict[str, Any],
+        about("The fields, written like `expected`, for which the rule applies. Default: always.", Affects.GRADES),
+    ] = msgspec.field(name="if", default_factory=dict)
+    then: Annotated[
+        dict[str, Any],
+        msgspec.Meta(min_length=1),
+        about("The fields, written like `expected`, that the answer must then have.", Affects.GRADES),
+    ]
 
 
 class InvariantSettings(Settings):
-    rules: Annotated[list[Invariant], about("What every answer keeps.", Affects.GRADES, Loosens.WHEN_REMOVED)] = []
+    rules: Annotated[
+        list[Invariant], about("The rules that every answer must keep.", Affects.GRADES, Loosens.WHEN_REMOVED)
+    ] = []
 
 
 class BusinessInvariants(Check):

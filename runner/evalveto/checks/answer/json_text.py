@@ -18,7 +18,9 @@ _MOST_REREAD = 200_000  # characters, in objects that turn out to be none
 
 
 class JsonSettings(FieldSettings):
-    schema: Annotated[str | None, about("A JSON Schema file that it must fit.", Affects.GRADES)] = None
+    schema: Annotated[
+        str | None, about("A JSON Schema file that the value must fit, relative to the config.", Affects.GRADES)
+    ] = None
 
 
 class IsJson(FieldCheck):

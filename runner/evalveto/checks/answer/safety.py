@@ -22,7 +22,7 @@ _PAIR = re.compile(
 
 class ForbiddenSettings(Settings):
     fragments: Annotated[
-        list[Fragment], about("Text that no answer may hold, in any case.", Affects.GRADES, Loosens.WHEN_REMOVED)
+        list[Fragment], about("Text that no answer may hold, in any letter case.", Affects.GRADES, Loosens.WHEN_REMOVED)
     ] = []
 
 

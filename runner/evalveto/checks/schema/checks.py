@@ -22,8 +22,10 @@ def _read(surroundings: Surroundings, name: str, formats: bool = True) -> "Schem
 
 
 class SchemaSettings(Settings):
-    schema: Annotated[str | None, about("A JSON Schema file.", Affects.GRADES)] = None
-    ignore_formats: Annotated[bool, about("Don't check `format`.", Affects.GRADES, Loosens.WHEN_HIGHER)] = False
+    schema: Annotated[str | None, about("A JSON Schema file, relative to the config.", Affects.GRADES)] = None
+    ignore_formats: Annotated[bool, about("Don't check the keyword `format`.", Affects.GRADES, Loosens.WHEN_HIGHER)] = (
+        False
+    )
 
 
 class ValidSchema(Check):
@@ -60,9 +62,13 @@ class Choice(NamedTuple):
 
 class AllowedSettings(Settings):
     values: Annotated[
-        dict[str, Annotated[list[Any], Meta(min_length=1)]], about("A field, and its allowed values.", Affects.GRADES)
+        dict[str, Annotated[list[Any], Meta(min_length=1)]],
+        about("Maps the path of a field to its allowed values.", Affects.GRADES),
     ] = {}
-    schema: Annotated[str | None, about("Whose enums to use. Default: valid_schema's.", Affects.GRADES)] = None
+    schema: Annotated[
+        str | None,
+        about("Without `values`, the schema whose enums to use. Default: that of `valid_schema`.", Affects.GRADES),
+    ] = None
 
 
 class AllowedValues(Check):
