@@ -12,8 +12,10 @@ def main() -> int:
 
         hold_signals()  # as PID 1, a process without a handler never gets SIGTERM
         from evalveto.action.dispatch import perform
+        from evalveto.action.leftovers import leaving_nothing
 
-        return perform(os.environ)
+        with leaving_nothing():
+            return perform(os.environ)
     except BaseException as error:
         with suppress(OSError):  # only the kind, since there may be no redactor for its text
             print(f"::error::evalveto itself failed: {type(error).__name__}", flush=True)
