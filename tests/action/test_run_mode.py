@@ -223,15 +223,3 @@ def test_a_fork_without_the_judges_key_is_incomplete_before_any_call(team):
     result = team.run()
     assert (result.code, result.rules, result.calls) == (3, ["environment"], []), result.text
     assert all(part in result.job.summary for part in ("OPENAI_API_KEY", "A maintainer"))
-
-
-def test_a_test_merge_of_the_previous_push_is_not_judged_in_the_heads_place(team, github):
-    team.start()
-    team.project.write("notes.txt", "harmless")
-    pull = team.propose()
-    stale = pull.merge_sha
-    team.app("refund")
-    team.push()
-    result = team.run(github.job(pull=pull, sha=stale))
-    assert (result.code, result.report["regressed"]) == (1, ["refund"]), result.text
-    assert result.report["candidate"]["commit"] == pull.head_sha

@@ -14,6 +14,7 @@ JUDGE = "judge"  # The judge could not give a verdict, or lacks the calibration 
 KNOWN_FAILURE = "known_failure"  # A warning that a known failure now passes.
 LAPSE = "lapse"  # A warning that a case which the change didn't reach failed, and passed when run again.
 LOAD = "load"  # The candidate fails when calls overlap, and the baseline doesn't.
+MERGE = "merge"  # The change conflicts with its base, or the checkout is out of date and can't be replaced.
 NO_CASES = "cases"  # Nothing was checked, as every case is excused or no case passes on either side.
 OWN_FAULT = "evalveto"  # evalveto itself failed, or the machine ran out of something.
 PAIRWISE = "pairwise"  # The pairwise judge prefers the older answers, or could not compare them.

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, LOAD, PAIRWISE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, LOAD, MERGE, PAIRWISE, PROVIDER, SHARD, SUITE_CHANGE
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.faults import broken_baseline
@@ -147,6 +147,7 @@ _BY_RULE = {
     "execution_rate": "fix the errors and time-outs",
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
     BASELINE: "repair the baseline, or accept a commit that runs",
+    MERGE: "bring the pull request up to date with its base branch",
     PROVIDER: "wait for the provider, or check its key and quota",
     JUDGE: "check the judge's key, quota and settings",
     CHECK: "fix the check that gave no result",

@@ -1,10 +1,11 @@
 """A repository's earlier commits, and the versions of one of its files."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from evalveto.core.errors import Incomplete
-from evalveto.core.rules import BASELINE
+from evalveto.core.rules import BASELINE, MERGE
+from evalveto.core.wording import first_few_names
 from evalveto.workspace.git.repository import Repository
 
 _DEPTHS = (64, 1024, 2**31 - 1)
@@ -27,11 +28,50 @@ class History:
             line = self.repository.ask("rev-list", "--first-parent", *ends).text.split()
             if not (depth and line and line[-1] in self.repository.shallow_ends() and self.parents(line[-1])):
                 break
-            try:
-                self.repository.deepen(line[-1], depth)
-            except Incomplete as error:
-                raise Incomplete(BASELINE, f"this clone is shallow; run `git fetch --unshallow`. {error}") from None
+            self._deepen(line[-1], depth)
         return line
+
+    def has_lately_passed(self, tip: str, commit: str) -> bool:
+        """Whether `tip` has `commit`. In a shallow clone, only within about a thousand commits."""
+        question = ("merge-base", "--is-ancestor", commit, tip)
+        return any(not self.repository.ask(*question, may_fail=True).code for _ in self._growing([tip], _DEPTHS[:-1]))
+
+    def merge(self, base: str, head: str) -> str:
+        """A commit that has both: `head` itself if it has `base`, or else one that exists only in this session."""
+        repository, forks = self.repository, []
+        for _ in self._growing([base, head], _DEPTHS):
+            if forks := repository.ask("merge-base", "--all", base, head, may_fail=True).text.split():
+                # Behind a gap in either's own commits there may be a later fork.
+                own = repository.ask("rev-list", base, head, "--not", *forks).text.split()
+                if forks == [base] or set(own).isdisjoint(repository.shallow_ends()):
+                    break
+        if forks == [base]:
+            return head
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        done = repository.ask("merge-tree", *options, base, head, may_fail=True)
+        if done.code:
+            conflicts = done.records[1:]
+            cause = f"they conflict in {first_few_names(conflicts)}" if conflicts else done.log.partition("\n")[0]
+            remedy = "Merge the base into it, or rebase it"
+            raise Incomplete(MERGE, f"{head[:7]} can't be merged into its base, {base[:7]}: {cause}. {remedy}")
+        return repository.add_commit(done.records[0], base, head)
+
+    def _growing(self, commits: list[str], depths: Sequence[int]) -> Iterator[None]:
+        """Pauses with the history that is here, and again after each fetch of more."""
+        for commit in commits:
+            self.repository.resolve(commit)
+        yield
+        for depth in depths:
+            if self.repository.shallow_ends():
+                for commit in commits:
+                    self._deepen(commit, depth)
+                yield
+
+    def _deepen(self, commit: str, depth: int) -> None:
+        try:
+            self.repository.deepen(commit, depth)
+        except Incomplete as error:
+            raise Incomplete(BASELINE, f"this clone is shallow; run `git fetch --unshallow`. {error}") from None
 
     def parents(self, commit: str) -> list[str]:
         return self.repository.parents(commit)

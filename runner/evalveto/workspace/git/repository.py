@@ -91,7 +91,9 @@ class Repository:
         """The full id of the commit that `ref` names, fetched if need be."""
         if ref in self._present:
             return ref
-        commit = self.local(ref) or self._fetched(ref)
+        # A runner's workspace may still have the remote's branches as an earlier job saw them.
+        may_be_old = self._remote and ref.startswith(("origin/", "refs/remotes/origin/"))
+        commit = (not may_be_old and self.local(ref)) or self._fetched(ref)
         self._present.add(commit)
         return commit
 
@@ -142,9 +144,25 @@ class Repository:
         other._store, other._scratch, other._checkouts = self._store, scratch, {}
         return other
 
-    def ask(self, *args: str) -> Finished:
+    def ask(self, *args: str, may_fail: bool = False) -> Finished:
         """A git command that reads commits, which it must name by their ids."""
-        return _checked(self._read(*args), "git can't read the history")
+        done = self._read(*args)
+        return done if may_fail else _checked(done, "git can't read the history")
+
+    def add_commit(self, tree: str, *parents: str) -> str:
+        """For this session only. It has no time, so every run makes the same one."""
+        people = (f"{role} evalveto <> 0 +0000" for role in ("author", "committer"))
+        lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), *people, "", "Merge", ""]
+        (file := self._new_folder("commit") / "text").write_text("\n".join(lines))
+        self._present.add(commit := self.ask("hash-object", "-t", "commit", "-w", str(file)).text)
+        return commit
+
+    def tip(self, branch: str) -> str:
+        """As the remote has it now."""
+        ref = f"refs/heads/{branch}"
+        done = self.git(self._store, "ls-remote", "--exit-code", "--", "evalveto", ref, network=self._network)
+        listed = _checked(done, f"the branch `{branch}` can't be read; check that this run may read it").text
+        return min(listed.splitlines(), key=len).split()[0]  # a pattern also matches the ends of longer names
 
     def shallow_ends(self) -> list[str]:
         """The commits whose parents may be missing."""
@@ -249,18 +267,21 @@ class Repository:
         done = self.git(cwd, "rev-parse", "--verify", "-q", f"{ref}^{{commit}}")
         return None if done.code else done.text
 
-    def _fetch(self, wanted: str, depth: int) -> Finished:
+    @property
+    def _network(self) -> GitSettings:
         assert self._url
+        return self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
+
+    def _fetch(self, wanted: str, depth: int) -> Finished:
         options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
-        network = self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
-        return self.git(self._store, "fetch", *options, "--", "evalveto", wanted, network=network)
+        return self.git(self._store, "fetch", *options, "--", "evalveto", wanted, network=self._network)
 
     def _fetched(self, ref: str) -> str:
         parts = _FETCHABLE.fullmatch(ref) if ref.isprintable() else None
         if not parts:
             raise Incomplete(BASELINE, f"{ref!r} names no commit; give a commit id, a branch or a tag")
         name, steps = parts["name"], parts["steps"]
-        if commit := self.local(f"refs/remotes/origin/{ref}"):
+        if not self._remote and (commit := self.local(f"refs/remotes/origin/{ref}")):
             return commit
         if not self._url:
             raise Incomplete(
