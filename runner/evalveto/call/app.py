@@ -1,17 +1,18 @@
 """One side's app: a case goes in, an observation comes out."""
 
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 from uuid import uuid4
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evalveto.call.limiter import Limiter
 from evalveto.call.model.traffic import Traffic
-from evalveto.call.model.watch import Sample
+from evalveto.call.model.watch import Sample, Watch
 from evalveto.call.reply import read_reply
-from evalveto.call.retries import with_retries
+from evalveto.call.retries import Tried, with_retries
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Disturbed, Isolation, Request, Target
 from evalveto.core.errors import SuiteError
@@ -50,6 +51,17 @@ def _carry_over(abandoned: list[Observation], turns: list[Observation]) -> None:
             turn.ledger = steps + own
 
 
+class _Talk(Struct):
+    """One try at a case's whole conversation."""
+
+    call: Call
+    sample: Sample | None
+    conversation: Conversation
+    faults: list[Fault]  # of the attempt so far, which count for as long as the app remembers the conversation
+    tools: "ScriptedAttempt | None" = None
+    turn: int = 0
+
+
 class RunningApp:
     def __init__(
         self,
@@ -65,6 +77,7 @@ class RunningApp:
         self.timeout, self.limiter, self.spending = timeout, limiter, spending
         self.failure: CallFailed | None = None  # why it is no longer called
         self.traffic = traffic
+        self._starts = limiter.starts if target.starts_processes else None
         self._silent = 0  # answers with neither usage nor traffic
         self._hung: set[int] = set()  # by position
         self._final: tuple[Fault, ...] = ()  # the faults that get no retry
@@ -77,6 +90,7 @@ class RunningApp:
         """The same app, at a pace that nothing lowers and with no retries."""
         bare = copy(self)
         bare.limiter, bare._final, bare._hung, bare.stumbled = Limiter(at_once), get_args(Fault), set(), set()
+        bare._starts = bare.limiter.starts if self._starts else None
         return bare
 
     @cached_property
@@ -125,118 +139,97 @@ class RunningApp:
             conversation = Conversation(remembered="session" in self.target.keywords)
             if conversation.remembered:
                 offered["session"] = str(uuid4())
-            turns = await self._converse(call, case, offered, conversation, faults, sample)
+            turns = await self._converse(_Talk(call, sample, conversation, faults), case, offered)
             conversation.is_over = True
             if not conversation.spoilt:
                 break
             abandoned.append(turns)
         for earlier_try in abandoned:
             _carry_over(earlier_try, turns)
-        *earlier, last = turns
+        last = turns[-1]
         if case.turns:
-            last.earlier_turns = earlier
+            last.earlier_turns = turns[:-1]
             last.retries = sum(turn.retries for turn in turns)
         return last
 
-    async def _converse(
-        self,
-        call: Call,
-        case: Case,
-        offered: dict[str, Any],
-        conversation: Conversation,
-        faults: list[Fault],
-        sample: Sample | None,
-    ) -> list[Observation]:
+    async def _converse(self, talk: _Talk, case: Case, offered: dict[str, Any]) -> list[Observation]:
         """Each turn's, up to the first error."""
-        tools = None
         if case.tools is not None and not self.failure:
             from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
 
             if refusal := why_not_callable(self.target, case.tools):
                 return [no_answer(refusal)]
-            tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
-
-        async def ask(argument: Any, keywords: dict[str, Any], turn: int = 0) -> Observation:
-            so_far = faults if conversation.remembered else []
-            observed = await self._ask(call, argument, keywords, tools, conversation, so_far, sample, turn)
-            if tools:
-                tools.finish_turn(observed)
-            return observed
-
+            talk.tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
         if not case.turns:
-            return [await ask(case.input, offered)]
+            return [await self._ask(talk, case.input, offered)]
         turns: list[Observation] = []
         history: list[dict[str, Any]] = []
         for turn in case.turns:
-            turns.append(observed := await ask(turn.input, offered | {"history": list(history)}, len(turns)))
+            turns.append(observed := await self._ask(talk, turn.input, offered | {"history": list(history)}))
+            talk.turn += 1
             if observed.error is not None:
-                observed.error = f"turn {len(turns)}: {observed.error}"
+                observed.error = f"turn {talk.turn}: {observed.error}"
                 break
             history += [{"role": "user", "content": turn.input}, {"role": "assistant", "content": observed.output}]
         return turns
 
-    async def _ask(
-        self,
-        call: Call,
-        argument: Any,
-        offered: dict[str, Any],
-        tools: "ScriptedAttempt | None",
-        conversation: Conversation,
-        faults: list[Fault],
-        sample: Sample | None,
-        turn: int,
-    ) -> Observation:
+    async def _ask(self, talk: _Talk, argument: Any, offered: dict[str, Any]) -> Observation:
         if self.failure:
-            return no_answer(self.failure)
-        keywords = {name: value for name, value in offered.items() if name in self.target.keywords}
-        starts = self.limiter.starts if self.target.starts_processes else None
+            tried = Tried(self.failure, 0)
+        else:
+            call, conversation, taken = talk.call, talk.conversation, self.target.keywords
+            send = partial(self._send, talk, argument, {name: offered[name] for name in offered if name in taken})
+            # A case that timed out even when it ran alone would cost two time-outs in each further run.
+            hung = call.case in self._hung and call.purpose != "planned"
+            final: tuple[Fault, ...] = ("timeout",) if hung else self._final
+            faults = talk.faults if conversation.remembered else []
+            tried = await with_retries(send, self.limiter, final, faults, conversation.may_resend, self._starts)
+        observed = self._observation(talk, tried.outcome, tried.retries)
+        if talk.tools:
+            talk.tools.finish_turn(observed)
+        return observed
 
-        async def send(isolation: Isolation) -> Answer:
-            if self.failure:
-                raise self.failure.with_traceback(None)
-            self.spending.before_call()
-            start = starts.add(self.timeout) if starts else None
-            request = Request(
-                argument,
-                keywords,
-                self.timeout,
-                isolation,
-                conversation=conversation,
-                pids=start.pids if start else None,
-            )
-            self._under_way += 1
-            self.most_at_once = max(self.most_at_once, self._under_way)
-            try:
-                if not (self.traffic and sample):
-                    return await (tools or self.target).call(request)
-                return await self.traffic.watch((tools or self.target).call, request, sample, turn)
-            except CallFailed as failure:
-                if failure.fault in _LOAD_FAULTS and not (failure.at_provider or isinstance(failure, Disturbed)):
-                    self.stumbled.add(call.case)
-                raise
-            finally:
-                self._under_way -= 1
-                if start:
-                    start.is_over = True
+    async def _send(self, talk: _Talk, argument: Any, keywords: dict[str, Any], isolation: Isolation) -> Answer:
+        if self.failure:
+            raise self.failure.with_traceback(None)
+        self.spending.before_call()
+        start = self._starts.add(self.timeout) if self._starts else None
+        pids = start.pids if start else None
+        request = Request(argument, keywords, self.timeout, isolation, conversation=talk.conversation, pids=pids)
+        self._under_way += 1
+        if self._under_way > self.most_at_once:
+            self.most_at_once = self._under_way
+        try:
+            call = (talk.tools or self.target).call
+            if self.traffic and talk.sample:
+                return await self.traffic.watch(call, request, talk.sample, talk.turn)
+            return await call(request)
+        except CallFailed as failure:
+            if failure.fault in _LOAD_FAULTS and not (failure.at_provider or isinstance(failure, Disturbed)):
+                self.stumbled.add(talk.call.case)
+            raise
+        finally:
+            self._under_way -= 1
+            if start:
+                start.is_over = True
 
-        # A case that timed out even when it ran alone would cost two time-outs in each further run.
-        hung = call.purpose != "planned" and call.case in self._hung
-        final: tuple[Fault, ...] = ("timeout",) if hung else self._final
-        answer, retries = await with_retries(send, self.limiter, final, faults, conversation.may_resend, starts)
+    def _observation(self, talk: _Talk, answer: Answer | CallFailed, retries: int) -> Observation:
+        call = talk.call
         if isinstance(answer, CallFailed):
-            self._hung.update([call.case] if answer.fault == "timeout" and not conversation.spoilt else [])
+            if answer.fault == "timeout" and not talk.conversation.spoilt:
+                self._hung.add(call.case)
             return no_answer(self.failure or answer, retries)
         if answer.is_closed is not None:
-            self.streams[call] = answer.is_closed and (not turn or self.streams.get(call, True))
+            self.streams[call] = answer.is_closed and (not talk.turn or self.streams.get(call, True))
             if not answer.is_closed and call.case in self.must_close:
                 return no_answer(CallFailed("exception", _UNCLOSED), retries)
         try:
             observed = read_reply(answer.value, self.paths, answer.beside)
         except CallFailed as failure:
             return no_answer(failure, retries)
-        observed.retries, observed.latency_ms = retries, round(answer.seconds * 1000, 3)
+        observed.retries, observed.latency_ms = retries, round(answer.seconds * 1e6) / 1000
         observed.first_token_ms = answer.first_token and round(answer.first_token * 1000, 3)
-        self._account(observed, sample, turn)
+        self._account(observed, talk.sample, talk.turn)
         return observed
 
     def _account(self, observed: Observation, sample: Sample | None, turn: int) -> None:
@@ -247,7 +240,7 @@ class RunningApp:
             if observed.usage or self.paths.usage or not traffic or self._silent > 2 * self.limiter.ceiling:
                 self.spending.after_answer(observed.usage, observed.model)
             return
-        watch, reported = sample.turns[turn], observed.usage
+        watch, reported = sample.turns.get(turn) or Watch(sample, turn), observed.usage
         if watch.skipped and observed.latency_ms is not None:  # as if its replies had taken their time
             observed.latency_ms = round(observed.latency_ms + 1000 * watch.skipped, 3)
             observed.first_token_ms = None  # when a reused reply's text began isn't known

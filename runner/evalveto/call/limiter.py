@@ -3,7 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from evalveto.call.load import Blame, Ended, Headroom, Inquiry, Ramp
 from evalveto.call.starts import Starts
@@ -26,7 +29,7 @@ _LOWERED_FOR: dict[Fault, str] = {
 }
 
 
-class _Place(NamedTuple):
+class _Place(Struct, frozen=True, gc=False):
     at: float
     number: int
     first_in: bool  # no other call was under way when it began
@@ -55,6 +58,10 @@ class Limiter:
         self._lowest = ceiling
         self._lowered_for: dict[Fault, None] = {}
 
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()  # which costs a system call
+
     def notes(self, calls: str) -> Iterator[str]:
         """For the report: how far the pace fell, and why."""
         fell = f"The pace of {calls} was lowered from {self.ceiling} at once to"
@@ -67,7 +74,9 @@ class Limiter:
     @property
     def exhausted(self) -> bool:
         """Waiting hasn't helped: even one call at a time has been refused for long."""
-        return self._pauses > len(_PAUSES) or (self._pauses > 0 and _now() - self._stalled_at > _LONGEST_STALL_SECONDS)
+        return self._pauses > len(_PAUSES) or (
+            self._pauses > 0 and self._loop.time() - self._stalled_at > _LONGEST_STALL_SECONDS
+        )
 
     async def wait(self, turn: asyncio.Future[Any]) -> Any:
         """All waiting for other calls goes through here."""
@@ -77,7 +86,7 @@ class Limiter:
         if self._has_room():
             self.active += 1
             return
-        turn = asyncio.get_running_loop().create_future()
+        turn = self._loop.create_future()
         (self._waiting.appendleft if urgent else self._waiting.append)(turn)
         self._admit()
         try:
@@ -89,13 +98,13 @@ class Limiter:
 
     def begin(self) -> _Place:
         self._begun += 1
-        return _Place(_now(), self._begun, self.active + self._lent == 1)
+        return _Place(self._loop.time(), self._begun, self.active + self._lent == 1)
 
     def release(
         self, place: _Place, outcome: Answer | CallFailed | None, earlier: Sequence[Fault], since: float
     ) -> Blame | asyncio.Future[Blame]:
         """Whose doing the outcome is, now or once that is known. `earlier` are the call's faults from `since` on."""
-        now = _now()
+        now = self._loop.time()
         fault = outcome.fault if isinstance(outcome, CallFailed) else None if outcome else "start"
         self._ended.append(ended := Ended(now, now - place.at, fault))
         was_alone = place.first_in and place.number == self._begun
@@ -148,7 +157,7 @@ class Limiter:
             self._backing_off -= 1
 
         self._backing_off += 1
-        asyncio.get_running_loop().call_later(retry_after or _PAUSES[0], asks_again)
+        self._loop.call_later(retry_after or _PAUSES[0], asks_again)
         self._lower(self.active - self._backing_off, "throttled")
 
     def _answered(self, ended: Ended, answer: Answer, was_alone: bool) -> Blame | asyncio.Future[Blame]:
@@ -163,7 +172,7 @@ class Limiter:
             return "app"
         ramp.hung = 0
         if ramp.begun:
-            ramp.held.append((answer.seconds, asyncio.get_running_loop().create_future()))
+            ramp.held.append((answer.seconds, self._loop.create_future()))
             return ramp.held[-1][1]
         ramp.keep(answer.seconds, min(self.limit, len(self._waiting)))
         return "app"
@@ -184,7 +193,7 @@ class Limiter:
             return "app"
         last_chance = so_far == RETRIES[fault]
         self._inquiry = self._inquiry or Inquiry(fault, since, ended, last_chance, gave_up)
-        self._inquiry.suspects.append(blame := asyncio.get_running_loop().create_future())
+        self._inquiry.suspects.append(blame := self._loop.create_future())
         return blame
 
     def _ran_alone(
@@ -193,7 +202,7 @@ class Limiter:
         if ended.fault in _ANSWERED:
             inquiry.answers.append(outcome.seconds if isinstance(outcome, Answer) else ended.seconds)
         elif ended.fault == inquiry.fault and not inquiry.answers and inquiry.may_be_backlog(ended.at):
-            inquiry.suspects.append(blame := asyncio.get_running_loop().create_future())
+            inquiry.suspects.append(blame := self._loop.create_future())
             return blame
         else:
             inquiry.failures += 1
@@ -242,12 +251,12 @@ class Limiter:
         if accepted:
             return
         if not self._pauses:
-            self._stalled_at = _now()
+            self._stalled_at = self._loop.time()
         self._pauses += 1
         if not self.exhausted:
             self._paused = True
             pause = _PAUSES[self._pauses - 1] if retry_after is None else retry_after
-            asyncio.get_running_loop().call_later(pause, self._resume)
+            self._loop.call_later(pause, self._resume)
 
     def _resume(self) -> None:
         self._paused = False
@@ -281,10 +290,6 @@ class Limiter:
         if not (turn := self._waiting.popleft()).done():
             self.active += 1
             turn.set_result(None)
-
-
-def _now() -> float:
-    return asyncio.get_running_loop().time()
 
 
 T = TypeVar("T")

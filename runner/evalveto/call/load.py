@@ -9,7 +9,9 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, stdev
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from evalveto.formats.results import Fault
 
@@ -20,7 +22,7 @@ _LONGEST_BACKLOG = 16  # time-outs
 _MANY_SUSPECTS = 8  # so many that one of them may be hopeless by chance
 
 
-class Ended(NamedTuple):
+class Ended(Struct, frozen=True, gc=False):
     at: float
     seconds: float
     fault: Fault | None

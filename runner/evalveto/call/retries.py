@@ -3,7 +3,8 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Container
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from evalveto.call.limiter import RETRIES, Limiter
 from evalveto.call.load import Blame
@@ -11,10 +12,16 @@ from evalveto.call.starts import Starts
 from evalveto.call.targets.base import Answer, CallFailed, GaveUp, Isolation
 from evalveto.formats.results import Fault
 
+_ISOLATIONS = tuple(Isolation)
 
-class Tried(NamedTuple):
+
+class Tried(Struct, frozen=True):
     outcome: Answer | CallFailed
     retries: int
+
+
+def _isolation_after(faults: list[Fault]) -> Isolation:
+    return _ISOLATIONS[min(faults.count("crash") + faults.count("timeout"), 2)]
 
 
 async def with_retries(
@@ -42,7 +49,7 @@ async def with_retries(
         since = place.at if since is None else since
         outcome: Answer | CallFailed | None = None
         try:
-            outcome = await call(Isolation(min(faults.count("crash") + faults.count("timeout"), Isolation.FRESH)))
+            outcome = await call(_isolation_after(faults))
         except CallFailed as error:
             outcome = error.outcome if isinstance(error, GaveUp) and not limiter.doubts_giving_up else error
         finally:

@@ -150,7 +150,7 @@ async def start_own_checks(suite: Suite, workspace: Workspace, stack: AsyncExitS
 
 async def _run(function: OwnFunction, target: Target, limiter: Limiter, timeout: float, context: Context) -> Finding:
     request = request_for(function, context)
-    outcome, _ = await with_retries(lambda alone: target.call(Request(request, {}, timeout, alone)), limiter)
+    outcome = (await with_retries(lambda alone: target.call(Request(request, {}, timeout, alone)), limiter)).outcome
     if not isinstance(outcome, CallFailed):
         return read_result(outcome.value)
     if outcome.assertion is not None:

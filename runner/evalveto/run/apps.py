@@ -20,8 +20,8 @@ from evalveto.core.progress import Progress
 from evalveto.core.rules import BASELINE, CHECK
 from evalveto.formats.report import Version
 from evalveto.formats.results import Side
+from evalveto.run.draws import Draws
 from evalveto.run.options import RunOptions
-from evalveto.run.replies import ReplyCache
 from evalveto.workspace.checkout import (
     Checkout,
     candidate_checkout,
@@ -58,11 +58,11 @@ def app_of(
 
 class Apps:
     def __init__(
-        self, session: Session, options: RunOptions, spending: Spending, replies: ReplyCache, progress: Progress
+        self, session: Session, options: RunOptions, spending: Spending, draws: Draws, progress: Progress
     ) -> None:
         self.session, self.options, self.spending, self.progress = session, options, spending, progress
-        self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency, replies.times_calls)
-        self.replies, self.sharing = replies, Sharing(replies.replies, spending, self.limiter)
+        self.limiter = Limiter(options.concurrency or session.suite.config.generation.concurrency, draws.times_calls)
+        self.draws, self.sharing = draws, Sharing(draws.cache.replies, spending, self.limiter)
         self.equality = Equality(session.suite.config.model_calls.ignore, session.redactor.learn_secret)
         candidate = options.stand_in.checkout if options.stand_in else candidate_checkout(session)
         self.swap = options.stand_in.swap if options.stand_in else None
@@ -160,7 +160,7 @@ class Apps:
     async def _watch(self, workspace: Workspace) -> tuple[Traffic, Workspace]:
         """Only the app gets these variables. What a check or a judge asks of a model is not the app's traffic."""
         wants_trace = any("trace" in check.needs for check in self.session.suite.checks.values())
-        traffic = Traffic(self.sharing, self.equality, self.replies.starting, wants_trace, self.swap)
+        traffic = Traffic(self.sharing, self.equality, self.draws.starting, wants_trace, self.swap)
         if self.swap:
             self.swap.start(workspace.env, workspace.root)
             self.stack.push_async_callback(self.swap.close)

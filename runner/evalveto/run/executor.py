@@ -20,10 +20,10 @@ from evalveto.formats.results import PROVIDER_FAULTS, Attempt, CaseResult, Obser
 from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
+from evalveto.run.draws import Draws
 from evalveto.run.fingerprints import Fingerprints
 from evalveto.run.planner import Table
 from evalveto.run.reach import Reach
-from evalveto.run.replies import ReplyCache
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.model import Suite
 
@@ -107,15 +107,16 @@ class Executor:
         scrubber: Scrubber,
         table: Table,
         reach: Reach,
-        replies: ReplyCache,
+        draws: Draws,
         probe: Probe | None,
     ) -> None:
         """`graders` gives one for the planned attempts (0), and one for each confirming run, with its own verdicts."""
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
-        self.reach, self.replies = reach, replies
+        self.reach, self.draws = reach, draws
         self.outage = OutageWatch(apps)
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
+        self._asks_others = bool(graders(0).callers)  # a judge, or a check of the suite's own
         self._graded: dict[bytes, Attempt] = {}
         self.pairs: Pairs | None = None
         self.fingerprints: Fingerprints | None = None
@@ -124,20 +125,12 @@ class Executor:
         app = self.apps[call.side]
         case = self.suite.cases[call.case]
         # Later rounds gather the cases that failed before, which in a row would look like an outage.
-        earlier = self.table.results.get(Call(call.side, call.case, call.attempt if call.purpose == "planned" else 0))
+        earlier = self.table.results.get(call if call.purpose == "planned" else Call(call.side, call.case, 0))
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
         sample = Sample(case.id, self._draw(call, earlier)) if app.traffic else None
         observed = await self.observe(call, app, case, sample)
-        if (
-            sample
-            and self.reach
-            and not sample.requests
-            and observed.error is None
-            and self.reach.has_asked(call.side, call.case)
-        ):
-            sample.again = sample.draw._replace(
-                in_new_process=True
-            )  # the app remembers its answer, so this is no sample
+        if sample and not sample.turns and observed.error is None and self.reach.has_asked(call.side, call.case):
+            sample.again = sample.draw._replace(in_new_process=True)  # it remembers its answer, so this is no sample
         while sample and sample.again and sample.again != sample.draw:
             sample = Sample(case.id, sample.again)
             observed = await self.observe(call, app, case, sample)
@@ -145,7 +138,7 @@ class Executor:
         attempt = await self.grade_and_record(call, observed)
         if sample and is_seen and call.purpose != "repeat":
             self.reach.note(call, sample, observed, attempt)
-            self.reach.mark_stale(call.case, self.table.results, self.replies.began)
+            self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):
@@ -153,11 +146,11 @@ class Executor:
 
     def _draw(self, call: Call, earlier: Attempt | None) -> Draw:
         if call.purpose == "planned":
-            return self.replies.draw(call, False, is_renewal=bool(earlier and earlier.cached))
+            return self.draws.draw(call, False, is_renewal=bool(earlier and earlier.cached))
         if call.purpose == "repeat":
-            return self.replies.draw(self.table.repeated[call.case], False, is_renewal=True)
+            return self.draws.draw(self.table.repeated[call.case], False, is_renewal=True)
         is_alike = self.reach.reached(call.case) is False or self.reach.is_graded_alike(call.case)
-        return self.replies.draw(call, is_alike, is_renewal=False)
+        return self.draws.draw(call, is_alike, is_renewal=False)
 
     def settle_silent(self) -> list[Call]:
         """Of the planned calls that ended while their side had shown no traffic. Returns those that are due again.
@@ -195,11 +188,9 @@ class Executor:
                 usage=observed.usage,
                 cost=observed.cost,
             )
-            if not draw and twin.status == "passed":  # most cases are done after one pair, so don't keep them all
-                del self._graded[key]
         else:
             attempt = await self.grade(case, observed, self.scrubber, draw)
-            if key and (attempt.status == "passed" or (attempt.status == "failed" and not self.graders(0).callers)):
+            if key and (attempt.status == "passed" or (attempt.status == "failed" and not self._asks_others)):
                 self._graded[key] = attempt
         if self.probe:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
@@ -215,7 +206,7 @@ class Executor:
         if not self._shares or observed.error is not None:
             return None
         answer = replace(observed, retries=0, latency_ms=None, first_token_ms=None, usage=None, cost=None)
-        said = (call.case, draw if self.graders(0).callers else 0, answer)
+        said = (call.case, draw if self._asks_others else 0, answer)
         return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 
     async def grade(self, case: Case, observed: Observation, scrubber: Scrubber, draw: int = 0) -> Attempt:

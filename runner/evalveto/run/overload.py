@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable
 from typing import NamedTuple
 
-from evalveto.call.model.watch import Draw, Sample
+from evalveto.call.model.watch import Sample
 from evalveto.call.targets.base import Call
 from evalveto.core.rules import LOAD
 from evalveto.formats.report import Reason
 from evalveto.formats.results import Observation, Side
+from evalveto.run.draws import UNSHARED
 from evalveto.run.executor import Executor
 
 
@@ -40,7 +41,7 @@ async def _wave(executor: Executor, side: Side, positions: list[int]) -> _Wave:
     app, cases = executor.apps[side].unprotected(len(positions)), executor.suite.cases
 
     def observe(at: int) -> Awaitable[Observation]:
-        sample = Sample(cases[at].id, Draw(None)) if app.traffic else None
+        sample = Sample(cases[at].id, UNSHARED) if app.traffic else None
         return executor.observe(Call(side, at, 0), app, cases[at], sample)
 
     await observe(positions[0])  # a new process is slow at first

@@ -29,11 +29,19 @@ class _Seen(NamedTuple):
     replies: tuple[float, ...] = ()
 
 
-def _digest(data: bytes) -> bytes:
-    return blake2b(data, digest_size=16).digest()
+class _First(NamedTuple):
+    """A side's first attempt at a case, until the other side's is in."""
+
+    requests: bytes
+    sent: list[Sent]
+    chunks: list[Chunk]
 
 
-_NO_REQUESTS = _digest(b"")
+def _digest(value: object) -> bytes:
+    return blake2b(msgspec.json.encode(value), digest_size=16).digest()
+
+
+_NO_REQUESTS = _digest([])
 
 
 class Reach:
@@ -41,7 +49,7 @@ class Reach:
         self.equality, self._make_changes = equality, make_changes
         self.changes: RequestChanges | None = None
         self._seen: dict[int, dict[Call, _Seen | None]] = defaultdict(dict)  # None: it can't be compared
-        self._first_requests: dict[int, dict[Side, tuple[list[Sent], list[Chunk]]]] = defaultdict(dict)
+        self._first_requests: dict[int, dict[Side, _First]] = defaultdict(dict)
         self.awaits_base = False  # the candidate's requests may yet be set beside the base commit's
 
     def __bool__(self) -> bool:
@@ -54,44 +62,40 @@ class Reach:
         if sample.is_partial or observed.fault in (*PROVIDER_FAULTS, "start"):
             self._seen[call.case][call] = None
             return
-        sent = sample.requests
-        # An error's text has line numbers, which any edit moves.
-        turns = [(turn.output, turn.fault, turn.trace, turn.ledger, turn.chunks) for turn in observed.turns]
+        sent, turns, blanked = sample.requests, observed.turns, self.equality.blanked
+        requests = _digest(sorted(one.key for one in sent))
+        answer = _digest(blanked([turn.output for turn in turns]))
         # With the grades, so that no text that `ignore` hides can hide a regression.
-        grades = [(check.name, check.status, check.parts, check.score) for check in attempt.checks]
-        outcome = msgspec.json.encode((self.equality.blanked(turns), grades, attempt.labels))
-        answer = msgspec.json.encode(self.equality.blanked([turn.output for turn in observed.turns]))
-        requests = b"".join(sorted(one.key for one in sent))
-        self._seen[call.case][call] = _Seen(
-            _digest(requests),
-            _digest(outcome),
-            sample.oldest,
-            _digest(answer),
-            _digest(msgspec.json.encode(grades)),
-            sample.replies,
-        )
+        grades = _digest([(check.name, check.status, check.parts, check.score) for check in attempt.checks])
+        # An error's text has line numbers, which any edit moves.
+        rest = blanked([(turn.fault, turn.trace, turn.ledger, turn.chunks) for turn in turns])
+        outcome = _digest((answer, grades, attempt.labels, rest))
+        self._seen[call.case][call] = _Seen(requests, outcome, sample.oldest, answer, grades, sample.replies)
         if call.purpose == "planned" and not call.attempt:
-            self._set_side_by_side(call, sample.case, sent, [c for turn in observed.turns for c in turn.chunks or ()])
+            self._set_side_by_side(
+                call, sample.case, _First(requests, sent, [c for t in turns for c in t.chunks or ()])
+            )
 
     def note_silent(self, call: Call, case_id: str) -> None:
         """Its side has shown no traffic at all, so only a request of the other side's tells anything."""
         self._seen[call.case][call] = _Seen(_NO_REQUESTS, None, float("inf"))
         if not call.attempt:
-            self._set_side_by_side(call, case_id, [], [])
+            self._set_side_by_side(call, case_id, _First(_NO_REQUESTS, [], []))
 
-    def _set_side_by_side(self, call: Call, case_id: str, sent: list[Sent], chunks: list[Chunk]) -> None:
+    def _set_side_by_side(self, call: Call, case_id: str, first: _First) -> None:
         waiting = self._first_requests[call.case]
-        waiting[call.side] = sent, chunks
+        waiting[call.side] = first
         if "candidate" not in waiting:
             return
         side: Side = "base" if "base" in waiting else "baseline"
         if side not in waiting:
             return
-        (older, older_chunks), (newer, chunks) = waiting.pop(side), waiting["candidate"]
-        differs = sorted(one.key for one in older) != sorted(one.key for one in newer)
+        older, newer = waiting.pop(side), waiting["candidate"]
+        differs = older.requests != newer.requests
         if differs or self.changes:
             self.changes = self.changes or self._make_changes()
-            self.changes.add(case_id, side, older if differs else [], newer if differs else [], older_chunks + chunks)
+            before, after = (older.sent, newer.sent) if differs else ([], [])
+            self.changes.add(case_id, side, before, after, older.chunks + newer.chunks)
         if side == "base" or not self.awaits_base:
             del self._first_requests[call.case]
 
@@ -114,7 +118,7 @@ class Reach:
 
     def has_asked(self, side: Side, case: int) -> bool:
         """Whether its first attempt made a request."""
-        first = self._seen.get(case, {}).get(Call(side, case, 0))
+        first = case in self._seen and self._seen[case].get(Call(side, case, 0))
         return bool(first and first.requests != _NO_REQUESTS)
 
     def is_graded_alike(self, case: int) -> bool:

@@ -1,4 +1,4 @@
-"""The model's replies from one run to the next, and which of them a call may be served."""
+"""The model's replies from one run to the next, with how a job's last try went."""
 
 import contextlib
 import time
@@ -8,18 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from evalveto.call.model.replies import Replies, Row
-from evalveto.call.model.watch import Draw
-from evalveto.call.targets.base import Call
 from evalveto.core.values import digest
-from evalveto.decide.lapses import FIRST_FURTHER_RUNS
-from evalveto.formats.case import Case
 from evalveto.formats.report import Run
 from evalveto.run.options import RunOptions
 from evalveto.run.store import is_fresh
-from evalveto.suite.model import Suite, turn_cases
+from evalveto.suite.model import Suite
 from evalveto.workspace.session import Session
-
-LATENCY_NOTE = "A limit on latency needs real calls, so the replies that it times were not shared or reused."
 
 
 class _Try(Struct):
@@ -42,24 +36,23 @@ def _job(session: Session, run: Run) -> str:
 
 class ReplyCache:
     def __init__(self, suite: Suite, options: RunOptions) -> None:
-        self.suite, self.options = suite, options
+        self.options = options
         self.store = options.store if suite.config.model_calls.share and suite.config.model_calls.watch else None
         self.replies = Replies(self.store.replies_file if self.store else None)
         self.replies.opened = options.since or self.replies.opened
         self._try = _Try(self.replies.opened)
-        self._afresh: set[int] = set()
-        self._afresh_ids: set[str] = set()
         self._job = self._key = ""
         self._saved = 0  # of the replies that this run has added
         self._is_on_record = False
-        timed = any(name.startswith("latency") for name in suite.config.thresholds)
-        self._timed_checks = {name for name, check in suite.checks.items() if "latency" in check.needs}
-        self._is_timed, self.withheld_for_latency = timed, False
-        self.times_calls = timed or bool(self._timed_checks)
 
     @property
     def tries(self) -> int:
         return self._try.number
+
+    @property
+    def afresh(self) -> list[int]:
+        """The positions of the cases that get no old reply, because they blocked the last try."""
+        return self._try.afresh
 
     @property
     def began(self) -> float:
@@ -79,46 +72,10 @@ class ReplyCache:
                 self._try = _Try(
                     last.began if is_fresh(last.began) else self._try.began, last.number, False, last.afresh
                 )
-            self._afresh = set(last.afresh).intersection(range(len(self.suite.cases)))
-            self._afresh_ids = {self.suite.cases[position].id for position in self._afresh}
         if not store.replies_file:
             for key in (self._key, *([f"unfinished-{self._job}"] if last and not last.is_finished else ())):
                 with contextlib.suppress(msgspec.DecodeError, OSError):
                     self.replies.take_in(msgspec.msgpack.decode(store.read(key), type=list[Row]))
-
-    def asks_afresh(self, case: Case) -> bool:
-        return case.id in self._afresh_ids
-
-    @property
-    def starting(self) -> Draw:
-        if not self.suite.config.model_calls.share:
-            return Draw(None)
-        return Draw("start", self.replies.opened if self.options.fresh else 0)
-
-    def draw(self, call: Call, is_alike: bool, is_renewal: bool) -> Draw:
-        """Each attempt and each confirming run is a sample of its own, which the sides share.
-
-        `is_alike` is for a case whose sides haven't differed so far. `is_renewal` is for a planned attempt that is made
-        again, because its reply was old.
-        """
-        if call.purpose == "control" or not self.suite.config.model_calls.share or self._needs_real_calls(call):
-            return Draw(None)
-        name = f"{call.purpose} {call.attempt}"
-        if self.options.fresh:
-            return Draw(name, self.replies.opened)
-        if self.options.only_answers and call.purpose == "confirm":
-            return Draw(name, 0)
-        # Such a case is only told from a lapse, and that is known from earlier runs too.
-        may_be_old = call.purpose == "planned" or (is_alike and call.attempt < FIRST_FURTHER_RUNS)
-        return Draw(name, 0 if may_be_old and not is_renewal and call.case not in self._afresh else self._try.began)
-
-    def _needs_real_calls(self, call: Call) -> bool:
-        is_timed = self._is_timed and call.purpose == "planned"
-        if self._timed_checks and not is_timed:
-            turns = turn_cases(self.suite.cases[call.case])
-            is_timed = any(not self._timed_checks.isdisjoint(turn.checks) for turn in turns)
-        self.withheld_for_latency |= is_timed
-        return is_timed
 
     def unsaved(self) -> dict[str, object]:
         """What a run that is killed would lose, by its key in the store."""

@@ -23,6 +23,7 @@ from evalveto.redact.attempts import Scrubber
 from evalveto.run.apps import Apps
 from evalveto.run.cache import ResultCache
 from evalveto.run.decay import measure_decay
+from evalveto.run.draws import LATENCY_NOTE, Draws
 from evalveto.run.executor import Executor, Probe, caught_in_outage
 from evalveto.run.interrupts import run_to_the_end
 from evalveto.run.options import RunOptions
@@ -30,7 +31,7 @@ from evalveto.run.overload import only_the_candidates, suspects
 from evalveto.run.planner import Planner, Schedule
 from evalveto.run.reach import Reach
 from evalveto.run.replay import stored_observations
-from evalveto.run.replies import LATENCY_NOTE, ReplyCache
+from evalveto.run.replies import ReplyCache
 from evalveto.run.results import alias_notes, blank_run, describer, reviewed, with_models
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.run.saving import Saver
@@ -62,7 +63,8 @@ class Runner:
         self.spending = spending or Spending(config.budget, config.prices)
         self.spending.cover(len(positions), of=self.blank.info.scope.selected)
         self.replies = ReplyCache(self.suite, options)
-        self.apps = Apps(session, options, self.spending, self.replies, progress)
+        self.draws = Draws(self.suite, options, self.replies)
+        self.apps = Apps(session, options, self.spending, self.draws, progress)
         self.reach = Reach(self.apps.equality, self._request_changes)
         self.at_once = 2 * self.apps.limiter.ceiling  # so that grading and backing off leave no place for a call unused
         self.judges: Judges | None = None
@@ -244,7 +246,7 @@ class Runner:
                 self.spending,
                 ceiling,
                 decisive,
-                self.replies.asks_afresh,
+                self.draws.asks_afresh,
                 self._needs_pairs,
             )
 
@@ -267,7 +269,7 @@ class Runner:
             scrubber,
             self.planner.table,
             self.reach,
-            self.replies,
+            self.draws,
             self.probe,
         )
         executor.fingerprints = self.options.fingerprints
@@ -332,7 +334,7 @@ class Runner:
     def _traffic_notes(self) -> Iterator[str]:
         if self.reach.changes:
             yield from self.reach.changes.notes()
-        if self.reach and self.replies.withheld_for_latency and self._baseline:
+        if self.reach and self.draws.withheld_for_latency and self._baseline:
             yield LATENCY_NOTE
         if left := self.apps.sharing.left_early:
             yield (

@@ -17,7 +17,7 @@ from aiohttp import web
 from yarl import URL
 
 from evalveto.call.model import protocol
-from evalveto.call.model.protocol import GATEWAY_PATH, Ask, Head, Headers
+from evalveto.call.model.protocol import GATEWAY_PATH, OF_ONE_HOP, Ask, Head, Headers
 from evalveto.call.model.report import ExchangeReport
 from evalveto.call.targets.base import CallFailed
 from evalveto.call.web import Web
@@ -32,7 +32,7 @@ _DEFAULTS = {
     "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
 }
 _CA_FILES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-_OF_ONE_HOP = {"connection", "expect", "host", "keep-alive", "proxy-connection", "te", "transfer-encoding"}
+_NOT_PASSED_ON = OF_ONE_HOP | {"host"}
 _HOST = "127.0.0.1"
 _TARGET = re.compile(rf"{GATEWAY_PATH}(?P<call>[^/]*)/(?P<token>\w+)(?P<rest>.*)", re.ASCII)
 _HEADER_BYTES = 64_000
@@ -72,7 +72,7 @@ def trusted_by(env: Mapping[str, str], root: Path) -> ssl.SSLContext:
 
 def _passed_on(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
     headers = [(name.decode(errors="replace"), value.decode(errors="replace")) for name, value in raw]
-    return [header for header in headers if header[0].lower() not in _OF_ONE_HOP]
+    return [header for header in headers if header[0].lower() not in _NOT_PASSED_ON]
 
 
 def _lowered(headers: Headers) -> Headers:

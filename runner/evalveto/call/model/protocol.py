@@ -30,6 +30,9 @@ STARTING = "start"  # the id of what a worker or a service does before its first
 FRAME = struct.Struct(">cII")
 ASK, PASS, SERVE, GO, HEAD, DATA, END = b"A", b"P", b"S", b"G", b"H", b"D", b"E"
 Headers = list[tuple[str, str]]
+# Headers that describe one connection, and those that describe how a body travels on it.
+OF_ONE_HOP = frozenset({"connection", "expect", "keep-alive", "proxy-connection", "te", "transfer-encoding"})
+FRAMING = OF_ONE_HOP | {"content-encoding", "content-length"}
 Breakage = Literal["connection", "timeout"]  # the network or the provider broke it off; the app's own limit did
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from evalveto.call.faults import classify, classify_error
 from evalveto.call.limiter import Limiter
-from evalveto.call.model.protocol import Breakage, Head
+from evalveto.call.model.protocol import FRAMING, Breakage, Head
 from evalveto.call.model.replies import Replies, Reply, Slot
 from evalveto.call.model.watch import Exchange, Watch
 from evalveto.call.spending import Spending
@@ -20,8 +20,7 @@ from evalveto.formats.results import PROVIDER_FAULTS
 from evalveto.traces.model.records import ModelReply
 from evalveto.traces.model.replies import read_reply
 
-_NOT_SERVED = {"connection", "content-encoding", "content-length", "keep-alive", "set-cookie", "transfer-encoding"}
-
+_NOT_SERVED = FRAMING | {"set-cookie"}
 _SPEED = 50  # times as fast as they first came
 
 

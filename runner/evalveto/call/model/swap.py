@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from evalveto.call.model.gateway import trusted_by
-from evalveto.call.model.protocol import Ask, Head
+from evalveto.call.model.protocol import FRAMING, Ask, Head
 from evalveto.call.targets.base import CallFailed
 from evalveto.call.web import Web
 from evalveto.core import limits
@@ -21,8 +21,7 @@ from evalveto.core.wording import foreign
 from evalveto.traces.model.records import ModelRequest
 from evalveto.traces.model.requests import MODEL_IN_PATH, read_request
 
-_FRAMING = {"accept-encoding", "connection", "content-encoding", "content-length", "expect", "keep-alive", "te"}
-_FRAMING |= {"proxy-authorization", "proxy-connection", "transfer-encoding"}
+_NOT_PASSED_ON = FRAMING | {"accept-encoding", "proxy-authorization"}
 _SIGNED = (
     "the app signs its requests (AWS SigV4), so their model can't be replaced; use a Bedrock API key "
     "(AWS_BEARER_TOKEN_BEDROCK), or have the app take its model from `generation.model`"
@@ -109,7 +108,7 @@ class ModelSwap:
         try:
             async with self._web(str(url.origin())).session.post(
                 url,
-                headers=[header for header in ask.headers if header[0] not in _FRAMING],
+                headers=[header for header in ask.headers if header[0] not in _NOT_PASSED_ON],
                 data=body,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(sock_read=ask.timeout, sock_connect=ask.timeout),
@@ -123,7 +122,7 @@ class ModelSwap:
             return _failed(504, "the model took longer than the app's own time-out")
         except (CallFailed, aiohttp.ClientError):
             return _failed(502, "the connection to the model failed, or broke off")
-        headers = [(name.lower(), value) for name, value in reply.headers.items() if name.lower() not in _FRAMING]
+        headers = [(name.lower(), value) for name, value in reply.headers.items() if name.lower() not in _NOT_PASSED_ON]
         return Head(reply.status, headers), bytes(content)
 
     def _web(self, origin: str) -> Web:

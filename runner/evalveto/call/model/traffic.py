@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evalveto.call.model import protocol
 from evalveto.call.model.protocol import FRAME, Ask, Breakage, End, Head
@@ -42,7 +43,7 @@ class Traffic:
         self._watches: dict[str, Watch] = {}
         self._knows_calls = False
         self._ids = map(str, itertools.count(1))
-        self._starting = Watch(Sample("", starting), 0, None, float("inf"), waits=True)
+        self._starting = Watch(Sample("", starting), 0)
         self.connections: set[_Connection] = set()
         self._cleanup = contextlib.ExitStack()
 
@@ -66,12 +67,13 @@ class Traffic:
         """Makes the call. Where the provider failed it, that is its outcome, whatever the app made of it."""
         call_id = next(self._ids)
         # A try that is kept alone, after a fault, doesn't depend on another's request either.
-        watch = Watch(sample, turn, request.input, request.timeout, sample.draw.waits and not request.isolation)
-        self._watches[call_id] = sample.turns[turn] = watch
+        waits = sample.draw.waits and not request.isolation
+        watch = self._watches[call_id] = Watch(sample, turn, request.input, time.monotonic() + request.timeout, waits)
+        sample.turns.pop(turn, None)
         outcome: Answer | CallFailed
         try:
             isolation = Isolation.FRESH if sample.draw.in_new_process else request.isolation
-            outcome = await call(request._replace(call_id=call_id, isolation=isolation))
+            outcome = await call(replace(request, call_id=call_id, isolation=isolation))
         except CallFailed as failure:
             outcome = failure
         finally:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from evalveto.call.model.replies import Slot
 from evalveto.call.model.sent import Sent
 from evalveto.call.targets.base import CallFailed
@@ -46,19 +48,17 @@ class Exchange:
         return bool(self.reply and self.reply.is_whole)
 
 
-class Sample:
+class Sample(Struct, eq=False):
     """One attempt, over its turns and technical retries."""
 
-    __slots__ = ("again", "case", "draw", "is_partial", "oldest", "reads_state", "slots", "turns")
-
-    def __init__(self, case: str, draw: Draw) -> None:
-        self.case, self.draw = case, draw
-        self.turns: dict[int, Watch] = {}  # the last try at each
-        self.slots: list[Slot] = []
-        self.oldest = float("inf")  # when the oldest reply that it was served was made
-        self.is_partial = False  # a request that nobody owned may have been its own
-        self.reads_state = False
-        self.again: Draw | None = None  # sharing may have changed its outcome, so it must be made anew, with this
+    case: str
+    draw: Draw
+    turns: "dict[int, Watch]" = {}  # the last try at each, if that has asked the model
+    slots: list[Slot] = []
+    oldest: float = float("inf")  # when the oldest reply that it was served was made
+    is_partial: bool = False  # a request that nobody owned may have been its own
+    reads_state: bool = False
+    again: Draw | None = None  # sharing may have changed its outcome, so it must be made anew, with this
 
     @property
     def replies(self) -> tuple[float, ...]:
@@ -76,18 +76,18 @@ class Sample:
         ]
 
 
-class Watch:
+class Watch(Struct, eq=False):
     """One try at one turn."""
 
-    __slots__ = ("deadline", "equal", "exchanges", "input", "last_end", "sample", "skipped", "turn", "waits")
-
-    def __init__(self, sample: Sample, turn: int, argument: Any, timeout: float, waits: bool) -> None:
-        self.sample, self.turn, self.input, self.waits = sample, turn, argument, waits
-        self.deadline = time.monotonic() + timeout
-        self.exchanges: list[Exchange] = []
-        self.equal: dict[bytes, list[Exchange]] = {}  # by the request's key
-        self.skipped = 0.0  # seconds that served replies have spared it
-        self.last_end = 0.0
+    sample: Sample
+    turn: int
+    input: Any = None
+    deadline: float = float("inf")
+    waits: bool = True
+    exchanges: list[Exchange] = []
+    equal: dict[bytes, list[Exchange]] = {}  # by the request's key
+    skipped: float = 0  # seconds that served replies have spared it
+    last_end: float = 0
 
     @property
     def time_left(self) -> float:
@@ -101,6 +101,7 @@ class Watch:
         exchange.repeat = next(number for number in range(len(taken) + 1) if number not in taken)
         equal.append(exchange)
         self.exchanges.append(exchange)
+        self.sample.turns[self.turn] = self
 
     def input_texts(self) -> list[str]:
         def texts(value: Any) -> Iterator[str]:

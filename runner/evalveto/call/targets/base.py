@@ -5,6 +5,8 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from evalveto.core import limits
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Fault, Side
@@ -23,7 +25,7 @@ class Call(NamedTuple):
     purpose: Purpose = "planned"
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True, gc=False):
     value: Any
     seconds: float
     beside: Any = None  # what a stream carried beside its text, such as usage
@@ -39,24 +41,24 @@ class Isolation(IntEnum):
     FRESH = 2  # and has made none before
 
 
-class Conversation:
+class Conversation(Struct, eq=False, weakref=True):
     """One attempt's turns, which may be only one, as an app that remembers them tells them from all others."""
 
-    def __init__(self, remembered: bool = False) -> None:
-        self.remembered = remembered  # the app holds some of it, so no turn may be sent twice
-        self.spoilt = False  # a turn has to be tried again, so it must begin anew
-        self.has_replied = self.is_over = False
-        self.cookies: dict[str, str] = {}
-        self.replies: dict[str, Any] = {}  # by path, the latest of each value that a request takes from a reply
-        self.memory: Any = None  # a framework's own history, which any process can take up
-        self.holder: Any = None  # the process that has heard it so far
+    remembered: bool = False  # the app holds some of it, so no turn may be sent twice
+    spoilt: bool = False  # a turn has to be tried again, so it must begin anew
+    has_replied: bool = False
+    is_over: bool = False
+    cookies: dict[str, str] = {}
+    replies: dict[str, Any] = {}  # by path, the latest of each value that a request takes from a reply
+    memory: Any = None  # a framework's own history, which any process can take up
+    holder: Any = None  # the process that has heard it so far
 
     def may_resend(self) -> bool:
         self.spoilt = self.remembered
         return not self.spoilt
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     """One try at getting an answer."""
 
     input: Any

@@ -3,12 +3,13 @@
 import asyncio
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
 import msgspec
+from msgspec.structs import replace
 
 from evalveto.call.faults import classify
 from evalveto.call.process import RAN_OUT, Child
@@ -70,10 +71,10 @@ class _Reply(msgspec.Struct):
 _decode_reply = msgspec.json.Decoder(_Reply).decode
 
 
-def _read(data: bytes) -> _Reply | CallFailed:
+def _read(data: bytearray) -> _Reply | CallFailed:
     try:
         reply = _decode_reply(data)
-        if data.count(b"[") + data.count(b"{") > limits.NESTING:
+        if not isinstance(reply.value, str) and data.count(b"[") + data.count(b"{") > limits.NESTING:
             check_nesting(reply.value)
     except (ValueError, RecursionError) as error:
         return CallFailed("oversized", f"the answer can't be read: {error}")
@@ -91,6 +92,12 @@ def _failure(raised: _Raised) -> CallFailed:
     return failure
 
 
+class _Waiting(msgspec.Struct):
+    reply: asyncio.Future[_Reply | CallFailed]
+    timeout: float
+    deadline: float
+
+
 class _Worker(asyncio.Protocol):
     """One process, and the calls that wait on it."""
 
@@ -99,7 +106,8 @@ class _Worker(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self.waiting: dict[int, asyncio.Future[_Reply | CallFailed]] = {}
+        self.waiting: dict[int, _Waiting] = {}
+        self.timer: asyncio.TimerHandle | None = None  # one for all of them, due no later than the first
         self.usable = True
         self.sent = 0
         self.overlapped = self.disturbed = False
@@ -121,11 +129,10 @@ class _Worker(asyncio.Protocol):
             self.child = await Child.spawn(command, workspace, pass_fds=[theirs.fileno()])
         self.channel, _ = await self.loop.create_unix_connection(lambda: self, sock=ours)
         self.watcher = self.loop.create_task(self._watch())
-        try:
-            return await self._exchange(0, greeting, timeout)
-        except CallFailed:
+        if isinstance(ready := await self._send(0, greeting, timeout), CallFailed):
             self.child.kill()
-            raise
+            raise ready
+        return ready
 
     async def call(self, request: Request) -> Answer:
         self.sent += 1
@@ -133,31 +140,25 @@ class _Worker(asyncio.Protocol):
         self.left = []
         conversation = request.conversation or Conversation()
         job = (self.sent, request.input, request.keywords, request.call_id, conversation.memory)
-        reply = await self._exchange(self.sent, job, request.timeout)
+        if isinstance(reply := await self._send(self.sent, job, request.timeout), CallFailed):
+            raise reply
         conversation.memory = reply.memory
         if conversation.remembered:
             conversation.holder = self
             self.conversations.add(conversation)
         if reply.pieces is None:
-            return Answer(reply.value, reply.seconds, reply.beside, min(reply.arrivals, default=None))
+            return Answer(reply.value, reply.seconds, reply.beside, min(reply.arrivals) if reply.arrivals else None)
         from evalveto.call.targets.streams.answer import answer_in_pieces
 
         return answer_in_pieces(reply.pieces, reply.seconds, reply.arrivals)
 
-    async def _exchange(self, number: int, message: Any, timeout: float) -> _Reply:
-        reply: asyncio.Future[_Reply | CallFailed] = self.loop.create_future()
-        self.waiting[number] = reply
+    def _send(self, number: int, message: Any, timeout: float) -> Awaitable[_Reply | CallFailed]:
+        call = self.waiting[number] = _Waiting(self.loop.create_future(), timeout, self.loop.time() + timeout)
         if not self.outbox:
             self.loop.call_soon(self._flush)
         self.outbox.append(msgspec.json.encode(message))
-        timer = self.loop.call_later(timeout, self._time_out, number, timeout)
-        try:
-            outcome = await reply
-        finally:
-            timer.cancel()
-        if isinstance(outcome, CallFailed):
-            raise outcome
-        return outcome
+        self._wake_by(call.deadline)
+        return call.reply
 
     def _flush(self) -> None:
         if not self.channel.is_closing():
@@ -169,7 +170,7 @@ class _Worker(asyncio.Protocol):
         if b"\n" in data:
             *lines, self.inbox = self.inbox.split(b"\n")
             for line in lines:
-                number, _, reply = bytes(line).partition(b"\t")
+                number, _, reply = line.partition(b"\t")
                 self._settle(int(number), self._outcome(_read(reply)))
 
     def _outcome(self, reply: _Reply | CallFailed) -> _Reply | CallFailed:
@@ -192,13 +193,27 @@ class _Worker(asyncio.Protocol):
                 return CallFailed("crash", str(failure), had_company=True)
         return failure
 
-    def _time_out(self, number: int, timeout: float) -> None:
-        self.usable = False  # a stuck thread can't be stopped: the other calls finish, and the process goes
-        self._settle(number, timed_out(timeout))
+    def _wake_by(self, deadline: float) -> None:
+        if self.timer and self.timer.when() <= deadline:
+            return
+        if self.timer:
+            self.timer.cancel()
+        self.timer = self.loop.call_at(deadline, self._time_out)
+
+    def _time_out(self) -> None:
+        self.timer, now = None, self.loop.time()
+        for number, call in list(self.waiting.items()):
+            if call.reply.done():  # nobody waits for it any more
+                continue
+            if call.deadline > now:
+                self._wake_by(call.deadline)
+            else:
+                self.usable = False  # a stuck thread can't be stopped: the other calls finish, and the process goes
+                self._settle(number, timed_out(call.timeout))
 
     def _settle(self, number: int, outcome: _Reply | CallFailed) -> None:
-        if (reply := self.waiting.pop(number, None)) and not reply.done():
-            reply.set_result(outcome)
+        if (call := self.waiting.pop(number, None)) and not call.reply.done():
+            call.reply.set_result(outcome)
         if not self.usable and not self.waiting:
             self.child.kill()
 
@@ -278,8 +293,8 @@ class WorkerTarget(Target):
 
     async def call(self, request: Request) -> Answer:
         keywords, isolation = request.keywords, request.isolation
-        if not (self.names_params or keywords.get("params")):  # it may pass its `**kwargs` on to a client
-            request = request._replace(keywords={name: value for name, value in keywords.items() if name != "params"})
+        if "params" in keywords and not (self.names_params or keywords["params"]):  # it may pass `**kwargs` on
+            request = replace(request, keywords={name: value for name, value in keywords.items() if name != "params"})
         if holder := request.conversation and request.conversation.holder:
             return await self._call_again(holder, request)
         if not (isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED):

@@ -56,7 +56,7 @@ class ScriptedAttempt:
         self.tries.append(ledger := Ledger(self.settled.scripts, self.settled))
         try:
             with self.server.url_for(ledger) as url:
-                answer = await self.target.call(request._replace(keywords=request.keywords | {"tools": url}))
+                answer = await self.target.call(replace(request, keywords=request.keywords | {"tools": url}))
         except CallFailed as failure:
             if ledger.misuse:
                 raise CallFailed("exception", ledger.misuse) from None

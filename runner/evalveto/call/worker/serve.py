@@ -27,6 +27,7 @@ from .state import ProcessState
 from .tools import Tools
 from .values import plain
 
+_BUFFER_BYTES = 65536
 _MOST_THREADS = 1024  # for the sync parts of async calls; the runner limits the calls
 
 
@@ -80,10 +81,11 @@ class Worker:
 
     def write(self) -> None:
         """Replies that are ready together go out together: waking the runner costs more than a quick call."""
+        stream = self.channel.makefile("wb", _BUFFER_BYTES)
         while True:
-            ready = [self.replies.get()]
-            ready += (self.replies.get() for _ in range(self.replies.qsize()))
-            self.channel.sendall(b"".join(ready))
+            stream.write(self.replies.get())
+            if self.replies.empty():
+                stream.flush()
 
     def answer(self, number: int, value: Any, started: float) -> None:
         seconds = time.perf_counter() - started
@@ -185,18 +187,20 @@ class Worker:
 
     def work(self) -> None:
         while True:
-            job = self.jobs.get()
-            started = time.perf_counter()
-            try:
-                value = self.call(job)
-                if hasattr(type(value), "__await__") or self.is_stream(value, AsyncIterator):
-                    self.in_loop(job[0], value, started)  # a plain function that wraps an async one
-                elif self.is_stream(value, Iterator):
-                    self.answer(job[0], Pieces(self.setup["limit"]).read(value), started)
-                else:
-                    self.answer(job[0], value, started)
-            except BaseException as error:
-                self.fail(job[0], error)
+            self.do(self.jobs.get())  # so that a thread which waits holds no answer
+
+    def do(self, job: list[Any]) -> None:
+        started = time.perf_counter()
+        try:
+            value = self.call(job)
+            if hasattr(type(value), "__await__") or self.is_stream(value, AsyncIterator):
+                self.in_loop(job[0], value, started)  # a plain function that wraps an async one
+            elif self.is_stream(value, Iterator):
+                self.answer(job[0], Pieces(self.setup["limit"]).read(value), started)
+            else:
+                self.answer(job[0], value, started)
+        except BaseException as error:
+            self.fail(job[0], error)
 
     def in_loop(self, number: int, awaitable: Any, started: float | None) -> None:
         import asyncio
