@@ -9,6 +9,7 @@ CHECK = "check"  # A check could not give its grade.
 DECLINE = "decline"  # Cases got worse together, though none of them did so clearly.
 ENVIRONMENT = "environment"  # A variable or a key that the app or the judge needs is missing.
 FAILED_CASES = "failed_cases"  # With no baseline, a case failed that no minimum covers.
+INHERITED = "inherited"  # A warning that the base branch has regressions since the acceptance, which no one approved.
 INTERRUPTED = "interrupted"  # The run was stopped by a signal.
 JUDGE = "judge"  # The judge could not give a verdict, or lacks the calibration that the suite requires.
 KNOWN_FAILURE = "known_failure"  # A warning that a known failure now passes.

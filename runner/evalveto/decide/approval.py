@@ -8,15 +8,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalveto.core.rules import LOAD
 from evalveto.core.values import canonical, digest
 from evalveto.decide.merge import runs_of
 from evalveto.decide.report import build_report
-from evalveto.formats.report import Report, Run, SuiteChange, has_own_decline
+from evalveto.formats.policy import DROPS
+from evalveto.formats.report import Gate, Report, Run, SuiteChange, has_own_decline
 from evalveto.formats.results import CaseResult
 from evalveto.redact.redactor import Redactor
 
 MOST_ITEMS = 400  # of each kind, so that a record leaves most of a comment to people
 _ITEM_BYTES = 12
+_MOST_LIMITS = 100
+_RISE_ROOM, _LATENCY_ROOM, _DROP_ROOM = 0.1, 0.25, 0.02  # as shares of the metric
 
 
 def _item(name: object) -> bytes:
@@ -59,20 +63,41 @@ def _breaks(case: CaseResult) -> list[object]:
     return [(case.id, check) for check in case.broke or ("",)]
 
 
+def _broken_limits(report: Report) -> list[Gate]:
+    """Those that are approved by their names."""
+    gates = [gate for part in report.parts for gate in part.gates if gate.status in ("failed", "approved")]
+    if any(part.run.overload for part in report.parts):
+        gates.append(Gate(rule=LOAD, kind="", limit=0, unit="count", status="failed", step=0))
+    return [gate for gate in gates if gate.step is not None]
+
+
+def _with_room(gate: Gate) -> float:
+    """The largest step that is still the one that was seen, since the next run's noise is another."""
+    step = gate.step or 0
+    if gate.kind in DROPS:
+        return step + _DROP_ROOM
+    return step + (_LATENCY_ROOM if gate.unit == "ms" else _RISE_ROOM) * (1 + abs(step))
+
+
 class Listing(Struct, array_like=True):
     head: str | None = None  # the commit for which it was made
     changes: Items = msgspec.field(default_factory=Items)
     regressions: Items = msgspec.field(default_factory=Items)
     decline: bool = False  # one that has no single culprit; with no cases to list, it holds for that commit alone
+    limits: dict[str, dict[str, float]] = {}  # the largest step that is covered, by the rule and the limit's key
 
     @classmethod
     def of(cls, head: str | None, changes: Iterable[SuiteChange], report: Report | None) -> Self:
         breaks = (name for case in (_approvable(report) if report else ()) for name in _breaks(case))
+        limits: dict[str, dict[str, float]] = {}
+        for gate in sorted(_broken_limits(report)[:_MOST_LIMITS] if report else (), key=_with_room):
+            limits.setdefault(gate.rule, {})[gate.kind] = _with_room(gate)
         return cls(
             head,
             Items.of(change.key for change in _loosening(changes)),
             Items.of(breaks),
             bool(report and has_own_decline(report)),
+            limits,
         )
 
     def covered_changes(self, changes: Iterable[SuiteChange]) -> set[str]:
@@ -81,6 +106,15 @@ class Listing(Struct, array_like=True):
 
     def covers_decline(self, head: str | None) -> bool:
         return self.decline and head is not None and head == self.head
+
+    def covered_limits(self, report: Report, head: str | None) -> list[str]:
+        """On the very commit that was listed, a larger step can only be noise, or another choice of cases."""
+        held: dict[str, bool] = {}
+        for gate in _broken_limits(report):
+            most = self.limits.get(gate.rule, {}).get(gate.kind)
+            is_held = most is not None and ((head is not None and head == self.head) or (gate.step or 0) <= most)
+            held[gate.rule] = held.get(gate.rule, True) and is_held
+        return [rule for rule, is_held in held.items() if is_held]
 
     def covered_regressions(self, report: Report, head: str | None) -> list[str]:
         cases = _approvable(report)
@@ -95,10 +129,12 @@ def approved(report: Report, by: str, covers: Listing, head: str | None, redacto
     """Decided again. `head` is the change's own commit."""
     keys = covers.covered_changes(report.suite_changes)
     regressions = covers.covered_regressions(report, head)
+    limits = covers.covered_limits(report, head)
 
     def under_it(run: Run) -> Run:
         changes = [replace(change, approved=change.key in keys) for change in run.suite_changes]
         covered = {"approved_regressions": regressions, "approved_decline": covers.covers_decline(head)}
-        return replace(run, suite_changes=changes, policy=replace(run.policy, approved_by=by, **covered))
+        policy = replace(run.policy, approved_by=by, approved_limits=limits, **covered)
+        return replace(run, suite_changes=changes, policy=policy)
 
     return build_report(list(map(under_it, runs_of(report))), redactor)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from evalveto.core.rules import DECLINE
 from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift, fails, failures
 from evalveto.decide.pairwise import Contest, budget_for_checks
 from evalveto.decide.pools import Member, Pool
@@ -53,6 +54,9 @@ class Comparison:
             if case.change:
                 self.changed[case.change].append(case.id)
         self.looked_up = bool(self.beside_base)
+        # As if the acceptance had included them: the base's results stand for the baseline's.
+        approved = filter(None, map(self.beside_base.get, policy.standing_regressions))
+        self.standing = {member.case.id for member in approved if not member.reference.always_passed}
         self._members: dict[View, dict[str | None, list[Member]]] = {}
         self._pools: dict[tuple[str | None, View], Pool] = {}
 
@@ -109,6 +113,12 @@ class Comparison:
         edited = any(case.new or case.new_checks for case in self.cases)
         return list(starmap(View, product(*((False, True) if used else (False,) for used in (self.looked_up, edited)))))
 
+    def views_for(self, rule: str | None) -> list[View]:
+        """Of a limit, or of the rule on regressions. Once a loss is approved, only the base is held to it."""
+        standing = self.policy.standing_limits
+        is_waived = rule in standing or (DECLINE in standing and (rule is None or rule in self.drop_limits))
+        return [view for view in self.views if view.against_base or not (is_waived and self.looked_up)]
+
     def members(self, view: View, tag: str | None = None) -> list[Member]:
         if view not in self._members:
             members = list(self._in_view(view))
@@ -121,7 +131,8 @@ class Comparison:
     def _in_view(self, view: View) -> Iterator[Member]:
         waived = set(self.policy.approved_regressions)
         for case in self.cases:
-            member, base = self.beside_baseline.get(case.id), view.against_base and self.beside_base.get(case.id)
+            member = self.beside_baseline.get(case.id)
+            base = (view.against_base or case.id in self.standing) and self.beside_base.get(case.id)
             if base and (case.change == "inherited" or base.shift.change != "uncompared"):
                 member = base
             if member is None or member.shift.change == "uncompared" or (view.only_unchanged and case.new):

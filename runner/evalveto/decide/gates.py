@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
-from math import ceil
+from math import ceil, sqrt
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from evalveto.decide.pools import Drop
 from evalveto.formats.config import ABSOLUTE, Threshold
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Gate, Policy
-from evalveto.formats.results import CaseResult
+from evalveto.formats.results import CaseResult, SideResult
 from evalveto.metrics.base import Metric, Row, Rows, show, show_change
 from evalveto.metrics.catalog import find_metric
 
@@ -91,41 +91,48 @@ class Gatekeeper:
                 yield gate, []
 
     def _relative(self, gate: Gate, metric: Metric, rows: Rows) -> Checked:
-        broken: dict[bool, Checked] = {}  # by whether it is the pull request's own
+        broken: dict[tuple[bool, bool], Checked] = {}  # by whether it is the change's own, and from the base
+        steps: dict[bool, float] = {}  # by whether it is from the base
         for view, drop, declined in self._drops(gate, metric, rows):
             if not (metric.select(drop.before) and metric.select(drop.after)):
                 continue
-            before, after = (_known(gate, metric, metric.select(side)) for side in (drop.before, drop.after))
+            known = replace(gate) if view.against_base and gate.value is not None else gate  # the baseline may suffice
+            before, after = (_known(known, metric, metric.select(side)) for side in (drop.before, drop.after))
             if before is None or after is None:
-                return gate, []
+                if known is gate:
+                    return gate, []
+                continue
             change = float(after - before - _counts_cases(metric) * drop.further / len(drop.before))
+            steps.setdefault(view.against_base, _wrong_way(gate) * change / float(abs(before) or 1))
             if gate.value is None:
                 gate.value, gate.status = change, "passed"
             if is_exceeded(metric, drop, gate.kind, gate.limit):
                 culprits, own = self._blame(gate, metric, view, drop, declined)
                 failed = replace(gate, status="failed" if own else "warned", value=change)
                 failed.detail = _change_wording(gate, view, before, after, drop if _counts_cases(metric) else None)
-                broken.setdefault(own, (failed, culprits))
+                broken.setdefault((own, view.against_base), (failed, culprits))
         if gate.value is None:
             gate.detail = f"{gate.rule} is unknown: the baseline has no graded answer for its cases"
             # A candidate that passes them all can't have dropped, and an old version may well fail on new inputs.
             gate.status = "unknown" if any(fails_at_best(case) and not case.new for case, _ in rows) else "skipped"
-        return broken.get(True) or broken.get(False) or (gate, [])
+        if not broken:
+            return gate, []
+        failed, culprits = broken[max(broken)]
+        return replace(failed, step=None if metric.by_passes and gate.kind in DROPS else steps[max(steps)]), culprits
 
     def _drops(self, gate: Gate, metric: Metric, rows: Rows) -> Iterator[tuple[View, Drop, bool]]:
         """In each view, with whether it counts a decline that has no single culprit."""
         comparison = self.comparison
-        for view in comparison.views:
+        for view in comparison.views_for(gate.rule):
             if gate.kind in DROPS and gate.rule in comparison.drop_limits:
                 pools = (comparison.pool(gate.rule, one) for one in (view, self._own(view)))
                 declined, excused = any(pool.declined for pool in pools), comparison.policy.approved_decline
                 drop = comparison.pool(gate.rule, view).drop(declined, not metric.confirmable, excused)
                 yield view, drop, declined and not excused
-            elif not view.against_base:  # totals compare only over as many attempts
-                older = ((case, case.baseline.attempts) for case, _ in rows if case.baseline)
-                whole = [
-                    (c, old) for c, old in older if len(graded(old)) == len(old) and not (view.only_unchanged and c.new)
-                ]
+            else:
+                cases = (case for case, _ in rows if not (view.only_unchanged and case.new))
+                older = ((c, c.base if view.against_base or c.id in comparison.standing else c.baseline) for c in cases)
+                whole = [(case, side.attempts) for case, side in older if side and _is_whole(side)]
                 yield view, Drop(whole, [(case, at_best(case)) for case, _ in whole], Fraction()), False
 
     def _own(self, view: View) -> View:
@@ -134,7 +141,7 @@ class Gatekeeper:
     def _blame(self, gate: Gate, metric: Metric, view: View, drop: Drop, declined: bool) -> tuple[list[str], bool]:
         """The cases that the drop is made of, and whether any of it is this change's own."""
         if gate.kind not in DROPS or not metric.by_grades:
-            return [], True
+            return [], view == self._own(view) or _tips_it_over(gate, metric, drop)
         comparison = self.comparison
         regressed = dict.fromkeys(comparison.changed["regressed"], True)
         regressed |= dict.fromkeys(comparison.changed["inherited"], False)
@@ -152,6 +159,33 @@ class Gatekeeper:
     @cached_property
     def _waived(self) -> set[str]:
         return set(self.comparison.policy.approved_regressions)
+
+
+def _is_whole(side: SideResult) -> bool:
+    """Totals compare only over as many attempts."""
+    return len(graded(side.attempts)) == len(side.attempts)
+
+
+def _wrong_way(gate: Gate) -> int:
+    return -1 if gate.kind in DROPS else 1
+
+
+def _tips_it_over(gate: Gate, metric: Metric, drop: Drop) -> bool:
+    """Of a limit that is broken from the baseline: whether the base still keeps it, and this change clearly adds."""
+    sides = [
+        (before, (case, case.base.attempts), after)
+        for before, after in zip(drop.before, drop.after, strict=True)
+        if (case := before[0]).base and _is_whole(case.base)
+    ]
+    if not sides:
+        return True
+    baseline, base, _ = zip(*sides, strict=True)
+    if is_exceeded(metric, Drop(baseline, base, Fraction()), gate.kind, gate.limit):
+        return False
+    values = ((metric.value([old]), metric.value([new])) for _, old, new in sides)
+    moves = [_wrong_way(gate) * float(new - old) for old, new in values if old is not None and new is not None]
+    # Noise goes both ways, so the cases that moved the other way show how large it is.
+    return not moves or sum(moves) > 3 * sqrt(2 * sum(move**2 for move in moves if move < 0))
 
 
 def _absolute(gate: Gate, metric: Metric, rows: Rows, policy: Policy) -> Checked:

@@ -10,20 +10,23 @@ from evalveto.core.rules import (
     BASELINE,
     DECLINE,
     FAILED_CASES,
+    INHERITED,
     KNOWN_FAILURE,
     LAPSE,
+    LOAD,
     NO_CASES,
     PAIRWISE,
     SHARD,
     SUITE_CHANGE,
 )
 from evalveto.core.wording import first_few_names, pluralize
-from evalveto.decide.comparison import Comparison, without_new_checks
+from evalveto.decide.comparison import Comparison, View, without_new_checks
 from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
 from evalveto.decide.lapses import is_lapse
 from evalveto.decide.pairwise import unchecked_alone
 from evalveto.decide.pools import Pool, balance_of
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES, failure_rule
 from evalveto.formats.report import Decline, Gate, Outcome, Reason, Run
 from evalveto.formats.results import REPLAY, CaseResult
@@ -34,6 +37,7 @@ _BY_A_LAPSE = (
     "scheduled or release run fails for that"
 )
 
+ALL_INHERITED = "; all of it is inherited"
 _NEW_INPUTS = (
     ". It gets today's cases, so if this change renames a field of their inputs, keep the old one beside the new until "
     "the baseline has moved"
@@ -62,7 +66,8 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         warnings.insert(0, Reason(LAPSE, f"no veto: {pluralize(len(lapses), 'case')} {_BY_A_LAPSE}", lapses))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
     blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
-    blocking += [run.info.overload] if run.info.overload else []
+    if overload := run.info.overload:
+        (warnings if LOAD in run.policy.approved_limits or _only_stands(LOAD, run) else blocking).append(overload)
 
     if unsound := _unsound(run, comparison):
         return Verdict("incomplete", unsound, warnings, [], vetoes)
@@ -70,11 +75,11 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         return Verdict("blocked" if blocking else "passed", blocking, warnings, [], [])
 
     declines = list(_declines(comparison)) if run.baseline else []
-    checked = list(_gates(run, comparison, failing, vetoes))
+    checked = [(_settled(gate, run), culprits) for gate, culprits in _gates(run, comparison, failing, vetoes)]
     by_status: dict[str, list[Reason]] = defaultdict(list)
     for gate, culprits in checked:
         by_status[gate.status].append(Reason(gate.rule, gate.detail, culprits))
-    warnings += [Reason(r.rule, f"{r.detail}; all of it is inherited", r.cases) for r in by_status["warned"]]
+    warnings += [Reason(r.rule, r.detail + ALL_INHERITED, r.cases) for r in by_status["warned"]]
     warnings += [
         Reason(LAPSE, f"{r.detail}, since {pluralize(len(r.cases), 'case')} {_BY_A_LAPSE}", r.cases)
         for r in by_status["excused"]
@@ -82,7 +87,8 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     broken = {reason.rule for reason in by_status["failed"]}
     if declines and DECLINE not in broken:
         decline = max(declines, key=lambda one: one.rule in broken)
-        told = by_status["failed"] if decline.rule in broken and not decline.inherited else warnings
+        blocks = decline.rule in broken and (run.policy.inherited_blocks or not decline.inherited)
+        told = by_status["failed"] if blocks else warnings
         told.append(Reason(DECLINE, _decline_wording(decline), decline.cases))
     gates = [gate for gate, _ in checked]
     open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"] or _none_passes(comparison)
@@ -94,6 +100,22 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     if blocking := by_status["failed"] + blocking:
         return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes, declines)
     return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)
+
+
+def _only_stands(rule: str, run: Run) -> bool:
+    """It was approved since the acceptance, and this run has no base to measure it from."""
+    return rule in run.policy.standing_limits and not run.info.base_commit
+
+
+def _settled(gate: Gate, run: Run) -> Gate:
+    """A broken limit on change, under the approvals and the kind of run."""
+    if gate.kind in ABSOLUTE or gate.status not in ("failed", "warned"):
+        return gate
+    if _only_stands(gate.rule, run):
+        return replace(gate, status="warned")
+    if gate.status == "warned" and not run.policy.inherited_blocks:
+        return gate
+    return replace(gate, status="approved" if gate.rule in run.policy.approved_limits else "failed")
 
 
 def blocking_positions(run: Run) -> list[int]:
@@ -190,20 +212,26 @@ def _regressions(comparison: Comparison, vetoes: list[str]) -> Iterator[Checked]
         c.id for c in comparison.cases if c.change == "regressed" and c.id not in waived and rule.covers(c.tags)
     ]
     yield _at_most(REGRESSED_CASES, rule.most, regressed, "regressed")
-    own = (comparison.pool(None, view) for view in comparison.views if view.against_base == comparison.looked_up)
-    for pool in own if not policy.approved_decline else ():
-        if pool.declined and (not rule.most or len(regressed) + pool.lost > rule.most):
-            decline = _decline(REGRESSED_CASES, pool, False)
+    for view in _nearest_first(comparison, None) if not policy.approved_decline else ():
+        inherited = view.against_base != comparison.looked_up
+        if inherited and not policy.inherited_blocks:
+            return
+        if (pool := comparison.pool(None, view)).declined and (not rule.most or len(regressed) + pool.lost > rule.most):
+            decline = _decline(REGRESSED_CASES, pool, inherited)
             gate = Gate(rule=DECLINE, kind="maximum", limit=rule.most, unit="count", status="failed")
             gate.detail = _decline_wording(decline)
             yield gate, decline.cases
             return
 
 
+def _nearest_first(comparison: Comparison, rule: str | None) -> list[View]:
+    return sorted(comparison.views_for(rule), key=lambda view: not view.against_base)
+
+
 def _declines(comparison: Comparison) -> Iterator[Decline]:
     """At most one for each limit. One that shows beside the base commit is this change's own."""
     for rule in (None, *comparison.drop_limits):
-        for view in sorted(comparison.views, key=lambda view: not view.against_base):
+        for view in _nearest_first(comparison, rule):
             if (pool := comparison.pool(rule, view)).declined:
                 yield _decline(rule or REGRESSED_CASES, pool, view.against_base != comparison.looked_up)
                 break
@@ -236,10 +264,8 @@ def _warnings(run: Run, comparison: Comparison) -> Iterator[Reason]:
             f"there is no graded answer to compare for {pluralize(len(uncompared), 'case')}, left out of every drop"
         )
         yield Reason(BASELINE, detail, uncompared)
-    if inherited := comparison.changed["inherited"]:
-        yield Reason(
-            "inherited", f"{pluralize(len(inherited), 'regression')} inherited from the base branch", inherited
-        )
+    if inherited := [name for name in comparison.changed["inherited"] if name not in comparison.standing]:
+        yield Reason(INHERITED, f"{pluralize(len(inherited), 'regression')} inherited from the base branch", inherited)
     unconfirmed = (case for case in comparison.cases if case.change == "regressed" and not case.candidate.confirmations)
     if run.info.replay and run.policy.confirm_attempts and (ids := [case.id for case in unconfirmed]):
         detail = f"a replay can't run {pluralize(len(ids), 'regressed case')} again, so noise may be the cause"

@@ -83,10 +83,20 @@ class Gate(Struct, kw_only=True):
     limit: Annotated[float, means("The limit's value.")]
     unit: Annotated[Unit, means("The unit of the limit and the value.")]
     status: Annotated[
-        Literal["passed", "failed", "warned", "excused", "skipped", "unknown"],
+        Literal["passed", "failed", "warned", "excused", "approved", "skipped", "unknown"],
         means("How it came out. A `warned` miss is inherited, and an `excused` one is a lapse."),
     ]
-    value: Annotated[float | None, means("The candidate's value, or its change from the baseline.")] = None
+    value: Annotated[
+        float | None,
+        means("The candidate's value, or its change from the baseline. A limit broken from the base has that change."),
+    ] = None
+    step: Annotated[
+        float | None,
+        means(
+            "How far this change moved the metric the wrong way, as a share of the older value unless that is 0. "
+            "Only a broken limit that is approved by its name has it; a pass rate's drop is approved by its cases."
+        ),
+    ] = None
     detail: Annotated[str, means("The outcome in words.")] = ""
 
 

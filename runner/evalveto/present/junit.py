@@ -65,8 +65,8 @@ def verdict_test(report: Report) -> Test:
 
 def _gates(report: Report) -> Iterator[Test]:
     for gate in report.gates:
-        inherited = "tolerated, since it is inherited: " if gate.status == "warned" else ""
-        yield Test(f"{gate.rule}: {gate.kind}", _GATES.get(gate.status, "skipped"), inherited + gate.detail)
+        excuse = {"warned": "tolerated, since it is inherited: ", "approved": "approved: "}.get(gate.status, "")
+        yield Test(f"{gate.rule}: {gate.kind}", _GATES.get(gate.status, "skipped"), excuse + gate.detail)
 
 
 def case_tests(report: Report, deciding: bool = True) -> Iterator[Test]:

@@ -11,7 +11,15 @@ from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
 from evalveto.present.escape import Naming, code, folded, prose, table
 
-_MARKS = {"passed": "✅", "failed": "❌", "warned": "⚠️", "excused": "⚠️", "skipped": "⏭️", "unknown": "❔"}
+_MARKS = {
+    "passed": "✅",
+    "failed": "❌",
+    "warned": "⚠️",
+    "excused": "⚠️",
+    "approved": "☑️",
+    "skipped": "⏭️",
+    "unknown": "❔",
+}
 _METRICS: dict[str, tuple[str, Unit]] = {
     "execution_rate": ("Execution rate", "rate"),
     "schema_validity": ("Schema validity", "rate"),
