@@ -85,3 +85,12 @@ def test_a_secret_is_hidden_anywhere_in_base64(secret, before, after, encode):
 def test_ids_dates_and_amounts_survive(uuid, digest, moment, amount):
     text = f"{uuid} at a{digest.hex()} on {moment.isoformat()}, {moment:%d.%m.%Y %H:%M}, paid {amount} or ${amount:,}"
     assert Redactor().text(text) is text
+
+
+def test_a_text_that_was_clean_is_hidden_once_it_is_known_to_be_secret():
+    redactor, answer = Redactor(Redaction(fields=["name"])), {"tulip-garden": "Marigold"}
+    assert redactor.value(answer) is answer
+    assert redactor.within({"name": "Marigold"}).value(answer) == {"tulip-garden": "[NAME_1]"}
+    assert redactor.value(answer) is answer
+    redactor.learn_secret("tulip-garden")
+    assert redactor.value(answer) == {"[SECRET_2]": "Marigold"}

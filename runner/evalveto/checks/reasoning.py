@@ -29,15 +29,14 @@ def without_reasoning(value: Any, keep_shape: bool = False) -> Any:
     """
     if isinstance(value, str):
         return _answer(value) if "<" in value or "THINK]" in value or "◁" in value else value
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)):
         return value
-    old = list(value.items() if isinstance(value, dict) else enumerate(value))
-    new = {
-        key: without_reasoning(item, keep_shape)
-        for key, item in old
-        if keep_shape or not _is_reasoning(key, item, value)
-    }
-    if len(new) == len(old) and all(new[key] is item for key, item in old):
+    new, is_same = {}, True
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if keep_shape or not _is_reasoning(key, item, value):
+            new[key] = kept = without_reasoning(item, keep_shape)
+            is_same &= kept is item
+    if is_same and len(new) == len(value):
         return value
     return new if isinstance(value, dict) else list(new.values())
 

@@ -6,7 +6,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -79,7 +79,8 @@ class NumberSpans:
 Whole = Literal["nothing", "numbers", "words"]  # what a match may not cut into; `words` includes numbers
 
 _ALIKE = {"'": "‘’‚‛′ʼ´＇", '"': "“”„‟″«»", "-": "‐‑‒–−", ".": "٫", ",": "٬", "\n": "\u2028\u2029\x85"}
-_EMPHASIS = re.compile(r"(?<![\w*])[*_]{1,6}(?=[^\s*_])|(?<=[^\s*_])[*_]{1,6}(?![\w*])")
+# It looks behind only once it has a mark, as a pattern that begins with a character is searched far more quickly.
+_EMPHASIS = re.compile(r"[*_](?:(?<![\w*].)[*_]{0,5}(?=[^\s*_])|(?<=[^\s*_].)[*_]{0,5}(?![\w*]))")
 _ENTITY = re.compile(r"&#?\w{1,30};")
 _LATEX_SEPARATOR = re.compile(r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])")
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # and kana
@@ -108,7 +109,7 @@ _PLAIN = _PlainForms({ord(sign): form for form, signs in _ALIKE.items() for sign
 def plain(text: str) -> str:
     """With one form of each quote, hyphen, space, line end, digit and letter, and nothing invisible."""
     text = text.replace("\r\n", "\n")
-    if "{" in text or "\\," in text:
+    if "\\," in text or "{,}" in text or "{.}" in text:
         text = _LATEX_SEPARATOR.sub(lambda found: found[1] or " ", text)
     if text.isascii():
         return text
@@ -124,11 +125,15 @@ def fold(text: str) -> str:
 def unmarked(text: str) -> str:
     """Without Markdown's emphasis and HTML's entities. A tag that is escaped stays so, as it is then no tag."""
     text = _EMPHASIS.sub("", text) if "*" in text or "_" in text else text
-    return _ENTITY.sub(lambda found: found[0] if (sign := html.unescape(found[0])) in ("<", ">") else sign, text)
+    return _ENTITY.sub(_character, text) if "&" in text else text
+
+
+def _character(entity: re.Match[str]) -> str:
+    return entity[0] if (sign := html.unescape(entity[0])) in ("<", ">") else sign
 
 
 def is_blank(text: str) -> bool:
-    return not any(_PLAIN[ord(sign)].strip() for sign in text)
+    return not text[:1].isalnum() and not any(_PLAIN[ord(sign)].strip() for sign in text)
 
 
 def _is_signs(text: str) -> bool:
@@ -165,14 +170,19 @@ class Wording:
     def __init__(self, texts: Iterable[str], ignore_case: bool = True) -> None:
         self.exact, self._ignore_case = "\0".join(texts), ignore_case
         self.laid_out = fold(self.exact) if ignore_case else plain(self.exact)
+        self._flowing: str | None = None
         self._numbers: dict[str, NumberSpans] = {}
 
-    @cached_property
+    @property
     def flowing(self) -> str:
         """Without line breaks, runs of spaces and markup."""
-        if (text := unmarked(self.laid_out)) != self.laid_out:
-            text = fold(text) if self._ignore_case else plain(text)
-        return " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
+        if self._flowing is None:
+            if (text := unmarked(self.laid_out)) != self.laid_out:
+                text = fold(text) if self._ignore_case else plain(text)
+            if "  " in text or not text.isprintable():  # no blank but the space is printable
+                text = " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
+            self._flowing = text
+        return self._flowing
 
     def has(self, fragment: str, whole: Whole = "nothing") -> bool:
         sought, readings = _sought(fragment, self._ignore_case)

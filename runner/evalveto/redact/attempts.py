@@ -1,6 +1,6 @@
 """Making a graded attempt fit to keep. Nothing else of the app's answer outlives its grading."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalveto.core.values import as_text, digest
 from evalveto.formats.agent import Step
-from evalveto.formats.case import Case, Turn
+from evalveto.formats.case import Case
 from evalveto.formats.config import ReportSection
 from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
@@ -94,7 +94,7 @@ class Scrubber:
         return _with_steps(attempt, lambda step: replace(step, name=WITHHELD) if step.name in strange else step)
 
     def _observation(self, seen: Seen, view: Redactor) -> Seen:
-        clean = replace(seen, output=view.value(seen.output) if self.settings.include_raw_outputs else None)
+        clean = replace(seen, output=view.rewritten(seen.output) if self.settings.include_raw_outputs else None)
         if seen.error is not None:
             clean.error = self._error(seen.error, view)
         if seen.model:
@@ -128,14 +128,14 @@ class Scrubber:
         return replace(check.reworded(lambda text: short_text(text, view)), parts=parts, violations=violations)
 
 
-def _given(case: Case) -> Iterator[Any]:
+def _given(case: Case) -> list[Any]:
     """The case's own values, in which a hidden field may stand too."""
-    questions: tuple[Case | Turn, ...] = (case, *case.turns)
-    for asked in questions:
-        yield from (value for value in (asked.input, asked.expected) if value)
-    yield from (call.arguments for call in case.expected_tool_calls or ())
-    if case.tools:
-        yield msgspec.to_builtins(case.tools)
+    given = [case.input, case.expected]
+    for turn in case.turns:
+        given += turn.input, turn.expected
+    for call in case.expected_tool_calls or ():
+        given.append(call.arguments)
+    return [*given, msgspec.to_builtins(case.tools)] if case.tools else given
 
 
 def _step(step: Step, view: Redactor) -> Step:

@@ -8,6 +8,8 @@ import re
 import string
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import starmap
+from operator import is_
 from typing import Any
 
 import msgspec
@@ -78,9 +80,11 @@ class Placeholders:
         return hashlib.blake2b(value.encode(errors="replace"), key=self._key(), digest_size=12).hexdigest()
 
 
+_CONTAINERS = (dict, list, tuple)
 _PASSES = 5
 _SHORTEST_SECRET = 3
 _SHORTEST_PART = 16
+_LONGEST_CLEAN, _MOST_CLEAN = 40, 4096
 
 
 class Redactor:
@@ -93,6 +97,7 @@ class Redactor:
         self.placeholders = Placeholders()
         self._known = [KnownValues()]  # the secrets, then what each `within` adds
         self._pieces = KnownPieces()
+        self._clean: set[str] | None = set()  # short texts with nothing to hide, such as keys; a view keeps none
         self.learn(environ)
 
     def learn(self, variables: Mapping[str, str]) -> None:
@@ -102,6 +107,7 @@ class Redactor:
 
     def learn_secret(self, value: str) -> None:
         value = encodable(value).strip()
+        self._clean = set()
         # The lines of a key, or the keys of a list, turn up singly too.
         parts = [value, *(part for part in value.replace(",", " ").split() if len(part) >= _SHORTEST_PART)]
         scheme, _, token = value.partition(" ")
@@ -149,7 +155,17 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """The very same object when there is nothing to hide."""
-        text = encodable(text)
+        clean = self._clean if len(text) <= _LONGEST_CLEAN else None
+        if clean and text in clean:
+            return text
+        hidden = self._replaced(encodable(text))
+        if hidden is text and clean is not None:
+            if len(clean) >= _MOST_CLEAN:
+                clean.clear()
+            clean.add(text)
+        return hidden
+
+    def _replaced(self, text: str) -> str:
         # A placeholder changes what its neighbours stand beside, which can bring another value to light.
         for _ in range(_PASSES):
             if not (found := self.findings(text)):
@@ -174,23 +190,26 @@ class Redactor:
     def value(self, value: Any) -> Any:
         """A redacted JSON value; the very same object when there is nothing to hide."""
         # What is hidden for its key is often repeated elsewhere in the value.
-        return self.within(value)._rewritten(value, (), "")
+        return self.within(value).rewritten(value)
 
-    def _rewritten(self, value: Any, begun: Selectors, key: str) -> Any:
+    def rewritten(self, value: Any, begun: Selectors = (), key: str = "") -> Any:
+        """As `value`, for one of those that this view was made `within`."""
         if kind := _selected(value, begun, key):
             hidden = self._hidden(kind, value)
             return value if hidden == value else hidden
         if isinstance(value, str):
             return self._string(value, begun)
-        if isinstance(value, dict | list | tuple):
-            old = list(value.values() if isinstance(value, dict) else value)
-            new = [self._rewritten(*child) for child in self._children(value, begun, key)]
-            same = all(left is right for left, right in zip(old, new, strict=True))
+        if isinstance(value, _CONTAINERS):
+            new = list(starmap(self.rewritten, self._children(value, begun, key)))
             if not isinstance(value, dict):
-                return value if same else new
+                return value if all(map(is_, value, new)) else new
             keys = self._keys(value)
-            return value if same and keys == list(value) else dict(zip(keys, new, strict=True))
-        if isinstance(value, int | float) and not isinstance(value, bool):
+            return (
+                value
+                if all(map(is_, value.values(), new)) and keys == list(value)
+                else dict(zip(keys, new, strict=True))
+            )
+        if isinstance(value, (int, float)) and not isinstance(value, bool):
             written = repr(value).removesuffix(".0")
             return value if (hidden := self.text(written)) is written else hidden
         return value
@@ -198,11 +217,13 @@ class Redactor:
     def _string(self, text: str, begun: Selectors) -> str:
         if inner := embedded(text):
             start, parsed, end = inner
-            if (rewritten := self._rewritten(parsed, begun, "")) is not parsed:
+            if (rewritten := self.rewritten(parsed, begun)) is not parsed:
                 text = text[:start] + json.dumps(rewritten, ensure_ascii=False) + text[end:]
         return self.text(text)
 
     def _keys(self, mapping: dict[Any, Any]) -> list[Any]:
+        if self._clean and self._clean.issuperset(mapping):
+            return list(mapping)
         keys: dict[Any, None] = {}
         for key in mapping:
             written = str(key)
@@ -224,37 +245,40 @@ class Redactor:
 
     def within(self, *values: Any) -> "Redactor":
         """A view, with shared numbering, that also hides in any text what is hidden for its key in these values."""
-        known = KnownValues()
+        found: list[tuple[str, str, bool]] = []
         for value in values:
-            self._collect(known.add, value, (), "")
-        if not known:
+            self._collect(found, value, (), "")
+        if not found:
             return self
+        known = KnownValues()
+        for text, kind, is_secret in found:
+            known.add(text, kind, is_secret=is_secret)
         view = copy.copy(self)
-        view._known = [*self._known, known]
+        view._known, view._clean = [*self._known, known], None
         return view
 
-    def _collect(self, add: Callable[..., None], value: Any, begun: Selectors, key: str) -> None:
+    def _collect(self, found: list[tuple[str, str, bool]], value: Any, begun: Selectors, key: str) -> None:
         if kind := _selected(value, begun, key):
             holds = None if arrived(begun) else names.key_holds(key)
             for leaf in leaves(value):
                 text = encodable(as_text(leaf))
                 if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
-                    add(text, kind, is_secret=bool(holds))
+                    found.append((text, kind, bool(holds)))
         elif isinstance(value, str):
             if inner := embedded(value):
-                self._collect(add, inner[1], begun, "")
-        elif isinstance(value, dict | list | tuple):
-            for child in self._children(value, begun, key):
-                self._collect(add, *child)
+                self._collect(found, inner[1], begun, "")
+        elif isinstance(value, _CONTAINERS):
+            for item, route, name in self._children(value, begun, key):
+                self._collect(found, item, route, name)
 
 
 def _selected(value: Any, begun: Selectors, key: str) -> str | None:
     """The kind under which a value is hidden for where it stands."""
-    if value is None or value == "":
+    if not (begun or names.says_anything(key)) or value is None or value == "":
         return None
     if kind := arrived(begun):
         return kind
-    if not key or isinstance(value, bool) or not isinstance(value, str | int | float):
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
     if (holds := names.key_holds(key)) and names.is_credential(holds, str(value)):
         return "PASSWORD" if holds is Holds.PASSWORD else "SECRET"
@@ -290,7 +314,7 @@ _KEY_RUN = b"0" * credentials.SHORTEST_KEY
 def detect(text: str) -> list[Detection]:
     data = text.encode(errors="replace")
     digits = data.translate(_DIGITS_AS_ZERO)
-    found = list(credentials.announced(text))
+    found = credentials.announced(text)
     if _KEY_RUN in data.translate(_KEY_CHARACTERS_AS_ZERO):
         found += credentials.keys(text)
     if "PRIVATE KEY" in text:

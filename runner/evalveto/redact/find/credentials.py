@@ -119,15 +119,14 @@ def url_passwords(text: str) -> Iterator[Detection]:
         yield Detection("PASSWORD", *match.span(1 if match[1] else 2), True)
 
 
-def announced(text: str) -> Iterator[Detection]:
+def announced(text: str) -> list[Detection]:
     """What follows `Bearer`, `api_key=` and the like."""
     lowered = text.lower()
-    if "bearer " in lowered or "basic " in lowered:
-        yield from _after_schemes(text)
+    found = list(_after_schemes(text)) if "bearer " in lowered or "basic " in lowered else []
     for word in _NAME_ENDS:
         if word in lowered:
-            yield from _assignments(text)
-            return
+            return [*found, *_assignments(text)]
+    return found
 
 
 def _after_schemes(text: str) -> Iterator[Detection]:

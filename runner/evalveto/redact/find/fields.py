@@ -1,6 +1,8 @@
 """Which parts of a JSON value are hidden for where they stand."""
 
+import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from evalveto.core.values import parse_json, steps
@@ -10,6 +12,7 @@ from evalveto.redact.find.spans import Detection, compiled
 Selector = tuple[tuple[str, ...], str]
 Selectors = tuple[Selector, ...]
 
+_OPENING = re.compile(r"\s*+(?:```\w*+\s*+)?(?=[\[{])")
 _PAIR = r"""["']([^"'\n]{1,80}+)["'] ?: ?(?:"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|(-?[\d.]++))"""
 
 
@@ -55,10 +58,12 @@ def arrived(begun: Selectors) -> str | None:
 
 def embedded(text: str) -> tuple[int, Any, int] | None:
     """The JSON object or list that a string holds, alone or in a code fence, with its start and end."""
-    opening = compiled(r"\s*+(?:```\w*+\s*+)?(?=[\[{])").match(text)
-    if not opening:
-        return None
-    start, end = opening.end(), len(text.rstrip("` \t\r\n"))
+    return _parsed(text, opening.end()) if (opening := _OPENING.match(text)) else None
+
+
+@lru_cache(maxsize=2)  # an answer is read for what its keys hide, and then to hide that
+def _parsed(text: str, start: int) -> tuple[int, Any, int] | None:
+    end = len(text.rstrip("` \t\r\n"))
     try:
         return start, parse_json(text[start:end]), end
     except ValueError:

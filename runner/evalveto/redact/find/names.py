@@ -98,6 +98,11 @@ def number_kind(name: str) -> str | None:
     return ("PHONE", "SSN", "CARD")[match.lastindex - 1] if match and match.lastindex else None
 
 
+@lru_cache(maxsize=4096)
+def says_anything(name: str) -> bool:
+    return bool(key_holds(name) or number_kind(name))
+
+
 def describes_a_phone(record: dict[str, object]) -> bool:
     """As {"number": ..., "type": "mobile"} does."""
     labels = (record.get(key) for key in ("type", "kind", "label", "system"))

@@ -13,6 +13,8 @@ _IPV4 = r"(?a)(?<![A-Za-z\d])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![A-Za-z\d]|\.\d)
 _BEFORE_VERSION = (
     r"""(?i)(?:(?:version|\bver|\bbuild|\brelease|верси[яию])(?: is)?[\s"':=.\x02\x03]{0,6}|\w[=~<>]=)\Z"""
 )
+# A pattern that begins with a character is searched far more quickly, so these tell first whether to search at all.
+_SIGN_OF_IPV6, _SIGN_OF_IBAN = r":(?<=[0-9a-fA-F]:):?[0-9a-fA-F]", r"[0-9](?<=[A-Za-z]{2}.)[0-9]"
 _IPV6 = r"(?a)(?<!\w)(?:[0-9a-fA-F]{1,4}+(?::{1,2}+[0-9a-fA-F]{1,4}+){1,7}+(?:::)?+)(?:(?:\.\d{1,3}){3})?+(?!\w)"
 
 
@@ -33,7 +35,7 @@ def ipv4(text: str) -> Iterator[Detection]:
 
 
 def ipv6(text: str) -> Iterator[Detection]:
-    for match in compiled(_IPV6).finditer(text):
+    for match in compiled(_IPV6).finditer(text) if compiled(_SIGN_OF_IPV6).search(text) else ():
         # Shorter ones are slices and scopes in code, or fingerprints, far more often than addresses.
         if compiled(r"(?=.*\d).*\w{4}").match(match[0]) and _is_someones(match[0]):
             yield Detection("IP", *match.span())
@@ -124,7 +126,7 @@ def _digits(text: str) -> str:
 
 
 def _ibans(text: str) -> Iterator[Detection]:
-    for match in compiled(_IBAN).finditer(text):
+    for match in compiled(_IBAN).finditer(text) if compiled(_SIGN_OF_IBAN).search(text) else ():
         if length := _iban_length(match[1]):
             yield Detection("IBAN", match.start(), match.start() + length)
 
