@@ -74,10 +74,18 @@ class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):
     ledger: list[Step] | None = None  # calls to scripted tools, as the runner saw them
     chunks: list[Chunk] | None = None
     earlier_turns: "list[Observation] | None" = None
+    # Where they aren't kept: a number for the answer, then for each step of the trace and of the ledger. Within a
+    # case, equal contents have equal numbers.
+    likeness: tuple[int, ...] = ()
 
     @property
     def turns(self) -> "list[Observation]":
         return [*(self.earlier_turns or ()), self]
+
+    @property
+    def steps(self) -> list[Step]:
+        """Each turn's trace, then its ledger."""
+        return [step for turn in self.turns for step in (*(turn.trace or ()), *(turn.ledger or ()))]
 
 
 class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
@@ -87,6 +95,8 @@ class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
     gains: list[int] | None = None  # the relevance grade of each retrieved chunk, in rank order
     stored: Literal["exact", "redacted"] | None = None  # only an exact answer can be graded again
     cached: bool = False
+    # With scripted tools: the steps that the checks number from 1, as positions in `steps`.
+    step_order: tuple[int, ...] | None = None
 
     @property
     def ungraded(self) -> bool:

@@ -22,6 +22,7 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.metrics.classes import OTHER_LABEL
 from evalveto.metrics.ranking import gains_of
 from evalveto.suite.model import Suite, turn_cases
+from evalveto.traces.timeline import step_order
 from evalveto.workspace.side import Workspace
 
 _NO_TRAFFIC = Finding(
@@ -51,13 +52,14 @@ class Grader:
         turns = turn_cases(case)
         numbers = [*range(1, len(turns)), None]
         inline = self.suite.inline_names(case)
+        order = step_order(observed, case.tools) if case.tools else None
         if observed.error is not None:  # what an agent did before it failed stays done
             checks = tuple(
                 self._result(name, self.suite.checks[name].without_answer(case, observed) or _NO_ANSWER, number, inline)
                 for turn, number in zip(turns, numbers, strict=True)
                 for name in turn.checks
             )
-            return Attempt(**asdict(observed), status="error", checks=checks)
+            return Attempt(**asdict(observed), status="error", checks=checks, step_order=order)
         results: list[CheckResult] = []
         for turn, answer, number in zip(turns, observed.turns, numbers, strict=True):
             context = Context(turn, answer, frozen)
@@ -73,6 +75,7 @@ class Grader:
             results.append(self._result(pairwise.name, findings[pairwise.name], None, inline))
         labels = self._labels(context) if self.suite.label_fields else None
         attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
+        attempt.step_order = order
         if case.relevant and frozen is None and observed.chunks is not None:
             attempt.gains = gains_of(case, observed.chunks)
         return attempt

@@ -16,6 +16,7 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.redact.chunks import ChunkText, Seen
 from evalveto.redact.find.escapes import without_backslashes
 from evalveto.redact.free_text import WITHHELD, Sieve, comparable
+from evalveto.redact.likeness import Likeness
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.redact.stated import Stated, in_case, is_name, names_in
 
@@ -25,13 +26,22 @@ _LONGEST_ERROR = 700
 class Scrubber:
     def __init__(self, redactor: Redactor, settings: ReportSection, stated: Stated) -> None:
         self.redactor, self.settings, self._stated = redactor, settings, stated
+        self._likeness = Likeness()
         self._name = lru_cache(1024)(lambda name: short_text(name, redactor, 100))
         # An app that won't start gives every case the same long error.
         self._error = lru_cache(16)(lambda text, view: short_text(text, view, _LONGEST_ERROR))
         self._sifted_error = lru_cache(16)(lambda text, view: Sieve(view).message(text))
 
     def scrub(self, attempt: Attempt, case: Case, frozen: list[Chunk] | None = None) -> Attempt:
-        """Every attempt passes here. A live case's fixture is no less confidential than the chunks that it got."""
+        """Every attempt passes here."""
+        clean = self._scrub_with_chunks(attempt, case, frozen)
+        if not self.settings.include_raw_outputs:
+            for raw, kept in zip(attempt.turns, clean.turns, strict=True):
+                kept.likeness = raw.likeness or self._likeness.of(raw, case.id)  # a replayed error has its own
+        return clean
+
+    def _scrub_with_chunks(self, attempt: Attempt, case: Case, frozen: list[Chunk] | None) -> Attempt:
+        """A live case's fixture is no less confidential than the chunks that it got."""
         reported = [chunk for turn in attempt.turns for chunk in turn.chunks or ()]
         if not (chunks := frozen or [*self._stated.fixture(case), *reported]):
             return self._scrub(attempt, case)
@@ -51,9 +61,7 @@ class Scrubber:
         has_text = attempt.error is not None or any(check.detail or check.violations for check in attempt.checks)
         view = self.redactor
         turns = attempt.turns
-        steps = [
-            step for turn in turns if turn.trace or turn.ledger for step in (*(turn.trace or ()), *(turn.ledger or ()))
-        ]
+        steps = attempt.steps
         if has_text or steps or self.settings.include_raw_outputs:
             calls = (part for step in steps for part in (step.arguments, step.result))
             view = view.within(*(turn.output for turn in turns), *calls, *_given(case))

@@ -15,7 +15,9 @@ _LAST = 2**31  # their place in the suite would tell them apart
 def _observation(seen: Observation) -> Observation:
     earlier = seen.earlier_turns and [_observation(turn) for turn in seen.earlier_turns]
     error = seen.error and _WITHHELD
-    return replace(seen, output=None, error=error, trace=None, ledger=None, chunks=None, earlier_turns=earlier)
+    return replace(
+        seen, output=None, error=error, trace=None, ledger=None, chunks=None, likeness=(), earlier_turns=earlier
+    )
 
 
 def _attempt(attempt: Attempt) -> Attempt:
@@ -28,7 +30,7 @@ def _attempt(attempt: Attempt) -> Attempt:
         )
         for check in attempt.checks
     )
-    sealed = _observation(replace(attempt, checks=checks, stored=None))
+    sealed = _observation(replace(attempt, checks=checks, stored=None, step_order=None))
     assert isinstance(sealed, Attempt)
     return sealed
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from evalveto.formats.report import Reason, Report, Run, RunInfo, Version
-from evalveto.formats.results import CaseResult, SideResult
+from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.free_text import WITHHELD, Sieve
+from evalveto.redact.likeness import with_likeness
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.redact.stated import names_in
 
@@ -73,12 +74,19 @@ def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResu
         told = case.divergence if whole_answers else _divergence(case, case.divergence, redactor)
         case.divergence = short_text(told, redactor)
     if not whole_answers:
-        case.candidate = _without_contents(case.candidate)
-        case.baseline, case.base = (side and _without_contents(side) for side in (case.baseline, case.base))
+        numbers: dict[int, int] | None = {} if case.baseline or case.base else None
+        case.candidate = _without_contents(case.candidate, numbers)
+        case.baseline, case.base = (side and _without_contents(side, numbers) for side in (case.baseline, case.base))
     return case
 
 
-def _without_contents(side: SideResult) -> SideResult:
-    return SideResult(
-        side.status, *(tuple(map(without_contents, runs)) for runs in (side.attempts, side.confirmations))
-    )
+def _without_contents(side: SideResult, numbers: dict[int, int] | None) -> SideResult:
+    """`numbers` counts the case's different contents, so that equal runs give equal reports. One side needs none."""
+
+    def numbered(likeness: tuple[int, ...]) -> tuple[int, ...]:
+        return () if numbers is None else tuple([numbers.setdefault(one, len(numbers)) for one in likeness])
+
+    def published(attempt: Attempt) -> Attempt:
+        return with_likeness(without_contents(attempt), numbered)
+
+    return SideResult(side.status, tuple(map(published, side.attempts)), tuple(map(published, side.confirmations)))

@@ -21,6 +21,7 @@ from evalveto.formats.results import Attempt
 from evalveto.guard.code import OwnCode
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.find.known import named_secrets
+from evalveto.redact.likeness import with_likeness
 from evalveto.redact.redactor import KeptPlaceholders, Placeholders
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Schedule, Table
@@ -50,7 +51,9 @@ class KeptResults:
         return bool(self._attempts or self._verdicts)
 
     def attempt(self, key: str) -> Attempt | None:
-        return replace(entry[1], cached=True) if (entry := self._attempts.get(key)) else None
+        """Its likeness was made with another run's key, so it tells nothing here."""
+        entry = self._attempts.get(key)
+        return with_likeness(replace(entry[1], cached=True), lambda _: ()) if entry else None
 
     def verdicts(self) -> dict[str, StoredVerdict]:
         return {key: verdict for key, (_, verdict) in self._verdicts.items()}

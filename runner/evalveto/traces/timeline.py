@@ -29,6 +29,14 @@ def timeline(observed: Observation, scripted: Collection[str] = ()) -> list[Step
     return steps
 
 
+def step_order(observed: Observation, scripted: Collection[str] = ()) -> tuple[int, ...]:
+    """The timeline, as positions in `observed.steps`. Without a trace, the calls to scripted tools stand in."""
+    if (steps := timeline(observed, scripted)) is None:
+        steps = [call for turn in observed.turns for call in calls_in(turn.ledger)]
+    positions = {id(step): at for at, step in enumerate(observed.steps)}
+    return tuple(positions[id(step)] for step in steps)
+
+
 def abandoned_tries(observed: Observation) -> Iterator[list[Step]]:
     """For each try that a technical fault cut short: its calls, after those of the earlier turns."""
     earlier: list[Step] = []
