@@ -60,6 +60,10 @@ def deliver(step: ActionStep, report: Report, approvals: Approvals, own_place: P
     # A pass in the queue is no news, unless the comment still tells of a failure there.
     if not (event.is_queue and report.verdict == "passed" and state.record.origin != "queue"):
         post(approvals, state, listed, text)
+    if event.on_default_branch:
+        from evalveto.action.trend import add_trend
+
+        add_trend(step, report)
     return exit_code(report)
 
 

@@ -120,6 +120,7 @@ class Event:
     from_fork: bool = False
     from_dependabot: bool = False
     is_tag: bool = False
+    on_default_branch: bool = False  # a push to it, or a scheduled or manual run of it
     finished_run: FinishedRun | None = None
 
     @property
@@ -150,6 +151,9 @@ def _event(name: str, payload: dict[str, Any], env: Mapping[str, str]) -> Event:
         return not repository or repository.get("full_name", "").lower() != env["GITHUB_REPOSITORY"].lower()
 
     event = Event(name, is_tag=env.get("GITHUB_REF", "").startswith("refs/tags/"))
+    if name in ("push", "schedule", "workflow_dispatch"):  # a schedule runs only there, and its payload may be bare
+        default = (payload.get("repository") or {}).get("default_branch")
+        event.on_default_branch = name == "schedule" or env.get("GITHUB_REF") == f"refs/heads/{default}"
     if name == "merge_group":
         group = payload["merge_group"]
         queued = _QUEUE_BRANCH.search(group["head_ref"])

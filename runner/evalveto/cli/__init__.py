@@ -28,6 +28,7 @@ COMMANDS = (
     "from-logs",
     "merge",
     "show",
+    "history",
     "bisect",
 )
 

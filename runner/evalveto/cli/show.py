@@ -37,6 +37,10 @@ def command(path: Path, **views: Path | None) -> int:
 
 
 def report_or_artifact(path: Path) -> Report:
+    return decode_report(report_bytes(path), display_path(path))
+
+
+def report_bytes(path: Path) -> bytes:
     data = read_bytes(path, limits.REPORT_BYTES)
     if data.startswith(b"PK"):
         from evalveto.github.artifacts import REPORT_FILE, read_member
@@ -46,4 +50,4 @@ def report_or_artifact(path: Path) -> Report:
             data = read_member(data, REPORT_FILE, limits.REPORT_BYTES)
         except PublishError as error:
             raise SuiteError(Problem(f"not an artifact of evalveto: {error}", display_path(path))) from None
-    return decode_report(data, display_path(path))
+    return data

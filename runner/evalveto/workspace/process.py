@@ -101,19 +101,27 @@ class Supervisor:
         kill_marked(self.mark[MARK_NAME])
 
     def run(
-        self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str], seconds: float, log_output: bool = False
+        self,
+        command: Sequence[str | Path],
+        cwd: Path,
+        env: Mapping[str, str],
+        seconds: float,
+        log_output: bool = False,
+        stdin: bytes = b"",
     ) -> Finished:
         """For git and installers, which can't prompt. It blocks, as most callers have no event loop."""
         # The daemons that git may start, such as a credential cache, are the user's own and stay.
         mark = {} if command[0] == "git" else self.mark
         # Files, since a pipe stays open for as long as any background child holds it.
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as given:
+            given.write(stdin)
+            given.seek(0)
             try:
                 child = subprocess.Popen(
                     command,
                     cwd=cwd,
                     env={**env, **_NO_PROMPTS, **mark},
-                    stdin=subprocess.DEVNULL,
+                    stdin=given if stdin else subprocess.DEVNULL,
                     stdout=log if log_output else output,
                     stderr=log,
                     start_new_session=True,

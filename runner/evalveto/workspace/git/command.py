@@ -35,7 +35,9 @@ class Remote(NamedTuple):
     token: str | None
 
 
-def git(supervisor: Supervisor, cwd: Path, *args: str | Path, network: GitSettings | None = None) -> Finished:
+def git(
+    supervisor: Supervisor, cwd: Path, *args: str | Path, network: GitSettings | None = None, stdin: bytes = b""
+) -> Finished:
     """Without `network`, git can't connect anywhere. Settings go in variables: anyone can read a command line."""
     env = {name: value for name, value in supervisor.environ.items() if name not in GIT_LOCATION}
     env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
@@ -43,7 +45,7 @@ def git(supervisor: Supervisor, cwd: Path, *args: str | Path, network: GitSettin
     for number, (key, value) in enumerate([*_ALWAYS, *(network or ())], int(env.get("GIT_CONFIG_COUNT") or 0)):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         env["GIT_CONFIG_COUNT"] = str(number + 1)
-    return supervisor.run(["git", *args], cwd, env, GIT_SECONDS)
+    return supervisor.run(["git", *args], cwd, env, GIT_SECONDS, stdin=stdin)
 
 
 def read_settings(supervisor: Supervisor, cwd: Path, *args: str | Path) -> list[tuple[str, str]]:

@@ -1,5 +1,8 @@
 """A repository's earlier commits, and the versions of one of its files."""
 
+import io
+import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -82,3 +85,35 @@ class History:
         options = ("--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "--format=%H %s")
         output = self.repository.ask("log", "-z", *options, *commits, "--").output.decode(errors="replace")
         return dict(record.partition(" ")[::2] for record in output.split("\0")[:-1])
+
+    def versions(self, path: str, name: str) -> list[FileVersion]:
+        """Of a file along HEAD's first parents, oldest first. Nothing is fetched for a shallow clone.
+
+        It follows a move to another path that ends in `name`. Git's own `--follow` would follow a copy too, and lose
+        a file that changed much as it moved.
+        """
+        if not (head := self.repository.head()):
+            return []
+        options = ("--first-parent", "-m", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--no-follow")
+        style = ("--no-show-signature", "--format=%x00%x00%H %ct")
+        log = os.fsdecode(self.repository.ask("log", *options, *style, head, "--", f":(glob)**/{name}").output)
+        found = []
+        for commit, time, raw in re.findall(r"\0\0(\w+) (\d+)\0\n((?::[^\0]+\0[^\0]+\0)+)", log):
+            changes = re.findall(r":\d+ \d+ (\w+) (\w+) (\w)\0([^\0]+)\0", raw)
+            own = next((change for change in changes if change[3] == path and change[2] != "D"), None)
+            if own:
+                found.append((commit, int(time), own[1]))
+            if own and own[2] == "A":
+                gone = [change for change in changes if change[2] == "D"]
+                gone = [change for change in gone if change[0] == own[1]] or gone
+                path = gone[0][3] if len(gone) == 1 else path
+        found.reverse()
+        contents = self._blobs([blob for _, _, blob in found])
+        return [FileVersion(commit, time, content) for (commit, time, _), content in zip(found, contents, strict=True)]
+
+    def _blobs(self, ids: list[str]) -> Iterator[bytes]:
+        asked = "".join(f"{blob}\n" for blob in ids).encode()
+        output = io.BytesIO(self.repository.ask("cat-file", "--batch", stdin=asked).output if ids else b"")
+        for _ in ids:
+            size = output.readline().split()[-1]
+            yield output.read(int(size) + 1)[:-1] if size.isdigit() else b""

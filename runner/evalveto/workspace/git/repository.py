@@ -144,9 +144,9 @@ class Repository:
         other._store, other._scratch, other._checkouts = self._store, scratch, {}
         return other
 
-    def ask(self, *args: str, may_fail: bool = False) -> Finished:
+    def ask(self, *args: str, may_fail: bool = False, stdin: bytes = b"") -> Finished:
         """A git command that reads commits, which it must name by their ids."""
-        done = self._read(*args)
+        done = self._read(*args, stdin=stdin)
         return done if may_fail else _checked(done, "git can't read the history")
 
     def add_commit(self, tree: str, *parents: str) -> str:
@@ -256,8 +256,8 @@ class Repository:
         settings = network_settings(self._own_settings, self._url, self._remote) if self._url else ()
         return [*settings, ("remote.evalveto.promisor", str(is_partial)), *(LFS_FILTER if large_files else ())]
 
-    def _read(self, *args: str) -> Finished:
-        return self.git(self._store, *args, network=self._lazy_network)
+    def _read(self, *args: str, stdin: bytes = b"") -> Finished:
+        return self.git(self._store, *args, network=self._lazy_network, stdin=stdin)
 
     def local(self, ref: str, cwd: Path | None = None) -> str | None:
         """The commit that `ref` names now, if it is here without a fetch."""
