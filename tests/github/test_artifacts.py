@@ -49,6 +49,15 @@ def test_many_blocks_with_a_lost_reply_at_each_step(github, artifacts, monkeypat
     assert len(github.requests("PUT")) == 12 + 1 + 2
 
 
+@pytest.mark.parametrize(("known", "sent"), [((7,), [7]), ((4,), [7, 4])], ids=["version 7", "only version 4"])
+def test_the_official_clients_version_goes_first(github, artifacts, known, sent):
+    github.artifact_versions = known
+    artifacts.upload("report", {"report.json": b"{}"})
+    requests = [request.json for request in github.requests("CreateArtifact")]
+    assert ([one["version"] for one in requests], requests[0]["mime_type"]) == (sent, "application/zip")
+    assert github.artifacts[0].files == {"report.json": b"{}"}
+
+
 def test_a_taken_name_gets_a_suffix(github):
     names = [Artifacts(github.job(run_id=7).env).upload("report", FILES).name for _ in range(3)]
     assert re.fullmatch("report( report-[0-9a-f]{6}){2}", " ".join(names))
@@ -109,10 +118,10 @@ def test_a_damaged_zip_gives_the_file_or_a_publish_error(changes):
 @pytest.mark.parametrize(
     ("pattern", "status", "body", "said", "requests"),
     [
-        ("CreateArtifact", 500, {"msg": "insufficient usage to create artifact"}, "quota is used up", 1),
+        ("CreateArtifact", 500, {"msg": "insufficient usage to create artifact"}, "quota is used up", 2),
         ("CreateArtifact", 200, {}, "declined to create", 1),
         ("CreateArtifact", 429, b"", "HTTP 429$", 5),
-        ("CreateArtifact", 400, {"msg": "no http://blobs/1?sig=abc"}, r"HTTP 400: no \*\*\*$", 1),
+        ("CreateArtifact", 400, {"msg": "no http://blobs/1?sig=abc"}, r"HTTP 400: no \*\*\*$", 2),
         ("PUT", 403, b"", "HTTP 403 from the blob store$", 1),
         ("PUT", None, b"", r"no answer \(RemoteProtocolError\)$", 5),
         ("FinalizeArtifact", 200, {"artifact_id": "1"}, "declined to finish", 1),

@@ -34,6 +34,7 @@ class GitHub:
         self.login = WORKFLOW_BOT  # whom the token stands for
         self.read_only = False  # as for a fork's pull request
         self.camel_case = False  # how the results service spells its replies
+        self.artifact_versions = (4, 7)
         self.pulls, self.artifacts, self.cache = [], [], []
         self._job_numbers = itertools.count(1)
         self._network = Network()

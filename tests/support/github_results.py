@@ -114,7 +114,8 @@ class Results:
     def _create_artifact(self, grant, fields):
         key = (grant.run_id, grant.attempt, fields["name"])
         demand(fields["workflow_job_run_backend_id"] == grant.job, "permission_denied", "another job")
-        demand(fields["version"] == 4, "invalid_argument", "unsupported version")
+        demand(fields["version"] in self.github.artifact_versions, "invalid_argument", "unsupported version")
+        demand((fields["version"] == 7) == ("mime_type" in fields), "invalid_argument", "a valid mime_type is required")
         demand(re.fullmatch(r'[^":<>|*?/\\\r\n]+', fields["name"]), "invalid_argument", "invalid name")
         demand(key not in self._new_artifacts, "already_exists", "an artifact with this name already exists")
         blob = self.github.blobs.create()

@@ -20,7 +20,8 @@ from evalveto.github.failures import PublishError, persist
 from evalveto.github.transfer import Finalized, ReplyBody, Reservation, ResultsService, download_blob, upload_blob
 
 REPORT_FILE = "report.json"
-PROTOCOL_VERSION = 4  # the last one that act serves
+_ZIP = "application/zip"
+_UNKNOWN_VERSION = (400, 422, 500)  # act answers 500 to a field that it doesn't know
 NAME_CHARACTERS = 200
 
 
@@ -109,7 +110,7 @@ class Artifacts(ResultsService):
                 raise
             # Taken by another job, or by an attempt of ours whose reply was lost; so each attempt draws a new suffix.
             name, signed_url = persist(goal, lambda: self._create_beside(name))
-        upload_blob(goal, signed_url, data, "application/zip")
+        upload_blob(goal, signed_url, data, _ZIP)
         artifact_id = persist(goal, lambda: self._finalize(name, data))
         return Uploaded(artifact_id, name, f"{self._run_url}/artifacts/{artifact_id}")
 
@@ -129,7 +130,13 @@ class Artifacts(ResultsService):
         return persist(f"read the artifact {artifact.name}", attempt)
 
     def _create(self, name: str) -> str:
-        created = self._call_as_job("CreateArtifact", Reservation, name=name, version=PROTOCOL_VERSION)
+        """In the official client's version of the protocol, or else in the one that other servers know."""
+        try:
+            created = self._call_as_job("CreateArtifact", Reservation, name=name, version=7, mime_type=_ZIP)
+        except PublishError as error:
+            if error.status not in _UNKNOWN_VERSION:
+                raise
+            created = self._call_as_job("CreateArtifact", Reservation, name=name, version=4)
         if not created.ok:
             raise PublishError("the service declined to create it")
         return created.signed_upload_url
