@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.support.github_team import APPROVE, case, unapproved
@@ -100,6 +102,25 @@ def test_with_a_read_only_token_an_approval_holds_for_that_commit_only(team, git
     assert team.label("unrelated").code == 0
     team.push()
     assert team.run().rules == ["regressed_cases", "suite_change"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("read_only", [False, True], ids=["with a comment", "with a read-only token"])
+def test_an_approval_holds_when_the_labels_own_run_is_dropped(team, github, read_only):
+    team.start()
+    github.read_only = read_only
+    team.suite(without=["invoice"])
+    team.app("refund")
+    pull = team.propose()
+    assert team.run().code == 1
+    time.sleep(1)  # GitHub tells times in whole seconds
+    pull.label(APPROVE, at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
+    later = team.label("unrelated")
+    assert (later.code, later.calls) == (0, []), later.text
+    assert team.run().code == 0, "a re-run"
+    team.app("refund", "login")
+    team.push()
+    assert team.run().code == team.label("another").code == 1, "the label is older than this commit's findings"
 
 
 def test_without_the_label_history_the_event_says_who_approved(team, github):

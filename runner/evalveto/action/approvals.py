@@ -5,6 +5,7 @@ when the label came can't slip its own findings under it.
 """
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -90,7 +91,7 @@ class Approvals:
             with self.step.optional():
                 if kept := store.load(key, Approval):
                     return kept
-        if self._unrecorded and self._is_this_events(state.labeling):
+        if (self._unrecorded and self._is_this_events(state.labeling)) or self._came_after(report, state):
             approval = replace(approval, covers=Listing.of(self.event.head_sha, changes, report))
             if store and report and not report.run.faults and not self.step.inputs.shard:
                 with self.step.optional():
@@ -99,6 +100,13 @@ class Approvals:
 
     def _is_this_events(self, labeling: Labeling | None) -> bool:
         return bool(labeling and self._given_here and labeling.login == self._given_here.login)
+
+    def _came_after(self, report: Report | None, state: PullState) -> bool:
+        """Whether the label followed a stored report that no comment lists. The label's own run may be dropped."""
+        if not (report and state.labeling and state.readable and state.text is None):
+            return False
+        is_stored = self.event.brings_no_code and not report.run.calls
+        return is_stored and datetime.fromisoformat(report.run.started) < state.labeling.at
 
     def apply(self, report: Report, state: PullState) -> Report:
         """The report, decided again under the approval."""
