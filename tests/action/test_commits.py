@@ -1,6 +1,9 @@
 """GitHub's test merge, and the base in its payload, can each be out of date."""
 
+import json
+
 import pytest
+import yaml
 
 from tests.support.github_git import git
 from tests.support.github_team import CASES, case
@@ -114,3 +117,19 @@ def test_a_branch_that_an_earlier_job_left_in_the_workspace_is_not_the_baseline(
     job = github.job(pull=pull)
     git(job.workspace, "update-ref", "refs/remotes/origin/main", "HEAD")
     assert team.run(job, {"baseline-ref": "main"}).report["baseline"]["commit"] == pull.base_sha
+
+
+def test_closed_cases_that_an_earlier_step_fetched_are_in_a_merge_that_is_made_anew(team, github):
+    team.start()
+    config = yaml.safe_load((team.project.path / "evals/config.yaml").read_bytes())
+    config["suite"]["case_files"].append({"path": "closed.jsonl", "closed": True})
+    team.project.write("evals/config.yaml", json.dumps(config))
+    team.land()
+    team.project.write("notes.txt", "harmless")
+    stale = team.propose().merge_sha
+    team.app("hidden")
+    team.push()
+    job = github.job(pull=team.pull, sha=stale)
+    (job.workspace / "evals/closed.jsonl").write_text(json.dumps(case("hidden")))
+    result = team.run(job, {"profile": "full"})
+    assert (result.code, "hidden" in result.calls) == (1, True), result.text

@@ -25,7 +25,6 @@ from evalveto.formats.case import today
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import EXIT_CODES, Outcome, Report, Run
-from evalveto.guard.suite import load_checked_out
 from evalveto.metrics.base import show
 from evalveto.present.escape import one_line
 from evalveto.present.progress import ProgressLine
@@ -34,6 +33,7 @@ from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions
 from evalveto.run.store import local_store
+from evalveto.workspace.checked_out import load_checked_out
 from evalveto.workspace.checkout import commit_checkout, lacks_the_app
 from evalveto.workspace.session import Baseline, Session, accepted_baseline, open_session
 

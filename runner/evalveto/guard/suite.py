@@ -1,19 +1,14 @@
 """The suite guard: finding the base branch's suite, and what of a pull request's changes to it may loosen the gate."""
 
-import json
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
-from evalveto.formats.app import with_variables
 from evalveto.formats.config import Config
 from evalveto.formats.report import Run, SuiteChange
 from evalveto.guard.cases import CaseChanges
@@ -21,23 +16,13 @@ from evalveto.guard.code import OwnCode, code_changes
 from evalveto.guard.config import CheckChanges, config_changes
 from evalveto.guard.differences import alike, change
 from evalveto.guard.marks import Marks
-from evalveto.readers.convert import convert
-from evalveto.readers.yaml_document import read_yaml
 from evalveto.suite.digests import suite_digests
 from evalveto.suite.fixtures import unready_fixtures_allowed
-from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
+from evalveto.workspace.checked_out import config_alone, config_data, load_checked_out
 from evalveto.workspace.session import Session, accepted_baseline
 
 _YAML = (".yaml", ".yml")
-
-
-def _data(path: Path) -> dict[str, Any]:
-    try:
-        data = read_yaml(path).data
-    except SuiteError:
-        return {}
-    return data if isinstance(data, dict) else {}
 
 
 def _links_to_the_config(session: Session, changed: list[str]) -> list[str]:
@@ -51,44 +36,7 @@ def _no_longer_configs(session: Session, changed: list[str]) -> list[str]:
 
 
 def is_config(path: Path) -> bool:
-    return path.is_file() and b"case_files" in path.read_bytes() and _data(path).keys() >= {"suite", "app"}
-
-
-def config_alone(path: Path) -> Config | None:
-    return convert(_data(path), Config)[0]
-
-
-def load_checked_out(session: Session, top: Path, config: str, committed: Collection[str] = ()) -> Suite:
-    """A checkout's suite. Cases and fixtures that git doesn't hold, such as closed ones, come from the working tree.
-
-    The `committed` paths never do: they are a pull request's own.
-    """
-    path, home = top / config, (session.home / config).parent
-    touched = {session.home / name for name in committed}
-
-    def located(name: str) -> str:
-        own = Path(os.path.normpath(home / name))
-        return str(own) if not (path.parent / name).is_file() and own.is_file() and own not in touched else name
-
-    if not (written := config_alone(path)):
-        return load_suite(path, session.environ)
-    data = _data(path)
-    data["suite"]["case_files"] = [
-        located(entry) if isinstance(entry, str) else msgspec.to_builtins(replace(entry, path=located(entry.path)))
-        for entry in written.suite.case_files
-    ]
-    if written.retrieval and written.retrieval.fixtures:
-        data["retrieval"]["fixtures"] = located(with_variables(written.retrieval.fixtures, session.environ))
-    if convert(data, Config)[0] == written:
-        return load_suite(path, session.environ)
-    copy = path.with_name(f".located-{path.name}")
-    try:
-        copy.write_text(json.dumps(data, ensure_ascii=False), "utf-8")
-        suite = load_suite(copy, session.environ)
-    finally:
-        copy.unlink(missing_ok=True)
-    suite.path, suite.config = path, written
-    return suite
+    return path.is_file() and b"case_files" in path.read_bytes() and config_data(path).keys() >= {"suite", "app"}
 
 
 _BASELINE_MOVED = "baseline_moved"

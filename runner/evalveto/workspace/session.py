@@ -18,6 +18,7 @@ from evalveto.formats.report import BaselineSource
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
+from evalveto.workspace.checked_out import load_checked_out
 from evalveto.workspace.git.command import Remote
 from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.process import Supervisor
@@ -78,7 +79,9 @@ class Session:
         """With that commit, and its suite, as the candidate."""
         assert self.repository
         top = self.repository.checkout(commit).resolve()
-        suite = load_suite(top / self.suite_path, self.environ)
+        head = self.repository.head()
+        committed = self.repository.changed_paths(head, commit) if head else []
+        suite = load_checked_out(self, top, self.suite_path, committed)
         return replace(self, suite=suite, top=top, commit=commit)
 
     @contextmanager
