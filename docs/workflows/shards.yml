@@ -6,7 +6,8 @@ on:
   push: {branches: [main]} # fills the cache that pull requests read
 permissions: {}
 concurrency: # one run at a time for a pull request; cancelling would let any label abort a paid run
-  group: evals-${{ github.event.pull_request.number || github.run_id }}
+  group: ${{ github.workflow }}-evals-${{ github.event.pull_request.number || github.run_id }}
+  queue: max # or GitHub cancels a waiting run when another comes
 jobs:
   shard:
     strategy:

@@ -1,5 +1,6 @@
 """The project's workflows and the documented ones, including those inside pages."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import yaml
 
 from evalveto.action.step import Inputs
 from tests.support.components import program
+from tests.support.github_git import git
 from tests.support.project import REPOSITORY
 
 ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_bytes())
@@ -30,6 +32,7 @@ def workflows(project):
         }
     assert {"tests", "evals", "release", "shards", "prebuilt", "reference-action-0"} <= set(texts)
     project.write("action.yml", (REPOSITORY / "action.yml").read_bytes())
+    project.write(".github/actionlint.yaml", (REPOSITORY / ".github/actionlint.yaml").read_bytes())
     project.write("Dockerfile", "FROM scratch")
     return [project.write(f".github/workflows/{name}.yml", text.encode()) for name, text in texts.items()]
 
@@ -50,6 +53,39 @@ def test_actionlint_passes(project, workflows):
 
 def test_zizmor_passes(project, workflows):
     passes(tool("zizmor"), "--offline", "--strict-collection", "action.yml", *workflows, cwd=project.path)
+
+
+def test_the_workflows_fit_githubs_schema(workflows):
+    passes(tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", *workflows)
+
+
+def test_no_run_on_a_pull_request_is_dropped_or_waits_for_another_workflow(workflows):
+    for file in workflows:
+        concurrency = yaml.safe_load(file.read_bytes()).get("concurrency")
+        if concurrency and "pull_request" in str(concurrency):
+            assert (concurrency.get("queue"), "github.workflow" in concurrency["group"]) == ("max", True), file.name
+
+
+def test_only_the_newest_final_release_of_a_major_version_moves_its_names(project):
+    script = yaml.safe_load((REPOSITORY / ".github/workflows/release.yml").read_bytes())["jobs"]["names"]["steps"][-1]
+    remote, docker = project.scratch / "remote.git", project.scratch / "docker"
+    docker.write_text('#!/bin/sh\necho "$@"\n')
+    docker.chmod(0o755)
+    git(project.scratch, "init", "-q", "--bare", remote)
+    git(project.path, "remote", "add", "origin", remote)
+    env = {"PATH": f"{project.scratch}:{os.environ['PATH']}", "REGISTRY": "host", "GITHUB_REPOSITORY": "Acme/evalveto"}
+    releases = {"0.1.0rc1": "", "0.2.0": "1", "0.10.0": "1", "0.2.1": "", "1.0.0rc1": "", "1.0.0": "1", "0.11.0": ""}
+    moved = {}
+    for version, major in (releases | {"2.0.0": "2", "1.0.1": "1"}).items():
+        project.write("version", version)
+        moved |= {f"v{major}": project.commit()} if major else {"": project.commit()}
+        git(project.path, "tag", "-a", "-m", version, f"v{version}")
+        command = ["bash", "-ec", script["run"]]
+        said = subprocess.check_output(command, cwd=project.path, env=env | {"GITHUB_REF_NAME": f"v{version}"})
+        assert re.findall(r"--tag host/acme/evalveto:(\S+)", said.decode()) == f"{version} {major}".split(), version
+        assert f"{version}-amd64 host/acme/evalveto:{version}-arm64" in said.decode()
+        tags = git(remote, "tag", "--format=%(refname:short) %(objectname)").splitlines()
+        assert dict(map(str.split, tags)) == {name: commit for name, commit in moved.items() if name}, version
 
 
 def test_the_action_fits_githubs_schema():
@@ -73,4 +109,4 @@ def test_the_code_the_metadata_and_the_reference_agree():
 def test_the_project_gates_itself_on_each_of_its_suites():
     job = yaml.safe_load((REPOSITORY / ".github/workflows/evals.yml").read_bytes())["jobs"]["evals"]
     suites = {str(config.parent.relative_to(REPOSITORY)) for config in REPOSITORY.glob("evals/**/config.yaml")}
-    assert set(job["strategy"]["matrix"]["suite"]) == suites - {"evals/nli_judge"}  # that one installs PyTorch
+    assert set(job["strategy"]["matrix"]["suite"]) == suites

@@ -63,7 +63,8 @@ on:
   push: {{branches: [{branch}]}} # fills the cache that pull requests read
 permissions: {{}}
 concurrency: # one run at a time for a pull request; cancelling would let any label abort a paid run
-  group: {name}-${{{{ github.event.pull_request.number || github.run_id }}}}
+  group: ${{{{ github.workflow }}}}-{name}-${{{{ github.event.pull_request.number || github.run_id }}}}
+  queue: max # or GitHub cancels a waiting run when another comes
 jobs:
   {name}: # the required check
     runs-on: ubuntu-latest

@@ -1,0 +1,3 @@
+paths:
+  .github/workflows/*.yml:
+    ignore: ['unexpected key "queue" for "concurrency" section'] # GitHub has it; actionlint 1.7.12 is older
