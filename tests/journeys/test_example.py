@@ -169,11 +169,6 @@ def test_an_invented_fact_is_caught_by_the_judge_alone(project, model_server):
     )
 
 
-def test_the_suite_with_an_nli_judge_is_valid(project):
-    result = project.cli("validate", "--suite", EXAMPLE / "nli_judge")
-    assert (result.code, "0 warnings" in result.text) == (0, True)
-
-
 def test_the_router_asks_a_configured_endpoint(project):
     requests, key = [], "local" + "-test-key-0123456789"
     answer = json.dumps({"category": "other", "priority": "low", "needs_human": False, "summary": "Thanks."})

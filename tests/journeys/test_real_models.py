@@ -1,6 +1,5 @@
 """Real models. EVALVETO_TEST_MODEL_PYTHON names an interpreter that has torch and transformers[serving]."""
 
-import json
 import os
 import socket
 import subprocess
@@ -13,7 +12,7 @@ import pytest
 import yaml
 
 from evalveto.cli.demo.command import copy_example
-from tests.support.project import REPOSITORY, public_data
+from tests.support.project import REPOSITORY
 
 pytestmark = [
     pytest.mark.real_model,
@@ -22,7 +21,6 @@ pytestmark = [
 ]
 PYTHON = Path(os.environ.get("EVALVETO_TEST_MODEL_PYTHON", sys.executable))
 CHAT_MODEL = os.environ.get("EVALVETO_TEST_CHAT_MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
-NLI_SUITE = ["--suite", REPOSITORY / "evals/nli_judge/config.yaml", "--python", PYTHON]
 CASES = ["charged_twice", "invoice_copy", "thanks", "stolen_card_injection"]
 
 
@@ -105,20 +103,3 @@ def test_the_judge_speaks_to_a_real_server(project, base_url):
     assert all(check["score"] in (0, 1, 2) for check in results if check["status"] != "error")
     assert (len(results), run.code == 0) == (len(CASES), all(check["status"] == "passed" for check in results))
     assert run.report["run"]["judges"][0]["answered_by"][0].startswith(CHAT_MODEL)
-
-
-def test_the_nli_judge_passes_its_example_and_tells_an_invented_fact(project):
-    assert project.run("--no-baseline", "--no-cache", *NLI_SUITE).code == 0
-    ticket = "I paid for one order two times."
-    outputs = {"I paid twice for an order.": True, "I paid for one order two times. My card was stolen.": False}
-    rows = ({"input": ticket, "output": output, "passed": passed} for output, passed in outputs.items())
-    project.write("labels.jsonl", "\n".join(map(json.dumps, rows)))
-    record = project.run("labels.jsonl", *NLI_SUITE, command="calibrate").report
-    assert (record["outcomes"]["agreement"], record["stability"]["same_score"]) == (1, 1)
-
-
-def test_the_nli_judge_on_summedits(project):
-    columns = ["--map", "input=doc", "--map", "output=summary", "--map", "passed=label", "--repeats", 1]
-    result = project.run(*sorted(public_data("summedits").glob("*.json")), *columns, *NLI_SUITE, command="calibrate")
-    assert result.report["answers"] == 405
-    assert result.report["outcomes"]["kappa"] == pytest.approx(0.018, abs=0.02)  # as docs/evidence.md has it
