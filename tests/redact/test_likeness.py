@@ -20,9 +20,10 @@ def test_contents_are_numbered_within_a_case_and_a_cached_attempt_claims_nothing
     before = project.commit()
     project.write("app.py", APP % (500, "yes!"))
     result = project.run("--baseline", before)
-    assert likeness(result, "same") == [[0, 1, 2], [0, 1, 2]]
-    assert likeness(result, "changed") == [[0, 1, 2], [3, 1, 4]]
+    # The answer, the two calls in the trace, and the same two in the ledger.
+    assert likeness(result, "same") == [[0, 1, 2, 1, 2], [0, 1, 2, 1, 2]]
+    assert likeness(result, "changed") == [[0, 1, 2, 1, 2], [3, 1, 4, 1, 4]]
     again = project.run("--baseline", before)
     assert again.attempt("same", "baseline")["cached"]
-    assert likeness(again, "same") == [[0, 1, 2], None]
+    assert likeness(again, "same") == [[0, 1, 2, 1, 2], None]
     assert "likeness" not in project.run("--no-baseline").attempt("same")
