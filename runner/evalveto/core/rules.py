@@ -20,6 +20,7 @@ NO_CASES = "cases"  # Nothing was checked, as every case is excused or no case p
 OWN_FAULT = "evalveto"  # evalveto itself failed, or the machine ran out of something.
 PAIRWISE = "pairwise"  # The pairwise judge prefers the older answers, or could not compare them.
 PROVIDER = "provider"  # The model's provider kept failing, throttling or refusing the key.
+RECORD = "record"  # The old code can't run, and no one has approved the comparison with its record.
 SHARD = "shard"  # The report is one shard's, or the shards don't fit together.
 SUITE_CHANGE = "suite_change"  # A change to the suite may loosen the gate, and is not approved.
 

@@ -85,7 +85,7 @@ def _identity(run: Run) -> dict[str, object]:
     return {
         "suite": info.suite,
         "candidate": (run.candidate.commit, run.candidate.prompts),
-        "baseline": run.baseline and run.baseline.commit,
+        "baseline": run.baseline and (run.baseline.commit, run.baseline.source),
         "base commit": info.base_commit,
         "choice of cases": replace(info.scope, shard=None),
         "number of shards": info.scope.shard and info.scope.shard[1],

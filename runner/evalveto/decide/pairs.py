@@ -141,13 +141,20 @@ class Paired:
     def _as_planned(self) -> Shift:
         """With no confirming runs, whatever the planned attempts show is taken for real."""
         before = graded(self.reference.attempts)
-        after = [attempt for attempt in self.candidate.attempts if not lacks_result(attempt)]
+        is_record = before[0].recorded  # one sample that can't run again, so only a steady failure stands against it
+        runs = self.candidate.runs if is_record else self.candidate.attempts
+        after = [attempt for attempt in runs if not lacks_result(attempt)]
 
         def is_worse(key: Key) -> bool:
             failed = [fails(attempt, key) for attempt in before]
+            if is_record:
+                return not failed[0] and all(fails(attempt, key) for attempt in after)
             return not any(failed) or (not all(failed) and all(fails(attempt, key) for attempt in after))
 
-        if broke := tuple(filter(is_worse, set().union(*map(failures, after)))):
+        ways = set().union(*map(failures, after))
+        if broke := tuple(filter(is_worse, ways)) or (
+            tuple(ways) if is_record and after and is_worse(_ANY_WAY) else ()
+        ):
             return Shift("regressed", broke, True)
         if self.candidate.status == "passed" and any(attempt.status != "passed" for attempt in before):
             return Shift("fixed", (), True)

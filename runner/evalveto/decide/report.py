@@ -6,7 +6,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalveto.core.rules import BASELINE, CHECK, DECLINE, JUDGE, LOAD, MERGE, PAIRWISE, PROVIDER, SHARD, SUITE_CHANGE
+from evalveto.core.rules import (
+    BASELINE,
+    CHECK,
+    DECLINE,
+    JUDGE,
+    LOAD,
+    MERGE,
+    PAIRWISE,
+    PROVIDER,
+    RECORD,
+    SHARD,
+    SUITE_CHANGE,
+)
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
 from evalveto.decide.faults import broken_baseline
@@ -82,7 +94,11 @@ def candidate_metrics(comparison: Comparison) -> dict[str, Any]:
 
 
 def baseline_metrics(comparison: Comparison) -> dict[str, Any]:
-    return _metrics(comparison, [(case, case.baseline) for case in comparison.cases if case.baseline])
+    sides = [(case, case.baseline) for case in comparison.cases if case.baseline]
+    metrics = _metrics(comparison, sides)
+    if sides and sides[0][1].attempts[0].recorded:  # a record tells only which cases passed
+        return {name: metrics[name] for name in ("total", "passed", "failed", "errors", "overall_pass_rate")}
+    return metrics
 
 
 def _metrics(comparison: Comparison, sides: list[tuple[CaseResult, SideResult]]) -> dict[str, Any]:
@@ -148,6 +164,7 @@ _BY_RULE = {
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
     BASELINE: "repair the baseline, or accept a commit that runs",
     MERGE: "bring the pull request up to date with its base branch",
+    RECORD: "have a maintainer approve the comparison with the record, or accept a commit that runs",
     PROVIDER: "wait for the provider, or check its key and quota",
     JUDGE: "check the judge's key, quota and settings",
     CHECK: "fix the check that gave no result",

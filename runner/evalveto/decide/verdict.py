@@ -16,6 +16,7 @@ from evalveto.core.rules import (
     LOAD,
     NO_CASES,
     PAIRWISE,
+    RECORD,
     SHARD,
     SUITE_CHANGE,
 )
@@ -35,6 +36,11 @@ from evalveto.metrics.catalog import CASE_COUNTS, find_metric
 _BY_A_LAPSE = (
     "that this change doesn't reach failed by an occasional lapse of the model, and did better when run again; only a "
     "scheduled or release run fails for that"
+)
+
+_BY_RECORD = (
+    "a comparison with the record never passes by itself: a person approves it, with the approval label or "
+    "`--approve`, or accepts a commit that runs"
 )
 
 ALL_INHERITED = "; all of it is inherited"
@@ -65,7 +71,11 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     if lapses := [case.id for case in vetoing if is_lapse(case, run.policy)]:
         warnings.insert(0, Reason(LAPSE, f"no veto: {pluralize(len(lapses), 'case')} {_BY_A_LAPSE}", lapses))
     unapproved = [change for change in run.suite_changes if change.loosens and not change.approved]
-    blocking = [Reason(SUITE_CHANGE, change.detail) for change in unapproved if run.policy.suite_changes_block]
+    # Not even a merge queue may take this one for approved: an outage would then pass by itself.
+    by_record = [Reason(RECORD, _BY_RECORD) for change in unapproved if change.kind == RECORD]
+    blocking = [
+        Reason(SUITE_CHANGE, c.detail) for c in unapproved if run.policy.suite_changes_block and c.kind != RECORD
+    ]
     if overload := run.info.overload:
         (warnings if LOAD in run.policy.approved_limits or _only_stands(LOAD, run) else blocking).append(overload)
 
@@ -97,6 +107,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         (open_questions if run.policy.pairwise == "decides" else warnings).extend(comparison.contest.open_faults())
     elif run.policy.pairwise:
         open_questions += unchecked_alone(comparison.cases)
+    open_questions += by_record
     if blocking := by_status["failed"] + blocking:
         return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes, declines)
     return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)

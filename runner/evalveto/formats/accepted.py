@@ -24,7 +24,13 @@ class Accepted(msgspec.Struct, kw_only=True, omit_defaults=True):
         dict[str, str], means("Digests of the cases, the config, schemas, rubrics, checks' files and prompts.")
     ] = {}
     models: Annotated[dict[str, list[str]], means("The ids of the app's and the judge's models.")] = {}
-    failing: Annotated[list[str], means("Up to 1,000 ids of cases that it didn't pass, without closed ones.")] = []
+    failing: Annotated[
+        list[str], means("The ids of the cases that it didn't pass, without closed ones. Version 0.1.0 kept 1,000.")
+    ] = []
+    failed_checks: Annotated[
+        dict[str, list[str]],
+        means("For each of those, what it failed: `CHECK`, `CHECK:PART`, or `error` for no answer."),
+    ] = {}
 
 
 def encode_accepted(accepted: Accepted) -> bytes:

@@ -17,7 +17,7 @@ from evalveto.formats.results import CaseResult
 
 FORMAT = 1
 Outcome = Literal["passed", "blocked", "incomplete"]
-BaselineSource = Literal["accepted", "option", "base"]
+BaselineSource = Literal["accepted", "option", "base", "record"]
 Unit = Literal["rate", "score", "count", "ms", "money"]
 EXIT_CODES: dict[Outcome, int] = {"passed": 0, "blocked": 1, "incomplete": 3}
 RetrievalMode = Literal["frozen", "live"]

@@ -95,6 +95,7 @@ class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):
     gains: list[int] | None = None  # the relevance grade of each retrieved chunk, in rank order
     stored: Literal["exact", "redacted"] | None = None  # only an exact answer can be graded again
     cached: bool = False
+    recorded: bool = False  # no call: it stands for what accepted.json says of the case
     # With scripted tools: the steps that the checks number from 1, as positions in `steps`.
     step_order: tuple[int, ...] | None = None
 

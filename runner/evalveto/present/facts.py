@@ -15,6 +15,7 @@ from evalveto.core.rules import (
     NO_CASES,
     PAIRWISE,
     PROVIDER,
+    RECORD,
     SHARD,
     SUITE_CHANGE,
 )
@@ -33,9 +34,10 @@ DIAGNOSES = {
     "search": "worse only with live search: look at search and the preparation of sources",
     "generation": "worse with frozen chunks too: look at the prompt, context assembly and generation",
 }
-_SOURCES = {"accepted": "accepted ", "base": "the base commit "}
+_SOURCES = {"accepted": "accepted ", "base": "the base commit ", "record": "the record of accepted "}
 _INCOMPLETE = {
     BASELINE: "no working baseline",
+    RECORD: "the old code can't run, so a person must approve",
     PROVIDER: "the provider is not answering",
     JUDGE: "no verdict from the judge",
     ENVIRONMENT: "a variable is missing",
@@ -139,6 +141,9 @@ def tally(case: CaseResult) -> str:
     if case.repeats:
         return f"the same reply of the model failed here {case.repeats} of {case.repeats} times, and never before"
     reference = case.baseline if case.baseline and (case.baseline.confirmations or not case.base) else case.base
+    if reference and reference.attempts[0].recorded:
+        own = case.candidate.runs
+        return f"passed {passes(own)} of {len(own)} runs" if len(own) > 1 else ""
     again = bool(case.candidate.confirmations and reference and reference.confirmations)
     runs = [side.confirmations if again else side.attempts for side in (case.candidate, reference) if side]
     if len(runs[0]) == 1 and not again:
@@ -234,9 +239,8 @@ def notes(report: Report) -> list[str]:
 def reproduction(report: Report) -> str:
     run = report.run
     words = ["evalveto", "run", *([] if run.suite == "evals/config.yaml" else ["--suite", run.suite])]
-    words += (
-        ["--baseline", report.baseline.commit[:12]] if report.baseline and report.baseline.commit else ["--no-baseline"]
-    )
+    older = report.baseline.commit if report.baseline and report.baseline.source != "record" else None
+    words += ["--baseline", older[:12]] if older else ["--no-baseline"]
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     named = (reason.cases[:5] for reason in report.reasons if reason.cases and reason.rule != PAIRWISE)  # it takes all
     at_fault = at_fault or next(named, [])

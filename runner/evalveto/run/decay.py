@@ -27,7 +27,7 @@ def measure_decay(session: Session, accepted: Accepted, run: Run) -> Decay | Non
     known = len(failures) * min(1, total / run.info.scope.suite_size if total else 1)
     if not run.info.scope.shard and sum(failures.values()) - (1 - rate) * known < max(2, FAR_BELOW / 2 * known):
         return None
-    unchanged, size, later = _unchanged_since(session, accepted, run, total)
+    unchanged, size, later = unchanged_since(session, accepted, run, total)
     failures = _failures(unchanged)
     share = min(1, len(run.cases) / run.info.scope.selected)
     # Failures that accepted.json doesn't list may all lie in this profile. A shard gets its share of them.
@@ -61,7 +61,7 @@ def _own_runs(side: SideResult) -> Sequence[Attempt]:
     return (side.attempts[0].cached and side.confirmations) or side.attempts
 
 
-def _unchanged_since(
+def unchanged_since(
     session: Session, accepted: Accepted, run: Run, total: int | None
 ) -> tuple[list[CaseResult], int, int]:
     """The results to go by, the accepted suite's size, and how many later cases it can't tell apart."""

@@ -1,12 +1,14 @@
 """Options in, a report out: where the action and the command line both enter."""
 
 import dataclasses
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from evalveto.core.progress import Progress
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Reason, Report, Run
+from evalveto.run.fallback import MakeRuns, with_fallback
 from evalveto.run.fingerprints import Fingerprints, run_key
 from evalveto.run.options import RunOptions
 from evalveto.run.results import blank_run, reviewed
@@ -16,9 +18,16 @@ from evalveto.run.store import FolderStore
 from evalveto.workspace.session import Session
 
 
-def evaluate(session: Session, options: RunOptions, progress: Progress) -> Report:
+def evaluate(
+    session: Session,
+    options: RunOptions,
+    progress: Progress,
+    plan: Callable[[Session, RunOptions, MakeRuns], list[Run]] = with_fallback,
+) -> Report:
+    """`plan` says which runs to make where the baseline is no use."""
     fingerprints = Fingerprints(session.suite) if isinstance(options.store, FolderStore) else None
-    runs = make_runs(session, dataclasses.replace(options, fingerprints=fingerprints), progress)
+    options = dataclasses.replace(options, fingerprints=fingerprints)
+    runs = plan(session, options, lambda chosen: make_runs(session, chosen, progress))
     report = build_report(runs, session.redactor)
     if options.store and fingerprints and (found := fingerprints.by_failure()):
         options.store.save(f"fingerprints-{run_key(session.suite, report)}", found)

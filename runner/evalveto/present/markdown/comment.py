@@ -178,7 +178,7 @@ class _Comment:
         else:
             lines = [f"- {self.name(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
         before = case.base if case.base and case.base.status == "passed" else case.baseline
-        if self.report.run.whole_answers and before:
+        if self.report.run.whole_answers and before and not before.attempts[0].recorded:
             lines += _before_and_after(case, _typical(before), _typical(case.candidate))
         return lines
 
