@@ -16,7 +16,7 @@ from evalveto.cli.deliver import write, write_views
 from evalveto.cli.run import RunArguments, command, prepared
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.wording import unmarked
-from evalveto.formats.report import Report, encode_report
+from evalveto.formats.report import Report, report_pieces
 from evalveto.present.progress import ProgressLine
 from evalveto.redact.redactor import Redactor
 from evalveto.run.evaluate import evaluate
@@ -74,7 +74,7 @@ class Job:
                 if self._is_stopped:
                     session.supervisor.stop()
                 report = evaluate(session, options, ProgressLine())
-                write(output, encode_report(report))
+                write(output, report_pieces(report))
                 write_views(report, **arguments.views)
         except (SuiteError, Incomplete) as error:
             self.done.set_exception(for_the_caller(error))

@@ -81,4 +81,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except Exception as error:
         complain(own_fault(error))
         code = 3
+    gc.freeze()  # or Python would search every module for cycles as it ends
     sys.exit(code or 0)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from evalveto.cli.output import say
 from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import display_path, write_atomically
 from evalveto.core.rules import OWN_FAULT
-from evalveto.formats.report import Report, encode_report, exit_code
+from evalveto.formats.report import Report, exit_code, report_pieces
 from evalveto.present.stale import default_reports, remove_stale
 from evalveto.present.terminal import terminal
 
@@ -74,7 +75,7 @@ def check_writable(*paths: Path | None) -> None:
             raise SuiteError(Problem("a report can't be written here", display_path(path)))
 
 
-def write(path: Path, content: str | bytes) -> None:
+def write(path: Path, content: str | bytes | Iterable[bytes]) -> None:
     try:
         write_atomically(path, content)
     except OSError as error:
@@ -100,7 +101,7 @@ def write_views(
 
 def deliver(report: Report, output: Path, **views: Path | None) -> int:
     try:
-        write(output, encode_report(report))
+        write(output, report_pieces(report))
         write_views(report, **views)
     finally:  # a full disk must not cost the results too
         say(terminal(report))

@@ -1,7 +1,7 @@
 """Reading a user's file, writing one so that it is whole or absent, and where the cache is kept."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,15 +43,16 @@ def is_stream(path: Path) -> bool:
     return path.is_symlink() and path.exists() and is_stream(path.parent / path.readlink())
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
     """A link is followed and stays a link. A stream is written to, never replaced. An OSError names `path`."""
-    data = content.encode() if isinstance(content, str) else content
+    content = content.encode() if isinstance(content, str) else content
+    pieces = [content] if isinstance(content, bytes) else content
     try:
         if is_stream(path):
             with path.open("ab") as stream:
-                stream.write(data)
+                stream.writelines(pieces)
         else:
-            _replace(path.resolve(), data)
+            _replace(path.resolve(), pieces)
     except OSError as error:
         error.filename, error.filename2 = display_path(path), None
         raise
@@ -65,11 +66,12 @@ def save(path: Path, content: str | bytes) -> None:
         raise SuiteError(Problem(f"can't be written: {error.strerror}", display_path(path))) from None
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, pieces: Iterable[bytes]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            file.writelines(pieces)
         with suppress(OSError):  # there is none yet, or the file system has no modes
             draft.chmod(path.stat().st_mode)
         draft.replace(path)

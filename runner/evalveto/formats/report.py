@@ -1,5 +1,6 @@
 """The report: one versioned JSON file, and the only form in which results leave a run."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_bytes
+from evalveto.core.values import json_pieces
 from evalveto.core.wording import first_few
 from evalveto.formats.config import Price, Threshold
 from evalveto.formats.declare import means
@@ -363,8 +365,13 @@ def reopen(report: Report) -> Run:
     )
 
 
+def report_pieces(report: Report) -> Iterator[bytes]:
+    """For writing it, since whole answers can make it very large."""
+    return json_pieces(report, "cases")
+
+
 def encode_report(report: Report) -> bytes:
-    return msgspec.json.encode(report)
+    return b"".join(report_pieces(report))
 
 
 def _check_metrics(metrics: dict[str, Any]) -> None:

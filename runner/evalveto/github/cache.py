@@ -5,7 +5,7 @@ So in a pull request, what is restored may have been written by that pull reques
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -99,6 +99,6 @@ class ServiceStore(Store):
                 return entry.data
         return b""
 
-    def _write(self, key: str, data: bytes) -> None:
+    def _write(self, key: str, pieces: Iterable[bytes]) -> None:
         with suppress(PublishError):
-            self.service.save(f"evalveto-{key}-{time.time_ns()}", data)
+            self.service.save(f"evalveto-{key}-{time.time_ns()}", b"".join(pieces))

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import string
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import starmap
 from operator import is_
@@ -67,11 +67,12 @@ class Placeholders:
         behind = max(0, kept.next_number - self._next_number)
         self._next_number += behind + -behind % self._step
 
-    def to_keep(self, results: object) -> KeptPlaceholders:
+    def to_keep(self, results: Iterable[object]) -> KeptPlaceholders:
         """Those that stand in these results of the baseline."""
         known = self._kept.by_fingerprint
         if self._given or known:
-            used = {match[0] for match in compiled(PLACEHOLDER).finditer(msgspec.json.encode(results).decode())}
+            texts = (msgspec.json.encode(result).decode() for result in results)
+            used = {match[0] for text in texts for match in compiled(PLACEHOLDER).finditer(text)}
             known = {fingerprint: name for fingerprint, name in known.items() if name in used}
             known |= {self._fingerprint(value): name for value, name in self._given.items() if name in used}
         return KeptPlaceholders(self._kept.salt, self._next_number, known)

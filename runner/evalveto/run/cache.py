@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from evalveto.call.model.replies import REPLY_SECONDS
 from evalveto.call.targets.base import Call
-from evalveto.core.values import canonical, digest
+from evalveto.core.values import canonical, digest, json_pieces
 from evalveto.formats.config import ABSOLUTE, Config
 from evalveto.formats.declare import Affects, affecting
 from evalveto.formats.judge import StoredVerdict
@@ -69,7 +69,8 @@ class KeptResults:
         if (len(fresh), len(judged)) == self._saved:
             return {}
         self._saved, kept = (len(fresh), len(judged)), self._attempts | fresh
-        return {self.key: _Kept(placeholders.to_keep(kept), kept, self._verdicts | judged)}
+        entry = _Kept(placeholders.to_keep(kept.values()), kept, self._verdicts | judged)
+        return {self.key: json_pieces(entry, "attempts")}
 
 
 # The model SDKs read these by themselves, so an app depends on them without declaring them.

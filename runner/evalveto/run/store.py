@@ -3,7 +3,7 @@
 import contextlib
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +21,12 @@ def is_fresh(stored_at: float, lifetime: float = LIFETIME_SECONDS) -> bool:
     return -60 < time.time() - stored_at < lifetime
 
 
+def _packed(value: object) -> Iterator[bytes]:
+    packer = zlib.compressobj(1)
+    yield from map(packer.compress, value if isinstance(value, Iterator) else [msgspec.json.encode(value)])
+    yield packer.flush()
+
+
 class Store:
     """A failure to read is a miss, and a failure to write costs only the next run's time."""
 
@@ -34,14 +40,14 @@ class Store:
         return None
 
     def save(self, key: str, value: object) -> None:
-        """Bytes go as they are, for `read`."""
+        """Bytes go as they are, for `read`. An iterator gives JSON in pieces."""
         with contextlib.suppress(OSError):
-            self._write(key, value if isinstance(value, bytes) else zlib.compress(msgspec.json.encode(value), 1))
+            self._write(key, [value] if isinstance(value, bytes) else _packed(value))
 
     def read(self, key: str) -> bytes:
         raise NotImplementedError
 
-    def _write(self, key: str, data: bytes) -> None:
+    def _write(self, key: str, pieces: Iterable[bytes]) -> None:
         raise NotImplementedError
 
 
@@ -52,9 +58,9 @@ class FolderStore(Store):
     def read(self, key: str) -> bytes:
         return (self.folder / key).read_bytes()
 
-    def _write(self, key: str, data: bytes) -> None:
+    def _write(self, key: str, pieces: Iterable[bytes]) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(self.folder / key, data)
+        write_atomically(self.folder / key, pieces)
         for file in self.folder.iterdir():
             if not is_fresh(file.stat().st_mtime, REPLY_SECONDS):
                 file.unlink()

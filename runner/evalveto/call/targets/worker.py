@@ -356,4 +356,6 @@ class WorkerTarget(Target):
 
 
 def python_target(entry: str, setup: Setup) -> WorkerTarget:
-    return WorkerTarget(entry, setup, [setup.workspace.python, str(_PYTHON_WORKER)])
+    # glibc would give the calls' threads many heaps, each of which keeps the room that its largest answers took.
+    workspace = setup.workspace._replace(env={"MALLOC_ARENA_MAX": "2"} | setup.workspace.env)
+    return WorkerTarget(entry, setup._replace(workspace=workspace), [workspace.python, str(_PYTHON_WORKER)])

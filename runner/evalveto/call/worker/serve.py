@@ -47,6 +47,7 @@ class Worker:
         self.setup = json.loads(self.lines.readline())
         self.encode = json.JSONEncoder(ensure_ascii=False).encode
         self.lock = threading.Lock()
+        self.encoding = threading.Lock()  # it takes several copies of an answer, so one is done at a time
         self.jobs: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.dispatch: Callable[[list[Any]], object] = self.jobs.put
@@ -71,13 +72,14 @@ class Worker:
         refusal, patch_facts = self.patches.end(number) if self.patches else (None, {})
         if refusal:
             message = {"error": describe(refusal, self.setup["root"])}
-        data = self.encode(message).encode("utf-8", "replace")
-        if len(data) > self.setup["limit"]:
-            data = b'{"oversized": true}'
-        if number and (facts := self.state.end_call(self.overlapped) | patch_facts):
-            data = data[:-1] + b"," + json.dumps(facts).encode()[1:]
-        self.pending.discard(number)
-        self.replies.put(b"%d\t%s\n" % (number, data))
+        with self.encoding:
+            data = self.encode(message).encode("utf-8", "replace")
+            if len(data) > self.setup["limit"]:
+                data = b'{"oversized": true}'
+            if number and (facts := self.state.end_call(self.overlapped) | patch_facts):
+                data = data[:-1] + b"," + json.dumps(facts).encode()[1:]
+            self.pending.discard(number)
+            self.replies.put(b"%d\t%s\n" % (number, data))
 
     def write(self) -> None:
         """Replies that are ready together go out together: waking the runner costs more than a quick call."""
