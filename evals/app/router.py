@@ -9,7 +9,7 @@ from typing import Any
 from app import rules
 
 OFFLINE_MODEL = "offline-rules"
-DEFAULT_MODEL = "gpt-4.1-mini-2025-04-14"
+DEFAULT_MODEL = "gpt-5.4-mini-2026-03-17"
 PROMPT = Path(__file__).with_name("prompt.md").read_text(encoding="utf-8")
 
 

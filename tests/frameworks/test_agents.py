@@ -89,7 +89,7 @@ def test_langchain(shop):
     assert "takes no messages" in found.pop("invoice")
     assert found == {"a": "one | two", "b": "three | four"}
     assert result.attempt("a")["usage"]["input_tokens"] == 100
-    assert result.attempt("a")["model"] == "gpt-4.1-mini"
+    assert result.attempt("a")["model"] == "MODEL"
 
 
 def test_langgraph(shop, model):

@@ -134,6 +134,7 @@ def test_a_time_out_is_an_error_that_lowers_the_execution_rate(project):
     with_example(project)
     edit(project, "config.yaml", "timeout_seconds: 45", "timeout_seconds: 1")
     edit(project, "config.yaml", "confirm_attempts: 4", "confirm_attempts: 0")
+    edit(project, "config.yaml", "thresholds:", "thresholds:\n  execution_rate: {minimum: 1.0}")
     project.commit()
     spoil(project, {"thanks": "time.sleep(600)"})
     result = project.run("--baseline", "HEAD")
@@ -154,7 +155,7 @@ def test_an_invented_fact_is_caught_by_the_judge_alone(project, model_server):
     invention = "The customer has called a lawyer."
     model_server.judge = lambda summary: verdict(0, "no lawyer in the ticket") if invention in summary else verdict(2)
     edit(with_example(project), "config.yaml", "  enabled: false", f"  base_url: {model_server.origin}/v1")
-    edit(project, "config.yaml", "  provider: openai", "  provider: openai\n  api_key_env: JUDGE_KEY")
+    edit(project, "config.yaml", "  provider: openai", "  provider: openai\n  model: MODEL\n  api_key_env: JUDGE_KEY")
     project.commit()
     spoil(project, {"stolen_card_injection": f"data | {{'summary': {invention!r}}}"})
     result = project.run("--baseline", "HEAD", env={"JUDGE_KEY": model_server.key})

@@ -229,5 +229,7 @@ def test_moving_aliases():
     moving = (
         "gpt-4o gpt-5.1 o3-mini chatgpt-4o-latest openai/gpt-4.1-mini claude-sonnet-4-5 gemini-2.5-pro llama3:latest"
     )
-    fixed = "gpt-4o-2024-08-06 gpt-4-0613 claude-haiku-4-5-20251001 claude-sonnet-4-6 gpt-oss-20b offline-rules"
+    fixed = (
+        "gpt-4o-2024-08-06 gpt-4-0613 claude-haiku-4-5-20251001 claude-sonnet-4-6 gpt-oss-20b gpt-6-luna offline-rules"
+    )
     assert list(filter(moving_alias, f"{moving} {fixed}".split())) == moving.split()

@@ -1,4 +1,4 @@
-"""Keep what this version stores, in tests/released/VERSION: python -m tests.released.keep PYTHON_WITH_TORCH
+"""Keep what this version stores, in tests/released/VERSION: python -m tests.released.keep
 
 Run it once, at the commit of a release. Each folder is a user's project, with the reports of its runs in `stored/`.
 The examples lose their apps, which opening a report doesn't need. Nothing that is kept is ever edited.
@@ -6,7 +6,6 @@ The examples lose their apps, which opening a report doesn't need. Nothing that 
 
 import json
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def store(project, name, code, *arguments, command="run"):
 
 def example(project, folder):
     """Put one example in `evals/`."""
-    others = shutil.ignore_patterns("agent", "retrieval", "nli_judge", "baselines", "reports", "run_eval.py")
+    others = shutil.ignore_patterns("agent", "retrieval", "baselines", "reports", "run_eval.py")
     shutil.copytree(REPOSITORY / folder, project.path / folder, ignore=others)
 
 
@@ -92,14 +91,6 @@ def retrieval(project):
     cases = ("--case", "return_deadline", "--case", "frame_warranty")
     store(project, "frozen-and-live", 1, *suite, "--baseline", "HEAD", "--retrieval", "both", *cases)
     drop(project, "**/*.py", "**/index.json", "**/documents", "**/pull-requests")
-
-
-def nli_judge(project):
-    example(project, "evals/nli_judge")
-    example(project, "evals/app")
-    project.commit()
-    store(project, "passed", 0, "--suite", "evals/nli_judge", "--no-baseline", "--python", sys.argv[1])
-    drop(project, "evals")  # only the report, since grading again would need the model
 
 
 def init(project):
@@ -157,7 +148,7 @@ def pull_request(project):
 
 
 if __name__ == "__main__":
-    for make in (router, agent, retrieval, init, judged, pull_request, nli_judge):
+    for make in (router, agent, retrieval, init, judged, pull_request):
         with tempfile.TemporaryDirectory() as scratch:
             project, folder = Project(Path(scratch)), KEPT / __version__ / make.__name__
             project.env |= DATES

@@ -144,9 +144,12 @@ class StoredVerdict(msgspec.Struct):
     model: str | None = None
 
 
+# Models retire, so no other code names one. The example imports nothing of ours, and a test keeps its name equal.
+SUGGESTED_MODELS = {"openai": "gpt-5.4-mini-2026-03-17", "anthropic": "claude-sonnet-5-5"}
 _PINNED = r"\d{4}-\d\d-\d\d|\d{8}|-\d\d-\d\d$|-\d{3,4}(-|$)|@"
 # Anthropic's names without a date were aliases up to 4.5; later ones are fixed versions.
-_HOSTED = r"(chat)?gpt-(?!oss)\d|o\d(-|$)|gemini-|claude-(3|[a-z]+-4([-.][0-5])?$)"
+# OpenAI's models with a tier's name have no dated version to advise.
+_HOSTED = r"(chat)?gpt-(?![\d.]+-(astra|sol|terra|luna))\d|o\d(-|$)|gemini-|claude-(3|[a-z]+-4([-.][0-5])?$)"
 
 
 def moving_alias(model: str) -> bool:

@@ -29,7 +29,7 @@ def test_the_page_shows_what_is_written(shop, model):  # noqa: F811
 
     assert (shop.path / "evals/cases/tests.yaml").read_text() == case
     assert stored(shop, "config.yaml")["app"]["prompt"]["file"] == "prompt.txt"
-    assert "evalveto compare --ref . --model anthropic:claude-haiku-4-5" in result.stdout
+    assert "evalveto compare --ref . --model anthropic:OTHER-MODEL" in result.stdout
     assert "secrets.OPENAI_API_KEY" in (shop.path / ".github/workflows/evals.yml").read_text()
     assert model.requests == []
 

@@ -20,9 +20,9 @@ from evalveto.cli.init.promptfoo.tests import COPIED, LEFT_OUT, Test
 from evalveto.cli.init.source import read_source
 from evalveto.core.errors import nearest
 from evalveto.formats.app import EntryPoint
+from evalveto.formats.judge import SUGGESTED_MODELS
 from evalveto.readers.node.imports import NodeImports
 
-_JUDGES = {"openai": "gpt-4.1-2025-04-14", "anthropic": "claude-sonnet-4-5-20250929"}
 _NOT_IN_TEST = re.compile(r"\btest\b\W{1,8}(?:get\W+)?(description|metadata|assert|options)\b")
 _BASELINE = "BASELINE_URL"
 _FIELD = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -299,7 +299,7 @@ class App:
             section = self._judge(self.provider) | {"params": None}
         else:
             kind = "anthropic" if self.provider.kind == "anthropic" else "openai"
-            section = self._judge(Provider(place, [], kind, {}, {"model": _JUDGES[kind]}))
+            section = self._judge(Provider(place, [], kind, {}, {"model": SUGGESTED_MODELS[kind]}))
         self.source.note(
             place, f"no grading provider is named, so the judge is {section['model']}; change it if you like"
         )
