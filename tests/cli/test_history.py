@@ -85,7 +85,7 @@ def test_reports_join_the_acceptance_once_each_and_unlike_ones_are_marked(projec
         archive.write(project.scratch / "runs/deep/more.json", "report.json")
     (project.scratch / "runs/other.json").write_text("[]")
     result = project.cli("history", project.scratch / "runs")
-    assert list((row[3], row[4], "ms" not in row[-1] and row[-1]) for row in rows(result)) == [
+    assert [(row[3], row[4], "ms" not in row[-1] and row[-1]) for row in rows(result)] == [
         ("75.0%", "4", False),
         ("100%", "1", "off the trend: partial"),
         ("80.0%", "5", "suite changed: cases"),
