@@ -1,3 +1,3 @@
 paths:
-  .github/workflows/*.yml:
+  "**/*.yml":
     ignore: ['unexpected key "queue" for "concurrency" section'] # GitHub has it; actionlint 1.7.12 is older

@@ -28,7 +28,7 @@ def gain_a_case(team, github, branch="main"):
 
 
 def base_of(result):
-    assert result.report["suite_changes"] == [] or not any(one["loosens"] for one in result.report["suite_changes"])
+    assert not any(one["loosens"] for one in result.report["suite_changes"])
     return result.report["run"]["base_commit"]
 
 

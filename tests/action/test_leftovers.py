@@ -1,6 +1,7 @@
 """A self-hosted runner's user must be able to clear the workspace and the home that the action had as root."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -72,7 +73,10 @@ def test_all_that_the_app_wrote_is_the_runners_and_no_cache_stays(team, github, 
 @pytest.mark.component
 def test_in_the_image_with_a_setup_command(team, github):
     image_name()
-    job = self_hosted_job(team, github, app={"setup": "mkdir made && touch made/file"})
-    result = job.run(env={"CALLS": "/tmp/calls"}, container=True)
+    job = self_hosted_job(team, github, app={"python": "app:answer", "setup": "mkdir made && touch made/file"})
+    # `setup` gets pip. As in the image's build, the container trusts the certificates that this machine trusts.
+    trusted = shutil.copy("/etc/ssl/certs/ca-certificates.crt", job.folder / "workflow")
+    result = job.run(env={"CALLS": "/tmp/calls", "SSL_CERT_FILE": trusted}, container=True)
+    assert (job.workspace / "made/file").exists(), result.text
     assert result.code == 0, result.text
     assert_clearable(job)

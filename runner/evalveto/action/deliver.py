@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -148,17 +147,11 @@ def leave(step: ActionStep, path: Path, content: bytes) -> str | None:
     if not path.is_relative_to(step.workspace):
         step.warn(f"evalveto won't write {path.name} outside the workspace")
         return None
-    made = [place for place in (path, *path.parents) if place == path or not place.exists()]
     try:
         write_atomically(path, content)
     except OSError as error:
         step.warn(f"evalveto could not write {path.name}: {error.strerror}")
         return None
-    # The container is root, and a self-hosted runner can't clean up root's files.
-    owner = step.workspace.stat()
-    with suppress(OSError):
-        for place in made:
-            os.chown(place, owner.st_uid, owner.st_gid)
     return str(path.relative_to(step.workspace))
 
 

@@ -184,7 +184,11 @@ def test_the_workflow_is_the_documented_one(workflow):
 
 
 @pytest.mark.component
-@pytest.mark.parametrize("linter", [["actionlint"], ["zizmor", "--offline"]])
+@pytest.mark.parametrize(
+    "linter",
+    [["actionlint", "-config-file", REPOSITORY / ".github/actionlint.yaml"], ["zizmor", "--offline"]],
+    ids=["actionlint", "zizmor"],
+)
 def test_the_workflow_passes_the_linters(workflow, linter):
     found = shutil.which(linter[0], path=Path(sys.executable).parent) or program(linter[0])
     done = subprocess.run([found, *linter[1:], workflow], capture_output=True, text=True)
