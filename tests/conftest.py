@@ -38,6 +38,13 @@ def pytest_make_parametrize_id(val):
     return text.replace('"', "")[:100].encode("unicode_escape").decode()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_record_in_the_home_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)

@@ -13,7 +13,9 @@ from typing import ParamSpec, TypeVar
 import click
 
 from evalveto.cli.deliver import write, write_views
-from evalveto.cli.run import RunArguments, command, prepared
+from evalveto.cli.details import Details
+from evalveto.cli.output import say
+from evalveto.cli.run import RunArguments, command, details_of, prepared
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.wording import unmarked
 from evalveto.formats.report import Report, report_pieces
@@ -61,7 +63,8 @@ def _words(arguments: RunArguments) -> Iterator[str]:
 class Job:
     """One run, under way. Outside the main thread, it needs neither signal handlers nor the caller's event loop."""
 
-    def __init__(self, arguments: RunArguments) -> None:
+    def __init__(self, arguments: RunArguments, is_terminal: bool = False, prints: bool = True) -> None:
+        self.details, self._is_terminal, self._prints = Details(), is_terminal, prints and arguments.verbose
         self.done: Future[Report] = Future()
         self._supervisor: Supervisor | None = None
         self._is_stopped = False
@@ -75,7 +78,10 @@ class Job:
                     session.supervisor.stop()
                 report = evaluate(session, options, ProgressLine())
                 write(output, report_pieces(report))
-                write_views(report, **arguments.views)
+                self.details = details_of(session, options, arguments.verbose, self._is_terminal)
+                write_views(report, self.details, **arguments.views)
+                if self._prints:
+                    say(self.details.text(report))
         except (SuiteError, Incomplete) as error:
             self.done.set_exception(for_the_caller(error))
         except KeyboardInterrupt:  # it was stopped, and the caller has its own exception for that
@@ -133,6 +139,7 @@ def _taking(arguments: Callable[P, RunArguments]) -> Callable[[Callable[[RunArgu
 def run(arguments: RunArguments) -> Report:
     """Run the suite as `evalveto run` does, and return its report. Its `verdict` is passed, blocked or incomplete.
 
+    It prints the results only with `verbose`. Outside CI, `evalveto show --case ID` then shows any case of the run.
     Raises SuiteError where the suite or the call is wrong, and Incomplete where not even a report can be made.
     """
     return Job(parse(list(_words(arguments)))).wait()

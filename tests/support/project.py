@@ -1,7 +1,10 @@
 """A user's repository in a scratch folder, driven through the real command line."""
 
+import contextlib
 import json
 import os
+import pty
+import select
 import subprocess
 import sys
 import textwrap
@@ -11,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from evalveto.run.record.folder import CI_VARIABLES
 from tests.support import warm
 
 REPOSITORY = Path(__file__).parents[2]
@@ -68,6 +72,9 @@ class Project:
         self.path.mkdir(parents=True)
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)}
         self.env |= GIT_ENV | {"EVALVETO_CACHE_DIR": str(scratch / "cache"), "COLUMNS": "200", "NO_COLOR": "1"}
+        self.env = {name: value for name, value in self.env.items() if name not in CI_VARIABLES}
+        self.state = scratch.with_name(f"{scratch.name}-state")  # apart, since its record holds what `scratch` may not
+        self.env["XDG_STATE_HOME"] = str(self.state)
         self.git("init", "-q", "-b", "main")
         self.write(".gitignore", "reports/\n__pycache__/\n")
 
@@ -101,6 +108,22 @@ class Project:
     def cli(self, *args, env=None, stdin=""):
         done = warm.run([*EVALVETO, *map(str, args)], self.path, self.env | (env or {}), stdin.encode())
         return Result(done.returncode, done.stdout.decode(), done.stderr.decode(), None)
+
+    def at_a_terminal(self, *args, env=None, typed="", program=EVALVETO):
+        """What a command puts on a pseudo-terminal. `typed` waits there for its questions."""
+        ours, theirs = pty.openpty()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        with subprocess.Popen(
+            [*program, *map(str, args)], cwd=self.path, env=self.env | (env or {}), **streams
+        ) as process:
+            os.close(theirs)
+            os.write(ours, typed.encode())
+            screen = b""
+            with contextlib.suppress(OSError):  # it has closed the terminal
+                while select.select([ours], [], [], 120)[0] and (more := os.read(ours, 65536)):
+                    screen += more
+            os.close(ours)
+        return Result(process.returncode, screen.decode().replace("\r\n", "\n"), "", None)
 
     def run(self, *args, env=None, command="run", output="report.json"):
         """Run a command that writes a report, and read it."""

@@ -9,13 +9,15 @@ from typing import Any
 
 import click
 
+from evalveto.cli.details import Details
 from evalveto.cli.output import say
 from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import display_path, write_atomically
 from evalveto.core.rules import OWN_FAULT
 from evalveto.formats.report import Report, exit_code, report_pieces
 from evalveto.present.stale import default_reports, remove_stale
-from evalveto.present.terminal import terminal
+
+_NONE = Details()
 
 
 class WritesOutputs(click.Command):
@@ -83,28 +85,31 @@ def write(path: Path, content: str | bytes | Iterable[bytes]) -> None:
 
 
 def write_views(
-    report: Report, markdown: Path | None = None, html: Path | None = None, junit: Path | None = None
+    report: Report,
+    details: Details = _NONE,
+    /,
+    markdown: Path | None = None,
+    html: Path | None = None,
+    junit: Path | None = None,
 ) -> None:
     if markdown:
         from evalveto.present.markdown import comment
 
         write(markdown, comment.markdown(report, comment.Setting()))
     if html:
-        from evalveto.present.html import page
-
-        write(html, page.html(report))
+        write(html, details.page(report))
     if junit:
         from evalveto.present.junit import junit as junit_xml
 
         write(junit, junit_xml(report))
 
 
-def deliver(report: Report, output: Path, **views: Path | None) -> int:
+def deliver(report: Report, output: Path, details: Details = _NONE, /, **views: Path | None) -> int:
     try:
         write(output, report_pieces(report))
-        write_views(report, **views)
+        write_views(report, details, **views)
     finally:  # a full disk must not cost the results too
-        say(terminal(report))
+        say(details.text(report))
     say(
         click.style(
             f"  Report: {', '.join(display_path(path) for path in (output, *views.values()) if path)}", dim=True

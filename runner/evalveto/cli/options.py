@@ -17,6 +17,12 @@ python_option = click.option("--python", "interpreter", metavar="INTERPRETER", h
 concurrency_option = click.option(
     "--concurrency", type=click.IntRange(1, 1024), metavar="N", help="The most calls at once, over both sides."
 )
+verbose_option = click.option(
+    "--verbose",
+    is_flag=True,
+    help="Show the input, the answers and the whole error of ten failures, even without a terminal. "
+    "Under CI, only as far as the report publishes them.",
+)
 
 
 def narrowing_options(command: Callback) -> Callback:

@@ -3,14 +3,23 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import click
 
 from evalveto.cli.deliver import WritesReport, check_writable, deliver
-from evalveto.cli.options import FILE, PYTHON_HELP, concurrency_option, narrowing_options, suite_option, view_options
+from evalveto.cli.details import Details, details, suite_words
+from evalveto.cli.options import (
+    FILE,
+    PYTHON_HELP,
+    concurrency_option,
+    narrowing_options,
+    suite_option,
+    verbose_option,
+    view_options,
+)
 from evalveto.cli.output import complain
 from evalveto.core.errors import SuiteError
 from evalveto.formats.config import FULL_PROFILE
@@ -19,6 +28,7 @@ from evalveto.present.progress import ProgressLine
 from evalveto.run.evaluate import evaluate
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions, with_baseline
+from evalveto.run.record.writer import recorder_for
 from evalveto.run.store import local_store
 from evalveto.suite.select import parse_shard
 from evalveto.workspace.session import Baseline, Session, open_session
@@ -42,6 +52,8 @@ class RunArguments:
     shard: str | None = None
     no_cache: bool = False
     scheduled: bool = False
+    verbose: bool = False
+    no_record: bool = False
     concurrency: int | None = None
     python: File | None = None
     output: File | None = None
@@ -84,7 +96,14 @@ def prepared(given: RunArguments, environ: Mapping[str, str]) -> Iterator[tuple[
             options = options.replaying(report, with_baseline=not given.no_baseline, narrowed=narrowed)
         elif not given.no_baseline:
             options = with_baseline(session, options)
-        yield session, options, output
+        with recorder_for(session, not given.no_record) as recorder:
+            yield session, replace(options, recorder=recorder), output
+
+
+def details_of(session: Session, options: RunOptions, verbose: bool, is_terminal: bool | None = None) -> Details:
+    """Once the run is made."""
+    record = options.recorder.record if options.recorder else None
+    return details(record, session.environ, verbose, *suite_words(session.suite.path), is_terminal=is_terminal)
 
 
 @click.command(cls=WritesReport)
@@ -97,6 +116,8 @@ def prepared(given: RunArguments, environ: Mapping[str, str]) -> Iterator[tuple[
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts. `evalveto merge` then decides.")
 @click.option("--no-cache", is_flag=True, help="Reuse no earlier result, and store none.")
 @click.option("--scheduled", is_flag=True, help="A nightly or release run: reuse no reply, and excuse no lapse.")
+@verbose_option
+@click.option("--no-record", is_flag=True, help="Keep no local record of the answers, and show only the report.")
 @concurrency_option
 @click.option("--python", metavar="INTERPRETER", help=PYTHON_HELP)
 @click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
@@ -106,4 +127,5 @@ def command(**values: Any) -> int:
     arguments = RunArguments(**values)
     hold_signals()
     with prepared(arguments, os.environ) as (session, options, output):
-        return deliver(evaluate(session, options, ProgressLine()), output, **arguments.views)
+        report = evaluate(session, options, ProgressLine())
+        return deliver(report, output, details_of(session, options, arguments.verbose), **arguments.views)

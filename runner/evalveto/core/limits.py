@@ -14,5 +14,8 @@ LOG_JSON_BYTES = 200 * MEGABYTE  # A log that is one JSON value. The command ref
 CASES = 500_000  # The cases in a suite. The suite is refused.
 NESTING = 100  # The levels of nesting in a config, a case or an answer. The suite is refused, or that case fails.
 LOG_BYTES = 16_000  # What an app writes to its log. Only the end is kept.
+RECORD_BYTES = 100 * MEGABYTE  # A run's local record. Passed cases are left out first; a larger report gets none.
+RECORD_CHARACTERS = 50_000  # One input, answer, error or part of a request in that record. Only its start is kept.
+RECORD_SECONDS = 7 * 86_400  # The age of that record. The next `run` or `show` removes it.
 
 TOO_DEEP = f"nested more than {NESTING} levels deep"

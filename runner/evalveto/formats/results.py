@@ -168,3 +168,12 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     new_checks: tuple[str, ...] = ()  # `check` or `check:part` that this pull request added or changed
     divergence: str | None = None  # where the two sides' tool calls first part
     diagnosis: Literal["search", "generation"] | None = None
+
+    @property
+    def rank(self) -> int:
+        """How likely someone is to ask about it, from 0 for the likeliest."""
+        if self.change == "regressed" or (self.critical and self.candidate.status != "passed"):
+            return 0
+        if self.preferences and any(one.outcome == "worse" for one in self.preferences):
+            return 1
+        return 2 if self.change or self.candidate.status != "passed" else 3 if self.reached is True else 4

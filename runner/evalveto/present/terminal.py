@@ -1,10 +1,12 @@
 """The report for a terminal or a log: the evidence, then the verdict and why."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from click import style
 
 from evalveto.core.wording import first_few, pluralize
+from evalveto.formats.record import WholeCase
 from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
 from evalveto.metrics.base import show
@@ -14,11 +16,39 @@ from evalveto.present.escape import one_line
 _MOST = 10
 
 
-def terminal(report: Report) -> str:
-    return joined(_paragraphs(report))
+class Explained(NamedTuple):
+    """What is shown beyond the report."""
+
+    cases: Sequence[tuple[Report, WholeCase]] = ()  # each with its part of the report
+    faults: Sequence[str] = ()
+    advice: str = ""
 
 
-def _paragraphs(report: Report) -> Iterator[list[str]]:
+def terminal(report: Report, explained: Explained | None = None) -> str:
+    return joined(_paragraphs(report, explained or Explained()))
+
+
+def first_failures(report: Report, with_old_ones: bool) -> list[tuple[Report, CaseResult]]:
+    """The open cases to explain, in order. Old failures count only where they are all that there is to the verdict."""
+    found: list[tuple[Report, CaseResult]] = []
+    old: list[tuple[Report, CaseResult]] = []
+    for part in report.parts:
+        cases = {case.id: case for case in part.cases if case.rank < 3 and not case.closed and not case.quarantine}
+        blamed = (name for reason in part.reasons for name in reason.cases)
+        new = dict.fromkeys([*part.critical_vetoes, *part.regressed, *blamed])
+        found += [(part, cases[name]) for name in new if name in cases]
+        old += [(part, case) for case in cases.values() if case.id not in new and case.candidate.status != "passed"]
+    return found + old * (with_old_ones or not report.baseline or (not found and report.verdict != "passed"))
+
+
+def _why(case: WholeCase) -> list[str]:
+    from evalveto.present.case import why
+
+    return [f"    {line}".rstrip() for line in why(case)]
+
+
+def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
+    unshown = {case.result.id: case for part, case in explained.cases if part is report}
     yield _tags(report)
     vetoed, regressed = set(report.critical_vetoes), set(report.regressed)
     failing = [
@@ -26,18 +56,21 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         for case in report.cases
         if case.id in regressed or (case.candidate.status != "passed" and not case.quarantine)
     ]
-    yield _cases("Critical vetoes", [case for case in failing if case.id in vetoed])
+    yield _cases(unshown, "Critical vetoes", [case for case in failing if case.id in vetoed])
     yield [one_line(advice)] if (advice := facts.veto_advice(report)) else []
-    yield _cases("Regressed", [case for case in failing if case.id in regressed and case.id not in vetoed])
+    yield _cases(unshown, "Regressed", [case for case in failing if case.id in regressed and case.id not in vetoed])
     others = [case for case in failing if case.id not in vetoed and case.id not in regressed]
     lapsed = {name for lapse in facts.lapses(report) for name in lapse.cases}
-    yield _cases(traffic.LAPSES, [case for case in others if case.id in lapsed])
+    yield _cases(unshown, traffic.LAPSES, [case for case in others if case.id in lapsed])
     others = [case for case in others if case.id not in lapsed]
     yield _cases(
-        "Also failing" if vetoed or regressed or lapsed else "Failing", others, 3 if report.baseline else _MOST
+        unshown, "Also failing" if vetoed or regressed or lapsed else "Failing", others, 3 if report.baseline else _MOST
     )
     yield _reach(report)
     yield _pairwise(report)
+    for part, case in explained.cases:
+        if part is not report or case.result.id in unshown:
+            yield [f"  {one_line(case.result.id)}" + "  with live retrieval" * (part is not report), *_why(case)]
     held, known = facts.excused(report)
     lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": held, "Known failures": known}
     lists["Rules skipped"] = list(
@@ -53,6 +86,9 @@ def _paragraphs(report: Report) -> Iterator[list[str]]:
         from evalveto.present.retrieval import terminal_paragraphs
 
         yield from terminal_paragraphs(report)
+    for fault in explained.faults:
+        yield [style("The whole error", bold=True), *(f"  {one_line(line)}" for line in fault.split("\n"))]
+    yield [one_line(explained.advice)] if explained.advice else []
     summary = [facts.overview(report), traffic.spending(report), [traffic.second_try(report)]]
     yield [
         marked(report.verdict, f"Evals {facts.headline(report)}"),
@@ -96,7 +132,10 @@ def _tags(report: Report) -> list[str]:
     return [style(header, dim=True), *lines, *([f"  and {pluralize(more, 'more tag')}"] if more else [])]
 
 
-def _cases(title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
+def _cases(unshown: dict[str, WholeCase], title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
+    """It takes the cases that it explains out of `unshown`."""
+    most = max(most, sum(case.id in unshown for case in cases))
+    cases = sorted(cases, key=lambda case: case.id not in unshown)
     lines = [style(f"{title} ({len(cases):,})", bold=True)] if cases else []
     for case in cases[:most]:
         remarks = [
@@ -105,6 +144,9 @@ def _cases(title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
             "inherited" * (case.change == "inherited"),
         ]
         lines.append(f"  {one_line(case.id)}  " + style(one_line(" · ".join(filter(None, remarks))), dim=True))
+        if whole := unshown.pop(case.id, None):
+            lines += _why(whole)
+            continue
         points = facts.causes(case.candidate)[:5]
         points += [f"the calls first part {case.divergence}"] if case.divergence else []
         points += [facts.DIAGNOSES[case.diagnosis]] if case.diagnosis else []

@@ -1,6 +1,7 @@
 """The suites as pytest's tests. The run is made before any test, whose mocks or time limit would touch it."""
 
 import os
+import sys
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path
@@ -73,7 +74,8 @@ class Plugin:
             return
         from evalveto.pytest_plugin.suites import suite_runs
 
-        self.runs = suite_runs(config.getoption("evalveto"), config.getoption("evalveto_args"), _runs_tests(config))
+        configs, options = config.getoption("evalveto"), config.getoption("evalveto_args")
+        self.runs = suite_runs(configs, options, _runs_tests(config), sys.stdout.isatty())
         self.suites = [(str(run.path), run.tests, run.outcomes) for run in self.runs]
 
     @pytest.hookimpl(optionalhook=True)

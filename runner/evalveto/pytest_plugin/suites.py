@@ -18,7 +18,6 @@ from evalveto.formats.report import Report
 from evalveto.github.runner import plain_log
 from evalveto.present.escape import one_line
 from evalveto.present.junit import Test, case_tests, verdict_test
-from evalveto.present.terminal import terminal
 from evalveto.pytest_plugin.hooks import VERDICT, Outcomes
 from evalveto.suite.load import load_suite
 from evalveto.suite.select import select
@@ -44,14 +43,14 @@ def _as_usage_error() -> Iterator[None]:
 
 
 class SuiteRun:
-    def __init__(self, arguments: RunArguments) -> None:
+    def __init__(self, arguments: RunArguments, is_terminal: bool) -> None:
         suite = load_suite(Path(arguments.suite), dict(os.environ))
         positions, _ = select(suite, arguments.profile or FULL_PROFILE, arguments.tags, arguments.cases)
         closed, ids = suite.closed_ids, (suite.cases[position].id for position in positions)
         names = dict.fromkeys(_name(case_id, case_id in closed) for case_id in ids)
         self.arguments, self.path = arguments, suite.path.absolute()
         self.tests = sorted(names, key=lambda name: name == _CLOSED)
-        self.summary = ""
+        self.summary, self._is_terminal = "", is_terminal
         self._outcomes: Outcomes = {}
 
     @property
@@ -63,16 +62,18 @@ class SuiteRun:
         if not self._outcomes:
             try:
                 with _as_usage_error():
-                    report = Job(self.arguments).wait()
+                    job = Job(self.arguments, self._is_terminal, prints=False)
+                    report = job.wait()
             except Incomplete as stop:
                 self.summary = _text([f"Evals incomplete: {stop.detail}"])
                 self._outcomes = {VERDICT: ("failed", self.summary)}
             else:
-                self._outcomes, self.summary = _outcomes(report), plain_log(click.unstyle(terminal(report)))
+                # Only the summary gets the record's text: a test's message goes into pytest's own JUnit file.
+                self._outcomes, self.summary = _outcomes(report), plain_log(click.unstyle(job.details.text(report)))
         return self._outcomes
 
 
-def suite_runs(configs: Sequence[str], options: str, will_run: bool) -> list[SuiteRun]:
+def suite_runs(configs: Sequence[str], options: str, will_run: bool, is_terminal: bool) -> list[SuiteRun]:
     with _as_usage_error():
         try:
             words = shlex.split(options)
@@ -81,7 +82,8 @@ def suite_runs(configs: Sequence[str], options: str, will_run: bool) -> list[Sui
         suites = [parse([*words, f"--suite={config}"], will_run) for config in configs]
         if suites[0].shard:
             raise SuiteError("a shard decides nothing, so it can't be a test; use `evalveto run --shard`")
-        return list({run.path.resolve(): run for run in map(SuiteRun, suites)}.values())
+        runs = (SuiteRun(arguments, is_terminal) for arguments in suites)
+        return list({run.path.resolve(): run for run in runs}.values())
 
 
 def _outcomes(report: Report) -> Outcomes:

@@ -31,6 +31,8 @@ def evaluate(
     report = build_report(runs, session.redactor)
     if options.store and fingerprints and (found := fingerprints.by_failure()):
         options.store.save(f"fingerprints-{run_key(session.suite, report)}", found)
+    if options.recorder:
+        options.recorder.finish(report, runs)
     return report
 
 

@@ -29,6 +29,7 @@ from evalveto.suite.model import Suite
 
 if TYPE_CHECKING:
     from evalveto.run.pairs import Pairs
+    from evalveto.run.record.writer import Recording
 
 _OUTAGE_AFTER = 5  # different cases in a row that failed through all their retries
 _HOPELESS_AFTER = 16
@@ -119,6 +120,7 @@ class Executor:
         self._asks_others = bool(graders(0).callers)  # a judge, or a check of the suite's own
         self._graded: dict[bytes, Attempt] = {}
         self.pairs: Pairs | None = None
+        self.recording: Recording | None = None
         self.fingerprints: Fingerprints | None = None
 
     async def perform(self, call: Call) -> None:
@@ -137,6 +139,8 @@ class Executor:
         is_seen = bool(app.traffic and app.traffic.is_seen)
         attempt = await self.grade_and_record(call, observed)
         if sample and is_seen and call.purpose != "repeat":
+            if self.recording:
+                self.recording.asked(call, sample)
             self.reach.note(call, sample, observed, attempt)
             self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
         if app.failure is None and number is not None:
@@ -178,7 +182,7 @@ class Executor:
     async def grade_and_record(self, call: Call, observed: Observation) -> Attempt:
         case = self.suite.cases[call.case]
         draw = 0 if call.purpose == "planned" else call.attempt + 1
-        key = self._answer_key(call, observed, draw)
+        key, graded = self._answer_key(call, observed, draw), None
         if key and (twin := self._graded.get(key)):
             attempt = replace(
                 twin,
@@ -189,9 +193,13 @@ class Executor:
                 cost=observed.cost,
             )
         else:
-            attempt = await self.grade(case, observed, self.scrubber, draw)
+            frozen = self.contexts.frozen(case)
+            graded = await self.graders(draw).grade(case, observed, frozen)
+            attempt = self.scrubber.scrub(graded, case, frozen)
             if key and (attempt.status == "passed" or (attempt.status == "failed" and not self._asks_others)):
                 self._graded[key] = attempt
+        if self.recording:
+            self.recording.answered(call, key, graded)
         if self.probe:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
         if self.pairs:
@@ -209,7 +217,7 @@ class Executor:
         said = (call.case, draw if self._asks_others else 0, answer)
         return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 
-    async def grade(self, case: Case, observed: Observation, scrubber: Scrubber, draw: int = 0) -> Attempt:
-        """Nothing leaves here unscrubbed."""
+    async def grade(self, case: Case, observed: Observation, scrubber: Scrubber) -> Attempt:
+        """For a probe's own answers, which are not recorded."""
         frozen = self.contexts.frozen(case)
-        return scrubber.scrub(await self.graders(draw).grade(case, observed, frozen), case, frozen)
+        return scrubber.scrub(await self.graders(0).grade(case, observed, frozen), case, frozen)

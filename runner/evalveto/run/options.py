@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from evalveto.call.model.swap import ModelSwap
     from evalveto.guard.suite import SuiteReview
     from evalveto.run.fingerprints import Fingerprints
+    from evalveto.run.record.writer import Recorder
     from evalveto.workspace.checkout import Checkout
 
 
@@ -55,6 +56,7 @@ class RunOptions:
     )
     lost_pairs: Mapping[str, int] | None = None  # with `only_answers`: among how many of a case's pairs to find a loss
     fingerprints: "Fingerprints | None" = None
+    recorder: "Recorder | None" = None  # of what the report doesn't publish, for the user's own eyes
     stand_in: StandIn | None = None
     notes: Sequence[str] = ()
 

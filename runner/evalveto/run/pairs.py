@@ -35,6 +35,7 @@ class Pairs:
         self.suite, self.check, self.judges, self.scrubber = suite, suite.pairwise, judges, scrubber
         self.table, self.reach, self.frozen = table, reach, frozen
         self._answers: dict[Call, Observation] = {}
+        self.on_reason: Callable[[Call, str], None] | None = None  # gets each one before it is scrubbed
 
     def see(self, call: Call, observed: Observation) -> None:
         self._answers[call] = observed
@@ -51,7 +52,7 @@ class Pairs:
             draw = 0 if older.purpose == "planned" else older.attempt + 1
             is_unreached = self.reach.reached(older.case) is False
             preference = await self.prefer(
-                self.suite.cases[older.case], before, before if is_unreached else after, draw
+                self.suite.cases[older.case], before, before if is_unreached else after, draw, older
             )
         self.table.record_preference(older, preference)
 
@@ -68,7 +69,9 @@ class Pairs:
             preference = Preference("error", self._scrubbed(str(error), case, observed))
         self.table.record_preference(older, preference)
 
-    async def prefer(self, case: Case, before: Observation, after: Observation, draw: int = 0) -> Preference:
+    async def prefer(
+        self, case: Case, before: Observation, after: Observation, draw: int = 0, older: Call | None = None
+    ) -> Preference:
         """Nothing leaves here unscrubbed."""
         old, new = (compared_part(self.check, case, observed) for observed in (before, after))
         if old is MISSING and new is MISSING:
@@ -85,6 +88,8 @@ class Pairs:
             return Preference("error", self._scrubbed(str(error), case, both))
         if verdicts.winner == TIE:
             return Preference("tied", split=verdicts.is_split)
+        if older and self.on_reason:
+            self.on_reason(older, foreign(verdicts.as_given.reason))
         won, lost = (old, new) if verdicts.winner == FIRST else (new, old)
         return Preference(
             "worse" if verdicts.winner == FIRST else "better",

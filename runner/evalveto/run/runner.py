@@ -273,10 +273,12 @@ class Runner:
             self.probe,
         )
         executor.fingerprints = self.options.fingerprints
+        executor.recording = self.options.recorder.recording(self.contexts.mode) if self.options.recorder else None
         if judges and self._needs_pairs:
             from evalveto.run.pairs import Pairs
 
             executor.pairs = Pairs(self.suite, judges, scrubber, self.planner.table, self.reach, self.contexts.frozen)
+            executor.pairs.on_reason = executor.recording.judged if executor.recording else None
         return executor
 
     def _use_the_cache(self, store: Store) -> None:

@@ -23,6 +23,7 @@ from evalveto.redact.redactor import short_text
 from evalveto.run.evaluate import make_runs
 from evalveto.run.fingerprints import failure_key
 from evalveto.run.options import RunOptions
+from evalveto.run.record.folder import is_under_ci
 from evalveto.run.replay import input_digest
 from evalveto.suite.model import Suite, turn_cases
 from evalveto.workspace.session import Baseline, Session
@@ -181,8 +182,7 @@ def code_state(session: Session) -> str:
 
 def shows_answers(session: Session) -> bool:
     """Under CI they would end up in a log. Ask before `answered`, which turns whole answers on."""
-    is_ci = session.environ.get("CI", "").lower() not in ("", "0", "false")
-    return not is_ci or session.suite.config.report.include_raw_outputs
+    return not is_under_ci(session.environ) or session.suite.config.report.include_raw_outputs
 
 
 def answered(

@@ -18,16 +18,21 @@ from evalveto.present.html.charts import confusion_matrices, tag_chart
 from evalveto.present.markdown import comment
 
 _SCRIPTS = ("elements.js", "diff.js", "case.js", "explorer.js")
+_LOCAL = (
+    '<p class="local"><strong>This page holds whole inputs and answers from the record on this machine, which the '
+    "report doesn't publish.</strong> For a page to share, use <code>--no-record</code>.</p>"
+)
 
 
-def html(report: Report) -> str:
+def html(report: Report, local: bool = False) -> str:
+    """`local`: the report is filled from the record on this machine."""
     style, script = asset("page.css"), "".join(map(asset, _SCRIPTS))
     policy = (
         f"default-src 'none'; style-src {source_hash(style)}; script-src {source_hash(script)}; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     runs = {"": report} | ({"live-": report.live} if report.live else {})
-    links, parts = [], []
+    links, parts = [], [_LOCAL] * local
     for prefix, run in runs.items():
         parts.append(f'<div class="run {run.verdict}" data-prefix="{prefix}">')
         if prefix:
