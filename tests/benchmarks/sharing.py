@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tests.benchmarks.speed import RUN, timed
+from tests.benchmarks.workloads import RUN, timed
 from tests.support.project import Project
 from tests.support.providers import Answer, Model
 from tests.support.tickets import cases

@@ -50,7 +50,7 @@ def parse_json(text: str) -> Any:
         value = _decoder.decode(text)
     except RecursionError:
         raise ValueError(limits.TOO_DEEP) from None
-    if text.count("[") + text.count("{") > limits.NESTING:
+    if len(text) > 2 * limits.NESTING and text.count("[") + text.count("{") > limits.NESTING:
         check_nesting(value)
     return value
 

@@ -80,12 +80,16 @@ class Observation(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def turns(self) -> "list[Observation]":
-        return [*(self.earlier_turns or ()), self]
+        return [*self.earlier_turns, self] if self.earlier_turns else [self]
 
     @property
     def steps(self) -> list[Step]:
         """Each turn's trace, then its ledger."""
-        return [step for turn in self.turns for step in (*(turn.trace or ()), *(turn.ledger or ()))]
+        steps: list[Step] = []
+        for turn in self.turns:
+            steps += turn.trace or ()
+            steps += turn.ledger or ()
+        return steps
 
 
 class Attempt(Observation, kw_only=True, omit_defaults=True, gc=False):

@@ -3,13 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from math import comb
+from operator import attrgetter, countOf
 
 from evalveto.formats.results import Attempt
 from evalveto.metrics.base import Metric, Rows, mean_of_shares, rate
 
+_STATUS = attrgetter("status")
+
 
 def passes(attempts: Sequence[Attempt]) -> int:
-    return [attempt.status for attempt in attempts].count("passed")
+    return countOf(map(_STATUS, attempts), "passed")
 
 
 def pass_rate(tag: str | None = None) -> Metric:

@@ -58,13 +58,13 @@ class Scrubber:
         return clean
 
     def _scrub(self, attempt: Attempt, case: Case) -> Attempt:
-        has_text = attempt.error is not None or any(check.detail or check.violations for check in attempt.checks)
-        view = self.redactor
-        turns = attempt.turns
-        steps = attempt.steps
+        has_text = attempt.error is not None or any(map(_has_text, attempt.checks))
+        view, turns, steps = self.redactor, attempt.turns, attempt.steps
         if has_text or steps or self.settings.include_raw_outputs:
-            calls = (part for step in steps for part in (step.arguments, step.result))
-            view = view.within(*(turn.output for turn in turns), *calls, *_given(case))
+            values = [turn.output for turn in turns]
+            for step in steps:
+                values += step.arguments, step.result
+            view = view.within(*values, *_given(case))
         if not self.settings.include_raw_outputs and (has_text or not all(is_name(step.name) for step in steps)):
             attempt = self._without_free_text(attempt, case, steps, view)
         clean = self._observation(attempt, view)
@@ -72,7 +72,7 @@ class Scrubber:
         if has_text:
             clean.checks = tuple(self._check(check, view) for check in attempt.checks)
         if self.settings.include_raw_outputs and attempt.error is None and attempt.stored != "redacted":
-            intact = all(map(_same_evidence, attempt.turns, clean.turns))
+            intact = all(map(_same_evidence, turns, clean.turns))
             clean.stored = "exact" if intact else "redacted"
         return clean
 
@@ -94,7 +94,7 @@ class Scrubber:
             own_words = self._stated.own_words(check.name)
             return replace(check.reworded(lambda text: sifted(text, own_words)), violations=violations)
 
-        checks = tuple(sifted_check(check) if check.detail or check.violations else check for check in attempt.checks)
+        checks = tuple(sifted_check(check) if _has_text(check) else check for check in attempt.checks)
         error = attempt.error and (sifted(attempt.error) if steps else self._sifted_error(attempt.error, view))
         # An agent that reads its calls out of the model's text may take a whole sentence for a tool's name.
         strange = {step.name for step in steps if not (is_name(step.name) or is_stated(comparable(step.name)))}
@@ -129,11 +129,15 @@ class Scrubber:
         return Chunk(view.text(chunk.id), text, chunk.digest if chunk.text is None else digest(chunk.text.encode()))
 
     def _check(self, check: CheckResult, view: Redactor) -> CheckResult:
-        if not (check.detail or check.violations):
+        if not _has_text(check):
             return check
         violations = tuple(replace(found, detail=short_text(found.detail, view)) for found in check.violations)
         parts = tuple(map(self._name, check.parts))
         return replace(check.reworded(lambda text: short_text(text, view)), parts=parts, violations=violations)
+
+
+def _has_text(check: CheckResult) -> bool:
+    return bool(check.detail or check.violations)
 
 
 def _given(case: Case) -> list[Any]:

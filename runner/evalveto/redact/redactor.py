@@ -6,9 +6,9 @@ import json
 import os
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from itertools import starmap
+from itertools import repeat, starmap
 from operator import is_
 from typing import Any
 
@@ -21,7 +21,7 @@ from evalveto.formats.config import Redaction
 from evalveto.redact.find import credentials, escapes, names, personal
 from evalveto.redact.find.fields import Fields, Selectors, arrived, embedded, kind_named
 from evalveto.redact.find.known import KnownPieces, KnownValues, named_secrets, unnamed_secrets
-from evalveto.redact.find.names import Holds
+from evalveto.redact.find.names import Holds, says_anything
 from evalveto.redact.find.spans import Detection, compiled, merged, without
 
 PLACEHOLDER = r"\[(\w{1,40})_[0-9]{1,15}\]"
@@ -141,8 +141,7 @@ class Redactor:
         """The known values and the user's fields and patterns."""
         found = self._pieces.find(text)
         for known in self._known:
-            if known:
-                found += known.find(text)
+            found += known.find(text)
         if self._fields.keys and ":" in text:
             found += self._fields.written_in(text)
         for kind, pattern in self._patterns:
@@ -195,7 +194,7 @@ class Redactor:
 
     def rewritten(self, value: Any, begun: Selectors = (), key: str = "") -> Any:
         """As `value`, for one of those that this view was made `within`."""
-        if kind := _selected(value, begun, key):
+        if (begun or says_anything(key)) and (kind := _selected(value, begun, key)):
             hidden = self._hidden(kind, value)
             return value if hidden == value else hidden
         if isinstance(value, str):
@@ -235,14 +234,16 @@ class Redactor:
             keys[key] = None
         return list(keys)
 
-    def _children(self, value: Any, begun: Selectors, key: str) -> Iterator[tuple[Any, Selectors, str]]:
-        if isinstance(value, dict):
-            for name, item in value.items():
-                said = "phone" if name in ("number", "value") and names.describes_a_phone(value) else str(name)
-                yield item, self._fields.into_key(begun, str(name)), said
-        else:
-            for index, item in enumerate(value):
-                yield item, self._fields.into_item(begun, index, len(value)), key
+    def _children(self, value: Any, begun: Selectors, key: str) -> Iterable[tuple[Any, Selectors, str]]:
+        """Each with the paths that lead to it, and the name that it stands under."""
+        fields = self._fields
+        if not isinstance(value, dict):
+            return ((item, fields.into_item(begun, index, len(value)), key) for index, item in enumerate(value))
+        said: Iterable[str] = map(str, value)
+        if ("number" in value or "value" in value) and names.describes_a_phone(value):
+            said = ("phone" if name in ("number", "value") else name for name in said)
+        routes = (fields.into_key(begun, str(name)) for name in value) if fields.kinds else repeat(())
+        return zip(value.values(), routes, said, strict=False)
 
     def within(self, *values: Any) -> "Redactor":
         """A view, with shared numbering, that also hides in any text what is hidden for its key in these values."""
@@ -259,7 +260,7 @@ class Redactor:
         return view
 
     def _collect(self, found: list[tuple[str, str, bool]], value: Any, begun: Selectors, key: str) -> None:
-        if kind := _selected(value, begun, key):
+        if (begun or says_anything(key)) and (kind := _selected(value, begun, key)):
             holds = None if arrived(begun) else names.key_holds(key)
             for leaf in leaves(value):
                 text = encodable(as_text(leaf))
@@ -275,7 +276,7 @@ class Redactor:
 
 def _selected(value: Any, begun: Selectors, key: str) -> str | None:
     """The kind under which a value is hidden for where it stands."""
-    if not (begun or names.says_anything(key)) or value is None or value == "":
+    if value is None or value == "":
         return None
     if kind := arrived(begun):
         return kind

@@ -27,12 +27,17 @@ class Fingerprints:
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
         self._by_call: dict[tuple[str | None, Call], dict[str, str]] = {}
+        self._last: dict[tuple[str | None, int], tuple[tuple[CheckResult, ...], dict[str, str]]] = {}  # by case
 
     def see(
         self, mode: str | None, call: Call, observed: Observation, frozen: list[Chunk] | None, attempt: Attempt
     ) -> None:
         self._by_call.pop((mode, call), None)  # it was made again
         if attempt.status != "failed" or call.side != "candidate" or call.purpose not in ("planned", "confirm"):
+            return
+        last = self._last.get((mode, call.case))
+        if last and last[0] is attempt.checks:  # the same answer again, which was not graded anew either
+            self._by_call[mode, call] = last[1]
             return
         from evalveto.checks.adoption import adoptions
 
@@ -41,6 +46,7 @@ class Fingerprints:
             return
         keys = {name: key for key, name in self.suite.inline_names(case).items()}
         turns, found = turn_cases(case), self._by_call.setdefault((mode, call), {})
+        self._last[mode, call.case] = attempt.checks, found
         for result in attempt.checks:
             if result.status == "failed" and (check := self.suite.checks.get(keys.get(result.name, result.name))):
                 turn, fingerprint = (result.turn or 0) - 1, ""

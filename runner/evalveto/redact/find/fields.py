@@ -41,7 +41,7 @@ class Fields:
                 yield Detection(kind, *match.span(value))
 
     def into_key(self, begun: Selectors, key: str) -> Selectors:
-        return self._advanced(begun, ("*", key.casefold())) if self._selectors else ()
+        return self._advanced(begun, ("*", key.casefold()))
 
     def into_item(self, begun: Selectors, index: int, length: int) -> Selectors:
         if not self._selectors:
@@ -58,7 +58,8 @@ def arrived(begun: Selectors) -> str | None:
 
 def embedded(text: str) -> tuple[int, Any, int] | None:
     """The JSON object or list that a string holds, alone or in a code fence, with its start and end."""
-    return _parsed(text, opening.end()) if (opening := _OPENING.match(text)) else None
+    opening = ("{" in text or "[" in text) and _OPENING.match(text)
+    return _parsed(text, opening.end()) if opening else None
 
 
 @lru_cache(maxsize=2)  # an answer is read for what its keys hide, and then to hide that

@@ -43,9 +43,6 @@ class KnownValues:
     def __init__(self) -> None:
         self._secrets, self._others = _Forms(), _Forms()
 
-    def __bool__(self) -> bool:
-        return bool(self._secrets or self._others)
-
     def add(self, value: str, kind: str, *, is_secret: bool) -> None:
         if is_secret:
             self._secrets.add(value, kind, is_secret=True)
@@ -54,21 +51,18 @@ class KnownValues:
                 self._others.add(spelling, kind, is_secret=False)
 
     def find(self, text: str) -> list[Detection]:
-        found = self._secrets.find(text) if self._secrets else []
-        return found + self._others.find(_caseless(text)) if self._others else found
+        found = self._secrets.find(text) if self._secrets.kinds else []
+        return found + self._others.find(_caseless(text)) if self._others.kinds else found
 
 
 class _Forms:
     def __init__(self) -> None:
-        self._kinds: dict[str, tuple[str, bool]] = {}
+        self.kinds: dict[str, tuple[str, bool]] = {}
         self._whole_words: set[str] = set()
         self._scanned: list[str] = []
         # One scan for each value would be quadratic when an answer has thousands of them: the rest are looked up.
         self._lengths_by_prefix: dict[str, set[int]] = {}
         self._prefix_sizes: set[int] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._kinds)
 
     def add(self, value: str, kind: str, *, is_secret: bool) -> None:
         spelled = str if is_secret else _caseless
@@ -87,8 +81,8 @@ class _Forms:
         if is_secret:
             forms += _base64_forms(value.encode(errors="replace"))
         for form in map(spelled, forms):
-            if form not in self._kinds:
-                self._kinds[form] = kind, is_secret
+            if form not in self.kinds:
+                self.kinds[form] = kind, is_secret
                 self._index(form)
 
     def _index(self, form: str) -> None:
@@ -103,13 +97,13 @@ class _Forms:
         for size in self._prefix_sizes:
             for start in range(len(text) - size + 1):
                 for length in self._lengths_by_prefix.get(text[start : start + size], ()):
-                    if (form := text[start : start + length]) in self._kinds:
+                    if (form := text[start : start + length]) in self.kinds:
                         hits.append((form, start))
         found = []
         for form, start in hits:
             end = start + len(form)
             if form not in self._whole_words or not (_inside_word(text, start) or _inside_word(text, end)):
-                kind, is_secret = self._kinds[form]
+                kind, is_secret = self.kinds[form]
                 found.append(Detection(kind, start, end, is_secret))
         return found
 
