@@ -4,7 +4,7 @@ branding: {icon: shield, color: red}
 
 inputs:
   suite:
-    description: The suite's config, from the top of the workspace.
+    description: The suite's config or its folder, from the top of the workspace.
     default: evals/config.yaml
   baseline-ref:
     description: Compare with this commit, branch or tag, in place of the accepted commit.
@@ -17,15 +17,15 @@ inputs:
     description: A person who adds this label approves the listed suite changes and non-critical regressions.
     default: evals:approve
   github-token:
-    description: Fetches commits, reads labels and writes the comment. The app never gets it.
+    description: The token that fetches commits, reads labels and writes the comment. The app never gets it.
     default: ${{ github.token }}
   comment:
-    description: Keep a comment on the pull request, true or false.
+    description: Whether to keep a comment on the pull request. With false, the report goes only to the job summary.
     default: "true"
   comment-author:
-    description: Only with a GitHub App's token. The login that it comments as, such as my-app[bot].
+    description: With a GitHub App's token, the login that it comments as, such as `my-app[bot]`.
   artifact-name:
-    description: The artifact's name, which also keeps this step's comment apart. By default from the suite and the matrix.
+    description: The artifact's name, which also keeps this step's comment apart. The default is made from the suite and the matrix.
   shard:
     description: Run the I-th of N parts, as I/N. A step with the mode `merge` then decides.
   mode:
@@ -37,11 +37,11 @@ inputs:
 
 outputs:
   verdict:
-    description: passed, blocked or incomplete.
+    description: The verdict, which is passed, blocked or incomplete. An error in the suite gives incomplete.
   report-path:
-    description: The JSON report, from the top of the workspace.
+    description: The path of the JSON report, from the top of the workspace. It is empty if there is none.
   artifact-url:
-    description: The uploaded artifact, if there is one.
+    description: The address of the uploaded artifact, if there is one.
   regressed:
     description: The ids of the regressed cases, as a JSON array.
   critical-vetoes:
@@ -51,7 +51,7 @@ outputs:
   gate:
     description: The suite's name, or else its path.
   blocking-reason:
-    description: The first rule that kept the change from passing.
+    description: The first rule that kept the change from passing, or `suite_error`.
   next-actions:
     description: What to do next, as a JSON array.
 

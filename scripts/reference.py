@@ -26,6 +26,7 @@ from evalveto.cli import COMMANDS, load_command
 from evalveto.cli.schemas import schema_files
 from evalveto.core import limits, rules
 from evalveto.formats import results, retrieval
+from evalveto.formats.app import EntryPoint
 from evalveto.formats.config import Config
 from evalveto.formats.declare import Loosens, Strict, effects
 from evalveto.formats.report import Policy
@@ -77,11 +78,22 @@ APPROVALS = {
     Loosens.NEVER: "No",
 }
 SWITCHES = {Loosens.WHEN_LOWER: "If turned off", Loosens.WHEN_HIGHER: "If turned on"}
-# The guard has rules of its own for these fields, beyond what they declare.
-GUARDED_APART = re.compile(
-    r"(suite\.(case_files|default_checks)|app\.prompts|retrieval\.(fixtures|mode)|judge\.pairwise|profiles|prices"
-    r"|thresholds|tags|expected|quarantine|known_failure)\b.*"
-)
+# For these, and the keys under them, the guard has rules of its own in place of what the field declares.
+GUARDED_APART = {
+    "suite.case_files": "If a case changes or goes",
+    "suite.default_checks": "If a case loses a check",
+    "app.prompts": "If you remove one and `app.ignore` is set",
+    "judge.pairwise": "If relaxed, reworded or removed",
+    "retrieval.fixtures": "If a fixture changes",
+    "retrieval.mode": "Unless it becomes `both`",
+    "thresholds": "[If relaxed](guard.md#what-needs-approval)",
+    "profiles": "If a case is taken out",
+    "prices": "If `cost` has a threshold",
+    "tags": "[If a threshold names the tag](guard.md#what-needs-approval)",
+    "expected": "[Unless it gets stricter](guard.md#what-needs-approval)",
+    "quarantine": "If begun or extended",
+    "known_failure": "If added",
+}
 
 
 class Field(NamedTuple):
@@ -147,11 +159,16 @@ def flattened(fields: list[Field], seen: set[Any]) -> Iterator[Field]:
 
 
 def approval(field: Field) -> str:
-    if GUARDED_APART.fullmatch(field.name):
-        return "[It depends](guard.md#what-needs-approval)"
-    if any(records_in(field.hint)) and field.loosens is Loosens.ON_ANY_CHANGE:
-        return "By its keys"
-    return (type_name(field.hint) == "boolean" and SWITCHES.get(field.loosens)) or APPROVALS[field.loosens]
+    for key, rule in GUARDED_APART.items():
+        if re.match(rf"{re.escape(key)}\b", field.name):
+            return rule
+    if field.loosens is Loosens.ON_ANY_CHANGE and any(
+        f.loosens is not field.loosens for f in flattened([field], set())
+    ):
+        return "It depends on the key"
+    if type_name(field.hint) == "boolean" and field.loosens in SWITCHES:
+        return SWITCHES[field.loosens]
+    return APPROVALS[field.loosens].removesuffix(" or removed" if field.default else "")
 
 
 def keys_table(fields: Iterable[Field], approve: Callable[[Field], str] = approval, prefix: str = "") -> str:
@@ -166,7 +183,7 @@ def record_named(name: str) -> Any:
 def keys(name: str, *left_out: str) -> str:
     """Of a record that users write. The records that are left out have tables of their own."""
     fields = flattened(fields_of(record_named(name)), set(map(record_named, left_out)))
-    return keys_table(fields, approval if name.endswith(":Case") else lambda _: "")
+    return keys_table(fields, approval if name.endswith((":Case", "Expectation")) else lambda _: "")
 
 
 def contract() -> str:
@@ -178,7 +195,7 @@ def contract() -> str:
 
 
 def config() -> str:
-    seen: set[Any] = set()
+    seen: set[Any] = {EntryPoint}  # its keys are those of `app`
     sections = []
     for section in fields_of(Config):
         _, *fields = flattened([section], seen)
@@ -224,7 +241,7 @@ def settings(kind: str) -> str:
     own = [field for field in fields if field != SHARED_SETTINGS.get(field.name)]
     shared = [code(field.name) for field in fields if field not in own]
     remarks = [f"Its main setting is `{MAIN_SETTINGS[kind]}`."] if MAIN_SETTINGS.get(kind, kind) != kind else []
-    remarks += [f"It takes the [shared settings](checks.md#shared-settings) {listed(shared)}."] if shared else []
+    remarks += [f"Of the [shared settings](checks.md#shared-settings), it takes {listed(shared)}."] if shared else []
     return paragraphs(keys_table(flattened(own, set())) if own else "", " ".join(remarks))
 
 
@@ -259,7 +276,7 @@ def commands() -> str:
             code(usage),
             inspect.cleandoc(described(name, context.command.help)).replace("\b\n", ""),
             table(header, own) if own else "",
-            f"It takes the [shared options](#shared-options) {listed(others)}." if others else "",
+            f"Of the [shared options](#shared-options), it takes {listed(others)}." if others else "",
         ]
     return paragraphs(*sections, "## Shared options", table(header, shared))
 

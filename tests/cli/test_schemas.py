@@ -21,7 +21,7 @@ def faults(name, value):
 def test_the_published_schemas_are_current_and_valid(name):
     Draft202012Validator.check_schema(json.loads(FILES[name]))
     is_current = (REPOSITORY / "schemas" / name).read_text() == FILES[name]
-    assert is_current, "run `python -m evalveto.cli.schemas schemas`"
+    assert is_current, "run `python3 scripts/dev.py docs`"
 
 
 def test_the_examples_fit():

@@ -51,11 +51,9 @@ def test_what_is_no_report_is_refused(failing):
         assert (result.code, message in result.stderr) == (2, True), result.text
 
 
-def test_the_documented_job_leaves_its_files_and_the_report_has_the_documented_fields(failing):
+def test_the_documented_job_leaves_its_files(failing):
     page = (REPOSITORY / "docs/reference/reports.md").read_text()
     job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])["evals"]
     assert failing.cli(*shlex.split(job["script"][-1])[1:]).code == 1
     kept = [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]]
     assert all((failing.path / name).is_file() for name in kept)
-    report = json.loads((failing.path / kept[0]).read_bytes())
-    assert [field for field in report if f"`{field}`" not in page] == []

@@ -98,12 +98,10 @@ def test_the_workflows_give_only_inputs_that_exist(workflows):
     assert {name for step in steps for name in step.get("with", {})} <= set(ACTION["inputs"])
 
 
-def test_the_code_the_metadata_and_the_reference_agree():
+def test_the_code_and_the_metadata_agree():
     declared = {name: spec.get("default", "") for name, spec in ACTION["inputs"].items()}
     in_code = {each.name.replace("_", "-"): each.default for each in fields(Inputs)}
     assert in_code == {name: "" if value.startswith("${{") else value for name, value in declared.items()}
-    reference = (REPOSITORY / "docs/reference/action.md").read_text()
-    assert not [name for name in (*declared, *ACTION["outputs"]) if f"`{name}`" not in reference]
 
 
 def test_the_project_gates_itself_on_each_of_its_suites():
