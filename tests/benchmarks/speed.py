@@ -14,10 +14,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from tests.benchmarks.workloads import (
-    NODE_MODULES,
     RUN,
     SCHEMA,
     SLOW,
+    TSX,
     WHOLE,
     banking77,
     broken,
@@ -138,7 +138,7 @@ def pace(make, options):
         return timed(project, [options.pydantic_evals, PYDANTIC_PEER, "sync", "64"], env)
 
     table("500 cases, 200 ms a call, 64 at once", "Seconds", "Multiple of the ideal", "pydantic-evals")
-    for app in ("sync", "async", "http", *(["node"] if NODE_MODULES.exists() else [])):
+    for app in ("sync", "async", "http", *(["node"] if TSX.exists() else [])):
         project = make(500, app, **WHOLE)
         seconds = timed(project, RUN, SLOW, times=3).seconds
         theirs = f"{peer(project, SLOW).seconds:.2f} s" if options.pydantic_evals and app == "sync" else ""

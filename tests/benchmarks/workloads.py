@@ -17,7 +17,7 @@ from tests.support.components import TOOLS
 from tests.support.project import EVALVETO, Project
 
 RUN = [*EVALVETO, "run", "--baseline", "HEAD"]
-NODE_MODULES = TOOLS.resolve() / "frameworks/node/node_modules"  # has tsx, once .ci/run has installed it
+TSX = TOOLS.resolve() / "frameworks/node/node_modules/tsx"  # .ci/run installs it
 SLOW = {"DELAY": "0.2"}
 WHOLE = {"report": {"include_raw_outputs": True}}
 CATEGORIES = ["billing", "account", "product", "security", "other"]
@@ -148,7 +148,8 @@ def router(folder, texts, app="sync", more_checks=(), **sections):
         project.write(name, content)
     if app == "node":
         project.write(".gitignore", "reports/\nnode_modules\n")
-        (project.path / "node_modules").symlink_to(NODE_MODULES)
+        (project.path / "node_modules").mkdir()
+        (project.path / "node_modules/tsx").symlink_to(TSX)
     project.commit()
     return project
 
