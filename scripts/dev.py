@@ -77,6 +77,7 @@ def lint() -> int:
         checks = [
             ("biome", "ci", "--error-on-warnings", "--no-errors-on-unmatched", "runner"),
             ("tsc", "--project", "runner"),
+            ("tsc", "--project", "runner/tsconfig.page.json"),
         ]
         failed += [" ".join(check) for check in checks if run(*check, folders=(NODE_TOOLS, NODE_BIN))]
     else:

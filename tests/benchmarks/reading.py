@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.browser import Page, chromium
+from tests.support.browser import chromium
 from tests.support.project import Project
 
 CLASSES = [
@@ -53,8 +53,8 @@ def measure(scratch, size):
     run = timed(project.cli, "run", "--baseline", "HEAD")
     show = timed(project.cli, "show", "reports/latest.json", "--html", page)
     with chromium() as browser:
-        opened = Page(browser, page)  # the browser's own start is not the page's
-        opening, key = timed(opened.tab.reload), timed(opened.press, "/", *"ticket") / 7
+        opened = browser(page)  # the browser's own start is not the page's
+        opening, key = timed(opened.reload), timed(opened.press, "/", *"ticket") / 7
     print(f"{size:,} cases: run {run:.1f} s, page {show:.1f} s ({show / run:.2f} of the run)")
     print(f"  {page.stat().st_size / 1e6:.1f} MB, opens in {opening:.2f} s, {key * 1000:.0f} ms for a key of a search")
     drill = timed(project.cli, "drill", "--output", scratch / "drill.json")

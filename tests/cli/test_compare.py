@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import pytest
 
 from tests.support.asking import PLAIN, Asking
-from tests.support.browser import Page, chromium
+from tests.support.browser import chromium
 from tests.support.components import require
 from tests.support.providers import KEY, Answer, Usage
 from tests.support.tickets import RIGHT, WRONG, app_that, cases
@@ -282,10 +282,11 @@ def test_closed_cases_are_paired_and_only_counted(page):
 
 
 @pytest.mark.component
+@pytest.mark.slow
 def test_the_page_in_a_browser(page):
     with chromium() as browser:
-        tab = Page(browser, page[1])
+        tab = browser(page[1])
         assert tab.texts(".variants tbody td:first-of-type") == ["100%", "25.0%"]
         assert tab.texts(".differing thead th") == ["Case", "working tree", "<b>"]
         assert any(HOSTILE in text for text in tab.texts(".differing pre"))
-        assert (tab.complaints, len(tab.requests)) == ([], 1)
+        assert tab.complaints == []

@@ -20,4 +20,5 @@ def require(found, reason):
 
 
 def program(name):
-    return require(shutil.which(name) or shutil.which(name, path=TOOLS / "conda/bin"), f"{name} is not installed")
+    folders = os.pathsep.join(str(TOOLS / folder / "bin") for folder in ("conda", "gecko"))
+    return require(shutil.which(name) or shutil.which(name, path=folders), f"{name} is not installed")

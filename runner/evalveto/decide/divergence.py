@@ -28,6 +28,9 @@ def divergence(case: CaseResult) -> str | None:
 
 
 def _calls(attempt: Attempt) -> list[Step] | None:
+    if attempt.step_order is not None:  # as the checks number them
+        kept = attempt.steps
+        return calls_in(kept[at] for at in attempt.step_order if 0 <= at < len(kept))
     if (steps := timeline(attempt)) is None and attempt.ledger is not None:  # it broke off before giving its trace
         steps = [step for turn in attempt.turns for step in turn.ledger or ()]
     return None if steps is None else calls_in(steps)

@@ -10,7 +10,7 @@ from evalveto.formats.report import Unit
 from evalveto.metrics.base import show
 from evalveto.present.escape import one_line
 from evalveto.present.history import tables
-from evalveto.present.html.page import asset, source_hash
+from evalveto.present.html.document import asset, source_hash
 from evalveto.run.history import Entry, Point
 
 _MOST_TAGS = 24

@@ -10,12 +10,13 @@ from evalveto.core.wording import pluralize
 from evalveto.formats.report import LabelScores, Report, TagResult, Version
 from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
+from evalveto.present.html.address import address
 
 _OPEN_TAGS, _MOST_TAGS = 20, 500
 _MOST_CLASSES, _ROOMY_CLASSES, _MOST_MIX_UPS = 120, 14, 10
 
 
-def tag_chart(report: Report) -> str:
+def tag_chart(report: Report, prefix: str) -> str:
     if not report.tags:
         return ""
     compared = any(tag.delta is not None for tag in report.tags.values())
@@ -30,7 +31,7 @@ def tag_chart(report: Report) -> str:
         interval = " to ".join(map(show_delta, tag.interval or ()))
         change = [show_delta(tag.delta), interval] if compared else []
         return (
-            f'<tr><th scope="row"><button type="button" data-tag="{escape(name)}">{escape(name)}</button>'
+            f'<tr><th scope="row"><a href="{escape(address(prefix, tag=name))}">{escape(name)}</a>'
             f' <span class="bad small">{escape(broken)}</span></th>'
             f"{_numbers('td', f'{tag.cases:,}', *before, show(tag.candidate, 'rate'), *change)}"
             f'<td class="plot">{_change_plot(tag, reach) if compared else _rate_plot(tag)}</td></tr>'
@@ -47,11 +48,17 @@ def tag_chart(report: Report) -> str:
         if compared
         else "The pass rate, worst first. There is no baseline to compare with."
     )
+    legend += _how_cases_count(report)
     left_out = f", of {len(report.tags):,} in the report" if len(tags) < len(report.tags) else ""
     more = f"<details><summary>{pluralize(len(tags) - _OPEN_TAGS, 'more tag')}{left_out}</summary>"
     return f'<h2>Tags</h2><p class="muted">{legend}</p>{_table(head, first)}' + (
         f"{more}{_table(head, rest)}</details>" if rest else ""
     )
+
+
+def _how_cases_count(report: Report) -> str:
+    split = " A case counts by its share of attempts." * any(len(case.candidate.attempts) > 1 for case in report.cases)
+    return split + " Cases in quarantine and known failures don't count." * bool(report.quarantined)
 
 
 def _numbers(element: str, *texts: str) -> str:
@@ -90,19 +97,20 @@ def _labels(version: Version | None) -> dict[str, _Labels]:
     return msgspec.convert(version.metrics.get("labels", {}), dict[str, _Labels]) if version else {}
 
 
-def confusion_matrices(report: Report) -> str:
+def confusion_matrices(report: Report, prefix: str) -> str:
     earlier = _labels(report.baseline)
-    return "".join(_Field(name, now, earlier.get(name)).html() for name, now in _labels(report.candidate).items())
+    fields = (_Field(prefix, name, now, earlier.get(name)) for name, now in _labels(report.candidate).items())
+    return "".join(field.html(_how_cases_count(report)) for field in fields)
 
 
 def _amount(cases: float) -> str:
     """With several attempts, a case is split between the classes that they gave."""
-    return f"{cases:,.1f}".removesuffix(".0")
+    return f"{cases:,.2f}".rstrip("0").removesuffix(".")
 
 
 class _Field:
-    def __init__(self, name: str, now: _Labels, before: _Labels | None) -> None:
-        self.name, self.now, self.before = name, now, before
+    def __init__(self, prefix: str, name: str, now: _Labels, before: _Labels | None) -> None:
+        self.prefix, self.name, self.now, self.before = prefix, name, now, before
         sides = [side for side in (now, before) if side]
         mix_ups = sorted({pair for side in sides for pair in side.mix_ups()})
         self.mix_ups = sorted(mix_ups, key=lambda pair: (-self._rise(*pair), -now.cases(*pair)))
@@ -114,7 +122,7 @@ class _Field:
     def _rise(self, expected: str, given: str) -> float:
         return self.now.cases(expected, given) - self.before.cases(expected, given) if self.before else 0
 
-    def html(self) -> str:
+    def html(self, remark: str) -> str:
         was = f" (baseline {show(self.before.macro_f1, 'rate')})" if self.before else ""
         legend = f"Macro F1 {show(self.now.macro_f1, 'rate')}{was}. Rows are expected classes, columns given ones."
         legend += " A framed cell has more mistakes than on the baseline." if self.before else ""
@@ -126,16 +134,17 @@ class _Field:
                 f"<details><summary>The baseline's matrix</summary>{self._matrix(self.before, 'Baseline')}</details>"
             )
         return (
-            f'<div data-field="{escape(self.name)}"><h2>Classes of <code>{escape(self.name)}</code></h2>'
-            f'<p class="muted">{legend}</p>{body}</div>'
+            f'<div class="field"><h2>Classes of <code>{escape(self.name)}</code></h2>'
+            f'<p class="muted">{legend}{remark}</p>{body}</div>'
         )
 
     def _mix_up_table(self) -> str:
         def row(expected: str, given: str) -> str:
             amounts = [_amount(side.cases(expected, given)) for side in (self.before, self.now) if side]
-            button = f'<button type="button" {_pair(expected, given)}>{escape(expected)} → {escape(given)}</button>'
+            pair = f"<bdi>{escape(expected)}</bdi> → <bdi>{escape(given)}</bdi>"
+            link = f'<a href="{self._address(self.now, expected, given)}">{pair}</a>'
             kind = "bad" if self._rise(expected, given) > 0 else ""
-            return f'<tr class="{kind}"><th scope="row">{button}</th>{_numbers("td", *amounts)}</tr>'
+            return f'<tr class="{kind}"><th scope="row">{link}</th>{_numbers("td", *amounts)}</tr>'
 
         sides = ["Baseline", "Candidate"] if self.before else ["Cases"]
         which = f"The first {_MOST_MIX_UPS} of {len(self.mix_ups):,} mix-ups" * (len(self.mix_ups) > _MOST_MIX_UPS)
@@ -148,7 +157,7 @@ class _Field:
             rates = (show(scores.get(name), "rate") for name in ("recall", "precision"))
             total = sum(side.confusion.get(expected, {}).values())
             cells = "".join(self._cell(side, expected, given, total) for given in self.columns)
-            return f'<tr><th scope="row">{escape(expected)}</th>{cells}{_numbers("th", *rates)}</tr>'
+            return f'<tr><th scope="row"><span>{escape(expected)}</span></th>{cells}{_numbers("th", *rates)}</tr>'
 
         names = "".join(f'<th scope="col"><span>{escape(label)}</span></th>' for label in self.columns)
         head = f"<tr><th>{title}</th>{names}{_numbers('th', 'Recall', 'Precision')}</tr>"
@@ -160,12 +169,12 @@ class _Field:
             return "<td></td>"
         kind = f"{'right' if expected == given else 'wrong'} shade{math.ceil(4 * cases / max(total, cases))}"
         said = f"{expected} → {given}: {_amount(cases)} of {_amount(total)}"
-        if side is not self.now:
-            return f'<td class="{kind}" title="{escape(said)}">{_amount(cases)}</td>'
-        kind += " rose" if expected != given and self._rise(expected, given) > 0 else ""
-        said += f" (baseline {_amount(self.before.cases(expected, given))})" if self.before else ""
-        return f'<td class="{kind}" title="{escape(said)}" {_pair(expected, given)}>{_amount(cases)}</td>'
+        if side is self.now and self.before:
+            kind += " rose" if expected != given and self._rise(expected, given) > 0 else ""
+            said += f" (baseline {_amount(self.before.cases(expected, given))})"
+        link = f'<a href="{self._address(side, expected, given)}" aria-label="{escape(said)}">{_amount(cases)}</a>'
+        return f'<td class="{kind}" title="{escape(said)}">{link}</td>'
 
-
-def _pair(expected: str, given: str) -> str:
-    return f'data-expected="{escape(expected)}" data-given="{escape(given)}"'
+    def _address(self, side: _Labels, expected: str, given: str) -> str:
+        older = {} if side is self.now else {"side": "baseline"}
+        return escape(address(self.prefix, field=self.name, expected=expected, given=given, **older))

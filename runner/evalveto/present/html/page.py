@@ -1,11 +1,8 @@
 """The report as one HTML page that needs nothing else. It trusts no text of the report, which may be forged."""
 
-import base64
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from html import escape
-from importlib.resources import files
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -13,71 +10,66 @@ from markdown_it.token import Token
 
 from evalveto.formats.report import Report
 from evalveto.present import facts
+from evalveto.present.escape import Naming, code
+from evalveto.present.html.address import LIVE, address
 from evalveto.present.html.cases import case_explorer
 from evalveto.present.html.charts import confusion_matrices, tag_chart
+from evalveto.present.html.document import asset, document
 from evalveto.present.markdown import comment
 
-_SCRIPTS = ("elements.js", "diff.js", "case.js", "explorer.js")
+_SCRIPTS = ("jsdiff/diff.min.js", "diff.js", "parts.js", "case.js", "address.js", "explorer.js")
+_SUMMARY_BYTES = 3 * comment.COMMENT_BYTES  # the comment's ids, each with its link
 _LOCAL = (
-    '<p class="local"><strong>This page holds whole inputs and answers from the record on this machine, which the '
-    "report doesn't publish.</strong> For a page to share, use <code>--no-record</code>.</p>"
+    '<p class="local"><strong>Not for sharing.</strong> This page holds whole inputs and answers from the record on '
+    "this machine, which the report doesn't publish. For a page to share, use <code>--no-record</code>.</p>"
 )
 
 
 def html(report: Report, local: bool = False) -> str:
-    """`local`: the report is filled from the record on this machine."""
-    style, script = asset("page.css"), "".join(map(asset, _SCRIPTS))
-    policy = (
-        f"default-src 'none'; style-src {source_hash(style)}; script-src {source_hash(script)}; "
-        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
-    )
-    runs = {"": report} | ({"live-": report.live} if report.live else {})
-    links, parts = [], [_LOCAL] * local
+    """`local` says that the report was filled in from the record of the last run."""
+    runs = {"": report} | ({LIVE: report.live} if report.live else {})
+    links, parts = [], []
     for prefix, run in runs.items():
         parts.append(f'<div class="run {run.verdict}" data-prefix="{prefix}">')
         if prefix:
             links.append('<span class="muted">Live retrieval:</span>')
             parts.append('<h2 class="divider">With live retrieval</h2>')
-        for name, body in _sections(run):
+        for name, body in _sections(run, prefix):
             anchor = prefix + name.lower()
             links.append(f'<a href="#{anchor}">{name}</a>')
             parts.append(f'<section id="{anchor}" class="{name.lower()}" aria-label="{name}">{body}</section>')
         parts.append("</div>")
     name = escape(report.run.name or report.run.suite)
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Evals {escape(facts.headline(report))} · {name}</title>
-<style>{style}</style></head>
-<body><header><nav class="{report.verdict}"><span class="verdict">{report.verdict}</span><h1>{name}</h1>
-{"".join(links)}<button id="theme" type="button">Light or dark</button></nav></header>
-<main>{"".join(parts)}</main>
-<footer>evalveto {escape(report.run.evalveto)} · run started {escape(report.run.started)}</footer>
-<script>{script}</script></body></html>
-"""
+    body = f"""<header><nav class="{report.verdict}"><span class="verdict">{report.verdict}</span><h1>{name}</h1>
+<div class="links">{"".join(links)}<button id="theme" type="button">Light or dark</button></div></nav></header>
+<main>{_LOCAL * local}{"".join(parts)}</main>
+<footer>evalveto {escape(report.run.evalveto)} · run started {escape(report.run.started)}</footer>"""
+    script = f"/* jsdiff\n{asset('jsdiff/LICENSE')}*/\n" + "\n".join(map(asset, _SCRIPTS))
+    return document(f"Evals {escape(facts.headline(report))} · {name}", body, script=script)
 
 
-def _sections(report: Report) -> Iterator[tuple[str, str]]:
-    yield "Summary", render(comment.markdown(report, comment.Setting()))
-    for name, body in {"Tags": tag_chart, "Classes": confusion_matrices, "Cases": case_explorer}.items():
-        if text := body(report):
-            yield name, text
+def _sections(report: Report, prefix: str) -> Iterator[tuple[str, str]]:
+    setting = comment.Setting(name=_linking(report, prefix), live_name=_linking(report.live or report, LIVE))
+    yield "Summary", render(comment.markdown(report, setting, _SUMMARY_BYTES))
+    figures = {"Tags": tag_chart(report, prefix), "Classes": confusion_matrices(report, prefix)}
+    yield from ((name, body) for name, body in (figures | {"Cases": case_explorer(report)}).items() if body)
 
 
-def asset(name: str) -> str:
-    return (files("evalveto.present.html") / "assets" / name).read_text(encoding="utf-8")
-
-
-def source_hash(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+def _linking(report: Report, prefix: str) -> Naming:
+    ids = {case.id for case in report.cases}
+    return lambda name: f"[{code(name)}]({address(prefix, case=name)})" if name in ids else code(name)
 
 
 _FOLD = re.compile(r"<details><summary>(.*)</summary>")
 
 
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.startswith("#")
+
+
 def render(markdown: str) -> str:
-    parser = MarkdownIt("commonmark").enable("table").disable(["link", "image", "autolink", "html_inline", "reference"])
+    parser = _Parser("commonmark").enable("table").disable(["image", "autolink", "html_inline", "reference"])
     for kind, rule in {"html_block": _html_block, "fence": _fence, "th_open": _cell, "td_open": _cell}.items():
         parser.add_render_rule(kind, rule)
     return str(parser.render(markdown))
@@ -97,7 +89,9 @@ def _fence(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
 
 
 def _line(text: str, kind: str) -> str:
-    return f'<span class="line {kind}">{escape(text)}</span>'
+    """A diff's sign stands apart, so that it stays on the left of a right-to-left line."""
+    sign, rest = (text[:2], text[2:]) if kind else ("", text)
+    return f'<span class="line {kind}">{escape(sign)}<bdi>{escape(rest)}</bdi></span>'
 
 
 def _cell(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:

@@ -1,4 +1,4 @@
-"""A comparison of variants as one page, which needs no script."""
+"""A comparison of variants as one page, which reads without its script too."""
 
 import re
 from html import escape
@@ -8,7 +8,7 @@ from evalveto.formats.results import SideResult
 from evalveto.formats.variants import DifferingCase, Figures, VariantResult, VariantsReport
 from evalveto.metrics.base import show_delta
 from evalveto.present import facts
-from evalveto.present.html.page import asset, source_hash
+from evalveto.present.html.document import document
 from evalveto.present.variants import HEADINGS, cells, findings, mark, overview, unlisted
 
 _MOST_CASES = 1000
@@ -17,7 +17,9 @@ _STYLE = """
 .variants .plot { width: 22%; min-width: 10rem; }
 .variants tbody th { font-weight: 600; }
 .variants tbody th div { font-weight: normal; }
-.differing table { table-layout: fixed; min-width: 40rem; overflow-wrap: anywhere; }
+.differing table { overflow-wrap: anywhere; }
+@media (min-width: 48.01rem) { .differing table { table-layout: fixed; min-width: 40rem; } }
+@media (max-width: 48rem) { .differing .cards tr > * { flex-basis: 100%; } }
 .differing tbody > tr > * { vertical-align: top; padding-block: 0.5rem; }
 .differing .id { max-width: none; }
 .differing pre { max-height: 16rem; overflow: auto; }
@@ -25,21 +27,14 @@ _STYLE = """
 
 
 def html(report: VariantsReport) -> str:
-    style, name = asset("page.css") + _STYLE, escape(report.suite)
-    policy = f"default-src 'none'; style-src {source_hash(style)}; base-uri 'none'; form-action 'none'"
+    name = escape(report.suite)
     said = "".join(f"<li>{_prose(finding)}</li>" for finding in findings(report))
     notes = "".join(f'<p class="muted small">{_prose(note)}</p>' for note in report.notes)
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Evals compared · {name}</title>
-<style>{style}</style></head>
-<body><header><nav><h1>{name}</h1></nav></header>
+    body = f"""<header><nav><h1>{name}</h1></nav></header>
 <main><section class="variants"><h2>Variants</h2><p class="muted">{escape(overview(report))}</p>
 {_table(report)}<ul>{said}</ul>{notes}</section>{_cases(report)}</main>
-<footer>evalveto {escape(report.evalveto)} · run started {escape(report.started)}</footer></body></html>
-"""
+<footer>evalveto {escape(report.evalveto)} · run started {escape(report.started)}</footer>"""
+    return document(f"Evals compared · {name}", body, _STYLE)
 
 
 def _prose(text: str) -> str:
@@ -106,4 +101,5 @@ def _result(result: SideResult) -> str:
 def _folded(title: str, value: object) -> str:
     if value is None:
         return ""
-    return f'<details><summary class="muted small">{title}</summary><pre>{escape(as_text(value))}</pre></details>'
+    lines = "".join(f'<span class="line">{escape(line)}</span>' for line in as_text(value).split("\n"))
+    return f'<details><summary class="muted small">{title}</summary><pre>{lines}</pre></details>'

@@ -2,38 +2,42 @@
 
 const MARKS = { passed: "✔", failed: "✘", error: "!", skipped: "–" };
 const SIDE_NAMES = { baseline: "Baseline", base: "Base branch", candidate: "Candidate" };
-const PARTS = { error: "Error", output: "Answer", trace: "Trace", ledger: "Calls to scripted tools", chunks: "Chunks" };
 
-function caseView(item, { pool, wholeAnswers }) {
+// `picked` has the position of an attempt in each column, and `onpick` is told of a new choice.
+function caseView(item, { pool, wholeAnswers }, picked, onpick) {
   const choices = (...sides) => sides.flatMap((side) => (item[side] ?? []).map((attempt, at) => ({ side, at, attempt })));
   const columns = [choices("baseline", "base"), choices("candidate")].filter((column) => column.length);
-  const isCandidatesFailure = ({ side, attempt }) => side === "candidate" && attempt.status !== "passed";
-  const chosen = columns.map((column) => column.find(isCandidatesFailure) ?? column[0]);
+  const isTelling = ({ side, attempt }) => side === "base" || (side === "candidate" && attempt.status !== "passed");
+  const chosen = columns.map((column, at) => column[picked[at]] ?? column.find(isTelling) ?? column[0]);
   const heads = columns.map(() => el("div.muted.small"));
   const evidence = el("div");
   const draw = () => {
     const attempts = chosen.map((choice) => choice.attempt);
     heads.forEach((head, at) => head.replaceChildren(attemptFacts(attempts[at], pool)));
-    evidence.replaceChildren(el("div", turnViews(attempts, pool), checkTable(attempts, pool)));
+    evidence.replaceChildren(el("div", partViews(attempts, pool), checkTable(attempts, pool, chosen)));
   };
   const pickers = columns.map((column, at) =>
     attemptPicker(column, chosen[at], (choice) => {
       chosen[at] = choice;
       draw();
+      setDirections(evidence);
+      onpick(columns.map((column, at) => column.indexOf(chosen[at])));
     }),
   );
   draw();
   const labels = Object.entries(item.labels ?? {}).map(([field, label]) => `expected ${field}: ${label}`);
-  return el(
+  const view = el(
     "div.case",
     el("p.muted.small", [item.place, ...labels].filter(Boolean).join(" · ")),
     (item.remarks ?? []).map((remark) => el("p", withCode(remark))),
     "changes" in item && [el("h4", "How its request differs"), pool[item.changes].map((change) => el("p", withCode(change)))],
-    "input" in item && [el("h4", "Input"), textView([pool[item.input]])],
+    "input" in item && [el("h4", "Input"), el("div.input", textView(pool[item.input]))],
     el("div.sides", pickers.map((picker, at) => el("div", picker, heads[at]))),
     evidence,
-    !wholeAnswers && el("p.muted.small", withCode("Inputs and answers are shown with `report.include_raw_outputs`.")),
+    !wholeAnswers && el("p.muted.small", withCode("Answers, and what tools got and gave, are kept with `report.include_raw_outputs`.")),
   );
+  setDirections(view);
+  return view;
 }
 
 function attemptPicker(choices, first, onchoice) {
@@ -63,26 +67,29 @@ function attemptFacts({ model, ms, tokens, retries, cached }, pool) {
   return [...facts, retries && `retried ${counted(retries, "time")}`, cached && "from the cache"].filter(Boolean).join(" · ");
 }
 
-function turnViews(attempts, pool) {
+function partViews(attempts, pool) {
   const turns = attempts.map((attempt) => [...(attempt.earlier ?? []), attempt]);
   const length = Math.max(...turns.map((side) => side.length));
-  return Array.from({ length }, (_, turn) =>
-    Object.entries(PARTS).map(([part, title]) => {
-      const texts = turns.map((side) => pool[side[turn]?.[part]]);
-      if (texts.every((text) => text === undefined)) return null;
-      const same = texts.length > 1 && texts[0] === texts[1] && el("span.muted", " · the same on both sides");
-      return [el("h4", length > 1 && `Turn ${turn + 1}: `, title, same), textView(texts.map((text) => text ?? ""))];
-    }),
-  );
+  const entry = (stored) => stored && { ...stored, text: pool[stored.text] };
+  const byTurn = Array.from({ length }, (_, turn) => {
+    const title = (part) => (length > 1 ? `Turn ${turn + 1}: ${part}` : part);
+    return [
+      textPart(title("Error"), turns.map((side) => entry(side[turn]?.error))),
+      textPart(title("Answer"), turns.map((side) => entry(side[turn]?.answer))),
+      listPart(title("Chunks"), turns.map((side) => pool[side[turn]?.chunks]?.map(entry))),
+    ];
+  });
+  const isUneven = attempts.every((attempt) => "steps" in attempt) && attempts[0].kept !== attempts.at(-1).kept;
+  return [byTurn, listPart("Steps", attempts.map((attempt) => pool[attempt.steps]?.map(entry)), isUneven)];
 }
 
-function checkTable(attempts, pool) {
+function checkTable(attempts, pool, chosen) {
   const title = (check) => check.name + (check.turn ? ` (turn ${check.turn})` : "");
   const sides = attempts.map((attempt) => new Map(pool[attempt.checks].map((check) => [title(check), check])));
   const names = [...new Set(sides.flatMap((side) => [...side.keys()]))];
   const isQuiet = (check) => check?.status === "passed" && !check.detail && check.score === undefined;
   const quiet = names.filter((name) => sides.every((side) => isQuiet(side.get(name))));
-  const rows = names.filter((name) => !quiet.includes(name)).map((name) => sides.map((side) => checkView(name, side.get(name))));
+  const rows = names.filter((name) => !quiet.includes(name)).map((name) => sides.map((side, at) => checkView(name, side.get(name), chosen[at].side)));
   return [
     el("h4", "Checks"),
     rows.map((row) => el("div.sides.check", row)),
@@ -90,13 +97,14 @@ function checkTable(attempts, pool) {
   ];
 }
 
-function checkView(name, check) {
+function checkView(name, check, side) {
   if (!check) return el("div");
   const notes = [check.score !== undefined && `score ${check.score}`, check.advisory && "advisory", check.needs_review && "needs review"];
   const violation = ({ rule, step, detail, attribution }) =>
     el("div", el("code", rule), step >= 0 && ` at step ${step}`, ": ", withCode(detail), attribution && ` (attributed to ${attribution})`);
   return el(
     "div",
+    el("div.narrow.muted.small", SIDE_NAMES[side]),
     el(`strong.${check.status}`, `${MARKS[check.status]} ${name} `),
     notes.filter(Boolean).map((note) => el("span.pill", note)),
     check.violations?.map(violation) ?? el("div", withCode(check.detail)),

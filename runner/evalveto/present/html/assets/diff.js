@@ -1,72 +1,180 @@
-// Two texts side by side: lines are matched first, then the words of lines that changed.
+// @ts-check
+// Two texts side by side: lines are matched first, then the words of the lines that changed. Spacing is no change.
 
-const MOST_COMPARISONS = 1e6;
+/** @typedef {{ count: number, added: boolean, removed: boolean }} Edit */
+/** @typedef {{ diffArrays(left: string[], right: string[], options: { timeout: number }): Edit[] | undefined }} JsDiff */
+/** @typedef {{ same: boolean, from: number[], to: number[] }} Run each position is given for both sides */
+
+const MOST_MS = 1000; // for one pair of texts; what is then left unmatched counts as changed
 const MOST_CHARACTERS = 50000;
+const NEAR = { lines: 3, characters: 120 }; // what stays in view on each side of a change
+const SIDE_MARKS = [
+  { line: "removed", word: "del" },
+  { line: "added", word: "ins" },
+];
 
-// Works on the text, so that numbers and the order of keys stay as the app wrote them.
+/**
+ * JSON with one value to a line. It works on the text, so that numbers and the order of keys stay as they were written.
+ * @param {string} text
+ */
 function indented(text) {
   try {
-    if (text.length > MOST_CHARACTERS || typeof JSON.parse(text) !== "object") return text;
+    if (typeof JSON.parse(text) !== "object") return undefined;
   } catch {
-    return text;
+    return undefined;
   }
   let depth = 0;
-  const lineBreak = (step) => "\n" + "  ".repeat(Math.min((depth += step), 20));
-  return text.replace(/"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[{}[\],:]|\s+/g, (token) => {
+  const lineBreak = (/** @type {number} */ step) => {
+    depth += step;
+    return `\n${"  ".repeat(Math.min(depth, 20))}`;
+  };
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\[\s*\]|\{\s*\}|[{}[\],:]|\s+/g, (token) => {
     if (token[0] === '"') return JSON.stringify(JSON.parse(token));
     if (token === "{" || token === "[") return token + lineBreak(1);
     if (token === "}" || token === "]") return lineBreak(-1) + token;
-    return token === "," ? token + lineBreak(0) : token === ":" ? ": " : token.trim();
+    return token === "," ? token + lineBreak(0) : token === ":" ? ": " : token.replace(/\s/g, "");
   });
 }
 
-function shortened(text) {
-  const over = text.length - MOST_CHARACTERS;
-  return over > 0 ? `${text.slice(0, MOST_CHARACTERS)}\n… ${counted(over, "more character")} in the JSON report` : text;
-}
-
-// Runs of {same, left, right}, by the longest common subsequence.
-function align(left, right) {
-  const width = right.length + 1;
-  const affordable = left.length * right.length <= MOST_COMPARISONS;
-  const common = new Uint16Array(affordable ? (left.length + 1) * width : 0);
-  for (let i = left.length - 1; affordable && i >= 0; i--)
-    for (let j = right.length - 1, at = i * width + j; j >= 0; j--, at--)
-      common[at] = left[i] === right[j] ? common[at + width + 1] + 1 : Math.max(common[at + width], common[at + 1]);
+/**
+ * Where two lists agree, and where they don't.
+ * @param {string[][]} lists
+ * @param {number} [deadline]
+ * @returns {Run[]}
+ */
+function align([left, right], deadline = Date.now() + MOST_MS) {
+  const { diffArrays } = /** @type {JsDiff} */ (Reflect.get(globalThis, "Diff"));
+  const edits = diffArrays(left, right, { timeout: Math.max(0, deadline - Date.now()) });
+  if (!edits) return [{ same: false, from: [0, 0], to: [left.length, right.length] }];
+  /** @type {Run[]} */
   const runs = [];
-  for (let i = 0, j = 0; i < left.length || j < right.length; ) {
-    const same = left[i] === right[j];
-    if (runs.at(-1)?.same !== same) runs.push({ same, left: [], right: [] });
-    const both = same || !affordable;
-    const leftGoes = j === right.length || common[(i + 1) * width + j] >= common[i * width + j + 1];
-    if (i < left.length && (both || leftGoes)) runs.at(-1).left.push(left[i++]);
-    else if (!both) runs.at(-1).right.push(right[j++]);
-    if (both && j < right.length) runs.at(-1).right.push(right[j++]);
+  for (const { count, added, removed } of edits) {
+    const last = runs.at(-1);
+    const from = last?.to ?? [0, 0];
+    const to = [from[0] + (added ? 0 : count), from[1] + (removed ? 0 : count)];
+    const same = !added && !removed;
+    if (last?.same === same) last.to = to;
+    else runs.push({ same, from, to });
   }
   return runs;
 }
 
-function changedLine(before, after) {
-  const words = (line) => line?.match(/[\p{L}\p{N}_]+|[^]/gu) ?? [];
-  const runs = align(words(before), words(after));
-  const side = (line, kind, name, mark) =>
-    line === undefined
-      ? el("div.line.absent")
-      : el(`div.line.${kind}`, runs.map((run) => run[name].length > 0 && (run.same ? run[name].join("") : el(mark, run[name].join("")))));
-  return [side(before, "removed", "left", "del"), side(after, "added", "right", "ins")];
+/**
+ * A text's lines, with the given ranges marked.
+ * @param {string} text
+ * @param {number[][]} [ranges]
+ * @param {string} [mark]
+ * @param {() => void} [unfold] with it, a long way between two marks is folded
+ */
+function markedLines(text, ranges = [], mark = "", unfold = undefined) {
+  const lines = [el("div.line")];
+  const add = (/** @type {string} */ part, /** @type {string} */ element = "") => {
+    part.split("\n").forEach((piece, at) => {
+      if (at) lines.push(el("div.line"));
+      lines[lines.length - 1].append(element && piece ? el(element, piece) : piece);
+    });
+  };
+  let done = 0;
+  for (const [start, end] of [...ranges, [text.length, text.length]]) {
+    const between = text.slice(done, start);
+    const head = [...between].slice(0, NEAR.characters).join("").split("\n").slice(0, NEAR.lines).join("\n");
+    const tail = [...between].slice(-NEAR.characters).join("").split("\n").slice(-NEAR.lines).join("\n");
+    const far = between.length - head.length - tail.length;
+    if (unfold && far > NEAR.characters) {
+      add(head);
+      lines[lines.length - 1].append(button("button.fold", unfold, `${counted(far, "character")} alike`));
+      add(tail);
+    } else add(between);
+    add(text.slice(start, end), mark);
+    done = end;
+  }
+  return lines;
 }
 
-// One text, or two to compare.
-function textView(texts) {
-  if (texts.length === 1 || texts[0] === texts[1]) return el("pre", shortened(indented(texts[0])));
-  const isJson = texts.map((text) => indented(text) !== text);
-  const laidOut = texts.map(indented);
-  // Where only one side is JSON, or only the spacing changed, the answers are compared as they came.
-  const shown = (isJson[0] === isJson[1] || texts.includes("")) && laidOut[0] !== laidOut[1] ? laidOut : texts;
-  const cells = align(...shown.map((text) => (text ? shortened(text).split("\n") : []))).map(({ same, left, right }) =>
-    Array.from({ length: Math.max(left.length, right.length) }, (_, at) =>
-      same ? [el("div.line", left[at]), el("div.line", right[at])] : changedLine(left[at], right[at]),
+/**
+ * One row of the diff. A side that lacks the text has `undefined`.
+ * @param {(string | undefined)[]} texts
+ * @param {number} [deadline]
+ * @param {() => void} [unfold]
+ */
+function changedCells(texts, deadline = undefined, unfold = undefined) {
+  const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+  const words = texts.map((text) =>
+    Array.from(segmenter.segment(text ?? ""), ({ segment, index }) => ({ segment, index })).filter(({ segment }) =>
+      segment.trim(),
     ),
   );
-  return el("div.diff", cells);
+  const changes = align(
+    words.map((side) => side.map((word) => word.segment)),
+    deadline,
+  ).filter((run) => !run.same);
+  return texts.map((text, side) => {
+    if (text === undefined) return el("div.cell.absent");
+    const ranges = changes
+      .filter(({ from, to }) => to[side] > from[side])
+      .map(({ from, to }) => [words[side][from[side]], words[side][to[side] - 1]])
+      .map(([first, last]) => [first.index, last.index + last.segment.length]);
+    // An empty range keeps the place of the other side's words in view.
+    const places = changes
+      .filter(({ from, to }) => to[side] === from[side])
+      .map(({ from }) => words[side][from[side]]?.index ?? text.length)
+      .map((place) => [place, place]);
+    const marks = [...ranges, ...places].sort((one, other) => one[0] - other[0]);
+    return el(`div.cell.${SIDE_MARKS[side].line}`, markedLines(text, marks, SIDE_MARKS[side].word, unfold));
+  });
+}
+
+/**
+ * @param {string[]} texts
+ * @param {() => void} [unfold] with it, what is far from any change is folded
+ */
+function diffRows(texts, unfold = undefined) {
+  const deadline = Date.now() + MOST_MS;
+  const lines = texts.map((text) => (text ? text.split("\n") : []));
+  const runs = align(
+    lines.map((side) => side.map((line) => line.trim())),
+    deadline,
+  );
+  return runs.map(({ same, from, to }, at) => {
+    const parts = lines.map((side, which) => side.slice(from[which], to[which]));
+    if (!same)
+      return changedCells(
+        parts.map((part) => (part.length ? part.join("\n") : undefined)),
+        deadline,
+        unfold,
+      );
+    const cells = (/** @type {number} */ start, /** @type {number} */ end) =>
+      end > start &&
+      parts.map((part) => el("div.cell.alike", markedLines(part.slice(start, end).join("\n"), [], "", unfold)));
+    const { length } = parts[0];
+    const [head, tail] = [at ? NEAR.lines : 0, at < runs.length - 1 ? NEAR.lines : 0];
+    if (!unfold || runs.length === 1 || length <= 4 * NEAR.lines) return cells(0, length);
+    const fold = button("button.fold", unfold, `${counted(length - head - tail, "line")} alike`);
+    return [cells(0, head), fold, cells(length - tail, length)];
+  });
+}
+
+/** @param {string} text */
+function textView(text) {
+  const whole = indented(text) ?? text;
+  const over = whole.length - MOST_CHARACTERS;
+  const rest = over > 0 && el("div.muted", `… ${counted(over, "more character")} in the JSON report`);
+  return el("div.text", markedLines(whole.slice(0, MOST_CHARACTERS)), rest);
+}
+
+/**
+ * Of two texts that differ. Where only one is JSON, or both are the same JSON, they are shown as they came.
+ * @param {string[]} texts
+ */
+function diffView(texts) {
+  const [before, after] = texts.map((text) => text && indented(text));
+  const shown = before !== undefined && after !== undefined && before !== after ? [before, after] : texts;
+  const view = Object.assign(el("div.diff"), { tabIndex: -1 });
+  const unfold = () => {
+    view.replaceChildren(...el("div", diffRows(shown)).children);
+    setDirections(view);
+    view.focus();
+  };
+  view.append(...el("div", diffRows(shown, unfold)).children);
+  return view;
 }

@@ -22,8 +22,8 @@ function counted(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-document.getElementById("theme").onclick = () => {
+document.getElementById("theme")?.addEventListener("click", () => {
   const root = document.documentElement;
   const isDark = getComputedStyle(root).colorScheme === "dark";
   root.className = isDark ? "light" : "dark";
-};
+});
