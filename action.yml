@@ -29,7 +29,9 @@ inputs:
   shard:
     description: Run the I-th of N parts, as I/N. A step with the mode `merge` then decides.
   mode:
-    description: "`run` the suite, `merge` its shards, or `comment` with the report of a finished workflow run."
+    description: >-
+      `run` the suite, `merge` its shards, `comment` with the report of a finished workflow run, or `accept` the default
+      branch's tip, which keeps one pull request open that moves the baseline.
     default: run
   matrix:
     description: Keeps the legs of a matrix apart. Leave it as it is.
@@ -54,6 +56,8 @@ outputs:
     description: The first rule that kept the change from passing, or `suite_error`.
   next-actions:
     description: What to do next, as a JSON array.
+  pull-request:
+    description: With the mode `accept`, the number of the open pull request that moves the baseline, if there is one.
 
 runs:
   using: docker

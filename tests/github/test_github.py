@@ -10,10 +10,11 @@ from jsonschema import Draft4Validator
 
 from evalveto.github.artifacts import pack
 from evalveto.github.failures import PublishError
+from evalveto.github.pulls import Pulls
 from evalveto.github.repository import GitHubRepository
 from tests.support.components import TOOLS, require
 from tests.support.github_git import git
-from tests.support.github_rest import PREFIX, Rest
+from tests.support.github_rest import PREFIX
 
 DESCRIPTION = TOOLS / "node_modules/@octokit/openapi/generated/api.github.com.json"
 
@@ -21,6 +22,18 @@ DESCRIPTION = TOOLS / "node_modules/@octokit/openapi/generated/api.github.com.js
 def allow_null(schema):
     """OpenAPI 3.0's `nullable`, in JSON Schema's words."""
     return {"anyOf": [{"type": "null"}, schema]} if schema.get("nullable") is True else schema
+
+
+def use_the_writing_routes(github, project):
+    pulls, base = Pulls(github.repository, github.token, github.api_url), project.commit()
+    github.push(project)
+    for content in (b"first", b"second"):
+        tip = pulls.state_of("accept", base).tip
+        pulls.move_branch("accept", pulls.commit_file(base, "a/b.json", content, "Message"), tip)
+        number = pulls.keep_open("accept", "main", "Title", "Body").number
+    github.pulls[-1].label("evals:approve")
+    pulls.take_label_off(number, "Evals:Approve")
+    pulls.close(number)
 
 
 def use_every_route(github, repository):
@@ -55,7 +68,7 @@ def use_every_route(github, repository):
 
 
 @pytest.mark.component
-def test_rest_traffic_follows_githubs_api_description(github, repository):
+def test_rest_traffic_follows_githubs_api_description(github, repository, project):
     require(DESCRIPTION.exists(), "@octokit/openapi is not installed in .tools")
     api = json.loads(DESCRIPTION.read_bytes(), object_hook=allow_null)
     templates = sorted(api["paths"], key=lambda template: template.count("{"))
@@ -68,10 +81,14 @@ def test_rest_traffic_follows_githubs_api_description(github, repository):
         Draft4Validator(schema | {"components": api["components"]}).validate(value)
 
     use_every_route(github, repository)
+    github.read_only = False
+    use_the_writing_routes(github, project)
     traffic = github.requests(PREFIX)
     for request in traffic:
         path = request.path.removeprefix(PREFIX)
-        template = next(one for one in templates if re.fullmatch(re.sub("{.*?}", "[^/]+", one), path))
+        template = next(
+            one for one in templates if re.fullmatch(re.sub("{.*?}", "[^/]+", one.replace("{ref}", ".+")), path)
+        )
         operation = api["paths"][template][request.method.lower()]
         assert set(request.query) <= {follow(one, "parameters")["name"] for one in operation.get("parameters", [])}, (
             f"{request.method} {path}"
@@ -85,7 +102,7 @@ def test_rest_traffic_follows_githubs_api_description(github, repository):
             assert request.reply.body == b"", f"{request.method} {path}"
 
     assert {request.reply.status for request in traffic} == {200, 201, 204, 302, 403, 404, 410, 422}
-    for route in Rest(github).routes():
+    for route in github.rest_routes():
         assert any(request.reply.status < 400 for request in github.requests(f"^{route}$")), route
 
 

@@ -20,6 +20,7 @@ from tests.support.github_http import Fault, Network, Reply
 from tests.support.github_job import Job
 from tests.support.github_rest import PREFIX, WORKFLOW_BOT, Pull, Rest
 from tests.support.github_results import Artifact, Results
+from tests.support.github_writes import Writes
 
 ALWAYS = -1
 
@@ -33,6 +34,7 @@ class GitHub:
         self.token = "ghs" + "_" + secrets.token_hex(18)
         self.login = WORKFLOW_BOT  # whom the token stands for
         self.read_only = False  # as for a fork's pull request
+        self.writes_contents = self.creates_pulls = True  # the job's permission, and the repository's setting
         self.camel_case = False  # how the results service spells its replies
         self.artifact_versions = (4, 7)
         self.pulls, self.artifacts, self.cache = [], [], []
@@ -40,7 +42,7 @@ class GitHub:
         self._network = Network()
         self._rest, self._results = Rest(self), Results(self, self._network)
         self.blobs, self.remote = BlobStore(self._network), Remote(self)
-        self.server_url = self._network.listen(self._rest.routes() | self.remote.routes())
+        self.server_url = self._network.listen(self.rest_routes() | self.remote.routes())
         self.api_url = self.server_url + PREFIX
 
     def __enter__(self):
@@ -48,6 +50,9 @@ class GitHub:
 
     def __exit__(self, *error):
         self._network.close()
+
+    def rest_routes(self):
+        return self._rest.routes() | Writes(self, self._rest).routes()
 
     def push(self, project, branch="main", revision="HEAD"):
         """Set a branch of the remote to one of the project's commits, and return the commit."""

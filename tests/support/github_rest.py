@@ -42,6 +42,8 @@ class Pull:
     merge_sha: str | None = None
     author: str = "contributor"
     state: str = "open"
+    title: str = "A change"
+    body: str | None = None
     labels: list = field(default_factory=list)
     events: list = field(default_factory=list)
     comments: list = field(default_factory=list)
@@ -79,19 +81,19 @@ class Rest:
             rf"GET {repo}/actions/runs/(\d+)/artifacts": self._artifacts,
             rf"GET {repo}/actions/artifacts/(\d+)/zip": self._artifact_zip,
         }
-        return {pattern: self._guarded(handler) for pattern, handler in handlers.items()}
+        return {pattern: self.guarded(handler) for pattern, handler in handlers.items()}
 
     def add_comment(self, pull, author, body):
         pull.comments.append(Comment(next(self._comment_ids), author, body))
         return pull.comments[-1]
 
-    def _guarded(self, handler):
-        def guarded(request, *numbers):
+    def guarded(self, handler, kind=int):
+        def guarded(request, *parts):
             if request.headers["Authorization"] not in (f"token {self.github.token}", f"Bearer {self.github.token}"):
                 raise refusal(401, "Bad credentials")
             if request.method != "GET" and self.github.read_only:
                 raise refusal(403, NOT_PERMITTED)
-            return handler(request, *map(int, numbers))
+            return handler(request, *map(kind, parts))
 
         return guarded
 

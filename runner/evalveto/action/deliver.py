@@ -45,7 +45,7 @@ def deliver(step: ActionStep, report: Report, approvals: Approvals, own_place: P
 
         files["report.html"] = html(report).encode()
         leave(step, folder / "report.html", files["report.html"])
-    url = _upload(step, folder.name, files)
+    url = upload(step, folder.name, files)
 
     listed = Listing.of(event.head_sha, report.suite_changes, report)
     if shard and not report.run.faults:
@@ -55,7 +55,7 @@ def deliver(step: ActionStep, report: Report, approvals: Approvals, own_place: P
         text = rendered(step, report, url, state, listed)
         step.log(click.unstyle(terminal(report)))
     annotate(step, report)
-    tell_runner(step, _outputs(report) | {"report-path": path or "", "artifact-url": url or ""}, text)
+    tell_runner(step, outputs_of(report) | {"report-path": path or "", "artifact-url": url or ""}, text)
     # A pass in the queue is no news, unless the comment still tells of a failure there.
     if not (event.is_queue and report.verdict == "passed" and state.record.origin != "queue"):
         post(approvals, state, listed, text)
@@ -74,7 +74,7 @@ def tell_runner(step: ActionStep, outputs: dict[str, str], summary: str) -> None
         step.warn(f"evalveto {error}")
 
 
-def _upload(step: ActionStep, name: str, files: dict[str, bytes]) -> str | None:
+def upload(step: ActionStep, name: str, files: dict[str, bytes]) -> str | None:
     if (service := Artifacts.from_env(step.env)) is None:
         step.log("This runner has no artifact service. The output `report-path` names the report.")
         return None
@@ -90,7 +90,7 @@ def _ids(lists: Iterable[list[str]]) -> str:
     return json.dumps(list(dict.fromkeys(chain.from_iterable(lists))))
 
 
-def _outputs(report: Report) -> dict[str, str]:
+def outputs_of(report: Report) -> dict[str, str]:
     rollout = report.rollout
     return {
         "verdict": report.verdict,

@@ -18,7 +18,14 @@ from evalveto.present.escape import prose
 from evalveto.redact.free_text import Sieve
 from evalveto.redact.redactor import short_text
 
-_MODES = {"run": run, "merge": merge, "comment": comment}
+
+def propose(step: ActionStep) -> int:
+    from evalveto.action import accept_mode  # a check has no need of all that it imports
+
+    return accept_mode.propose(step)
+
+
+_MODES = {"run": run, "merge": merge, "comment": comment, "accept": propose}
 
 
 def perform(env: Mapping[str, str]) -> int:
@@ -69,6 +76,6 @@ def report_failure(step: ActionStep, rule: str, problems: Sequence[Problem]) -> 
         "next-actions": json.dumps(["fix the suite or the workflow" if is_error else "remove the cause"]),
     }
     tell_runner(step, outputs, text)
-    if step.inputs.comments:
+    if step.inputs.comments and step.inputs.mode != "accept":  # that would overwrite the check's own
         approvals = Approvals(step)
         post(approvals, approvals.look(), Listing(step.event.head_sha), text)

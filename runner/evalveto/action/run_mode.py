@@ -25,12 +25,7 @@ _PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
 
 def run(step: ActionStep) -> int:
     refuse_forks_with_secrets(step)
-    if not (config := step.workspace / step.inputs.suite).exists():
-        raise SuiteError(
-            f"there is no suite at `{step.inputs.suite}`; run actions/checkout before this step, and name the config "
-            "with the input `suite`. To retire a suite, take its step out of the workflow too"
-        )
-    with open_session(config, step.remote) as session:
+    with open_session(step.suite_file(), step.remote) as session:
         step.redactor = session.redactor
         for problem in session.suite.warnings:
             step.warn(str(problem))

@@ -23,7 +23,7 @@ from evalveto.run.interrupts import interruptible, was_signalled
 from evalveto.suite.select import parse_shard
 from evalveto.workspace.git.command import Remote
 
-MODES = ("run", "merge", "comment")
+MODES = ("run", "merge", "comment", "accept")
 _LONGEST_NAME = 120
 
 
@@ -57,6 +57,10 @@ class Inputs:
             raise SuiteError("the inputs `full-label` and `approve-label` must differ")
         if self.part and self.mode != "run":
             raise SuiteError(f"the input `shard` doesn't go with `mode: {self.mode}`; take it out of this step")
+        if self.mode == "accept" and (self.profile or self.baseline_ref):
+            raise SuiteError(
+                "`mode: accept` runs the full suite beside the accepted commit; give it no `profile` or `baseline-ref`"
+            )
 
     @property
     def part(self) -> tuple[int, int] | None:
@@ -69,7 +73,7 @@ class Inputs:
     @property
     def leg(self) -> str:
         """What sets this step apart from others on the same suite. Shards and their merge have different matrices."""
-        if self.artifact_name or self.shard or self.mode != "run":
+        if self.artifact_name or self.shard or self.mode not in ("run", "accept"):
             return self.artifact_name
         try:
             values = json.loads(self.matrix).values()
@@ -200,6 +204,14 @@ class ActionStep:
         self.store = ServiceStore(cache) if cache else None
         self._deadline: float | None = None
         self._warned: set[str] = set()
+
+    def suite_file(self) -> Path:
+        if not (config := self.workspace / self.inputs.suite).exists():
+            raise SuiteError(
+                f"there is no suite at `{self.inputs.suite}`; run actions/checkout before this step, and name the "
+                "config with the input `suite`. To retire a suite, take its step out of the workflow too"
+            )
+        return config
 
     def run_url(self, run_id: int | None = None) -> str:
         return f"{self.home_url}/actions/runs/{run_id or self.env.get('GITHUB_RUN_ID')}"

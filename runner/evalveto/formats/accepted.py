@@ -24,6 +24,7 @@ class Accepted(msgspec.Struct, kw_only=True, omit_defaults=True):
         dict[str, str], means("Digests of the cases, the config, schemas, rubrics, checks' files and prompts.")
     ] = {}
     models: Annotated[dict[str, list[str]], means("The ids of the app's and the judge's models.")] = {}
+    tags: Annotated[dict[str, float], means("Each tag's pass rate.")] = {}
     failing: Annotated[
         list[str], means("The ids of the cases that it didn't pass, without closed ones. Version 0.1.0 kept 1,000.")
     ] = []

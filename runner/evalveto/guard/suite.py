@@ -72,7 +72,7 @@ def review_suite(session: Session, base_commit: str) -> SuiteReview:
     linked = _links_to_the_config(session, changed)
     if not suite.folder.is_relative_to(session.top):
         return SuiteReview(
-            [], own, suite.config, _touches_only_ignored(session, suite.config, changed), len(suite.located)
+            [], own, suite.config, touches_only_ignored(session, suite.config, changed), len(suite.located)
         )
     top = repository.checkout(base_commit).resolve()
     here = [session.suite_path] if (top / session.suite_path).is_file() else []
@@ -82,7 +82,7 @@ def review_suite(session: Session, base_commit: str) -> SuiteReview:
         added = change("suite_added", f"the suite `{session.suite_path}` was added", False, session.suite_path)
         return SuiteReview([added])
     result = SuiteReview(base_accepted=_read_accepted((top / config).parent / ACCEPTED_FILE))
-    result.changes += _baseline_changes(result.base_accepted, own)
+    result.changes += baseline_changes(result.base_accepted, own)
     if moved_from:
         detail = f"the suite was moved from `{config}` to `{session.suite_path}`"
         result.changes.append(change("suite_moved", detail, True, config, session.suite_path))
@@ -97,7 +97,7 @@ def review_suite(session: Session, base_commit: str) -> SuiteReview:
         _compare(result, OwnCode(base, top), OwnCode(suite, session.top), changed)
     result.changes = sorted({found.key: found for found in result.changes}.values(), key=lambda c: not c.loosens)
     if result.base_config and not result.changes:
-        result.unchanged_app = _touches_only_ignored(session, result.base_config, changed)
+        result.unchanged_app = touches_only_ignored(session, result.base_config, changed)
     return result
 
 
@@ -146,7 +146,7 @@ def _read_accepted(file: Path) -> Accepted | None:
         return None
 
 
-def _baseline_changes(old: Accepted | None, new: Accepted | None) -> Iterator[SuiteChange]:
+def baseline_changes(old: Accepted | None, new: Accepted | None) -> Iterator[SuiteChange]:
     if alike(old, new):
         return
     if old and new and old.commit == new.commit:
@@ -158,7 +158,7 @@ def _baseline_changes(old: Accepted | None, new: Accepted | None) -> Iterator[Su
     yield change(_BASELINE_MOVED, detail, True, old, new)
 
 
-def _touches_only_ignored(session: Session, config: Config, changed: list[str]) -> bool:
+def touches_only_ignored(session: Session, config: Config, changed: list[str]) -> bool:
     """Globs count from the repository's top. None of them covers a listed prompt or the suite's own folder."""
     if not changed or not config.app.ignore:
         return False

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.core.errors import SuiteError
+from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.progress import Progress
 from evalveto.core.rules import FAILED_CASES, LIVE, PAIRWISE, RECORD
 from evalveto.core.values import digest
@@ -20,11 +20,13 @@ from evalveto.formats.case import today
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import Outcome, Report, Run
+from evalveto.guard.suite import touches_only_ignored
 from evalveto.redact.closed import seal
 from evalveto.run.evaluate import evaluate
 from evalveto.run.fallback import MakeRuns, against_the_record, alone, breakdown, has_results
 from evalveto.run.options import RunOptions
 from evalveto.run.recorded import failed_checks
+from evalveto.suite.digests import suite_digests
 from evalveto.workspace.checked_out import load_checked_out
 from evalveto.workspace.checkout import commit_checkout, lacks_the_app
 from evalveto.workspace.session import Baseline, Session, accepted_baseline
@@ -72,6 +74,19 @@ def last_accepted(home: Session) -> Accepted | None:
         return baseline.accepted if (baseline := accepted_baseline(home)) else None
     except SuiteError:
         return None
+
+
+def is_as_accepted(home: Session, last: Accepted, commit: str) -> bool:
+    """Whether only acceptances, of any suite, and ignored paths have come since."""
+    assert home.repository
+    if not (has_results(last) and suite_digests(home.suite).items() <= last.digests.items()):
+        return False
+    try:
+        changed = home.repository.changed_paths(last.commit, commit)
+    except Incomplete:
+        return False
+    rest = [path for path in changed if not f"/{path}".endswith(f"/{ACCEPTED_FILE}")]
+    return not rest or touches_only_ignored(home, home.suite.config, rest)
 
 
 def accept(home: Session, session: Session, options: RunOptions, progress: Progress) -> Acceptance:
@@ -154,6 +169,7 @@ def _record(report: Report) -> Accepted:
         metrics={name: value for name, value in version.metrics.items() if value is not None},
         digests=report.run.digests | {"prompts": digest(version.prompts)},
         models={"app": version.models or asked_for, "judge": sorted(judges)},
+        tags={name: round(tag.candidate, 4) for name, tag in report.tags.items()},
         failing=list(failing),
         failed_checks=failing,
     )

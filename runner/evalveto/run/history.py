@@ -65,7 +65,7 @@ class _Metrics(Struct):
     pass_hat_k: dict[str, float | None] = {}  # one for each attempt
 
 
-def _measured(point: Point, given: Mapping[str, object], tags: Mapping[str, float]) -> Point:
+def measured(point: Point, given: Mapping[str, object], tags: Mapping[str, float]) -> Point:
     metrics = msgspec.convert(given, _Metrics)
     attempts = (metrics.total or 0) * (len(metrics.pass_hat_k) or 1)
     cost, tokens = (
@@ -125,7 +125,7 @@ def point_of(report: ReportHead | Report) -> Point:
         basis=_basis(run.digests) | ({"retrieval": run.retrieval} if run.retrieval else {}),
         aside=[why for why, applies in aside.items() if applies],
     )
-    return _measured(point, version.metrics, {name: tag.candidate for name, tag in report.tags.items()})
+    return measured(point, version.metrics, {name: tag.candidate for name, tag in report.tags.items()})
 
 
 def _acceptance(text: str, name: str, written: float) -> Point:
@@ -141,7 +141,7 @@ def _acceptance(text: str, name: str, written: float) -> Point:
             models=accepted.models.get("app", []),
             basis=_basis(accepted.digests),
         )
-        return _measured(point, accepted.metrics, msgspec.json.decode(text).get("tags", {}))
+        return measured(point, accepted.metrics, msgspec.json.decode(text).get("tags", {}))
     except (ValueError, OverflowError) as error:
         raise SuiteError(Problem(str(error), name)) from None
 

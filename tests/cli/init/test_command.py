@@ -181,6 +181,8 @@ def workflow(project):
 def test_the_workflow_is_the_documented_one(workflow):
     documented = (REPOSITORY / "docs/reference/action.md").read_text().partition("```yaml\n")[2].partition("```")[0]
     assert yaml.safe_load(workflow.read_text()) == yaml.safe_load(documented)
+    accepting = (REPOSITORY / "docs/workflows/accept.yml").read_text()
+    assert workflow.with_name("evals-accept.yml").read_text() == accepting
 
 
 @pytest.mark.component

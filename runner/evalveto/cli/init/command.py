@@ -127,7 +127,7 @@ def _report(written: setup.Written, config: Path, action: str) -> int:
     complain(*written.warnings, level="warning")
     with open_session(config) as session:
         complain(*findings(session)[0], level="warning", redactor=session.redactor)
-        owner = ["In the workflow, put the action's owner in place of OWNER."] * action.startswith("OWNER/")
+        owner = ["In the workflows, put the action's owner in place of OWNER."] * action.startswith("OWNER/")
         say("\n" + "\n".join(one_line(short_text(note, session.redactor, 1000)) for note in written.notes + owner))
     option = "" if config == DEFAULT_SUITE else f" --suite {one_line(str(config))}"
     say(f"\nNext: `evalveto run{option}`, then commit these files and open a pull request.")

@@ -21,7 +21,7 @@ from evalveto.cli.init.needs import PROVIDER_KEYS, env_file, model_keys, unmet_n
 from evalveto.cli.init.source import module_name, read_source
 from evalveto.cli.init.starters import Starters
 from evalveto.cli.init.table import Examples
-from evalveto.cli.init.texts import EDITOR_FOLDER, config_text, workflow_text
+from evalveto.cli.init.texts import EDITOR_FOLDER, config_text, workflow_texts
 from evalveto.cli.init.tools import Write, patch_name, sample_result, unpatched_writes
 from evalveto.cli.schemas import schema_files
 from evalveto.core.errors import Problem, SuiteError
@@ -304,5 +304,5 @@ def _workflow(action: str, top: Path, config: Path, keys: list[str]) -> dict[Pat
     # Each suite gets its own file and job, since a required check goes by the job's name.
     name = "evals" if suite == DEFAULT_SUITE else "evals-" + re.sub(r"[^a-z0-9]+", "-", str(suite.parent).lower())
     name, named_suite = name.strip("-"), None if suite == DEFAULT_SUITE else str(suite)
-    text = workflow_text(name, action, named_suite, branch, keys)
-    return {top / f".github/workflows/{name}.yml": text}
+    texts = workflow_texts(name, action, named_suite, branch, keys)
+    return {top / ".github/workflows" / file: text for file, text in texts.items()}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -70,9 +70,30 @@ jobs:
     runs-on: ubuntu-latest
     permissions: {{contents: read, pull-requests: write}}
     steps:
+"""
+
+_STEPS = """\
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with: {{persist-credentials: false}}
       - uses: {action} # zizmor: ignore[unpinned-uses] (pin it to a commit)
+"""
+
+
+_ACCEPT_WORKFLOW = """\
+# Keeps one pull request open that moves the baseline. A person approves it with the label evals:approve.
+# Turn on "Allow GitHub Actions to create and approve pull requests" under Settings, Actions, General.
+name: Accept the baseline of {name}
+on:
+  workflow_dispatch:
+  schedule: [{{cron: "17 5 * * 1"}}] # on Mondays; it calls nothing if nothing has changed
+permissions: {{}}
+concurrency:
+  group: ${{{{ github.workflow }}}}
+jobs:
+  accept:
+    runs-on: ubuntu-latest
+    permissions: {{contents: write, pull-requests: write}}
+    steps:
 """
 
 
@@ -113,9 +134,18 @@ def config_text(
     )
 
 
-def workflow_text(name: str, action: str, suite: str | None, branch: str, secrets: Iterable[str]) -> str:
-    text = _WORKFLOW.format(name=name, action=action, branch=_flow(branch))
-    text += f"        with:\n          suite: {_flow(suite)}\n" if suite else ""
+def workflow_texts(name: str, action: str, suite: str | None, branch: str, secrets: Sequence[str]) -> dict[str, str]:
+    """By their files' names: the check, and the one that moves its baseline."""
+    inputs = {"suite": suite} if suite else {}
+    return {
+        f"{name}.yml": _WORKFLOW.format(name=name, branch=_flow(branch)) + _steps(action, inputs, secrets),
+        f"{name}-accept.yml": _ACCEPT_WORKFLOW.format(name=name) + _steps(action, {"mode": "accept"} | inputs, secrets),
+    }
+
+
+def _steps(action: str, inputs: dict[str, str], secrets: Sequence[str]) -> str:
+    text = _STEPS.format(action=action) + "        with:\n" * bool(inputs)
+    text += "".join(f"          {name}: {_flow(value)}\n" for name, value in inputs.items())
     variables = [f"  {key}: ${{{{ secrets.{key} }}}}" for key in secrets]
     lines = ["env:", *variables] if variables else ["# env:", "#   OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}"]
     return text + "".join(f"        {line}\n" for line in lines)
