@@ -236,3 +236,23 @@ def test_python_and_pytest_show_why_but_pytest_s_junit_file_does_not(shop):
     assert shown.code == 1, shown.text
     assert explains(shown.text), shown.text
     assert "five days" not in (shop.scratch / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "typed", "publishes"),
+    [([], "\n", False), ([], "y\n", True), (["--publish-answers"], None, True), ([], None, False)],
+    ids=["enter", "yes", "the flag", "no terminal"],
+)
+def test_init_asks_whether_answers_are_published_and_its_suite_explains_either_way(project, words, typed, publishes):
+    project.write("app.py", f"def answer(text):\n    return {BEFORE!r}")
+    words = ["init", "--app", "app:answer", "--input", QUESTION, "--no-call", *words]
+    started = project.cli(*words) if typed is None else project.at_a_terminal(*words, typed=typed)
+    assert started.code == 0, started.text
+    assert ("Show answers to everyone" in started.text) == (typed is not None)
+    project.commit()
+    project.write("app.py", "def answer(text):\n    return ''")
+    shown = project.cli("run", *BASE, "--verbose", "--markdown", comment := project.scratch / "comment.md").text
+    assert f"Input      {QUESTION}" in shown, shown
+    assert f"- {BEFORE}" in shown
+    assert QUESTION in comment.read_text()
+    assert (BEFORE in comment.read_text()) == publishes

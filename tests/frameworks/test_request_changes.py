@@ -6,6 +6,8 @@ import re
 import pytest
 import yaml
 
+from tests.support import frameworks
+
 pytestmark = pytest.mark.component
 
 APP = """
@@ -100,3 +102,16 @@ def test_the_offered_line_lets_the_sides_share_again(shop):
     second = shop.run("--baseline", before)
     assert (second.report["request_changes"], second.code) == ([], 0)
     assert "The change reached none of 4 cases" in second.text
+
+
+def test_show_has_both_sides_requests_as_the_client_sent_them(shop, model):
+    bare_suite(shop)
+    shop.commit()
+    write_app(shop, EDIT, tools=("lookup", "refund"))
+    assert shop.run("--baseline", "HEAD", "--python", frameworks.python()).code == 1
+    asked, shown = len(model.calls), shop.cli("show", "--case", "c1", "--case", "c2").text
+    lines = {" ".join(line.split()) for line in shown.splitlines()}
+    prompt = "system prompt: You sort the messages of a small shop."
+    assert {f"- {prompt}", f"+ {prompt} Be brief.", f"+ {prompt} {NOTE}", "user message: refund my hat"} <= lines, shown
+    assert "+ tool refund: " in shown
+    assert len(model.calls) == asked

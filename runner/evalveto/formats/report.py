@@ -233,6 +233,12 @@ class RunInfo(Struct, kw_only=True):
     scope: Annotated[Scope, means("Which of the suite's cases it was for.")] = msgspec.field(default_factory=Scope)
     replay: Annotated[bool, means("Whether it graded stored answers, and didn't call the app.")] = False
     whole_answers: Annotated[bool, means("Whether the report holds whole answers.")] = False
+    committed_case_files: Annotated[
+        list[str],
+        means(
+            "The open case files that are just as the commit has them. Their inputs are shown without whole answers."
+        ),
+    ] = []
     retrieval: Annotated[RetrievalMode | None, means("The mode in which a retrieval app ran.")] = None
     retrieval_versions: Annotated[
         dict[str, list[dict[str, Any]]], means("The versions and settings of each side's index.")

@@ -194,7 +194,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     file: Annotated[str | None, means("Its file, from the repository's top.")] = None
     line: Annotated[int | None, means("Its line in that file.")] = None
     input_digest: Annotated[str, means("A digest of its input.")] = ""
-    input: Annotated[Any, means("Its input, if the report holds whole answers.")] = None
+    input: Annotated[Any, means("Its input, beside whole answers; else its start, if its file is committed.")] = None
     labels: Annotated[dict[str, str] | None, means("The class that it expects, for each label field.")] = None
     relevant: Annotated[list[int] | None, means("The grades of its relevant chunks.")] = None
     quarantine: Annotated[

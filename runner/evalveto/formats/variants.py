@@ -39,7 +39,7 @@ class VariantResult(Struct, kw_only=True):
 class DifferingCase(Struct, kw_only=True):
     id: str
     critical: bool
-    input: Any  # only beside whole answers
+    input: Any  # beside whole answers; or its start, from a committed file
     results: list[SideResult]  # one for each variant that has figures
 
 

@@ -1,20 +1,29 @@
 """Redacting a report. Its attempts were scrubbed when they were graded; here the texts around them are."""
 
 from collections.abc import Iterator
+from heapq import nsmallest
+from operator import attrgetter
+from typing import Any
 
 from msgspec.structs import replace
 
+from evalveto.core import limits
+from evalveto.core.values import as_text
 from evalveto.formats.report import Reason, Report, Run, RunInfo, Version
 from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.free_text import WITHHELD, Sieve
 from evalveto.redact.likeness import with_likeness
+from evalveto.redact.record import shortened
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.redact.stated import names_in
 
 _LONGEST_REASON = 1000
 _MOST_CASE_NOTES = 5
-_HOW_TO_SEE = "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it."
+_HOW_TO_SEE = (
+    "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it. "
+    "After a local run, so does `evalveto show --case ID`."
+)
 
 
 def without_free_text(run: Run, redactor: Redactor) -> RunInfo:
@@ -36,7 +45,8 @@ def redacted(report: Report, redactor: Redactor) -> Report:
         return replace(side, parameters=redactor.value(side.parameters))
 
     info = replace(report.run, faults=reasons(report.run.faults), notes=list(map(text, report.run.notes)))
-    cases = [_case(case, info.whole_answers, redactor) for case in report.cases]
+    inputs = _inputs(report, redactor)
+    cases = [_case(case, inputs.get(case.id), info.whole_answers, redactor) for case in report.cases]
     if _HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
         info.notes.append(_HOW_TO_SEE)
     return replace(
@@ -66,8 +76,23 @@ def _divergence(case: CaseResult, text: str, redactor: Redactor) -> str:
     return Sieve(redactor, names.__contains__).message(text)
 
 
-def _case(case: CaseResult, whole_answers: bool, redactor: Redactor) -> CaseResult:
-    case = replace(case, input=redactor.value(case.input) if whole_answers else None)
+def _inputs(report: Report, redactor: Redactor) -> dict[str, Any]:
+    """By id. Without whole answers, only what the report's readers can see in the repository."""
+    if report.run.whole_answers:
+        return {case.id: redactor.value(case.input) for case in report.cases}
+    files, most = set(report.run.committed_case_files), limits.SHOWN_INPUT_CHARACTERS
+
+    def start(given: Any) -> Any:
+        view = redactor.within(given)
+        text = as_text(given := view.rewritten(shortened(given, 10 * most, view)))
+        return given if len(text) <= most else f"{text[: most - 2]} …"
+
+    cases = (case for case in report.cases if case.file in files and case.input is not None)
+    return {case.id: start(case.input) for case in nsmallest(limits.SHOWN_INPUTS, cases, key=attrgetter("rank"))}
+
+
+def _case(case: CaseResult, given: Any, whole_answers: bool, redactor: Redactor) -> CaseResult:
+    case = replace(case, input=given)
     if case.quarantine:
         case.quarantine = replace(case.quarantine, reason=short_text(case.quarantine.reason, redactor))
     if case.divergence:

@@ -21,6 +21,7 @@ from evalveto.suite.digests import suite_digests
 from evalveto.suite.select import select
 from evalveto.suite.stated import stated_in
 from evalveto.workspace.checkout import candidate_checkout
+from evalveto.workspace.git.committed import committed
 from evalveto.workspace.session import Session
 
 _MOST_MODELS = 20
@@ -30,6 +31,7 @@ def blank_run(session: Session, options: RunOptions) -> tuple[Run, list[int]]:
     """A run with no results yet, and the positions of the cases that it is for."""
     suite, proposal = session.suite, options.proposal
     positions, scope = select(suite, options.profile, options.tags, options.cases, options.shard)
+    commit = session.commit or (session.repository.head() if session.repository else None)
     info = RunInfo(
         suite=session.suite_path,
         name=suite.config.suite.name,
@@ -38,15 +40,22 @@ def blank_run(session: Session, options: RunOptions) -> tuple[Run, list[int]]:
         scope=scope,
         replay=options.replay is not None,
         whole_answers=suite.config.report.include_raw_outputs,
+        committed_case_files=_committed_case_files(session, commit),
         base_commit=proposal.base if proposal else None,
         digests=suite_digests(suite),
         notes=list(options.notes),
     )
-    commit = session.commit or (session.repository.head() if session.repository else None)
     candidate = replace(candidate_checkout(session).version(commit), head_commit=proposal.head if proposal else None)
     blocks = not (proposal and proposal.is_approved)
     policy = replace(suite.policy(), suite_changes_block=blocks, excuses_lapses=not options.strict)
     return Run(info=info, policy=policy, candidate=candidate, closed=frozenset(suite.closed_ids)), positions
+
+
+def _committed_case_files(session: Session, commit: str | None) -> list[str]:
+    if not (session.repository and commit):
+        return []
+    files = {located.file for located in session.suite.located} - session.suite.closed_files
+    return sorted(map(session.from_top, committed(session.repository, session.top, commit, files)))
 
 
 def reviewed(run: Run, options: RunOptions) -> Run:

@@ -1,6 +1,8 @@
 """`evalveto init`: its options, and what it prints."""
 
+import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
@@ -20,6 +22,7 @@ from evalveto.formats.app import Provider
 from evalveto.present.escape import one_line
 from evalveto.present.terminal import marked
 from evalveto.redact.redactor import short_text
+from evalveto.run.record.folder import is_under_ci
 from evalveto.suite.load import DEFAULT_SUITE
 from evalveto.workspace.session import open_session
 
@@ -69,6 +72,11 @@ def _result(text: str) -> Any:
 )
 @click.option("--promptfoo-prompt", metavar="LABEL", help="With --promptfoo: the prompt to gate, by label or number.")
 @click.option("--no-call", is_flag=True, help="Don't call the app; then no schema is inferred.")
+@click.option(
+    "--publish-answers/--no-publish-answers",
+    default=None,
+    help="Put whole answers, redacted, in reports and comments. Default: ask at a terminal, and else don't.",
+)
 @click.option("--action", default=ACTION, metavar="OWNER/REPO@REF", help="The action that the workflow uses.")
 @python_option
 def command(
@@ -90,6 +98,7 @@ def command(
     promptfoo: Path | None,
     promptfoo_prompt: str | None,
     no_call: bool,
+    publish_answers: bool | None,
     action: str,
     interpreter: str | None,
 ) -> int:
@@ -113,11 +122,14 @@ def command(
     if promptfoo:
         from evalveto.cli.init.promptfoo.suite import import_suite
 
-        return _report(import_suite(promptfoo, config, promptfoo_prompt, action), config, action)
+        written = import_suite(promptfoo, config, promptfoo_prompt, action, _publishes(publish_answers))
+        return _report(written, config, action)
     examples = Examples(table, input_column) if table else None
     app = setup.app_section(choice if any(choice) else _ask(), patches)
     given, results = list(map(setup.read_input, inputs)), {name: _result(text) for name, text in returns.items()}
-    options = setup.InitOptions(config, app, given, examples, not no_call, interpreter, action, results, real_tools)
+    options = setup.InitOptions(
+        config, app, given, examples, not no_call, interpreter, action, results, real_tools, _publishes(publish_answers)
+    )
     return _report(setup.set_up(options, lambda text: say(one_line(text), err=True)), config, action)
 
 
@@ -132,6 +144,16 @@ def _report(written: setup.Written, config: Path, action: str) -> int:
     option = "" if config == DEFAULT_SUITE else f" --suite {one_line(str(config))}"
     say(f"\nNext: `evalveto run{option}`, then commit these files and open a pull request.")
     return 0
+
+
+def _publishes(given: bool | None) -> bool:
+    if given is not None or is_under_ci(os.environ) or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return bool(given)
+    say(
+        "A pull request's comment can show the app's answers. Secrets and personal data that evalveto\n"
+        "recognises are hidden, but names are not. Either way, you see the answers on your own machine."
+    )
+    return click.confirm("Show answers to everyone who can read the repository?", default=False)
 
 
 def _ask() -> setup.AppChoice:

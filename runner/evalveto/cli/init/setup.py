@@ -53,6 +53,7 @@ class InitOptions:
     action: str
     results: dict[str, Any]  # of patched functions, where the user gave them
     real_tools: bool  # those that look like writes may run
+    publishes_answers: bool = False
 
 
 class Written(NamedTuple):
@@ -166,7 +167,17 @@ def set_up(options: InitOptions, announce: Callable[[str], None]) -> Written:
         draft.notes.append(_JUDGED if judge else _NOT_JUDGED)
     app |= {} if folder.parent == root else {"root": os.path.relpath(root, folder)}
     output = os.path.relpath(folder / "reports/latest.json", root)
-    config = config_text(app, draft.case_files, draft.default_checks, draft.checks, draft.minimum, output, keys, judge)
+    config = config_text(
+        app,
+        draft.case_files,
+        draft.default_checks,
+        draft.checks,
+        draft.minimum,
+        output,
+        keys,
+        judge,
+        options.publishes_answers,
+    )
     written = write(options.config, {options.config.name: config, **draft.files}, options.action, top, keys)
     return Written(written.files, [*draft.notes, *unmet_needs(app, root, top, keys), *written.notes])
 

@@ -47,7 +47,7 @@ generation:
 
 report:
   output: {output}
-  include_raw_outputs: false   # true puts whole answers, redacted, in reports and comments
+  include_raw_outputs: {answers}   # true puts whole answers, redacted, in reports and comments
 """
 _NO_JUDGE = "# judge: {provider: openai, model: MODEL, pairwise: true}"
 _NO_THRESHOLD = "# thresholds:\n#   overall_pass_rate: {minimum: 0.90, maximum_drop_from_baseline: 0.02}"
@@ -120,6 +120,7 @@ def config_text(
     output: str,
     keys: list[str],
     judge: dict[str, Any] | None = None,
+    publishes_answers: bool = False,
 ) -> str:
     return _CONFIG.format(
         editor=f"./{EDITOR_FOLDER}",
@@ -131,6 +132,7 @@ def config_text(
         thresholds=_THRESHOLD.format(minimum=minimum) if minimum else _NO_THRESHOLD,
         judge=f"judge:\n{_entries(judge)}" if judge else _NO_JUDGE,
         output=_flow(output),
+        answers=_flow(publishes_answers),
     )
 
 

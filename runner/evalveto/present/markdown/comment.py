@@ -62,6 +62,10 @@ def _typical(side: SideResult) -> Attempt:
     return next((a for a in side.runs if a.status == side.status), side.attempts[0])
 
 
+def _input(case: CaseResult) -> list[str]:
+    return [] if case.input is None else [f"  - Input: {code(clip(as_text(case.input), 300))}"]
+
+
 def _before_and_after(case: CaseResult, *attempts: Attempt) -> list[str]:
     before, after = (clip(as_text(a.output) if a.error is None else f"error: {a.error}", 600) for a in attempts)
     diff = [f"  {clip(as_text(case.input), 300)}", f"- {before}", f"+ {after}"]
@@ -132,6 +136,8 @@ class _Comment:
             lines.append(f"- {self.name(case.id)}" + (f" · {prose(reason)}" if reason else ""))
             if report.run.whole_answers and not case.closed:
                 lines += _before_and_after(case, *pairwise.losing_pair(case))
+            else:
+                lines += _input(case)
         if rest := [case.id for case, _ in worst[min(5, room.explained) :]]:
             lines.append(f"- {'Also ' if lines else ''}{sections.id_list(rest, room.rows, self.name)}")
         yield "\n".join([pairwise.worst_title(report), *lines]) if lines else ""
@@ -179,8 +185,8 @@ class _Comment:
             lines = [f"- {self.name(case.id)}{remark}", *(f"  - {prose(point)}" for point in points)]
         before = case.base if case.base and case.base.status == "passed" else case.baseline
         if self.report.run.whole_answers and before and not before.attempts[0].recorded:
-            lines += _before_and_after(case, _typical(before), _typical(case.candidate))
-        return lines
+            return lines + _before_and_after(case, _typical(before), _typical(case.candidate))
+        return lines + _input(case)
 
     def _regressed(self, shown_above: set[str]) -> Iterator[str]:
         groups = list(facts.by_broken_check(self._known(self.report.regressed)).items())

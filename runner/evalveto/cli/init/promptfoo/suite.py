@@ -39,7 +39,7 @@ class _Case(NamedTuple):
     lost: list[str]
 
 
-def import_suite(path: Path, config: Path, prompt: str | None, action: str) -> Written:
+def import_suite(path: Path, config: Path, prompt: str | None, action: str, publishes_answers: bool = False) -> Written:
     """`config` is the new one. None of the team's code runs."""
     root = Path.cwd().resolve()
     source, top = Source(path / "promptfooconfig.yaml" if path.is_dir() else path), top_of(root)
@@ -85,7 +85,8 @@ def import_suite(path: Path, config: Path, prompt: str | None, action: str) -> W
         "checks": checks,
         "judge": judge | ({"rubrics": rubrics} if rubrics else {}),
         "redaction": {"env": secrets} if (secrets := [one for one in app.variables if one in hidden]) else {},
-        "report": {"output": os.path.relpath(output.folder / "reports/latest.json", root)},
+        "report": {"output": os.path.relpath(output.folder / "reports/latest.json", root)}
+        | ({"include_raw_outputs": True} if publishes_answers else {}),
     }
     text = f"# yaml-language-server: $schema=./{EDITOR_FOLDER}/config.schema.json\n"
     text += "# Imported from promptfoo. A case that passes on the baseline and fails on a pull request blocks it.\n"
