@@ -58,7 +58,7 @@ def cautions(session: Session, report: Report) -> Iterator[str]:
 @click.option("--fresh", is_flag=True, help="Reuse no reply of the model and no verdict of the judge from the cache.")
 @concurrency_option
 @python_option
-@click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
+@click.option("--output", type=FILE, help="Write the JSON report here. Default: the suite's `report.output`.")
 @view_options
 def command(
     ref: str,

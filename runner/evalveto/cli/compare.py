@@ -48,7 +48,11 @@ class _TakesVariants(WritesOutputs):
 @click.option("--prompt", multiple=True, metavar="FILE", help="An `app.prompt` with this template.")
 @click.option("--ref", multiple=True, metavar="REF", help="The app of this commit; `.` is the working tree as it is.")
 @narrowing_options
-@click.option("--retrieval", type=click.Choice(["frozen", "live"]), help="Default: frozen, given fixtures.")
+@click.option(
+    "--retrieval",
+    type=click.Choice(["frozen", "live"]),
+    help="Give the app its saved search results, or let it search. Default: frozen, if there are fixtures.",
+)
 @click.option("--no-cache", is_flag=True, help="Reuse no earlier reply, and store none.")
 @concurrency_option
 @python_option

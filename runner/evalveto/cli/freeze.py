@@ -238,9 +238,14 @@ def tally(results: Sequence[FreezeResult]) -> str:
 
 @click.command()
 @suite_option
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. Repeatable.")
-@click.option("--case", "ids", multiple=True, metavar="ID", help="Only this case. Repeatable.")
-@click.option("--expires", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="The fixtures' last day.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Take only the cases with this tag. Repeatable.")
+@click.option("--case", "ids", multiple=True, metavar="ID", help="Take only this case. Repeatable.")
+@click.option(
+    "--expires",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DATE",
+    help="The last day on which the fixtures may be used.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what differs, and write nothing.")
 @click.option("--show-text", is_flag=True, help="Also show the lines of chunk text that differ.")
 @concurrency_option

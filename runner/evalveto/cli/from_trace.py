@@ -217,12 +217,14 @@ def _script(calls: list[Step], writes: bool, neighbour: ToolScript | None) -> To
 @click.command()
 @click.argument("trace", type=FILE)
 @click.option(
-    "--suite", type=click.Path(path_type=Path), help=f"For its contract and redaction.  [default: {DEFAULT_SUITE}]"
+    "--suite",
+    type=click.Path(path_type=Path),
+    help=f"The suite whose contract and redaction to use. Default: {DEFAULT_SUITE}.",
 )
 @click.option("--case", "source_case", metavar="ID", help="TRACE is a report: draft from this case in it.")
 @click.option("--input", "text", metavar="TEXT", help="The user's request, where the trace lacks it.")
 @click.option("--id", "case_id", metavar="ID", help="The new case's id.")
-@click.option("--check", metavar="NAME", help="Which verifier contract, where the suite has several.")
+@click.option("--check", metavar="NAME", help="The contract's check, where the suite has several.")
 @click.option("--output", type=FILE, help="Add the case to this JSONL file, and don't print it.")
 def command(
     trace: Path,

@@ -151,8 +151,8 @@ def noise_lines(noise: Noise) -> Iterator[str]:
 
 @click.command()
 @suite_option
-@click.option("--runs", type=click.IntRange(2, 100), default=10, show_default=True, help="Calls for each case.")
-@click.option("--profile", metavar="NAME", default=FULL_PROFILE, help="A profile of the suite. Default: full.")
+@click.option("--runs", type=click.IntRange(2, 100), default=10, show_default=True, help="How often to run each case.")
+@click.option("--profile", metavar="NAME", default=FULL_PROFILE, help="Run this profile's cases. Default: full.")
 @concurrency_option
 @python_option
 def command(suite: Path, runs: int, profile: str, concurrency: int | None, interpreter: str | None) -> int:

@@ -10,7 +10,11 @@ Callback = TypeVar("Callback", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 suite_option = click.option(
-    "--suite", type=click.Path(path_type=Path), default="evals/config.yaml", show_default=True, help="The config."
+    "--suite",
+    type=click.Path(path_type=Path),
+    default="evals/config.yaml",
+    show_default=True,
+    help="The suite's config, or its folder.",
 )
 PYTHON_HELP = "Run the app with this interpreter, and install nothing."
 python_option = click.option("--python", "interpreter", metavar="INTERPRETER", help=PYTHON_HELP)
@@ -28,9 +32,11 @@ verbose_option = click.option(
 def narrowing_options(command: Callback) -> Callback:
     """Which of the suite's cases."""
     for option in (
-        click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Repeatable."),
-        click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. Repeatable."),
-        click.option("--profile", metavar="NAME", help="A profile of the suite. Default: full."),
+        click.option("--case", "cases", multiple=True, metavar="ID", help="Take only this case. Repeatable."),
+        click.option(
+            "--tag", "tags", multiple=True, metavar="TAG", help="Take only the cases with this tag. Repeatable."
+        ),
+        click.option("--profile", metavar="NAME", help="Run this profile's cases. Default: full."),
     ):
         command = option(command)
     return command

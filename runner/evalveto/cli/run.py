@@ -112,15 +112,23 @@ def details_of(session: Session, options: RunOptions, verbose: bool, is_terminal
 @click.option("--no-baseline", is_flag=True, help="Hold the candidate to the absolute thresholds alone.")
 @narrowing_options
 @click.option("--replay", type=FILE, metavar="REPORT", help="Grade this report's answers again; don't call the app.")
-@click.option("--retrieval", type=click.Choice(["frozen", "live", "both"]), help="Default: frozen, given fixtures.")
+@click.option(
+    "--retrieval",
+    type=click.Choice(["frozen", "live", "both"]),
+    help="Give the app its saved search results, or let it search. Default: frozen, if there are fixtures.",
+)
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts. `evalveto merge` then decides.")
 @click.option("--no-cache", is_flag=True, help="Reuse no earlier result, and store none.")
-@click.option("--scheduled", is_flag=True, help="A nightly or release run: reuse no reply, and excuse no lapse.")
+@click.option(
+    "--scheduled",
+    is_flag=True,
+    help="For a nightly or release run: reuse no cached reply, and excuse no failure as a slip of the model.",
+)
 @verbose_option
 @click.option("--no-record", is_flag=True, help="Keep no local record of the answers, and show only the report.")
 @concurrency_option
 @click.option("--python", metavar="INTERPRETER", help=PYTHON_HELP)
-@click.option("--output", type=FILE, help="The JSON report. Default: the suite's report.output.")
+@click.option("--output", type=FILE, help="Write the JSON report here. Default: the suite's `report.output`.")
 @view_options
 def command(**values: Any) -> int:
     """Run the suite on the working tree and on the baseline, and decide."""

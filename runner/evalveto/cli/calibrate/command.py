@@ -113,8 +113,12 @@ def _columns(mapped: tuple[str, ...], keys: Sequence[str]) -> dict[str, str]:
 @click.argument("labels", nargs=-1, type=FILE)
 @suite_option
 @click.option("--check", "name", metavar="NAME", help="The judged check, where the suite has several.")
-@click.option("--map", "mapped", multiple=True, metavar="KEY=COLUMN", help="Where a row has this key. Repeatable.")
-@click.option("--repeats", type=click.IntRange(1, 20), default=3, show_default=True, help="Verdicts for each answer.")
+@click.option(
+    "--map", "mapped", multiple=True, metavar="KEY=COLUMN", help="Read this key from that column or path. Repeatable."
+)
+@click.option(
+    "--repeats", type=click.IntRange(1, 20), default=3, show_default=True, help="How often to judge each answer."
+)
 @concurrency_option
 @python_option
 @click.option("--output", type=FILE, help="Write the record here. Default: calibration/CHECK.json, where runs read it.")

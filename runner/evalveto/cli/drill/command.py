@@ -26,12 +26,12 @@ _NAMES = click.Choice([kind.name for kind in DRILLS])
 @click.command(cls=WritesOutputs)
 @suite_option
 @click.option("--report", type=FILE, metavar="REPORT", help="Break this report's answers; don't call the app.")
-@click.option("--profile", metavar="NAME", help="A profile of the suite. Default: full, or the report's.")
+@click.option("--profile", metavar="NAME", help="Drill this profile's cases. Default: full, or the report's.")
 @click.option("--only", type=_NAMES, multiple=True, help="Run just this drill. Repeatable.")
 @click.option("--skip", type=_NAMES, multiple=True, metavar="DRILL", help="Leave this drill out. Repeatable.")
 @concurrency_option
 @python_option
-@click.option("--output", type=FILE, help="Also write the findings as JSON, with every blind case.")
+@click.option("--output", type=FILE, help="Also write the findings as JSON, with every case that missed a fault.")
 def command(
     suite: Path,
     report: Path | None,

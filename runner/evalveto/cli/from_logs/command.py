@@ -32,9 +32,18 @@ _TAKEN = "it exists, and drafts never replace a file; name a new one"
 @click.argument("log_file", metavar="LOG", type=FILE)
 @suite_option
 @click.option(
-    "--input", "input_path", metavar="PATH", help="The request's key, path or column.  [default: input, or messages]"
+    "--input",
+    "input_path",
+    metavar="PATH",
+    help="The request's key, path or column. Default: `input`, or else `messages`.",
 )
-@click.option("--where", "conditions", multiple=True, metavar="PATH=VALUE", help="Only such rows. Repeatable.")
+@click.option(
+    "--where",
+    "conditions",
+    multiple=True,
+    metavar="PATH=VALUE",
+    help="Take only the rows that have this value. Repeatable.",
+)
 @click.option(
     "--count", type=click.IntRange(1, 1000), default=20, show_default=True, metavar="N", help="How many gaps to find."
 )

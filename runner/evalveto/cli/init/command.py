@@ -45,7 +45,10 @@ def _result(text: str) -> Any:
 @click.command()
 @suite_option
 @click.option(
-    "--app", "function", metavar="MODULE:NAME", help="A function, agent, graph or FastAPI app; or FILE.ts:NAME."
+    "--app",
+    "function",
+    metavar="MODULE:NAME",
+    help="The app is this function, agent, graph or FastAPI app. For Node, write FILE.ts:NAME.",
 )
 @click.option("--command", "program", metavar="COMMAND", help='The app reads {"input": ...} and prints its answer.')
 @click.option("--url", metavar="URL", help="The app is an HTTP service, such as http://127.0.0.1:{port}/ask.")
@@ -65,10 +68,15 @@ def _result(text: str) -> Any:
 @click.option("--returns", multiple=True, callback=_by_name, metavar="NAME=JSON", help="What a patched function gives.")
 @click.option("--real-tools", is_flag=True, help="Let tools that seem to write run, and patch none by itself.")
 @click.option("--input", "inputs", multiple=True, metavar="TEXT", help="A typical input: text or JSON. Repeatable.")
-@click.option("--csv", "table", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Your examples.")
+@click.option(
+    "--csv",
+    "table",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Make the cases from this CSV, TSV or XLSX table of examples.",
+)
 @click.option("--input-column", metavar="NAME", help="With --csv: the inputs' column, where the guess is wrong.")
 @click.option(
-    "--promptfoo", type=click.Path(exists=True, path_type=Path), metavar="CONFIG", help="Convert this config."
+    "--promptfoo", type=click.Path(exists=True, path_type=Path), metavar="CONFIG", help="Convert this promptfoo config."
 )
 @click.option("--promptfoo-prompt", metavar="LABEL", help="With --promptfoo: the prompt to gate, by label or number.")
 @click.option("--no-call", is_flag=True, help="Don't call the app; then no schema is inferred.")

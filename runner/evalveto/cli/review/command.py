@@ -41,7 +41,9 @@ from evalveto.workspace.session import Session, open_session
 @click.argument("path", metavar="[REPORT]", type=FILE, required=False)
 @suite_option
 @click.option("--adopt", "adopted", multiple=True, metavar="ID", help="Adopt this case's new values. Repeatable.")
-@click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case, disputed or not. Repeatable.")
+@click.option(
+    "--case", "cases", multiple=True, metavar="ID", help="Review only this case, disputed or not. Repeatable."
+)
 @concurrency_option
 @python_option
 def command(
