@@ -72,6 +72,10 @@ class Limiter:
             yield f"{fell} {ramp.limit}, because latency is judged, and more at once made them slower."
 
     @property
+    def is_full(self) -> bool:
+        return self.active >= self.limit
+
+    @property
     def exhausted(self) -> bool:
         """Waiting hasn't helped: even one call at a time has been refused for long."""
         return self._pauses > len(_PAUSES) or (

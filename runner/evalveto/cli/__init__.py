@@ -56,6 +56,7 @@ def _evalveto() -> None:
 
     Exit codes: 0 passed, 1 blocked, 2 the suite or the call is wrong, 3 incomplete.
     """
+    gc.freeze()  # the command's modules are loaded by now, and no collection need look at them
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -1,5 +1,6 @@
 """Carrying out a round of calls: observe, grade, scrub, record; and noticing early that more are pointless."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 _OUTAGE_AFTER = 5  # different cases in a row that failed through all their retries
 _HOPELESS_AFTER = 16
+_SLOW_MS = 50
+_YIELD_SECONDS = 0.01
 
 
 def caught_in_outage(case: CaseResult) -> bool:
@@ -137,12 +140,16 @@ class Executor:
             sample = Sample(case.id, sample.again)
             observed = await self.observe(call, app, case, sample)
         is_seen = bool(app.traffic and app.traffic.is_seen)
+        if (observed.latency_ms or 0) > _SLOW_MS and app.limiter.is_full:
+            await asyncio.sleep(_YIELD_SECONDS)  # the next calls go out first, and this is graded while they wait
         attempt = await self.grade_and_record(call, observed)
         if sample and is_seen and call.purpose != "repeat":
             if self.recording:
                 self.recording.asked(call, sample)
             self.reach.note(call, sample, observed, attempt)
             self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
+        if sample and sample.turns:
+            sample.close()
         if app.failure is None and number is not None:
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):

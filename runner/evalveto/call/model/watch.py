@@ -75,6 +75,12 @@ class Sample(Struct, eq=False):
             for sent in {(one.sent.key, one.repeat): one.sent for one in watch.exchanges}.values()
         ]
 
+    def close(self) -> None:
+        """Its parts refer to each other, so its requests and replies would else stay until the next collection."""
+        while self.turns:
+            _, watch = self.turns.popitem()
+            watch.exchanges, watch.equal = [], {}
+
 
 class Watch(Struct, eq=False):
     """One try at one turn."""
