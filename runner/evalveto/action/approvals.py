@@ -15,6 +15,7 @@ from evalveto.core.values import digest
 from evalveto.decide.approval import Listing, approved
 from evalveto.formats.report import Report, SuiteChange
 from evalveto.github.repository import Labeling
+from evalveto.present import advice
 
 _WAITING = "## ⏳ Evals are running\n"
 
@@ -118,8 +119,9 @@ class Approvals:
         head = approval.covers.head if self.event.is_queue else self.event.head_sha
         decided = approved(report, approval.by, approval.covers, head, self.step.redactor)
         if decided.verdict == "blocked":
+            again = " To approve what is listed now, take it off and add it again." * bool(advice.to_approve(decided))
             decided.run.notes.append(
-                f"`{self.label}` covers what was listed when it was added, and never a veto or a minimum. "
-                "To approve what is listed now, take it off and add it again."
+                f"`{self.label}` covers what was listed when it was added, and never a veto, a minimum or a maximum."
+                + again
             )
         return decided

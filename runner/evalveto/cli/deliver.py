@@ -15,6 +15,7 @@ from evalveto.core.errors import Incomplete, Problem, SuiteError
 from evalveto.core.files import display_path, write_atomically
 from evalveto.core.rules import OWN_FAULT
 from evalveto.formats.report import Report, exit_code, report_pieces
+from evalveto.present import advice
 from evalveto.present.stale import default_reports, remove_stale
 
 _NONE = Details()
@@ -95,7 +96,7 @@ def write_views(
     if markdown:
         from evalveto.present.markdown import comment
 
-        write(markdown, comment.markdown(report, comment.Setting()))
+        write(markdown, comment.markdown(report, comment.Setting(by_option=True)))
     if html:
         write(html, details.page(report))
     if junit:
@@ -110,6 +111,8 @@ def deliver(report: Report, output: Path, details: Details = _NONE, /, **views: 
         write_views(report, details, **views)
     finally:  # a full disk must not cost the results too
         say(details.text(report))
+    if how := advice.how_to_approve(report):
+        say(f"  {how}")
     say(
         click.style(
             f"  Report: {', '.join(display_path(path) for path in (output, *views.values()) if path)}", dim=True

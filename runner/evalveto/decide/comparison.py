@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from evalveto.core.rules import DECLINE
+from evalveto.decide.faults import lacks_result
 from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift, fails, failures
 from evalveto.decide.pairwise import Contest, budget_for_checks
 from evalveto.decide.pools import Member, Pool
@@ -22,13 +23,15 @@ from evalveto.metrics.catalog import find_metric
 # The checks' error budget: for single cases, for the suite as a whole, and for all narrower limits together.
 _CASES, _SUITE, _NARROWER = 0.4, 0.4, 0.2
 
+_OWN_FAULTS = ("exception", "crash", "timeout", "oversized")
+
 PairedCache = dict[tuple[int, int], Paired]  # by the identity of its two sides, which it keeps alive
 
 
 class View(NamedTuple):
     """One way to measure a drop. A limit must hold in each."""
 
-    against_base: bool = False  # where a case was looked up on the base commit, that is its reference
+    against_base: bool = False  # where a case ran on the base commit, that is its reference
     only_unchanged: bool = False  # without the cases and checks that the pull request added or changed
 
     @property
@@ -79,13 +82,10 @@ class Comparison:
         }
 
     def _with_change(self, case: CaseResult) -> CaseResult:
-        """Where the case was looked up on the base commit, that says whose regression it is."""
+        """What this change did to it: against the base commit, where the case ran there."""
         shift = member.shift if (member := self.beside_baseline.get(case.id)) else NO_SHIFT
-        if member and (base := self.beside_base.get(case.id)) and base.paired:
-            if base.shift.change == "regressed" or base.paired.is_cut_off:
-                shift = base.shift
-            elif shift.change == "regressed" and base.paired.fails_there_too():
-                shift = shift._replace(change="inherited")
+        if member and (base := self.beside_base.get(case.id)):
+            shift = _own_shift(member, base)
         nearest = self.beside_base.get(case.id) or member
         if case.repeats and shift.change != "regressed" and nearest and nearest.paired:
             pairs = (*nearest.planned, *nearest.fresh)
@@ -153,6 +153,23 @@ class Comparison:
             ranked_by = None if metric is None or metric.by_passes else metric
             self._pools[rule, view] = Pool(members, ranked_by, view.against_base, budget)
         return self._pools[rule, view]
+
+
+def _own_shift(older: Member, base: Member) -> Shift:
+    if base.paired and (base.shift.change == "regressed" or base.paired.is_cut_off):
+        return base.shift
+    if older.shift.change == "regressed":
+        return (
+            older.shift._replace(change="inherited") if base.paired and base.paired.fails_there_too() else older.shift
+        )
+    if base.shift.change == "uncompared":
+        # The baseline takes this input, so it is not just one that is too new for the older code.
+        broke_off = all(run.fault in _OWN_FAULTS for run in base.reference.runs)
+        is_mended = broke_off and older.shift.change != "uncompared" and base.case.candidate.always_passed
+        return Shift("fixed", (), True) if is_mended else older.shift
+    if older.shift.change == "uncompared" and any(map(lacks_result, older.reference.runs)):
+        return older.shift
+    return base.shift
 
 
 def _checks_of(shift: Shift, candidate: SideResult) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ import re
 from itertools import zip_longest
 
 from evalveto.core.wording import quote
+from evalveto.decide.pairwise import reference
 from evalveto.formats.agent import Step
-from evalveto.formats.results import Attempt, CaseResult
+from evalveto.formats.results import Attempt, CaseResult, Side
 from evalveto.traces.matching import argument_wording, mismatches
 from evalveto.traces.timeline import calls_in, timeline
 
@@ -16,13 +17,14 @@ def divergence(case: CaseResult) -> str | None:
         return None
     if case.divergence:  # a reopened report may no longer have the arguments
         return case.divergence
-    good = min((*case.baseline.attempts, *case.baseline.confirmations), key=lambda one: one.status != "passed")
+    side, older = reference(case)
+    good = min(older.runs, key=lambda one: one.status != "passed")
     bad = min((*case.candidate.attempts, *case.candidate.confirmations), key=lambda one: one.status == "passed")
     before, after = _calls(good), _calls(bad)
     if before is None or after is None:
         return None
     for number, (old, new) in enumerate(zip_longest(before, after), 1):
-        if contrast := _contrast(old, new):
+        if contrast := _contrast(old, new, side):
             return f"at call {number}: {contrast}"
     return None
 
@@ -41,14 +43,14 @@ def _is_made_afresh(path: str, value: object) -> bool:
     return isinstance(value, str) and bool("idempotency" in path.lower() or re.fullmatch(r"[0-9a-f-]{32,36}", value))
 
 
-def _contrast(old: Step | None, new: Step | None) -> str | None:
+def _contrast(old: Step | None, new: Step | None, older: Side) -> str | None:
     if old is None or new is None or old.name != new.name:
         was, now = (f"calls {quote(step.name)}" if step else "makes no further call" for step in (old, new))
-        return f"the baseline {was}, the candidate {now}"
+        return f"the {older} {was}, the candidate {now}"
     if old.arguments is None or new.arguments is None:
         return None
     for path, then, now in mismatches(old.arguments, new.arguments):
         if not (_is_made_afresh(path, then) and _is_made_afresh(path, now)):
-            sides = f"{argument_wording(path, then)} on the baseline, {argument_wording(path, now)} on the candidate"
+            sides = f"{argument_wording(path, then)} on the {older}, {argument_wording(path, now)} on the candidate"
             return f"{quote(new.name)} gets {sides}"
     return None

@@ -221,6 +221,8 @@ def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction, d
     moved = f"{'fell' if after < before else 'rose'} by {show_change(after - before, gate.unit, gate.limit)}"
     allowed = show(gate.limit, "rate") if "relative" in gate.kind else show_change(gate.limit, gate.unit)
     values = f"{show(before, gate.unit)} to {show(after, gate.unit)}"
+    if "relative" in gate.kind and before and gate.unit != "rate":
+        values += f", by {show(abs(after / before - 1), 'rate', gate.limit)}"
     said = (
         f"stayed at {show(after, gate.unit)}{view.wording}" if after == before else f"{moved}{view.wording} ({values})"
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 
-from evalveto.decide.comparison import Comparison, View
+from evalveto.decide.comparison import Comparison
 from evalveto.decide.faults import fails_at_best, lacks_result, unanswered_by_baseline, vetoes_by_failing
 from evalveto.decide.gates import Gatekeeper, allowance, is_exceeded
 from evalveto.decide.lapses import FURTHER_RUNS, is_excusable, is_lapse
@@ -33,9 +33,9 @@ class FurtherRuns:
     controls: list[tuple[str, Side]] = field(default_factory=list)
 
 
-def more_runs(comparison: Comparison, can_look_up: bool, is_shard: bool) -> FurtherRuns:
+def more_runs(comparison: Comparison, is_shard: bool) -> FurtherRuns:
     """Nothing, once the run may end."""
-    asker = _Asker(comparison, can_look_up, is_shard)
+    asker = _Asker(comparison, is_shard)
     if len(unanswered_by_baseline(comparison.cases)) <= 2 * _FEW:
         asker.ask()
     return asker.wanted
@@ -63,8 +63,8 @@ def decided_by_one_verdict(policy: Policy, has_baseline: bool) -> Callable[[Case
 
 
 class _Asker:
-    def __init__(self, comparison: Comparison, can_look_up: bool, is_shard: bool) -> None:
-        self.comparison, self.can_look_up, self.is_shard = comparison, can_look_up, is_shard
+    def __init__(self, comparison: Comparison, is_shard: bool) -> None:
+        self.comparison, self.is_shard = comparison, is_shard
         self.batch = comparison.policy.confirm_attempts
         self.wanted = FurtherRuns()
         sides = (*comparison.beside_baseline.values(), *comparison.beside_base.values())
@@ -73,7 +73,7 @@ class _Asker:
 
     def ask(self) -> None:
         """Each step rests on the results of those before it."""
-        for step in (self._replace_stale, self._look_up, self._confirm, self._weigh_pools, self._tell_lapses):
+        for step in (self._replace_stale, self._confirm, self._weigh_pools, self._tell_lapses):
             step()
             if self.wanted.planned or self.wanted.confirmations:
                 return
@@ -90,11 +90,8 @@ class _Asker:
             self.wanted.controls = [(member.case.id, faded.side) for member in surest]
 
     def _rerun(self, member: Member, times: int) -> None:
-        """So many more pairs. The base commit comes first, so that its runs pair up with the same ones."""
+        """So many more pairs."""
         case = member.case
-        if self.can_look_up and case.base is None:
-            self.wanted.planned[case.id, "base"] = None
-            return
         total = min(len(member.reference.confirmations), len(case.candidate.confirmations)) + times
         for side in ("candidate", member.side):
             self.wanted.confirmations[case.id, side] = max(total, self.wanted.confirmations.get((case.id, side), 0))
@@ -112,22 +109,12 @@ class _Asker:
         if not self.batch:
             self._refresh(self.troubled)
             return
-        pairs = (pair for member in self.troubled for pair in member.planned if pair[0].cached)
-        balance = balance_of([by_failures(*pair) for pair in pairs])
-        if -balance.net >= max(3, 1.5 * balance.spread):
-            self._refresh(self.comparison.beside_baseline.values())
-
-    def _look_up(self) -> None:
-        """Fixed cases too: what the base branch had already fixed must not offset what this change breaks.
-
-        And those whose traffic differs from the baseline's, which may be an earlier change's doing.
-        """
-        if not self.can_look_up:
-            return
-        reached = (member for member in self.comparison.beside_baseline.values() if member.case.reached)
-        for member in (*self.troubled, *filter(_can_run, reached)):
-            if member.case.base is None and member.planned:
-                self.wanted.planned[member.case.id, "base"] = None
+        for members in (self.comparison.beside_baseline, self.comparison.beside_base):
+            troubled = (member for member in self.troubled if members.get(member.case.id) is member)
+            pairs = (pair for member in troubled for pair in member.planned if pair[0].cached)
+            balance = balance_of([by_failures(*pair) for pair in pairs])
+            if -balance.net >= max(3, 1.5 * balance.spread):
+                self._refresh(members.values())
 
     def _confirm(self) -> None:
         """The first runs of a case that didn't pass, and more for as long as it is always against never."""
@@ -152,21 +139,20 @@ class _Asker:
             return max(older.reruns, self.batch)
         if member.paired.differs or case.critical:
             return self.batch
-        # Equal failures get one more pair, or the baseline's one bad draw would hide a regression. A look-up serves.
-        return 0 if case.base else 1
+        # Equal failures get one more pair, or the baseline's one bad draw would hide a regression. The base's serves.
+        return int(not case.base or (member is not older and member.reference.attempts[0].cached))
 
     def _weigh_pools(self) -> None:
         if not self.batch:
             return
         declined: set[str] = set()
-        for rule in (None, *self.comparison.drop_limits):
-            pool = self._fair_pool(rule)
+        for rule, pool in self._pools():
             if pool.metric and rule:
                 self._weigh_score(rule, pool)
             elif pool.rest:
                 if self._is_unclear(rule, pool):
                     self._sweep(pool)
-                elif pool.declined and not self.can_look_up:
+                elif pool.declined:
                     self._refresh(pool.rest)
                 declined.update(member.case.id for member in pool.rest if pool.declined)
         suspects = [member for member in self.troubled if _is_suspect(member)]
@@ -196,12 +182,14 @@ class _Asker:
             if goes_on and (total := next((total for total in FURTHER_RUNS if total > done), None)):
                 self._rerun(member, total - done)
 
-    def _fair_pool(self, rule: str | None) -> Pool:
-        """Beside the base commit once every case has run there. Until then, only the baseline's sample is fair."""
-        pool = self.comparison.pool(rule, View())
-        if self.can_look_up and all(member.case.base for member in pool.rest):
-            return self.comparison.pool(rule, View(against_base=True))
-        return pool
+    def _pools(self) -> Iterator[tuple[str | None, Pool]]:
+        """Beside the nearest version, and beside the baseline too where what is inherited can block."""
+        comparison = self.comparison
+        for rule in (None, *comparison.drop_limits):
+            for view in comparison.views_for(rule):
+                blocks = view.against_base == comparison.looked_up or comparison.policy.inherited_blocks
+                if blocks and not view.only_unchanged:
+                    yield rule, comparison.pool(rule, view)
 
     def _is_clear(self, pool: Pool) -> bool:
         return pool.evidence * pool.budget >= (_SHARD_MARGIN if self.is_shard else 1)
@@ -209,10 +197,8 @@ class _Asker:
     def _is_unclear(self, rule: str | None, pool: Pool) -> bool:
         if pool.sweeps >= MOST_SWEEPS:
             return False
-        # The cases that were looked up are no fair sample, but their confirming runs may hint at a decline there.
-        own = self.comparison.pool(rule, View(against_base=self.can_look_up))
-        hinted = own.evidence > 10 or (pool is not own and (pool.leans or pool.declined))
-        if self.can_look_up and hinted and not pool.sweeps and not self._is_clear(own):
+        # The confirming runs of the cases that stood out may hint at a decline that the planned ones don't show.
+        if self.comparison.looked_up and pool.evidence > 10 and not pool.sweeps and not self._is_clear(pool):
             return True
         if pool.leans and not self._is_clear(pool):
             return True
@@ -243,7 +229,7 @@ class _Asker:
         return (entry for entry in self.comparison.policy.thresholds[rule].limits.items() if entry[0] in DROPS)
 
     def _sweep(self, pool: Pool) -> None:
-        if self.can_look_up or not self._refresh(pool.rest):
+        if not self._refresh(pool.rest):
             for member in pool.rest:
                 if member.reruns == pool.sweeps and _can_run(member):
                     self._rerun(member, 1)

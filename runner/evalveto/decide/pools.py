@@ -90,7 +90,7 @@ class Pool:
                 continue
             if member.paired or metric:
                 fresh = member.fresh
-                # Only cases that stood out are looked up on the base commit, so those attempts are no fair sample.
+                # An older report has only the cases that stood out on the base commit, which are no fair sample.
                 signs = self._signs(member, fresh if against_base else trials(member.planned, fresh))
                 if metric is None and len(signs) > 1 and set(signs) == {-1}:
                     continue  # it steadily fails fewer checks, which must not hide the others' decline

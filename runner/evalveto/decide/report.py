@@ -21,13 +21,15 @@ from evalveto.core.rules import (
 )
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
+from evalveto.decide.drift import drift
 from evalveto.decide.faults import broken_baseline
 from evalveto.decide.merge import combine
 from evalveto.decide.statistics import paired_interval
 from evalveto.decide.verdict import Verdict, compare, decide
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, REGRESSED_CASES
-from evalveto.formats.report import Decline, Report, Rollout, Run, TagResult
-from evalveto.formats.results import CaseResult, SideResult
+from evalveto.formats.report import BaseResult, Decline, Report, Rollout, Run, TagResult, takes_approval
+from evalveto.formats.results import CaseResult, Side, SideResult
 from evalveto.metrics.base import as_float, mean_of_shares
 from evalveto.metrics.catalog import summarise
 from evalveto.metrics.quality import passes
@@ -63,6 +65,7 @@ def _report(run: Run, redactor: Redactor) -> Report:
         partial=len(run.cases) < run.info.scope.suite_size,
         candidate=replace(run.candidate, metrics=candidate_metrics(comparison)),
         baseline=run.baseline and replace(run.baseline, metrics=baseline_metrics(comparison)),
+        base=_base_result(comparison, verdict.declines),
         tags=tags,
         noisy_tags=noisy_tags,
         gates=verdict.gates,
@@ -111,25 +114,37 @@ def _metrics(comparison: Comparison, sides: list[tuple[CaseResult, SideResult]])
     }
 
 
-def tag_results(comparison: Comparison, declines: Sequence[Decline]) -> tuple[dict[str, TagResult], list[str]]:
+def _base_result(comparison: Comparison, declines: Sequence[Decline]) -> BaseResult | None:
+    """None too for an older report, in which only the cases that stood out ran there."""
+    sides = [(case, case.base) for case in comparison.cases if case.base]
+    if not sides or len(sides) < len(comparison.cases):
+        return None
+    tags, noisy = tag_results(comparison, [decline for decline in declines if not decline.inherited], "base")
+    return BaseResult(metrics=_metrics(comparison, sides), tags=tags, noisy_tags=noisy, drift=drift(comparison))
+
+
+def tag_results(
+    comparison: Comparison, declines: Sequence[Decline], older: Side = "baseline"
+) -> tuple[dict[str, TagResult], list[str]]:
     """And the tags whose delta is noise, with `overall` for all cases.
 
     That is where its interval holds zero, and it is made only of cases that were run again and showed no change.
     """
     by_tag: dict[str | None, Counter[_Shares]] = defaultdict(Counter)
     cases = comparison.cases
-    alike = Counter((c.tags, _share(c.candidate), _share(c.baseline) if c.baseline else None) for c in cases)
+    alike = Counter((c.tags, _share(c.candidate), (side := getattr(c, older)) and _share(side)) for c in cases)
     for (tags, after, before), times in alike.items():
         for tag in {None, *tags}:
             by_tag[tag][after, before] += times
     results = {tag: _tag_result(shares) for tag, shares in by_tag.items()}
     worsened = {name for decline in declines for name in decline.cases}
-    real = {
-        tag
-        for case in cases
-        if case.change and (case.change != "flaky" or case.id in worsened or not case.candidate.confirmations)
-        for tag in (None, *case.tags)
-    }
+
+    def is_real(case: CaseResult) -> bool:
+        member = (comparison.beside_base if older == "base" else comparison.beside_baseline).get(case.id)
+        change = member.shift.change if member and case.base and not case.repeats else case.change
+        return bool(change) and (change != "flaky" or case.id in worsened or not case.candidate.confirmations)
+
+    real = {tag for case in filter(is_real, cases) for tag in (None, *case.tags)}
     noisy = [
         OVERALL if tag is None else tag
         for tag, result in results.items()
@@ -157,8 +172,8 @@ _HOLD = "hold the rollout at its present wave"
 _RERUN = "rerun the offline eval"
 _BY_RULE = {
     CRITICAL_FAILURES: "fix the vetoed cases",
-    DECLINE: "find what made the answers worse, or have a maintainer approve it",
-    PAIRWISE: "compare the answers with a baseline's; if they got worse, mend that or have a maintainer approve it",
+    DECLINE: "find what made the answers worse, or {settle}",
+    PAIRWISE: "compare the answers with a baseline's; if they got worse, mend that or {settle}",
     LOAD: "find why the app fails when calls overlap",
     "execution_rate": "fix the errors and time-outs",
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
@@ -170,6 +185,19 @@ _BY_RULE = {
     CHECK: "fix the check that gave no result",
     SHARD: "merge the shards' reports",
 }
+
+
+def _remedies(run: Run, verdict: Verdict) -> dict[str, str]:
+    """By rule. A limit that names no case is not mended by fixing one."""
+    is_open = takes_approval(run.info, run.policy)
+    settle = "have a maintainer approve it" if is_open else "accept this version as the baseline"
+    caseless = {reason.rule for reason in verdict.reasons if not reason.cases}
+    failed = [gate for gate in verdict.gates if gate.status == "failed" and gate.rule in caseless]
+    remedies = {
+        gate.rule: f"bring {gate.rule} back within its limit" + f", or {settle}" * (gate.kind not in ABSOLUTE)
+        for gate in sorted(failed, key=lambda gate: gate.kind in ABSOLUTE)
+    }
+    return remedies | {rule: remedy.format(settle=settle) for rule, remedy in _BY_RULE.items()}
 
 
 def rollout(run: Run, verdict: Verdict) -> Rollout:
@@ -188,11 +216,12 @@ def rollout(run: Run, verdict: Verdict) -> Rollout:
     plans = dict.fromkeys(violation.next_actions for violation in violations if violation.next_actions)
     reason = verdict.reasons[0].rule if verdict.reasons else None
     general = "fix the failing cases" if verdict.outcome == "blocked" else "remove the cause"
+    by_rule = _remedies(run, verdict)
     if plans:
-        actions = [_BY_RULE[r.rule] for r in verdict.reasons if r.rule in _BY_RULE and r.rule != CRITICAL_FAILURES]
+        actions = [by_rule[r.rule] for r in verdict.reasons if r.rule in by_rule and r.rule != CRITICAL_FAILURES]
         actions += [action for plan in plans for action in plan]
     else:
-        actions = [*(_BY_RULE.get(r.rule, general) for r in verdict.reasons), _RERUN, _HOLD] if verdict.reasons else []
+        actions = [*(by_rule.get(r.rule, general) for r in verdict.reasons), _RERUN, _HOLD] if verdict.reasons else []
     if verdict.outcome == "blocked":
         reason = next((violation.rule for violation in violations if violation.blocking), reason)
     return Rollout(

@@ -1,5 +1,6 @@
 """The report: one versioned JSON file, and the only form in which results leave a run."""
 
+import datetime
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -75,6 +76,32 @@ class TagResult(Struct, kw_only=True):
     candidate: Annotated[float, means("The candidate's pass rate.")]
     delta: Annotated[float | None, means("The change in the pass rate.")]
     interval: Annotated[tuple[float, float] | None, means("The paired 95% interval of that change.")] = None
+
+
+class Age(Struct, kw_only=True):
+    """How old the baseline is."""
+
+    since: Annotated[datetime.date | None, means("The day of its acceptance, or else of its commit.")] = None
+    commits: Annotated[int | None, means("By how many commits the base is past it, where the clone tells.")] = None
+
+
+class Drift(Struct, kw_only=True):
+    """What the base branch did since the baseline, whatever this change does."""
+
+    regressed: Annotated[list[str], means("The ids of the cases that got worse there.")]
+    fixed: Annotated[list[str], means("The ids of the cases that were fixed there.")]
+    approved: Annotated[list[str], means("Those of `regressed` that a person approved.")]
+
+
+class BaseResult(Struct, kw_only=True):
+    """The base commit, as a third side."""
+
+    metrics: Annotated[dict[str, Any], means("Its metrics, as those of the other sides.")]
+    tags: Annotated[
+        dict[str, TagResult], means("The pass rates of each tag, with the base commit in the place of `baseline`.")
+    ]
+    noisy_tags: Annotated[list[str], means("The tags whose change from the base commit is within the noise.")]
+    drift: Annotated[Drift, means("How it differs from the baseline.")]
 
 
 class Gate(Struct, kw_only=True):
@@ -244,6 +271,7 @@ class RunInfo(Struct, kw_only=True):
         dict[str, list[dict[str, Any]]], means("The versions and settings of each side's index.")
     ] = {}
     base_commit: Annotated[str | None, means("The tip of the branch that the pull request goes into.")] = None
+    baseline_age: Annotated[Age | None, means("How old the baseline is, where the base commit ran too.")] = None
     change_id: Annotated[str | None, means("The commit that was judged.")] = None
     not_run: Annotated[str | None, means("Why no call was needed.")] = None
     digests: Annotated[dict[str, str], means("Digests of the parts of the suite.")] = {}
@@ -283,6 +311,9 @@ class Report(Struct, kw_only=True):
     partial: Annotated[bool, means("Whether the run had fewer cases than the suite.")] = False
     candidate: Annotated[Version, means("The version under test.")]
     baseline: Annotated[Version | None, means("The version that it was compared with, if there was one.")]
+    base: Annotated[
+        BaseResult | None, means("The results of `run.base_commit`, where its app is past the baseline's.")
+    ] = None
     tags: Annotated[dict[str, TagResult], means("The pass rates of each tag.")]
     noisy_tags: Annotated[
         list[str], means("The tags whose change is within the noise. `overall` stands for all cases.")
@@ -292,8 +323,10 @@ class Report(Struct, kw_only=True):
     pairwise: Annotated[
         PairwiseResult | None, means("The pairwise judge's votes. It is null without that judge or without a baseline.")
     ] = None
-    regressed: Annotated[list[str], means("The ids of the cases that regressed.")]
-    fixed: Annotated[list[str], means("The ids of the cases that were fixed.")]
+    regressed: Annotated[list[str], means("The ids of the cases that this change made worse.")]
+    fixed: Annotated[
+        list[str], means("The ids of the cases that this change fixed: against its base, or else against the baseline.")
+    ]
     flaky: Annotated[list[str], means("The ids of the cases whose runs disagree and show no change.")]
     critical_vetoes: Annotated[list[str], means("The ids of the cases that vetoed the change.")]
     inherited: Annotated[list[str], means("The ids of the cases that fail on the base branch too.")] = []
@@ -345,6 +378,11 @@ class Run(Struct, kw_only=True):
     closed: frozenset[str] = frozenset()  # the ids that `redact.closed.seal` is still to hide
 
 
+def takes_approval(info: RunInfo, policy: Policy) -> bool:
+    """Only a change that is yet to go into its base can be approved."""
+    return bool(info.base_commit) and not policy.inherited_blocks
+
+
 def has_own_decline(report: Report) -> bool:
     return any(
         (part.pairwise and part.pairwise.declined) or not all(decline.inherited for decline in part.declines)
@@ -393,8 +431,8 @@ def decode_report(data: bytes, name: str) -> Report:
     try:
         report = msgspec.json.decode(data, type=Report)
         for part in report.parts:
-            for version in filter(None, (part.candidate, part.baseline)):
-                _check_metrics(version.metrics)
+            for metrics in (side.metrics for side in (part.candidate, part.baseline, part.base) if side):
+                _check_metrics(metrics)
         return report
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise SuiteError(Problem(f"not an evalveto report of format {FORMAT}: {error}", name)) from None

@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from evalveto.core.rules import (
     BASELINE,
@@ -19,11 +20,11 @@ from evalveto.core.rules import (
     SHARD,
     SUITE_CHANGE,
 )
-from evalveto.core.wording import first_few, first_few_names, pluralize
+from evalveto.core.wording import first_few, pluralize
 from evalveto.decide.pairs import failures
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
-from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
+from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, PASS_RATE, REGRESSED_CASES
 from evalveto.formats.report import Gate, Reason, Report, TagResult, Version, has_own_decline
 from evalveto.formats.results import REPLAY, CaseResult, SideResult
 from evalveto.metrics.base import show, show_change, show_delta
@@ -58,26 +59,41 @@ def headline(report: Report) -> str:
     other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE, DECLINE}
     declined = has_own_decline(report)
     excuse = "approved " if set(report.regressed) <= set(report.policy.approved_regressions) else "tolerated "
+    told = {*report.critical_vetoes, *report.regressed}
+    new_failures = [case for case in new_cases(report) if case.candidate.status != "passed" and case.id not in told]
     counts = [
         (len(report.critical_vetoes), "critical veto", "critical vetoes"),
         (len(report.regressed), f"{'' if rules else excuse}regression", None),
         (0 if report.regressed or declined else len(other_rules), "rule broken", "rules broken"),
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
-        (0 if rules else len(report.fixed), "case fixed", "cases fixed"),
+        (len(report.policy.approved_limits), "approved limit", None),
+        (len(report.fixed), "case fixed", "cases fixed"),
+        (len(new_failures), "new case fails", "new cases fail"),
     ]
     parts = [pluralize(*entry) for entry in counts if entry[0]]
     if declined:
         kind = "a" if rules else "an approved" if report.policy.approved_decline else "a tolerated"
         what = "loss to the older answers" if report.pairwise and report.pairwise.declined else "decline across cases"
         parts.insert(bool(report.critical_vetoes) + bool(report.regressed), f"{kind} {what}")
+    elif DECLINE in rules:
+        parts.insert(0, "a decline since the acceptance")
     said = ", ".join(parts)
     if report.run.not_run and not said:
         return "passed without a run" if report.verdict == "passed" else report.verdict
-    said = f"{report.verdict}: {said}" if said else f"passed{': no regressions' if report.baseline else ''}"
+    said = f"{report.verdict}: {said}" if said else report.verdict + _no_news(report)
     lapsed = {name for warning in lapses(report) for name in warning.cases}
     said += f", {pluralize(len(lapsed), 'lapse')} of the model" if lapsed and not rules else ""
     leans = not rules and any(part.pairwise and part.pairwise.leans for part in report.parts)
     return said + ", but the judge leans to the older answers" * leans
+
+
+def _no_news(report: Report) -> str:
+    if not report.baseline or report.verdict != "passed":
+        return ""
+    if not report.run.base_commit:
+        return ": no regressions"
+    unreached = all(case.reached is False for part in report.parts for case in part.cases)
+    return ": nothing changed" if unreached and not report.suite_changes else ": no regressions and no fixes"
 
 
 def lapses(report: Report) -> list[Reason]:
@@ -98,6 +114,8 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
     if report.run.not_run:
         return [_commit(report.candidate), report.run.not_run]
     against = f" against {_SOURCES.get(baseline.source or '', '')}{_commit(baseline)}" if baseline else ", no baseline"
+    if report.base:
+        against = f" against its base `{(report.run.base_commit or '')[:7]}`"
     parts = [_commit(report.candidate) + (against if baseline or report.cases else "")]
     if total := metrics.get("total"):
         errors = pluralize(metrics.get("errors", 0), "error")
@@ -140,7 +158,8 @@ def tally(case: CaseResult) -> str:
     """Where a case ran more than once: how often each side passed."""
     if case.repeats:
         return f"the same reply of the model failed here {case.repeats} of {case.repeats} times, and never before"
-    reference = case.baseline if case.baseline and (case.baseline.confirmations or not case.base) else case.base
+    was_rerun = case.base and (case.base.confirmations or not (case.baseline and case.baseline.confirmations))
+    reference = case.base if was_rerun else case.baseline
     if reference and reference.attempts[0].recorded:
         own = case.candidate.runs
         return f"passed {passes(own)} of {len(own)} runs" if len(own) > 1 else ""
@@ -169,20 +188,40 @@ def excused(report: Report) -> tuple[list[str], list[str]]:
     return [name for name in report.quarantined if name not in known], [n for n in report.quarantined if n in known]
 
 
-def veto_advice(report: Report) -> str:
-    """For vetoes that this change may not have caused."""
-    vetoed = set(report.critical_vetoes)
-    old = [case for case in report.cases if case.id in vetoed and case.baseline and case.change != "regressed"]
-    if not (ids := [case.id for case in old if case.critical and case.change != "uncompared"]):
-        return ""
-    return (
-        f"This change didn't clearly make {first_few_names(ids)} worse, but a critical case must pass every time. "
-        "Mend the app, or quarantine the case until you have; running again only hopes for luck."
-    )
+def new_cases(report: Report) -> list[CaseResult]:
+    """Those that this change added, or gave another input."""
+    is_first = any(change.kind == "suite_added" for change in report.suite_changes)
+    return [case for case in report.cases if case.new or is_first]
 
 
-def delta(report: Report, name: str, tag: TagResult) -> str:
-    return show_delta(tag.delta) + " (noise)" * (name in report.noisy_tags)
+def older_sides(report: Report) -> dict[str, dict[str, Any]]:
+    """The metrics of each, by its column's title. The nearest comes last."""
+    if not (report.baseline and report.base):
+        return {"Baseline": report.baseline.metrics} if report.baseline else {}
+    title = "Accepted" if report.baseline.source == "accepted" else "Baseline"
+    return {title: report.baseline.metrics, "Base": report.base.metrics}
+
+
+def tag_header(report: Report, side_name: str) -> list[str]:
+    delta = ["Δ from base"] if report.base else ["Δ"] if report.baseline else []
+    return ["Tag", "Cases", *older_sides(report), side_name, *delta]
+
+
+def tag_cells(report: Report, name: str | None) -> list[str]:
+    """After the tag's name. None stands for all cases."""
+    own = report.base or report
+    if name is None:
+        cases, after = (report.candidate.metrics.get(key, 0) for key in ("total", "overall_pass_rate"))
+        before = [metrics.get("overall_pass_rate") for metrics in older_sides(report).values()]
+    else:
+        cases, after = report.tags[name].cases, report.tags[name].candidate
+        tags = (side.tags.get(name) for side in (report, report.base) if side and report.baseline)
+        before = [tag and tag.baseline for tag in tags]
+    cells = [f"{cases:,}", *(show(rate, "rate") for rate in (*before, after))]
+    if before:
+        delta = show_delta(None if before[-1] is None else after - before[-1])
+        cells.append(delta + " (noise)" * ((name or OVERALL) in own.noisy_tags))
+    return cells
 
 
 def by_broken_check(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
@@ -213,17 +252,15 @@ def tag_gates(report: Report) -> dict[str, list[Gate]]:
 
 
 def notable_tags(report: Report) -> list[str]:
-    """Tags that moved or broke a limit, worst first; without a baseline, those with a failure."""
+    """Tags that this change moved or that broke a limit, worst first; without a baseline, those with a failure."""
     broken = {tag for tag, gates in tag_gates(report).items() if any(gate.status != "passed" for gate in gates)}
+    own = report.base or report
+    tags, noisy = {name: own.tags.get(name, tag) for name, tag in report.tags.items()}, set(own.noisy_tags)
     notable = [
-        name
-        for name, tag in report.tags.items()
-        if name in broken or tag.delta or (tag.delta is None and tag.candidate < 1)
+        name for name, tag in tags.items() if name in broken or tag.delta or (tag.delta is None and tag.candidate < 1)
     ]
-    noisy = set(report.noisy_tags)
     return sorted(
-        notable,
-        key=lambda name: (name not in broken, name in noisy, report.tags[name].delta or 0, report.tags[name].candidate),
+        notable, key=lambda name: (name not in broken, name in noisy, tags[name].delta or 0, tags[name].candidate)
     )
 
 
@@ -240,6 +277,7 @@ def reproduction(report: Report) -> str:
     run = report.run
     words = ["evalveto", "run", *([] if run.suite == "evals/config.yaml" else ["--suite", run.suite])]
     older = report.baseline.commit if report.baseline and report.baseline.source != "record" else None
+    older = run.base_commit if report.base and report.regressed else older  # the baseline may fail what was fixed since
     words += ["--baseline", older[:12]] if older else ["--no-baseline"]
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     named = (reason.cases[:5] for reason in report.reasons if reason.cases and reason.rule != PAIRWISE)  # it takes all

@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape, quoteattr
 from evalveto.core.rules import LIVE
 from evalveto.formats.report import Report
 from evalveto.formats.results import CaseResult
-from evalveto.present import facts
+from evalveto.present import drift, facts
 
 Mark = Literal["failure", "error", "skipped"] | None
 
@@ -60,6 +60,7 @@ def _xml(test: Test, suite: str) -> str:
 
 def verdict_test(report: Report) -> Test:
     lines = [" · ".join(facts.overview(report)), *(f"{reason.rule}: {reason.detail}" for reason in report.reasons)]
+    lines += filter(None, [drift.line(report)])
     return Test("verdict", _VERDICTS[report.verdict], f"Evals {facts.headline(report)}", lines)
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from click import style
 
 from evalveto.core.wording import first_few, pluralize
+from evalveto.formats.policy import OVERALL
 from evalveto.formats.record import WholeCase
 from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
-from evalveto.metrics.base import show
-from evalveto.present import facts, pairwise, traffic
+from evalveto.present import advice, drift, facts, pairwise, traffic
 from evalveto.present.escape import one_line
 
 _MOST = 10
@@ -50,6 +50,7 @@ def _why(case: WholeCase) -> list[str]:
 def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
     unshown = {case.result.id: case for part, case in explained.cases if part is report}
     yield _tags(report)
+    yield [one_line(said.replace("`", ""))] if (said := drift.line(report)) else []
     vetoed, regressed = set(report.critical_vetoes), set(report.regressed)
     failing = [
         case
@@ -57,15 +58,17 @@ def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
         if case.id in regressed or (case.candidate.status != "passed" and not case.quarantine)
     ]
     yield _cases(unshown, "Critical vetoes", [case for case in failing if case.id in vetoed])
-    yield [one_line(advice)] if (advice := facts.veto_advice(report)) else []
+    yield [one_line(said)] if (said := advice.on_vetoes(report)) else []
     yield _cases(unshown, "Regressed", [case for case in failing if case.id in regressed and case.id not in vetoed])
     others = [case for case in failing if case.id not in vetoed and case.id not in regressed]
     lapsed = {name for lapse in facts.lapses(report) for name in lapse.cases}
     yield _cases(unshown, traffic.LAPSES, [case for case in others if case.id in lapsed])
     others = [case for case in others if case.id not in lapsed]
-    yield _cases(
-        unshown, "Also failing" if vetoed or regressed or lapsed else "Failing", others, 3 if report.baseline else _MOST
-    )
+    new = {case.id for case in facts.new_cases(report)}.intersection(case.id for case in others)
+    yield _cases(unshown, "New cases that fail", [case for case in others if case.id in new])
+    others = [case for case in others if case.id not in new]
+    title = "Also failing" if vetoed or regressed or lapsed or new else "Failing"
+    yield _cases(unshown, title, others, 3 if report.baseline else _MOST)
     yield _reach(report)
     yield _pairwise(report)
     for part, case in explained.cases:
@@ -80,7 +83,7 @@ def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
         *(f"{title}: {one_line(first_few(items))}" for title, items in lists.items() if items),
         *(f"Note: {one_line(note)}" for note in facts.notes(report)),
         *(style(unseen, dim=True) for unseen in [traffic.unseen(report)] if unseen),
-        *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in report.warnings),
+        *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in drift.other_warnings(report)),
     ]
     if report.run.retrieval:
         from evalveto.present.retrieval import terminal_paragraphs
@@ -117,17 +120,14 @@ def _pairwise(report: Report) -> list[str]:
 
 
 def _tags(report: Report) -> list[str]:
-    if (total := facts.overall(report)) is None:
+    if facts.overall(report) is None:
         return []
     names = facts.notable_tags(report) if len(report.tags) > _MOST else list(report.tags)
     gates = facts.tag_gates(report)
-    rows = [["Tag", "Cases", "Baseline", "Candidate", "Δ", ""]]
-    for name, tag in [("overall", total), *((name, report.tags[name]) for name in names[:_MOST])]:
-        rates = [show(tag.baseline, "rate"), show(tag.candidate, "rate"), facts.delta(report, name, tag)]
-        rows.append([name, f"{tag.cases:,}", *rates, facts.broken_limits(gates[name])])
-    if not report.baseline:
-        rows = [[row[0], row[1], row[3], row[5]] for row in rows]
-    header, *lines = columns(rows, "lrrrrl" if report.baseline else "lrrl")
+    rows = [[*facts.tag_header(report, "Candidate"), ""]]
+    for name in (None, *names[:_MOST]):
+        rows.append([name or OVERALL, *facts.tag_cells(report, name), facts.broken_limits(gates[name or OVERALL])])
+    header, *lines = columns(rows, f"l{'r' * (len(rows[0]) - 2)}l")
     more = len(report.tags) - len(lines) + 1
     return [style(header, dim=True), *lines, *([f"  and {pluralize(more, 'more tag')}"] if more else [])]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalveto.core.wording import pluralize
-from evalveto.formats.report import Report, Version
+from evalveto.formats.report import BaseResult, Report, Version
 
 LAPSES = "Lapses of the model, which this change didn't cause"
 _SAME_REQUESTS = "the same requests, but other tool calls or another answer"
@@ -86,7 +86,7 @@ def _spending(report: Report) -> Iterator[str]:
         yield f"cost unknown ({without})"
     else:
         yield f"{'at least ' * bool(unpriced)}{_money(report, cost)} spent{judges}{f' ({without})' * bool(unpriced)}"
-    before, after = (_cost_of_a_case(report, side) for side in (report.baseline, report.candidate))
+    before, after = _cost_of_a_case(report, report.base or report.baseline), _cost_of_a_case(report, report.candidate)
     if before and after is not None and (change := round(100 * (after / before - 1))):
         percent = f"{change:+,}%".replace("-", "−")
         yield f"{_money(report, before)} → {_money(report, after)} a case ({percent})"
@@ -96,7 +96,7 @@ def _spending(report: Report) -> Iterator[str]:
         yield f"{_money(report, after)} a case{', as before' if before else ''}"
 
 
-def _cost_of_a_case(report: Report, side: Version | None) -> float | None:
+def _cost_of_a_case(report: Report, side: Version | BaseResult | None) -> float | None:
     """For one attempt, and whether or not its replies were shared."""
     if side is None or side.metrics.get("cost") is None or not side.metrics.get("total") or not report.cases:
         return None

@@ -71,7 +71,7 @@ def _messages(faults: list[Reason], cases: list[CaseResult]) -> Iterator[str]:
 
 
 def _divergence(case: CaseResult, text: str, redactor: Redactor) -> str:
-    sides = filter(None, (case.candidate, case.baseline))
+    sides = filter(None, (case.candidate, case.baseline, case.base))
     names = names_in(attempt for side in sides for attempt in side.runs)
     return Sieve(redactor, names.__contains__).message(text)
 

@@ -18,9 +18,10 @@ from evalveto.call.targets.registry import make_target
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.progress import Progress
 from evalveto.core.rules import BASELINE, CHECK
-from evalveto.formats.report import Version
+from evalveto.formats.report import Age, Version
 from evalveto.formats.results import Side
 from evalveto.run.draws import Draws
+from evalveto.run.drift import age_of, has_the_same_app
 from evalveto.run.options import RunOptions
 from evalveto.workspace.checkout import (
     Checkout,
@@ -71,6 +72,7 @@ class Apps:
         self.running: dict[Side, RunningApp] = {}
         self.stack = AsyncExitStack()  # stops whatever was started
         self.baseline: Version | None = None
+        self.baseline_age: Age | None = None
         self.is_dirty = False  # the candidate has uncommitted changes
         self.notes: list[str] = []
 
@@ -101,7 +103,9 @@ class Apps:
         proposal = self.options.proposal
         if not (self.baseline and proposal and proposal.look_up) or proposal.base == self.baseline.commit:
             return False
-        return not self.checkouts["baseline"].app.is_deployed
+        if self.checkouts["baseline"].app.is_deployed:
+            return False
+        return not has_the_same_app(self.session, self.baseline.commit or "", proposal)
 
     def install(self, side: Side) -> None:
         self.progress.begin(f"Setting up the {side}")
@@ -136,6 +140,7 @@ class Apps:
     async def start_base(self) -> bool:
         """Where the base commit can't run, nothing is excused as inherited."""
         assert self.options.proposal
+        assert self.options.baseline
         try:
             self.checkouts["base"] = commit_checkout(self.session, "base", self._resolve(self.options.proposal.base))
             variables_of(self.session, self.checkouts["base"])
@@ -145,7 +150,10 @@ class Apps:
         except (Incomplete, SuiteError) as error:
             failure = error
         if failure:
-            self.notes.append(f"Failing cases could not be run on the base commit: {failure}")
+            self.checkouts.pop("base", None)
+            self.notes.append(f"The base commit can't run, so this is compared with the baseline alone: {failure}")
+        else:
+            self.baseline_age = age_of(self.session, self.options.baseline, self.options.proposal.base)
         return failure is None
 
     async def _start(self, side: Side) -> None:

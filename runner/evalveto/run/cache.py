@@ -1,4 +1,4 @@
-"""The judge's verdicts from earlier runs, and the baseline's attempts where its model's traffic can't be seen."""
+"""The judge's verdicts from earlier runs, and the older sides' attempts where the model's traffic can't be seen."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ from evalveto.formats.config import ABSOLUTE, Config
 from evalveto.formats.declare import Affects, affecting
 from evalveto.formats.judge import StoredVerdict
 from evalveto.formats.report import Run
-from evalveto.formats.results import Attempt
+from evalveto.formats.results import Attempt, Side
 from evalveto.guard.code import OwnCode
 from evalveto.redact.attempts import without_contents
 from evalveto.redact.find.known import named_secrets
@@ -55,6 +55,10 @@ class KeptResults:
         entry = self._attempts.get(key)
         return with_likeness(replace(entry[1], cached=True), lambda _: ()) if entry else None
 
+    def forget_other_commits(self, prefixes: tuple[str, ...]) -> None:
+        """The keys of the baseline's attempts have no prefix."""
+        self._attempts = {k: entry for k, entry in self._attempts.items() if k[0] != "@" or k.startswith(prefixes)}
+
     def verdicts(self) -> dict[str, StoredVerdict]:
         return {key: verdict for key, (_, verdict) in self._verdicts.items()}
 
@@ -84,20 +88,20 @@ def _file_digests(path: Path) -> Iterator[tuple[str, str]]:
                 yield str(file.relative_to(path)), hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _conditions(session: Session, baseline: Checkout) -> dict[str, Any]:
-    """What shapes the baseline's answers, beside its commit and the case."""
-    app = baseline.app
-    variables: Mapping[str, str] = variables_of(session, baseline)
+def _conditions(session: Session, checkout: Checkout) -> dict[str, Any]:
+    """What shapes a side's answers, beside its commit and the case."""
+    app = checkout.app
+    variables: Mapping[str, str] = variables_of(session, checkout)
     declared = {
         *app.requires_env,
-        *app_variables(app, session.home_root, "baseline", session.environ),
+        *app_variables(app, session.home_root, checkout.side, session.environ),
         *(app.http.variables if app.http else ()),
     }
     return {
         "app": affecting(app, Affects.ANSWERS),
-        "patches": baseline.patches,
-        "adapters": [dict(_file_digests(file)) for file in baseline.adapters] if baseline.borrowed else None,
-        "parameters": baseline.parameters,
+        "patches": checkout.patches,
+        "adapters": [dict(_file_digests(file)) for file in checkout.adapters] if checkout.borrowed else None,
+        "parameters": checkout.parameters,
         "variables": {
             name: value for name, value in variables.items() if name in declared or _SDK_VARIABLES.fullmatch(name)
         },
@@ -125,9 +129,9 @@ def _can_be_reused(run: Run, baseline: Checkout) -> bool:
 
 class ResultCache:
     def __init__(
-        self, store: Store, session: Session, options: RunOptions, run: Run, baseline: Checkout | None
+        self, store: Store, session: Session, options: RunOptions, run: Run, checkouts: Mapping[Side, Checkout]
     ) -> None:
-        self.session, self.run = session, run
+        self.session, self.run, baseline = session, run, checkouts.get("baseline")
         self.serves_baseline = bool(baseline and _can_be_reused(run, baseline))
         conditions = {
             "evalveto": run.info.evalveto,
@@ -145,15 +149,32 @@ class ResultCache:
         self.kept = KeptResults(store, f"results-{digest(conditions)}", options.fresh)
         secrets = named_secrets(variables_of(session, baseline)) if baseline else []
         session.redactor.placeholders.resume(self.kept.placeholders, canonical([conditions, secrets]))
+        # A branch's own run keeps the candidate's results, as that commit is the base of the changes to come.
+        is_a_tip = not (run.candidate.dirty or run.candidate.head_commit or options.stand_in)
+        is_new = run.baseline and run.baseline.commit != run.candidate.commit
+        commits: dict[Side, str | None] = {
+            "base": run.info.base_commit,
+            "candidate": run.candidate.commit if is_a_tip and is_new else None,
+        }
+        self._prefixes: dict[Side, str] = {"baseline": ""}
+        for side, commit in commits.items() if self.serves_baseline else ():
+            checkout = checkouts.get(side)
+            # The placeholders' fingerprints are kept under the baseline's secrets alone.
+            if commit and checkout and named_secrets(variables_of(session, checkout)) == secrets:
+                self._prefixes[side] = f"@{digest([commit, _conditions(session, checkout)])[:16]} "
+        if "candidate" in self._prefixes or "base" in self._prefixes:
+            self.kept.forget_other_commits(tuple(filter(None, self._prefixes.values())))
 
     def _key(self, call: Call) -> str:
         case = self.session.suite.cases[call.case]
         # A check of the suite's own sees the tags too.
-        return f"{case_digest(case, Affects.GRADES)} {call.attempt} {case.id} {' '.join(sorted(case.tags))}"
+        what = f"{case_digest(case, Affects.GRADES)} {call.attempt} {case.id} {' '.join(sorted(case.tags))}"
+        return self._prefixes[call.side] + what
 
     def fill(self, schedule: Schedule, table: Table) -> None:
+        sides: list[Side] = [side for side in self._prefixes if side != "candidate"]
         for case in schedule.cases if self.serves_baseline and self.kept else ():
-            calls = [Call("baseline", case, attempt) for attempt in range(schedule.attempts)]
+            calls = [Call(side, case, attempt) for side in sides for attempt in range(schedule.attempts)]
             for call in calls:
                 if attempt := self.kept.attempt(self._key(call)):
                     table.record(call, attempt)
@@ -163,7 +184,7 @@ class ResultCache:
             sound = attempt.status == "passed" or (
                 attempt.error is None and all(c.status != "error" for c in attempt.checks)
             )
-            return sound and call.side == "baseline" and call.purpose == "planned" and not attempt.cached
+            return sound and call.side in self._prefixes and call.purpose == "planned" and not attempt.cached
 
         attempts = (
             (self._key(call), attempt if self.run.info.whole_answers else without_contents(attempt))

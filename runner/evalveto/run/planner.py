@@ -73,7 +73,7 @@ class Schedule(NamedTuple):
     cases: Sequence[int]
     sides: Sequence[Side]
     attempts: int
-    look_up: bool = False  # cases that stand out run on the base commit too
+    look_up: bool = False  # the base commit is a third side
     pairs: bool = False  # the pairwise judge compares the sides' answers
 
 
@@ -103,7 +103,7 @@ class Planner:
         schedule = self.schedule
         for position in self.table.take_changed():
             candidate, baseline, base = (self.table.side_result(side, position) for side in _SIDES)
-            needed = (candidate, baseline)[: len(schedule.sides)]
+            needed = (candidate, baseline, base)[: len(schedule.sides) + schedule.look_up]
             if candidate and all(side and len(side.attempts) >= schedule.attempts for side in needed):
                 case = self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
                 if position in self.table.repeated and self._steady_repeats(position) == _REPEATS[-1]:
@@ -115,7 +115,8 @@ class Planner:
 
     def planned_calls(self) -> list[Call]:
         schedule = self.schedule
-        calls = (call for case in schedule.cases for call in self._attempts(schedule.sides, case))
+        sides: Sequence[Side] = [*schedule.sides, "base"] if schedule.look_up else schedule.sides
+        calls = (call for case in schedule.cases for call in self._attempts(sides, case))
         return [call for call in calls if call not in self.table.results]
 
     def _attempts(self, sides: Sequence[Side], case: int) -> Iterator[Call]:
@@ -132,13 +133,13 @@ class Planner:
         return self._let_down() or self._for_the_checks() or (self._for_pairs() if self.schedule.pairs else [])
 
     def _for_the_checks(self) -> list[Call]:
-        may_lapse = self.sees_traffic and (self.schedule.look_up or with_limits(self.policy.thresholds, ["minimum"]))
+        may_lapse = self.sees_traffic and with_limits(self.policy.thresholds, ["minimum"])
         if not (self.table.troubled or may_lapse or with_limits(self.policy.thresholds, DROPS)):
             return []
         if len(self.schedule.sides) < 2:
             return self._calls(more_runs_alone(self.cases(), self.policy))
         comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
-        wanted = more_runs(comparison, self.schedule.look_up, bool(self.scope.shard))
+        wanted = more_runs(comparison, bool(self.scope.shard))
         return self._calls(wanted) or self._repeats(comparison)
 
     def _repeats(self, comparison: Comparison) -> list[Call]:
@@ -171,12 +172,6 @@ class Planner:
         return done if all(self._is_worse(Call(side, case, number, "repeat")) for number in range(done)) else None
 
     def _for_pairs(self) -> list[Call]:
-        """Every case runs on the base commit, since those that differ from the baseline would be no fair sample."""
-        schedule = self.schedule
-        if schedule.look_up and any(case.reached is not False for case in self.cases()):
-            calls = (call for case in schedule.cases for call in self._attempts(["base"], case))
-            if missing := [call for call in calls if call not in self.table.results]:
-                return missing
         due = self._wanted_pairs()
         # With no confirming runs, a pair whose older reply came from the cache is made anew.
         renewed = [call for call in due if call in self.table.preferences]

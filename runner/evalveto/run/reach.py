@@ -50,7 +50,7 @@ class Reach:
         self.changes: RequestChanges | None = None
         self._seen: dict[int, dict[Call, _Seen | None]] = defaultdict(dict)  # None: it can't be compared
         self._first_requests: dict[int, dict[Side, _First]] = defaultdict(dict)
-        self.awaits_base = False  # the candidate's requests may yet be set beside the base commit's
+        self.has_base = False  # the candidate's requests are set beside the base commit's
 
     def __bool__(self) -> bool:
         return bool(self._seen)
@@ -83,21 +83,20 @@ class Reach:
             self._set_side_by_side(call, case_id, _First(_NO_REQUESTS, [], []))
 
     def _set_side_by_side(self, call: Call, case_id: str, first: _First) -> None:
+        side: Side = "base" if self.has_base else "baseline"
+        if call.side not in ("candidate", side):
+            return
         waiting = self._first_requests[call.case]
         waiting[call.side] = first
-        if "candidate" not in waiting:
+        if len(waiting) < 2:
             return
-        side: Side = "base" if "base" in waiting else "baseline"
-        if side not in waiting:
-            return
-        older, newer = waiting.pop(side), waiting["candidate"]
+        del self._first_requests[call.case]
+        older, newer = waiting[side], waiting["candidate"]
         differs = older.requests != newer.requests
         if differs or self.changes:
             self.changes = self.changes or self._make_changes()
             before, after = (older.sent, newer.sent) if differs else ([], [])
             self.changes.add(case_id, side, before, after, older.chunks + newer.chunks)
-        if side == "base" or not self.awaits_base:
-            del self._first_requests[call.case]
 
     def _pairs(self, case: int, side: Side) -> Iterator[tuple[Call, _Seen, _Seen]]:
         seen = self._seen.get(case, {})

@@ -132,21 +132,18 @@ class Runner:
         executor = await self._executor()
         self.replies.open(self.session, self.result())
         await apps.start()
-        planner.schedule = planner.schedule._replace(
-            sides=list(apps.running), look_up=apps.can_look_up, pairs=self._compares
-        )
         for side, app in apps.running.items():
             self.contexts.check_app(side, app)
+        planner.schedule = planner.schedule._replace(
+            sides=list(apps.running), look_up=apps.can_look_up and await apps.start_base(), pairs=self._compares
+        )
         if self.options.store and not self.options.only_answers:
             self._use_the_cache(self.options.store)
-        self.reach.awaits_base = planner.schedule.look_up
+        self.reach.has_base = planner.schedule.look_up
         calls, doing = planner.planned_calls(), "Running"
         while calls:
-            if "base" not in apps.running and any(call.side == "base" for call in calls):
-                planner.schedule = planner.schedule._replace(look_up=await apps.start_base())
-            else:
-                self.progress.begin(doing, len(calls))
-                await for_each_bounded(calls, executor.perform, self.at_once, self.progress)
+            self.progress.begin(doing, len(calls))
+            await for_each_bounded(calls, executor.perform, self.at_once, self.progress)
             self.spending.check()
             planner.sees_traffic = apps.sees_traffic
             calls, doing = (
@@ -162,8 +159,9 @@ class Runner:
             await self._find_losses(executor, self.options.lost_pairs)
         if not self.options.only_answers and (wave := suspects(executor)):
             self.progress.begin("Comparing the sides under load")
-            has_base = planner.schedule.look_up and ("base" in apps.running or await apps.start_base())
-            self.overload = await only_the_candidates(executor, wave, "base" if has_base else "baseline")
+            self.overload = await only_the_candidates(
+                executor, wave, "base" if planner.schedule.look_up else "baseline"
+            )
         return executor
 
     async def _find_losses(self, executor: Executor, most: Mapping[str, int]) -> None:
@@ -286,8 +284,7 @@ class Runner:
         saver = self.saver = Saver(store, self.replies, planner.table, lambda: self.apps.sees_traffic)
         # Cached results would name closed cases: on GitHub, any pull request can read the default branch's cache.
         if self.caches_results and (self._baseline or self.judges) and not self.suite.closed_files:
-            baseline = self.apps.checkouts.get("baseline")
-            saver.results = ResultCache(store, self.session, self.options, self.result(), baseline)
+            saver.results = ResultCache(store, self.session, self.options, self.result(), self.apps.checkouts)
             saver.results.fill(planner.schedule, planner.table)
             if self.judges:
                 self.judges.verdicts |= saver.results.kept.verdicts()
@@ -312,6 +309,7 @@ class Runner:
             retrieval=self.contexts.mode,
             faults=list(faults),
             overload=self.overload,
+            baseline_age=self.apps.baseline_age,
             retries=sum(fresh) + (judges.retries if judges else 0),
             reused={what: number for what, number in reused.items() if number},
             model_calls=self.spending.since(self._spent_before),

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.core.rules import DECLINE, LAPSE, LIVE, PAIRWISE, SUITE_CHANGE
+from evalveto.core.rules import KNOWN_FAILURE, LAPSE, LIVE, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few, pluralize
-from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
-from evalveto.formats.report import Reason, Report, has_own_decline
+from evalveto.formats.report import Reason, Report
 from evalveto.formats.results import Attempt, CaseResult, SideResult
-from evalveto.present import facts, pairwise, traffic
+from evalveto.present import advice, drift, facts, pairwise, traffic
 from evalveto.present.escape import Naming, block, code, folded, prose, table
 from evalveto.present.markdown import sections
 
@@ -25,6 +24,7 @@ class Setting(NamedTuple):
     full_label: str | None = None
     approve_label: str | None = None
     artifact_url: str | None = None
+    by_option: bool = False  # the command line's `--approve` stands for the label
     name: Naming = code
     live_name: Naming = code  # for the live run's cases, with `--retrieval both`
 
@@ -87,7 +87,7 @@ class _Comment:
         yield f"🔁 {again}" if (again := traffic.second_try(report)) else ""
         vetoes = self._known(report.critical_vetoes)
         yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
-        yield prose(facts.veto_advice(report))
+        yield prose(advice.on_vetoes(report))
         said_elsewhere = (CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE)
         yield self._reasons("**Why**", [reason for reason in report.reasons if reason.rule not in said_elsewhere])
         yield self._reach()
@@ -99,6 +99,7 @@ class _Comment:
             yield from markdown_sections(report, self.setting, room.explained, room.ids)
         yield from self._suite_changes()
         yield sections.tag_table(report, facts.notable_tags(report), self.setting.side_name, room.rows, overall=True)
+        yield prose(drift.line(report))
         yield from self._regressed(set(report.critical_vetoes[: room.explained]))
         listed = {*report.critical_vetoes, *report.regressed}
         if report.verdict == "blocked":
@@ -106,8 +107,12 @@ class _Comment:
             yield self._explained(
                 "**Also failing**" if listed else "**Failing**", self._known(others), min(5, room.explained), room.rows
             )
+            listed.update(others)
+        yield self._new_cases(listed)
         yield self._how_to_approve()
-        yield self._reasons("**Warnings**", [one for one in report.warnings if one.rule != LAPSE], with_cases=True)
+        yield self._reasons(
+            "**Warnings**", [one for one in drift.other_warnings(report) if one.rule != LAPSE], with_cases=True
+        )
         yield "\n>\n".join(f"> ℹ️ {prose(note)}" for note in facts.notes(report)[: room.rows])
         yield from sections.folded_sections(report, self.setting.side_name, room.rows, self.name)
         yield f"*{unseen}*" if (unseen := traffic.unseen(report)) else ""
@@ -155,7 +160,7 @@ class _Comment:
             detail = reason.detail.removeprefix(f"{reason.rule} ")
             name = self.setting.live_name if reason.rule.startswith(LIVE) else self.name
             listed = sections.id_list(reason.cases, min(10, self.room.rows), name) if with_cases else ""
-            ids = listed and f": {listed}"
+            ids = f": {listed}" if listed and reason.rule != KNOWN_FAILURE else ""  # that one names its cases
             lines.append(f"- {code(reason.rule)}{' ' if detail != reason.detail else ': '}{prose(detail)}{ids}")
         lines += [f"- and {len(reasons) - len(lines):,} more"] if len(reasons) > len(lines) else []
         return "\n".join([title, *lines]) if lines else ""
@@ -167,13 +172,18 @@ class _Comment:
         return "\n".join([title, *lines]) if lines else ""
 
     def _case(self, case: CaseResult) -> list[str]:
-        remarks = [facts.tally(case)]
+        remarks = ["" if case.new and not (case.change or case.critical) else facts.tally(case)]
         if case.id in self.report.policy.approved_regressions:
             remarks.append("approved")
-        if case.change == "inherited":
+        older, side = (case.base, "base") if case.base else (case.baseline, "baseline")
+        if case.quarantine:
+            remarks.append(
+                prose(f"{'in quarantine' if case.quarantine.until else 'known failure'}: {case.quarantine.reason}")
+            )
+        elif case.change == "inherited":
             remarks.append("inherited: it fails on the base branch too")
-        elif case.baseline and case.critical and not remarks[0]:
-            remarks.append(f"{'passed' if case.baseline.status == 'passed' else 'fails'} on the baseline")
+        elif older and (case.critical or case.new) and not remarks[0]:
+            remarks.append(f"passed on the {side}" if older.status == "passed" else f"fails on the {side} too")
         remark = f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
         causes = facts.causes(case.candidate)
         points = causes[:4] + ([f"and {len(causes) - 4} more"] if len(causes) > 4 else [])
@@ -216,30 +226,33 @@ class _Comment:
         if lines:
             yield "**Suite changes that may loosen the gate**\n" + first_few(lines, max(1, self.room.rows), "\n")
         if policy.approved_by:
-            approved = pluralize(sum(change.approved for change in changes), "suite change")
-            regressions = (
-                pluralize(len(policy.approved_regressions), "regression") + ", the decline" * policy.approved_decline
-            )
-            yield f"Approved by {code(policy.approved_by)}: {approved}, {regressions}."
+            counts = {"suite change": sum(c.approved for c in changes), "regression": len(policy.approved_regressions)}
+            covered = [pluralize(number, what) for what, number in counts.items() if number]
+            covered += ["the decline"] * policy.approved_decline
+            covered += [f"the limit on {code(rule)}" for rule in policy.approved_limits[: self.room.rows]]
+            yield f"Approved by {code(policy.approved_by)}: {', '.join(covered) or 'nothing that is listed now'}."
+            waived = [Reason(gate.rule, gate.detail) for gate in self.report.gates if gate.status == "approved"]
+            yield self._reasons("", waived).lstrip()
+
+    def _new_cases(self, shown_above: set[str]) -> str:
+        """A failure that the base has too blocks nothing, so it would show nowhere else."""
+        if not (cases := facts.new_cases(self.report)):
+            return ""
+        failing = [case for case in cases if case.candidate.status != "passed"]
+        passing = [case.id for case in cases if case.candidate.status == "passed"]
+        counts = [f"{len(some):,} {how}" for some, how in ((failing, "failed"), (passing, "passed")) if some]
+        title, room = f"**New cases**: {', '.join(counts)}", self.room
+        fresh = [case for case in failing if case.id not in shown_above]
+        lines = [self._explained(title, fresh, room.explained, room.rows) or title]
+        if above := [case.id for case in failing if case.id in shown_above]:
+            lines.append(f"- Failed, as told above: {sections.id_list(above, min(10, room.rows), self.name)}")
+        if passing:
+            lines.append(f"- Passed: {sections.id_list(passing, min(10, room.rows), self.name)}")
+        return "\n".join(lines)
 
     def _how_to_approve(self) -> str:
-        """Regressions are offered only where no veto or minimum would still block."""
-        report = self.report
-        firm = (
-            gate for part in report.parts for gate in part.gates if gate.status == "failed" and gate.kind in ABSOLUTE
-        )
-        rules = {reason.rule for reason in report.reasons}
-        liftable = (bool(report.regressed) or has_own_decline(report)) and all(
-            gate.rule in (REGRESSED_CASES, DECLINE, PAIRWISE) for gate in firm
-        )
-        what = ["these suite changes"] * (SUITE_CHANGE in rules) + ["these regressions"] * (
-            liftable and rules != {SUITE_CHANGE}
-        )
-        if not (self.setting.approve_label and report.verdict == "blocked" and what):
-            return ""
-        again = " (take it off first)" if report.policy.approved_by else ""
-        label = code(self.setting.approve_label)
-        return f"If {' and '.join(what)} are meant, a maintainer approves them by adding the label {label}{again}."
+        label = self.setting.approve_label
+        return advice.how_to_approve(self.report, label and code(label)) if label or self.setting.by_option else ""
 
     def _footer(self) -> Iterator[str]:
         if self.report.verdict == "blocked" and any(reason.rule != SUITE_CHANGE for reason in self.report.reasons):

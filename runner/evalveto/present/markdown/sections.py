@@ -6,7 +6,7 @@ from evalveto.core.values import as_text
 from evalveto.core.wording import pluralize
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import OVERALL
-from evalveto.formats.report import Gate, Report, TagResult, Unit, Version
+from evalveto.formats.report import Gate, Report, Unit, Version
 from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
 from evalveto.present.escape import Naming, code, folded, prose, table
@@ -51,32 +51,20 @@ def _gate_cell(gates: list[Gate]) -> str:
 
 def tag_table(report: Report, names: list[str], side_name: str, most: int, overall: bool = False) -> str:
     gates = facts.tag_gates(report)
-    entries = [(name, report.tags[name], gates[name]) for name in names[:most]]
-    if total := facts.overall(report) if overall else None:
-        entries.insert(0, (OVERALL, total, gates[OVERALL]))
-
-    is_gated = any(its_gates for _, _, its_gates in entries)
-
-    def row(name: str, tag: TagResult, its_gates: list[Gate]) -> list[str]:
-        before, delta = (
-            ([show(tag.baseline, "rate")], [facts.delta(report, name, tag)]) if report.baseline else ([], [])
-        )
-        gate = [_gate_cell(its_gates)] * is_gated
-        return [
-            "**all**" if tag is total else code(name),
-            f"{tag.cases:,}",
-            *before,
-            show(tag.candidate, "rate"),
-            *delta,
-            *gate,
-        ]
-
+    entries: list[str | None] = [*[None] * bool(overall and facts.overall(report)), *names[:most]]
     if not entries:
         return ""
-    header = ["Tag", "Cases", *(["Baseline", side_name, "Δ"] if report.baseline else [side_name])]
-    text = table(
-        header + ["Gate"] * is_gated, f"l{'r' * (len(header) - 1)}{'l' * is_gated}", (row(*entry) for entry in entries)
+    is_gated = any(gates[name or OVERALL] for name in entries)
+    header = facts.tag_header(report, side_name)
+    rows = (
+        [
+            code(name) if name else "**all**",
+            *facts.tag_cells(report, name),
+            *[_gate_cell(gates[name or OVERALL])] * is_gated,
+        ]
+        for name in entries
     )
+    text = table(header + ["Gate"] * is_gated, f"l{'r' * (len(header) - 1)}{'l' * is_gated}", rows)
     return text + (f"\n\n{pluralize(len(names) - most, 'more tag')} in the report." if len(names) > most else "")
 
 
@@ -127,6 +115,7 @@ def _other_cases(report: Report, most: int, naming: Naming) -> str:
         "fixed": report.fixed,
         "flaky": report.flaky,
         "inherited": report.inherited,
+        "fixed earlier": report.base.drift.fixed if report.base else [],
         "in quarantine": quarantined,
         "known to fail": known,
     }
@@ -146,7 +135,8 @@ def _other_cases(report: Report, most: int, naming: Naming) -> str:
 
 
 def _metrics(report: Report, side_name: str, most: int) -> str:
-    sides = [version.metrics for version in (report.baseline, report.candidate) if version]
+    older = facts.older_sides(report)
+    sides = [*older.values(), report.candidate.metrics]
     entries = [(title, unit, [side.get(name) for side in sides]) for name, (title, unit) in _METRICS.items()]
     for k in list(sides[-1].get("pass_hat_k", {}))[1:]:
         entries.append(
@@ -162,7 +152,7 @@ def _metrics(report: Report, side_name: str, most: int) -> str:
     rows = [
         [title, *(show(v, unit) for v in values)] for title, unit, values in entries if values != [None] * len(values)
     ]
-    header = ["", *(["Baseline"] if report.baseline else []), side_name]
+    header = ["", *older, side_name]
     return table(header, "l" + "r" * len(sides), rows[:most]) if rows and most else ""
 
 
@@ -177,6 +167,8 @@ def _versions(report: Report) -> Iterator[str]:
     yield app("Candidate", report.candidate)
     if report.baseline:
         yield app("Baseline", report.baseline)
+    if report.base:
+        yield f"- Base: {code(run.base_commit or '')}"
     for judge in run.judges:
         model = code(judge.model or "own code")
         yield f"- Judge of {code(judge.check)}: {model} · rubric {code(judge.rubric_digest[:8])}"
