@@ -6,7 +6,9 @@ import re
 
 import pytest
 
+from tests.support import retrieval
 from tests.support.asking import Asking
+from tests.support.model_server import verdict
 from tests.support.tickets import RIGHT, WRONG, cases
 
 APPS = {
@@ -190,3 +192,50 @@ def test_an_outage_in_the_middle_names_no_commit(project, model, outage):
     model.behaviour = behaviour
     result = bisect(project)
     assert (result.code, result.named, "incomplete" in result.stderr) == (3, [], True), result.text
+
+
+@slow
+@pytest.mark.parametrize("kind", ["prompt", "own check", "closed", "known failure", "critical"])
+def test_kinds_of_suites(project, model, kind):
+    asking, case, sections = Asking(project, model), cases(1)[0], {}
+    model.behaviour = lambda call: WRONG if "brief" in call.system + call.text else RIGHT
+    if kind == "prompt":
+        sections["app"] = {"prompt": {"file": "prompt.txt", "provider": "openai", "model": "gpt-4o-mini"}}
+    elif kind == "own check":
+        project.write("evals/own.py", "def check(given):\n    return True\n")
+        case["checks"], sections["checks"] = ["own"], {"own": {"python": "own.py:check"}}
+    elif kind == "closed":
+        sections["suite"] = {"case_files": [{"path": str(project.scratch / "closed.jsonl"), "closed": True}]}
+        (project.scratch / "closed.jsonl").write_text(json.dumps(case | {"input": "the plan"}))
+    else:
+        case |= {"known_failure": "not yet"} if kind == "known failure" else {"critical": True}
+    project.suite([case | {"input": "the plan"}], **sections)
+    commits = []
+    for wording in ("Label it.", "Label this.", "Be brief.", "Be brief!"):
+        asking.app(f"return json.loads(chat(text, prompt={wording!r}))")
+        project.write("prompt.txt", wording + " {{ input }}")
+        commits.append(project.commit())
+    project.write("evals/own.py", f"def check(given):\n    return given.output == {RIGHT}\n")
+    result = bisect(project)
+    assert (result.code, result.named) == (0, [commits[2]]), result.text
+    assert kind != "closed" or not re.search('the plan|"no"', result.text)
+
+
+@slow
+def test_a_retrieval_app_is_searched_on_its_fixtures(project):
+    retrieval.set_up(project, names=["c0"])
+    retrieval.write_app(project, "text = '14 days'")
+    culprit = project.commit()
+    project.commit()
+    result = bisect(project)
+    assert (result.code, result.named) == (0, [culprit]), result.text
+
+
+@slow
+@pytest.mark.parametrize("is_down", [False, True], ids=["judge", "judge is down"])
+def test_a_judged_case(project, judged, model_server, is_down):
+    commits = [judged({"c0": answer}).commit() for answer in ("sound", "sound too", "BAD", "BAD too")]
+    model_server.judge = lambda answer: verdict(0 if "BAD" in answer else 2)
+    model_server.key += "revoked" * is_down
+    result = bisect(project)
+    assert (result.code, result.named) == ((3, []) if is_down else (0, [commits[2]])), result.text

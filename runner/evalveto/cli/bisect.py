@@ -78,10 +78,10 @@ def _paragraphs(found: Bisection, name: str, oldest: str | None) -> Iterator[lis
     if found.outcome == "passes":
         yield [marked("passed", f"`{name}` doesn't fail at HEAD ({head})") + f": it {here}. There is nothing to find."]
     elif found.outcome == "always":
-        where = f"back to {oldest[:7]}" if oldest else "before it"
+        where = f", back to {oldest[:7]}" if oldest else ""
         yield [
             marked("incomplete", f"No commit was found that broke `{name}`"),
-            f"  It {here} at HEAD ({head}), and was not clearly better at any commit that was tried, {where}.",
+            f"  It {here} at HEAD ({head}), and was not clearly better at any commit that was tried{where}.",
             *([f"  {pluralize(found.untried, 'commit')} in between went untried."] if found.untried else []),
             "  If it once passed, name that commit with --good. Or else the model, the data or the case has changed.",
         ]
