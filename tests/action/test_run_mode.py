@@ -99,7 +99,7 @@ def test_a_run_without_a_pull_request_is_full_and_reports_to_the_summary(team, g
     result = team.run(github.job(event, ref=ref, sha=head))
     assert (result.code, result.report["regressed"], result.job.outputs["change-id"]) == (1, ["typo"], head)
     assert "`typo`" in result.job.summary
-    assert not github.requests("/api/v3")
+    assert not github.requests("/api/v3.*/issues")
 
 
 def test_a_push_fills_the_cache_and_its_regression_is_only_inherited_by_a_pull_request(team, github):

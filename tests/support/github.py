@@ -38,6 +38,7 @@ class GitHub:
         self.camel_case = False  # how the results service spells its replies
         self.artifact_versions = (4, 7)
         self.pulls, self.artifacts, self.cache = [], [], []
+        self._tips = {}  # of each branch, in turn
         self._job_numbers = itertools.count(1)
         self._network = Network()
         self._rest, self._results = Rest(self), Results(self, self._network)
@@ -56,7 +57,18 @@ class GitHub:
 
     def push(self, project, branch="main", revision="HEAD"):
         """Set a branch of the remote to one of the project's commits, and return the commit."""
-        return self.remote.push(project.path, revision, f"refs/heads/{branch}")
+        return self._moved(branch, self.remote.push(project.path, revision, f"refs/heads/{branch}"))
+
+    def _moved(self, branch, commit):
+        self._tips.setdefault(f"refs/heads/{branch}", ["0" * 40]).append(commit)
+        return commit
+
+    def merge_pull(self, pull):
+        """As the merge button does."""
+        ref = f"refs/heads/{pull.base_ref}"
+        pull.state, pull.merged = "closed", True
+        pull.merge_sha = self._moved(pull.base_ref, self.remote.merge(self.remote.resolve(ref), pull.head_sha, ref))
+        return pull.merge_sha
 
     def open_pull(self, project=None, revision="HEAD", **fields):
         """A pull request for one of the project's commits, or without a project one that only REST knows.
@@ -138,7 +150,8 @@ class GitHub:
             described = shapes.pull_request(self.api_url, self.repository, pull)
             sent |= {"action": "synchronize", "number": pull.number, "pull_request": described}
         elif event == "push":
-            sent |= {"ref": ref, "after": sha}
+            tips = self._tips.get(ref, [])
+            sent |= {"ref": ref, "after": sha, "before": tips[tips.index(sha) - 1] if sha in tips else "0" * 40}
         job = Job(self.scratch / f"job-{number}", variables, sent | (payload or {}), self.token)
         if has_git:
             self.remote.check_out(job.workspace, sha, keep_credentials=keep_credentials)

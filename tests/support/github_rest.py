@@ -44,6 +44,7 @@ class Pull:
     state: str = "open"
     title: str = "A change"
     body: str | None = None
+    merged: bool = False
     labels: list = field(default_factory=list)
     events: list = field(default_factory=list)
     comments: list = field(default_factory=list)
@@ -122,7 +123,8 @@ class Rest:
 
     def _pulls(self, request):
         state, head = request.query.get("state", "open"), request.query.get("head")
-        pulls = [self._shape(shapes.pull_request, pull) for pull in reversed(self.github.pulls)]
+        into = [pull for pull in self.github.pulls if request.query.get("base") in (pull.base_ref, None)]
+        pulls = [self._shape(shapes.pull_request, pull) for pull in reversed(into)]
         return self._page(
             request, [p for p in pulls if state in (p["state"], "all") and head in (p["head"]["label"], None)]
         )

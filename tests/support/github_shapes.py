@@ -71,6 +71,7 @@ def pull_request(api, full_name, pull):
         | _all("additions changed_files comments commits deletions review_comments", 0)
         | _all("locked maintainer_can_modify merged", False)
         | _all("created_at updated_at", TIME)
+        | ({"merged": True, "merged_at": TIME} if pull.merged else {})
     )
 
 

@@ -63,6 +63,15 @@ class Team:
         self.project.commit()
         self.github.update_pull(self.pull, self.project)
 
+    def merge(self, **options):
+        """Merge the pull request, go on from there, and run the push's job."""
+        self.github.merge_pull(self.pull)
+        self.project.git("pull", "-q", "--ff-only", str(self.github.remote.path), "main")
+        return self.on_main(**options)
+
+    def on_main(self, event="push", inputs=None, **options):
+        return self.run(self.github.job(event, **options), inputs)
+
     def run(self, job=None, inputs=None, env=None):
         """By default the pull request's job. The result also has the `job`, and the app's `calls`."""
         job = job or self.github.job(pull=self.pull)

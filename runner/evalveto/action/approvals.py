@@ -4,6 +4,7 @@ Whichever run first sees a new label takes the list from the comment before rewr
 when the label came can't slip its own findings under it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -43,19 +44,21 @@ class Approvals:
         self._unrecorded = False  # the label fired this run, and the comment can't hold its approval
 
     def look(self) -> PullState:
-        state, number = PullState(), self.event.number
-        if number is None:
-            return state
-        comment = None
+        if self.event.number is None:
+            return PullState()
+        return self.look_at(self.event.number, lambda: self.label.lower() in self.step.live_labels())
+
+    def look_at(self, number: int, is_labelled: Callable[[], bool]) -> PullState:
+        state, comment = PullState(), None
         with self.step.optional(PERMISSION):
             comment, state.readable = self.step.github.read_comment(number, self.marker), True
         if comment:
             state.record, state.text = split(comment.body)
         record = state.record
-        if self.label.lower() not in self.step.live_labels():
+        if not is_labelled():
             record.approval = None
             return state
-        labeling = self._given_here
+        labeling = self._given_here if number == self.event.number else None
         with self.step.optional(PERMISSION):  # the label is on, so a history without it only lags
             labeling = self.step.github.labeling(number, self.label) or labeling
         state.labeling = labeling

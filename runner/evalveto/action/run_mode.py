@@ -6,17 +6,22 @@ from evalveto.action.approvals import Approvals
 from evalveto.action.comment_record import Approval
 from evalveto.action.commits import commits_of
 from evalveto.action.deliver import deliver
+from evalveto.action.merged import MergedPulls
 from evalveto.action.step import ActionStep
 from evalveto.action.stored import StoredRun
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import ENVIRONMENT, INTERRUPTED
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import Reason, Report
-from evalveto.guard.suite import SuiteReview, review_suite
+from evalveto.guard.suite import SuiteReview
 from evalveto.present.progress import ProgressLine
+from evalveto.run.branch.branch import Branch
+from evalveto.run.branch.merges import Merges
+from evalveto.run.change import as_pull_request, with_review
 from evalveto.run.evaluate import evaluate, without_calls
 from evalveto.run.interrupts import interruptible
-from evalveto.run.options import UNCHANGED, Proposal, RunOptions, usual_profile, with_baseline
+from evalveto.run.options import Proposal, RunOptions, with_baseline
+from evalveto.workspace.git.history import History
 from evalveto.workspace.session import Baseline, Session, open_session
 
 _DEFERRED = "not checked here, for want of secrets: it was approved to be checked in the merge queue"
@@ -42,7 +47,11 @@ class _Job:
         self.approvals = Approvals(step)
         is_audit = not step.event.judges_a_change
         self.options = RunOptions(shard=step.inputs.part, store=step.store, fresh=is_audit, strict=is_audit)
-        self.review: SuiteReview | None = None
+        self.branch: Branch | None = None
+
+    @property
+    def review(self) -> SuiteReview | None:
+        return self.options.proposal and self.options.proposal.review
 
     def report(self) -> Report:
         """Before any approval."""
@@ -52,11 +61,9 @@ class _Job:
             with interruptible():
                 self._review_the_change()
             self._choose(asked_for_full)
-            if self.review and self.review.unchanged_app and self.event.is_pull and not asked_for_full:
-                return without_calls(self.session, self.options, UNCHANGED)
             with interruptible():
                 stored = StoredRun(self.step, self.session, self.options)
-                if report := stored.load():
+                if not self.options.not_run and (report := stored.load()):
                     return report
         except Incomplete as stop:
             return without_calls(self.session, self.options, Reason(stop.rule, stop.detail))
@@ -67,6 +74,8 @@ class _Job:
         if any(fault.rule == ENVIRONMENT for fault in report.run.faults):
             return self._lacking_secrets(report)
         stored.save(report)
+        if self.branch:
+            self.branch.remember(report)
         return report
 
     def _review_the_change(self) -> None:
@@ -80,19 +89,37 @@ class _Job:
             step.redactor = self.session.redactor
             step.redactor.learn_secret(step.inputs.github_token)
         if base:
-            self.review = review_suite(self.session, base)
-            self.options = replace(self.options, proposal=proposal._replace(review=self.review))
+            self.options = with_review(self.session, self.options)
 
     def _choose(self, asked_for_full: bool) -> None:
         """The cases, and the baseline."""
-        inputs, review = self.step.inputs, self.review
-        usual = usual_profile(self.session, review) if review and self.event.is_pull else FULL_PROFILE
+        inputs, event, session = self.step.inputs, self.event, self.session
         baseline = Baseline(inputs.baseline_ref, "option") if inputs.baseline_ref else None
-        profile = FULL_PROFILE if asked_for_full else inputs.profile or usual
-        self.options = replace(self.options, profile=profile, baseline=baseline)
-        approval = self._approval() if review and review.baseline_moves and not self.event.is_queue else None
-        approved = approval.covers.covered_changes(review.changes) if approval and review else ()
-        self.options = with_baseline(self.session, self.options, approved)
+        options = replace(self.options, profile=inputs.profile or FULL_PROFILE, baseline=baseline)
+        if event.is_pull:
+            profile = FULL_PROFILE if asked_for_full else inputs.profile
+            self.options = as_pull_request(session, options, profile, asked_for_full, self._approved_changes)
+        else:
+            self.options = with_baseline(session, options)
+        if not ((repository := session.repository) and repository.head()):
+            return
+
+        baseline, proposal = self.options.baseline, self.options.proposal
+        with interruptible():
+            accepted = repository.resolve(baseline.ref) if baseline and baseline.source != "base" else None
+            pulls = MergedPulls(
+                self.approvals, event.branch, lambda: History(repository).time(accepted) if accepted else 0
+            )
+            if proposal:
+                self.options = replace(
+                    self.options, settle=Merges(repository, pulls, proposal.base, accepted).with_standing
+                )
+            else:
+                self.branch = Branch(session, options, pulls, accepted, event.before)
+                self.options = self.branch.options
+
+    def _approved_changes(self, review: SuiteReview) -> set[str]:
+        return approval.covers.covered_changes(review.changes) if (approval := self._approval()) else set()
 
     def _approval(self) -> Approval | None:
         return self.approvals.granted(self.approvals.look(), self.review.changes if self.review else [])

@@ -36,7 +36,11 @@ def narrowing_options(command: Callback) -> Callback:
         click.option(
             "--tag", "tags", multiple=True, metavar="TAG", help="Take only the cases with this tag. Repeatable."
         ),
-        click.option("--profile", metavar="NAME", help="Run this profile's cases. Default: full."),
+        click.option(
+            "--profile",
+            metavar="NAME",
+            help="Run this profile's cases. Default: full, or with --base, quick if the suite has it.",
+        ),
     ):
         command = option(command)
     return command

@@ -42,6 +42,8 @@ class RunArguments:
 
     suite: File = "evals/config.yaml"
     _: KW_ONLY
+    base: str | None = None
+    approve: bool = False
     baseline: str | None = None
     no_baseline: bool = False
     profile: str | None = None
@@ -64,6 +66,10 @@ class RunArguments:
     def __post_init__(self) -> None:
         if self.baseline is not None and (self.no_baseline or self.replay or not self.baseline):
             raise SuiteError("--baseline needs a ref, and goes with neither --no-baseline nor --replay")
+        if self.base is not None and (self.no_baseline or self.replay or self.scheduled or not self.base):
+            raise SuiteError("--base needs a ref, and goes with none of --no-baseline, --replay and --scheduled")
+        if self.approve and not self.base:
+            raise SuiteError("--approve needs --base, the branch that the change goes into")
 
     @property
     def views(self) -> dict[str, Path]:
@@ -94,6 +100,15 @@ def prepared(given: RunArguments, environ: Mapping[str, str]) -> Iterator[tuple[
         if given.replay:
             report, narrowed = read_report(Path(given.replay)), bool(given.profile or given.tags or given.cases)
             options = options.replaying(report, with_baseline=not given.no_baseline, narrowed=narrowed)
+        elif given.base:
+            from evalveto.run import change
+
+            session, options = change.into(session, given.base, replace(options, approves=given.approve))
+            is_wanted = given.profile == FULL_PROFILE or bool(given.tags or given.cases)
+            profile = FULL_PROFILE if is_wanted and not given.profile else given.profile
+            options = change.as_pull_request(
+                session, options, profile, is_wanted, lambda review: review.baseline_moves if given.approve else ()
+            )
         elif not given.no_baseline:
             options = with_baseline(session, options)
         with recorder_for(session, not given.no_record) as recorder:
@@ -108,6 +123,8 @@ def details_of(session: Session, options: RunOptions, verbose: bool, is_terminal
 
 @click.command(cls=WritesReport)
 @suite_option
+@click.option("--base", metavar="REF", help="Judge the working tree as a pull request into REF, as the action does.")
+@click.option("--approve", is_flag=True, help="With --base: approve what the run lists, as the approval label does.")
 @click.option("--baseline", metavar="REF", help="Compare with this commit, not with the accepted one.")
 @click.option("--no-baseline", is_flag=True, help="Hold the candidate to the absolute thresholds alone.")
 @narrowing_options

@@ -19,7 +19,7 @@ from evalveto.present.terminal import columns, marked
 from evalveto.redact.redactor import Redactor, short_text
 from evalveto.suite.health import about_case, coverage, open_cases, spread, weaknesses
 from evalveto.suite.model import Suite
-from evalveto.workspace.git.command import git
+from evalveto.workspace.git.history import History
 from evalveto.workspace.session import Session, accepted_baseline, open_session
 
 _MOST_OF_A_KIND = 10
@@ -57,8 +57,8 @@ def changes_against(session: Session, ref: str) -> list[SuiteChange]:
         commit = session.repository.resolve(ref)
     except Incomplete as error:
         raise SuiteError(f"--against: {error.detail}") from None
-    fork = git(session.supervisor, session.top, "merge-base", commit, "HEAD")
-    return review_suite(session, commit if fork.code else fork.text).changes
+    forks = History(session.repository).forks(commit, session.repository.head() or commit)
+    return review_suite(session, forks[0] if forks else commit).changes
 
 
 _MOST_GROUPS = 8

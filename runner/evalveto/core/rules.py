@@ -23,5 +23,6 @@ PROVIDER = "provider"  # The model's provider kept failing, throttling or refusi
 RECORD = "record"  # The old code can't run, and no one has approved the comparison with its record.
 SHARD = "shard"  # The report is one shard's, or the shards don't fit together.
 SUITE_CHANGE = "suite_change"  # A change to the suite may loosen the gate, and is not approved.
+UNAPPROVED = "unapproved"  # On a branch: which commit made regressions that no one approved.
 
 LIVE = "live."  # With `--retrieval both`, this stands before the rule of each reason from the live run.

@@ -17,6 +17,7 @@ from evalveto.formats.report import Gate, Report, Run, SuiteChange, has_own_decl
 from evalveto.formats.results import CaseResult
 from evalveto.redact.redactor import Redactor
 
+BY_OPTION = "--approve"
 MOST_ITEMS = 400  # of each kind, so that a record leaves most of a comment to people
 _ITEM_BYTES = 12
 _MOST_LIMITS = 100
@@ -85,10 +86,15 @@ class Listing(Struct, array_like=True):
     regressions: Items = msgspec.field(default_factory=Items)
     decline: bool = False  # one that has no single culprit; with no cases to list, it holds for that commit alone
     limits: dict[str, dict[str, float]] = {}  # the largest step that is covered, by the rule and the limit's key
+    closed: int = 0  # how many of the regressions are of closed cases, whose names change from run to run
+    passed: bool = False
 
     @classmethod
     def of(cls, head: str | None, changes: Iterable[SuiteChange], report: Report | None) -> Self:
-        breaks = (name for case in (_approvable(report) if report else ()) for name in _breaks(case))
+        cases, passed = _approvable(report) if report else [], bool(report and report.verdict == "passed")
+        if report and passed:  # what the base fails of a new case or check is no regression for the branch later
+            cases += [case for case in report.cases if case.change == "inherited" and (case.new or case.new_checks)]
+        breaks = (name for case in cases for name in _breaks(case))
         limits: dict[str, dict[str, float]] = {}
         for gate in sorted(_broken_limits(report)[:_MOST_LIMITS] if report else (), key=_with_room):
             limits.setdefault(gate.rule, {})[gate.kind] = _with_room(gate)
@@ -98,6 +104,8 @@ class Listing(Struct, array_like=True):
             Items.of(breaks),
             bool(report and has_own_decline(report)),
             limits,
+            closed=sum(case.closed for case in cases),
+            passed=passed,
         )
 
     def covered_changes(self, changes: Iterable[SuiteChange]) -> set[str]:
@@ -123,6 +131,21 @@ class Listing(Struct, array_like=True):
         held = self.regressions.hold([_breaks(case) for case in cases])
         uncovered = {case.id for case, is_held in zip(cases, held, strict=True) if not is_held}
         return list(dict.fromkeys(case.id for case in cases if case.id not in uncovered))
+
+
+def listed_in(listings: Sequence[Listing], cases: Sequence[CaseResult]) -> set[str]:
+    """Those of the regressed cases that earlier runs listed. Closed ones go by their number."""
+    closed = [case for case in cases if case.closed]
+    found = {case.id for case in closed} if len(closed) <= sum(listing.closed for listing in listings) else set()
+    for listing in listings:
+        held = listing.regressions.hold([_breaks(case) for case in cases])
+        found.update(case.id for case, is_held in zip(cases, held, strict=True) if is_held)
+    return found
+
+
+def approved_whole(report: Report, redactor: Redactor) -> Report:
+    """For `--approve`, which has no earlier list to go by."""
+    return approved(report, BY_OPTION, Listing.of("", report.suite_changes, report), "", redactor)
 
 
 def approved(report: Report, by: str, covers: Listing, head: str | None, redactor: Redactor) -> Report:

@@ -12,7 +12,7 @@ FIRST_FURTHER_RUNS = FURTHER_RUNS[1]
 
 
 def is_excusable(case: CaseResult, policy: Policy) -> bool:
-    return policy.excuses_lapses and (case.reached is False or case.graded_alike)
+    return policy.excuses_lapses and (case.reached is False or case.graded_alike or policy.was_checked)
 
 
 def is_lapse(case: CaseResult, policy: Policy) -> bool:

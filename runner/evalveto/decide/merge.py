@@ -6,7 +6,7 @@ from functools import reduce
 from operator import attrgetter
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from evalveto.core.rules import LIVE, SHARD, SUITE_CHANGE
 from evalveto.core.wording import first_few
@@ -42,9 +42,7 @@ def merge(shards: Sequence[Run], other_faults: Sequence[Reason] = ()) -> Run:
         scope=replace(first.info.scope, shard=None),
         seconds=max(info.seconds for info in infos),
         calls=sum(info.calls for info in infos),
-        model_calls=ModelUse(
-            *(sum(column) for column in zip(*(astuple(info.model_calls) for info in infos), strict=True))
-        ),
+        model_calls=ModelUse.total(info.model_calls for info in infos),
         tries=max(info.tries for info in infos),
         retries=sum(info.retries for info in infos),
         reused=dict(reused),

@@ -18,6 +18,7 @@ from evalveto.core.rules import (
     RECORD,
     SHARD,
     SUITE_CHANGE,
+    UNAPPROVED,
 )
 from evalveto.decide.comparison import Comparison
 from evalveto.decide.divergence import divergence
@@ -183,6 +184,7 @@ _BY_RULE = {
     PROVIDER: "wait for the provider, or check its key and quota",
     JUDGE: "check the judge's key, quota and settings",
     CHECK: "fix the check that gave no result",
+    UNAPPROVED: "revert or fix that commit, or accept a new baseline",
     SHARD: "merge the shards' reports",
 }
 

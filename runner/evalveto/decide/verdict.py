@@ -22,6 +22,7 @@ from evalveto.core.rules import (
 )
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.decide.comparison import Comparison, View, without_new_checks
+from evalveto.decide.culprits import culprits_of
 from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
 from evalveto.decide.lapses import is_lapse
@@ -109,6 +110,7 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         open_questions += unchecked_alone(comparison.cases)
     open_questions += by_record
     if blocking := by_status["failed"] + blocking:
+        blocking += list(culprits_of(comparison.cases, blocking, run.info.suite))
         return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes, declines)
     return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)
 

@@ -1,7 +1,7 @@
 """The report: one versioned JSON file, and the only form in which results leave a run."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -189,6 +189,9 @@ class Policy(Struct, kw_only=True):
     excuses_lapses: Annotated[
         bool, means("Whether a case that the change didn't reach blocks only if it fails every time.")
     ] = False
+    was_checked: Annotated[
+        bool, means("Whether a pull request's check passed this push, so that any case may lapse.")
+    ] = False
     approved_by: Annotated[str | None, means("Who gave the approval.")] = None
     approved_regressions: Annotated[list[str], means("The ids of the regressed cases that are approved.")] = []
     approved_decline: Annotated[bool, means("Whether a decline is approved.")] = False
@@ -241,6 +244,10 @@ class ModelUse(Struct):
     unpriced: Annotated[
         int, means("How many paid replies have no usage or no known price, and so are missing from the sums.")
     ] = 0
+
+    @classmethod
+    def total(cls, uses: "Iterable[ModelUse]") -> "ModelUse":
+        return cls(*map(sum, zip(*map(msgspec.structs.astuple, uses), strict=True)))
 
 
 class RequestChange(Struct):

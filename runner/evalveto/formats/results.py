@@ -165,6 +165,14 @@ class Preference(Struct, frozen=True, omit_defaults=True, gc=False):
     ] = None
 
 
+class CommitRange(Struct, frozen=True, gc=False):
+    """Where on its branch a case regressed."""
+
+    good: Annotated[str, means("The last commit at which it is known to have done better.")]
+    bad: Annotated[str, means("The first commit at which it is known to have regressed.")]
+    exact: Annotated[bool, means("Whether `good` is the parent of `bad`, which is then the culprit.")]
+
+
 class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: Annotated[str, means("The case's id.")]
     tags: Annotated[tuple[str, ...], means("Its tags.")]
@@ -190,6 +198,9 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     ] = ()
     change: Annotated[Change | None, means("How the case compares with the baseline.")] = None
     broke: Annotated[tuple[str, ...], means("The checks by which it regressed, or `error`.")] = ()
+    regressed_in: Annotated[CommitRange | None, means("On a branch: where it regressed, if no one approved that.")] = (
+        None
+    )
     position: Annotated[int, means("Its place in the whole suite, by which merged shards keep their order.")] = 0
     file: Annotated[str | None, means("Its file, from the repository's top.")] = None
     line: Annotated[int | None, means("Its line in that file.")] = None

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 WORKFLOW_BOT = "github-actions[bot]"
 PUBLIC_API = "https://api.github.com"
+_PAGE, _MOST_PAGES = 100, 10
 
 
 class PullRequest(NamedTuple):
@@ -72,6 +73,8 @@ class _Resource(msgspec.Struct):
     number: int = 0
     head: _Branch = msgspec.field(default_factory=_Branch)
     labels: list[_Named] | None = None
+    merge_commit_sha: str | None = None
+    merged_at: datetime | None = None
     user: _Named | None = None
     body: str | None = None
     html_url: str = ""
@@ -118,6 +121,21 @@ class GitHubRepository:
             )
 
         return self._persist("find the pull request", attempt)
+
+    def merged_pulls(self, base: str | None, since: int) -> dict[str, PullRequest]:
+        """By the commit that merged each. At least those since that time, unless a thousand were closed later."""
+
+        def attempt() -> dict[str, PullRequest]:
+            into = {"base": base} if base else {}
+            closed = self._repo.get_pulls(state="closed", sort="updated", direction="desc", **into)
+            found: list[_Resource] = []
+            for number in range(_MOST_PAGES):
+                found += (page := list(map(_read, closed.get_page(number))))
+                if len(page) < _PAGE or (page[-1].updated_at or page[-1].created_at).timestamp() < since:
+                    break
+            return {one.merge_commit_sha: _pull_request(one) for one in found if one.merged_at and one.merge_commit_sha}
+
+        return self._persist("list the merged pull requests", attempt)
 
     def labeling(self, number: int, label: str) -> Labeling | None:
         """Who last added the label. None if it was never added, or has been removed since."""
@@ -212,7 +230,7 @@ class GitHubRepository:
             base_url=self._api_url,
             user_agent=USER_AGENT,
             timeout=REQUEST_SECONDS,
-            per_page=100,
+            per_page=_PAGE,
             retry=None,
             lazy=True,
             seconds_between_requests=None,

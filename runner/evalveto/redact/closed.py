@@ -87,4 +87,9 @@ def seal(run: Run) -> Run:
     ]
     changes = [change for change in changes if change.cases]  # a run that stopped early may lack some
     notes = {name: note for name, note in run.case_notes.items() if name not in run.closed}
+    allowed = {
+        field: sorted(by_id[name].id for name in getattr(run.policy, field))
+        for field in ("approved_regressions", "standing_regressions")
+    }
+    run = replace(run, policy=replace(run.policy, **allowed))
     return replace(run, info=info, cases=cases, request_changes=changes, case_notes=notes, closed=frozenset())

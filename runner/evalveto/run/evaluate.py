@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from evalveto.core.progress import Progress
+from evalveto.decide.approval import approved_whole
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Reason, Report, Run
 from evalveto.run.fallback import MakeRuns, with_fallback
@@ -25,10 +26,16 @@ def evaluate(
     plan: Callable[[Session, RunOptions, MakeRuns], list[Run]] = with_fallback,
 ) -> Report:
     """`plan` says which runs to make where the baseline is no use."""
+    if options.not_run:
+        return without_calls(session, options, options.not_run)
     fingerprints = Fingerprints(session.suite) if isinstance(options.store, FolderStore) else None
     options = dataclasses.replace(options, fingerprints=fingerprints)
     runs = plan(session, options, lambda chosen: make_runs(session, chosen, progress))
+    if options.settle:
+        runs = [options.settle(run, progress) for run in runs]
     report = build_report(runs, session.redactor)
+    if options.approves:
+        report = approved_whole(report, session.redactor)
     if options.store and fingerprints and (found := fingerprints.by_failure()):
         options.store.save(f"fingerprints-{run_key(session.suite, report)}", found)
     if options.recorder:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from evalveto.core.rules import BASELINE, ENVIRONMENT
 from evalveto.decide.faults import broken_baseline, lacks_result, unanswered_by_baseline
@@ -174,6 +174,6 @@ def _paid_for(runs: list[Run], others: Sequence[list[Run]]) -> list[Run]:
     """The report tells all that was spent, also on runs that it doesn't show."""
     first, *rest = runs
     infos = [first.info, *(run.info for other in others for run in other)]
-    used = ModelUse(*map(sum, zip(*(astuple(info.model_calls) for info in infos), strict=True)))
+    used = ModelUse.total(info.model_calls for info in infos)
     calls, seconds = sum(info.calls for info in infos), round(sum(info.seconds for info in infos), 2)
     return [replace(first, info=replace(first.info, calls=calls, seconds=seconds, model_calls=used)), *rest]

@@ -1,11 +1,12 @@
 """What a run is asked to do, and for a change into a base branch, what it is compared with."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
-from evalveto.formats.report import Report, RetrievalMode
+from evalveto.core.progress import Progress
+from evalveto.formats.config import FULL_PROFILE
+from evalveto.formats.report import Report, RetrievalMode, Run
 from evalveto.run.store import Store
 from evalveto.workspace.session import Baseline, Session, accepted_baseline
 
@@ -58,6 +59,10 @@ class RunOptions:
     fingerprints: "Fingerprints | None" = None
     recorder: "Recorder | None" = None  # of what the report doesn't publish, for the user's own eyes
     stand_in: StandIn | None = None
+    not_run: str | None = None  # why no call is needed
+    settle: Callable[[Run, Progress], Run] | None = None  # adds what the branch's history says of the results
+    on_branch: bool = False  # the run is of a branch itself, so what its base has broken counts too
+    approves: bool = False  # whatever the run lists, as a person's label would
     notes: Sequence[str] = ()
 
     def with_note(self, note: str) -> "RunOptions":
@@ -73,14 +78,7 @@ class RunOptions:
         return replace(options, profile=scope.profile, tags=scope.tags, cases=scope.cases, shard=scope.shard)
 
 
-UNCHANGED = "the app is unchanged: this pull request touches only paths in `app.ignore`, so no call was made"
 _NOT_ACCEPTED = "No baseline is accepted yet: `evalveto accept` sets one."
-
-
-def usual_profile(session: Session, review: "SuiteReview") -> str:
-    """A change can't narrow its own run by bringing the first quick profile."""
-    configs = filter(None, (session.suite.config, review.base_config))
-    return QUICK_PROFILE if all(QUICK_PROFILE in config.profiles for config in configs) else FULL_PROFILE
 
 
 def with_baseline(session: Session, options: RunOptions, approved: Collection[str] = ()) -> RunOptions:

@@ -47,7 +47,12 @@ def blank_run(session: Session, options: RunOptions) -> tuple[Run, list[int]]:
     )
     candidate = replace(candidate_checkout(session).version(commit), head_commit=proposal.head if proposal else None)
     blocks = not (proposal and proposal.is_approved)
-    policy = replace(suite.policy(), suite_changes_block=blocks, excuses_lapses=not options.strict)
+    policy = replace(
+        suite.policy(),
+        suite_changes_block=blocks,
+        excuses_lapses=not options.strict,
+        inherited_blocks=options.on_branch,
+    )
     return Run(info=info, policy=policy, candidate=candidate, closed=frozenset(suite.closed_ids)), positions
 
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
-from evalveto.core.files import display_path, read_text
+from evalveto.core.files import cache_folder, display_path, read_text
 from evalveto.core.rules import OWN_FAULT
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted, decode_accepted
 from evalveto.formats.config import Config
@@ -66,11 +66,11 @@ class Session:
         return self.suite.root / self.suite.config.report.output
 
     def uncommitted(self) -> list[str]:
-        """The candidate's paths that differ from its commit. An earlier run's report doesn't count."""
+        """The candidate's paths that differ from its commit. An earlier run's report and the cache don't count."""
         if self.commit or not self.repository:
             return []
-        report = self.from_top(self.report_file)
-        return [path for path in self.repository.changed_files() if path != report]
+        report, cache = self.from_top(self.report_file), f"{self.from_top(cache_folder(self.environ).resolve())}/"
+        return [path for path in self.repository.changed_files() if path != report and not path.startswith(cache)]
 
     def from_top(self, path: Path) -> str:
         return os.path.relpath(path, self.top)

@@ -24,11 +24,11 @@ class History:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
 
-    def line(self, newest: str, without: str | None) -> list[str]:
+    def line(self, newest: str, without: str | None, most: int = -1) -> list[str]:
         """A commit and its first parents, down to those that `without` has. A shallow clone's gaps are fetched."""
         for depth in (*_DEPTHS, None):
             ends = (newest, f"^{without}") if without else (newest,)
-            line = self.repository.ask("rev-list", "--first-parent", *ends).text.split()
+            line = self.repository.ask("rev-list", "--first-parent", f"--max-count={most}", *ends).text.split()
             if not (depth and line and line[-1] in self.repository.shallow_ends() and self.parents(line[-1])):
                 break
             self._deepen(line[-1], depth)
@@ -39,8 +39,8 @@ class History:
         question = ("merge-base", "--is-ancestor", commit, tip)
         return any(not self.repository.ask(*question, may_fail=True).code for _ in self._growing([tip], _DEPTHS[:-1]))
 
-    def merge(self, base: str, head: str) -> str:
-        """A commit that has both: `head` itself if it has `base`, or else one that exists only in this session."""
+    def forks(self, base: str, head: str) -> list[str]:
+        """The latest commits that both have."""
         repository, forks = self.repository, []
         for _ in self._growing([base, head], _DEPTHS):
             if forks := repository.ask("merge-base", "--all", base, head, may_fail=True).text.split():
@@ -48,7 +48,12 @@ class History:
                 own = repository.ask("rev-list", base, head, "--not", *forks).text.split()
                 if forks == [base] or set(own).isdisjoint(repository.shallow_ends()):
                     break
-        if forks == [base]:
+        return forks
+
+    def merge(self, base: str, head: str) -> str:
+        """A commit that has both: `head` itself if it has `base`, or else one that exists only in this session."""
+        repository = self.repository
+        if self.forks(base, head) == [base]:
             return head
         options = ("--write-tree", "--name-only", "--no-messages", "-z")
         done = repository.ask("merge-tree", *options, base, head, may_fail=True)
@@ -75,6 +80,10 @@ class History:
             self.repository.deepen(commit, depth)
         except Incomplete as error:
             raise Incomplete(BASELINE, f"this clone is shallow; run `git fetch --unshallow`. {error}") from None
+
+    def time(self, commit: str) -> int:
+        """When it was committed, in seconds."""
+        return int(self.repository.ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--").text)
 
     def parents(self, commit: str) -> list[str]:
         return self.repository.parents(commit)

@@ -1,0 +1,1 @@
+"""What has happened on a branch since the acceptance: what people approved, and what broke without that."""

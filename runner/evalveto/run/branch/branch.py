@@ -1,0 +1,194 @@
+"""A run of a branch itself. It is blocked while the branch holds a regression that no one approved."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from msgspec.structs import replace
+
+from evalveto.core.errors import Incomplete
+from evalveto.core.progress import Progress
+from evalveto.core.rules import BASELINE, DECLINE, LOAD, PAIRWISE
+from evalveto.core.wording import pluralize
+from evalveto.decide.faults import fails_at_best
+from evalveto.decide.verdict import compare, decide
+from evalveto.formats.accepted import ACCEPTED_FILE
+from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.report import Reason, Report, Run
+from evalveto.formats.results import CaseResult, CommitRange
+from evalveto.guard.suite import touches_only_ignored
+from evalveto.run.branch.ledger import Entry, Ledger, key_of
+from evalveto.run.branch.look_back import LookBack
+from evalveto.run.branch.merges import Merges, Pulls
+from evalveto.run.change import UNCHANGED, with_review
+from evalveto.run.options import Proposal, RunOptions, with_baseline
+from evalveto.workspace.git.repository import Repository
+from evalveto.workspace.session import Session
+
+_MOST_LOOKS = 20  # at earlier commits, where the ledger doesn't tell
+
+
+class Branch:
+    def __init__(
+        self, session: Session, options: RunOptions, pulls: Pulls, accepted: str | None, before: str | None
+    ) -> None:
+        """`before` is where a push found the branch."""
+        assert session.repository
+        repository, head = session.repository, session.repository.head() or ""
+        self.session, self.repository, self.head, self.accepted = session, repository, head, accepted
+        self.before = (
+            before if before and before != head and _is_there(repository, before) else None
+        )  # a forced push may have lost it
+        self.merges = Merges(repository, pulls, head, accepted)
+        self.ledger = Ledger(options.store, [session.suite_path, self.accepted, options.profile, options.shard])
+        self.last = self.ledger.nearest(self.before or head, lambda: self.merges.line[1:])
+        self.broken: dict[str, CommitRange] = {}
+        options = dataclasses.replace(options, settle=self.settle, on_branch=True)
+        self.options = self._with_base(options) if self.before else with_baseline(session, options)
+
+    def _with_base(self, options: RunOptions) -> RunOptions:
+        """A push is judged as a change that is already in."""
+        assert self.before
+        last = self.last if self.last and self.last.commit == self.before and not options.shard else None
+        proposal = Proposal(last.since if last else self.before, is_approved=True)
+        options = with_baseline(
+            self.session, with_review(self.session, dataclasses.replace(options, proposal=proposal))
+        )
+        is_unchanged = options.proposal and options.proposal.review and options.proposal.review.unchanged_app
+        # Skipping a run must not turn a red branch green.
+        if is_unchanged and (last.passed if last else not any(self._unchecked(self.before, None))):
+            return dataclasses.replace(options, not_run=UNCHANGED)
+        return options
+
+    def _unchecked(self, newest: str, after: str | None) -> Iterator[str]:
+        """The commits that changed the app, and not through a pull request whose check passed."""
+        session, repository = self.session, self.repository
+        line, record = self.merges.after(after), session.from_top(session.suite.folder / ACCEPTED_FILE)
+        for commit in line[line.index(newest) :] if newest in line else ():
+            parents = repository.parents(commit)
+            if not parents or (not self.accepted and repository.read(parents[0], session.suite_path) is None):
+                return  # the suite begins here
+            changed = [path for path in repository.changed_paths(parents[0], commit) if path != record]
+            is_harmless = not changed or touches_only_ignored(session, session.suite.config, changed)
+            if not (is_harmless or self.merges.was_checked(commit)):
+                yield commit
+
+    def settle(self, run: Run, progress: Progress) -> Run:
+        """With the merged pull requests' approvals, and each other regression beside its last good commit."""
+        if run.info.faults or not (run.baseline and run.baseline.commit) or _is_spotless(run):
+            return run
+        baseline, looks = run.baseline.commit, LookBack(self.session, self.options, progress, run)
+        base = (any(case.base for case in run.cases) and run.info.base_commit) or baseline
+        if run.baseline.source != "record":  # else no older code can run
+            run = self._with_older_bases(run, baseline, looks)
+
+        groups: dict[CommitRange, list[CaseResult]] = defaultdict(list)
+        inherited = []
+        for case in compare(run).cases:
+            if case.change == "regressed":
+                own = self._span(base if case.base else baseline, self.head)
+                groups[case.regressed_in or self._known(run, case) or own].append(case)
+            elif case.change == "inherited":
+                inherited.append(case)
+        allowed = {name for span, cases in groups.items() for name in self.merges.allowed(cases, span.good)}
+        spans = {case.id: span for span, cases in groups.items() for case in cases if case.id not in allowed}
+        cases = [replace(c, regressed_in=spans.get(c.id)) if c.regressed_in or c.id in spans else c for c in run.cases]
+        self.broken |= {key_of(run, case): case.regressed_in for case in cases if case.regressed_in}
+
+        rules, approvals = self.merges.approved_rules(run, base), self.merges.approvals(base)
+        policy = replace(
+            run.policy,
+            was_checked=bool(self.before) and self.merges.was_checked(self.head),
+            standing_regressions=sorted(self.merges.allowed(inherited, baseline)),
+            standing_limits=self.merges.approved_rules(run, baseline),
+            approved_by=approvals[0].approved_by if approvals else None,
+            approved_regressions=sorted(allowed),
+            approved_limits=[rule for rule in rules if rule != DECLINE],
+            approved_decline=DECLINE in rules,
+        )
+        return looks.added_to(replace(run, policy=policy, cases=cases, suite_changes=self.merges.approved_changes(run)))
+
+    def _known(self, run: Run, case: CaseResult) -> CommitRange | None:
+        return self.last.broken.get(key_of(run, case)) if self.last else None
+
+    def _span(self, good: str, bad: str) -> CommitRange:
+        return CommitRange(good, bad, exact=self.repository.parents(bad)[:1] == [good])
+
+    def _with_older_bases(self, run: Run, baseline: str, looks: LookBack) -> Run:
+        """For the cases that the base fails too. So does the baseline, where one was fixed and broken again."""
+        failing = {c.id: c for c in compare(run).cases if c.change != "regressed" and fails_at_best(c)}
+        found: dict[str, CaseResult] = {}
+        notes, faults = [], []
+
+        def look(span: CommitRange, cases: Sequence[CaseResult]) -> bool:
+            regressed = looks.regressed_since(span.good, cases) if cases else []
+            for case in regressed or ():
+                found[case.id] = replace(case, regressed_in=span)
+                del failing[case.id]
+            return regressed is not None
+
+        known: dict[CommitRange, list[CaseResult]] = defaultdict(list)
+        for case in failing.values():
+            if span := self._known(run, case):
+                known[span].append(case)
+        for span, cases in known.items():
+            if not look(span, cases):
+                detail = (
+                    f"{pluralize(len(cases), 'case')} that regressed after `{span.good[:7]}` can't be compared with "
+                    "that commit any more; fix them, or accept a new baseline"
+                )
+                faults.append(Reason(BASELINE, detail))
+
+        bad = self.before or self.head
+        for number, good in enumerate(self._suspects(run, baseline) if failing else ()):
+            if not failing or looks.faults:
+                break
+            if number == _MOST_LOOKS or looks.is_spent:
+                notes.append(f"The commits up to `{good[:7]}` were compared only with the accepted baseline.")
+                break
+            if look(self._span(good, self.head if good == bad else bad), list(failing.values())):
+                bad = good
+        inherited = [case for case in failing.values() if case.change == "inherited"]
+        allowed = self.merges.allowed(inherited, baseline)
+        look(self._span(baseline, bad), [case for case in inherited if case.id not in allowed])
+
+        info = replace(run.info, notes=[*run.info.notes, *notes], faults=faults)
+        return replace(run, info=info, cases=[found.get(case.id, case) for case in run.cases])
+
+    def _suspects(self, run: Run, baseline: str) -> Iterator[str]:
+        """The commits at which a failing case may have passed without the ledger's knowing, the latest first."""
+        newest, known = self.before or self.head, self.last.commit if self.last else None
+        unchecked = self._unchecked(newest, known) if known != newest else ()
+        parents = (self.repository.parents(commit)[0] for commit in unchecked)
+        compared = {None, self.head, run.info.base_commit, baseline}
+        for commit in chain([newest], parents, [known]):
+            if commit and commit not in compared:
+                compared.add(commit)
+                yield commit
+
+    def remember(self, report: Report) -> None:
+        if not (self.before and self.options.proposal) or report.run.faults:
+            return
+        if report.verdict == "incomplete" and not report.run.scope.shard:
+            return
+        broken = self.last.broken if report.run.not_run and self.last else self.broken
+        since = self.options.proposal.base if any(map(_blames_no_case, report.parts)) else self.head
+        self.ledger.add(Entry(self.head, report.verdict == "passed", since, broken))
+
+
+def _is_spotless(run: Run) -> bool:
+    """Then history has no bearing on it, and nothing need be fetched."""
+    return all(case.candidate.always_passed for case in run.cases) and decide(run, compare(run)).outcome == "passed"
+
+
+def _is_there(repository: Repository, commit: str) -> bool:
+    with suppress(Incomplete):
+        return bool(repository.resolve(commit))
+    return False
+
+
+def _blames_no_case(report: Report) -> bool:
+    limits = {gate.rule for gate in report.gates if gate.status == "failed" and gate.kind not in ABSOLUTE}
+    return any(r.rule in (DECLINE, PAIRWISE, LOAD) or (r.rule in limits and not r.cases) for r in report.reasons)
