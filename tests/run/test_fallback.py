@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from tests.support import retrieval
 from tests.support.asking import APP, Asking
 from tests.support.github_team import APPROVE
 from tests.support.providers import Reply
@@ -189,6 +190,7 @@ def test_what_the_record_cannot_tell_is_listed_and_not_hidden(team, project, rel
     notes = " ".join(result.report["run"]["notes"])
     assert "count as having passed: `edited`, `added`" in notes
     assert "doesn't name 1 case" in notes
+    assert "can't show it: `c0`." in notes
     assert "hidden-one" not in json.dumps(result.report) + result.text
 
 
@@ -221,3 +223,30 @@ def test_shards_agree_on_the_record(team, project):
         assert project.run("--no-cache", "--shard", f"{shard}/2", output=f"{shard}.json").code == 0
     merged = project.run(project.scratch / "1.json", project.scratch / "2.json", command="merge")
     assert (merged.code, merged.report["regressed"]) == (1, ["c1", "c2", "c3"]), merged.text
+
+
+@pytest.mark.slow
+def test_the_other_commands_take_such_a_report(team, project):
+    team.accept(report={"include_raw_outputs": True})
+    team.retire()
+    team.use("new")
+    views = [word for form in ("markdown", "html", "junit") for word in (f"--{form}", project.scratch / form)]
+    result = project.run(*views)
+    assert (result.code, "before and after" in (project.scratch / "markdown").read_text()) == (1, False)
+    shown = project.cli("show", project.scratch / "report.json", "--case", "c1")
+    print(result.text, shown.text)  # DBG
+    assert (shown.code, '{"label": "no"}' in shown.text, "404" in shown.text) == (0, True, False)
+    assert project.run("--replay", project.scratch / "report.json", output="again.json").code != 0
+
+
+@pytest.mark.slow
+def test_a_retrieval_app_is_compared_with_its_record_in_both_modes(project):
+    retrieval.set_up(project, "abcd")
+    retrieval.write_app(project, "assert 'RETIRED' not in __import__('os').environ")
+    project.commit()
+    assert project.cli("accept").code == 0
+    retrieval.write_app(project, "text = '14 days' if question == 'a' else text")
+    result = project.run("--retrieval", "both", "--no-cache", env={"RETIRED": "1"})
+    assert (result.code, result.report["regressed"], result.report["live"]["regressed"]) == (1, ["a"], ["a"]), (
+        result.text
+    )

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from evalveto.core.rules import BASELINE, ENVIRONMENT
 from evalveto.decide.faults import broken_baseline, lacks_result, unanswered_by_baseline
 from evalveto.formats.accepted import Accepted
-from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import ModelUse, Run
 from evalveto.formats.results import CaseResult, SideResult
 from evalveto.run.decay import unchanged_since
@@ -97,9 +96,9 @@ def with_fallback(session: Session, options: RunOptions, make: MakeRuns) -> list
     has_base = proposal and not (proposal.base.startswith(accepted.commit) or session.suite.config.app.is_deployed)
     if proposal and has_base and not broken.is_partial:
         note = f"{said}, so the base commit stands in until the next acceptance. The cause: {broken.cause}"
-        on_base = make(dataclasses.replace(options.with_note(note), baseline=Baseline(proposal.base, "base", accepted)))
+        on_base = make(dataclasses.replace(options, baseline=Baseline(proposal.base, "base", accepted)))
         if (on_base[0].baseline or on_base[0].info.faults) and not breakdown(session, on_base[0], accepted):
-            return _paid_for(on_base, tried)
+            return _paid_for([_noting(run, note) for run in on_base], tried)
         tried.append(on_base)
         said += ", and nor can the base commit"
     if broken.lost is not None and not (broken.is_partial or _works(runs[0], accepted, broken)):
@@ -118,8 +117,8 @@ def _works(run: Run, accepted: Accepted, broken: Breakdown) -> bool:
 
 
 def alone(options: RunOptions, make: MakeRuns, tried: Sequence[list[Run]], note: str) -> list[Run]:
-    """The candidate's side of the first of the `tried` runs, or of a new one if that was cut short."""
-    if not tried or any(run.info.faults for run in tried[0]):
+    """The candidate's side of the last of the `tried` runs, or of a new one if that was cut short."""
+    if not tried or any(run.info.faults for run in tried[-1]):
         return _paid_for(make(dataclasses.replace(options.with_note(note), baseline=None)), tried)
 
     def own(case: CaseResult) -> CaseResult:
@@ -127,12 +126,12 @@ def alone(options: RunOptions, make: MakeRuns, tried: Sequence[list[Run]], note:
         return replace(case, answer_changed=False, graded_alike=False, **compared)
 
     def stripped(run: Run) -> Run:
-        info = replace(run.info, decay=None, overload=None, notes=[*run.info.notes, note])
+        info = replace(_noting(run, note).info, decay=None, overload=None)
         return reviewed(
             replace(run, baseline=None, request_changes=[], cases=list(map(own, run.cases)), info=info), options
         )
 
-    return _paid_for(list(map(stripped, tried[0])), tried[1:])
+    return _paid_for(list(map(stripped, tried[-1])), tried[:-1])
 
 
 def against_the_record(
@@ -153,10 +152,16 @@ def against_the_record(
         if not (suspects and run.policy.confirm_attempts):
             return beside_the_record(run, accepted, unchanged)
         planned = len(run.cases[0].candidate.attempts)
-        choice = {"profile": FULL_PROFILE, "tags": (), "cases": suspects, "shard": None}
-        again = dataclasses.replace(options, baseline=None, proposal=None, fingerprints=None, **choice)  # type: ignore[arg-type]
-        more = planned + 2 * run.policy.confirm_attempts
-        (further,) = make(dataclasses.replace(again, attempts=more, retrieval=run.info.retrieval))
+        again = RunOptions(
+            cases=suspects,
+            retrieval=run.info.retrieval,
+            attempts=planned + 2 * run.policy.confirm_attempts,
+            concurrency=options.concurrency,
+            interpreter=options.interpreter,
+            store=options.store,
+            fresh=options.fresh,
+        )
+        (further,) = make(again)
         found = {case.id: case.candidate.attempts[planned:] for case in further.cases}
         cases = [
             replace(case, candidate=SideResult.of(case.candidate.attempts, found[case.id]))
@@ -168,6 +173,10 @@ def against_the_record(
         return beside_the_record(_paid_for([run], [[further]])[0], accepted, unchanged)
 
     return list(map(compared, alone(options, make, tried, note)))
+
+
+def _noting(run: Run, note: str) -> Run:
+    return replace(run, info=replace(run.info, notes=[*run.info.notes, note]))
 
 
 def _paid_for(runs: list[Run], others: Sequence[list[Run]]) -> list[Run]:

@@ -89,6 +89,11 @@ def _doubts(cases: list[CaseResult], accepted: Accepted, unchanged: set[str]) ->
             "The record can't tell whether these failed before, as they were added or edited since, so they count as "
             f"having passed: {first_few_names(later)}."
         )
+    if as_then := [case.id for case in failing if case.baseline and case.baseline.status != "passed"]:
+        yield (
+            "These failed at the acceptance too, so if they were fixed since and this breaks them again, the record "
+            f"can't show it: {first_few_names(as_then)}."
+        )
     total, passed = (accepted.metrics.get(name) for name in ("total", "passed"))
     if not (isinstance(total, int) and isinstance(passed, int)):
         unnamed = "may leave out cases" if accepted.metrics["overall_pass_rate"] < 1 else ""

@@ -150,7 +150,9 @@ class Recorder:
         self.record: Record | None = None
 
     def recording(self, retrieval: str | None) -> Recording:
-        return self._recordings.setdefault(retrieval, Recording(self._session, self._spool))
+        """Where a run is made anew, with another baseline, the last one is reported."""
+        self._recordings[retrieval] = Recording(self._session, self._spool)
+        return self._recordings[retrieval]
 
     def finish(self, report: Report, runs: Sequence[Run]) -> None:
         """Replaces the suite's record. Without a place or the room for one, it lasts as long as this process."""
@@ -200,10 +202,13 @@ class Recorder:
         answers: dict[int, int] = {}
         requests: dict[int, int] = {}
         runs: dict[Side, list[tuple[int | None, int | None]]] = {}
+        by_record = result.baseline and result.baseline.attempts[0].recorded  # its other calls were not these
         for side in _SIDES:
             if reported := getattr(result, side):
                 runs[side] = [
                     (_place(recording.answers.get(call), answers), _place(recording.requests.get(call), requests))
+                    if not by_record or (side, call.purpose) == ("candidate", "planned")
+                    else (None, None)
                     for call in _calls(side, result.position, reported)
                 ]
         read, planned = self._spool.read, len(result.candidate.attempts)
