@@ -141,7 +141,7 @@ def _acceptance(text: str, name: str, written: float) -> Point:
             models=accepted.models.get("app", []),
             basis=_basis(accepted.digests),
         )
-        return measured(point, accepted.metrics, msgspec.json.decode(text).get("tags", {}))
+        return measured(point, accepted.metrics, accepted.tags)
     except (ValueError, OverflowError) as error:
         raise SuiteError(Problem(str(error), name)) from None
 

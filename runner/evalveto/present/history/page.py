@@ -1,4 +1,4 @@
-"""The history as one page, which needs no script. It trusts no text of a point, which may be forged."""
+"""The history as one page. It trusts no text of a point, which may be forged."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from evalveto.formats.report import Unit
 from evalveto.metrics.base import show
 from evalveto.present.escape import one_line
 from evalveto.present.history import tables
-from evalveto.present.html.document import asset, source_hash
+from evalveto.present.html.document import document
 from evalveto.run.history import Entry, Point
 
 _MOST_TAGS = 24
@@ -35,7 +35,8 @@ svg circle.aside { fill: var(--card); }
 .accepted { --tone: var(--link); }
 .legend { display: flex; flex-wrap: wrap; gap: 0.2rem 1.2rem; margin-bottom: 1.25rem; font-size: 0.8125rem; }
 .legend svg { width: 1rem; height: 0.9rem; margin-right: 0.2rem; vertical-align: -0.15rem; }
-.points table { width: 100%; white-space: nowrap; }
+.points table { width: 100%; }
+@media (min-width: 48.01rem) { .points table { white-space: nowrap; } }
 .points tr.aside { color: var(--muted); }
 .points tr.changed:not(.aside) td { border-top: 2px dashed var(--warn); }
 .points p { overflow-wrap: anywhere; }
@@ -47,26 +48,18 @@ def _text(text: str) -> str:
 
 
 def html(name: str, entries: Sequence[Entry], notes: Sequence[str]) -> str:
-    style = asset("page.css") + _STYLE
-    policy = f"default-src 'none'; style-src {source_hash(style)}; base-uri 'none'; form-action 'none'"
     charts = _Charts(entries)
     figures = "".join(
         charts.figure("Latency, p95" if one.title == "p95" else one.title, one.of, one.unit, one is tables.PASS_RATE)
         for one in tables.measures(entries)
     )
     said = "".join(f'<p class="muted small">{_text(note)}</p>' for note in notes)
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Evals over time · {_text(name)}</title>
-<style>{style}</style></head>
-<body><header><nav><h1>{_text(name)}</h1></nav></header>
+    body = f"""<header><nav><h1>{_text(name)}</h1></nav></header>
 <main><section><h2>Over time</h2><p class="muted">{tables.overview(entries)}. A line joins only points that were
 measured alike.</p>{_legend()}<div class="charts">{figures}</div></section>{_tags(charts)}
 <section class="points"><h2>Each point</h2>{_table(entries)}{said}</section></main>
-<footer>evalveto {__version__} · costs are in dollars, or in the unit of the suite's own prices</footer></body></html>
-"""
+<footer>evalveto {__version__} · costs are in dollars, or in the unit of the suite's own prices</footer>"""
+    return document(f"Evals over time · {_text(name)}", body, _STYLE)
 
 
 def _legend() -> str:
