@@ -288,5 +288,9 @@ def test_the_page_in_a_browser(page):
         tab = browser(page[1])
         assert tab.texts(".variants tbody td:first-of-type") == ["100%", "25.0%"]
         assert tab.texts(".differing thead th") == ["Case", "working tree", "<b>"]
-        assert any(HOSTILE in text for text in tab.texts(".differing pre"))
+        assert any(HOSTILE in text for text in tab.texts(".differing .text"))
+        tab.click(".differing a")
+        assert tab.texts(":target .id") == ["c0"]
+        phone = browser(page[1], width=390)
+        assert max(phone.each(".number, .pill", "element.getBoundingClientRect().right")) < 390
         assert tab.complaints == []

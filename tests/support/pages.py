@@ -1,8 +1,11 @@
 """Real runs whose reports are hard to show well."""
 
 import json
+import shutil
 
 from tests.support import retrieval
+from tests.support.github import GitHub
+from tests.support.github_team import CASES, Team
 from tests.support.project import Project
 
 WORDS = [f"word{n % 97}" for n in range(600)]
@@ -120,3 +123,21 @@ def retrieval_report(scratch):
     retrieval.set_up(project, "ab")
     chunks = [{"id": "rule", "text": "Parcels go back within two weeks."}, retrieval.CHUNKS[1]]
     return _compared(project, lambda: retrieval.write_index(project, "ab", a=chunks), "--retrieval", "both")
+
+
+def download_artifact(scratch):
+    """Unpacks into `artifact` what the action uploads where a pull request breaks `refund`, and its base `login`."""
+    project = Project(scratch)
+    with GitHub(scratch / "github") as github:
+        team = Team(project, github)
+        team.app()
+        project.suite(CASES, suite={"default_checks": ["expected_fields"], "label_fields": ["route"]})
+        team.accept(project.commit())
+        team.app("login")
+        team.land()
+        team.app("login", "refund")
+        team.propose()
+        team.run()
+        (scratch / "artifact.zip").write_bytes(github.artifacts[0].data)
+    shutil.unpack_archive(scratch / "artifact.zip", scratch / "artifact")
+    return project

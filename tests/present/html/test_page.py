@@ -4,7 +4,6 @@ import copy
 import json
 import random
 import re
-import shutil
 
 import pytest
 
@@ -20,7 +19,7 @@ WORST_FIRST = ["theft", "loan", "old", "fixed", "fine"]
 
 def test_the_summary_and_the_figures_lead_to_their_cases(show, report):
     page = show(report)
-    assert page.texts(".summary h2") == ["⛔ Evals blocked: 1 critical veto, 2 regressions"]
+    assert page.texts(".summary h2") == ["⛔ Evals blocked: 1 critical veto, 2 regressions, 1 case fixed"]
     assert page.texts(IDS) == WORST_FIRST
     visible = "document.querySelector('.summary details pre').checkVisibility()"
     assert not page.value(visible)
@@ -330,22 +329,40 @@ def test_a_local_page_says_so_and_marks_nothing_beside_an_answer_that_it_lacks(s
     assert (page.texts("[open] h4 span"), page.texts("ins")) == ([" · kept on one side only"], [])
 
 
-def test_a_downloaded_artifact_and_the_reports_of_a_release(visit, team, github, tmp_path):
-    team.start()
-    team.app("fraud", "refund")
-    team.propose()
-    regressed = team.run().report["regressed"]
-    (tmp_path / "artifact.zip").write_bytes(github.artifacts[0].data)
-    shutil.unpack_archive(tmp_path / "artifact.zip", tmp_path / "artifact")
-    stored = [KEPT / "0.1.0" / name for name in ("pull_request/stored/artifact.zip", "agent/stored/blocked.json")]
-    made = {tmp_path / "artifact/report.html": regressed}
-    for number, source in enumerate([tmp_path / "artifact/report.json", *stored]):
-        file = tmp_path / f"{number}.html"
-        assert team.project.cli("show", source, "--html", file).code == 0
-        made[file] = report_or_artifact(source).regressed
-    for file, ids in made.items():
-        page = visit(file)
-        page.click(f".summary a[href='#case={ids[0]}']")
-        assert (page.texts(OPEN), page.texts("[open] .check .failed") != []) == ([ids[0]], True), file.name
-    step = re.search(r"at step (\d+)", page.texts("[open] .check")[0])[1]
-    assert step in page.texts("[open] .added .number")
+@pytest.fixture(scope="module")
+def downloaded(tmp_path_factory):
+    """Pages by their source, each with a case that regressed."""
+    folder = tmp_path_factory.mktemp("downloaded")
+    project = pages.download_artifact(folder)
+    sources = {
+        "its report": (folder / "artifact/report.json", "refund"),
+        "released artifact": (KEPT / "0.1.0/pull_request/stored/artifact.zip", None),
+        "released agent": (KEPT / "0.1.0/agent/stored/blocked.json", None),
+    }
+    made = {"artifact": (folder / "artifact/report.html", "refund")}
+    for name, (source, case_id) in sources.items():
+        file = folder / f"{len(made)}.html"
+        assert project.cli("show", source, "--html", file).code == 0
+        made[name] = file, case_id or report_or_artifact(source).regressed[0]
+    return made
+
+
+@pytest.mark.parametrize("source", ["artifact", "its report", "released artifact", "released agent"])
+def test_a_page_from_a_download_leads_to_its_failure(visit, downloaded, source):
+    file, case_id = downloaded[source]
+    page = visit(file)
+    page.click(f".summary a[href='#case={case_id}']")
+    assert (page.texts(OPEN), page.texts("[open] .check .failed") != []) == ([case_id], True)
+    if source == "released agent":
+        step = re.search(r"at step (\d+)", page.texts("[open] .check")[0])[1]
+        assert step in page.texts("[open] .added .number")
+
+
+def test_a_pull_requests_page_speaks_of_its_base_and_shows_tracked_inputs(visit, downloaded):
+    page = visit(downloaded["artifact"][0], "#case=refund&case=login")
+    assert page.texts(".tags thead .number")[:5] == ["Cases", "Accepted", "Base", "Candidate", "Δ from base"]
+    assert page.texts(".tags tbody tr:first-child td")[:5] == ["3", "100%", "66.7%", "33.3%", "−33.3"]
+    assert page.texts(".classes thead th")[1:3] == ["Base", "Candidate"]
+    assert page.texts("[open] .input") == ["refund", "login"]
+    chosen = page.each("[open] .sides > :first-child [aria-pressed=true]", "element.title")
+    assert chosen == ["Base, attempt 1: passed", "Baseline, attempt 1: passed"]

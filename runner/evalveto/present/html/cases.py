@@ -59,6 +59,7 @@ class _Packer:
         self.judged = dict.fromkeys(report.pairwise.better, "better") if report.pairwise else {}
         self.judged |= dict.fromkeys(report.pairwise.worse, "worse") if report.pairwise else {}
         self.losses = {case.id: reason for case, reason in pairwise.worst(report)}
+        self.new = {case.id for case in facts.new_cases(report)}
         self.lapsed = {name for lapse in facts.lapses(report) for name in lapse.cases}
         self.changes: dict[str, tuple[str, ...]] = {}
         for change in report.request_changes:
@@ -78,7 +79,7 @@ class _Packer:
             f"The calls first part {case.divergence}" if case.divergence else "",
             f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}" if case.diagnosis else "",
         ]
-        marks = {"veto": case.id in self.vetoes, "critical": case.critical, "new": case.new}
+        marks = {"veto": case.id in self.vetoes, "critical": case.critical, "new": case.id in self.new}
         marks |= {"reached": case.reached is True, "lapse": case.id in self.lapsed}
         marked = (name for name, is_so in marks.items() if is_so)
         states = (case.candidate.status, case.change, self.judged.get(case.id), *marked)

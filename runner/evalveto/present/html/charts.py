@@ -7,7 +7,7 @@ from html import escape
 import msgspec
 
 from evalveto.core.wording import pluralize
-from evalveto.formats.report import LabelScores, Report, TagResult, Version
+from evalveto.formats.report import BaseResult, LabelScores, Report, TagResult, Version
 from evalveto.metrics.base import show, show_delta
 from evalveto.present import facts
 from evalveto.present.html.address import address
@@ -19,32 +19,34 @@ _MOST_CLASSES, _ROOMY_CLASSES, _MOST_MIX_UPS = 120, 14, 10
 def tag_chart(report: Report, prefix: str) -> str:
     if not report.tags:
         return ""
-    compared = any(tag.delta is not None for tag in report.tags.values())
-    tags = sorted(report.tags.items(), key=lambda item: (item[1].delta or 0, item[1].candidate))[:_MOST_TAGS]
+    own = (report.base or report).tags
+    compared = any(tag.delta is not None for tag in own.values())
+    tags = sorted(
+        ((name, own.get(name, tag)) for name, tag in report.tags.items()),
+        key=lambda item: (item[1].delta or 0, item[1].candidate),
+    )[:_MOST_TAGS]
     widest = max(abs(end) for _, tag in tags for end in (tag.delta or 0, *(tag.interval or ())))
     reach = next((step for step in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75) if step >= widest), 1)
     gates = facts.tag_gates(report)
 
     def row(name: str, tag: TagResult) -> str:
         broken = facts.broken_limits(gates[name])
-        before = [show(tag.baseline, "rate")] if compared else []
-        interval = " to ".join(map(show_delta, tag.interval or ()))
-        change = [show_delta(tag.delta), interval] if compared else []
+        interval = [" to ".join(map(show_delta, tag.interval or ()))] * compared
         return (
             f'<tr><th scope="row"><a href="{escape(address(prefix, tag=name))}">{escape(name)}</a>'
             f' <span class="bad small">{escape(broken)}</span></th>'
-            f"{_numbers('td', f'{tag.cases:,}', *before, show(tag.candidate, 'rate'), *change)}"
+            f"{_numbers('td', *facts.tag_cells(report, name), *interval)}"
             f'<td class="plot">{_change_plot(tag, reach) if compared else _rate_plot(tag)}</td></tr>'
         )
 
-    columns = ["Cases", "Baseline", "Candidate", "Δ", "95% interval"] if compared else ["Cases", "Pass rate"]
+    columns = facts.tag_header(report, "Candidate" if compared else "Pass rate")[1:] + ["95% interval"] * compared
     ticks = [show_delta(-reach), "0", show_delta(reach)] if compared else ["0%", "50%", "100%"]
     axis = "".join(f"<span>{tick}</span>" for tick in ticks)
     head = f'<tr><th>Tag</th>{_numbers("th", *columns)}<th class="plot"><div class="axis">{axis}</div></th></tr>'
     first, rest = ("".join(row(*entry) for entry in part) for part in (tags[:_OPEN_TAGS], tags[_OPEN_TAGS:]))
     legend = (
-        "The change in pass rate, in points, worst first. An interval that crosses zero may be chance; "
-        "the thresholds decide, not the interval."
+        f"The change in pass rate from the {_older(report)}, in points, worst first. "
+        "An interval that crosses zero may be chance; the thresholds decide, not the interval."
         if compared
         else "The pass rate, worst first. There is no baseline to compare with."
     )
@@ -54,6 +56,11 @@ def tag_chart(report: Report, prefix: str) -> str:
     return f'<h2>Tags</h2><p class="muted">{legend}</p>{_table(head, first)}' + (
         f"{more}{_table(head, rest)}</details>" if rest else ""
     )
+
+
+def _older(report: Report) -> str:
+    """The side that the change is measured against."""
+    return "base" if report.base else "baseline"
 
 
 def _how_cases_count(report: Report) -> str:
@@ -93,13 +100,15 @@ class _Labels(LabelScores):
         return ((expected, given) for expected, row in self.confusion.items() for given in row if given != expected)
 
 
-def _labels(version: Version | None) -> dict[str, _Labels]:
+def _labels(version: Version | BaseResult | None) -> dict[str, _Labels]:
     return msgspec.convert(version.metrics.get("labels", {}), dict[str, _Labels]) if version else {}
 
 
 def confusion_matrices(report: Report, prefix: str) -> str:
-    earlier = _labels(report.baseline)
-    fields = (_Field(prefix, name, now, earlier.get(name)) for name, now in _labels(report.candidate).items())
+    earlier = _labels(report.base or report.baseline)
+    fields = (
+        _Field(prefix, name, now, earlier.get(name), _older(report)) for name, now in _labels(report.candidate).items()
+    )
     return "".join(field.html(_how_cases_count(report)) for field in fields)
 
 
@@ -109,8 +118,8 @@ def _amount(cases: float) -> str:
 
 
 class _Field:
-    def __init__(self, prefix: str, name: str, now: _Labels, before: _Labels | None) -> None:
-        self.prefix, self.name, self.now, self.before = prefix, name, now, before
+    def __init__(self, prefix: str, name: str, now: _Labels, before: _Labels | None, older: str) -> None:
+        self.prefix, self.name, self.now, self.before, self.older = prefix, name, now, before, older
         sides = [side for side in (now, before) if side]
         mix_ups = sorted({pair for side in sides for pair in side.mix_ups()})
         self.mix_ups = sorted(mix_ups, key=lambda pair: (-self._rise(*pair), -now.cases(*pair)))
@@ -123,16 +132,15 @@ class _Field:
         return self.now.cases(expected, given) - self.before.cases(expected, given) if self.before else 0
 
     def html(self, remark: str) -> str:
-        was = f" (baseline {show(self.before.macro_f1, 'rate')})" if self.before else ""
+        was = f" ({self.older} {show(self.before.macro_f1, 'rate')})" if self.before else ""
         legend = f"Macro F1 {show(self.now.macro_f1, 'rate')}{was}. Rows are expected classes, columns given ones."
-        legend += " A framed cell has more mistakes than on the baseline." if self.before else ""
+        legend += f" A framed cell has more mistakes than on the {self.older}." if self.before else ""
         if len(self.rows) < len(self.now.confusion):
             legend += f" Shown: the {len(self.rows)} most confused of {len(self.now.confusion):,} classes."
         body = self._mix_up_table() + self._matrix(self.now, "Candidate")
         if self.before and self.before.confusion != self.now.confusion:
-            body += (
-                f"<details><summary>The baseline's matrix</summary>{self._matrix(self.before, 'Baseline')}</details>"
-            )
+            matrix = self._matrix(self.before, self.older.capitalize())
+            body += f"<details><summary>The {self.older}'s matrix</summary>{matrix}</details>"
         return (
             f'<div class="field"><h2>Classes of <code>{escape(self.name)}</code></h2>'
             f'<p class="muted">{legend}{remark}</p>{body}</div>'
@@ -146,7 +154,7 @@ class _Field:
             kind = "bad" if self._rise(expected, given) > 0 else ""
             return f'<tr class="{kind}"><th scope="row">{link}</th>{_numbers("td", *amounts)}</tr>'
 
-        sides = ["Baseline", "Candidate"] if self.before else ["Cases"]
+        sides = [self.older.capitalize(), "Candidate"] if self.before else ["Cases"]
         which = f"The first {_MOST_MIX_UPS} of {len(self.mix_ups):,} mix-ups" * (len(self.mix_ups) > _MOST_MIX_UPS)
         head = f"<tr><th>{which or 'Mix-ups'}: expected → given</th>{_numbers('th', *sides)}</tr>"
         return _table(head, "".join(row(*pair) for pair in self.mix_ups[:_MOST_MIX_UPS])) if self.mix_ups else ""
@@ -162,7 +170,8 @@ class _Field:
         names = "".join(f'<th scope="col"><span>{escape(label)}</span></th>' for label in self.columns)
         head = f"<tr><th>{title}</th>{names}{_numbers('th', 'Recall', 'Precision')}</tr>"
         dense = " dense" if len(self.columns) > _ROOMY_CLASSES else ""
-        return _table(head, "".join(map(row, self.rows)), f"matrix{dense}")
+        hint = '<p class="narrow muted small">Scroll sideways for all the columns.</p>' * (len(self.columns) > 3)
+        return hint + _table(head, "".join(map(row, self.rows)), f"matrix{dense}")
 
     def _cell(self, side: _Labels, expected: str, given: str, total: float) -> str:
         if (cases := side.cases(expected, given)) <= 0:
@@ -171,10 +180,10 @@ class _Field:
         said = f"{expected} → {given}: {_amount(cases)} of {_amount(total)}"
         if side is self.now and self.before:
             kind += " rose" if expected != given and self._rise(expected, given) > 0 else ""
-            said += f" (baseline {_amount(self.before.cases(expected, given))})"
+            said += f" ({self.older} {_amount(self.before.cases(expected, given))})"
         link = f'<a href="{self._address(side, expected, given)}" aria-label="{escape(said)}">{_amount(cases)}</a>'
         return f'<td class="{kind}" title="{escape(said)}">{link}</td>'
 
     def _address(self, side: _Labels, expected: str, given: str) -> str:
-        older = {} if side is self.now else {"side": "baseline"}
+        older = {} if side is self.now else {"side": self.older}
         return escape(address(self.prefix, field=self.name, expected=expected, given=given, **older))

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from importlib.resources import files
 
-_SCRIPTS = ("elements.js", "direction.js", "tables.js")
+_SCRIPTS = ("elements.js", "text.js", "direction.js", "tables.js")
 
 
 def document(title: str, body: str, style: str = "", script: str = "") -> str:

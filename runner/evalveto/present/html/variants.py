@@ -8,6 +8,7 @@ from evalveto.formats.results import SideResult
 from evalveto.formats.variants import DifferingCase, Figures, VariantResult, VariantsReport
 from evalveto.metrics.base import show_delta
 from evalveto.present import facts
+from evalveto.present.html.address import address
 from evalveto.present.html.document import document
 from evalveto.present.variants import HEADINGS, cells, findings, mark, overview, unlisted
 
@@ -21,8 +22,9 @@ _STYLE = """
 @media (min-width: 48.01rem) { .differing table { table-layout: fixed; min-width: 40rem; } }
 @media (max-width: 48rem) { .differing .cards tr > * { flex-basis: 100%; } }
 .differing tbody > tr > * { vertical-align: top; padding-block: 0.5rem; }
+.differing tr:target { background: color-mix(in srgb, var(--link) 8%, transparent); }
 .differing .id { max-width: none; }
-.differing pre { max-height: 16rem; overflow: auto; }
+.differing :is(pre, .text) { max-height: 16rem; overflow: auto; }
 """
 
 
@@ -87,8 +89,10 @@ def _cases(report: VariantsReport) -> str:
 
 def _case(case: DifferingCase) -> str:
     critical = ' <span class="pill failed">critical</span>' * case.critical
-    title = f'<th scope="row"><span class="id">{escape(case.id)}</span>{critical}{_folded("Input", case.input)}</th>'
-    return f"<tr>{title}{''.join(map(_result, case.results))}</tr>"
+    place = escape(address("", case=case.id))
+    link = f'<a class="id" href="{place}">{escape(case.id)}</a>'
+    title = f'<th scope="row">{link}{critical}{_folded("Input", case.input)}</th>'
+    return f'<tr id="{place[1:]}">{title}{"".join(map(_result, case.results))}</tr>'
 
 
 def _result(result: SideResult) -> str:
@@ -101,5 +105,5 @@ def _result(result: SideResult) -> str:
 def _folded(title: str, value: object) -> str:
     if value is None:
         return ""
-    lines = "".join(f'<span class="line">{escape(line)}</span>' for line in as_text(value).split("\n"))
-    return f'<details><summary class="muted small">{title}</summary><pre>{lines}</pre></details>'
+    text = f'<pre class="whole">{escape(as_text(value))}</pre>'
+    return f'<details><summary class="muted small">{title}</summary>{text}</details>'

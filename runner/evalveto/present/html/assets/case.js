@@ -1,13 +1,14 @@
 // One opened case: its input, an attempt of each side, and how the checks came out.
 
 const MARKS = { passed: "✔", failed: "✘", error: "!", skipped: "–" };
-const SIDE_NAMES = { baseline: "Baseline", base: "Base branch", candidate: "Candidate" };
+const SIDE_NAMES = { baseline: "Baseline", base: "Base", candidate: "Candidate" };
 
 // `picked` has the position of an attempt in each column, and `onpick` is told of a new choice.
 function caseView(item, { pool, wholeAnswers }, picked, onpick) {
   const choices = (...sides) => sides.flatMap((side) => (item[side] ?? []).map((attempt, at) => ({ side, at, attempt })));
   const columns = [choices("baseline", "base"), choices("candidate")].filter((column) => column.length);
-  const isTelling = ({ side, attempt }) => side === "base" || (side === "candidate" && attempt.status !== "passed");
+  const isInherited = pool[item.states].includes("inherited"); // then the base fails too, and shows no change
+  const isTelling = ({ side, attempt }) => (side === "base" && !isInherited) || (side === "candidate" && attempt.status !== "passed");
   const chosen = columns.map((column, at) => column[picked[at]] ?? column.find(isTelling) ?? column[0]);
   const heads = columns.map(() => el("div.muted.small"));
   const evidence = el("div");

@@ -6,35 +6,11 @@
 /** @typedef {{ same: boolean, from: number[], to: number[] }} Run each position is given for both sides */
 
 const MOST_MS = 1000; // for one pair of texts; what is then left unmatched counts as changed
-const MOST_CHARACTERS = 50000;
 const NEAR = { lines: 3, characters: 120 }; // what stays in view on each side of a change
 const SIDE_MARKS = [
   { line: "removed", word: "del" },
   { line: "added", word: "ins" },
 ];
-
-/**
- * JSON with one value to a line. It works on the text, so that numbers and the order of keys stay as they were written.
- * @param {string} text
- */
-function indented(text) {
-  try {
-    if (typeof JSON.parse(text) !== "object") return undefined;
-  } catch {
-    return undefined;
-  }
-  let depth = 0;
-  const lineBreak = (/** @type {number} */ step) => {
-    depth += step;
-    return `\n${"  ".repeat(Math.min(depth, 20))}`;
-  };
-  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\[\s*\]|\{\s*\}|[{}[\],:]|\s+/g, (token) => {
-    if (token[0] === '"') return JSON.stringify(JSON.parse(token));
-    if (token === "{" || token === "[") return token + lineBreak(1);
-    if (token === "}" || token === "]") return lineBreak(-1) + token;
-    return token === "," ? token + lineBreak(0) : token === ":" ? ": " : token.replace(/\s/g, "");
-  });
-}
 
 /**
  * Where two lists agree, and where they don't.
@@ -74,11 +50,23 @@ function markedLines(text, ranges = [], mark = "", unfold = undefined) {
       lines[lines.length - 1].append(element && piece ? el(element, piece) : piece);
     });
   };
+  const near = (/** @type {string} */ part, /** @type {number[]} */ ...lines) =>
+    part
+      .split("\n")
+      .slice(...lines)
+      .join("\n");
   let done = 0;
-  for (const [start, end] of [...ranges, [text.length, text.length]]) {
+  for (const [at, [start, end]] of [...ranges, [text.length, text.length]].entries()) {
     const between = text.slice(done, start);
-    const head = [...between].slice(0, NEAR.characters).join("").split("\n").slice(0, NEAR.lines).join("\n");
-    const tail = [...between].slice(-NEAR.characters).join("").split("\n").slice(-NEAR.lines).join("\n");
+    // Whole words, and nothing of the text's own start and end, where no change is near.
+    const head =
+      at || !ranges.length
+        ? near(between.slice(0, NEAR.characters).replace(/\s\S{1,20}$|[\ud800-\udbff]$/, ""), 0, NEAR.lines)
+        : "";
+    const tail =
+      at < ranges.length
+        ? near(between.slice(-NEAR.characters).replace(/^\S{1,20}\s|^[\udc00-\udfff]/, ""), -NEAR.lines)
+        : "";
     const far = between.length - head.length - tail.length;
     if (unfold && far > NEAR.characters) {
       add(head);
@@ -152,14 +140,6 @@ function diffRows(texts, unfold = undefined) {
     const fold = button("button.fold", unfold, `${counted(length - head - tail, "line")} alike`);
     return [cells(0, head), fold, cells(length - tail, length)];
   });
-}
-
-/** @param {string} text */
-function textView(text) {
-  const whole = indented(text) ?? text;
-  const over = whole.length - MOST_CHARACTERS;
-  const rest = over > 0 && el("div.muted", `… ${counted(over, "more character")} in the JSON report`);
-  return el("div.text", markedLines(whole.slice(0, MOST_CHARACTERS)), rest);
 }
 
 /**

@@ -94,7 +94,7 @@ class Explorer {
     if (!field) return null;
     const share = (item) => {
       if (item.excuse || item.labels?.[field] !== expected) return 0;
-      const attempts = (item[side in SIDE_NAMES ? side : "candidate"] ?? []).filter((attempt) => !attempt.again);
+      const attempts = (item[Object.hasOwn(SIDE_NAMES, side) ? side : "candidate"] ?? []).filter((attempt) => !attempt.again);
       return attempts.filter((attempt) => (attempt.labels?.[field] ?? "(none)") === given).length / (attempts.length || 1);
     };
     return { share, wording: [`${field} should be `, el("bdi", expected), side ? `, and on the ${side} is ` : ", and is ", el("bdi", given)] };
