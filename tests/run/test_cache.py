@@ -82,10 +82,10 @@ def test_a_damaged_or_day_old_entry_is_a_miss(project, second_push):
     [entry] = (project.scratch / "cache/results").iterdir()
     entry.write_bytes(entry.read_bytes()[:-3])
     assert second_push()[1]["baseline"] == 5
-    kept = msgspec.json.decode(zlib.decompress(entry.read_bytes()))
-    for stored in kept["attempts"].values():
+    parts = list(map(msgspec.json.decode, zlib.decompress(entry.read_bytes()).splitlines()))
+    for stored in parts[1]["attempts"].values():
         stored[0] -= 24 * 3600
-    entry.write_bytes(zlib.compress(msgspec.json.encode(kept)))
+    entry.write_bytes(zlib.compress(msgspec.json.Encoder().encode_lines(parts)))
     assert second_push()[1]["baseline"] == 5
 
 
@@ -123,3 +123,14 @@ def test_what_a_custom_check_imports_or_names_is_in_the_key(project):
         project.write(name, text)
         report = project.run("--baseline", "HEAD").report
         assert (report["run"]["reused"], report["cases"][0]["baseline"]["status"]) == ({}, status)
+
+
+def test_many_long_answers_come_back_whole(project):
+    project.write("app.py", "import random\n\ndef answer(n):\n    return str(random.Random(n).sample(range(900), 900))")
+    cases = [{"id": f"c{number}", "input": number, "checks": ["is_json"]} for number in range(150)]
+    project.suite(cases, report={"include_raw_outputs": True})
+    project.commit()
+    first, second = project.run("--baseline", "HEAD"), project.run("--baseline", "HEAD")
+    assert second.report["run"]["reused"] == {"baseline results": 150}, second.text
+    for case in cases:
+        assert second.attempt(case["id"], "baseline")["output"] == first.attempt(case["id"])["output"]

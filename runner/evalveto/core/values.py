@@ -7,16 +7,13 @@ import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache, reduce
-from itertools import islice
 from operator import getitem
 from typing import Any, Final, NoReturn
 
 import msgspec
-from msgspec.structs import replace
 
 from evalveto.core import limits
 
-_ITEMS_IN_A_PIECE = 16
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -97,19 +94,6 @@ def same(left: Any, right: Any) -> bool:
 def canonical(value: Any) -> bytes:
     """UTF-8 JSON with sorted keys and no spaces. Takes structs too."""
     return msgspec.json.encode(value, order="sorted")
-
-
-def json_pieces(record: msgspec.Struct, field: str) -> Iterator[bytes]:
-    """Its JSON, with the list or dict in `field` cut up, so that a large one is never in memory twice."""
-    items = getattr(record, field)
-    before, after = msgspec.json.encode(replace(record, **{field: msgspec.Raw(b"\0")})).split(b"\0")
-    brackets = msgspec.json.encode(type(items)())
-    yield before + brackets[:1]
-    rest, comma = iter(items.items() if isinstance(items, dict) else items), b""
-    while some := type(items)(islice(rest, _ITEMS_IN_A_PIECE)):
-        yield comma + msgspec.json.encode(some)[1:-1]
-        comma = b","
-    yield brackets[1:] + after
 
 
 def digest(value: Any) -> str:

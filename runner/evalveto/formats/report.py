@@ -11,13 +11,13 @@ from msgspec import Meta, Struct
 from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path, read_bytes
-from evalveto.core.values import json_pieces
 from evalveto.core.wording import first_few
 from evalveto.formats.config import Price, Threshold
 from evalveto.formats.declare import means
 from evalveto.formats.judge import JudgeVersion
 from evalveto.formats.results import CaseResult
 
+_CASES_IN_A_PIECE = 16
 FORMAT = 1
 Outcome = Literal["passed", "blocked", "incomplete"]
 BaselineSource = Literal["accepted", "option", "base", "record"]
@@ -418,7 +418,12 @@ def reopen(report: Report) -> Run:
 
 def report_pieces(report: Report) -> Iterator[bytes]:
     """For writing it, since whole answers can make it very large."""
-    return json_pieces(report, "cases")
+    no_cases: Any = msgspec.Raw(b"\0")  # no JSON holds this byte
+    before, after = msgspec.json.encode(msgspec.structs.replace(report, cases=no_cases)).split(b"\0")
+    yield before + b"["
+    for start in range(0, len(report.cases), _CASES_IN_A_PIECE):
+        yield b"," * bool(start) + msgspec.json.encode(report.cases[start : start + _CASES_IN_A_PIECE])[1:-1]
+    yield b"]" + after
 
 
 def encode_report(report: Report) -> bytes:

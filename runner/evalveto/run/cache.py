@@ -4,15 +4,16 @@ import hashlib
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evalveto.call.model.replies import REPLY_SECONDS
 from evalveto.call.targets.base import Call
-from evalveto.core.values import canonical, digest, json_pieces
+from evalveto.core.values import canonical, digest
 from evalveto.formats.config import ABSOLUTE, Config
 from evalveto.formats.declare import Affects, affecting
 from evalveto.formats.judge import StoredVerdict
@@ -31,21 +32,32 @@ from evalveto.workspace.checkout import Checkout, variables_of
 from evalveto.workspace.session import Session
 from evalveto.workspace.variables import app_variables
 
+_ATTEMPTS_IN_A_PART = 64
 
-class _Kept(Struct):
-    placeholders: KeptPlaceholders = field(default_factory=KeptPlaceholders)
+
+class _Part(Struct, omit_defaults=True):
+    """Of a cache entry. The first has all but the attempts."""
+
+    placeholders: KeptPlaceholders | None = None
     attempts: dict[str, tuple[int, Attempt]] = {}
     verdicts: dict[str, tuple[int, StoredVerdict]] = {}
+
+
+def _parts(first: _Part, attempts: dict[str, tuple[int, Attempt]]) -> Iterator[_Part]:
+    yield first
+    rest = iter(attempts.items())
+    while some := dict(islice(rest, _ATTEMPTS_IN_A_PART)):
+        yield _Part(attempts=some)
 
 
 class KeptResults:
     def __init__(self, store: Store, key: str, fresh: bool) -> None:
         self.key = key
-        kept = (None if fresh else store.load(key, _Kept)) or _Kept()
+        first, *parts = ([] if fresh else store.load_all(key, _Part)) or [_Part()]
         self._saved = 0, 0
-        self.placeholders = kept.placeholders
-        self._attempts = {key: entry for key, entry in kept.attempts.items() if is_fresh(entry[0])}
-        self._verdicts = {key: entry for key, entry in kept.verdicts.items() if is_fresh(entry[0], REPLY_SECONDS)}
+        self.placeholders = first.placeholders or KeptPlaceholders()
+        self._attempts = {key: entry for part in parts for key, entry in part.attempts.items() if is_fresh(entry[0])}
+        self._verdicts = {key: entry for key, entry in first.verdicts.items() if is_fresh(entry[0], REPLY_SECONDS)}
 
     def __bool__(self) -> bool:
         return bool(self._attempts or self._verdicts)
@@ -73,8 +85,8 @@ class KeptResults:
         if (len(fresh), len(judged)) == self._saved:
             return {}
         self._saved, kept = (len(fresh), len(judged)), self._attempts | fresh
-        entry = _Kept(placeholders.to_keep(kept.values()), kept, self._verdicts | judged)
-        return {self.key: json_pieces(entry, "attempts")}
+        first = _Part(placeholders.to_keep(kept.values()), verdicts=self._verdicts | judged)
+        return {self.key: _parts(first, kept)}
 
 
 # The model SDKs read these by themselves, so an app depends on them without declaring them.

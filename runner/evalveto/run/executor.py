@@ -203,6 +203,9 @@ class Executor:
             frozen = self.contexts.frozen(case)
             graded = await self.graders(draw).grade(case, observed, frozen)
             attempt = self.scrubber.scrub(graded, case, frozen)
+            older = self.table.results.get(("baseline", call.case, 0, "planned"))  # type: ignore[call-overload]
+            if older and isinstance(attempt.output, str) and attempt.output == older.output:
+                attempt.output = older.output  # from the cache; one copy in memory serves both
             if key and (attempt.status == "passed" or (attempt.status == "failed" and not self._asks_others)):
                 self._graded[key] = attempt
         if self.recording:

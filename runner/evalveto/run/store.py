@@ -14,6 +14,7 @@ from evalveto.core import limits
 from evalveto.core.files import cache_folder, write_atomically
 
 T = TypeVar("T")
+_SLICE_BYTES = 16_384
 LIFETIME_SECONDS = 20 * 3600  # hosted models drift; and yesterday's nightly run must not serve tonight's
 
 
@@ -21,10 +22,25 @@ def is_fresh(stored_at: float, lifetime: float = LIFETIME_SECONDS) -> bool:
     return -60 < time.time() - stored_at < lifetime
 
 
-def _packed(value: object) -> Iterator[bytes]:
+def _packed(records: Iterable[object]) -> Iterator[bytes]:
     packer = zlib.compressobj(1)
-    yield from map(packer.compress, value if isinstance(value, Iterator) else [msgspec.json.encode(value)])
+    for record in records:
+        yield packer.compress(msgspec.json.encode(record) + b"\n")
     yield packer.flush()
+
+
+def _lines(packed: bytes) -> Iterator[bytearray]:
+    """Raises zlib.error, at the latest after the last one, where the checksum shows a damaged entry."""
+    unpacker, rest, size = zlib.decompressobj(), bytearray(), 0
+    for start in range(0, len(packed), _SLICE_BYTES):
+        rest += (data := unpacker.decompress(packed[start : start + _SLICE_BYTES]))
+        if (size := size + len(data)) > limits.REPORT_BYTES:
+            raise zlib.error("too large")
+        if b"\n" in data:
+            *lines, rest = rest.split(b"\n")
+            yield from lines
+    if not unpacker.eof:
+        raise zlib.error("cut off")
 
 
 class Store:
@@ -33,16 +49,18 @@ class Store:
     replies_file: Path | None = None  # where a run can keep the model's replies as they arrive
 
     def load(self, key: str, kind: type[T]) -> T | None:
+        return next(iter(self.load_all(key, kind)), None)
+
+    def load_all(self, key: str, kind: type[T]) -> list[T]:
         with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError):
-            unpacker = zlib.decompressobj()  # its checksum finds a damaged entry
-            data = unpacker.decompress(self.read(key), limits.REPORT_BYTES)
-            return msgspec.json.decode(data, type=kind) if unpacker.eof else None
-        return None
+            return [msgspec.json.decode(line, type=kind) for line in _lines(self.read(key))]
+        return []
 
     def save(self, key: str, value: object) -> None:
-        """Bytes go as they are, for `read`. An iterator gives JSON in pieces."""
+        """Bytes go as they are, for `read`. An iterator's records are for `load_all`, and are never one text."""
+        records = value if isinstance(value, Iterator) else [value]
         with contextlib.suppress(OSError):
-            self._write(key, [value] if isinstance(value, bytes) else _packed(value))
+            self._write(key, [value] if isinstance(value, bytes) else _packed(records))
 
     def read(self, key: str) -> bytes:
         raise NotImplementedError

@@ -170,3 +170,12 @@ def test_a_leak_costs_no_case_but_one_that_is_too_large_by_itself(project, end, 
     project.write("app.py", LEAKS.format(end=end))
     result = project.run("--concurrency", concurrency)
     assert [case["id"] for case in result.report["cases"] if case["candidate"]["status"] != "passed"] == ["c7"]
+
+
+@pytest.mark.slow
+def test_each_call_of_a_worker_has_its_whole_time_and_no_more(project):
+    project.write("app.py", "import time\n\ndef answer(seconds):\n    time.sleep(seconds)\n    return '{}'")
+    cases = [{"id": f"c{at}", "input": wait, "checks": ["is_json"]} for at, wait in enumerate([0.6, 0.6, 0.6, 60])]
+    project.suite(cases, generation={"timeout_seconds": 1.5, "concurrency": 1, "confirm_attempts": 0})
+    attempts = [case["candidate"]["attempts"][0] for case in project.run("--no-baseline").report["cases"]]
+    assert [(one.get("fault"), one["retries"]) for one in attempts] == [(None, 0)] * 3 + [("timeout", 1)]
