@@ -1,6 +1,7 @@
 """Personal data: e-mail and IP addresses, IBANs, cards, social security numbers and phones."""
 
 import re
+import string
 from collections.abc import Container, Iterator
 from functools import lru_cache
 
@@ -13,8 +14,8 @@ _IPV4 = r"(?a)(?<![A-Za-z\d])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![A-Za-z\d]|\.\d)
 _BEFORE_VERSION = (
     r"""(?i)(?:(?:version|\bver|\bbuild|\brelease|верси[яию])(?: is)?[\s"':=.\x02\x03]{0,6}|\w[=~<>]=)\Z"""
 )
-# A pattern that begins with a character is searched far more quickly, so these tell first whether to search at all.
-_SIGN_OF_IPV6, _SIGN_OF_IBAN = r":(?<=[0-9a-fA-F]:):?[0-9a-fA-F]", r"[0-9](?<=[A-Za-z]{2}.)[0-9]"
+# A pattern that begins with a character is searched far more quickly, so this tells first whether to search at all.
+_SIGN_OF_IPV6 = r":(?<=[0-9a-fA-F]:):?[0-9a-fA-F]"
 _IPV6 = r"(?a)(?<!\w)(?:[0-9a-fA-F]{1,4}+(?::{1,2}+[0-9a-fA-F]{1,4}+){1,7}+(?:::)?+)(?:(?:\.\d{1,3}){3})?+(?!\w)"
 
 
@@ -52,7 +53,9 @@ def _is_someones(text: str) -> bool:
 
 
 FEWEST_DIGITS = 7
-_LONG_NUMBER = r"\d(?:[ .()/-]{0,3}+\d){6}"
+_GAPS = " .()/-"
+_LONG_NUMBER = rf"\d(?:[{_GAPS}]{{0,3}}+\d){{6}}"
+_SHAPES = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"0" * 10 + b"a" * 52)
 _TYPOGRAPHIC = str.maketrans("\u00a0\u2009\u202f\u2010\u2011\u2012\u2013", "   ----")
 _DAY, _MONTH, _YEAR = r"(?:[0-2]?\d|3[01])", r"(?:0?\d|1[0-2])", r"(?:19|20)\d\d"
 _AMOUNT = r"\d{1,3}(?: \d{3}){1,4}"
@@ -111,8 +114,11 @@ _COUNT_VERSION_OR_YEARS = rf"\d+(?:\.\d+){{0,2}}|{_YEAR}[ /-]+{_YEAR}|\d\d?(?: \
 def personal_numbers(text: str) -> Iterator[Detection]:
     if not text.isascii():
         text = text.translate(_TYPOGRAPHIC)
-    yield from _ibans(text)
-    if not compiled(_LONG_NUMBER).search(text):
+    shape = text.encode("ascii", "replace").translate(_SHAPES)
+    if b"aa00" in shape:
+        yield from _ibans(text)
+    may_be_long = not text.isascii() or b"0" * FEWEST_DIGITS in shape.translate(None, _GAPS.encode())
+    if not (may_be_long and compiled(_LONG_NUMBER).search(text)):
         return
     text = compiled(_HARMLESS).sub(lambda match: "~" * len(match[0]), text)
     if compiled(_LONG_NUMBER).search(text):
@@ -126,7 +132,7 @@ def _digits(text: str) -> str:
 
 
 def _ibans(text: str) -> Iterator[Detection]:
-    for match in compiled(_IBAN).finditer(text) if compiled(_SIGN_OF_IBAN).search(text) else ():
+    for match in compiled(_IBAN).finditer(text):
         if length := _iban_length(match[1]):
             yield Detection("IBAN", match.start(), match.start() + length)
 
