@@ -48,6 +48,7 @@ WAYS = {
         {"config": lambda *_: TEN_TAGS, "fields": lambda at: {"tags": (f"t{at % 10}",)}},
     ),
     "The base branch is past the baseline": (own, {}),
+    "The same, with both from the cache": (own, {"warm": True}),
     "The base branch has the change already": (inherited, {}),
     "With `confirm_attempts: 0`": (None, {"confirm_attempts": 0}),
 }

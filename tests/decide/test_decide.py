@@ -132,5 +132,5 @@ def test_a_cached_or_sharded_run_agrees_with_a_fresh_whole_one(seed):
     for world in worlds(seed):
         whole = gist(world.play())
         assert gist(world.play(shards=3)) == whole, world.seed
-        if "raises" not in world.sides["baseline"]:  # errors are never cached
+        if "raises" not in (*world.sides["baseline"], *(world.sides["base"] or ())):  # errors are never cached
             assert gist(world.play(cached=world.attempt)) == whole, world.seed

@@ -7,9 +7,20 @@ import pytest
 
 from tests.support.asking import PLAIN, Asking
 from tests.support.github_team import APPROVE, CASES, case
+from tests.support.tickets import cases
 
 MANY = [case(f"c{at}", "core" if at < 10 else "edge") for at in range(20)]
 OLD, SINCE = ["c0", "c1", "c2", "c3", "c4"], ["c3", "c4", "c10", "c11"]  # wrong when accepted, and on the base
+SDK_APP = """
+import json
+from openai import OpenAI
+
+client = OpenAI()
+
+def answer(text):
+    messages = [dict(role="system", content="{prompt}"), dict(role="user", content=text)]
+    return json.loads(client.chat.completions.create(model="gpt-4o-mini", messages=messages).choices[0].message.content)
+"""
 
 
 def headline(team):
@@ -72,6 +83,47 @@ def test_with_traffic_the_base_costs_nothing_and_a_revert_is_seen(team, model):
     assert headline(team) == "✅ Evals passed: 2 cases fixed"
     assert "The change reached 8 of 8 cases" in team.comment
     assert "a case (−" in team.comment
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", ["bare", "init"])
+def test_a_noisy_app_on_a_real_sdk_whole_and_in_shards(project, model, config):
+    asking = Asking(project, model)
+    project.write("app.py", SDK_APP.format(prompt="first"))
+    if config == "bare":
+        project.suite(cases(30))
+    else:
+        (table := project.scratch / "examples.csv").write_text(
+            "id,input,label\n" + "".join(f"c{at},c{at},yes\n" for at in range(30))
+        )
+        assert project.cli("init", "--app", "app:answer", "--csv", table).code == 0
+    project.write("evals/baselines/accepted.json", json.dumps({"format": 1, "commit": project.commit()}))
+    wrong = {"first": range(4), "base": range(2, 8), "mended": [0]}
+    model.behaviour = lambda call: 0.0 if (at := int(call.text[1:])) in wrong[call.system] else 0.8 if at >= 20 else 1.0
+    project.write("app.py", SDK_APP.format(prompt="base"))
+    base = project.commit()
+
+    def run(*options, **more):
+        return asking.run("--base", base, *options, command="run", **more)
+
+    project.write("app.py", SDK_APP.format(prompt="base") + "# a comment\n")
+    project.commit()
+    result = run()
+    assert (result.reached, result.report["regressed"], result.report["fixed"]) == ([], [], [])
+    assert "earlier changes fixed 2 cases and broke 4 cases" in result.stdout
+
+    project.write("app.py", SDK_APP.format(prompt="mended"))
+    project.commit()
+    whole = run("--junit", junit := project.scratch / "junit.xml")
+    assert "Evals blocked: 1 regression, 6 cases fixed" in whole.stdout
+    assert "1 regression, 6 cases fixed" in junit.read_text()
+    assert "--approve" in whole.stdout
+    for shard in ("1/2", "2/2"):
+        run("--shard", shard, output=f"{shard[0]}.json")
+    merged = project.run(project.scratch / "1.json", project.scratch / "2.json", command="merge")
+    assert "Evals blocked: 1 regression, 6 cases fixed" in merged.stdout
+    assert merged.report["base"]["drift"] == whole.report["base"]["drift"]
+    assert run("--approve").code == 0
 
 
 @pytest.mark.slow

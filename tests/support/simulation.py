@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.call.targets.base import Call
 from evalveto.cli.init.draft import safe_minimum
 from evalveto.decide.more_runs import decided_by_one_verdict
 from evalveto.decide.verdict import compare, decide
@@ -38,7 +37,7 @@ class Played(NamedTuple):
 
 
 def play(size, attempt, thresholds=None, *, attempts=1, look_up=False, shards=1, cached=None, fields=None, **policy):
-    """`attempt` answers a Call. `cached` gives a case's baseline result from an earlier run."""
+    """`attempt` answers a Call. `cached` gives a case's older results from an earlier run."""
     run = run_of([], thresholds, **{"confirm_attempts": DEFAULT_BATCH} | policy)
     calls = []
 
@@ -53,7 +52,7 @@ def play(size, attempt, thresholds=None, *, attempts=1, look_up=False, shards=1,
         schedule = Schedule(range(shard, size, shards), ["candidate", "baseline"], attempts, look_up)
         scope = Scope(selected=size, shard=(shard + 1, shards) if shards > 1 else None)
         planner = Planner(schedule, run.policy, scope, describe)
-        for call in (Call("baseline", at, n) for at in schedule.cases for n in range(attempts)) if cached else ():
+        for call in (call for call in planner.planned_calls() if call.side != "candidate") if cached else ():
             planner.table.record(call, replace(cached(call), cached=True))
         run.cases += planner.play_out(answer)
     run.cases.sort(key=lambda case: case.position)

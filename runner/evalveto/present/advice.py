@@ -1,6 +1,6 @@
 """What a person can do about a block, as plain text. Nothing is advised that wouldn't lift it."""
 
-from evalveto.core.rules import DECLINE, LIVE, LOAD, PAIRWISE, SUITE_CHANGE
+from evalveto.core.rules import DECLINE, LIVE, LOAD, PAIRWISE, RECORD, SUITE_CHANGE
 from evalveto.core.wording import first_few_names
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import REGRESSED_CASES
@@ -31,11 +31,11 @@ def to_approve(report: Report) -> str:
 
 def how_to_approve(report: Report, label: str | None = None) -> str:
     """With the label as it is to be written, or else on the command line."""
-    if not (what := to_approve(report)):
-        return ""
     again = " (take it off first)" if report.policy.approved_by else ""
     means = f"adding the label {label}{again}" if label else "running again with `--approve`"
-    return f"If these {what} are meant, a maintainer approves them by {means}."
+    if {reason.rule for reason in report.reasons} == {RECORD} and takes_approval(report.run, report.policy):
+        return f"If the record is comparison enough, a maintainer approves it by {means}."
+    return f"If these {what} are meant, a maintainer approves them by {means}." if (what := to_approve(report)) else ""
 
 
 def _failed_before(case: CaseResult) -> bool:

@@ -13,6 +13,7 @@ from evalveto.core.rules import (
     INTERRUPTED,
     JUDGE,
     LAPSE,
+    LOAD,
     NO_CASES,
     PAIRWISE,
     PROVIDER,
@@ -25,7 +26,7 @@ from evalveto.decide.pairs import failures
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, PASS_RATE, REGRESSED_CASES
-from evalveto.formats.report import Gate, Reason, Report, TagResult, Version, has_own_decline
+from evalveto.formats.report import Gate, Reason, Report, TagResult, Version, has_own_decline, takes_approval
 from evalveto.formats.results import REPLAY, CaseResult, SideResult
 from evalveto.metrics.base import show, show_change, show_delta
 from evalveto.metrics.quality import passes
@@ -66,7 +67,7 @@ def headline(report: Report) -> str:
         (len(report.regressed), f"{'' if rules else excuse}regression", None),
         (0 if report.regressed or declined else len(other_rules), "rule broken", "rules broken"),
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
-        (len(report.policy.approved_limits), "approved limit", None),
+        (len(approved_limits(report)), "approved limit", None),
         (len(report.fixed), "case fixed", "cases fixed"),
         (len(new_failures), "new case fails", "new cases fail"),
     ]
@@ -85,6 +86,13 @@ def headline(report: Report) -> str:
     said += f", {pluralize(len(lapsed), 'lapse')} of the model" if lapsed and not rules else ""
     leans = not rules and any(part.pairwise and part.pairwise.leans for part in report.parts)
     return said + ", but the judge leans to the older answers" * leans
+
+
+def approved_limits(report: Report) -> list[str]:
+    """Those that are broken. An approval may name more."""
+    rules = [gate.rule for part in report.parts for gate in part.gates if gate.status == "approved"]
+    rules += [LOAD for part in report.parts if part.run.overload and LOAD in part.policy.approved_limits]
+    return list(dict.fromkeys(rules))
 
 
 def _no_news(report: Report) -> str:
@@ -277,14 +285,23 @@ def reproduction(report: Report) -> str:
     run = report.run
     words = ["evalveto", "run", *([] if run.suite == "evals/config.yaml" else ["--suite", run.suite])]
     older = report.baseline.commit if report.baseline and report.baseline.source != "record" else None
-    older = run.base_commit if report.base and report.regressed else older  # the baseline may fail what was fixed since
-    words += ["--baseline", older[:12]] if older else ["--no-baseline"]
+    is_a_proposal = report.base is not None and takes_approval(run, report.policy)
+    if report.base and report.regressed:  # the baseline may fail what was fixed since
+        older = next((case.regressed_in.good for case in report.cases if case.regressed_in), run.base_commit)
+    if is_a_proposal and not report.regressed:  # a limit may be broken from either older side
+        words += ["--base", (run.base_commit or "")[:12]]
+    else:
+        words += ["--baseline", older[:12]] if older else ["--no-baseline"]
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     named = (reason.cases[:5] for reason in report.reasons if reason.cases and reason.rule != PAIRWISE)  # it takes all
     at_fault = at_fault or next(named, [])
     at_fault = [case_id for case_id in at_fault if not case_id.startswith(SEALED_ID)]
     words += [word for case_id in at_fault for word in ("--case", case_id)]
-    words += ["--profile", run.scope.profile] if not at_fault and run.scope.profile != FULL_PROFILE else []
+    words += (
+        ["--profile", run.scope.profile]
+        if not at_fault and (is_a_proposal or run.scope.profile != FULL_PROFILE)
+        else []
+    )
     words += ["--retrieval", "both"] if report.live else ["--retrieval", "live"] if run.retrieval == "live" else []
     return shlex.join(words)
 

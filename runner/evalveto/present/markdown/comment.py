@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evalveto.core.rules import KNOWN_FAILURE, LAPSE, LIVE, SUITE_CHANGE
+from evalveto.core.rules import KNOWN_FAILURE, LAPSE, LIVE, RECORD, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few, pluralize
 from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
-from evalveto.formats.report import Reason, Report
+from evalveto.formats.report import Reason, Report, SuiteChange
 from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.present import advice, drift, facts, pairwise, traffic
 from evalveto.present.escape import Naming, block, code, folded, prose, table
@@ -73,6 +73,10 @@ def _before_and_after(case: CaseResult, *attempts: Attempt) -> list[str]:
     return [f"  {line}" if line else "" for line in fold.split("\n")] + [""]
 
 
+def _marked(change: SuiteChange) -> str:
+    return f"{'✅ approved:' if change.approved else '⚠️'} {prose(change.detail)}"
+
+
 class _Comment:
     def __init__(self, report: Report, setting: Setting, room: _Room) -> None:
         self.report, self.setting, self.room, self.name = report, setting, room, setting.name
@@ -85,6 +89,7 @@ class _Comment:
         yield " · ".join(named + [prose(part) for part in facts.overview(report, self.setting.full_label)])
         yield " · ".join(map(prose, traffic.spending(report)))
         yield f"🔁 {again}" if (again := traffic.second_try(report)) else ""
+        yield from (_marked(change) for change in report.suite_changes if change.kind == RECORD)
         vetoes = self._known(report.critical_vetoes)
         yield self._explained("**Critical vetoes**", vetoes, room.explained, room.vetoes)
         yield prose(advice.on_vetoes(report))
@@ -221,15 +226,18 @@ class _Comment:
 
     def _suite_changes(self) -> Iterator[str]:
         changes, policy = self.report.suite_changes, self.report.policy
-        loosening = sorted((change for change in changes if change.loosens), key=lambda change: change.approved)
-        lines = [f"- {'✅ approved:' if change.approved else '⚠️'} {prose(change.detail)}" for change in loosening]
+        loosening = (change for change in changes if change.loosens and change.kind != RECORD)
+        lines = [f"- {_marked(change)}" for change in sorted(loosening, key=lambda change: change.approved)]
         if lines:
             yield "**Suite changes that may loosen the gate**\n" + first_few(lines, max(1, self.room.rows), "\n")
         if policy.approved_by:
-            counts = {"suite change": sum(c.approved for c in changes), "regression": len(policy.approved_regressions)}
+            kinds = [change.kind for change in changes if change.approved]
+            counts = {"suite change": len(kinds) - kinds.count(RECORD), "regression": len(policy.approved_regressions)}
             covered = [pluralize(number, what) for what, number in counts.items() if number]
-            covered += ["the decline"] * policy.approved_decline
-            covered += [f"the limit on {code(rule)}" for rule in policy.approved_limits[: self.room.rows]]
+            covered += ["the decline"] * policy.approved_decline + ["the comparison with the record"] * (
+                RECORD in kinds
+            )
+            covered += [f"the limit on {code(rule)}" for rule in facts.approved_limits(self.report)[: self.room.rows]]
             yield f"Approved by {code(policy.approved_by)}: {', '.join(covered) or 'nothing that is listed now'}."
             waived = [Reason(gate.rule, gate.detail) for gate in self.report.gates if gate.status == "approved"]
             yield self._reasons("", waived).lstrip()
