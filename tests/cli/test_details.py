@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import retrieval
 from tests.support.prose import BLUNT, RUDE, Prose
 from tests.support.providers import KEY
 
@@ -214,6 +215,15 @@ def test_show_has_turns_tool_calls_chunks_and_how_the_requests_differ(project, m
     assert len(model.calls) == asked
     assert KEY not in records(project)[0].read_text()
     assert "Rates for zone" not in json.dumps(ran.report)
+
+
+def test_a_case_that_only_live_retrieval_fails_is_explained_as_that(project):
+    retrieval.set_up(project)
+    retrieval.write_index(project, a=retrieval.CHUNKS[1:])
+    shown = project.cli("run", *BASE, "--retrieval", "both", "--verbose").text
+    assert re.search(r"a  with live retrieval\n.*\n.*\n +- 30 days\n +\+ 14 days", shown), shown
+    frozen, live = project.cli("show", "--case", "a").text.split("live retrieval")
+    assert ("+ 14 days" in frozen, "+ 14 days" in live, f"- rule: {retrieval.RULE}" in live) == (False, True, True)
 
 
 def test_a_pair_that_was_judged_worse_comes_with_the_judge_s_reason(project, model):

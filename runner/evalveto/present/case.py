@@ -42,7 +42,7 @@ def _is_known(attempt: Attempt) -> bool:
 def _telling_pair(case: WholeCase) -> tuple[_Run | None, _Run]:
     """The older version's run and the candidate's that best show what the report says of the case."""
     result = case.result
-    uses_base = result.base and (result.base.status == "passed" or result.preferences)
+    uses_base = result.base and result.change != "inherited"
     older, newer = _runs(case, "base" if uses_base else "baseline"), _runs(case, "candidate")
     lost = [at for at, one in enumerate(result.preferences) if one.outcome == "worse"]
     if lost and result.candidate.status == "passed" and lost[0] < min(len(older), len(newer)):
@@ -123,12 +123,14 @@ class _View:
     def block(self, title: str, lines: list[str]) -> list[str]:
         return _titled(title, _brief(lines) if self.is_brief else lines)
 
-    def compared(self, title: str, sides: list[list[str]]) -> list[str]:
+    def compared(self, title: str, sides: list[list[str]], is_whole: bool = True) -> list[str]:
         """Of the candidate alone, or of the older version and then the candidate."""
         if len(sides) == 1 or not any(sides):
             return self.block(title, sides[-1])
         if sides[0] == sides[1]:
-            return self.block(title, [*sides[1], style("(the same on both sides)", dim=True)])
+            is_whole = is_whole and not any("[cut]" in line for line in sides[1])
+            remark = "(the same on both sides)" if is_whole else "(the same as far as it is kept)"
+            return self.block(title, [*sides[1], style(remark, dim=True)])
         assert self.older
         legend = style(f"- {self.older.side}", fg="red") + "  " + style("+ candidate", fg="green")
         return self.block(title, [legend, *diff(sides[0], sides[1], context=2 if self.is_brief else None)])
@@ -158,11 +160,12 @@ class _View:
         )
         calls = scripted if any(scripted) else traced
         if not self.is_brief or (is_stored and calls[0] != calls[-1]):
-            yield from self.compared("Tool calls", calls)
+            yield from self.compared("Tool calls", calls, is_stored)
         if not self.is_brief and traced != calls:
-            yield from self.compared("Trace", traced)
+            yield from self.compared("Trace", traced, is_stored)
         if not self.is_brief:
-            yield from self.compared("Chunks", list(map(_chunks, seen)))
+            has_text = all(chunk.text is not None for one in seen if one for chunk in one.chunks or ())
+            yield from self.compared("Chunks", list(map(_chunks, seen)), has_text)
         if any(one and one.error is None and (is_stored or one.output is not None) for one in seen):
             yield from self.compared("Answer", _answers(seen))
 

@@ -11,9 +11,12 @@ from typing import Any
 
 from click import style
 
+from evalveto.redact.record import CUT
+
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u200b\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]")
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[。！？])")
 _WIDTH = 140
+_LONGEST = 200_000  # a report with whole answers may hold megabytes
 _MOST_MATCHED = 1500  # lines or words; matching takes time by the square
 
 
@@ -26,6 +29,8 @@ def lines_of(value: Any) -> list[str]:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if len(text) > _WIDTH and not isinstance(value, str):
         text = json.dumps(value, ensure_ascii=False, indent=2)
+    if len(text) > _LONGEST:
+        text = text[:_LONGEST] + CUT
     lines = []
     for line in map(visible, text.replace("\r\n", "\n").split("\n")):
         if len(line) <= _WIDTH:

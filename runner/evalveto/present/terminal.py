@@ -12,6 +12,7 @@ from evalveto.formats.report import Outcome, Report
 from evalveto.formats.results import CaseResult
 from evalveto.present import advice, drift, facts, pairwise, traffic
 from evalveto.present.escape import one_line
+from evalveto.redact.report import HOW_TO_SEE
 
 _MOST = 10
 
@@ -74,6 +75,7 @@ def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
     for part, case in explained.cases:
         if part is not report or case.result.id in unshown:
             yield [f"  {one_line(case.result.id)}" + "  with live retrieval" * (part is not report), *_why(case)]
+    is_seen = any(case.is_recorded for _, case in explained.cases)
     held, known = facts.excused(report)
     lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": held, "Known failures": known}
     lists["Rules skipped"] = list(
@@ -81,7 +83,7 @@ def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
     )
     yield [
         *(f"{title}: {one_line(first_few(items))}" for title, items in lists.items() if items),
-        *(f"Note: {one_line(note)}" for note in facts.notes(report)),
+        *(f"Note: {one_line(note)}" for note in facts.notes(report) if note != HOW_TO_SEE or not is_seen),
         *(style(unseen, dim=True) for unseen in [traffic.unseen(report)] if unseen),
         *(style("Warning: ", fg="yellow") + one_line(warning.detail) for warning in drift.other_warnings(report)),
     ]

@@ -1,8 +1,7 @@
 """Making a case fit for the user's own record: no secret or personal data, but all of its free text."""
 
-import copy
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -58,10 +57,7 @@ class RecordRedactor:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        # Keys, labels and system prompts come again in every case. No view may be made of this one.
-        self._remembering = copy.copy(redactor)
-        changed = lru_cache(256)(lambda text: None if (hidden := redactor.text(text)) is text else hidden)
-        vars(self._remembering)["text"] = lambda text: changed(text) or text  # the very same object, as `text` gives
+        self._repeated = lru_cache(256)(redactor.rewritten)  # system prompts and tools come again in every request
 
     def redact(self, case: KeptCase, beside: Iterable[Any]) -> None:
         """In place. What is hidden for its key anywhere in the case, or `beside` it, is hidden all over it."""
@@ -75,13 +71,13 @@ class RecordRedactor:
         if case.requests:
             values += {text for requests in case.requests for request in requests for _, text in request}
         view = self._redactor.within(*values)
-        view = self._remembering if view is self._redactor else view
         case.input, case.expected = view.rewritten(case.input), view.rewritten(case.expected)
         for answer in case.answers:
             _answer(answer, view)
         for requests in case.requests:
+            hidden = self._repeated if view is self._redactor else cache(view.rewritten)
             for request in requests:
-                request[:] = [(view.text(place), view.rewritten(text)) for place, text in request]
+                request[:] = [(view.text(place), hidden(text)) for place, text in request]
         for place, reason in case.reasons.items():
             case.reasons[place] = whole_text(reason, view)
 

@@ -20,7 +20,7 @@ from evalveto.redact.stated import names_in
 
 _LONGEST_REASON = 1000
 _MOST_CASE_NOTES = 5
-_HOW_TO_SEE = (
+HOW_TO_SEE = (
     "Text that may repeat an answer is withheld; `report.include_raw_outputs: true` shows it. "
     "After a local run, so does `evalveto show --case ID`."
 )
@@ -47,8 +47,8 @@ def redacted(report: Report, redactor: Redactor) -> Report:
     info = replace(report.run, faults=reasons(report.run.faults), notes=list(map(text, report.run.notes)))
     inputs = _inputs(report, redactor)
     cases = [_case(case, inputs.get(case.id), info.whole_answers, redactor) for case in report.cases]
-    if _HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
-        info.notes.append(_HOW_TO_SEE)
+    if HOW_TO_SEE not in info.notes and any(WITHHELD in message for message in _messages(info.faults, cases)):
+        info.notes.append(HOW_TO_SEE)
     return replace(
         report,
         reasons=reasons(report.reasons),

@@ -1,6 +1,5 @@
 """Options in, a report out: where the action and the command line both enter."""
 
-import dataclasses
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -10,12 +9,10 @@ from evalveto.decide.approval import approved_whole
 from evalveto.decide.report import build_report
 from evalveto.formats.report import Reason, Report, Run
 from evalveto.run.fallback import MakeRuns, with_fallback
-from evalveto.run.fingerprints import Fingerprints, run_key
 from evalveto.run.options import RunOptions
 from evalveto.run.results import blank_run, reviewed
 from evalveto.run.retrieval.contexts import default_mode
 from evalveto.run.runner import Runner
-from evalveto.run.store import FolderStore
 from evalveto.workspace.session import Session
 
 
@@ -27,17 +24,17 @@ def evaluate(
 ) -> Report:
     """`plan` says which runs to make where the baseline is no use."""
     if options.not_run:
-        return without_calls(session, options, options.not_run)
-    fingerprints = Fingerprints(session.suite) if isinstance(options.store, FolderStore) else None
-    options = dataclasses.replace(options, fingerprints=fingerprints)
+        return _recorded(without_calls(session, options, options.not_run), [], options)
     runs = plan(session, options, lambda chosen: make_runs(session, chosen, progress))
     if options.settle:
         runs = [options.settle(run, progress) for run in runs]
     report = build_report(runs, session.redactor)
     if options.approves:
         report = approved_whole(report, session.redactor)
-    if options.store and fingerprints and (found := fingerprints.by_failure()):
-        options.store.save(f"fingerprints-{run_key(session.suite, report)}", found)
+    return _recorded(report, runs, options)
+
+
+def _recorded(report: Report, runs: list[Run], options: RunOptions) -> Report:
     if options.recorder:
         options.recorder.finish(report, runs)
     return report

@@ -22,7 +22,6 @@ from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
 from evalveto.run.draws import Draws
-from evalveto.run.fingerprints import Fingerprints
 from evalveto.run.planner import Table
 from evalveto.run.reach import Reach
 from evalveto.run.retrieval.contexts import Contexts
@@ -124,7 +123,6 @@ class Executor:
         self._graded: dict[bytes, Attempt] = {}
         self.pairs: Pairs | None = None
         self.recording: Recording | None = None
-        self.fingerprints: Fingerprints | None = None
 
     async def perform(self, call: Call) -> None:
         app = self.apps[call.side]
@@ -214,8 +212,6 @@ class Executor:
             self.probe.see(case, observed, self.contexts.frozen(case), attempt)
         if self.pairs:
             self.pairs.see(call, observed)
-        if self.fingerprints:
-            self.fingerprints.see(self.contexts.mode, call, observed, self.contexts.frozen(case), attempt)
         self.table.record(call, attempt)
         return attempt
 

@@ -13,7 +13,6 @@ from evalveto.workspace.session import Baseline, Session, accepted_baseline
 if TYPE_CHECKING:
     from evalveto.call.model.swap import ModelSwap
     from evalveto.guard.suite import SuiteReview
-    from evalveto.run.fingerprints import Fingerprints
     from evalveto.run.record.writer import Recorder
     from evalveto.workspace.checkout import Checkout
 
@@ -56,7 +55,6 @@ class RunOptions:
         False  # to be looked at: the planned calls alone, on the stored replies, and no result is cached
     )
     lost_pairs: Mapping[str, int] | None = None  # with `only_answers`: among how many of a case's pairs to find a loss
-    fingerprints: "Fingerprints | None" = None
     recorder: "Recorder | None" = None  # of what the report doesn't publish, for the user's own eyes
     stand_in: StandIn | None = None
     not_run: str | None = None  # why no call is needed

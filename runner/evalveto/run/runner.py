@@ -270,7 +270,6 @@ class Runner:
             self.draws,
             self.probe,
         )
-        executor.fingerprints = self.options.fingerprints
         executor.recording = self.options.recorder.recording(self.contexts.mode) if self.options.recorder else None
         if judges and self._needs_pairs:
             from evalveto.run.pairs import Pairs

@@ -213,7 +213,7 @@ def moody(project, inputs, *arguments, **sections):
 
 @pytest.mark.parametrize(
     ("arguments", "whole", "can_compare"),
-    [([], False, True), (["--no-cache"], False, False), (["--no-cache"], True, True)],
+    [([], False, True), (["--no-record"], False, False), (["--no-record"], True, True)],
     ids=["a local run", "a report from elsewhere", "one with whole answers"],
 )
 def test_adopt_takes_no_answer_that_the_run_did_not_give(project, arguments, whole, can_compare):
@@ -228,7 +228,7 @@ def test_adopt_takes_no_answer_that_the_run_did_not_give(project, arguments, who
     assert rows(project)[0]["expected"] == {"k": "It takes 14 days"}
 
 
-@pytest.mark.parametrize("arguments", [[], ["--no-cache"]], ids=["a local run", "a report from elsewhere"])
+@pytest.mark.parametrize("arguments", [[], ["--no-record"]], ids=["a local run", "a report from elsewhere"])
 def test_values_that_were_unsteady_in_the_run_are_not_adopted(project, arguments):
     unsteady = ["red-blue", "red-old", *([] if arguments else ["Some_free_text-Other_free_text"])]
     cases = moody(project, ["red", *unsteady], *arguments)

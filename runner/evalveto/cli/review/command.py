@@ -30,9 +30,9 @@ from evalveto.core.values import digest
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.formats.report import Report
 from evalveto.present.escape import one_line
-from evalveto.run.fingerprints import run_key
 from evalveto.run.interrupts import hold_signals, interruptible
 from evalveto.run.options import RunOptions
+from evalveto.run.record.reader import record_of
 from evalveto.run.store import Store, local_store
 from evalveto.workspace.session import Session, open_session
 
@@ -73,9 +73,8 @@ def command(
                 "under CI, answers stay out of the log; download the report, and review it on your machine"
             )
         hold_signals()
-        fingerprints = store.load(f"fingerprints-{run_key(session.suite, report)}", dict[str, set[str]]) or {}
         options = RunOptions(concurrency=concurrency, interpreter=interpreter, store=store)
-        found = answered(session, options, disputes, fingerprints)
+        found = answered(session, options, disputes, record_of(report, session.environ))
         try:
             with interruptible():
                 return review.adopt_all(list(found), len(disputes)) if adopted else review.walk(found, len(disputes))
@@ -130,7 +129,7 @@ class Review:
         self.shows_answers = shows_answers(session)
         self.edited: dict[str, None] = {}
         # A later --adopt must find what was shown, though the app may answer differently each time.
-        self._key = f"review-{run_key(session.suite, report)}"
+        self._key = f"review-{digest([str(session.suite.path), report.run.started, report.run.seconds])}"
         self._shown = store.load(self._key, dict[str, str]) or {}
 
     def close(self) -> None:

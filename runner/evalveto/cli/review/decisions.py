@@ -106,12 +106,10 @@ def _reported(case: Answered, check: CheckResult, status: str) -> list[tuple[Att
 
 def _run_s_values(case: Answered, check: CheckResult) -> set[str]:
     """Digests of what the reported runs would have had it adopt. Empty where their answers aren't known."""
-    if kept := case.fingerprints_of(check):
-        return kept
-    runs = [run for run, _ in _reported(case, check, "failed")]
-    if case.has_other_input or any(run.stored != "exact" for run in runs):
+    key, result = (check.name, check.turn), case.recorded or case.dispute.reported
+    runs = [run for run in result.candidate.runs if key in {(one.name, one.turn) for one in failures(run)}]
+    if case.has_other_input or any(not run.stored if case.recorded else run.stored != "exact" for run in runs):
         return set()
-    key = check.name, check.turn
     changes = (_proposal(case, run).changes for run in runs)
     return {digest([one.adoption for one in some if (one.check.name, one.check.turn) == key]) for some in changes}
 

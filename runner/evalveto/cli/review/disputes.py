@@ -1,7 +1,7 @@
 """Which of a report's cases are disputed, and what today's code answers to them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,9 +21,9 @@ from evalveto.readers.cases import Located
 from evalveto.redact.free_text import Sieve
 from evalveto.redact.redactor import short_text
 from evalveto.run.evaluate import make_runs
-from evalveto.run.fingerprints import failure_key
 from evalveto.run.options import RunOptions
 from evalveto.run.record.folder import is_under_ci
+from evalveto.run.record.reader import Record
 from evalveto.run.replay import input_digest
 from evalveto.suite.model import Suite, turn_cases
 from evalveto.workspace.session import Baseline, Session
@@ -109,7 +109,7 @@ class Answered:
     located: Located
     result: CaseResult
     code: str  # the `code_state` that answered
-    fingerprints: Mapping[str, set[str]]  # of the reported run, if it was made here
+    recorded: CaseResult | None  # the reported result with its answers, if it was the last run here
 
     @cached_property
     def _number(self) -> int:
@@ -144,9 +144,6 @@ class Answered:
     def preference(self) -> Preference | None:
         """What the pairwise judge says of these two answers."""
         return next(iter(self.result.preferences[self._number :]), None)
-
-    def fingerprints_of(self, check: CheckResult) -> set[str]:
-        return self.fingerprints.get(failure_key(self.dispute.report.run.retrieval, self.result.id, check), set())
 
     @property
     def has_other_input(self) -> bool:
@@ -186,7 +183,7 @@ def shows_answers(session: Session) -> bool:
 
 
 def answered(
-    session: Session, options: RunOptions, disputes: Sequence[Dispute], fingerprints: Mapping[str, set[str]]
+    session: Session, options: RunOptions, disputes: Sequence[Dispute], record: Record | None
 ) -> Iterator[Answered]:
     """Runs the cases again. The model's replies come from the cache where it has them."""
     suite = session.suite
@@ -222,6 +219,7 @@ def answered(
         code = code_state(session)
         for dispute in batch:
             if result := results.get(name := dispute.reported.id):
-                yield Answered(dispute, suite, located[name], result, code, fingerprints)
+                whole = record.cases(dispute.report, [dispute.reported]).get(name) if record else None
+                yield Answered(dispute, suite, located[name], result, code, whole.result if whole else None)
             else:
                 complain(f"case `{name}` is left out, since a newer version stands in for it", level="warning")

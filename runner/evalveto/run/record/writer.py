@@ -23,13 +23,14 @@ from evalveto.formats.agent import Step
 from evalveto.formats.case import question_of
 from evalveto.formats.record import KeptAnswer, KeptCase, KeptTurn, Request
 from evalveto.formats.report import Report, Run, report_pieces
-from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
+from evalveto.formats.results import Attempt, CaseResult, Side
 from evalveto.redact.record import RecordRedactor, shortened, whole_text
 from evalveto.run.record.folder import is_under_ci, private_folder, record_name, records
 from evalveto.run.record.reader import Head, Record, case_key
 from evalveto.workspace.session import Session
 
 _SIDES: tuple[Side, ...] = ("candidate", "baseline", "base")
+_Call = tuple[Side, int, int, str]  # equal to a Call, and quicker to make
 _encode = msgspec.json.Encoder().encode
 _decode_answer = msgspec.json.Decoder(KeptAnswer).decode
 _decode_requests = msgspec.json.Decoder(list[Request]).decode
@@ -62,8 +63,9 @@ class Recording:
 
     def __init__(self, session: Session, spool: _Spool) -> None:
         self._suite, self._spool = session.suite, spool
-        self.answers: dict[Call, int | None] = {}
-        self.requests: dict[Call, int | None] = {}
+        self._publishes_answers = session.suite.config.report.include_raw_outputs
+        self.answers: dict[_Call, int | None] = {}
+        self.requests: dict[_Call, int | None] = {}
         self.reasons: dict[int, dict[Call, int | None]] = defaultdict(dict)
         self._known: dict[bytes, int | None] = {}
 
@@ -77,6 +79,8 @@ class Recording:
             self.answers[call] = None
         elif graded is None:
             self.answers[call] = self._known.get(key or b"")
+        elif self._publishes_answers and graded.status == "passed" and not any(turn.chunks for turn in graded.turns):
+            self.answers[call] = None  # the report has all of it
         else:
             self.answers[call] = self._known[key or b""] = self._spool.add(self._encoded(graded))
 
@@ -103,8 +107,11 @@ class Recording:
             self.reasons[older.case][older] = self._spool.add(_encode(self.short(reason)))
 
     def short(self, value: Any) -> Any:
-        if isinstance(value, str) and len(value) <= limits.RECORD_CHARACTERS and value.isascii():
-            return value
+        try:
+            if len(_encode(value)) <= limits.RECORD_CHARACTERS:
+                return value
+        except UnicodeEncodeError:  # a lone surrogate, which shortening replaces
+            pass
         return shortened(value, limits.RECORD_CHARACTERS, self._suite.redactor)
 
     def _encoded(self, graded: Attempt) -> bytes:
@@ -186,37 +193,49 @@ class Recorder:
 
     def _lines(self, report: Report) -> Iterator[bytes]:
         """Those that matter most come first, since the record may fill up."""
-        suite, redactor = self._session.suite, RecordRedactor(self._session.redactor)
+        redactor = RecordRedactor(self._session.redactor)
         cases = [(part, case) for part in report.parts for case in part.cases if not case.closed]
-        cases.sort(key=lambda pair: pair[1].rank)
-        for part, result in cases:
-            if recording := self._recordings.get(part.run.retrieval):
-                kept, case = self._kept(recording, result), suite.cases[result.position]
-                kept.input, kept.expected = recording.short(question_of(case)), recording.short(case.expected)
-                beside = [turn.expected for turn in case.turns]
-                beside += (call.arguments for call in case.expected_tool_calls or ())
-                redactor.redact(kept, [*beside, msgspec.to_builtins(case.tools)] if case.tools else beside)
-                yield b"%b\t%b\n" % (case_key(part, result.id), _encode(kept))
+        for part, result in sorted(cases, key=lambda pair: pair[1].rank):
+            try:
+                line = self._line(part, result, redactor)
+            except (msgspec.MsgspecError, ValueError, RecursionError):  # one odd answer must not cost the whole run
+                continue
+            yield line
 
-    def _kept(self, recording: Recording, result: CaseResult) -> KeptCase:
+    def _line(self, part: Report, result: CaseResult, redactor: RecordRedactor) -> bytes:
+        recording = self._recordings.get(part.run.retrieval)
+        if not (recording and (kept := self._kept(recording, result))):
+            return b""
+        case = self._session.suite.cases[result.position]
+        kept.input, kept.expected = recording.short(question_of(case)), recording.short(case.expected)
+        beside = [turn.expected for turn in case.turns]
+        beside += (call.arguments for call in case.expected_tool_calls or ())
+        redactor.redact(kept, [*beside, msgspec.to_builtins(case.tools)] if case.tools else beside)
+        return b"%b\t%b\n" % (case_key(part, result.id), _encode(kept))
+
+    def _kept(self, recording: Recording, result: CaseResult) -> KeptCase | None:
         answers: dict[int, int] = {}
         requests: dict[int, int] = {}
         runs: dict[Side, list[tuple[int | None, int | None]]] = {}
+        position, planned = result.position, len(result.candidate.attempts)
         by_record = result.baseline and result.baseline.attempts[0].recorded  # its other calls were not these
         for side in _SIDES:
             if reported := getattr(result, side):
-                runs[side] = [
-                    (_place(recording.answers.get(call), answers), _place(recording.requests.get(call), requests))
-                    if not by_record or (side, call.purpose) == ("candidate", "planned")
-                    else (None, None)
-                    for call in _calls(side, result.position, reported)
-                ]
-        read, planned = self._spool.read, len(result.candidate.attempts)
-        reasons = {
-            call.attempt + planned * (call.purpose != "planned"): msgspec.json.decode(read(start))
-            for call, start in recording.reasons.get(result.position, {}).items()
-            if start is not None and call.side == reference(result)[0]
-        }
+                places = runs.setdefault(side, [])
+                first = len(reported.attempts)
+                for at in range(first + len(reported.confirmations)):
+                    call = (side, position, at, "planned") if at < first else (side, position, at - first, "confirm")
+                    if by_record and (side != "candidate" or at >= first):
+                        places.append((None, None))
+                        continue
+                    answer, asked = recording.answers.get(call), recording.requests.get(call)
+                    places.append((_place(answer, answers), _place(asked, requests)))
+        read, reasons = self._spool.read, {}
+        for older, start in recording.reasons[position].items() if position in recording.reasons else ():
+            if start is not None and older.side == reference(result)[0]:
+                reasons[older.attempt + planned * (older.purpose != "planned")] = msgspec.json.decode(read(start))
+        if not (answers or requests or reasons):
+            return None
         said = [_decode_answer(read(start)) for start in answers]
         return KeptCase(None, None, said, [_decode_requests(read(start)) for start in requests], runs, reasons)
 
@@ -251,11 +270,6 @@ def _write_within_limit(file: IO[bytes], pieces: Iterable[bytes]) -> bool:
             return False
         file.write(piece)
     return True
-
-
-def _calls(side: Side, position: int, reported: SideResult) -> list[Call]:
-    calls = [Call(side, position, number) for number in range(len(reported.attempts))]
-    return calls + [Call(side, position, number, "confirm") for number in range(len(reported.confirmations))]
 
 
 def _place(start: int | None, places: dict[int, int]) -> int | None:
