@@ -143,6 +143,17 @@ def test_the_record_is_redacted_and_inert_and_has_no_closed_case(project):
     assert [project.cli("show", "--case", name).code for name in ("hidden-id", sealed)] == [2, 2]
 
 
+def test_the_run_of_a_merge_is_the_suite_s_last_run(shop):
+    shop.git("switch", "-qc", "change")
+    shop.commit()
+    shop.git("switch", "-q", "main")
+    shop.write("notes.txt", "Main has moved on.")
+    shop.commit()
+    shop.git("switch", "-q", "change")
+    assert "evalveto show --case shipping" in shop.run("--base", "main").text
+    assert explains(shop.cli("show", "--case", "shipping").text)
+
+
 def test_an_app_that_does_not_start_has_its_whole_error_shown(shop):
     shop.write("app.py", "raise RuntimeError('the price list of Nome is missing')")
     assert "the price list of Nome is missing" in shop.cli("run", *BASE, "--verbose").text

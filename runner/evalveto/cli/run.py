@@ -118,7 +118,7 @@ def prepared(given: RunArguments, environ: Mapping[str, str]) -> Iterator[tuple[
 def details_of(session: Session, options: RunOptions, verbose: bool, is_terminal: bool | None = None) -> Details:
     """Once the run is made."""
     record = options.recorder.record if options.recorder else None
-    return details(record, session.environ, verbose, *suite_words(session.suite.path), is_terminal=is_terminal)
+    return details(record, session.environ, verbose, *suite_words(session.home_suite), is_terminal=is_terminal)
 
 
 @click.command(cls=WritesReport)

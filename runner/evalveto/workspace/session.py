@@ -57,6 +57,11 @@ class Session:
         return self.from_top(self.suite.path)
 
     @property
+    def home_suite(self) -> Path:
+        """The config in the user's working tree, even where a commit is the candidate."""
+        return Path(os.path.normpath(self.home / self.suite_path))
+
+    @property
     def home_root(self) -> Path:
         """Where the files are that git ignores."""
         return (self.home / self.from_top(self.suite.root)).resolve()

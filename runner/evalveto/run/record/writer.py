@@ -164,7 +164,7 @@ class Recorder:
     def finish(self, report: Report, runs: Sequence[Run]) -> None:
         """Replaces the suite's record. Without a place or the room for one, it lasts as long as this process."""
         session = self._session
-        folder, name = private_folder(session.environ, session.home), record_name(session.suite.path)
+        folder, name = private_folder(session.environ, session.home), record_name(session.home_suite)
         _forget(session)
         with suppress(OSError):
             descriptor, draft = tempfile.mkstemp(prefix=f"{name}.", dir=folder or session.scratch)
@@ -257,7 +257,7 @@ def recorder_for(session: Session, is_wanted: bool) -> Iterator[Recorder | None]
 def _forget(session: Session) -> None:
     """The suite's earlier record, which would else be taken for the last run's."""
     for older in records(session.environ):
-        if older.name == record_name(session.suite.path):
+        if older.name == record_name(session.home_suite):
             with suppress(OSError):
                 older.unlink()
 
