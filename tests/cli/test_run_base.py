@@ -1,9 +1,19 @@
 """`evalveto run --base`: the action's judgement of a pull request, on any CI."""
 
 import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from string import Template
 
 import pytest
+import yaml
 
+from tests.support.asking import Asking
+from tests.support.project import REPOSITORY
 from tests.support.tickets import app_that, calls, cases
 
 ACCEPTED = "evals/baselines/accepted.json"
@@ -128,3 +138,51 @@ def test_shards_carry_the_approval_to_their_merge(branch, approve, code):
 def test_a_wrong_call_is_refused(branch, args, cause):
     result = branch.run(*args)
     assert (result.code, cause in result.stderr) == (2, True), result.text
+
+
+GITLAB = REPOSITORY / "docs/gitlab-ci.yml"
+
+
+def test_the_gitlab_job_fits_gitlabs_schema():
+    checker = Path(sys.executable).with_name("check-jsonschema")
+    done = subprocess.run([checker, "--builtin-schema", "vendor.gitlab-ci", GITLAB], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.slow
+def test_the_gitlab_job_gates_merge_requests_and_its_cache_saves_their_calls(project, model):
+    job, app, origin = yaml.safe_load(GITLAB.read_bytes())["evals"], Asking(project, model), project.path
+    labelled, requested, pushed = job["rules"]
+    saved = project.scratch / "saved"
+
+    def pipeline(rule, commit, **given):
+        """In a shallow checkout of that commit alone, with the paths that the last job cached."""
+        project.path = project.scratch / f"build-{len(list(project.scratch.glob('build-*')))}"
+        project.path.mkdir()
+        for command in ("init -q", f"remote add origin file://{origin}", f"fetch -q --depth=1 origin {commit}"):
+            project.git(*command.split())
+        project.git("checkout", "-q", "--detach", commit)
+        if saved.exists():
+            shutil.copytree(saved, project.path, dirs_exist_ok=True)
+        env = {"CI": "true", "CI_PROJECT_DIR": str(project.path), "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"} | given
+        env |= {name: Template(value).substitute(env) for name, value in (job["variables"] | rule["variables"]).items()}
+        before = len(model.calls)
+        result = project.cli(*shlex.split(Template(job["script"][-1]).substitute({"APPROVE": ""} | env))[1:], env=env)
+        for path in job["cache"]["paths"]:
+            shutil.copytree(project.path / path, saved / path, dirs_exist_ok=True)
+        kept = [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]]
+        assert all((project.path / name).is_file() for name in kept), result.text
+        project.path = origin
+        return result.code, len(model.calls) - before
+
+    project.git("config", "uploadpack.allowAnySHA1InWant", "true")
+    accept(project, first := app.start())
+    assert pipeline(pushed, project.commit(), CI_COMMIT_BEFORE_SHA=first) == (0, 6)
+    project.git("switch", "-qc", "change")
+    app.app("# A remark.\nreturn json.loads(chat(text))")
+    assert pipeline(requested, project.commit()) == (0, 0)
+    project.suite(cases(3))
+    head = project.commit()
+    assert [pipeline(requested, head), pipeline(labelled, head)] == [(1, 0), (0, 0)]
+    pattern = labelled["if"].split("/")[1]
+    assert [bool(re.search(pattern, labels)) for labels in ("bug,evals:approve", "evals:approved")] == [True, False]

@@ -1,12 +1,8 @@
 import json
-import re
-import shlex
 
 import pytest
-import yaml
 
 from evalveto.github.artifacts import pack
-from tests.support.project import REPOSITORY
 
 FORMS = ("markdown", "html", "junit")
 
@@ -49,11 +45,3 @@ def test_what_is_no_report_is_refused(failing):
     for message, arguments in refusals.items():
         result = failing.cli("show", *arguments)
         assert (result.code, message in result.stderr) == (2, True), result.text
-
-
-def test_the_documented_job_leaves_its_files(failing):
-    page = (REPOSITORY / "docs/reference/reports.md").read_text()
-    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])["evals"]
-    assert failing.cli(*shlex.split(job["script"][-1])[1:]).code == 1
-    kept = [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]]
-    assert all((failing.path / name).is_file() for name in kept)
