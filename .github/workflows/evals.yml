@@ -4,9 +4,8 @@ on:
   merge_group:
   push: {branches: [main]} # fills the cache that pull requests read
 permissions: {}
-concurrency: # one run at a time for a pull request; cancelling would let any label abort a paid run
-  group: ${{ github.workflow }}-evals-${{ github.event.pull_request.number || github.run_id }}
-  queue: max # or GitHub cancels a waiting run when another comes
+concurrency: # one run at a time for a pull request; a waiting run can be dropped, so an approval never waits
+  group: ${{ github.workflow }}-evals-${{ github.event.label.name != 'evals:approve' && github.event.number || github.run_id }}
 jobs:
   evals:
     runs-on: ubuntu-latest

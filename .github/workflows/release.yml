@@ -5,7 +5,7 @@ name: Release
 on:
   push: {tags: ["v[0-9]+.[0-9]+.[0-9]+*"]}
 permissions: {}
-concurrency: {group: release, queue: max}
+concurrency: release-${{ github.ref }}
 env:
   REGISTRY: ${{ vars.REGISTRY }}
 jobs:

@@ -32,7 +32,6 @@ def workflows(project):
         }
     assert {"tests", "evals", "release", "shards", "prebuilt", "reference-action-0"} <= set(texts)
     project.write("action.yml", (REPOSITORY / "action.yml").read_bytes())
-    project.write(".github/actionlint.yaml", (REPOSITORY / ".github/actionlint.yaml").read_bytes())
     project.write("Dockerfile", "FROM scratch")
     return [project.write(f".github/workflows/{name}.yml", text.encode()) for name, text in texts.items()]
 
@@ -59,11 +58,12 @@ def test_the_workflows_fit_githubs_schema(workflows):
     passes(tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", *workflows)
 
 
-def test_no_run_on_a_pull_request_is_dropped_or_waits_for_another_workflow(workflows):
+def test_no_approval_waits_and_no_run_waits_for_another_workflow(workflows):
     for file in workflows:
         concurrency = yaml.safe_load(file.read_bytes()).get("concurrency")
         if concurrency and "pull_request" in str(concurrency):
-            assert (concurrency.get("queue"), "github.workflow" in concurrency["group"]) == ("max", True), file.name
+            parts = ("github.workflow", f"github.event.label.name != '{Inputs.approve_label}'")
+            assert [part in concurrency["group"] for part in parts] == [True, True], file.name
 
 
 def test_only_the_newest_final_release_of_a_major_version_moves_its_names(project):

@@ -188,7 +188,7 @@ def test_the_workflow_is_the_documented_one(workflow):
 @pytest.mark.component
 @pytest.mark.parametrize(
     "linter",
-    [["actionlint", "-config-file", REPOSITORY / ".github/actionlint.yaml"], ["zizmor", "--offline"]],
+    [["actionlint"], ["zizmor", "--offline"]],
     ids=["actionlint", "zizmor"],
 )
 def test_the_workflow_passes_the_linters(workflow, linter):
