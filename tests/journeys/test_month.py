@@ -11,7 +11,7 @@ from tests.support.github_team import Team
 from tests.support.providers import Answer, Usage
 from tests.support.tickets import cases
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 SIZE = 40
 APP = """

@@ -104,17 +104,18 @@ class _Asker:
     def _replace_stale(self) -> None:
         """Cached results that the candidate clearly beats may be of an outage.
 
-        All of them go, or none: renewing only those that differ would make the baseline look better than it is.
+        All that the change reached go, or none: renewing only those that differ would flatter the baseline.
         """
         if not self.batch:
             self._refresh(self.troubled)
             return
         for members in (self.comparison.beside_baseline, self.comparison.beside_base):
-            troubled = (member for member in self.troubled if members.get(member.case.id) is member)
+            reached = {name: member for name, member in members.items() if member.case.reached is not False}
+            troubled = (member for member in self.troubled if reached.get(member.case.id) is member)
             pairs = (pair for member in troubled for pair in member.planned if pair[0].cached)
             balance = balance_of([by_failures(*pair) for pair in pairs])
             if -balance.net >= max(3, 1.5 * balance.spread):
-                self._refresh(members.values())
+                self._refresh(reached.values())
 
     def _confirm(self) -> None:
         """The first runs of a case that didn't pass, and more for as long as it is always against never."""
