@@ -14,7 +14,7 @@ inputs:
     description: While a pull request has this label, it runs the full suite.
     default: evals:full
   approve-label:
-    description: A person who adds this label approves the listed suite changes and non-critical regressions.
+    description: A person who adds this label approves what the comment listed, apart from vetoes and absolute limits.
     default: evals:approve
   github-token:
     description: The token that fetches commits, reads labels and writes the comment. The app never gets it.

@@ -254,7 +254,8 @@ def option_row(option: click.Option, context: click.Context) -> tuple[str, str, 
         value = "NAME"
     default = option.get_help_extra(context).get("default")
     meaning = described(f"{context.command.name} {option.opts[0]}", option.help)
-    return code(f"{option.opts[0]} {value}".strip()), "required" if option.required else default or "", meaning
+    flags = " / ".join([option.opts[0], *option.secondary_opts])
+    return code(f"{flags} {value}".strip()), "required" if option.required else default or "", meaning
 
 
 def commands() -> str:
@@ -319,6 +320,10 @@ def rule_names() -> str:
 
 def stated_limits() -> str:
     def amount(name: str, value: int) -> str:
+        if name.endswith("_SECONDS"):
+            return f"{value / 86_400:g} days"
+        if name.endswith("_CHARACTERS"):
+            return f"{value:,} characters"
         unit, size = ("MB", limits.MEGABYTE) if value >= limits.MEGABYTE else ("kB", 1000)
         return f"{value / size:,g} {unit}" if name.endswith("_BYTES") else f"{value:,}"
 
