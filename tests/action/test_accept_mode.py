@@ -26,11 +26,6 @@ class Accepting(Team):
     def record(self):
         return json.loads(git(self.github.remote.path, "show", f"{self.pull.head_ref}:{FILE}"))
 
-    def merge_it(self):
-        self.project.git("pull", "-q", "--no-rebase", "--no-edit", str(self.github.remote.path), self.pull.head_ref)
-        self.pull.state = "closed"
-        return self.github.push(self.project)
-
     def edit_branch(self, edit):
         self.project.git("fetch", "-q", str(self.github.remote.path), self.pull.head_ref)
         self.project.git("switch", "-q", "--detach", "FETCH_HEAD")
@@ -60,7 +55,24 @@ def test_one_label_approves_what_is_listed_and_never_what_comes_later(team, gith
     assert team.ask("schedule").code == 0
     assert (len(github.pulls), team.pull.labels, team.record["commit"]) == (1, [], second)
     assert "## 2 regressed" in team.pull.body
-    assert team.label().code == 0
+    team.change("login", "typo", "invoice")  # what the base does meanwhile is not this pull request's
+    github.update_pull(team.pull, github.remote, team.pull.head_ref)
+    approved = team.label()
+    assert (approved.code, approved.calls) == (0, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("commit", ["missing", "of another branch"])
+def test_a_move_by_hand_to_any_other_commit_is_still_run(team, project, github, commit):
+    project.git("switch", "-qc", "topic")
+    project.write("app.py", "import nothing")
+    project.commit()
+    other = github.push(project, "topic") if commit == "of another branch" else "f" * 40
+    project.git("switch", "-q", "main")
+    project.write(FILE, json.dumps({"format": 1, "commit": other, "metrics": {"overall_pass_rate": 1}}))
+    team.propose()
+    team.run()
+    assert team.label().code == 3
 
 
 @pytest.mark.slow
@@ -85,7 +97,7 @@ def test_it_calls_nothing_where_there_is_nothing_new(team, github):
     assert (declined.code, declined.calls, len(github.pulls)) == (0, [], 1)
     assert (team.ask().code, len(github.pulls)) == (0, 2)
 
-    team.merge_it()
+    assert team.merge().code == 0
     team.project.write("other/baselines/accepted.json", "{}")
     team.land()
     idle = team.ask("schedule")
@@ -199,7 +211,7 @@ def test_the_acceptance_and_its_check_pay_only_for_what_the_cache_lacks(project,
     team.land()
     assert paid(lambda: team.run(github.job())) == 30
     assert (paid(team.ask), paid(team.label)) == (0, 0)
-    team.merge_it()
+    assert team.merge().code == 0
     app.app("return json.loads(chat(text, 'Be brief.'))")
     team.land()
     team.run(github.job())

@@ -98,7 +98,10 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
     assert github.label_job(pull, APPROVE).run(env=model.env).code == 0
     assert github.queue_job(pull).run(env=model.env).code == 0
 
-    github.push(project)
+    github.merge_pull(pull)
+    project.git("pull", "-q", "--ff-only", str(github.remote.path), "main")
+    merged = github.job().run(env=model.env)
+    assert merged.code == 0, merged.text
     project.write("notes.txt", "Nothing.")
     project.commit()
     pull = github.open_pull(project)
@@ -109,6 +112,15 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
     github.update_pull(pull, project)
     harmful = github.job(pull=pull).run(env=model.env)
     assert (harmful.code, harmful.report["regressed"]) == (1, ["c9"]), harmful.text
+
+    github.push(project, revision="HEAD~")
+    assert github.job().run(env=model.env).code == 0
+    nightly = github.job("schedule").run(env=model.env)
+    assert nightly.code == 0, nightly.text
+    assert github.job("schedule").run({"mode": "accept"}, model.env).code == 0
+    assert f"## {len(team.broken)} regressed, 1 fixed" in github.pulls[-1].body
+    print(github.pulls[-1].body, github.pulls[0].comments[0].body)  # DBG
+    assert github.label_job(github.pulls[-1], APPROVE).run(env=model.env).code == 0
 
 
 @pytest.mark.parametrize("fault", ["raises", "canned answers", "won't start"])
@@ -141,6 +153,17 @@ def test_an_outage_of_the_old_model_never_passes_by_itself(team, project, github
         assert (result.code, result.rules) == (3, ["record"]), result.text
     github.job(pull=pull).run(env=model.env)
     assert github.label_job(pull, APPROVE).run(env=model.env).code == 0
+
+
+@pytest.mark.slow
+def test_the_command_line_approves_the_same_list(team, project):
+    team.accept()
+    team.retire()
+    project.git("switch", "-qc", "migration")
+    team.use("new")
+    assert team.check("--base", "main").code == 1
+    approved = team.check("--base", "main", "--approve")
+    assert (approved.code, approved.report["regressed"]) == (0, ["c1", "c2", "c3"]), approved.text
 
 
 @pytest.mark.slow

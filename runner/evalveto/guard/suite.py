@@ -50,6 +50,7 @@ class SuiteReview:
     unchanged_app: bool = False
     base_size: int | None = None  # how many cases the base's suite has; None where it has no suite that loads
     marks: Marks | None = None
+    only_accepts: bool = False  # it changes no file but accepted.json
 
     @property
     def baseline_moves(self) -> set[str]:
@@ -83,6 +84,7 @@ def review_suite(session: Session, base_commit: str) -> SuiteReview:
         return SuiteReview([added])
     result = SuiteReview(base_accepted=_read_accepted((top / config).parent / ACCEPTED_FILE))
     result.changes += baseline_changes(result.base_accepted, own)
+    result.only_accepts = changed == [session.from_top(suite.folder / ACCEPTED_FILE)]
     if moved_from:
         detail = f"the suite was moved from `{config}` to `{session.suite_path}`"
         result.changes.append(change("suite_moved", detail, True, config, session.suite_path))

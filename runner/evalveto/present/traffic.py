@@ -24,7 +24,8 @@ def _was_seen(report: Report) -> bool:
 
 
 def unseen(report: Report) -> str:
-    if not report.cases or report.run.replay or any(map(_was_seen, report.parts)):
+    by_record = report.baseline and report.baseline.source == "record"  # then no reach is known, whatever was seen
+    if not report.cases or report.run.replay or by_record or any(map(_was_seen, report.parts)):
         return ""
     return "No request to a model was seen, so no reply was shared and any case may have been reached."
 

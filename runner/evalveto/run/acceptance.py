@@ -103,12 +103,12 @@ def _beside_the_last(last: Accepted | None, session: Session, options: RunOption
     """Beside its record where it no longer runs. Its faults must not keep the team from replacing it."""
     if not last:
         return make(options)
-    tried, note = [], f"{last.commit[:7]} is the accepted commit already."
+    tried, note = [], f"`{last.commit[:7]}` is the accepted commit already."
     if not (session.commit or "").startswith(last.commit.lower()):
         tried = [make(dataclasses.replace(options, baseline=Baseline(last.commit, "accepted", last)))]
         if not (cause := next(filter(None, (_why_no_comparison(session, run, last) for run in tried[0])), None)):
             return tried[0]
-        note = f"No comparison with a run of the last accepted commit, {last.commit[:7]}: {cause}"
+        note = f"No comparison with a run of the last accepted commit, `{last.commit[:7]}`: {cause}"
     if not has_results(last):
         return alone(options, make, tried, note)
     # The acceptance itself is what a person approves.

@@ -6,12 +6,14 @@ from dataclasses import replace
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.formats.config import FULL_PROFILE, QUICK_PROFILE
 from evalveto.guard.suite import SuiteReview, review_suite
+from evalveto.run.fallback import has_results
 from evalveto.run.options import Proposal, RunOptions, with_baseline
 from evalveto.run.record.folder import is_under_ci
 from evalveto.workspace.git.history import History
 from evalveto.workspace.session import Session
 
 UNCHANGED = "the app is unchanged: this change touches only paths in `app.ignore`, so no call was made"
+_ONLY_ACCEPTS = "the app is unchanged: this change only moves the baseline, as approved, so no call was made"
 
 
 def with_review(session: Session, options: RunOptions) -> RunOptions:
@@ -40,7 +42,22 @@ def as_pull_request(
         profile=profile or (QUICK_PROFILE if is_quick else FULL_PROFILE),
         not_run=UNCHANGED if review.unchanged_app and not is_wanted else None,
     )
-    return with_baseline(session, options, approved(review) if review.baseline_moves else ())
+    options = with_baseline(session, options, approved(review) if review.baseline_moves else ())
+    if review.only_accepts and not is_wanted and _has_moved_along_the_base(session, options, review):
+        return replace(options, not_run=_ONLY_ACCEPTS)
+    return options
+
+
+def _has_moved_along_the_base(session: Session, options: RunOptions, review: SuiteReview) -> bool:
+    """With approval, to a commit that an acceptance has run. Any other must show that it can be a baseline."""
+    new = options.baseline.accepted if options.baseline else None
+    if not (new and new != review.base_accepted and has_results(new) and options.proposal and session.repository):
+        return False
+    try:
+        commit, base = session.repository.resolve(new.commit), options.proposal.base
+        return commit == base or History(session.repository).has_lately_passed(base, commit)
+    except Incomplete:
+        return False
 
 
 def into(session: Session, ref: str, options: RunOptions) -> tuple[Session, RunOptions]:

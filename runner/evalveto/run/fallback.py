@@ -12,7 +12,8 @@ from evalveto.formats.accepted import Accepted
 from evalveto.formats.report import ModelUse, Run
 from evalveto.formats.results import CaseResult, SideResult
 from evalveto.run.decay import unchanged_since
-from evalveto.run.options import RunOptions
+from evalveto.run.drift import has_the_same_app
+from evalveto.run.options import Proposal, RunOptions
 from evalveto.run.recorded import beside_the_record
 from evalveto.run.results import reviewed
 from evalveto.workspace.session import Baseline, Session
@@ -88,13 +89,14 @@ def with_fallback(session: Session, options: RunOptions, make: MakeRuns) -> list
     accepted = options.baseline.accepted if options.baseline else None
     if options.replay or not accepted or not has_results(accepted):
         return runs
+    proposal = options.proposal
+    if proposal and proposal.review and not proposal.is_approved and proposal.review.base_accepted != accepted:
+        return runs  # a change that brings a new baseline must bring one that runs
     if not (broken := breakdown(session, runs[0], accepted)):
         return runs
     said = f"The accepted baseline `{accepted.commit[:7]}` can't run"
-    proposal, tried = options.proposal, [runs]
-    # A service that is already running has no deployment of the base commit.
-    has_base = proposal and not (proposal.base.startswith(accepted.commit) or session.suite.config.app.is_deployed)
-    if proposal and has_base and not broken.is_partial:
+    tried = [runs]
+    if proposal and not broken.is_partial and _may_run(session, runs[0], proposal):
         note = f"{said}, so the base commit stands in until the next acceptance. The cause: {broken.cause}"
         on_base = make(dataclasses.replace(options, baseline=Baseline(proposal.base, "base", accepted)))
         if (on_base[0].baseline or on_base[0].info.faults) and not breakdown(session, on_base[0], accepted):
@@ -106,6 +108,13 @@ def with_fallback(session: Session, options: RunOptions, make: MakeRuns) -> list
     note = f"{said}. If that is only an outage, wait and run this again. The cause: {broken.cause}"
     recorded = against_the_record(session, options, accepted, make, tried, note)
     return recorded if broken.lost is not None or _works(recorded[0], accepted, broken) else runs
+
+
+def _may_run(session: Session, run: Run, proposal: Proposal) -> bool:
+    """Whether the base commit is worth a try. A service that is already running has no deployment of it."""
+    if session.suite.config.app.is_deployed or (run.cases and all(_never_answered(case.base) for case in run.cases)):
+        return False
+    return not (run.baseline and run.baseline.commit and has_the_same_app(session, run.baseline.commit, proposal))
 
 
 def _works(run: Run, accepted: Accepted, broken: Breakdown) -> bool:
