@@ -85,7 +85,7 @@ def counts_report(scratch):
 
 
 _AGENT = """
-def answer(text, tools):
+def answer(text, tools, history=()):
     amount, slips = %s
     trace = [{"kind": "policy_decision", "name": "refund", "result": "allow"}]
     if text == "claims" and slips:
@@ -103,13 +103,19 @@ def answer(text, tools):
 def agent_reports(scratch):
     """Without whole answers. `amount` has another argument, and `slips` a further call, as has `claims`.
 
-    The second run's baseline is from the cache.
+    `talk` makes that call in the second of three turns. The second run's baseline is from the cache.
     """
     project = Project(scratch)
     tools = {name: {"result": "ok"} for name in ("look_up", "refund", "delete", "audit")}
     case = {"tools": tools, "checks": ["tool_calls"], "expected_tool_calls": [{"name": "look_up"}, {"name": "refund"}]}
+    turns = [
+        {"input": "hello"},
+        {"input": "slips", "checks": [{"tool_rules": {"forbidden": ["delete"]}}]},
+        {"input": "bye"},
+    ]
+    talk = {"id": "talk", "turns": turns, "tools": tools, "checks": [{"contains": "done"}]}
     project.suite(
-        [{"id": name, "input": name} | case for name in ("same", "amount", "slips", "claims")],
+        [{"id": name, "input": name} | case for name in ("same", "amount", "slips", "claims")] + [talk],
         app={"python": "app:answer", "reply": {"output": "reply", "trace": "trace"}},
     )
     project.write("app.py", _AGENT % "5, False")

@@ -164,6 +164,8 @@ def test_a_search_finds_a_case_whatever_was_opened_before(show, report):
     assert page.texts(".tally button:not([hidden])") == ["1 more outside the filters", "Clear filters"]
     page.click(".tally button")
     assert page.texts(OPEN) == ["theft"]
+    page.press("/", *" 9007199254740993")  # only in its answers
+    assert page.texts(OPEN) == ["theft"]
 
 
 @pytest.fixture(scope="module")
@@ -301,6 +303,9 @@ def test_steps_have_the_numbers_that_checks_cite(show, agent):
     assert "at call 2" in page.texts("[open] .case")[0]
     unnumbered = "auditonly in the app's trace, so it isn't counted"
     assert page.texts("[open] .entry:nth-of-type(even)") == [*steps, unnumbered]
+    page.value("location.hash = 'case=talk'")
+    assert 'step 3 calls "delete"' in page.texts("[open] .check")[0]
+    assert page.texts("[open] .entry:has(ins)") == ["6deleteturn 2, step 3 · call 4"]
 
 
 @pytest.fixture(scope="module")

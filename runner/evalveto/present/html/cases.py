@@ -104,7 +104,7 @@ class _Packer:
         return [self._attempt(attempt, again) for again, attempts in rounds.items() for attempt in attempts]
 
     def _attempt(self, attempt: Attempt, again: bool) -> dict[str, Any]:
-        usage = attempt.usage
+        usage, steps = attempt.usage, attempt.steps
         return self._turn(attempt, attempt) | _present(
             status=attempt.status,
             again=again,
@@ -115,9 +115,10 @@ class _Packer:
             model=self._text(attempt.model),
             retries=attempt.retries or None,
             cached=attempt.cached,
-            kept=bool(attempt.stored) or any(step.arguments is not None for step in attempt.steps),
+            recorded=attempt.recorded,
+            kept=any(attempt.stored or step.arguments is not None for step in steps),
             earlier=[self._turn(turn, attempt) for turn in attempt.earlier_turns or ()],
-            steps=self.pool[tuple(self._steps(attempt))] if attempt.steps else None,
+            steps=self.pool[tuple(self._steps(attempt))] if steps else None,
         )
 
     def _turn(self, seen: Observation, attempt: Attempt) -> dict[str, Any]:
@@ -132,8 +133,8 @@ class _Packer:
         )
         answer = self.pool[as_text(seen.output)] if attempt.stored else self._text(seen.output)  # it may be null
         return _present(
-            answer=seen.error is None and _Entry(answer, _likeness(attempt, seen, 0)),
-            error=seen.error is not None and _Entry(self._text(seen.error)),
+            answer=seen.error is None and self.pool[_Entry(answer, _likeness(attempt, seen, 0))],
+            error=seen.error is not None and self.pool[_Entry(self._text(seen.error))],
             chunks=self.pool[chunks] if chunks else None,
         )
 

@@ -56,6 +56,7 @@ function attemptPicker(choices, first, onchoice) {
   return el(
     "div.picker",
     choices.map(({ side, at, attempt }, position) => [
+      at === 0 && position > 0 && el("div.break"),
       at === 0 && el("strong", SIDE_NAMES[side]),
       attempt.again && !choices[position - 1].attempt.again && el("span.muted.small", "run again"),
       choices.length > 1 ? buttons[position] : el(`span.pill.${attempt.status}`, attempt.status),
@@ -63,9 +64,9 @@ function attemptPicker(choices, first, onchoice) {
   );
 }
 
-function attemptFacts({ model, ms, tokens, retries, cached }, pool) {
+function attemptFacts({ model, ms, tokens, retries, cached, recorded }, pool) {
   const facts = [pool[model], ms >= 0 && `${ms.toLocaleString("en")} ms`, tokens && counted(tokens, "token")];
-  return [...facts, retries && `retried ${counted(retries, "time")}`, cached && "from the cache"].filter(Boolean).join(" · ");
+  return [...facts, retries && `retried ${counted(retries, "time")}`, recorded ? "as accepted.json records it" : cached && "from the cache"].filter(Boolean).join(" · ");
 }
 
 function partViews(attempts, pool) {
@@ -75,8 +76,8 @@ function partViews(attempts, pool) {
   const byTurn = Array.from({ length }, (_, turn) => {
     const title = (part) => (length > 1 ? `Turn ${turn + 1}: ${part}` : part);
     return [
-      textPart(title("Error"), turns.map((side) => entry(side[turn]?.error))),
-      textPart(title("Answer"), turns.map((side) => entry(side[turn]?.answer))),
+      textPart(title("Error"), turns.map((side) => entry(pool[side[turn]?.error]))),
+      textPart(title("Answer"), turns.map((side) => entry(pool[side[turn]?.answer]))),
       listPart(title("Chunks"), turns.map((side) => pool[side[turn]?.chunks]?.map(entry))),
     ];
   });
@@ -102,7 +103,7 @@ function checkView(name, check, side) {
   if (!check) return el("div");
   const notes = [check.score !== undefined && `score ${check.score}`, check.advisory && "advisory", check.needs_review && "needs review"];
   const violation = ({ rule, step, detail, attribution }) =>
-    el("div", el("code", rule), step >= 0 && ` at step ${step}`, ": ", withCode(detail), attribution && ` (attributed to ${attribution})`);
+    el("div.violation", el("code", rule), step >= 0 && ` at step ${step}`, ": ", withCode(detail), attribution && ` (attributed to ${attribution})`);
   return el(
     "div",
     el("div.narrow.muted.small", SIDE_NAMES[side]),

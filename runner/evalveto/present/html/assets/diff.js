@@ -149,12 +149,21 @@ function diffRows(texts, unfold = undefined) {
 function diffView(texts) {
   const [before, after] = texts.map((text) => text && indented(text));
   const shown = before !== undefined && after !== undefined && before !== after ? [before, after] : texts;
-  const view = Object.assign(el("div.diff"), { tabIndex: -1 });
+  return foldable("div.diff", (unfold) => diffRows(shown, unfold));
+}
+
+/**
+ * Any of its folds opens them all.
+ * @param {string} description
+ * @param {(unfold?: () => void) => unknown[]} rows
+ */
+function foldable(description, rows) {
+  const view = Object.assign(el(description), { tabIndex: -1 });
   const unfold = () => {
-    view.replaceChildren(...el("div", diffRows(shown)).children);
+    view.replaceChildren(...el("div", rows()).children);
     setDirections(view);
     view.focus();
   };
-  view.append(...el("div", diffRows(shown, unfold)).children);
+  view.append(...el("div", rows(unfold)).children);
   return view;
 }

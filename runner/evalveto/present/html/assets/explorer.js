@@ -84,7 +84,7 @@ class Explorer {
     const found = pool.map((value) => has(value) || (typeof value === "string" && value.includes("\\u") && has(indented(value))));
     const inEntry = (entry) => found[entry?.text];
     const inAttempt = ({ checks, answer, error, chunks, steps, earlier }) =>
-      found[checks] || inEntry(answer) || inEntry(error) || pool[chunks]?.some(inEntry) || pool[steps]?.some(inEntry) || earlier?.some(inAttempt);
+      found[checks] || inEntry(pool[answer]) || inEntry(pool[error]) || pool[chunks]?.some(inEntry) || pool[steps]?.some(inEntry) || earlier?.some(inAttempt);
     return (item) => has(item.id) || found[item.tags] || found[item.input] || Object.keys(SIDE_NAMES).some((side) => item[side]?.some(inAttempt));
   }
 

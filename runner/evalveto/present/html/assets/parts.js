@@ -75,9 +75,29 @@ function numbered(entry, cell) {
   return cell;
 }
 
-/** @param {Entry} entry */
-function plainEntry(entry) {
-  return numbered(entry, el("div.cell.alike", markedLines(entry.text ?? "")));
+/**
+ * @param {Entry} entry
+ * @param {() => void} [unfold]
+ */
+function plainEntry(entry, unfold = undefined) {
+  return numbered(entry, el("div.cell.alike", markedLines(entry.text ?? "", [], "", unfold)));
+}
+
+/**
+ * @param {(Entry | undefined)[]} pair
+ * @param {boolean} isUneven
+ * @param {number} deadline
+ * @param {() => void} [unfold]
+ */
+function entryRow(pair, isUneven, deadline, unfold = undefined) {
+  const [before, after] = pair;
+  const isUnseen = differsUnseen(pair);
+  if (before && after && (isUneven ? before.name === after.name : before.text === after.text && !isUnseen))
+    return [plainEntry(before, unfold), plainEntry(after, unfold)];
+  const texts = pair.map((entry) => entry?.text);
+  const cells = changedCells(texts, deadline, unfold);
+  if (isUnseen) for (const cell of cells) cell.append(el("div.differs", DIFFERS));
+  return cells.map((cell, side) => numbered(pair[side], cell));
 }
 
 /**
@@ -89,25 +109,21 @@ function plainEntry(entry) {
 function listPart(title, given, isUneven = false) {
   const sides = given.map((entries) => entries ?? []);
   if (!sides.some((entries) => entries.length)) return null;
-  if (sides.length === 1) return [partHeading(title, false), el("div.text.entries", sides[0].map(plainEntry))];
   const shown = sides.map((entries) => JSON.stringify(entries, ["text", "number", "aside"]));
   const remark = shown[0] === shown[1] && sameness(sides);
-  if (remark && remark !== DIFFERS)
-    return [partHeading(title, remark), el("div.text.entries", sides[0].map(plainEntry))];
-  const deadline = Date.now() + MOST_MS;
-  const rows = align(sides.map((entries) => entries.map((entry) => entry.name ?? ""))).flatMap(({ from, to }) => {
+  if (sides.length === 1 || (remark && remark !== DIFFERS))
+    return [
+      partHeading(title, remark),
+      foldable("div.text", (unfold) => sides[0].map((entry) => plainEntry(entry, unfold))),
+    ];
+  const pairs = align(sides.map((entries) => entries.map((entry) => entry.name ?? ""))).flatMap(({ from, to }) => {
     const parts = sides.map((entries, side) => entries.slice(from[side], to[side]));
-    return Array.from({ length: Math.max(parts[0].length, parts[1].length) }, (_, at) => {
-      const pair = parts.map((entries) => entries.at(at));
-      const [before, after] = pair;
-      const isUnseen = differsUnseen(pair);
-      if (before && after && (isUneven ? before.name === after.name : before.text === after.text && !isUnseen))
-        return [plainEntry(before), plainEntry(after)];
-      const texts = pair.map((entry) => entry?.text);
-      const cells = changedCells(texts, deadline);
-      if (isUnseen) for (const cell of cells) cell.append(el("div.differs", DIFFERS));
-      return cells.map((cell, side) => numbered(pair[side], cell));
-    });
+    const length = Math.max(parts[0].length, parts[1].length);
+    return Array.from({ length }, (_, at) => parts.map((entries) => entries.at(at)));
   });
-  return [partHeading(title, isUneven ? UNEVEN : remark), el("div.diff", rows)];
+  const view = foldable("div.diff.entries", (unfold) => {
+    const deadline = Date.now() + MOST_MS;
+    return pairs.map((pair) => entryRow(pair, isUneven, deadline, unfold));
+  });
+  return [partHeading(title, isUneven ? UNEVEN : remark), view];
 }
