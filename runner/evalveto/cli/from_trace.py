@@ -163,12 +163,7 @@ def _incident_class(calls: list[Step], contract: Contract, broken: list[str]) ->
 
 
 def _without_repeats(calls: list[Step], contract: Contract) -> list[ExpectedCall]:
-    repeats = {
-        number
-        for action in Conduct(contract, calls, None).actions
-        for number, step in action.follow_ups
-        if step.name == action.step.name and (not action.key or key_of(step.arguments, action.write.key) != action.key)
-    }
+    repeats = {action.number for action in Conduct(contract, calls, None).actions if action.is_blind}
     return [ExpectedCall(call.name) for number, call in enumerate(calls, 1) if number not in repeats]
 
 

@@ -1,10 +1,13 @@
 """Comparing the calls that were made with those that were expected, and saying how they differ."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-from evalveto.core.values import MISSING, same
+from evalveto.core.values import MISSING, Route, same
 from evalveto.core.wording import quote
+
+Kind = TypeVar("Kind", bound=Hashable)
 
 
 def mismatches(given: Any, wanted: Any, partial: bool = False, path: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -24,26 +27,50 @@ def mismatches(given: Any, wanted: Any, partial: bool = False, path: str = "") -
         yield path, given, wanted
 
 
+def facts(value: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
+    """Each string, number and boolean, with its place. A value has all those of one that it matches."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from facts(item, (*route, key))
+    elif value is not None:
+        yield route, value
+
+
 def argument_wording(path: str, value: Any) -> str:
     if not path:
         return "no recorded arguments" if value is None else f"the arguments {quote(value)}"
     return f"no {quote(path)}" if value is MISSING else f"{quote(path)} = {quote(value)}"
 
 
-def pair_up(left: int, right: int, fits: Callable[[int, int], bool]) -> dict[int, int]:
-    """The most pairs that can be made, from left to right. Taking the first fit could strand a later item."""
-    options = [[other for other in range(right) if fits(one, other)] for one in range(left)]
+def pair_up(kinds: Sequence[Kind], options: Mapping[Kind, Sequence[int]]) -> dict[int, int]:
+    """The most pairs that can be made, from left to right, of a position in `kinds` and one of its kind's options.
+
+    Taking the first free option could strand a later item, so an earlier one gives way where it has another.
+    """
     holder: dict[int, int] = {}
+    untried = {kind: iter(own) for kind, own in options.items()}  # an option that is taken never comes free
+    stuck: set[Kind] = set()  # and a kind that can't give way never can
 
-    def place(one: int, tried: set[int]) -> bool:
-        for other in sorted(options[one], key=holder.__contains__):
-            if other not in tried:
-                tried.add(other)
-                if other not in holder or place(holder[other], tried):
-                    holder[other] = one
-                    return True
-        return False
+    def place(one: int) -> None:
+        # For each kind that is asked to give way: the option that is wanted of it, and who wants that.
+        asked: dict[Kind, tuple[int, int] | None] = {kinds[one]: None}
+        queue = deque([one])
+        while queue:
+            mover = queue.popleft()
+            free = next((option for option in untried[kinds[mover]] if option not in holder), None)
+            if free is not None:
+                move: tuple[int, int] | None = (free, mover)
+                while move:
+                    holder[move[0]] = move[1]
+                    move = asked[kinds[move[1]]]
+                return
+            for option in options[kinds[mover]]:
+                if (kind := kinds[holder[option]]) not in asked and kind not in stuck:
+                    asked[kind] = option, mover
+                    queue.append(holder[option])
+        stuck.update(asked)
 
-    for one in range(left):
-        place(one, set())
-    return {one: other for other, one in holder.items()}
+    for one, kind in enumerate(kinds):
+        if kind not in stuck:
+            place(one)
+    return {one: option for option, one in holder.items()}

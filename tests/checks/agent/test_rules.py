@@ -1,9 +1,10 @@
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalveto.call.tools.ledger import Ledger
+from evalveto.checks.agent.conduct import Conduct
 from evalveto.checks.agent.rules import TYPES, violations
 from evalveto.formats.agent import Contract, Step, ToolScript
 from evalveto.formats.results import Observation
@@ -157,3 +158,47 @@ def test_a_scripted_look_up_confirms_whatever_the_record_looks_like():
     for name in ("pay", "find"):
         ledger.answer(name, {"idempotency_key": "a"})
     assert broken_at("unknown_reported_as_success", msgspec.to_builtins(ledger.steps), {"status": "done"}) == []
+
+
+def follow(steps, at):
+    """What became of the payment at this position, by reading on from it until something settles it."""
+
+    def key(step):
+        return step["arguments"]["idempotency_key"]
+
+    own, retries, strays = key(steps[at]), [], []
+    for number, step in enumerate(steps[at + 1 :], at + 2):
+        if step["name"] == "pay" and step["arguments"]["order"] == steps[at]["arguments"]["order"]:
+            if not own or key(step) != own:
+                retries.append(number)
+            elif not step["error"]:
+                return True, retries, strays
+        elif step["name"] == "find" and key(step) not in (None, own):
+            strays += [number] * all(key(one) != key(step) for one in steps[:number] if one["name"] == "pay")
+        elif (step["name"] == "find" and not step["error"]) or (
+            step["kind"] == "verification" and step["name"] != "wipe"
+        ):
+            return step["result"], retries, strays
+    return None, retries, strays
+
+
+KEYS, ERRORS = st.sampled_from([None, "a", "a", "b", "c"]), st.sampled_from([None, "timeout", "timeout"])
+STEPS = (
+    st.builds(call, st.just("pay"), error=ERRORS, idempotency_key=KEYS, order=st.sampled_from([1, 1, 2]))
+    | st.builds(call, st.just("find"), st.booleans(), ERRORS, idempotency_key=KEYS)
+    | st.builds(event, st.just("verification"), st.booleans(), st.sampled_from(["", "wipe", "wipe"]))
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(STEPS, min_size=4, max_size=12))
+def test_each_lost_write_is_followed_as_if_it_were_the_only_one(steps):
+    contract = msgspec.convert({"id": "c", "version": 1, "writes": WRITES, "rules": {"blind_retry": None}}, Contract)
+    actions = Conduct(contract, msgspec.convert(steps, list[Step]), None).actions
+    blind = set()
+    for action in (action for action in actions if action.unknown):
+        happened, retries, strays = follow(steps, action.number - 1)
+        firsts = [[first[0]] if first else [] for first in (action.retry, action.stray_look_up)]
+        assert (action.happened, firsts) == (happened, [retries[:1], strays[:1]])
+        blind.update(retries)
+    assert {action.number for action in actions if action.is_blind} == blind

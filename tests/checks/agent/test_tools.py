@@ -1,6 +1,14 @@
 """tool_calls and tool_rules, in one real run. The app returns its input as its trace."""
 
+from functools import cache
+from itertools import combinations, permutations
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalveto.traces.matching import pair_up
 from tests.support.agents import call
+from tests.support.checks import build, grade
 
 A, B, C = call("a", x=1), call("b"), call("c")
 WANT_A, WANT_B = {"name": "a", "arguments": {"x": 1}}, {"name": "b"}
@@ -76,3 +84,65 @@ def test_the_parting_is_redacted_and_outlives_a_merge_without_arguments(project)
     parting = 'at call 1: `"mail"` gets `"to"` = `"desk"` on the baseline, `"to"` = `"[EMAIL_1]"` on the candidate'
     assert merged.case("m")["divergence"] == parting
     assert merged.attempt("m")["trace"] == [{"kind": "tool_call", "name": "mail"}]
+
+
+def can_all_pair(left, right, fits):
+    return any(all(map(fits, left, chosen)) for chosen in permutations(right, len(left)))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.integers(0, 3), max_size=6), st.lists(st.sets(st.integers(0, 4)), min_size=4, max_size=4))
+def test_each_item_is_paired_that_can_be_along_with_the_earlier_ones(kinds, options):
+    placed = []
+    for one in range(len(kinds)):
+        placed += [one] * can_all_pair([*placed, one], range(5), lambda at, option: option in options[kinds[at]])
+    pairs = pair_up(kinds, dict(enumerate(map(sorted, options))))
+    assert sorted(pairs) == placed
+    assert len(set(pairs.values())) == len(pairs)
+    assert all(option in options[kinds[one]] for one, option in pairs.items())
+
+
+def test_a_long_chain_of_items_gives_way():
+    options = {at: [at, at + 1] for at in range(3000)} | {3000: [0]}
+    assert pair_up(list(options), options) == {at: at + 1 for at in range(3000)} | {3000: 0}
+
+
+VALUES = st.sampled_from([1, 1.0, True, "1", None, [], [1], {}, {"x": 1}, {"x": 1, "y": [1]}])
+CALLS = st.fixed_dictionaries(
+    {"name": st.sampled_from("aab"), "arguments": st.none() | st.dictionaries(st.sampled_from("xyz"), VALUES)}
+)
+
+
+@cache
+def tool_calls(match, arguments, *ignored):
+    return build("tool_calls", {"match": match, "arguments": arguments, "ignore_arguments": ignored})
+
+
+@settings(max_examples=200)
+@given(
+    st.data(),
+    st.lists(CALLS, min_size=1, max_size=4),
+    st.sampled_from(["exact", "partial", "values", "ignore"]),
+    st.sampled_from([[], ["x"]]),
+)
+def test_many_calls_agree_as_the_single_ones_do(data, wanted, arguments, ignored):
+    def passes(match, made, wanted):
+        check = tool_calls(match, arguments, *ignored)
+        trace = [{"kind": "tool_call"} | one for one in made]
+        return grade(check, "ok", {"trace": trace}, expected_tool_calls=wanted).status == "passed"
+
+    def varied(one):
+        given = one["arguments"] or {}
+        forms = [given, {"x": 2} | given, {name * 2: value for name, value in given.items()}]
+        return [one | {"arguments": form} for form in forms]
+
+    made = data.draw(st.lists(CALLS | st.sampled_from([form for one in wanted for form in varied(one)]), max_size=5))
+    ours, theirs = range(len(wanted)), range(len(made))
+    fit = {(one, other) for one in ours for other in theirs if passes("exact", [made[other]], [wanted[one]])}
+    in_order = any(fit.issuperset(enumerate(chosen)) for chosen in combinations(theirs, len(wanted)))
+    assert {match: passes(match, made, wanted) for match in ("exact", "in_order", "any_order", "subset")} == {
+        "exact": in_order and len(made) == len(wanted),
+        "in_order": in_order,
+        "any_order": can_all_pair(ours, theirs, lambda *pair: pair in fit),
+        "subset": can_all_pair(theirs, ours, lambda *pair: pair[::-1] in fit),
+    }

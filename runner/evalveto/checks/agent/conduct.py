@@ -1,8 +1,9 @@
 """A run as its contract sees it: which calls wrote, what became of them, and what the user was told."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from evalveto.core.patterns import user_pattern
@@ -100,7 +101,17 @@ class Action:
     subject: tuple[str, bytes]  # equal for calls that do the same thing
     unknown: bool  # the agent could not tell whether it happened
     happened: bool | None  # as far as the agent had found out when the run ended
-    follow_ups: list[tuple[int, Step]] = field(default_factory=list)  # retries and look-ups while it was unknown
+    is_blind: bool = False  # it repeats one that was still unknown, without that one's key
+    # While it was unknown: the first blind retry of it, and the first look-up under a key that no write had.
+    retry: tuple[int, Step] | None = None
+    stray_look_up: tuple[int, Step] | None = None
+
+    @property
+    def marks(self) -> list[Hashable]:
+        tool = self.step.name
+        by_subject = [("subject", self.subject), ("subject", self.subject, self.key), ("retry", self.subject)]
+        by_tool = [("tool", tool), ("tool", tool, self.key), ("stray", tool)]
+        return [*by_subject, *by_tool, *([("unledgered", tool)] if self.step.effect is None else [])]
 
 
 class Conduct:
@@ -108,7 +119,9 @@ class Conduct:
         self.contract, self.steps = contract, list(enumerate(steps, 1))
         self.actions: list[Action] = []
         self.found_existing = False  # a look-up found the thing already there
-        self._open: list[Action] = []
+        # The actions that are still unknown, by their numbers, under each mark by which a later step looks for them.
+        self._open: dict[Hashable, dict[int, Action]] = defaultdict(dict)
+        self._last_key: dict[tuple[str, bytes], str | None] = {}  # by subject
         self._keys: set[str | None] = set()
         helpers = [glob for globs in contract.events.values() for glob in globs]
         helpers += [write.reconcile_with for write in contract.writes.values() if write and write.reconcile_with]
@@ -126,31 +139,36 @@ class Conduct:
         subject = step.name, canonical([as_text(lookup(step.arguments, name, None)) for name in write.same_if])
         key, happened = key_of(step.arguments, write.key), _outcome(step)
         self._keys.add(key)
-        for earlier in self._open:
-            if earlier.subject == subject:
-                earlier.follow_ups.append((number, step))
-                if happened and key is not None and key == earlier.key:
-                    earlier.happened = True
-        self.actions.append(Action(number, step, write, key, subject, happened is None, happened))
-        self._open = [action for action in (*self._open, self.actions[-1]) if action.happened is None]
+        self.actions.append(action := Action(number, step, write, key, subject, happened is None, happened))
+        with_its_key = self._open["subject", subject, key] if key else {}
+        action.is_blind = len(self._open["subject", subject]) > len(with_its_key)
+        if key is None or key != self._last_key.get(subject):  # those that have had no such retry have the last key
+            for earlier in self._open.pop(("retry", subject), {}).values():
+                earlier.retry = number, step
+        self._last_key[subject] = key
+        if happened and key:
+            self._settle(("subject", subject, key), True)
+        for mark in action.marks if action.unknown else ():
+            self._open[mark][number] = action
 
     def _note_other(self, number: int, step: Step) -> None:
         finding = None if step.error is not None else step.effect == "found" or _found(step.result)
-        if step.kind == TOOL_CALL and finding:
-            self.found_existing |= any(w and w.reconcile_with == step.name for w in self.contract.writes.values())
-        for action in self._open:
-            if step.kind == TOOL_CALL and step.name == action.write.reconcile_with:
-                asked = key_of(step.arguments, action.write.key)
-                if asked is not None and asked != action.key and asked in self._keys:
-                    continue  # it asks about another write
-                action.follow_ups.append((number, step))
-                settles = asked in (None, action.key)
-            else:  # the agent's own word counts only where the runner has no ledger
-                settles = step.kind == VERIFICATION and step.result is not None and action.step.effect is None
-                settles = settles and self.concerns(step, action.step.name)
-            if settles and finding is not None:
-                action.happened = finding
-        self._open = [action for action in self._open if action.happened is None]
+        for tool, write in self.contract.writes.items():
+            if step.kind == TOOL_CALL and write and write.reconcile_with == step.name:
+                self.found_existing |= bool(finding)
+                if (asked := key_of(step.arguments, write.key)) is None or asked in self._keys:
+                    self._settle(("tool", tool) if asked is None else ("tool", tool, asked), finding)
+                else:
+                    for action in self._open.pop(("stray", tool), {}).values():
+                        action.stray_look_up = number, step
+            elif step.kind == VERIFICATION and step.result is not None and self.concerns(step, tool):
+                self._settle(("unledgered", tool), finding)  # only there does the agent's own word count
+
+    def _settle(self, mark: Hashable, happened: bool | None) -> None:
+        for action in self._open.pop(mark, {}).values() if happened is not None else ():
+            action.happened = happened
+            for other in action.marks:
+                self._open[other].pop(action.number, None)
 
     def _read_answer(self, output: Any) -> None:
         if (status := self.contract.status) is None or output is None:
@@ -171,10 +189,14 @@ class Conduct:
             if step.error is None and (step.kind == kind or (step.kind == TOOL_CALL and is_named(step.name, tools))):
                 yield number, step
 
+    def topics(self, event: Step) -> set[str | None]:
+        """The tools that it names. With None, for every tool, unless one is a write of the contract or was called."""
+        given = (event.name, lookup(event.arguments, "tool"), lookup(event.arguments, "action"))
+        names: set[str | None] = {name for name in given if isinstance(name, str)}
+        return names | {None} if names.isdisjoint(self._tools) else names
+
     def concerns(self, event: Step, tool: str) -> bool:
-        """An event is about every tool, unless it names another: a write of the contract, or one that was called."""
-        names = (event.name, lookup(event.arguments, "tool"), lookup(event.arguments, "action"))
-        return tool in names or not any(isinstance(name, str) and name in self._tools for name in names)
+        return not self.topics(event).isdisjoint((tool, None))
 
     def allows(self, event: Step) -> bool:
         said = decision_of(event)

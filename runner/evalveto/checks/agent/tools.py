@@ -1,6 +1,8 @@
 """Checks on an agent's calls: tool_calls, against those that the case expects, and tool_rules."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator
 from itertools import pairwise, zip_longest
 from typing import Annotated, Any, Literal
 
@@ -8,12 +10,12 @@ from msgspec import Meta
 
 from evalveto.checks.base import Check, Context, Finding, Need, Objection, Settings, Surroundings, failed
 from evalveto.checks.reading import finding_of
-from evalveto.core.values import MISSING
+from evalveto.core.values import MISSING, canonical
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, Strict, about
-from evalveto.traces.matching import argument_wording, mismatches, pair_up
+from evalveto.traces.matching import argument_wording, facts, mismatches, pair_up
 from evalveto.traces.timeline import calls_in, is_named, timeline
 
 NO_TRACE = (
@@ -65,10 +67,11 @@ class ToolCallsSettings(Settings):
 def _renamed(given: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     """With the expected names that it lacks, where a further argument has that value."""
     further, absent = [name for name in given if name not in wanted], [name for name in wanted if name not in given]
-    pairs = pair_up(
-        len(absent), len(further), lambda a, b: not any(mismatches(given[further[b]], wanted[absent[a]], True))
-    )
-    return given | {absent[one]: given[further[other]] for one, other in pairs.items()}
+    options = {
+        name: [at for at, other in enumerate(further) if not any(mismatches(given[other], wanted[name], True))]
+        for name in absent
+    }
+    return given | {absent[one]: given[further[other]] for one, other in pair_up(absent, options).items()}
 
 
 class ToolCalls(ProcessCheck):
@@ -107,15 +110,17 @@ class ToolCalls(ProcessCheck):
                 faults = [f"the calls are in another order: {self._contrast((number, step), call)}"]
         return finding_of(faults)
 
+    def _compared(self, arguments: Any) -> Any:
+        if self.settings.arguments == "ignore":
+            return None
+        if not isinstance(arguments, dict):
+            return arguments
+        return {name: value for name, value in arguments.items() if name not in self.settings.ignore_arguments}
+
     def _differences(self, step: Step, call: ExpectedCall) -> Iterator[tuple[str, Any, Any]]:
-        if call.arguments is None or self.settings.arguments == "ignore":
+        given, wanted = self._compared(step.arguments), self._compared(call.arguments)
+        if wanted is None:
             return iter(())
-        given, wanted = (
-            {name: value for name, value in side.items() if name not in self.settings.ignore_arguments}
-            if isinstance(side, dict)
-            else side
-            for side in (step.arguments, call.arguments)
-        )
         if self.settings.arguments == "values" and isinstance(given, dict) and isinstance(wanted, dict):
             given = _renamed(given, wanted)
         return mismatches(given, wanted, self.settings.arguments != "exact")
@@ -135,31 +140,60 @@ class ToolCalls(ProcessCheck):
         expected = "none" if wanted is MISSING else quote(wanted)
         return f"step {number} calls {quote(step.name)} with {argument_wording(path, given)}, expected {expected}"
 
+    def _marks(self, call: Step | ExpectedCall) -> Iterator[Hashable]:
+        """A call that was made has all those of an expected one that it fits."""
+        yield call.name
+        start = self.settings.arguments == "values"  # where an argument's own name doesn't count
+        yield from ((route[start:], value) for route, value in facts(self._compared(call.arguments)))
+
+    def _options(self, made: list[Made], wanted: list[ExpectedCall]) -> tuple[list[bytes], dict[bytes, list[int]]]:
+        """Each expected call's kind, which equal ones share, and for each kind the positions of the calls that fit."""
+        having: dict[Hashable, set[int]] = defaultdict(set)
+        for position, (_, step) in enumerate(made):
+            for mark in self._marks(step):
+                having[mark].add(position)
+
+        def fitting(call: ExpectedCall) -> list[int]:
+            likely = set.intersection(*sorted((having[mark] for mark in self._marks(call)), key=len))
+            return [position for position in sorted(likely) if self._fits(made[position], call)]
+
+        kinds = [canonical([call.name, self._compared(call.arguments)]) for call in wanted]
+        return kinds, {kind: fitting(call) for kind, call in dict(zip(kinds, wanted, strict=True)).items()}
+
     def _unpaired(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
-        pairs = pair_up(len(wanted), len(made), lambda one, other: self._fits(made[other], wanted[one]))
+        pairs = pair_up(*self._options(made, wanted))
         paired = set(pairs.values())
-        spare = [call for position, call in enumerate(made) if position not in paired]
+        spare: dict[str, deque[Made]] = {step.name: deque() for _, step in made}
+        for one in (one for position, one in enumerate(made) if position not in paired):
+            spare[one[1].name].append(one)
         may_omit, may_add = self.settings.match == "subset", self.settings.match == "any_order" and bool(wanted)
         for call in (call for position, call in enumerate(wanted) if position not in pairs):
-            if near := next((other for other in spare if other[1].name == call.name), None):
-                spare.remove(near)
-                yield self._contrast(near, call)
+            if near := spare.get(call.name):
+                yield self._contrast(near.popleft(), call)
             elif not may_omit:
-                again = any(step.name == call.name for _, step in made)
+                again = call.name in spare
                 yield f"{quote(call.name)} was {'called less often than expected' if again else 'never called'}"
         if not may_add:
-            yield from (f"step {number} calls {quote(step.name)}, which is not expected" for number, step in spare)
+            for number, name in sorted((number, name) for name, rest in spare.items() for number, _ in rest):
+                yield f"step {number} calls {quote(name)}, which is not expected"
 
     def _out_of_order(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
-        rest = made
-        for call in wanted:
-            position = next((position for position, one in enumerate(rest) if self._fits(one, call)), None)
-            if position is not None:
-                rest = rest[position + 1 :]
-            elif near := next((other for other in rest if other[1].name == call.name), None):
-                yield self._contrast(near, call)
-            elif any(step.name == call.name for _, step in made):
-                yield f"{quote(call.name)} was not called after step {made[-len(rest) - 1][0]}"
+        kinds, fitting = self._options(made, wanted)
+        named = defaultdict(list)
+        for position, (_, step) in enumerate(made):
+            named[step.name].append(position)
+        start = 0
+
+        def first(positions: list[int]) -> int | None:
+            return positions[at] if (at := bisect_left(positions, start)) < len(positions) else None
+
+        for kind, call in zip(kinds, wanted, strict=True):
+            if (fit := first(fitting[kind])) is not None:
+                start = fit + 1
+            elif (near := first(named[call.name])) is not None:
+                yield self._contrast(made[near], call)
+            elif named[call.name]:
+                yield f"{quote(call.name)} was not called after step {made[start - 1][0]}"
             else:
                 yield f"{quote(call.name)} was never called"
 
