@@ -108,7 +108,7 @@ class Recording:
 
     def short(self, value: Any) -> Any:
         try:
-            if len(_encode(value)) <= limits.RECORD_CHARACTERS:
+            if not _is_long_text(value) and len(_encode(value)) <= limits.RECORD_CHARACTERS:
                 return value
         except UnicodeEncodeError:  # a lone surrogate, which shortening replaces
             pass
@@ -119,7 +119,7 @@ class Recording:
         has_text = any(check.detail or check.violations for check in graded.checks)
         answer = KeptAnswer(turns, graded.checks if has_text else ())
         with suppress(UnicodeEncodeError):
-            if len(line := _encode(answer)) <= limits.RECORD_CHARACTERS:
+            if not _is_long_text(graded.output) and len(line := _encode(answer)) <= limits.RECORD_CHARACTERS:
                 return line
         return _encode(self._shortened(answer))
 
@@ -270,6 +270,11 @@ def _write_within_limit(file: IO[bytes], pieces: Iterable[bytes]) -> bool:
             return False
         file.write(piece)
     return True
+
+
+def _is_long_text(value: Any) -> bool:
+    """Spares encoding megabytes only to measure them."""
+    return isinstance(value, str) and len(value) > limits.RECORD_CHARACTERS
 
 
 def _place(start: int | None, places: dict[int, int]) -> int | None:
