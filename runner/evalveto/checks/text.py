@@ -1,6 +1,5 @@
 """The one way in which checks read text and the numbers in it: as a reader does, however it was typed."""
 
-import html
 import re
 import unicodedata
 from bisect import bisect_left
@@ -129,6 +128,8 @@ def unmarked(text: str) -> str:
 
 
 def _character(entity: re.Match[str]) -> str:
+    import html
+
     return entity[0] if (sign := html.unescape(entity[0])) in ("<", ">") else sign
 
 

@@ -44,7 +44,7 @@ def test_a_change_pays_only_for_the_cases_that_it_reaches(asking):
 
     for option in ("--no-cache", "--scheduled"):
         assert len(asking.run(option, body=PLAIN).calls) == 20
-    assert len(asking.run(command="accept").calls) == 20
+    assert len(asking.run("--fresh", command="accept").calls) == 20
 
 
 def test_a_bug_in_parsing_is_caught_on_old_replies_and_confirmed_with_new_ones(asking):

@@ -18,7 +18,6 @@ from evalveto.call.targets.base import CallFailed
 from evalveto.core.wording import foreign
 from evalveto.formats.results import PROVIDER_FAULTS
 from evalveto.traces.model.records import ModelReply
-from evalveto.traces.model.replies import read_reply
 
 _NOT_SERVED = FRAMING | {"set-cookie"}
 _SPEED = 50  # times as fast as they first came
@@ -93,7 +92,7 @@ class Sharing:
                 spared, skipped = max(0, spared - pause), max(0, skipped - pause)
                 watch.skipped += spared
                 sample.oldest = min(sample.oldest, reply.made)
-                exchange.reply = read_reply(exchange.sent.request, reply.status, dict(reply.headers), reply.body)
+                exchange.reply = _read(exchange, reply, reply.body)
                 exchange.cost = self.spending.cost_of(exchange.sent.request, exchange.reply, reply.list_price)
                 exchange.made = reply.made
                 exchange.ended.set()
@@ -120,7 +119,7 @@ class Sharing:
             self.drop(exchange)
             return
         if head:
-            exchange.reply = read_reply(request, head.status, dict(head.headers), body)
+            exchange.reply = _read(exchange, head, body)
         if head and exchange.reply and (exchange.is_answered or exchange.reply.tokens):
             list_price = self.spending.list_price(request, exchange.reply)
             exchange.cost = self.spending.cost_of(request, exchange.reply, list_price)
@@ -153,6 +152,12 @@ class Sharing:
             sample = exchange.watch.sample
             sample.again = (sample.again or sample.draw)._replace(waits=False)
         exchange.ended.set()
+
+
+def _read(exchange: Exchange, head: Head | Reply, body: bytes) -> ModelReply:
+    from evalveto.traces.model.replies import read_reply
+
+    return read_reply(exchange.sent.request, head.status, dict(head.headers), body)
 
 
 def _failure(head: Head | None, body: bytes, reply: ModelReply | None, broke: Breakage | None) -> CallFailed | None:
