@@ -151,8 +151,9 @@ def test_a_config_loads(block, load):
 def test_a_case_loads_with_its_page_s_checks(block, load, project):
     own = [other.data for other in examples("config") if other.page == block.page]
     checks = {name: entry for config in own for name, entry in config.get("checks", {}).items()}
+    judge = {"judge": own[-1]["judge"]} if own and "judge" in own[-1] else {}
     file = project.write(f"evals/shown.{block.language.replace('json', 'jsonl')}", block.text.encode())
-    assert load({"suite": {"case_files": [file.name], "label_fields": []}, "checks": checks}).cases
+    assert load({"suite": {"case_files": [file.name], "label_fields": []}, "checks": checks} | judge).cases
 
 
 @each("contract", "fixture", "rollout", "trace")
@@ -197,7 +198,8 @@ EXITS = {
 SESSIONS = {
     page: lines
     for page in dict.fromkeys(block.page for block in BLOCKS)
-    if (lines := [words for block in BLOCKS if block.page == page for words in commands(block.text)])
+    if not page.startswith(("tutorial", "guides/"))  # test_manual.py types these into a shell
+    and (lines := [words for block in BLOCKS if block.page == page for words in commands(block.text)])
 }
 
 
