@@ -136,12 +136,13 @@ class _Asker:
             return 0
         if case.reached is False and member.paired.is_comparable:  # only whether the base branch broke it is open
             return self.batch if member is older and member.paired.differs else 0
+        is_old_base = member is not older and member.reference.attempts[0].cached  # that pair is no evidence
         if member is not older and older.shift.change == "regressed":  # as many, to tell whose regression it is
             return max(older.reruns, self.batch)
         if member.paired.differs or case.critical:
-            return self.batch
+            return self.batch + is_old_base
         # Equal failures get one more pair, or the baseline's one bad draw would hide a regression. The base's serves.
-        return int(not case.base or (member is not older and member.reference.attempts[0].cached))
+        return int(not case.base or is_old_base)
 
     def _weigh_pools(self) -> None:
         if not self.batch:
