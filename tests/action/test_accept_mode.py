@@ -215,7 +215,6 @@ def test_the_acceptance_and_its_check_pay_only_for_what_the_cache_lacks(project,
     app.app("return json.loads(chat(text, 'Be brief.'))")
     team.land()
     team.run(github.job())
-    assert paid(team.ask) < 30  # the one regression is confirmed afresh
+    assert paid(team.ask) == 0  # the push has confirmed the regression
     assert ("1 regressed" in team.pull.body, "Cost a case" in team.pull.body) == (True, True)
-    print(team.pull.body, team.comment)  # DBG
     assert paid(team.label) == 0

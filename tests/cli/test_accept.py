@@ -38,7 +38,7 @@ def test_it_records_the_commit_and_then_shows_what_changed(project):
     second = version(project, ["b"], "m-2")
     result = project.run(command="accept")
     assert (result.code, result.report["regressed"], result.report["baseline"]["commit"]) == (0, ["b"], first)
-    assert f"Changed since {first[:7]}: prompts" in result.stdout
+    assert f"Changed since `{first[:7]}`: prompts" in result.stdout
     assert "m-1 → m-2" in result.stdout
     assert (accepted(project)["commit"], accepted(project)["failing"]) == (second, ["b"])
     assert result.report["run"]["reused"] == {}

@@ -119,7 +119,6 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
     assert nightly.code == 0, nightly.text
     assert github.job("schedule").run({"mode": "accept"}, model.env).code == 0
     assert f"## {len(team.broken)} regressed, 1 fixed" in github.pulls[-1].body
-    print(github.pulls[-1].body, github.pulls[0].comments[0].body)  # DBG
     assert github.label_job(github.pulls[-1], APPROVE).run(env=model.env).code == 0
 
 
@@ -257,7 +256,6 @@ def test_the_other_commands_take_such_a_report(team, project):
     result = project.run(*views)
     assert (result.code, "before and after" in (project.scratch / "markdown").read_text()) == (1, False)
     shown = project.cli("show", project.scratch / "report.json", "--case", "c1")
-    print(result.text, shown.text)  # DBG
     assert (shown.code, '{"label": "no"}' in shown.text, "404" in shown.text) == (0, True, False)
     assert project.run("--replay", project.scratch / "report.json", output="again.json").code != 0
 

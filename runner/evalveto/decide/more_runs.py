@@ -41,6 +41,14 @@ def more_runs(comparison: Comparison, is_shard: bool) -> FurtherRuns:
     return asker.wanted
 
 
+def few_more_runs(comparison: Comparison) -> FurtherRuns:
+    """For a list of changes that blocks nothing: enough to keep most noise out of it, and no search for a decline."""
+    asker = _Asker(comparison, False)
+    if len(unanswered_by_baseline(comparison.cases)) <= 2 * _FEW:
+        asker.ask_once()
+    return asker.wanted
+
+
 def more_runs_alone(cases: Sequence[CaseResult], policy: Policy) -> FurtherRuns:
     """With no baseline: a case that gave no answer runs again, since one mishap is not a failure."""
     erring = [case for case in cases if any(one.error and not lacks_result(one) for one in case.candidate.attempts)]
@@ -78,6 +86,14 @@ class _Asker:
             if self.wanted.planned or self.wanted.confirmations:
                 return
         self._choose_controls()
+
+    def ask_once(self) -> None:
+        for member in self.troubled if self.batch else ():
+            least = self._least(member)
+            if (missing := (min(least, 1) if member.case.candidate.always_passed else least) - member.reruns) > 0:
+                self._rerun(member, missing)
+        if not self.wanted.confirmations:
+            self._choose_controls()
 
     def _choose_controls(self) -> None:
         """A case that passed there at first and fails by now looks like noise, and so would an outage since."""

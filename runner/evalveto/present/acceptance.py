@@ -23,7 +23,7 @@ _MOST_LINES = 20
 
 def differences(last: Accepted, new: Accepted) -> Iterator[str]:
     if changed := [name for name, value in new.digests.items() if last.digests.get(name, value) != value]:
-        yield f"Changed since {last.commit[:7]}: {', '.join(changed).replace('_', ' ')}"
+        yield f"Changed since `{last.commit[:7]}`: {', '.join(changed).replace('_', ' ')}"
     for whose, models in new.models.items():
         if (before := last.models.get(whose, models)) != models:
             yield f"The {whose}'s model: {first_few(before) or 'none'} → {first_few(models) or 'none'}"

@@ -92,7 +92,7 @@ def is_as_accepted(home: Session, last: Accepted, commit: str) -> bool:
 def accept(home: Session, session: Session, options: RunOptions, progress: Progress) -> Acceptance:
     """`session` is from `at_commit`. Nothing is written."""
     last = last_accepted(home)
-    options = dataclasses.replace(options, strict=True)
+    options = dataclasses.replace(options, strict=True, only_lists=True)
     if not last and (home.suite.folder / ACCEPTED_FILE).exists():
         options = options.with_note(f"{ACCEPTED_FILE} is damaged, so there is nothing to compare with.")
     report = evaluate(session, options, progress, partial(_beside_the_last, last))

@@ -59,7 +59,7 @@ class Draws:
             return UNSHARED
         if self.options.fresh:
             return _shared(purpose, attempt, self.cache.replies.opened)
-        if self.options.only_answers and purpose == "confirm":
+        if (self.options.only_answers or self.options.only_lists) and purpose == "confirm":
             return _shared(purpose, attempt, 0)
         # Such a case is only told from a lapse, and that is known from earlier runs too.
         may_be_old = purpose == "planned" or (is_alike and attempt < FIRST_FURTHER_RUNS)

@@ -145,7 +145,8 @@ class Executor:
             if self.recording:
                 self.recording.asked(call, sample)
             self.reach.note(call, sample, observed, attempt)
-            self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
+            if not self.draws.options.only_lists:
+                self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
         if sample and sample.turns:
             sample.close()
         if app.failure is None and number is not None:

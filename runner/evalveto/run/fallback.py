@@ -169,6 +169,7 @@ def against_the_record(
             interpreter=options.interpreter,
             store=options.store,
             fresh=options.fresh,
+            only_lists=options.only_lists,
         )
         (further,) = make(again)
         found = {case.id: case.candidate.attempts[planned:] for case in further.cases}

@@ -51,6 +51,7 @@ class RunOptions:
     fresh: bool = False  # it reuses nothing of an earlier run, though it stores its own
     since: float | None = None  # with `fresh`: replies from this time on count as its own
     strict: bool = False  # it judges no change, so even the model's lapse blocks
+    only_lists: bool = False  # its regressions block nothing, so old replies and a few confirming runs serve
     only_answers: bool = (
         False  # to be looked at: the planned calls alone, on the stored replies, and no result is cached
     )

@@ -12,7 +12,7 @@ from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
 from evalveto.decide.faults import lacks_result
-from evalveto.decide.more_runs import FurtherRuns, more_runs, more_runs_alone
+from evalveto.decide.more_runs import FurtherRuns, few_more_runs, more_runs, more_runs_alone
 from evalveto.decide.pairs import fails, failures
 from evalveto.decide.pairwise import Contest, reference
 from evalveto.formats.policy import DROPS, with_limits
@@ -95,7 +95,7 @@ class Planner:
         self._known: PairedCache = {}
         self._remade: Counter[Call] = Counter()
         self._controls: list[Call] = []
-        self.sees_traffic = False
+        self.sees_traffic = self.only_lists = False
         self.on_the_same_replies: Callable[[int], Sequence[Call]] = lambda case: ()
 
     def cases(self) -> list[CaseResult]:
@@ -139,6 +139,8 @@ class Planner:
         if len(self.schedule.sides) < 2:
             return self._calls(more_runs_alone(self.cases(), self.policy))
         comparison = Comparison(self.cases(), self.policy, self.scope.selected, self._known)
+        if self.only_lists:
+            return self._calls(few_more_runs(comparison))
         wanted = more_runs(comparison, bool(self.scope.shard))
         return self._calls(wanted) or self._repeats(comparison)
 

@@ -76,6 +76,7 @@ class Runner:
         schedule = Schedule(positions, ["candidate"], options.attempts or config.generation.attempts_per_case)
         describe = describer(session, self.contexts, self.reach)
         self.planner = Planner(schedule, self.blank.policy, self.blank.info.scope, describe)
+        self.planner.only_lists = options.only_lists
         self.planner.on_the_same_replies = lambda case: self.reach.on_the_same_replies(case, self.replies.began)
         if options.shard:  # so that the shards' placeholders stay apart in the merged report
             session.redactor.placeholders.count_from(*options.shard)
