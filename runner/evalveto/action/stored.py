@@ -50,7 +50,7 @@ class StoredRun:
         if not (serves or (unrelated and stored.report.verdict != "passed")):
             return None
         info = stored.report.run
-        info.notes.append(f"No code changed, so this was decided again from the run of {info.started}, with no call.")
+        info.notes.append(f"No code changed, so this was decided again from the run of `{info.started}`, with no call.")
         info.calls = info.retries = 0
         info.model_calls = ModelUse()
         return stored.report

@@ -21,7 +21,7 @@ from evalveto.core.rules import (
     SHARD,
     SUITE_CHANGE,
 )
-from evalveto.core.wording import first_few, pluralize
+from evalveto.core.wording import first_few, first_few_names, pluralize
 from evalveto.decide.pairs import failures
 from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
@@ -124,6 +124,9 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
     against = f" against {_SOURCES.get(baseline.source or '', '')}{_commit(baseline)}" if baseline else ", no baseline"
     if report.base:
         against = f" against its base `{(report.run.base_commit or '')[:7]}`"
+    nearest = report.run.base_commit or (baseline.commit if baseline else None)
+    if older := {case.regressed_in.good for case in report.cases if case.regressed_in} - {nearest}:
+        against += f", and for earlier regressions {first_few_names(sorted(commit[:7] for commit in older))}"
     parts = [_commit(report.candidate) + (against if baseline or report.cases else "")]
     if total := metrics.get("total"):
         errors = pluralize(metrics.get("errors", 0), "error")

@@ -105,7 +105,8 @@ class Apps:
             return False
         if self.checkouts["baseline"].app.is_deployed:
             return False
-        return not has_the_same_app(self.session, self.baseline.commit or "", proposal)
+        config = proposal.review.base_config if proposal.review else None
+        return not has_the_same_app(self.session, self.baseline.commit or "", proposal.base, config)
 
     def install(self, side: Side) -> None:
         self.progress.begin(f"Setting up the {side}")

@@ -6,23 +6,22 @@ from pathlib import PurePosixPath
 
 from evalveto.core.errors import Incomplete
 from evalveto.formats.accepted import ACCEPTED_FILE
+from evalveto.formats.config import Config
 from evalveto.formats.report import Age
-from evalveto.run.options import Proposal
 from evalveto.workspace.session import Baseline, Session
 
 
-def has_the_same_app(session: Session, baseline: str, proposal: Proposal) -> bool:
-    """As right after an acceptance: the base adds only its record, and what the base's own config ignores."""
+def has_the_same_app(session: Session, old: str, new: str, config: Config | None) -> bool:
+    """As right after an acceptance: the newer commit adds only its record, and what `config` ignores."""
     from evalveto.guard.suite import touches_only_ignored
 
     assert session.repository
     try:
-        changed = session.repository.changed_paths(baseline, proposal.base)
+        changed = session.repository.changed_paths(old, new)
     except Incomplete:
         return False
     record = PurePosixPath(session.suite_path).parent / ACCEPTED_FILE
     changed = [path for path in changed if PurePosixPath(path) != record]
-    config = proposal.review and proposal.review.base_config
     return not changed or bool(config and touches_only_ignored(session, config, changed))
 
 

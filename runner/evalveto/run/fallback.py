@@ -114,7 +114,8 @@ def _may_run(session: Session, run: Run, proposal: Proposal) -> bool:
     """Whether the base commit is worth a try. A service that is already running has no deployment of it."""
     if session.suite.config.app.is_deployed or (run.cases and all(_never_answered(case.base) for case in run.cases)):
         return False
-    return not (run.baseline and run.baseline.commit and has_the_same_app(session, run.baseline.commit, proposal))
+    baseline, config = run.baseline and run.baseline.commit, proposal.review.base_config if proposal.review else None
+    return not (baseline and has_the_same_app(session, baseline, proposal.base, config))
 
 
 def _works(run: Run, accepted: Accepted, broken: Breakdown) -> bool:

@@ -14,15 +14,14 @@ from evalveto.core.rules import BASELINE, DECLINE, LOAD, PAIRWISE
 from evalveto.core.wording import pluralize
 from evalveto.decide.faults import fails_at_best
 from evalveto.decide.verdict import compare, decide
-from evalveto.formats.accepted import ACCEPTED_FILE
 from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Reason, Report, Run
 from evalveto.formats.results import CaseResult, CommitRange
-from evalveto.guard.suite import touches_only_ignored
 from evalveto.run.branch.ledger import Entry, Ledger, key_of
 from evalveto.run.branch.look_back import LookBack
 from evalveto.run.branch.merges import Merges, Pulls
 from evalveto.run.change import UNCHANGED, with_review
+from evalveto.run.drift import has_the_same_app
 from evalveto.run.options import Proposal, RunOptions, with_baseline
 from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.session import Session
@@ -38,9 +37,7 @@ class Branch:
         assert session.repository
         repository, head = session.repository, session.repository.head() or ""
         self.session, self.repository, self.head, self.accepted = session, repository, head, accepted
-        self.before = (
-            before if before and before != head and _is_there(repository, before) else None
-        )  # a forced push may have lost it
+        self.before = before if before and before != head and _is_there(repository, before) else None
         self.merges = Merges(repository, pulls, head, accepted)
         self.ledger = Ledger(options.store, [session.suite_path, self.accepted, options.profile, options.shard])
         self.last = self.ledger.nearest(self.before or head, lambda: self.merges.line[1:])
@@ -65,30 +62,32 @@ class Branch:
     def _unchecked(self, newest: str, after: str | None) -> Iterator[str]:
         """The commits that changed the app, and not through a pull request whose check passed."""
         session, repository = self.session, self.repository
-        line, record = self.merges.after(after), session.from_top(session.suite.folder / ACCEPTED_FILE)
+        line = self.merges.after(after)
         for commit in line[line.index(newest) :] if newest in line else ():
             parents = repository.parents(commit)
             if not parents or (not self.accepted and repository.read(parents[0], session.suite_path) is None):
                 return  # the suite begins here
-            changed = [path for path in repository.changed_paths(parents[0], commit) if path != record]
-            is_harmless = not changed or touches_only_ignored(session, session.suite.config, changed)
-            if not (is_harmless or self.merges.was_checked(commit)):
+            if not (self._is_same(parents[0], commit) or self.merges.was_checked(commit)):
                 yield commit
+
+    def _is_same(self, old: str, new: str) -> bool:
+        return has_the_same_app(self.session, old, new, self.session.suite.config)
 
     def settle(self, run: Run, progress: Progress) -> Run:
         """With the merged pull requests' approvals, and each other regression beside its last good commit."""
         if run.info.faults or not (run.baseline and run.baseline.commit) or _is_spotless(run):
             return run
         baseline, looks = run.baseline.commit, LookBack(self.session, self.options, progress, run)
-        base = (any(case.base for case in run.cases) and run.info.base_commit) or baseline
+        base = run.info.base_commit or baseline
+        if not (any(case.base for case in run.cases) or self._is_same(baseline, base)):  # it could not run
+            base = baseline
         if run.baseline.source != "record":  # else no older code can run
             run = self._with_older_bases(run, baseline, looks)
 
         groups: dict[CommitRange, list[CaseResult]] = defaultdict(list)
-        inherited = []
+        own, inherited = self._span(base, self.head), []
         for case in compare(run).cases:
             if case.change == "regressed":
-                own = self._span(base if case.base else baseline, self.head)
                 groups[case.regressed_in or self._known(run, case) or own].append(case)
             elif case.change == "inherited":
                 inherited.append(case)
@@ -97,7 +96,9 @@ class Branch:
         cases = [replace(c, regressed_in=spans.get(c.id)) if c.regressed_in or c.id in spans else c for c in run.cases]
         self.broken |= {key_of(run, case): case.regressed_in for case in cases if case.regressed_in}
 
-        rules, approvals = self.merges.approved_rules(run, base), self.merges.approvals(base)
+        rules, changes = self.merges.approved_rules(run, base), self.merges.approved_changes(run, base)
+        is_used = allowed or rules or any(change.approved for change in changes)
+        approvals = self.merges.approvals(base) if is_used else []
         policy = replace(
             run.policy,
             was_checked=bool(self.before) and self.merges.was_checked(self.head),
@@ -108,7 +109,7 @@ class Branch:
             approved_limits=[rule for rule in rules if rule != DECLINE],
             approved_decline=DECLINE in rules,
         )
-        return looks.added_to(replace(run, policy=policy, cases=cases, suite_changes=self.merges.approved_changes(run)))
+        return looks.added_to(replace(run, policy=policy, cases=cases, suite_changes=changes))
 
     def _known(self, run: Run, case: CaseResult) -> CommitRange | None:
         return self.last.broken.get(key_of(run, case)) if self.last else None
@@ -180,10 +181,16 @@ class Branch:
 
 def _is_spotless(run: Run) -> bool:
     """Then history has no bearing on it, and nothing need be fetched."""
-    return all(case.candidate.always_passed for case in run.cases) and decide(run, compare(run)).outcome == "passed"
+    is_loosened = any(change.loosens for change in run.suite_changes)
+    return (
+        not is_loosened
+        and all(case.candidate.always_passed for case in run.cases)
+        and decide(run, compare(run)).outcome == "passed"
+    )
 
 
 def _is_there(repository: Repository, commit: str) -> bool:
+    """A forced push may have lost it."""
     with suppress(Incomplete):
         return bool(repository.resolve(commit))
     return False

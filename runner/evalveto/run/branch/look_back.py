@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from evalveto.call.spending import Spending
 from evalveto.core.progress import Progress
 from evalveto.core.rules import BASELINE
+from evalveto.decide.request_changes import merged
 from evalveto.decide.verdict import compare
 from evalveto.formats.config import FULL_PROFILE
-from evalveto.formats.report import ModelUse, Reason, Run
+from evalveto.formats.report import ModelUse, Reason, RequestChange, Run
 from evalveto.formats.results import CaseResult
 from evalveto.run.options import RunOptions
 from evalveto.run.runner import Runner
@@ -34,6 +35,7 @@ class LookBack:
         )
         self.spending = Spending(config.budget, config.prices)
         self.faults: list[Reason] = []
+        self.changes: list[RequestChange] = []  # of the regressed cases, since their older bases
 
     @property
     def is_spent(self) -> bool:
@@ -52,7 +54,8 @@ class LookBack:
         comparison = compare(found)
         if found.info.faults or len(comparison.changed["uncompared"]) == len(cases):
             return None
-        known = {case.id: case for case in cases}
+        known, regressed = {case.id: case for case in cases}, set(comparison.changed["regressed"])
+        self.changes += [replace(one, cases=sorted(regressed.intersection(one.cases))) for one in found.request_changes]
         return [
             replace(known[new.id], candidate=new.candidate, base=new.baseline, reached=new.reached, repeats=new.repeats)
             for new in comparison.cases
@@ -66,4 +69,5 @@ class LookBack:
             model_calls=ModelUse.total([run.info.model_calls, self.spending.since(ModelUse())]),
             faults=run.info.faults + self.faults[:1],
         )
-        return replace(run, info=info)
+        changes = merged(change for change in (*run.request_changes, *self.changes) if change.cases)
+        return replace(run, info=info, request_changes=changes)

@@ -93,14 +93,14 @@ class Merges:
             rules.update([DECLINE] if listing is None or listing.decline else [])
         return sorted(rules)
 
-    def approved_changes(self, run: Run) -> list[SuiteChange]:
-        """A comparison with the record of the acceptance is listed as one, and needs approval on a branch too."""
-        asked = any(change.kind == RECORD for change in run.suite_changes)
-        listings = [merge.approved for merge in self.approvals(self.accepted)] if asked else []
-        return [
-            replace(change, approved=any(not listing or listing.covered_changes([change]) for listing in listings))
-            for change in run.suite_changes
-        ]
+    def approved_changes(self, run: Run, after: str) -> list[SuiteChange]:
+        """A comparison with the record of the acceptance is listed as one. It blocks on a branch too, and lasts."""
+
+        def is_approved(change: SuiteChange) -> bool:
+            listings = (merge.approved for merge in self.approvals(self.accepted if change.kind == RECORD else after))
+            return any(not listing or listing.covered_changes([change]) for listing in listings)
+
+        return [replace(change, approved=change.loosens and is_approved(change)) for change in run.suite_changes]
 
     def with_standing(self, run: Run, _: Progress) -> Run:
         """For a change into the branch: the approvals since the acceptance count as part of it."""

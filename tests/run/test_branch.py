@@ -88,6 +88,15 @@ def test_a_push_of_several_commits_gives_a_bisect_command_that_names_the_culprit
     assert culprit[:7] in team.project.cli(*command.split()[1:], env=team.env).stdout
 
 
+def test_the_first_push_after_an_acceptance_is_named_and_owes_nothing_to_its_approval(team):
+    begin(team)
+    team.accept(team.land())
+    assert merged(team, approve=True).report["suite_changes"][0]["approved"]
+    result = pushed(team, "refund")
+    assert blame(result) == [f"commit `{result.commit[:7]}` broke 1 case, and no one approved that"]
+    assert result.report["policy"]["approved_by"] is None
+
+
 def test_a_first_suite_with_a_failing_case_leaves_main_green(team):
     team.app("refund")
     team.land()
