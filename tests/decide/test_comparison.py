@@ -9,6 +9,8 @@ from evalveto.decide.approval import Listing, approved
 from evalveto.formats.config import Threshold
 from evalveto.formats.report import Reason
 from evalveto.formats.results import Attempt, CheckResult, Usage
+from evalveto.metrics.base import Metric
+from evalveto.metrics.classes import SCORES
 from evalveto.redact.redactor import Redactor
 from tests.support.runs import report_of
 from tests.support.simulation import play, pull_request
@@ -199,3 +201,27 @@ def test_an_approval_covers_the_load_and_a_rise_until_it_grows():
         for tokens, head in ((160, "new"), (170, "new"), (170, "old"))
     ]
     assert verdicts == ["passed", "blocked", "passed"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_class_is_judged_on_its_own_cases_as_it_would_be_on_all(seed, monkeypatch):
+    chance = Random(seed)
+    expected = chance.choices("abcd", k=16)
+    wrong = {side: chance.choices([0, 0.3, 1], [8, 2, 1], k=16) for side in ("baseline", "base", "candidate")}
+    limit = Threshold(minimum=0.5, maximum_drop_from_baseline=0.1, maximum_increase_from_baseline=0.3)
+    limits = {f"kind.{label}.{chance.choice(SCORES)}": limit for label in "abc"}
+
+    def answer(call):
+        draw = Random(f"{seed} {call}")
+        given = draw.choice("abcd") if draw.random() < wrong[call.side][call.case] else expected[call.case]
+        return replace(attempt("a" * (given != expected[call.case]), "a"), labels={"kind": given})
+
+    def fields(at):
+        return {"labels": {"kind": expected[at]}}
+
+    def report():
+        return report_of(play(16, answer, limits, look_up=seed % 2, fields=fields, label_fields=["kind"]).run)
+
+    by_group = report()
+    monkeypatch.setattr(Metric, "group", None)
+    assert by_group == report()

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from evalveto.core.rules import DECLINE
 from evalveto.decide.faults import lacks_result
-from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift, fails, failures
+from evalveto.decide.pairs import NO_ANSWER, NO_SHIFT, Paired, Shift, new_failures
 from evalveto.decide.pairwise import Contest, budget_for_checks
-from evalveto.decide.pools import Member, Pool
+from evalveto.decide.pools import Member, Pool, sweeps_of
 from evalveto.decide.statistics import evidence_needed
 from evalveto.formats.policy import DROPS, regression_rule, with_limits
 from evalveto.formats.report import Policy
 from evalveto.formats.results import Attempt, CaseResult, Change, Side, SideResult
-from evalveto.metrics.base import Metric
+from evalveto.metrics.base import Group, Metric, groups_of
 from evalveto.metrics.catalog import find_metric
 
 # The checks' error budget: for single cases, for the suite as a whole, and for all narrower limits together.
@@ -60,7 +60,8 @@ class Comparison:
         # As if the acceptance had included them: the base's results stand for the baseline's.
         approved = filter(None, map(self.beside_base.get, policy.standing_regressions))
         self.standing = {member.case.id for member in approved if not member.reference.always_passed}
-        self._members: dict[View, dict[str | None, list[Member]]] = {}
+        self._members: dict[View, dict[Group | None, list[Member]]] = {}
+        self._sweeps: dict[View, int] = {}
         self._pools: dict[tuple[str | None, View], Pool] = {}
 
     def _paired(self, reference: SideResult, candidate: SideResult) -> Paired | None:
@@ -89,9 +90,7 @@ class Comparison:
         nearest = self.beside_base.get(case.id) or member
         if case.repeats and shift.change != "regressed" and nearest and nearest.paired:
             pairs = (*nearest.planned, *nearest.fresh)
-            shift = Shift(
-                "regressed", tuple({key for old, new in pairs for key in failures(new) if not fails(old, key)})
-            )
+            shift = Shift("regressed", tuple({key for pair in pairs for key in new_failures(*pair)}))
         if case.reached is False and shift.change == "regressed":  # only beside the baseline; the base is the same
             shift = shift._replace(change="inherited")
         if not (shift.change or case.change):
@@ -119,14 +118,15 @@ class Comparison:
         is_waived = rule in standing or (DECLINE in standing and (rule is None or rule in self.drop_limits))
         return [view for view in self.views if view.against_base or not (is_waived and self.looked_up)]
 
-    def members(self, view: View, tag: str | None = None) -> list[Member]:
+    def members(self, view: View, group: Group | None = None) -> list[Member]:
         if view not in self._members:
             members = list(self._in_view(view))
-            by_tag = self._members[view] = defaultdict(list, {None: members})
-            for member in members if any(metric.tag for metric in self.drop_limits.values()) else ():
-                for name in set(member.case.tags):
-                    by_tag[name].append(member)
-        return self._members[view][tag]
+            by_group = self._members[view] = defaultdict(list, {None: members})
+            for member in members if any(metric.group for metric in self.drop_limits.values()) else ():
+                for own in groups_of(member.case):
+                    by_group[own].append(member)
+            self._sweeps[view] = sweeps_of(members)
+        return self._members[view][group]
 
     def _in_view(self, view: View) -> Iterator[Member]:
         waived = set(self.policy.approved_regressions)
@@ -145,13 +145,15 @@ class Comparison:
         """Of a drop limit; without one, of the cases that the rule on regressions covers."""
         if (rule, view) not in self._pools:
             metric = self.drop_limits[rule] if rule else None
-            members = self.members(view, metric and metric.tag)
+            members = self.members(view, metric and metric.group)
             if metric is None and self.case_rule.exempt:
                 members = [member for member in members if self.case_rule.covers(member.case.tags)]
             narrower = metric and (metric.tag or not metric.by_passes)
             budget = budget_for_checks(self.policy) * (_NARROWER / len(self.drop_limits) if narrower else _SUITE)
             ranked_by = None if metric is None or metric.by_passes else metric
-            self._pools[rule, view] = Pool(members, ranked_by, view.against_base, budget)
+            # A class's few cases may all have run again because they stood out, which is no sweep.
+            sweeps = self._sweeps[view] if metric and metric.label else None
+            self._pools[rule, view] = Pool(members, ranked_by, view.against_base, budget, sweeps)
         return self._pools[rule, view]
 
 

@@ -19,7 +19,7 @@ from evalveto.formats.config import ABSOLUTE, Threshold
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Gate, Policy
 from evalveto.formats.results import CaseResult, SideResult
-from evalveto.metrics.base import Metric, Row, Rows, show, show_change
+from evalveto.metrics.base import Group, Metric, Row, Rows, groups_of, show, show_change
 from evalveto.metrics.catalog import find_metric
 
 Checked = tuple[Gate, list[str]]  # with the cases at fault
@@ -50,15 +50,15 @@ class Gatekeeper:
         self.rows: list[Row] = [(case, case.candidate.attempts) for case in comparison.cases]
 
     @cached_property
-    def _by_tag(self) -> dict[str, list[Row]]:
+    def _by_group(self) -> dict[Group, list[Row]]:
         found = defaultdict(list)
         for row in self.rows:
-            for tag in set(row[0].tags):
-                found[tag].append(row)
+            for group in groups_of(row[0]):
+                found[group].append(row)
         return found
 
     def _rows_of(self, metric: Metric) -> Rows:
-        return metric.select(self.rows if metric.tag is None else self._by_tag[metric.tag])
+        return metric.select(self.rows if metric.group is None else self._by_group[metric.group])
 
     def below_a_minimum(self, assume_broken: bool) -> Iterator[CaseResult]:
         """The cases that the change didn't reach, and that keep a metric under its minimum even at their best."""
@@ -142,9 +142,7 @@ class Gatekeeper:
         """The cases that the drop is made of, and whether any of it is this change's own."""
         if gate.kind not in DROPS or not metric.by_grades:
             return [], view == self._own(view) or _tips_it_over(gate, metric, drop)
-        comparison = self.comparison
-        regressed = dict.fromkeys(comparison.changed["regressed"], True)
-        regressed |= dict.fromkeys(comparison.changed["inherited"], False)
+        comparison, regressed = self.comparison, self._regressed
         culprits = [
             after[0].id
             for before, after in zip(drop.before, drop.after, strict=True)
@@ -155,6 +153,12 @@ class Gatekeeper:
         own = view == self._own(view) or any(regressed[name] for name in culprits) or (declined and own_pool.declined)
         worsened = comparison.pool(gate.rule, view).worsened() if declined else []
         return culprits + [case.id for case in worsened], own
+
+    @cached_property
+    def _regressed(self) -> dict[str, bool]:
+        """By id, whether it is this change's own regression."""
+        changed = self.comparison.changed
+        return dict.fromkeys(changed["regressed"], True) | dict.fromkeys(changed["inherited"], False)
 
     @cached_property
     def _waived(self) -> set[str]:

@@ -1,6 +1,6 @@
 """One case's runs on the candidate and on an older version, pair by pair, and the change that they show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from evalveto.decide.faults import lacks_result
@@ -26,26 +26,35 @@ def failures(attempt: Attempt) -> set[Key]:
     }
 
 
-def fails(attempt: Attempt, key: Key) -> bool:
-    """No answer passes nothing. A check that failed as a whole, or could not grade, passed none of its parts."""
-    if attempt.status == "passed":
-        return False
-    if attempt.error is not None or key == _ANY_WAY:
-        return True
-    name, turn, part = key
-    return any(
-        check.status != "passed" and (not check.parts or part in check.parts)
-        for check in attempt.checks
-        if check.name == name and check.turn == turn
-    )
+class Unpassed:
+    """The ways that a run didn't pass: without an answer, all. A check that has no parts stands for each of them."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._is_all = attempt.status != "passed" and attempt.error is not None
+        self._keys: set[tuple[str, int | None, str | None]] = set()
+        if attempt.status != "passed":
+            unpassed = (check for check in attempt.checks if check.status != "passed")
+            self._keys = {_ANY_WAY, *((one.name, one.turn, part) for one in unpassed for part in one.parts or (None,))}
+
+    def __contains__(self, key: Key) -> bool:
+        return self._is_all or key in self._keys or (key[0], key[1], None) in self._keys
+
+
+def new_failures(before: Attempt, after: Attempt) -> set[Key]:
+    old = Unpassed(before)
+    return {key for key in failures(after) if key not in old}
+
+
+def times_failed(attempts: Iterable[Attempt]) -> Callable[[Key], int]:
+    runs = [Unpassed(attempt) for attempt in attempts if attempt.status != "passed"]
+    return lambda key: sum(key in run for run in runs)
 
 
 def by_failures(before: Attempt, after: Attempt) -> int:
     """1 where the second run fails in a way that the first didn't, as by a further check; -1 for the reverse."""
     if "passed" in (before.status, after.status):
         return (before.status == "passed") - (after.status == "passed")
-    gained = any(not fails(before, key) for key in failures(after))
-    return gained - any(not fails(after, key) for key in failures(before))
+    return bool(new_failures(before, after)) - bool(new_failures(after, before))
 
 
 def graded(attempts: Sequence[Attempt]) -> list[Attempt]:
@@ -99,7 +108,8 @@ class Paired:
         self.is_comparable = bool(graded((*reference.attempts, *reference.confirmations)))
         self.trials = trials(self.planned, self.fresh)
         keys = {key for _, after in self.trials for key in failures(after)}
-        self.tallies = {key: self._tally(key) for key in (*keys, _ANY_WAY)}
+        old, new = (times_failed(pair[side] for pair in self.trials) for side in (0, 1))
+        self.tallies = {key: Tally(old(key), new(key), len(self.trials)) for key in (*keys, _ANY_WAY)}
         before, after, runs = self.tallies[_ANY_WAY]
         self.gain = Tally(after, before, runs)
         self._ways = len(set(self.tallies.values()))  # each is one more try at a false alarm
@@ -107,10 +117,6 @@ class Paired:
         self.differs = any(
             old.status != new.status or failures(old) != failures(new) for old, new in (*self.planned, *self.fresh)
         )
-
-    def _tally(self, key: Key) -> Tally:
-        before = sum(fails(old, key) for old, _ in self.trials)
-        return Tally(before, sum(fails(new, key) for _, new in self.trials), len(self.trials))
 
     @property
     def leans(self) -> bool:
@@ -145,11 +151,12 @@ class Paired:
         runs = self.candidate.runs if is_record else self.candidate.attempts
         after = [attempt for attempt in runs if not lacks_result(attempt)]
 
+        old, new = times_failed(before[:1] if is_record else before), times_failed(after)
+
         def is_worse(key: Key) -> bool:
-            failed = [fails(attempt, key) for attempt in before]
             if is_record:
-                return not failed[0] and all(fails(attempt, key) for attempt in after)
-            return not any(failed) or (not all(failed) and all(fails(attempt, key) for attempt in after))
+                return not old(key) and new(key) == len(after)
+            return not old(key) or (old(key) < len(before) and new(key) == len(after))
 
         ways = set().union(*map(failures, after))
         if broke := tuple(filter(is_worse, ways)) or (

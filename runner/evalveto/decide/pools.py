@@ -1,14 +1,14 @@
 """The cases that one limit speaks for, taken together: whether they declined, and by how much."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
 from evalveto.decide.faults import at_best
-from evalveto.decide.pairs import Pair, Paired, Shift, by_failures, fails, graded, trials, usable
+from evalveto.decide.pairs import Pair, Paired, Shift, by_failures, graded, times_failed, trials, usable
 from evalveto.decide.statistics import pool_evidence
 from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
 from evalveto.metrics.base import Metric, Row, Rows
@@ -29,6 +29,11 @@ class Member(NamedTuple):
     @property
     def is_changed(self) -> bool:
         return self.shift.change in ("regressed", "fixed")
+
+    @property
+    def is_open(self) -> bool:
+        """It may have changed, though not clearly."""
+        return not self.is_changed and self.case.reached is not False
 
     @property
     def planned(self) -> list[Pair]:
@@ -80,13 +85,15 @@ class Pool:
     A case that the change didn't reach is not among those: both sides had the same sample, and further ones cost calls.
     """
 
-    def __init__(self, members: list[Member], metric: Metric | None, against_base: bool, budget: float) -> None:
-        """Runs are ranked by the metric. Without one, they are ranked by their failures."""
+    def __init__(
+        self, members: list[Member], metric: Metric | None, against_base: bool, budget: float, sweeps: int | None
+    ) -> None:
+        """Runs are ranked by the metric, or without one by their failures. `sweeps` is for a part of a larger pool."""
         self.members, self.metric, self.budget = members, metric, budget
         self.signs: dict[str, list[int]] = {}  # of the trials of each case that has a pair that differs
         self.rest: list[Member] = []
         for member in members:
-            if member.is_changed or member.case.reached is False:
+            if not member.is_open:
                 continue
             if member.paired or metric:
                 fresh = member.fresh
@@ -99,6 +106,7 @@ class Pool:
             self.rest.append(member)
         self.evidence = pool_evidence(Counter(map(balance_of, self.signs.values())))
         self.declined = self.evidence >= 1 / budget
+        self.sweeps = sweeps_of(self.rest) if sweeps is None else sweeps
 
     def _signs(self, member: Member, pairs: Sequence[Pair]) -> list[int]:
         if (metric := self.metric) is None:
@@ -114,11 +122,6 @@ class Pool:
             return 0 if before is None or after is None else (before > after) - (before < after)
 
         return [sign(*pair) for pair in pairs]
-
-    @cached_property
-    def sweeps(self) -> int:
-        """How often every one of the rest was run again."""
-        return min((member.reruns for member in self.rest), default=0)
 
     def sample(self, member: Member) -> list[Pair]:
         """The pairs that every case has. Those that followed because it stood out would tilt an estimate."""
@@ -191,6 +194,11 @@ class Pool:
         return Drop(before, after, max(further, Fraction()), margin)
 
 
+def sweeps_of(members: Iterable[Member]) -> int:
+    """How often every open one was run again."""
+    return min((member.reruns for member in members if member.is_open), default=0)
+
+
 def _passing(members: Sequence[Member]) -> float:
     return sum(passes(member.reference.attempts) / len(member.reference.attempts) for member in members)
 
@@ -202,7 +210,8 @@ def _further(member: Member, old: Sequence[Attempt], new: Sequence[Attempt], wit
         return Fraction(after, len(new)) - Fraction(before, len(old))
 
     if member.shift.change == "regressed":
-        ways = (rise(*(sum(fails(one, key) for one in side) for side in (old, new))) for key in member.shift.broke)
+        before, after = times_failed(old), times_failed(new)
+        ways = (rise(before(key), after(key)) for key in member.shift.broke)
         shown = -rise(passes(old), passes(new))
         return max(shown, *ways) - shown if member.shift.broke else Fraction()
     if not (with_rest and member.reruns) or member.is_changed or old[0].status == new[0].status == "passed":

@@ -20,7 +20,7 @@ from evalveto.guard.config import CheckChanges
 from evalveto.guard.differences import ABSENT, Difference, Keys, alike, change, differences, field_differences
 from evalveto.readers.cases import Located
 from evalveto.suite.model import Suite, check_names, turn_cases
-from evalveto.suite.select import in_profile
+from evalveto.suite.select import Profiles
 
 _MOST_LISTED = {True: 20, False: 3}  # of one kind, by whether it loosens; more become one line
 _SUBJECTS = {"turns": "input", "files_digest": "input", "context_digest": "fixture", "expected": "expectation"}
@@ -53,7 +53,11 @@ class CaseChanges:
                 then == now.resolve() or os.path.relpath(then, old.folder) == os.path.relpath(now, new.folder)
             )
         )
-        self._profiles = [(name, _members(old, name), _members(new, name)) for name in new.config.profiles]
+        self._added_profiles = new.config.profiles.keys() - old.config.profiles.keys()
+        self._were_in = Profiles(
+            {name: one for name, one in old.config.profiles.items() if name in new.config.profiles}
+        )
+        self._are_in = Profiles(new.config.profiles)
         self._match()
 
     def marks(self, checks: CheckChanges) -> list[dict[str, list[str]]]:
@@ -138,13 +142,13 @@ class CaseChanges:
             self._note("closed_changed", what, True, old, new, what)
         elif not self._same_file(old.file, new.file):
             self._note("case_moved", "moved to another file", False, old, new, "moved to another file")
-        for name, was_in, is_in in self._profiles:
-            before, after = was_in(old.case), is_in(new.case)
-            if after and not before:
-                self.new_in_profile[name].add(new.case.id)
-            elif before and not after and (name == QUICK_PROFILE or name in self.old.config.profiles):
-                what = f"taken out of the profile `{name}`"
-                self._note("profile_changed", what, True, old, new, what)
+        before, after = self._were_in.of(old.case), self._are_in.of(new.case)
+        for name in after - before - self._added_profiles:
+            self.new_in_profile[name].add(new.case.id)
+        quick = self._added_profiles & {QUICK_PROFILE}  # without it, every case ran
+        for name in sorted((before | quick) - after):
+            what = f"taken out of the profile `{name}`"
+            self._note("profile_changed", what, True, old, new, what)
 
     def _compare(self, old: Located, new: Located) -> None:
         before, after = old.case, new.case
@@ -275,14 +279,6 @@ def _distance(edit: CheckChanges) -> tuple[int, int]:
 
 def _content(item: _Found) -> Any:
     return item.case_id, item.what if isinstance(item.what, str) else item.what.content, item.content
-
-
-def _members(suite: Suite, profile: str) -> Callable[[Case], bool]:
-    """Without the profile, every case runs."""
-    if not (part := suite.config.profiles.get(profile)):
-        return lambda _: True
-    part = replace(part, cases=set(part.cases))
-    return lambda case: in_profile(case, part)
 
 
 def expected_differences(old: Any, new: Any, route: Keys = ("expected",)) -> Iterator[Difference]:

@@ -52,7 +52,8 @@ class Marks:
         for case in results:
             if case.candidate.status != "failed" or case.new or case.quarantine:
                 continue
-            for entry in {*self.checks.tightened, *self.tightened.get(case.id, ())}:
+            names = {check.name for run in case.candidate.runs for check in run.checks}
+            for entry in {*(names & self.checks.tightened), *self.tightened.get(case.id, ())}:
                 before = _failures(case.baseline, entry)
                 if before and not _failures(case.candidate, entry) <= before:
                     masked[entry].append(case)

@@ -10,17 +10,24 @@ from evalveto.formats.results import Attempt, CaseResult
 
 Row = tuple[CaseResult, Sequence[Attempt]]
 Rows = Sequence[Row]
+Group = str | tuple[str, str]  # a tag, or a field and one of its classes
 
 
 class Metric(NamedTuple):
     measure: Callable[[Rows], Fraction | None]  # gets at least one row; None where the value is unknown
     unit: Unit
     tag: str | None = None  # only cases with this tag count
+    label: tuple[str, str] | None = None  # it applies only where a case expects this class, or a run gives it
     applies: Callable[[Row], bool] | None = None
     by_grades: bool = False  # it follows the cases' grades, so its drop goes through the decision rule
     by_passes: bool = False  # of the grades, it reads only whether an attempt passed
     confirmable: bool = True  # confirming runs can measure it, since it doesn't depend on the number of attempts
     lacks: Callable[[Rows], str | None] | None = None  # says why a value that exists can't be gated
+
+    @property
+    def group(self) -> Group | None:
+        """No case outside it counts."""
+        return self.label or self.tag
 
     def select(self, rows: Rows) -> Rows:
         if self.tag is not None:
@@ -29,6 +36,14 @@ class Metric(NamedTuple):
 
     def value(self, rows: Rows) -> Fraction | None:
         return self.measure(chosen) if (chosen := self.select(rows)) else None
+
+
+def groups_of(case: CaseResult) -> set[Group]:
+    groups: set[Group] = set(case.tags)
+    if case.labels:
+        runs = (run for side in (case.candidate, case.baseline, case.base) if side for run in side.runs)
+        groups.update(case.labels.items(), *(run.labels.items() for run in runs if run.labels))
+    return groups
 
 
 def mean_of_shares(shares: Iterable[tuple[int, int]]) -> Fraction | None:

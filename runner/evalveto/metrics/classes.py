@@ -59,4 +59,4 @@ def class_score(field: str, label: str | None, score: str) -> Metric:
             return expected is not None
         return score != "recall" and any((attempt.labels or {}).get(field) == label for attempt in row[1])
 
-    return Metric(measure, "rate", applies=applies, by_grades=True)
+    return Metric(measure, "rate", label=None if label is None else (field, label), applies=applies, by_grades=True)

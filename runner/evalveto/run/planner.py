@@ -13,7 +13,7 @@ from evalveto.core.rules import BASELINE
 from evalveto.decide.comparison import Comparison, PairedCache
 from evalveto.decide.faults import lacks_result
 from evalveto.decide.more_runs import FurtherRuns, few_more_runs, more_runs, more_runs_alone
-from evalveto.decide.pairs import fails, failures
+from evalveto.decide.pairs import new_failures
 from evalveto.decide.pairwise import Contest, reference
 from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy, Scope
@@ -164,8 +164,8 @@ class Planner:
     def _is_worse(self, older: Call) -> bool:
         """A judge doesn't count: it may slip on one wording every time."""
         before, after = self.table.results[older], self.table.results[older._replace(side="candidate")]
-        ways = (key for key in failures(after) if key[0] not in self.policy.judged_checks)
-        return not lacks_result(after) and any(not fails(before, key) for key in ways)
+        ways = new_failures(before, after)
+        return not lacks_result(after) and any(key[0] not in self.policy.judged_checks for key in ways)
 
     def _steady_repeats(self, case: int) -> int | None:
         """How many there were. None once one didn't show the candidate alone failing."""

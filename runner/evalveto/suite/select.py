@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from evalveto.core.errors import SuiteError, nearest
 from evalveto.formats.case import Case
@@ -11,8 +12,22 @@ from evalveto.formats.report import Scope
 from evalveto.suite.model import Suite
 
 
-def in_profile(case: Case, profile: Profile) -> bool:
-    return case.critical or case.id in profile.cases or any(tag in profile.tags for tag in case.tags)
+class Profiles:
+    """Finds those that a case is in."""
+
+    def __init__(self, profiles: Mapping[str, Profile]) -> None:
+        self._all = frozenset(profiles)
+        self._by_id: dict[str, set[str]] = defaultdict(set)
+        self._by_tag: dict[str, set[str]] = defaultdict(set)
+        for name, profile in profiles.items():
+            for index, keys in ((self._by_id, profile.cases), (self._by_tag, profile.tags)):
+                for key in keys:
+                    index[key].add(name)
+
+    def of(self, case: Case) -> frozenset[str]:
+        if case.critical or not self._all:
+            return self._all
+        return frozenset(self._by_id.get(case.id, ())).union(*(self._by_tag.get(tag, ()) for tag in case.tags))
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -47,7 +62,8 @@ def select(
         raise SuiteError(*problems)
     chosen = list(range(len(cases)))
     if profile != FULL_PROFILE:
-        chosen = [at for at in chosen if in_profile(cases[at], profiles[profile])]
+        one = Profiles({profile: profiles[profile]})
+        chosen = [at for at in chosen if one.of(cases[at])]
     if tags or ids:
         wanted_tags, wanted_ids = set(tags), set(ids)
         chosen = [at for at in chosen if cases[at].id in wanted_ids or not wanted_tags.isdisjoint(cases[at].tags)]

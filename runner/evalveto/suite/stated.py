@@ -50,11 +50,12 @@ def _private_classes(suite: Suite) -> dict[tuple[str, str], str]:
 
     A placeholder wouldn't do: scores count by name, so it must be the same in every shard and in the cache.
     """
+    named = {name.rpartition(".")[0] for name in suite.config.thresholds}
     return {
         (field, label): f"(private class {number})"
         for field, labels in suite.classes.items()
         for number, label in enumerate(sorted(labels), 1)
-        if not any(name.startswith(f"{field}.{label}.") for name in suite.config.thresholds)
+        if f"{field}.{label}" not in named
         if suite.redactor.value({field: label}) != {field: label}
     }
 

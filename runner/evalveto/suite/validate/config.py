@@ -7,6 +7,7 @@ from evalveto.core.patterns import PatternTimeout, user_pattern
 from evalveto.formats.app import ONE_APP
 from evalveto.formats.config import FULL_PROFILE, Threshold
 from evalveto.formats.policy import PASS_RATE
+from evalveto.formats.report import Policy
 from evalveto.metrics.catalog import CASE_COUNTS, COUNTER, find_metric, standard_metrics
 from evalveto.metrics.classes import SCORES
 from evalveto.metrics.ranking import STANDARD, is_ranking, relevant_grades
@@ -51,12 +52,12 @@ def _pattern_fault(pattern: str) -> str | None:
 
 
 def profile_faults(suite: Suite) -> Iterator[Mistake]:
+    ids = {case.id for case in suite.cases} if any(one.cases for one in suite.config.profiles.values()) else set()
     for name, profile in suite.config.profiles.items():
         if name == FULL_PROFILE:
             yield ("profiles", name), f"the profile `{FULL_PROFILE}` is always every case; choose another name"
         elif not profile.tags and not profile.cases:
             yield ("profiles", name), f"the profile `{name}` matches no case; give it `tags` or `cases`"
-        ids = {case.id for case in suite.cases} if profile.cases else set()
         for key, what, known in (("tags", "tag", suite.tags), ("cases", "id", ids)):
             for position, wanted in enumerate(getattr(profile, key)):
                 if wanted not in known:
@@ -70,7 +71,10 @@ def threshold_faults(suite: Suite) -> Iterator[Mistake]:
     for position, field in enumerate(suite.config.suite.label_fields):
         if not suite.classes[field]:
             yield ("suite", "label_fields", position), f"no case has `{field}` in `expected`"
-    names = _measurable(suite) if suite.config.thresholds else {}
+    if not suite.config.thresholds:
+        return
+    policy = suite.policy()
+    names = _measurable(suite, policy)
     for name, threshold in suite.config.thresholds.items():
         if name.startswith(COUNTER):
             lack = None if suite.config.app.reply.counters else "app.reply.counters"
@@ -89,7 +93,7 @@ def threshold_faults(suite: Suite) -> Iterator[Mistake]:
             continue
         if lack:
             yield ("thresholds", name), f"`{name}` can't be measured without {lack}"
-        yield from ((("thresholds", name), f"`{name}`: {fault}") for fault in _limit_faults(name, threshold, suite))
+        yield from ((("thresholds", name), f"`{name}`: {fault}") for fault in _limit_faults(name, threshold, policy))
 
 
 def _ranking_lacks(suite: Suite) -> str | None:
@@ -101,10 +105,9 @@ def _ranking_lacks(suite: Suite) -> str | None:
     return None
 
 
-def _measurable(suite: Suite) -> dict[str, str | None]:
+def _measurable(suite: Suite, policy: Policy) -> dict[str, str | None]:
     """Each metric's name, and what the suite lacks for it."""
-    config, policy = suite.config, suite.policy()
-    used = set(suite.used_checks)
+    config, used = suite.config, set(suite.used_checks)
     names: dict[str, str | None] = dict.fromkeys([*standard_metrics(policy), *CASE_COUNTS])
     names |= dict.fromkeys(f"{tag}{PASS_RATE}" for tag in suite.tags)
     names |= dict.fromkeys(f"pass_hat_{k}" for k in range(1, config.generation.attempts_per_case + 1))
@@ -123,9 +126,9 @@ def _measurable(suite: Suite) -> dict[str, str | None]:
     return names
 
 
-def _limit_faults(name: str, threshold: Threshold, suite: Suite) -> Iterator[str]:
+def _limit_faults(name: str, threshold: Threshold, policy: Policy) -> Iterator[str]:
     limits = threshold.limits
-    metric = find_metric(name, suite.policy())
+    metric = find_metric(name, policy)
     if not limits:
         yield "it sets no limit; give it `minimum`, `maximum` or `maximum_drop_from_baseline`"
     elif name in CASE_COUNTS and set(limits) != {"maximum"}:
