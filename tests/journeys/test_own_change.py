@@ -144,6 +144,7 @@ def test_new_cases_show_their_results(team):
     assert team.run().code == 0
     assert headline(team) == "✅ Evals passed: 2 new cases fail"
     shown = team.comment.partition("**New cases**: 2 failed, 1 passed\n")[2].partition("\n\n")[0].splitlines()
+    shown = [line for line in shown if line.startswith("- ")]
     assert [line.split("`")[1] for line in shown] == ["edge", "bug", "fine"]
     assert "expected_fields" in shown[0]
     assert "known failure: no rates yet" in shown[1]
