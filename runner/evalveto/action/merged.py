@@ -12,7 +12,7 @@ _REMEDY = "without `pull-requests: read`, the approvals of merged pull requests 
 
 
 class MergedPulls:
-    def __init__(self, approvals: Approvals, branch: str | None, since: Callable[[], int]) -> None:
+    def __init__(self, approvals: Approvals, branch: str | None, since: Callable[[], int] | None) -> None:
         """`since` gives the time of the accepted commit. Without a `branch`, as for a tag, any base will do."""
         self.approvals, self.step, self.branch, self.since = approvals, approvals.step, branch, since
         self._known: dict[str, Merge] = {}
@@ -20,7 +20,7 @@ class MergedPulls:
     @cached_property
     def _by_commit(self) -> dict[str, PullRequest]:
         with self.step.optional(_REMEDY):
-            return self.step.github.merged_pulls(self.branch, self.since())
+            return self.step.github.merged_pulls(self.branch, self.since() if self.since else 0)
         return {}
 
     def labelled(self) -> set[str]:

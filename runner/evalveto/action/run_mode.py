@@ -1,6 +1,7 @@
 """`mode: run`: compare the checkout with its baseline."""
 
 from dataclasses import replace
+from functools import partial
 
 from evalveto.action.approvals import Approvals
 from evalveto.action.comment_record import Approval
@@ -22,6 +23,7 @@ from evalveto.run.evaluate import evaluate, without_calls
 from evalveto.run.interrupts import interruptible
 from evalveto.run.options import Proposal, RunOptions, with_baseline
 from evalveto.workspace.git.history import History
+from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.session import Baseline, Session, open_session
 
 _DEFERRED = "not checked here, for want of secrets: it was approved to be checked in the merge queue"
@@ -101,22 +103,22 @@ class _Job:
             self.options = as_pull_request(session, options, profile, asked_for_full, self._approved_changes)
         else:
             self.options = with_baseline(session, options)
-        if not ((repository := session.repository) and repository.head()):
-            return
+        if session.repository and session.repository.head():
+            with interruptible():
+                self._add_the_history(session.repository, options)
 
+    def _add_the_history(self, repository: Repository, asked: RunOptions) -> None:
+        """What was merged and approved since the acceptance."""
         baseline, proposal = self.options.baseline, self.options.proposal
-        with interruptible():
-            accepted = repository.resolve(baseline.ref) if baseline and baseline.source != "base" else None
-            pulls = MergedPulls(
-                self.approvals, event.branch, lambda: History(repository).time(accepted) if accepted else 0
-            )
-            if proposal:
-                self.options = replace(
-                    self.options, settle=Merges(repository, pulls, proposal.base, accepted).with_standing
-                )
-            else:
-                self.branch = Branch(session, options, pulls, accepted, event.before)
-                self.options = self.branch.options
+        accepted = repository.find(baseline.ref) if baseline and baseline.source != "base" else None
+        since = partial(History(repository).time, accepted) if accepted else None
+        pulls = MergedPulls(self.approvals, self.event.branch, since)
+        if proposal:
+            merges = Merges(repository, pulls, proposal.base, accepted)
+            self.options = replace(self.options, settle=merges.with_standing)
+        else:
+            self.branch = Branch(self.session, asked, pulls, accepted, self.event.before)
+            self.options = self.branch.options
 
     def _approved_changes(self, review: SuiteReview) -> set[str]:
         return approval.covers.covered_changes(review.changes) if (approval := self._approval()) else set()

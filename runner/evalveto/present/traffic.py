@@ -120,4 +120,4 @@ def second_try(report: Report) -> str:
         return ""
     which = "a second try" if tries == 2 else f"try {tries:,}"
     luck = " A pass after a block may be luck." if report.verdict == "passed" else ""
-    return f"This is {which}: the job was run again on the same code.{luck}"
+    return f"This is {which}: the same code was run before.{luck}"

@@ -3,12 +3,10 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
 
 from msgspec.structs import replace
 
-from evalveto.core.errors import Incomplete
 from evalveto.core.progress import Progress
 from evalveto.core.rules import BASELINE, DECLINE, LOAD, PAIRWISE
 from evalveto.core.wording import pluralize
@@ -23,7 +21,6 @@ from evalveto.run.branch.merges import Merges, Pulls
 from evalveto.run.change import UNCHANGED, with_review
 from evalveto.run.drift import has_the_same_app
 from evalveto.run.options import Proposal, RunOptions, with_baseline
-from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.session import Session
 
 _MOST_LOOKS = 20  # at earlier commits, where the ledger doesn't tell
@@ -37,7 +34,7 @@ class Branch:
         assert session.repository
         repository, head = session.repository, session.repository.head() or ""
         self.session, self.repository, self.head, self.accepted = session, repository, head, accepted
-        self.before = before if before and before != head and _is_there(repository, before) else None
+        self.before = repository.find(before) if before and before != head else None  # a forced push may lose it
         self.merges = Merges(repository, pulls, head, accepted)
         self.ledger = Ledger(options.store, [session.suite_path, self.accepted, options.profile, options.shard])
         self.last = self.ledger.nearest(self.before or head, lambda: self.merges.line[1:])
@@ -187,13 +184,6 @@ def _is_spotless(run: Run) -> bool:
         and all(case.candidate.always_passed for case in run.cases)
         and decide(run, compare(run)).outcome == "passed"
     )
-
-
-def _is_there(repository: Repository, commit: str) -> bool:
-    """A forced push may have lost it."""
-    with suppress(Incomplete):
-        return bool(repository.resolve(commit))
-    return False
 
 
 def _blames_no_case(report: Report) -> bool:

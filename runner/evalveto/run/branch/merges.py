@@ -37,6 +37,8 @@ class Pulls(Protocol):
 
 def _strays(run: Run) -> bool:
     """Whether it is worse than the baseline in a way that an earlier change may have caused."""
+    if run.info.scope.shard:  # only the merge can tell
+        return True
     comparison = compare(run)
     verdict = decide(run, comparison)
     broken = (gate for gate in verdict.gates if gate.status in ("failed", "warned"))

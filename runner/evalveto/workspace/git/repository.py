@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
@@ -96,6 +97,12 @@ class Repository:
         commit = (not may_be_old and self.local(ref)) or self._fetched(ref)
         self._present.add(commit)
         return commit
+
+    def find(self, ref: str) -> str | None:
+        """As `resolve`, for a commit that may be gone."""
+        with suppress(Incomplete):
+            return self.resolve(ref)
+        return None
 
     def parents(self, commit: str) -> list[str]:
         """Read from the commit itself: in a shallow clone, git's history says there are none."""
