@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 import pytest
+from msgspec import msgpack
 
 from tests.support.asking import PLAIN, Asking
 from tests.support.project import Project
@@ -118,6 +119,29 @@ def test_pull_requests_reuse_what_the_default_branch_paid_for(asking_team):
 
     nightly = run(github.job(event="schedule"))
     assert (nightly.code, len(nightly.calls), nightly.report["critical_vetoes"]) == (1, 12, ["c0"]), nightly.text
+
+
+@pytest.mark.slow
+def test_a_push_saves_only_the_replies_that_it_adds_until_they_are_many(asking_team):
+    asking, team, run = asking_team
+
+    def paid_and_saved(job=None):
+        known, result = len(team.github.cache), run(job)
+        assert result.code == 0, result.text
+        saved = [one for one in team.github.cache[known:] if one.key.split("-")[1] in ("replies", "added")]
+        return len(result.calls), [len(msgpack.decode(one.data)) for one in saved]
+
+    def reaching(number, push):
+        asking.app(PLAIN.replace("text", f"text, 'Be brief.' if int(text[1:]) < {number} else 'Label it.'"))
+        push()
+        return paid_and_saved()
+
+    assert paid_and_saved(team.github.job()) == (12, [12])
+    assert reaching(1, team.propose) == (1, [1])
+    assert reaching(2, team.push) == (1, [2])
+    assert reaching(8, team.push) == (6, [20])
+    assert reaching(9, team.push) == (1, [1])
+    assert reaching(3, team.push) == (0, [])
 
 
 def test_what_an_earlier_merge_reached_is_not_this_changes(asking_team):

@@ -5,6 +5,7 @@ A signed link is its own credential: no token goes there.
 
 import base64
 import functools
+import io
 import json
 import re
 import time
@@ -95,16 +96,16 @@ def upload_blob(goal: str, signed_url: str, data: bytes, content_type: str) -> N
 def download_blob(signed_url: str, limit: int) -> bytes:
     """One attempt. Signed links expire soon, so callers repeat it together with the request for the link."""
     deadline = time.monotonic() + DOWNLOAD_SECONDS
-    data = bytearray()
+    data = io.BytesIO()  # whose value is no copy
     with request("GET", signed_url, {"Accept-Encoding": "identity"}) as reply:
         _check(reply)
         for chunk in reply.iter_raw():
-            data += chunk
-            if len(data) > limit:
+            data.write(chunk)
+            if data.tell() > limit:
                 raise PublishError(f"it is larger than the limit of {limit:,} bytes")
             if time.monotonic() > deadline:
                 raise PublishError(f"the download took more than {DOWNLOAD_SECONDS} s")
-    return bytes(data)
+    return data.getvalue()
 
 
 class Reservation(msgspec.Struct):

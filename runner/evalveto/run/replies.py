@@ -11,7 +11,7 @@ from evalveto.call.model.replies import Replies, Row
 from evalveto.core.values import digest
 from evalveto.formats.report import Run
 from evalveto.run.options import RunOptions
-from evalveto.run.store import is_fresh
+from evalveto.run.store import Store, is_fresh
 from evalveto.suite.model import Suite
 from evalveto.workspace.session import Session
 
@@ -32,6 +32,12 @@ def _job(session: Session, run: Run) -> str:
     info = run.info
     what = [info.suite, info.scope, info.retrieval, info.digests, run.baseline and run.baseline.commit]
     return digest([commits, digest(edits), what])
+
+
+def _rows(store: Store, key: str) -> list[Row]:
+    with contextlib.suppress(msgspec.DecodeError, OSError):
+        return msgspec.msgpack.decode(store.read(key), type=list[Row])
+    return []
 
 
 class ReplyCache:
@@ -63,7 +69,7 @@ class ReplyCache:
         if not (store := self.store):
             return
         self._job = "variant" if self.options.stand_in else _job(session, run)
-        self._key = f"replies-{digest([run.info.suite, run.info.retrieval, run.info.scope.shard])}"
+        self._key = digest([run.info.suite, run.info.retrieval, run.info.scope.shard])
         # A variant is no second try of the one before it, and nor is a look at the answers.
         if last := None if self.options.stand_in or self.options.only_answers else store.load(f"try-{self._job}", _Try):
             if last.is_finished:
@@ -73,9 +79,9 @@ class ReplyCache:
                     last.began if is_fresh(last.began) else self._try.began, last.number, False, last.afresh
                 )
         if not store.replies_file:
-            for key in (self._key, *([f"unfinished-{self._job}"] if last and not last.is_finished else ())):
-                with contextlib.suppress(msgspec.DecodeError, OSError):
-                    self.replies.take_in(msgspec.msgpack.decode(store.read(key), type=list[Row]))
+            self.replies.restore(_rows(store, f"replies-{self._key}"))
+            for key in (f"added-{self._key}", *([f"unfinished-{self._job}"] if last and not last.is_finished else ())):
+                self.replies.take_in(_rows(store, key))
 
     def unsaved(self) -> dict[str, object]:
         """What a run that is killed would lose, by its key in the store."""
@@ -94,6 +100,9 @@ class ReplyCache:
             return {}
         entries: dict[str, object] = {}
         if not self.store.replies_file and (self.replies.added or self._try.began < self.replies.opened):
-            entries[self._key] = msgspec.msgpack.encode(list(self.replies.rows(0)))
+            # An entry can't be added to, and a copy of all for each push would fill the repository's cache.
+            is_whole = not self.replies.adds_little
+            rows = list(self.replies.rows(with_restored=is_whole))
+            entries[f"{'replies' if is_whole else 'added'}-{self._key}"] = msgspec.msgpack.encode(rows)
         entries[f"try-{self._job}"] = _Try(time.time(), self._try.number, True, sorted(blocking))
         return entries

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import blake2b
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 REPLY_SECONDS = 6.5 * 24 * 3600  # hosted models drift
 _NONCE_BYTES = 12
+_MOST_ADDED = 0.25  # as a share of the restored replies, before all are saved as one again
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
@@ -51,7 +53,7 @@ class Slot(NamedTuple):
         return cls(derived[:16], derived[16:])
 
 
-Row = tuple[bytes, float, bytes]  # id, when it was made, and the sealed reply
+Row = tuple[bytes, float, memoryview]  # id, when it was made, and the sealed reply
 _decode = msgspec.msgpack.Decoder(Reply).decode
 
 
@@ -63,6 +65,8 @@ class Replies:
         self.opened = time.time()
         self.added = 0
         self._owner = os.urandom(8)
+        self._restored: dict[bytes, Row] = {}  # they stay where they were downloaded to; the database's come first
+        self._has_withdrawn = False  # one of those
 
     @cached_property
     def _database(self) -> "sqlite3.Connection":
@@ -114,7 +118,8 @@ class Replies:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         query = "SELECT sealed FROM replies WHERE id = ? AND (owner IS NULL OR owner = ?)"
-        for (sealed,) in self._execute(query, (slot.id, self._owner)):
+        for row in self._execute(query, (slot.id, self._owner)) or filter(None, [self._restored.get(slot.id)]):
+            sealed = row[-1]
             with contextlib.suppress(InvalidTag, ValueError, TypeError, zlib.error, msgspec.DecodeError):
                 packed = AESGCM(slot.key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
                 reply = _decode(zlib.decompressobj().decompress(packed, 2 * limits.MODEL_REPLY_BYTES))
@@ -133,23 +138,38 @@ class Replies:
 
     def keep_for_this_run(self, slots: Iterable[Slot]) -> None:
         for slot in slots:
+            if row := self._restored.pop(slot.id, None):
+                self._execute("INSERT OR IGNORE INTO replies VALUES (?, ?, NULL, ?)", row)
+                self._has_withdrawn = True
             self._execute("UPDATE replies SET owner = ? WHERE id = ?", (self._owner, slot.id))
 
-    def rows(self, since: float) -> Iterator[Row]:
+    def rows(self, since: float = 0, with_restored: bool = False) -> Iterator[Row]:
         """For later runs on another machine: the newest first, up to the limit."""
-        query = "SELECT id, made, sealed FROM replies WHERE made >= ? AND owner IS NULL ORDER BY made DESC"
+        own = self._execute("SELECT id, made, sealed FROM replies WHERE made >= ? AND owner IS NULL", (since,))
+        rows = (self._restored if with_restored else {}) | {row[0]: row for row in own}
         room = limits.REPLY_CACHE_BYTES
-        for row in self._execute(query, (since,)):
+        for row in sorted(rows.values(), key=itemgetter(1), reverse=True):
             if (room := room - len(row[2])) < 0:
                 return
             yield row
 
+    def restore(self, rows: Iterable[Row]) -> None:
+        self._restored = {row[0]: row for row in rows if row[1] >= self.opened - REPLY_SECONDS}
+
     def take_in(self, rows: Iterable[Row]) -> None:
+        """Those that were added to the restored ones."""
         self._execute("BEGIN", ())
         for row in rows:
-            if row[1] >= self.opened - REPLY_SECONDS:
+            known = self._restored.get(row[0])
+            if row[1] >= self.opened - REPLY_SECONDS and not (known and known[1] >= row[1]):
                 self._execute("INSERT OR REPLACE INTO replies VALUES (?, ?, NULL, ?)", row)
         self._execute("COMMIT", ())
+
+    @property
+    def adds_little(self) -> bool:
+        """Whether the restored replies can stay as they are stored, with the others beside them."""
+        added = sum(size for (size,) in self._execute("SELECT length(sealed) FROM replies WHERE owner IS NULL", ()))
+        return not self._has_withdrawn and added <= _MOST_ADDED * sum(len(row[2]) for row in self._restored.values())
 
     def close(self) -> None:
         if "_database" in vars(self):
