@@ -25,6 +25,8 @@ def test_every_file_and_name_that_the_contributors_page_cites_exists():
     cited = re.findall(r"`([\w/]+(?:/|\.py|\.md))(?::(\w+))?`", (REPOSITORY / "CONTRIBUTING.md").read_text("utf-8"))
     assert len(cited) > 50
     for path, name in (entry for entry in cited if "PACKAGE" not in entry[0]):
-        file = (REPOSITORY if path.startswith(("tests/", "docs/", "schemas/", "runner/")) else PACKAGE) / path
+        file = (
+            REPOSITORY if path.startswith(("tests/", "docs/", "schemas/", "scripts/", "runner/")) else PACKAGE
+        ) / path
         assert file.exists(), path
         assert not name or re.search(rf"^ *(class |def |async def |){name}[(:]", file.read_text("utf-8"), re.M), name
