@@ -170,7 +170,8 @@ def processor_seconds(make, size):
 def main():
     print("| The number of | 50 | 500 | 5,000 | Growth, where 11 is linear |\n|---|--:|--:|--:|--:|")
     for title, make in map(ROWS.get, sys.argv[1:] or ROWS):
-        least, small, large = (processor_seconds(make, size) for size in (50, 500, 5000))
+        least, small = (min(processor_seconds(make, size) for _ in range(3)) for size in (50, 500))
+        large = processor_seconds(make, 5000)
         growth = (large - least) / (small - least)
         print(f"| {title} | {least:.2f} s | {small:.2f} s | {large:.2f} s | {growth:.0f}× |", flush=True)
 

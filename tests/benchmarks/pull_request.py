@@ -1,0 +1,166 @@
+"""What one pull request costs in each tool, with its cache or its stored results warm from the base branch's run.
+
+python -m tests.benchmarks.pull_request [--pydantic-evals PYTHON] [--promptfoo PROGRAM]
+
+Run it in a network namespace that has only loopback: promptfoo tries to send an event even when told not to.
+Every change is harmless. The peers run only the new version, and evalveto runs both.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.benchmarks.workloads import timed
+from tests.support.project import EVALVETO, Project
+from tests.support.providers import Answer, Model, Usage
+
+SIZE, SECONDS, AT_ONCE = 200, 0.5, 20
+MODEL, USAGE = "gpt-4.1-2025-04-14", Usage(input=1000, output=100)
+DOLLARS = (2 * USAGE.input + 8 * USAGE.output) / 1e6  # for one call
+INPUTS = [{"text": f"ticket {at}", "desk": at % 10} for at in range(SIZE)]
+# The conditions read the same in Python, Jinja and Nunjucks.
+BASE, CHANGES = "desk < 0", {"no case": "desk > 9", "a tenth": "desk == 0", "every case": "desk >= 0"}
+PROMPT = "Label it{{% if {} %}} briefly{{% endif %}}: {{{{ text }}}}"
+APP = """
+import openai
+
+client = openai.OpenAI()
+
+def answer(ticket):
+    desk = ticket["desk"]
+    prompt = "Label it briefly" if {} else "Label it"
+    messages = [{{"role": "user", "content": f"{{prompt}}: {{ticket['text']}}"}}]
+    return client.chat.completions.create(model={!r}, messages=messages).choices[0].message.content
+
+def call_api(prompt, options, context):  # for promptfoo, whose cache sees a change only in the provider's own file
+    return {{"output": answer(context["vars"])}}
+"""
+PYDANTIC_EVALS = f"""
+import json, pathlib
+from pydantic_evals import Case, Dataset
+from pydantic_evals.evaluators import Contains
+from pydantic_evals.reporting import EvaluationReportAdapter
+import app
+
+rows = map(json.loads, open("evals/cases.jsonl"))
+cases = [Case(name=row["id"], inputs=row["input"]) for row in rows]
+dataset = Dataset(name="tickets", cases=cases, evaluators=[Contains("yes")])
+report = dataset.evaluate_sync(app.answer, max_concurrency={AT_ONCE}, progress=False)
+pathlib.Path("../out.json").write_bytes(EvaluationReportAdapter.dump_json(report))
+"""
+
+
+class Route(NamedTuple):
+    command: list  # that writes ../out.json
+    failing: Callable[[dict], set]  # the cases that this output holds against the version
+    app: dict | None = None  # of evalveto's config
+    provider: str | dict | None = None  # of promptfoo's
+
+
+def routes(options):
+    def ours(app):
+        command = [*EVALVETO, "run", "--base", "main", "--concurrency", str(AT_ONCE), "--output", "../out.json"]
+        return Route(command, lambda report: set(report["regressed"]), app)
+
+    def promptfoo(provider):
+        def failing(output):
+            assert (output["results"]["stats"]["errors"], len(output["results"]["results"])) == (0, SIZE)
+            return {one["testIdx"] for one in output["results"]["results"] if not one["success"]}
+
+        quiet = ["--no-progress-bar", "--no-table", "--no-write", "-j", str(AT_ONCE)]
+        return Route([options.promptfoo, "eval", "-o", "../out.json", *quiet], failing, provider=provider)
+
+    def failing(report):
+        assert len(report["cases"]) == SIZE
+        return {case["name"] for case in report["cases"] if not case["assertions"]["Contains"]["value"]}
+
+    yield "An app on the SDK", "evalveto", ours({"python": "app:answer"})
+    if options.promptfoo:
+        yield "", "promptfoo's Python provider", promptfoo("file://app.py")
+    if options.pydantic_evals:
+        yield "", "pydantic-evals", Route([options.pydantic_evals, "-c", PYDANTIC_EVALS], failing)
+    prompt = {"file": "prompt.txt", "provider": "openai", "model": MODEL}
+    yield "A prompt file", "evalveto", ours({"prompt": prompt})
+    if options.promptfoo:
+        yield "", "promptfoo's own provider", promptfoo(f"openai:chat:{MODEL}")
+
+
+def prepared(folder, route, model):
+    project = Project(folder)
+    project.env |= model.env | {
+        "PROMPTFOO_DISABLE_TELEMETRY": "1",
+        "PROMPTFOO_DISABLE_UPDATE": "1",
+        "PROMPTFOO_FAILED_TEST_EXIT_CODE": "0",
+        "PROMPTFOO_CONFIG_DIR": str(folder / "cache"),
+        "PROMPTFOO_PYTHON": sys.executable,
+    }
+    cases = [{"id": f"c{at}", "input": one, "checks": [{"contains": "yes"}]} for at, one in enumerate(INPUTS)]
+    project.suite(cases, app=route.app, report={"include_raw_outputs": True})
+    config = {
+        "prompts": ["file://prompt.txt"],
+        "providers": [route.provider],
+        "defaultTest": {"assert": [{"type": "contains", "value": "yes"}]},
+        "tests": [{"vars": one} for one in INPUTS],
+    }
+    project.write("promptfooconfig.json", json.dumps(config))
+    edit(project, BASE)
+    project.commit()
+    return project
+
+
+def edit(project, condition):
+    project.write("app.py", APP.format(condition, MODEL))
+    project.write("prompt.txt", PROMPT.format(condition))
+
+
+def cells(folder, route, is_noisy):
+    def behaviour(call):
+        wavers = is_noisy and int(call.text.split()[-1]) // 10 % 5 == 0
+        return Answer("no" if wavers and call.random.random() < 0.25 else "yes", usage=USAGE, delay=delay)
+
+    def run():
+        seconds = timed(project, route.command, warm=True).seconds
+        return seconds, route.failing(json.loads((folder / "out.json").read_bytes()))
+
+    with closing(Model(behaviour)) as model:
+        project = prepared(folder, route, model)
+        (cache := folder / "cache").mkdir()
+        delay = SECONDS if route.app else 0  # only evalveto remembers how long a reply took
+        _, failed_before = run()
+        delay, warm = SECONDS, cache.rename(folder / "warm")
+        for condition in list(CHANGES.values())[is_noisy:]:
+            shutil.copytree(warm, cache)
+            edit(project, condition)
+            before = len(model.calls)
+            seconds, failing = run()
+            calls = model.calls[before:]
+            asked = {call.text for call in calls if "briefly" in call.text}
+            assert len(asked) == {"desk > 9": 0, "desk == 0": SIZE // 10}.get(condition, SIZE), "it missed the change"
+            alarms = f", {len(failing - failed_before)} blamed" if is_noisy else ""
+            yield f"{seconds:.1f} s, {len(calls)} calls, ${len(calls) * DOLLARS:.2f}{alarms}"
+            shutil.rmtree(cache)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pydantic-evals", help="an interpreter that has pydantic-evals and openai")
+    parser.add_argument("--promptfoo", help="promptfoo's program")
+    options = parser.parse_args()
+    for is_noisy in (False, True):
+        heads = [f"It reaches {change}" for change in list(CHANGES)[is_noisy:]]
+        print(f"\n| A {'noisy' if is_noisy else 'steady'} model | Tool | {' | '.join(heads)} |")
+        print(f"|---|---|{'--:|' * len(heads)}")
+        for subject, tool, route in routes(options):
+            with tempfile.TemporaryDirectory() as folder:
+                row = cells(Path(folder, "project"), route, is_noisy)
+                print(f"| {subject} | {tool} | {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
