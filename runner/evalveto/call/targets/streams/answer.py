@@ -13,6 +13,7 @@ from evalveto.call.targets.streams.frames import (
     cut_off,
     data_stream_frames,
     event_frames,
+    fields_of,
     frame_of,
     is_data_stream,
     numbered_lines,
@@ -71,7 +72,8 @@ def _error_in_words(frames: list[Frame]) -> str | None:
 
 def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
     for number, (kind, data, _) in enumerate(frames, 1):
-        error = lookup(data, "error", None) or lookup(data, "response.error", None)
+        fields = fields_of(data)
+        error = fields.get("error") or fields_of(fields.get("response")).get("error")
         if kind in _FAILED or (error and kind in PLAIN_KINDS):
             raise classify_error("the stream ended in an error", error or data)
         if data is MISSING:
@@ -87,9 +89,12 @@ def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
 
 def _check_one_shape(frames: list[Frame]) -> None:
     """After text in objects, bare words are no more of the answer. They are mostly an exception's text."""
-    said = [frame.data for frame in frames if any(formats.texts_in(frame) or ())]
-    if said and isinstance(said[0], dict) and isinstance(said[-1], str):
-        raise classify_error("the stream's JSON frames are followed by plain text", said[-1])
+    first, last = (
+        next((frame.data for frame in order if any(formats.texts_in(frame) or ())), None)
+        for order in (frames, reversed(frames))
+    )
+    if isinstance(first, dict) and isinstance(last, str):
+        raise classify_error("the stream's JSON frames are followed by plain text", last)
 
 
 def _said(frames: list[Frame], stream: Stream) -> tuple[Any, Frame | None]:
@@ -111,8 +116,8 @@ def _merged(frames: list[Frame]) -> dict[str, Any]:
     """The frames as one object, the later over the earlier. Anthropic and OpenAI wrap usage and model in another."""
     merged: dict[str, Any] = {}
     for kind, data, _ in frames:
-        named = {kind: data} if kind not in PLAIN_KINDS and data else None
-        for part in (named, data, lookup(data, "message"), lookup(data, "response")):
+        named, fields = {kind: data} if kind not in PLAIN_KINDS and data else None, fields_of(data)
+        for part in (named, fields, fields.get("message"), fields.get("response")):
             for key, value in part.items() if isinstance(part, dict) else ():
                 if isinstance(value, dict) and isinstance(merged.get(key), dict):
                     merged[key].update({name: item for name, item in value.items() if item is not None})

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from evalveto.call.targets.base import CallFailed
-from evalveto.call.targets.streams.frames import CLOSING_KINDS, PLAIN_KINDS, Frame
+from evalveto.call.targets.streams.frames import CLOSING_KINDS, PLAIN_KINDS, Frame, fields_of
 from evalveto.core.values import MISSING, lookup
 from evalveto.core.wording import foreign, quote
 
@@ -21,6 +21,7 @@ _TEXT_OF_KIND = {
     "TEXT_MESSAGE_CONTENT": ("delta",),  # AG-UI
     "TEXT_MESSAGE_CHUNK": ("delta",),
 }
+_TEXT_BLOCKS = ("text", "text_delta")
 _PLAIN_PATHS = (
     *("token", "delta", "text", "content", "chunk", "answer", "response", "output"),
     *("message.content", "delta.content", "delta.text", "token.text"),
@@ -52,19 +53,27 @@ class Piece(NamedTuple):
 
 def _texts(*contents: Any) -> list[str]:
     """Content is a text, or a list of blocks."""
-    blocks = [block for content in contents for block in (content if isinstance(content, list) else [content])]
-    shown = (b for b in blocks if lookup(b, "type", "text") in ("text", "text_delta") and not lookup(b, "thought", 0))
-    return [text for block in shown if isinstance(text := lookup(block, "text", block), str)]
+    texts = []
+    for content in contents:
+        for block in content if isinstance(content, list) else (content,):
+            is_shown = (
+                isinstance(block, dict) and block.get("type", "text") in _TEXT_BLOCKS and not block.get("thought")
+            )
+            if isinstance(text := block.get("text") if is_shown else block, str):
+                texts.append(text)
+    return texts
 
 
 def texts_in(frame: Frame) -> list[str] | None:
     """The frame's text, which may be none. None for a frame that isn't understood."""
     kind, data, _ = frame
-    if isinstance(choices := lookup(data, "choices"), list):  # OpenAI's chat and completions
-        first = [choice for choice in choices if not lookup(choice, "index", 0)]
-        return _texts(
-            *(lookup(choice, path) for choice in first for path in ("delta.content", "delta.refusal", "text"))
-        )
+    if isinstance(choices := fields_of(data).get("choices"), list):  # OpenAI's chat and completions
+        contents: list[Any] = []
+        for choice in map(fields_of, choices):
+            if not choice.get("index"):
+                delta = fields_of(choice.get("delta"))
+                contents += delta.get("content"), delta.get("refusal"), choice.get("text")
+        return _texts(*contents)
     if isinstance(data, dict) and data.keys() & {"candidates", "usageMetadata"}:  # Gemini
         return _texts(lookup(data, "candidates[0].content.parts"))
     if kind in _TEXT_OF_KIND:
@@ -90,7 +99,8 @@ def known_pieces(frames: list[Frame]) -> Iterator[Piece]:
             keys = f" with the keys {foreign(', '.join(frame.data))}" if isinstance(frame.data, dict) else ""
             what = f"frame {number} of the stream, of the kind {quote(frame.kind)}{keys},"
             raise CallFailed("exception", f"{what} is in no known format; {REMEDY}")
-        yield from (Piece(text, frame) for text in texts if text)
+        for text in filter(None, texts):
+            yield Piece(text, frame)
 
 
 def joined(pieces: list[Piece]) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from evalveto.call.targets.base import CallFailed
-from evalveto.core.values import MISSING, lookup, parse_answer
+from evalveto.core.values import MISSING, parse_answer
 from evalveto.core.wording import quote
 from evalveto.traces.streams import DONE, lines_of, server_sent_events
 
@@ -38,9 +38,17 @@ def read_json(text: str) -> Any:
         return MISSING
 
 
+def fields_of(data: Any) -> dict[str, Any]:
+    """Only an object has any. A stream has a frame for each word, which is too many for `lookup`."""
+    return data if isinstance(data, dict) else {}
+
+
 def frame_of(data: Any, line: int, event: str = "") -> Frame:
-    named = (lookup(data, "type"), lookup(data, "event"), event)
-    return Frame(next((name for name in named if name and isinstance(name, str)), "message"), data, line)
+    fields = fields_of(data)
+    for name in (fields.get("type"), fields.get("event"), event):
+        if name and isinstance(name, str):
+            return Frame(name, data, line)
+    return Frame("message", data, line)
 
 
 def numbered_lines(body: str) -> list[tuple[int, str]]:
