@@ -256,3 +256,9 @@ def test_words_are_counted_in_scripts_without_spaces(text, words):
         "passed",
         "failed",
     ]
+
+
+def test_a_letter_reads_the_same_wherever_it_stands():
+    """Common alphabets skip the table of plain forms, except right after a sign that needs it."""
+    letters = [chr(code) for code in range(0x80, 0x600)]
+    assert [plain(f"a{sign}") for sign in letters] == [plain(f"a\u200b{sign}") for sign in letters]

@@ -103,6 +103,7 @@ class _PlainForms(dict[int, str]):
 
 
 _PLAIN = _PlainForms({ord(sign): form for form, signs in _ALIKE.items() for sign in signs})
+_MAY_CHANGE = r"[^\0-\x7fÀ-ıΑ-ώЀ-ӿ][^\0-\x1f]{0,30}"  # the table is slow, and leaves the common alphabets as they are
 
 
 def plain(text: str) -> str:
@@ -112,8 +113,8 @@ def plain(text: str) -> str:
         text = _LATEX_SEPARATOR.sub(lambda found: found[1] or " ", text)
     if text.isascii():
         return text
-    # Between digits, the Chinese comma parts two numbers.
-    return unicodedata.normalize("NFC", re.sub(r"(?<=\d)，(?=\d)", ", ", text).translate(_PLAIN))
+    text = re.sub(r"，(?<=\d，)(?=\d)", ", ", text)  # between digits, the Chinese comma parts two numbers
+    return unicodedata.normalize("NFC", re.sub(_MAY_CHANGE, lambda run: run[0].translate(_PLAIN), text))
 
 
 def fold(text: str) -> str:
