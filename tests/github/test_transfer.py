@@ -1,16 +1,19 @@
-"""The artifact client against act's server, which was written by others from the official client's traffic."""
+"""Transfers, also against act's server, which was written by others from the official client's traffic."""
 
 import json
 import os
 import random
 import subprocess
 import sys
+import threading
+from contextlib import closing
 
 import pytest
 
 from evalveto.github.artifacts import pack
-from evalveto.github.transfer import BLOCK_BYTES
+from evalveto.github.transfer import BLOCK_BYTES, download_blob, upload_blob
 from tests.support.components import program, require
+from tests.support.github_http import Loopback, Reply
 
 STEP = """
     import os, pathlib, sys
@@ -49,3 +52,16 @@ def test_act_stores_and_returns_an_upload_of_two_blocks_byte_for_byte(project):
     assert done.returncode == 0, done.stdout + done.stderr
     assert (scratch / "stored/1/evals-report/evals-report.zip").read_bytes() == pack({"report.json": sent})
     assert (scratch / "received").read_bytes() == sent
+
+
+def test_an_upload_and_its_download_share_one_connection():
+    connections = set()
+
+    def answer(request):
+        connections.add(threading.current_thread())  # the server has one for each
+        return Reply(200, b"stored")
+
+    with closing(Loopback(answer, keep_alive=True)) as server:
+        upload_blob("save", f"{server.origin}/blob?sig=1", b"stored", "text/plain")
+        assert download_blob(f"{server.origin}/blob?sig=1", 100) == b"stored"
+    assert len(connections) == 1

@@ -21,8 +21,6 @@ from evalveto.call.faults import retry_after
 from evalveto.github.failures import REQUEST_SECONDS, TRANSIENT_STATUSES, PublishError, Transient, persist, status_line
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
 
 USER_AGENT = f"evalveto/{__version__}"
@@ -33,11 +31,11 @@ ReplyBody = TypeVar("ReplyBody", bound=msgspec.Struct)
 
 
 @functools.cache
-def _certificates() -> "ssl.SSLContext":
-    """Loading them takes longer than a request does."""
+def _client() -> "httpx.Client":
+    """One for all requests, since a new connection takes longer than a request does."""
     import httpx
 
-    return httpx.create_ssl_context()
+    return httpx.Client(headers={"User-Agent": USER_AGENT}, timeout=REQUEST_SECONDS)
 
 
 @contextmanager
@@ -47,11 +45,8 @@ def request(
     """One attempt, with the reply's body still unread. Errors give only their kind: their text may quote a secret."""
     import httpx
 
-    headers = {"User-Agent": USER_AGENT, **headers}
     try:
-        with httpx.stream(
-            method, url, headers=headers, content=content, timeout=REQUEST_SECONDS, verify=_certificates()
-        ) as reply:
+        with _client().stream(method, url, headers=headers, content=content) as reply:
             yield reply
     except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
         raise Transient(f"no answer ({type(error).__name__})") from None
@@ -78,6 +73,7 @@ def upload_blob(goal: str, signed_url: str, data: bytes, content_type: str) -> N
         def attempt() -> None:
             with request("PUT", f"{signed_url}&{query}", headers, content) as reply:
                 _check(reply)
+                reply.read()  # or the connection is closed
 
         persist(goal, attempt)
 
