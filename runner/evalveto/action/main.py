@@ -20,3 +20,5 @@ def main() -> int:
         with suppress(OSError):  # only the kind, since there may be no redactor for its text
             print(f"::error::evalveto itself failed: {type(error).__name__}", flush=True)
         return 3
+    finally:
+        gc.freeze()  # or Python would search every module for cycles as it ends
