@@ -1,10 +1,12 @@
 """The judge's verdicts from earlier runs, and the older sides' attempts where the model's traffic can't be seen."""
 
 import hashlib
+import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -93,14 +95,17 @@ class KeptResults:
 _SDK_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|AZURE_OPENAI)_\w+")
 
 
-def _file_digests(path: Path) -> Iterator[tuple[str, str]]:
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if file.is_file():
-            with file.open("rb") as stream:
-                yield str(file.relative_to(path)), hashlib.file_digest(stream, "sha256").hexdigest()
+def _content_digest(path: Path) -> str:
+    """Of a file, or of a folder such as node_modules, whose files are too many for pathlib."""
+    top, digests = str(path), {}
+    inside = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+    for file in filter(os.path.isfile, chain([top], inside)):
+        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
+            digests[file.removeprefix(top)] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return digest(sorted(digests.items()))
 
 
-def _conditions(session: Session, checkout: Checkout) -> dict[str, Any]:
+def _conditions(session: Session, checkout: Checkout, digest_of: Callable[[Path], str]) -> dict[str, Any]:
     """What shapes a side's answers, beside its commit and the case."""
     app = checkout.app
     variables: Mapping[str, str] = variables_of(session, checkout)
@@ -112,12 +117,12 @@ def _conditions(session: Session, checkout: Checkout) -> dict[str, Any]:
     return {
         "app": affecting(app, Affects.ANSWERS),
         "patches": checkout.patches,
-        "adapters": [dict(_file_digests(file)) for file in checkout.adapters] if checkout.borrowed else None,
+        "adapters": list(map(digest_of, checkout.adapters)) if checkout.borrowed else None,
         "parameters": checkout.parameters,
         "variables": {
             name: value for name, value in variables.items() if name in declared or _SDK_VARIABLES.fullmatch(name)
         },
-        "shared_files": [dict(_file_digests(session.home_root / path)) for path in app.shared_files],
+        "shared_files": [digest_of(session.home_root / path) for path in app.shared_files],
     }
 
 
@@ -145,6 +150,7 @@ class ResultCache:
     ) -> None:
         self.session, self.run, baseline = session, run, checkouts.get("baseline")
         self.serves_baseline = bool(baseline and _can_be_reused(run, baseline))
+        digest_of = cache(_content_digest)  # the sides share files, which may be an index of gigabytes
         conditions = {
             "evalveto": run.info.evalveto,
             "suite": run.info.suite,
@@ -154,7 +160,7 @@ class ResultCache:
             # A threshold or another case can add to these, and a stored attempt has only the labels known then.
             "classes": {field: sorted(labels) for field, labels in session.suite.classes.items()},
             "commit": run.baseline.commit if run.baseline else None,
-            "baseline": _conditions(session, baseline) if baseline and self.serves_baseline else None,
+            "baseline": _conditions(session, baseline, digest_of) if baseline and self.serves_baseline else None,
             "interpreter": options.interpreter,
             "shard": options.shard,
         }
@@ -173,7 +179,7 @@ class ResultCache:
             checkout = checkouts.get(side)
             # The placeholders' fingerprints are kept under the baseline's secrets alone.
             if commit and checkout and named_secrets(variables_of(session, checkout)) == secrets:
-                self._prefixes[side] = f"@{digest([commit, _conditions(session, checkout)])[:16]} "
+                self._prefixes[side] = f"@{digest([commit, _conditions(session, checkout, digest_of)])[:16]} "
         if "candidate" in self._prefixes or "base" in self._prefixes:
             self.kept.forget_other_commits(tuple(filter(None, self._prefixes.values())))
 
