@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.asking import Asking
 from tests.support.github_team import APPROVE, CASES, case
 
 MANY = CASES + [case(f"c{number}") for number in range(95)]
@@ -170,28 +171,96 @@ def test_a_push_of_ignored_paths_makes_no_call_unless_main_is_red(team, cache):
     assert pushed(team, "refund", **cache).code == 1
 
 
-def test_a_rise_in_spending_is_red_until_it_comes_with_an_approval(team):
-    def spending(searches):
-        team.project.write(
-            "app.py", f"def answer(text):\n    return {{'route': 'ok', 'n': {{'searches': {searches}}}}}\n"
-        )
-
-    app = {"python": "app:answer", "reply": {"counters": "n"}}
-    spending(10)
-    team.sections = {"app": app, "thresholds": {"counters.searches": {"maximum_relative_increase": 0.2}}}
-    team.suite()
-    team.accept(team.project.commit())
-    codes = []
-    for searches in (10, 20, 20, 10):
-        spending(searches)
+class Spender:
+    def __init__(self, team):
+        self.team = team
+        app = {"python": "app:answer", "reply": {"counters": "n"}}
+        team.sections = {"app": app, "thresholds": {"counters.searches": {"maximum_relative_increase": 0.2}}}
+        self.spend(100)
+        team.suite()
+        team.accept(team.project.commit())
         team.land()
-        codes.append(team.on_main().code)
-    spending(20)
+
+    def spend(self, searches):
+        answer = {"route": "ok", "n": {"searches": searches}}
+        self.team.project.write("app.py", f"def answer(text):\n    return {answer!r}\n")
+
+    def pushed(self, searches, **options):
+        self.spend(searches)
+        self.team.land()
+        return self.team.on_main(**options)
+
+    def proposed(self, searches):
+        self.spend(searches)
+        self.team.propose()
+        return self.team.run().code
+
+
+@either_cache
+def test_a_rise_in_spending_is_red_unless_an_approval_covers_its_size(team, cache):
+    spender = Spender(team)
+    risen = spender.pushed(200, **cache)
+    assert (risen.code, "no one approved the change in `counters.searches`" in blame(risen)[0]) == (1, True)
+    assert [spender.pushed(searches, **cache).code for searches in (200, 100)] == [1, 0]
+    assert [spender.proposed(200), team.label().code, team.merge(**cache).code] == [1, 0, 0]
+    assert [team.on_main("schedule", **cache).code, spender.proposed(200), team.merge(**cache).code] == [0, 0, 0]
+    assert [spender.pushed(900, **cache).code for _ in range(2)] + [team.on_main("schedule", **cache).code] == [1, 1, 1]
+
+
+def test_small_rises_still_add_up_after_an_approved_one(team):
+    spender = Spender(team)
+    assert [spender.proposed(130), team.label().code, team.merge().code] == [1, 0, 0]
+    assert [spender.proposed(153), team.merge().code, spender.proposed(180)] == [0, 0, 1]
+
+
+@either_cache
+def test_an_approval_without_a_list_does_not_cover_an_earlier_regression(team, cache):
+    begin(team)
+    assert pushed(team, "login", **cache).code == 1
+    team.suite(without=["typo"])
     team.propose()
-    codes += [team.run().code, team.label().code, team.merge().code, team.on_main("schedule").code]
-    team.propose()
-    codes += [team.run().code, team.merge().code]
-    assert codes == [0, 1, 1, 0, 1, 0, 0, 0, 0, 0]
+    assert team.label(inputs={"comment": False}).code == 0
+    assert team.merge(**cache).report["regressed"] == ["login"]
+
+
+def test_a_scheduled_run_without_the_cache_does_not_reuse_a_spent_approval(team):
+    begin(team)
+    assert [merged(team, "refund", approve=True).code, merged(team).code, pushed(team, "refund").code] == [0, 0, 1]
+    assert team.on_main("schedule", cache_mode="none").code == 1
+
+
+def test_a_branch_that_is_cut_from_a_green_main_is_green(team):
+    begin(team)
+    merged(team, "refund", approve=True)
+    team.github.push(team.project, "release")
+    assert team.on_main(ref="refs/heads/release").code == 0
+
+
+def test_an_earlier_regression_is_shown_beside_its_own_good_commit(team):
+    begin(team, "login")
+    merged(team, "refund", approve=True)
+    good = team.project.git("rev-parse", "HEAD")
+    pushed(team, "refund", "login")
+    for result in (pushed(team, "refund", "login", cache_mode="none"), team.on_main("schedule")):
+        assert (result.code, [reason["cases"] for reason in result.report["reasons"]]) == (1, [["login"], ["login"]])
+        assert f"evalveto run --baseline {good[:12]} --case login\n" in result.job.summary
+        assert result.report["base"] is None
+
+
+@either_cache
+@pytest.mark.parametrize("seed", range(2))
+def test_on_a_noisy_app_an_open_regression_stays_open(team, model, cache, seed):
+    app = Asking(team.project, model)
+    team.env |= model.env
+    model.behaviour = lambda call: 0.0 if call.system == "Guess." else 0.85 if call.text < "c6" else 1.0
+    body = f"return json.loads(chat(text, 'Guess.' if text in {{}} else 'Label it, {seed}.'))"
+    team.accept(app.start(body.format(()), size=10))
+    codes = []
+    for wrong in ((), ("c1",), ("c1",), ("c1",), ("c1",), ()):
+        app.app(body.format(wrong))
+        team.land()
+        codes.append(team.on_main(**cache).code)
+    assert codes == [0, 1, 1, 1, 1, 0]
 
 
 def test_closed_cases_are_approved_by_their_number_and_never_named(team):

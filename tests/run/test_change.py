@@ -94,6 +94,25 @@ def test_the_merge_with_a_base_that_has_moved_is_judged(branch, depth):
     assert result.report["rollout"]["change_id"] == head
 
 
+def test_a_local_branch_that_a_fetch_left_behind_stands_for_the_remotes(branch):
+    branch.git("switch", "-q", "--detach", "main")
+    app_that(branch)
+    branch.git("update-ref", "refs/remotes/origin/main", branch.commit())
+    app_that(branch, wrong=["c0"])
+    assert judged(branch).report["regressed"] == ["c0"]
+
+
+def test_under_ci_a_build_steps_edit_does_not_skip_the_merge(branch):
+    branch.git("switch", "-q", "main")
+    branch.suite(cases(7), **SETTINGS)
+    branch.commit()
+    branch.git("switch", "-q", "change")
+    app_that(branch, wrong=["c0", "c6"])
+    branch.commit()
+    branch.write(".gitignore", "reports/\n__pycache__/\nbuilt/\n")
+    assert branch.run("--base", "main", env={"CI": "true"}).report["regressed"] == ["c6"]
+
+
 def test_uncommitted_changes_are_judged_against_the_fork(branch):
     branch.git("switch", "-q", "main")
     branch.suite(cases(7), **SETTINGS)

@@ -1,4 +1,4 @@
-"""The pull requests that were merged into a branch, with what their comments record."""
+"""The pull requests that were merged, with what their comments record."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -12,15 +12,15 @@ _REMEDY = "without `pull-requests: read`, the approvals of merged pull requests 
 
 
 class MergedPulls:
-    def __init__(self, approvals: Approvals, branch: str | None, since: Callable[[], int] | None) -> None:
-        """`since` gives the time of the accepted commit. Without a `branch`, as for a tag, any base will do."""
-        self.approvals, self.step, self.branch, self.since = approvals, approvals.step, branch, since
+    def __init__(self, approvals: Approvals, since: Callable[[], int] | None) -> None:
+        """`since` gives the time of the accepted commit."""
+        self.approvals, self.step, self.since = approvals, approvals.step, since
         self._known: dict[str, Merge] = {}
 
     @cached_property
     def _by_commit(self) -> dict[str, PullRequest]:
         with self.step.optional(_REMEDY):
-            return self.step.github.merged_pulls(self.branch, self.since() if self.since else 0)
+            return self.step.github.merged_pulls(self.since() if self.since else 0)
         return {}
 
     def labelled(self) -> set[str]:

@@ -112,7 +112,7 @@ class _Job:
         baseline, proposal = self.options.baseline, self.options.proposal
         accepted = repository.find(baseline.ref) if baseline and baseline.source != "base" else None
         since = partial(History(repository).time, accepted) if accepted else None
-        pulls = MergedPulls(self.approvals, self.event.branch, since)
+        pulls = MergedPulls(self.approvals, since)
         if proposal:
             merges = Merges(repository, pulls, proposal.base, accepted)
             self.options = replace(self.options, settle=merges.with_standing)

@@ -118,7 +118,6 @@ class Event:
     head_sha: str | None = None  # the pull request's own head; the queue doesn't tell it
     base_sha: str | None = None
     before: str | None = None  # where a push found the branch
-    branch: str | None = None  # the one that was pushed or is run, or that the change goes into
     labels: tuple[str, ...] = ()  # as they were when the event fired
     changed_label: str | None = None  # in lower case, as GitHub ignores a label's case
     labeling: Labeling | None = None  # if that label was added
@@ -160,8 +159,6 @@ def _event(name: str, payload: dict[str, Any], env: Mapping[str, str]) -> Event:
     if name in ("push", "schedule", "workflow_dispatch"):  # a schedule runs only there, and its payload may be bare
         default = (payload.get("repository") or {}).get("default_branch")
         event.on_default_branch = name == "schedule" or env.get("GITHUB_REF") == f"refs/heads/{default}"
-    ref = payload["merge_group"].get("base_ref", "") if name == "merge_group" else env.get("GITHUB_REF", "")
-    event.branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else env.get("GITHUB_BASE_REF")
     if name == "push" and not event.is_tag:
         event.before = before if (before := payload.get("before") or "").strip("0") else None  # zeros: a new branch
     elif name == "merge_group":

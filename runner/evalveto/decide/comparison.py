@@ -77,8 +77,13 @@ class Comparison:
         budget = _CASES * budget_for_checks(self.policy)
         to_regress = evidence_needed((paired.evidence for paired in rerun), self._size, budget)
         to_fix = evidence_needed((paired.gain.evidence for paired in rerun), self._size, budget)
+
+        def shift(case: CaseResult, paired: Paired) -> Shift:
+            is_shown = side == "base" and case.regressed_in  # by a run of its own
+            return paired.shift(min(to_regress, paired.evidence) if is_shown else to_regress, to_fix)
+
         return {
-            case.id: Member(case, side, older, paired, paired.shift(to_regress, to_fix) if paired else NO_SHIFT)
+            case.id: Member(case, side, older, paired, shift(case, paired) if paired else NO_SHIFT)
             for case, older, paired in sides
         }
 

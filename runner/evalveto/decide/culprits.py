@@ -1,4 +1,4 @@
-"""Naming the commits of a branch that made its regressions."""
+"""Naming the commits of a branch that made it worse."""
 
 import shlex
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from evalveto.core.rules import UNAPPROVED
 from evalveto.core.wording import pluralize
-from evalveto.formats.report import Reason
+from evalveto.formats.report import Gate, Reason, Run
 from evalveto.formats.results import CaseResult, CommitRange
 
 _USUAL_SUITE = "evals/config.yaml"
@@ -21,10 +21,19 @@ def culprits_of(cases: Sequence[CaseResult], blocking: Sequence[Reason], suite: 
             by_range[case.regressed_in].append(case)
     for commits, found in by_range.items():
         what = f"broke {pluralize(len(found), 'case')}, and no one approved that"
-        detail = f"commit `{commits.bad[:7]}` {what}"
-        if not commits.exact:
+        detail = f"a change between `{commits.good[:7]}` and `{commits.bad[:7]}` {what}"
+        if commits.culprit == "named":
+            detail = f"commit `{commits.bad[:7]}` {what}"
+        elif commits.culprit == "bisect":
             name = next((case.id for case in found if not case.closed), "ID")
             words = ["evalveto", "bisect", "--case", name, "--good", commits.good[:12]]
-            command = shlex.join(words if suite == _USUAL_SUITE else [*words, "--suite", suite])
-            detail = f"a commit in `{commits.good[:7]}..{commits.bad[:7]}` {what}; `{command}` names it"
+            detail += f"; `{shlex.join(words if suite == _USUAL_SUITE else [*words, '--suite', suite])}` names it"
         yield Reason(UNAPPROVED, detail, [case.id for case in found])
+
+
+def origin_of(gate: Gate, is_inherited: bool, run: Run) -> Reason:
+    """Of a broken limit on change that no case explains."""
+    start = (not is_inherited and run.info.base_commit) or (run.baseline and run.baseline.commit) or ""
+    end = (is_inherited and run.info.base_commit) or run.candidate.commit or ""
+    detail = f"no one approved the change in `{gate.rule}`, which came in with `{start[:7]}..{end[:7]}`"
+    return Reason(UNAPPROVED, f"{detail}; undo it, or accept a new baseline")

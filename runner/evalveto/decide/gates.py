@@ -35,11 +35,12 @@ def _counts_cases(metric: Metric) -> bool:
     return metric.by_passes and metric.confirmable
 
 
-def is_exceeded(metric: Metric, drop: Drop, kind: str, limit: float) -> bool:
-    """Cases that regressed by degrees count for all that their runs leave likely."""
+def is_exceeded(metric: Metric, drop: Drop, kind: str, limit: float, approved: float = 0) -> bool:
+    """Cases that regressed by degrees count for all that their runs leave likely. `approved` is a standing step."""
     before, after = metric.value(drop.before), metric.value(drop.after)
     if before is None or after is None:
         return False
+    before += Fraction(-approved if kind in DROPS else approved) * (abs(before) or 1)
     unseen = (drop.further + Fraction(drop.margin)) / len(drop.before) if _counts_cases(metric) else 0
     return (before - after + unseen if kind in DROPS else after - before) > allowance(kind, limit, before)
 
@@ -106,10 +107,12 @@ class Gatekeeper:
             steps.setdefault(view.against_base, _wrong_way(gate) * change / float(abs(before) or 1))
             if gate.value is None:
                 gate.value, gate.status = change, "passed"
-            if is_exceeded(metric, drop, gate.kind, gate.limit):
+            approved = 0 if view.against_base else self._standing_step(gate)
+            if is_exceeded(metric, drop, gate.kind, gate.limit, approved):
                 culprits, own = self._blame(gate, metric, view, drop, declined)
                 failed = replace(gate, status="failed" if own else "warned", value=change)
                 failed.detail = _change_wording(gate, view, before, after, drop if _counts_cases(metric) else None)
+                failed.detail += f", after the {show(approved, 'rate')} that approvals cover" if approved else ""
                 broken.setdefault((own, view.against_base), (failed, culprits))
         if gate.value is None:
             gate.detail = f"{gate.rule} is unknown: the baseline has no graded answer for its cases"
@@ -135,13 +138,16 @@ class Gatekeeper:
                 whole = [(case, side.attempts) for case, side in older if side and _is_whole(side)]
                 yield view, Drop(whole, [(case, at_best(case)) for case, _ in whole], Fraction()), False
 
+    def _standing_step(self, gate: Gate) -> float:
+        return self.comparison.policy.standing_steps.get(gate.rule, {}).get(gate.kind, 0)
+
     def _own(self, view: View) -> View:
         return view._replace(against_base=self.comparison.looked_up)
 
     def _blame(self, gate: Gate, metric: Metric, view: View, drop: Drop, declined: bool) -> tuple[list[str], bool]:
         """The cases that the drop is made of, and whether any of it is this change's own."""
         if gate.kind not in DROPS or not metric.by_grades:
-            return [], view == self._own(view) or _tips_it_over(gate, metric, drop)
+            return [], view == self._own(view) or _tips_it_over(gate, metric, drop, self._standing_step(gate))
         comparison, regressed = self.comparison, self._regressed
         culprits = [
             after[0].id
@@ -174,7 +180,7 @@ def _wrong_way(gate: Gate) -> int:
     return -1 if gate.kind in DROPS else 1
 
 
-def _tips_it_over(gate: Gate, metric: Metric, drop: Drop) -> bool:
+def _tips_it_over(gate: Gate, metric: Metric, drop: Drop, approved: float) -> bool:
     """Of a limit that is broken from the baseline: whether the base still keeps it, and this change clearly adds."""
     sides = [
         (before, (case, case.base.attempts), after)
@@ -184,7 +190,7 @@ def _tips_it_over(gate: Gate, metric: Metric, drop: Drop) -> bool:
     if not sides:
         return True
     baseline, base, _ = zip(*sides, strict=True)
-    if is_exceeded(metric, Drop(baseline, base, Fraction()), gate.kind, gate.limit):
+    if is_exceeded(metric, Drop(baseline, base, Fraction()), gate.kind, gate.limit, approved):
         return False
     values = ((metric.value([old]), metric.value([new])) for _, old, new in sides)
     moves = [_wrong_way(gate) * float(new - old) for old, new in values if old is not None and new is not None]

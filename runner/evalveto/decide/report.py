@@ -66,7 +66,7 @@ def _report(run: Run, redactor: Redactor) -> Report:
         partial=len(run.cases) < run.info.scope.suite_size,
         candidate=replace(run.candidate, metrics=candidate_metrics(comparison)),
         baseline=run.baseline and replace(run.baseline, metrics=baseline_metrics(comparison)),
-        base=_base_result(comparison, verdict.declines),
+        base=_base_result(comparison, verdict.declines, run.info.base_commit),
         tags=tags,
         noisy_tags=noisy_tags,
         gates=verdict.gates,
@@ -115,9 +115,13 @@ def _metrics(comparison: Comparison, sides: list[tuple[CaseResult, SideResult]])
     }
 
 
-def _base_result(comparison: Comparison, declines: Sequence[Decline]) -> BaseResult | None:
-    """None too for an older report, in which only the cases that stood out ran there."""
-    sides = [(case, case.base) for case in comparison.cases if case.base]
+def _has_older_base(case: CaseResult, base: str | None) -> bool:
+    return bool(case.regressed_in and case.regressed_in.good != base)
+
+
+def _base_result(comparison: Comparison, declines: Sequence[Decline], base: str | None) -> BaseResult | None:
+    """None too where some cases didn't run there: in an older report, or on a branch that an earlier push broke."""
+    sides = [(case, case.base) for case in comparison.cases if case.base and not _has_older_base(case, base)]
     if not sides or len(sides) < len(comparison.cases):
         return None
     tags, noisy = tag_results(comparison, [decline for decline in declines if not decline.inherited], "base")

@@ -22,7 +22,7 @@ from evalveto.core.rules import (
 )
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.decide.comparison import Comparison, View, without_new_checks
-from evalveto.decide.culprits import culprits_of
+from evalveto.decide.culprits import culprits_of, origin_of
 from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
 from evalveto.decide.gates import Checked, Gatekeeper
 from evalveto.decide.lapses import is_lapse
@@ -86,7 +86,8 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         return Verdict("blocked" if blocking else "passed", blocking, warnings, [], [])
 
     declines = list(_declines(comparison)) if run.baseline else []
-    checked = [(_settled(gate, run), culprits) for gate, culprits in _gates(run, comparison, failing, vetoes)]
+    found = list(_gates(run, comparison, failing, vetoes))
+    checked = [(_settled(gate, run), culprits) for gate, culprits in found]
     by_status: dict[str, list[Reason]] = defaultdict(list)
     for gate, culprits in checked:
         by_status[gate.status].append(Reason(gate.rule, gate.detail, culprits))
@@ -111,6 +112,9 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
     open_questions += by_record
     if blocking := by_status["failed"] + blocking:
         blocking += list(culprits_of(comparison.cases, blocking, run.info.suite))
+        for (gate, culprits), settled in zip(found, gates, strict=True) if run.policy.inherited_blocks else ():
+            if settled.status == "failed" and gate.step is not None and not culprits:
+                blocking.append(origin_of(gate, gate.status == "warned", run))
         return Verdict("blocked", blocking, open_questions + warnings, gates, vetoes, declines)
     return Verdict("incomplete" if open_questions else "passed", open_questions, warnings, gates, vetoes, declines)
 

@@ -201,8 +201,13 @@ class Policy(Struct, kw_only=True):
         means("Regressions approved since the acceptance. The baseline has no say where the base fails one too."),
     ] = []
     standing_limits: Annotated[
-        list[str], means("Limits approved since the acceptance, or `decline`. They are measured from the base alone.")
+        list[str],
+        means("Rules approved since the acceptance with no size, such as `decline`. They are held to the base alone."),
     ] = []
+    standing_steps: Annotated[
+        dict[str, dict[str, float]],
+        means("For each rule and limit, the share by which approvals since the acceptance have moved the baseline."),
+    ] = {}
     inherited_blocks: Annotated[
         bool, means("Whether a limit that the base breaks too blocks, unless it is standing. It does on a branch.")
     ] = False

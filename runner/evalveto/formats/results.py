@@ -170,7 +170,10 @@ class CommitRange(Struct, frozen=True, gc=False):
 
     good: Annotated[str, means("The last commit at which it is known to have done better.")]
     bad: Annotated[str, means("The first commit at which it is known to have regressed.")]
-    exact: Annotated[bool, means("Whether `good` is the parent of `bad`, which is then the culprit.")]
+    culprit: Annotated[
+        Literal["named", "bisect", "untraceable"],
+        means("Whether `bad` is the culprit, `bisect` can find it, or neither, as after a forced push."),
+    ]
 
 
 class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -122,12 +122,11 @@ class GitHubRepository:
 
         return self._persist("find the pull request", attempt)
 
-    def merged_pulls(self, base: str | None, since: int) -> dict[str, PullRequest]:
+    def merged_pulls(self, since: int) -> dict[str, PullRequest]:
         """By the commit that merged each. At least those since that time, unless a thousand were closed later."""
 
         def attempt() -> dict[str, PullRequest]:
-            into = {"base": base} if base else {}
-            closed = self._repo.get_pulls(state="closed", sort="updated", direction="desc", **into)
+            closed = self._repo.get_pulls(state="closed", sort="updated", direction="desc")
             found: list[_Resource] = []
             for number in range(_MOST_PAGES):
                 found += (page := list(map(_read, closed.get_page(number))))

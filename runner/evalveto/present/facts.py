@@ -289,16 +289,23 @@ def reproduction(report: Report) -> str:
     words = ["evalveto", "run", *([] if run.suite == "evals/config.yaml" else ["--suite", run.suite])]
     older = report.baseline.commit if report.baseline and report.baseline.source != "record" else None
     is_a_proposal = report.base is not None and takes_approval(run, report.policy)
-    if report.base and report.regressed:  # the baseline may fail what was fixed since
-        older = next((case.regressed_in.good for case in report.cases if case.regressed_in), run.base_commit)
+    ranges = {case.id: case.regressed_in for case in report.cases if case.regressed_in}
+    first = next(iter(ranges.values()), None)
+    if first and older:
+        older = first.good
+    elif report.base and report.regressed:  # the baseline may fail what was fixed since
+        older = run.base_commit
     if is_a_proposal and not report.regressed:  # a limit may be broken from either older side
         words += ["--base", (run.base_commit or "")[:12]]
     else:
-        words += ["--baseline", older[:12]] if older else ["--no-baseline"]
+        length = None if first and first.culprit == "untraceable" else 12  # only a whole id can be fetched
+        words += ["--baseline", older[:length]] if older else ["--no-baseline"]
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     named = (reason.cases[:5] for reason in report.reasons if reason.cases and reason.rule != PAIRWISE)  # it takes all
     at_fault = at_fault or next(named, [])
-    at_fault = [case_id for case_id in at_fault if not case_id.startswith(SEALED_ID)]
+    at_fault = [
+        case_id for case_id in at_fault if not case_id.startswith(SEALED_ID) and ranges.get(case_id, first) == first
+    ]
     words += [word for case_id in at_fault for word in ("--case", case_id)]
     words += (
         ["--profile", run.scope.profile]

@@ -68,15 +68,20 @@ def into(session: Session, ref: str, options: RunOptions) -> tuple[Session, RunO
         base = repository.resolve(ref)
     except Incomplete as error:
         raise SuiteError(f"--base: {error.detail}") from None
+    history, pushed = History(repository), repository.local(f"refs/remotes/origin/{ref.removeprefix('refs/heads/')}")
+    # A fetch leaves the local branch behind, and the change goes into the remote's.
+    if pushed and repository.local(f"refs/heads/{ref.removeprefix('refs/heads/')}") == base != pushed:
+        base = pushed if history.has_lately_passed(pushed, base) else base
     proposal = Proposal(base)
-    # What a CI job leaves lying about is no part of the change.
-    if session.uncommitted() and (repository.edits() or not is_under_ci(session.environ)):
-        if (fork := next(iter(History(repository).forks(base, head)), base)) != base:
+    if session.uncommitted() and not is_under_ci(session.environ):  # what a job leaves there is no part of the change
+        if (fork := next(iter(history.forks(base, head)), base)) != base:
             proposal = Proposal(fork)
             options = options.with_note(
                 f"Uncommitted changes can't be merged, so they were judged against `{fork[:7]}`, where this branch "
                 "left its base. Commit them to judge the merge."
             )
-    elif (merged := History(repository).merge(base, head)) != head:
+    elif (merged := history.merge(base, head)) != head:
+        if repository.edits():
+            options = options.with_note("The merge of the two commits was judged, without this job's edits to files.")
         session, proposal = session.at(merged), Proposal(base, head=head)
     return session, with_review(session, replace(options, proposal=proposal))

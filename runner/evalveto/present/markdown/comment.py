@@ -7,7 +7,7 @@ from evalveto.core.rules import KNOWN_FAILURE, LAPSE, LIVE, RECORD, SUITE_CHANGE
 from evalveto.core.values import as_text
 from evalveto.core.wording import clip, first_few, pluralize
 from evalveto.formats.policy import CRITICAL_FAILURES, REGRESSED_CASES
-from evalveto.formats.report import Reason, Report, SuiteChange
+from evalveto.formats.report import Reason, Report, SuiteChange, has_own_decline
 from evalveto.formats.results import Attempt, CaseResult, SideResult
 from evalveto.present import advice, drift, facts, pairwise, traffic
 from evalveto.present.escape import Naming, block, code, folded, prose, table
@@ -234,9 +234,9 @@ class _Comment:
             kinds = [change.kind for change in changes if change.approved]
             counts = {"suite change": len(kinds) - kinds.count(RECORD), "regression": len(policy.approved_regressions)}
             covered = [pluralize(number, what) for what, number in counts.items() if number]
-            covered += ["the decline"] * policy.approved_decline + ["the comparison with the record"] * (
-                RECORD in kinds
-            )
+            covered += ["the decline"] * (policy.approved_decline and has_own_decline(self.report)) + [
+                "the comparison with the record"
+            ] * (RECORD in kinds)
             covered += [f"the limit on {code(rule)}" for rule in facts.approved_limits(self.report)[: self.room.rows]]
             yield f"Approved by {code(policy.approved_by)}: {', '.join(covered) or 'nothing that is listed now'}."
             waived = [Reason(gate.rule, gate.detail) for gate in self.report.gates if gate.status == "approved"]

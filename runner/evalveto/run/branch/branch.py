@@ -72,7 +72,7 @@ class Branch:
 
     def settle(self, run: Run, progress: Progress) -> Run:
         """With the merged pull requests' approvals, and each other regression beside its last good commit."""
-        if run.info.faults or not (run.baseline and run.baseline.commit) or _is_spotless(run):
+        if run.info.faults or not (run.baseline and run.baseline.commit) or self._is_spotless(run):
             return run
         baseline, looks = run.baseline.commit, LookBack(self.session, self.options, progress, run)
         base = run.info.base_commit or baseline
@@ -82,57 +82,75 @@ class Branch:
             run = self._with_older_bases(run, baseline, looks)
 
         groups: dict[CommitRange, list[CaseResult]] = defaultdict(list)
-        own, inherited = self._span(base, self.head), []
+        own, inherited = self._span(run, base, self.head), []
         for case in compare(run).cases:
             if case.change == "regressed":
                 groups[case.regressed_in or self._known(run, case) or own].append(case)
             elif case.change == "inherited":
                 inherited.append(case)
-        allowed = {name for span, cases in groups.items() for name in self.merges.allowed(cases, span.good)}
+        allowed = {name for span, cases in groups.items() for name in self.merges.allowed(cases, span.good, span.bad)}
         spans = {case.id: span for span, cases in groups.items() for case in cases if case.id not in allowed}
         cases = [replace(c, regressed_in=spans.get(c.id)) if c.regressed_in or c.id in spans else c for c in run.cases]
         self.broken |= {key_of(run, case): case.regressed_in for case in cases if case.regressed_in}
 
-        rules, changes = self.merges.approved_rules(run, base), self.merges.approved_changes(run, base)
+        rules, changes = self.merges.unmeasured_rules(run, base), self.merges.approved_changes(run, base)
+        if base == run.info.base_commit:  # else the standing steps say it all
+            rules += self.merges.steps(base)
         is_used = allowed or rules or any(change.approved for change in changes)
-        approvals = self.merges.approvals(base) if is_used else []
+        approvals = list(self.merges.approvals(base).values()) if is_used else []
         policy = replace(
             run.policy,
             was_checked=bool(self.before) and self.merges.was_checked(self.head),
-            standing_regressions=sorted(self.merges.allowed(inherited, baseline)),
-            standing_limits=self.merges.approved_rules(run, baseline),
+            standing_regressions=sorted(self.merges.allowed(inherited, baseline, self.head)),
+            standing_limits=self.merges.unmeasured_rules(run, baseline),
+            standing_steps=self.merges.steps(baseline),
             approved_by=approvals[0].approved_by if approvals else None,
             approved_regressions=sorted(allowed),
-            approved_limits=[rule for rule in rules if rule != DECLINE],
+            approved_limits=sorted(set(rules) - {DECLINE}),
             approved_decline=DECLINE in rules,
         )
         return looks.added_to(replace(run, policy=policy, cases=cases, suite_changes=changes))
 
+    def _is_spotless(self, run: Run) -> bool:
+        """Then history has no bearing on it, and nothing need be fetched."""
+        if (self.last and self.last.broken) or any(change.loosens for change in run.suite_changes):
+            return False
+        return all(case.candidate.always_passed for case in run.cases) and decide(run, compare(run)).outcome == "passed"
+
     def _known(self, run: Run, case: CaseResult) -> CommitRange | None:
         return self.last.broken.get(key_of(run, case)) if self.last else None
 
-    def _span(self, good: str, bad: str) -> CommitRange:
-        return CommitRange(good, bad, exact=self.repository.parents(bad)[:1] == [good])
+    def _span(self, run: Run, good: str, bad: str) -> CommitRange:
+        if self.repository.parents(bad)[:1] == [good]:
+            return CommitRange(good, bad, "named")
+        is_behind = good == self.accepted or good in self.merges.line  # not after a forced push
+        runs = not (run.baseline and run.baseline.source == "record")
+        return CommitRange(good, bad, "bisect" if is_behind and runs else "untraceable")
 
     def _with_older_bases(self, run: Run, baseline: str, looks: LookBack) -> Run:
-        """For the cases that the base fails too. So does the baseline, where one was fixed and broken again."""
-        failing = {c.id: c for c in compare(run).cases if c.change != "regressed" and fails_at_best(c)}
+        """For the cases that this push didn't break. The baseline fails one too if it was fixed and broken again."""
+        known: dict[CommitRange, list[CaseResult]] = defaultdict(list)
+        failing: dict[str, CaseResult] = {}
+        for case in compare(run).cases:
+            is_told = case.change == "regressed"
+            if span := self._known(run, case):
+                known[span] += [] if is_told else [case]
+            elif fails_at_best(case) and not (is_told and self.before):
+                failing[case.id] = case
         found: dict[str, CaseResult] = {}
         notes, faults = [], []
 
-        def look(span: CommitRange, cases: Sequence[CaseResult]) -> bool:
-            regressed = looks.regressed_since(span.good, cases) if cases else []
+        def look(span: CommitRange, cases: Sequence[CaseResult], is_known: bool = False) -> bool:
+            regressed = looks.regressed_since(span.good, cases, is_known) if cases else []
+            allowed = self.merges.allowed(regressed or (), span.good, span.bad)
             for case in regressed or ():
-                found[case.id] = replace(case, regressed_in=span)
-                del failing[case.id]
+                failing.pop(case.id, None)
+                if case.id not in allowed:
+                    found[case.id] = replace(case, regressed_in=span)
             return regressed is not None
 
-        known: dict[CommitRange, list[CaseResult]] = defaultdict(list)
-        for case in failing.values():
-            if span := self._known(run, case):
-                known[span].append(case)
         for span, cases in known.items():
-            if not look(span, cases):
+            if not look(span, cases, is_known=True):
                 detail = (
                     f"{pluralize(len(cases), 'case')} that regressed after `{span.good[:7]}` can't be compared with "
                     "that commit any more; fix them, or accept a new baseline"
@@ -144,13 +162,17 @@ class Branch:
             if not failing or looks.faults:
                 break
             if number == _MOST_LOOKS or looks.is_spent:
-                notes.append(f"The commits up to `{good[:7]}` were compared only with the accepted baseline.")
+                notes.append(
+                    f"The cache has no record of this branch, and the search for what broke the failing cases stopped "
+                    f"at `{good[:7]}`. A fix that was undone before that commit goes unseen."
+                )
                 break
-            if look(self._span(good, self.head if good == bad else bad), list(failing.values())):
+            if look(self._span(run, good, self.head if good == bad else bad), list(failing.values())):
                 bad = good
-        inherited = [case for case in failing.values() if case.change == "inherited"]
-        allowed = self.merges.allowed(inherited, baseline)
-        look(self._span(baseline, bad), [case for case in inherited if case.id not in allowed])
+        worse = [case for case in failing.values() if _may_be_inherited(case)]
+        allowed = self.merges.allowed(worse, baseline, bad)
+        if worse := [case for case in worse if case.id not in allowed]:
+            look(self._span(run, baseline, bad), worse)
 
         info = replace(run.info, notes=[*run.info.notes, *notes], faults=faults)
         return replace(run, info=info, cases=[found.get(case.id, case) for case in run.cases])
@@ -176,14 +198,12 @@ class Branch:
         self.ledger.add(Entry(self.head, report.verdict == "passed", since, broken))
 
 
-def _is_spotless(run: Run) -> bool:
-    """Then history has no bearing on it, and nothing need be fetched."""
-    is_loosened = any(change.loosens for change in run.suite_changes)
-    return (
-        not is_loosened
-        and all(case.candidate.always_passed for case in run.cases)
-        and decide(run, compare(run)).outcome == "passed"
-    )
+def _may_be_inherited(case: CaseResult) -> bool:
+    """A case that a push didn't reach gets too few runs to show it, where the baseline wavers."""
+    if not (case.base and case.baseline) or case.change == "regressed":
+        return False
+    now, then = (any(run.status == "passed" for run in side.runs) for side in (case.candidate, case.baseline))
+    return case.change == "inherited" or (then and not now)
 
 
 def _blames_no_case(report: Report) -> bool:

@@ -1,5 +1,6 @@
 """A branch's commits since the acceptance, and what the pull requests behind them were allowed to break."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -8,10 +9,11 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from evalveto.core.progress import Progress
-from evalveto.core.rules import DECLINE, RECORD
+from evalveto.core.rules import DECLINE, LOAD, RECORD
 from evalveto.decide.approval import Listing, listed_in
 from evalveto.decide.verdict import compare, decide
 from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Run, SuiteChange
 from evalveto.formats.results import CaseResult
 from evalveto.workspace.git.history import History
@@ -64,22 +66,24 @@ class Merges:
     def was_checked(self, commit: str) -> bool:
         return bool((merge := self.pulls.merged_by(commit)) and merge.listed.passed)
 
-    def approvals(self, after: str | None) -> list[Merge]:
+    def approvals(self, after: str | None) -> dict[str, Merge]:
         labelled = self.pulls.labelled()
         commits = [commit for commit in self.after(after) if commit in labelled] if labelled else []
-        return [merge for merge in map(self.pulls.merged_by, commits) if merge and merge.approved_by]
+        merges = {commit: self.pulls.merged_by(commit) for commit in commits}
+        return {commit: merge for commit, merge in merges.items() if merge and merge.approved_by}
 
-    def approved(self, cases: Sequence[CaseResult], after: str | None) -> set[str]:
-        """Those of the regressed cases that a person approved with a later commit."""
-        listings = [merge.approved for merge in self.approvals(after)] if cases else []
-        if any(listing is None or listing.decline for listing in listings):  # it names no cases
+    def approved(self, cases: Sequence[CaseResult], good: str | None, bad: str) -> set[str]:
+        """Those of the cases, which regressed between the two commits, that a person approved."""
+        listings = {commit: merge.approved for commit, merge in self.approvals(good).items()} if cases else {}
+        unnamed = {commit for commit, listing in listings.items() if listing is None or listing.decline}
+        if unnamed and unnamed.difference(self.after(bad)):  # it names no cases, so it goes by when they regressed
             return {case.id for case in cases}
-        return listed_in(list(filter(None, listings)), cases)
+        return listed_in(list(filter(None, listings.values())), cases)
 
-    def allowed(self, cases: Sequence[CaseResult], after: str | None) -> set[str]:
-        """Also those that a later pull request's check listed, and passed all the same."""
-        found, listings = self.approved(cases, after), []
-        for commit in self.after(after) if cases else ():
+    def allowed(self, cases: Sequence[CaseResult], good: str | None, bad: str) -> set[str]:
+        """Also those that a pull request's check listed, and passed all the same."""
+        found, listings = self.approved(cases, good, bad), []
+        for commit in self.after(good) if cases else ():
             if len(found) == len(cases):
                 break  # each further commit is a request
             if (merge := self.pulls.merged_by(commit)) and merge.listed.passed:
@@ -87,19 +91,30 @@ class Merges:
                 found |= listed_in(listings, cases)
         return found
 
-    def approved_rules(self, run: Run, after: str | None) -> list[str]:
-        """The limits on change, and `decline`."""
+    def unmeasured_rules(self, run: Run, after: str | None) -> list[str]:
+        """Those whose approval has no size: `decline`, `load`, and all where no comment held a list."""
         rules: set[str] = set()
-        for listing in (merge.approved for merge in self.approvals(after)):
-            rules.update(listing.limits if listing else run.policy.thresholds)
+        for listing in (merge.approved for merge in self.approvals(after).values()):
+            rules.update({LOAD}.intersection(listing.limits) if listing else run.policy.thresholds)
             rules.update([DECLINE] if listing is None or listing.decline else [])
         return sorted(rules)
+
+    def steps(self, after: str | None) -> dict[str, dict[str, float]]:
+        """How far the approvals together let each metric move, as a share of it."""
+        found: dict[str, dict[str, float]] = defaultdict(dict)
+        for merge in self.approvals(after).values():
+            for rule, steps in merge.approved.limits.items() if merge.approved else ():
+                for kind, step in steps.items():
+                    earlier = found[rule].get(kind, 0)
+                    found[rule][kind] = earlier + step * (1 - earlier if kind in DROPS else 1 + earlier)
+        return dict(found)
 
     def approved_changes(self, run: Run, after: str) -> list[SuiteChange]:
         """A comparison with the record of the acceptance is listed as one. It blocks on a branch too, and lasts."""
 
         def is_approved(change: SuiteChange) -> bool:
-            listings = (merge.approved for merge in self.approvals(self.accepted if change.kind == RECORD else after))
+            merges = self.approvals(self.accepted if change.kind == RECORD else after).values()
+            listings = (merge.approved for merge in merges)
             return any(not listing or listing.covered_changes([change]) for listing in listings)
 
         return [replace(change, approved=change.loosens and is_approved(change)) for change in run.suite_changes]
@@ -111,7 +126,8 @@ class Merges:
         inherited = [case for case in compare(run).cases if case.change == "inherited"]
         policy = replace(
             run.policy,
-            standing_regressions=sorted(self.approved(inherited, self.accepted)),
-            standing_limits=self.approved_rules(run, self.accepted),
+            standing_regressions=sorted(self.approved(inherited, self.accepted, self.tip)),
+            standing_limits=self.unmeasured_rules(run, self.accepted),
+            standing_steps=self.steps(self.accepted),
         )
         return replace(run, policy=policy)
