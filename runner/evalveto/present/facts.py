@@ -60,11 +60,13 @@ def headline(report: Report) -> str:
     other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE, DECLINE}
     declined = has_own_decline(report)
     excuse = "approved " if set(report.regressed) <= set(report.policy.approved_regressions) else "tolerated "
+    waived = len(set(report.regressed) & set(report.policy.approved_regressions)) if rules else 0
     told = {*report.critical_vetoes, *report.regressed}
     new_failures = [case for case in new_cases(report) if case.candidate.status != "passed" and case.id not in told]
     counts = [
         (len(report.critical_vetoes), "critical veto", "critical vetoes"),
-        (len(report.regressed), f"{'' if rules else excuse}regression", None),
+        (len(report.regressed) - waived, f"{'' if rules else excuse}regression", None),
+        (waived, "approved regression", None),
         (0 if report.regressed or declined else len(other_rules), "rule broken", "rules broken"),
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
         (len(approved_limits(report)), "approved limit", None),
@@ -302,10 +304,8 @@ def reproduction(report: Report) -> str:
         words += ["--baseline", older[:length]] if older else ["--no-baseline"]
     at_fault = list(dict.fromkeys([*report.critical_vetoes[:5], *report.regressed[:5]]))[:5]
     named = (reason.cases[:5] for reason in report.reasons if reason.cases and reason.rule != PAIRWISE)  # it takes all
-    at_fault = at_fault or next(named, [])
-    at_fault = [
-        case_id for case_id in at_fault if not case_id.startswith(SEALED_ID) and ranges.get(case_id, first) == first
-    ]
+    at_fault = [name for name in ranges if ranges[name] == first][:5] or at_fault or next(named, [])
+    at_fault = [case_id for case_id in at_fault if not case_id.startswith(SEALED_ID)]
     words += [word for case_id in at_fault for word in ("--case", case_id)]
     words += (
         ["--profile", run.scope.profile]
