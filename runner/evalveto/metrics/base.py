@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
+from math import lcm
 from typing import NamedTuple
 
 from evalveto.formats.report import Unit
@@ -51,9 +52,9 @@ def mean_of_shares(shares: Iterable[tuple[int, int]]) -> Fraction | None:
     counted = Counter(share for share in shares if share[1])
     if not counted:
         return None
-    return (
-        sum((Fraction(part * times, whole) for (part, whole), times in counted.items()), Fraction()) / counted.total()
-    )
+    common = lcm(*(whole for _, whole in counted))
+    parts = sum(part * times * (common // whole) for (part, whole), times in counted.items())
+    return Fraction(parts, common * counted.total())
 
 
 def rate(rows: Rows, holds: Callable[[Attempt], bool]) -> Fraction | None:

@@ -187,7 +187,8 @@ def tally(case: CaseResult) -> str:
         return f"failed {here} runs, and {there} on the {'baseline' if reference is case.baseline else 'base commit'}"
     counts = " against ".join(f"{passes(attempts)}/{len(attempts)}" for attempts in runs)
     if case.broke and not any(map(passes, runs)):  # it failed before too, so its pass rates show nothing
-        ways = [[{key for key in failures(one) if key[0] in case.broke} for one in attempts] for attempts in runs]
+        broke = set(case.broke)
+        ways = [[{key for key in failures(one) if key[0] in broke} for one in attempts] for attempts in runs]
         old = set.intersection(*ways[-1])
         failed = (sum(bool(keys - old) for keys in side) for side in ways)
         counts = " against ".join(f"{times}/{len(attempts)}" for times, attempts in zip(failed, runs, strict=True))
