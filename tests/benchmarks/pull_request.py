@@ -14,6 +14,8 @@ import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from random import Random
+from statistics import mean
 from typing import NamedTuple
 
 from tests.benchmarks.workloads import timed
@@ -24,9 +26,11 @@ SIZE, SECONDS, AT_ONCE = 200, 0.5, 20
 MODEL, USAGE = "gpt-4.1-2025-04-14", Usage(input=1000, output=100)
 DOLLARS = (2 * USAGE.input + 8 * USAGE.output) / 1e6  # for one call
 INPUTS = [{"text": f"ticket {at}", "desk": at % 10} for at in range(SIZE)]
-# The conditions read the same in Python, Jinja and Nunjucks.
-BASE, CHANGES = "desk < 0", {"no case": "desk > 9", "a tenth": "desk == 0", "every case": "desk >= 0"}
+# Conditions that read the same in Python, Jinja and Nunjucks, with the number of cases that they hold for.
+BASE = "desk < 0"
+CHANGES = {"no case": ("desk > 9", 0), "a tenth": ("desk == 0", SIZE // 10), "every case": ("desk >= 0", SIZE)}
 PROMPT = "Label it{{% if {} %}} briefly{{% endif %}}: {{{{ text }}}}"
+PROMPT_APP = {"prompt": {"file": "prompt.txt", "provider": "openai", "model": MODEL}}
 APP = """
 import openai
 
@@ -63,11 +67,12 @@ class Route(NamedTuple):
     provider: str | dict | None = None  # of promptfoo's
 
 
-def routes(options):
-    def ours(app):
-        command = [*EVALVETO, "run", "--base", "main", "--concurrency", str(AT_ONCE), "--output", "../out.json"]
-        return Route(command, lambda report: set(report["regressed"]), app)
+def ours(app):
+    command = [*EVALVETO, "run", "--base", "main", "--concurrency", str(AT_ONCE), "--output", "../out.json"]
+    return Route(command, lambda report: set(report["regressed"]), app)
 
+
+def routes(options):
     def promptfoo(provider):
         def failing(output):
             assert (output["results"]["stats"]["errors"], len(output["results"]["results"])) == (0, SIZE)
@@ -85,8 +90,7 @@ def routes(options):
         yield "", "promptfoo's Python provider", promptfoo("file://app.py")
     if options.pydantic_evals:
         yield "", "pydantic-evals", Route([options.pydantic_evals, "-c", PYDANTIC_EVALS], failing)
-    prompt = {"file": "prompt.txt", "provider": "openai", "model": MODEL}
-    yield "A prompt file", "evalveto", ours({"prompt": prompt})
+    yield "A prompt file", "evalveto", ours(PROMPT_APP)
     if options.promptfoo:
         yield "", "promptfoo's own provider", promptfoo(f"openai:chat:{MODEL}")
 
@@ -119,31 +123,42 @@ def edit(project, condition):
     project.write("prompt.txt", PROMPT.format(condition))
 
 
-def cells(folder, route, is_noisy):
+class Outcome(NamedTuple):
+    seconds: float
+    calls: int
+    blamed: int  # cases that are shown as failing anew
+
+    def cell(self, is_noisy):
+        cost = f"{self.seconds:.1f} s, {self.calls} calls, ${self.calls * DOLLARS:.2f}"
+        return cost + f", {self.blamed} blamed" * is_noisy
+
+
+def outcomes(route, changes, seed=None, seconds=SECONDS):
+    """Each from the cache that the base branch left. With a seed, a fifth of the cases fail one time in four."""
+
     def behaviour(call):
-        wavers = is_noisy and int(call.text.split()[-1]) // 10 % 5 == 0
-        return Answer("no" if wavers and call.random.random() < 0.25 else "yes", usage=USAGE, delay=delay)
+        wavers = seed is not None and int(call.text.split()[-1]) // 10 % 5 == 0
+        is_wrong = wavers and Random(f"{seed} {call.text} {call.nth}").random() < 0.25
+        return Answer("no" if is_wrong else "yes", usage=USAGE, delay=delay)
 
     def run():
-        seconds = timed(project, route.command, warm=True).seconds
-        return seconds, route.failing(json.loads((folder / "out.json").read_bytes()))
+        took = timed(project, route.command, warm=True).seconds
+        return took, route.failing(json.loads((folder / "out.json").read_bytes()))
 
-    with closing(Model(behaviour)) as model:
-        project = prepared(folder, route, model)
+    with tempfile.TemporaryDirectory() as scratch, closing(Model(behaviour)) as model:
+        project = prepared(folder := Path(scratch, "project"), route, model)
         (cache := folder / "cache").mkdir()
-        delay = SECONDS if route.app else 0  # only evalveto remembers how long a reply took
+        delay = seconds if route.app else 0  # only evalveto remembers how long a reply took
         _, failed_before = run()
-        delay, warm = SECONDS, cache.rename(folder / "warm")
-        for condition in list(CHANGES.values())[is_noisy:]:
+        delay, warm = seconds, cache.rename(folder / "warm")
+        for condition, reached in map(CHANGES.get, changes):
             shutil.copytree(warm, cache)
             edit(project, condition)
             before = len(model.calls)
-            seconds, failing = run()
+            took, failing = run()
             calls = model.calls[before:]
-            asked = {call.text for call in calls if "briefly" in call.text}
-            assert len(asked) == {"desk > 9": 0, "desk == 0": SIZE // 10}.get(condition, SIZE), "it missed the change"
-            alarms = f", {len(failing - failed_before)} blamed" if is_noisy else ""
-            yield f"{seconds:.1f} s, {len(calls)} calls, ${len(calls) * DOLLARS:.2f}{alarms}"
+            assert len({call.text for call in calls if "briefly" in call.text}) == reached, "it missed the change"
+            yield Outcome(took, len(calls), len(failing - failed_before))
             shutil.rmtree(cache)
 
 
@@ -152,14 +167,19 @@ def main():
     parser.add_argument("--pydantic-evals", help="an interpreter that has pydantic-evals and openai")
     parser.add_argument("--promptfoo", help="promptfoo's program")
     options = parser.parse_args()
-    for is_noisy in (False, True):
-        heads = [f"It reaches {change}" for change in list(CHANGES)[is_noisy:]]
-        print(f"\n| A {'noisy' if is_noisy else 'steady'} model | Tool | {' | '.join(heads)} |")
-        print(f"|---|---|{'--:|' * len(heads)}")
+    for kind, seed, changes in (("steady", None, list(CHANGES)), ("noisy", 0, ["a tenth", "every case"])):
+        print(f"| A {kind} model | Tool | {' | '.join(f'It reaches {change}' for change in changes)} |")
+        print(f"|---|---|{'--:|' * len(changes)}")
         for subject, tool, route in routes(options):
-            with tempfile.TemporaryDirectory() as folder:
-                row = cells(Path(folder, "project"), route, is_noisy)
-                print(f"| {subject} | {tool} | {' | '.join(row)} |", flush=True)
+            cells = (outcome.cell(seed is not None) for outcome in outcomes(route, changes, seed))
+            print(f"| {subject} | {tool} | {' | '.join(cells)} |", flush=True)
+        print()
+    draws = [one for seed in range(10) for one in outcomes(ours(PROMPT_APP), ["every case"], seed, seconds=0)]
+    calls = [one.calls for one in draws]
+    print(
+        f"Over ten seeds, evalveto made {min(calls)} to {max(calls)} calls where the change reaches every case, "
+        f"{mean(calls):.0f} on average, and blamed {sum(one.blamed for one in draws)} cases."
+    )
 
 
 if __name__ == "__main__":
