@@ -42,7 +42,7 @@ def answer(ticket):
     messages = [{{"role": "user", "content": f"{{prompt}}: {{ticket['text']}}"}}]
     return client.chat.completions.create(model={!r}, messages=messages).choices[0].message.content
 
-def call_api(prompt, options, context):  # for promptfoo, whose cache sees a change only in the provider's own file
+def call_api(prompt, options, context):  # for promptfoo
     return {{"output": answer(context["vars"])}}
 """
 PYDANTIC_EVALS = f"""
@@ -72,7 +72,7 @@ def ours(app):
     return Route(command, lambda report: set(report["regressed"]), app)
 
 
-def routes(options):
+def routes(options, is_noisy):
     def promptfoo(provider):
         def failing(output):
             assert (output["results"]["stats"]["errors"], len(output["results"]["results"])) == (0, SIZE)
@@ -86,7 +86,7 @@ def routes(options):
         return {case["name"] for case in report["cases"] if not case["assertions"]["Contains"]["value"]}
 
     yield "An app on the SDK", "evalveto", ours({"python": "app:answer"})
-    if options.promptfoo:
+    if options.promptfoo and not is_noisy:  # it is slow, and makes the same calls whatever the model says
         yield "", "promptfoo's Python provider", promptfoo("file://app.py")
     if options.pydantic_evals:
         yield "", "pydantic-evals", Route([options.pydantic_evals, "-c", PYDANTIC_EVALS], failing)
@@ -170,7 +170,7 @@ def main():
     for kind, seed, changes in (("steady", None, list(CHANGES)), ("noisy", 0, ["a tenth", "every case"])):
         print(f"| A {kind} model | Tool | {' | '.join(f'It reaches {change}' for change in changes)} |")
         print(f"|---|---|{'--:|' * len(changes)}")
-        for subject, tool, route in routes(options):
+        for subject, tool, route in routes(options, is_noisy=seed is not None):
             cells = (outcome.cell(seed is not None) for outcome in outcomes(route, changes, seed))
             print(f"| {subject} | {tool} | {' | '.join(cells)} |", flush=True)
         print()

@@ -3,6 +3,7 @@
 python -m tests.benchmarks.scaling [ROW]...
 
 It goes by processor time, less that of the same run at a hundredth of the size, which is mostly start-up.
+So linear growth gives 11, and quadratic growth 101.
 """
 
 import json
