@@ -138,7 +138,7 @@ GROUPS = {ways_in: 5000, commands: 5000, action: 5000, streams: 1000, models: 30
 
 
 def main(names):
-    print(f"| Feature | Floor | {SMALL} cases | Cases | Seconds |\n|---|---|--:|--:|--:|")
+    print(f"| Feature | Its floor, in brackets | Seconds for {SMALL} cases | Cases | Seconds |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         folders = (Path(scratch, str(number)) for number in count())
         for group, large in GROUPS.items():
