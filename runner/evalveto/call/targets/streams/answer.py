@@ -73,7 +73,7 @@ def _error_in_words(frames: list[Frame]) -> str | None:
 def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
     for number, (kind, data, _) in enumerate(frames, 1):
         fields = fields_of(data)
-        error = fields.get("error") or fields_of(fields.get("response")).get("error")
+        error = fields.get("error") or fields.get("response.error") or fields_of(fields.get("response")).get("error")
         if kind in _FAILED or (error and kind in PLAIN_KINDS):
             raise classify_error("the stream ended in an error", error or data)
         if data is MISSING:
