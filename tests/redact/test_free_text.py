@@ -180,3 +180,35 @@ def test_a_long_number_and_a_counters_name_are_free_text_too(project):
     assert result.attempt("q")["counters"] == {"lookups": 1, "tool calls": 2, "[text withheld]": 3}
     detail = result.failures("q")["expected_fields"]
     assert [number in detail for number in ("4155550134", "1250.5", "123456789012")] == [False, True, True]
+
+
+def test_what_a_case_expects_is_published_only_if_its_file_can_be_committed(project):
+    def rows(place):
+        text = f"Ottoline of {place} Lane"
+        checks = [{"contains": text}, {"equals": text}, {"regex": text}, {"contains": [text, "refund_request"]}]
+        yield {"checks": checks}
+        yield {"checks": ["expected_fields"], "expected": {"who": text, text: 1, "kind": "Late Parcel"}}
+        yield {"checks": ["expected_facts"], "retrieval": {"facts": [text]}}
+        call = {"name": "send", "arguments": {"to": text}}
+        yield {"checks": ["tool_calls"], "tools": {"send": {"result": 1}}, "expected_tool_calls": [call]}
+
+    files = {"Ignored": "hidden.jsonl", "Outside": "../../outside.jsonl", "Linked": "link.jsonl", "New": "new.jsonl"}
+    (project.path / "evals").mkdir(exist_ok=True)
+    project.write("app.py", "def answer(text, tools=None):\n    tools and tools['send'](to='x')\n    return {'who': 1}")
+    project.write(".gitignore", "hidden*")
+    project.commit()
+    (project.path / "evals/link.jsonl").symlink_to(project.scratch / "linked.jsonl")
+    project.suite([], suite={"case_files": list(files.values()), "label_fields": ["kind"]})
+    for place, file in files.items():
+        lines = [json.dumps({"id": f"{place}{at}", "input": "q"} | row) for at, row in enumerate(rows(place))]
+        (project.path / "evals" / file).write_text("\n".join(lines))
+    views = [f"--{kind}={project.scratch}/out.{kind}" for kind in ("output", "markdown", "html", "junit")]
+    log = project.cli("run", "--verbose", *views, env={"CI": "1"})
+    assert log.code in (0, 1), log.text
+    published = log.text + "".join(file.read_text() for file in project.scratch.glob("out.*"))
+    assert [place for place in files if f"of {place} Lane" in published] == ["New"]
+    own = json.dumps(json.loads((project.scratch / "out.output").read_text())["cases"][:4])
+    assert "refund_request" in own
+    assert "Late Parcel" in own
+    project.cli("run")
+    assert "Ottoline of Ignored Lane" in project.cli("show", "--case", "Ignored0").text

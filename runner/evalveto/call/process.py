@@ -108,9 +108,11 @@ class Child(asyncio.SubprocessProtocol):
         """The end of what it printed."""
         return log_text(self._log)
 
-    def last_words(self) -> str:
-        """How it ended, and the end of its log."""
+    def last_words(self, is_shared: bool = False) -> str:
+        """How it ended, and the end of its log. One that `is_shared` may have logged other cases than the caller's."""
         code = self.transport.get_returncode() or 0
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         ending = f"exited with code {code}" if code >= 0 else f"was killed by {name}"
+        if is_shared and self._supervisor.hides_logs and self.log:
+            return f"{ending}; its log is withheld, since it may hold closed cases"
         return f"{ending}: {foreign(log)}" if (log := self.log) else ending

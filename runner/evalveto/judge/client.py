@@ -21,6 +21,7 @@ from evalveto.formats.results import Observation
 from evalveto.judge.backend import Ask, CodeJudge, JudgeBackend
 from evalveto.judge.question import TEMPLATE, PairQuestion, Question, schema_of
 from evalveto.judge.verdict import NoVerdict, read_verdict, read_winner
+from evalveto.redact.free_text import Sieve
 from evalveto.redact.redactor import Redactor
 from evalveto.suite.model import Suite
 
@@ -78,6 +79,7 @@ class Client:
         self.limiter = _Queue(min(ceiling, self.judge.concurrency or ceiling), self.judge.deadline_seconds)
         self._first_reply: asyncio.Event | None = None
         self._stopped: str | None = None  # why nothing more is asked
+        self._has_closed_cases = bool(suite.closed_files)
         self._failures_in_a_row = 0
         self._throttled_since: float | None = None
         self._extra_patience = 0  # seconds, once the provider has said how long to wait
@@ -141,7 +143,9 @@ class Client:
         if isinstance(outcome, CallFailed):
             self._failures_in_a_row += outcome.fault not in ("exception", "oversized")
             if self._failures_in_a_row >= _OUTAGE_AFTER:
-                self._stopped = self._stopped or f"the judge keeps failing, and is asked no more: {outcome}"
+                self._stopped = (
+                    self._stopped or f"the judge keeps failing, and is asked no more: {self._for_all(outcome)}"
+                )
             raise NoVerdict(self._stopped or f"the judge failed: {outcome}")
         self._failures_in_a_row, self._throttled_since = 0, None
         reply = self.backend.read(outcome)
@@ -192,11 +196,16 @@ class Client:
         if self._stopped:
             return
         if failure.fault == "refused":
-            self._stopped = f"the judge is asked no more; check its key, quota and model: {failure}"
+            self._stopped = f"the judge is asked no more; check its key, quota and model: {self._for_all(failure)}"
         elif failure.fault == "throttled":  # the whole queue would wait for it, with its clocks stopped
             self._throttled_since = self._throttled_since or time.monotonic()
             if failure.retry_after is not None:
                 self._extra_patience = LONGEST_WAIT_SECONDS
             patience = self.judge.deadline_seconds + self._extra_patience
             if time.monotonic() - self._throttled_since + (failure.retry_after or 0) > patience:
-                self._stopped = f"the judge is throttled for longer than `judge.deadline_seconds`: {failure}"
+                said = self._for_all(failure)
+                self._stopped = f"the judge is throttled for longer than `judge.deadline_seconds`: {said}"
+
+    def _for_all(self, failure: CallFailed) -> str:
+        """Every later case repeats it, and it may quote a closed one."""
+        return Sieve(self.redactor).message(str(failure)) if self._has_closed_cases else str(failure)

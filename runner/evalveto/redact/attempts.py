@@ -15,10 +15,10 @@ from evalveto.formats.results import Attempt, CheckResult, Observation
 from evalveto.formats.retrieval import Chunk
 from evalveto.redact.chunks import ChunkText, Seen
 from evalveto.redact.find.escapes import without_backslashes
-from evalveto.redact.free_text import WITHHELD, Sieve, comparable
+from evalveto.redact.free_text import WITHHELD, Sieve, comparable, hidden_part
 from evalveto.redact.likeness import Likeness
 from evalveto.redact.redactor import Redactor, short_text
-from evalveto.redact.stated import Stated, in_case, is_name, names_in
+from evalveto.redact.stated import Stated, in_case, is_name, names_in, tools_in
 
 _LONGEST_ERROR = 700
 
@@ -77,7 +77,8 @@ class Scrubber:
         return clean
 
     def _without_free_text(self, attempt: Attempt, case: Case, steps: list[Step], view: Redactor) -> Attempt:
-        here = cache(lambda: in_case(case) | names_in([attempt]))
+        is_private = case.id in self._stated.private_ids()
+        here = cache(lambda: (tools_in(case) if is_private else in_case(case)) | names_in([attempt]))
 
         def is_stated(value: str) -> bool:
             return value in self._stated.texts() or value in here()
@@ -87,10 +88,17 @@ class Scrubber:
         answered = cache(lambda: without_backslashes(as_text(given)).text)
 
         def sifted(text: str, own_words: Container[str] = ()) -> str:
-            return sieve.message(text, own_words, lambda key: key in answered())
+            return sieve.message(text, own_words, lambda key: is_private or key in answered())
+
+        def is_shared(part: str) -> bool:
+            return is_stated(comparable(part)) or comparable(part) not in in_case(case)
 
         def sifted_check(check: CheckResult) -> CheckResult:
             violations = tuple(replace(found, detail=sifted(found.detail)) for found in check.violations)
+            if is_private:
+                check = replace(
+                    check, parts=tuple(part if is_shared(part) else hidden_part(part) for part in check.parts)
+                )
             own_words = self._stated.own_words(check.name)
             return replace(check.reworded(lambda text: sifted(text, own_words)), violations=violations)
 

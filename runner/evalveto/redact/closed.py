@@ -6,15 +6,16 @@ from msgspec.structs import replace
 
 from evalveto.formats.report import Reason, Run
 from evalveto.formats.results import Attempt, CaseResult, Observation, SideResult
+from evalveto.redact.free_text import hidden_part
 
 SEALED_ID = "(closed "  # how such a name begins
-_WITHHELD = "withheld: a closed case"
+WITHHELD = "withheld: a closed case"
 _LAST = 2**31  # their place in the suite would tell them apart
 
 
 def _observation(seen: Observation) -> Observation:
     earlier = seen.earlier_turns and [_observation(turn) for turn in seen.earlier_turns]
-    error = seen.error and _WITHHELD
+    error = seen.error and WITHHELD
     return replace(
         seen, output=None, error=error, trace=None, ledger=None, chunks=None, likeness=(), earlier_turns=earlier
     )
@@ -24,9 +25,10 @@ def _attempt(attempt: Attempt) -> Attempt:
     checks = tuple(
         replace(
             check,
-            detail=check.detail and _WITHHELD,
+            detail=check.detail and WITHHELD,
+            parts=tuple(map(hidden_part, check.parts)),
             spans=(),
-            violations=tuple(replace(found, detail=_WITHHELD, step=None) for found in check.violations),
+            violations=tuple(replace(found, detail=WITHHELD, step=None) for found in check.violations),
         )
         for check in attempt.checks
     )
@@ -37,6 +39,11 @@ def _attempt(attempt: Attempt) -> Attempt:
 
 def _side(side: SideResult) -> SideResult:
     return SideResult(side.status, tuple(map(_attempt, side.attempts)), tuple(map(_attempt, side.confirmations)))
+
+
+def _new_check(entry: str) -> str:
+    check, _, part = entry.partition(":")
+    return f"{check}:{hidden_part(part)}" if part else entry
 
 
 def _sealed(case: CaseResult) -> CaseResult:
@@ -51,8 +58,9 @@ def _sealed(case: CaseResult) -> CaseResult:
         input_digest="",
         context_digest=None,
         divergence=None,
-        preferences=tuple(replace(one, reason=one.reason and _WITHHELD) for one in case.preferences),
-        quarantine=case.quarantine and replace(case.quarantine, reason=_WITHHELD),
+        new_checks=tuple(map(_new_check, case.new_checks)),
+        preferences=tuple(replace(one, reason=one.reason and WITHHELD) for one in case.preferences),
+        quarantine=case.quarantine and replace(case.quarantine, reason=WITHHELD),
         candidate=_side(case.candidate),
         baseline=case.baseline and _side(case.baseline),
         base=case.base and _side(case.base),

@@ -9,6 +9,7 @@ from collections.abc import Callable, Container
 from functools import cache
 from http import HTTPStatus
 
+from evalveto.core.values import digest
 from evalveto.core.wording import QUOTE_END, QUOTE_START
 from evalveto.redact.find.spans import compiled
 from evalveto.redact.redactor import MARKED, PLACEHOLDER, Redactor
@@ -65,6 +66,11 @@ def _is_label(text: str) -> bool:
         return False
     letters = list(filter(str.isalpha, text))
     return bool(letters) and (all(map(str.isupper, letters)) or (letters[0].islower() and max(letters) < "\u0590"))
+
+
+def hidden_part(part: str) -> str:
+    """A check's part may be a fact that the case expects. The sides are compared by it, so it needs a name."""
+    return part if all(map(_is_label, part.split("."))) else f"part_{digest(part.encode(errors='replace'))[:8]}"
 
 
 class Sieve:

@@ -19,6 +19,7 @@ class Stated(NamedTuple):
     own_words: Callable[[str], Container[str]]  # by check: those in the string literals of its own code
     private_classes: Mapping[tuple[str, str], str]  # by field and class: the name that it is published under
     fixture: Callable[[Case], Sequence[Chunk]]
+    private_ids: Callable[[], Container[str]]  # open cases that aren't in the repository, and so state nothing
 
     def published(self, labels: dict[str, str] | None) -> dict[str, str] | None:
         if not (labels and self.private_classes):
@@ -29,6 +30,10 @@ class Stated(NamedTuple):
 def in_case(case: Case) -> set[str]:
     expected = [case.expected, *(turn.expected for turn in case.turns), case.expected_tool_calls]
     return comparable_texts([expected, case.injected, case.retrieval, case.relevant, list(case.tools or ())])
+
+
+def tools_in(case: Case) -> set[str]:
+    return comparable_texts([list(case.tools or ()), [call.name for call in case.expected_tool_calls or ()]])
 
 
 def is_name(text: str) -> bool:

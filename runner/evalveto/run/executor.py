@@ -21,6 +21,7 @@ from evalveto.formats.results import PROVIDER_FAULTS, Attempt, CaseResult, Obser
 from evalveto.formats.retrieval import Chunk
 from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
+from evalveto.redact.closed import WITHHELD
 from evalveto.run.draws import Draws
 from evalveto.run.planner import Table
 from evalveto.run.reach import Reach
@@ -150,6 +151,8 @@ class Executor:
         if sample and sample.turns:
             sample.close()
         if app.failure is None and number is not None:
+            if observed.error and self.suite.located[call.case].file in self.suite.closed_files:
+                observed = replace(observed, error=WITHHELD)  # the run's fault and other cases' errors repeat it
             self.outage.note(call, number, observed)
             if self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))

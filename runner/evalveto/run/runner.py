@@ -259,7 +259,8 @@ class Runner:
         if judges := self.judges:
             await judges.start(workspace, stack)
         graders = cache(lambda draw: Grader(self.suite, callers | (judges.callers(draw) if judges else {})))
-        scrubber = Scrubber(self.session.redactor, self.suite.config.report, stated_in(self.suite))
+        stated = stated_in(self.suite, self.session.private_case_files)
+        scrubber = Scrubber(self.session.redactor, self.suite.config.report, stated)
         executor = Executor(
             self.suite,
             self.apps.running,

@@ -2,7 +2,9 @@
 
 import ast
 import re
+from collections.abc import Callable, Container
 from functools import cache
+from pathlib import Path
 
 from evalveto.formats.case import Case
 from evalveto.formats.retrieval import Chunk
@@ -15,19 +17,26 @@ _LONGEST_CLASS = 60
 _QUOTED = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\\n])*+)\1""")
 
 
-def stated_in(suite: Suite) -> Stated:
+def stated_in(suite: Suite, private_files: Callable[[], Container[Path]] = set) -> Stated:
     """Inputs and what scripted tools return are left out: they stand for what customers write and what is on file."""
+
+    @cache
+    def private_ids() -> set[str]:
+        files = private_files()
+        return {case.id for case, file, _ in suite.located if file in files}
 
     @cache
     def texts() -> set[str]:
         """The checks' settings and files, and the classes that an answer may mistake for each other."""
-        closed = suite.closed_ids
-        inline = {name for case in suite.cases if suite.inline and case.id not in closed for name in check_names(case)}
+        private = private_ids() | suite.closed_ids
+        inline = {name for case in suite.cases if suite.inline and case.id not in private for name in check_names(case)}
         checks = {name: one for name, one in suite.checks.items() if name in inline or name not in suite.inline}
         files = {suite.inline.source(name): (one.sources, one.contract) for name, one in checks.items()}
         declared = [[one.settings for one in checks.values()], list(files.values())]
-        expected = set(texts_in([case.expected for case in suite.cases if case.id not in closed]))
+        expected = set(texts_in([case.expected for case in suite.cases if case.id not in private]))
         counters = [name.removeprefix(COUNTER) for name in suite.config.thresholds]
+        labels = (suite.labels_of(case) for case, file, _ in suite.located if file not in suite.closed_files)
+        expected.update(label for own in labels if own for label in own.values())
         return comparable_texts([declared, counters]) | {
             comparable(text) for text in expected if len(text) <= _LONGEST_CLASS
         }
@@ -42,7 +51,7 @@ def stated_in(suite: Suite) -> Stated:
     def fixture(case: Case) -> list[Chunk]:
         return suite.frozen.fixtures[case.id].as_chunks() if suite.frozen else []
 
-    return Stated(texts, own_words, _private_classes(suite), fixture)
+    return Stated(texts, own_words, _private_classes(suite), fixture, private_ids)
 
 
 def _private_classes(suite: Suite) -> dict[tuple[str, str], str]:

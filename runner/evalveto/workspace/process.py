@@ -67,6 +67,7 @@ class Supervisor:
         self.held = contextlib.ExitStack()  # such as locks, until the session ends
         self.mark = {MARK_NAME: scratch.mark if scratch else os.urandom(8).hex()}
         self.children: set[Stoppable] = set()  # started, and not yet stopped
+        self.hides_logs = False  # of processes that serve many cases, since some are closed
         self._stopped = False
         self._wakers: list[Callable[[], object]] = []
 

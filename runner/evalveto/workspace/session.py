@@ -20,6 +20,7 @@ from evalveto.suite.load import load_suite
 from evalveto.suite.model import Suite
 from evalveto.workspace.checked_out import load_checked_out
 from evalveto.workspace.git.command import Remote
+from evalveto.workspace.git.committed import kept_out
 from evalveto.workspace.git.repository import Repository
 from evalveto.workspace.process import Supervisor
 from evalveto.workspace.scratch import scratch_folder
@@ -42,6 +43,7 @@ class Session:
         for variables in undeclared_variables(self.home_root, self.environ):
             self.redactor.learn(variables)
         self.redactor.learn_secret(self.token or "")
+        self.supervisor.hides_logs |= bool(self.suite.closed_files)
 
     @property
     def redactor(self) -> Redactor:
@@ -76,6 +78,11 @@ class Session:
             return []
         report, cache = self.from_top(self.report_file), f"{self.from_top(cache_folder(self.environ).resolve())}/"
         return [path for path in self.repository.changed_files() if path != report and not path.startswith(cache)]
+
+    def private_case_files(self) -> set[Path]:
+        """The open ones that the repository's readers will never see."""
+        files = {located.file for located in self.suite.located} - self.suite.closed_files
+        return kept_out(self.repository, self.top, files) if self.repository else set()
 
     def from_top(self, path: Path) -> str:
         return os.path.relpath(path, self.top)

@@ -156,7 +156,7 @@ class _Service:
                 self.usable = False
                 await child.stop()
                 had_company |= self.calls > 1 and child.may_have_run_out
-                return CallFailed("crash", f"the service {child.last_words()}", had_company=had_company)
+                return CallFailed("crash", f"the service {child.last_words(is_shared=True)}", had_company=had_company)
         return failure
 
     async def stop(self) -> None:

@@ -227,7 +227,7 @@ class _Worker(asyncio.Protocol):
         self.usable = False
         await self.child.stop()
         self.channel.abort()
-        message = f"the process {self.child.last_words()}"
+        message = f"the process {self.child.last_words(is_shared=self.sent > 0)}"
         had_company = len(self.waiting) > 1 or (self.sent > 1 and self.child.may_have_run_out)
         for number in list(self.waiting):
             self._settle(number, CallFailed("crash", message, had_company=had_company))

@@ -65,7 +65,7 @@ class _Driller:
         self.notes: list[str] = []
         self.samples: dict[str, Sample] = {}
         self.scrubber = Scrubber(
-            self.redactor, ReportSection(), stated_in(session.suite)
+            self.redactor, ReportSection(), stated_in(session.suite, session.private_case_files)
         )  # no broken answer needs to be kept
 
     def see(self, case: Case, observed: Observation, frozen: list[Chunk] | None, attempt: Attempt) -> None:

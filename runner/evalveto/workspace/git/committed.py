@@ -23,6 +23,19 @@ def committed(repository: Repository, top: Path, commit: str, files: Iterable[Pa
     return [file for file, path in paths.items() if path in blobs and _is_blob(file, blobs[path])]
 
 
+def kept_out(repository: Repository, top: Path, files: set[Path]) -> set[Path]:
+    """Those that no commit of the checkout at `top` will hold, as git ignores them or they lie outside it."""
+
+    def is_kept_out(real: Path) -> bool:
+        return not (real.is_relative_to(top) and repository.git(top, "check-ignore", "-q", "--", str(real)).code)
+
+    paths = {file: file.resolve() for file in files}
+    inside = [os.path.relpath(real, top) for real in paths.values() if real.is_relative_to(top)]
+    listed = repository.git(top, "--literal-pathspecs", "ls-files", "-z", "--", *inside).records if inside else []
+    tracked = {top / path for path in listed}
+    return {file for file, real in paths.items() if real not in tracked and is_kept_out(real)}
+
+
 def _is_blob(file: Path, blob: str) -> bool:
     def begun(size: int) -> "hashlib._Hash":
         return hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % size, usedforsecurity=False)
