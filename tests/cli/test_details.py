@@ -50,6 +50,8 @@ def test_a_terminal_shows_why_and_nothing_that_is_published_does(shop):
     page = files.pop("html").read_text()
     assert AFTER in page
     assert "record on this machine" in page
+    assert "html (it holds answers" in shown.text
+    assert stat.S_IMODE((shop.scratch / "html").stat().st_mode) == 0o600
     assert [form for form, file in files.items() if "five days" in file.read_text()] == []
     assert [
         file for file in (shop.scratch / "cache").rglob("*") if file.is_file() and b"five" in file.read_bytes()
@@ -78,6 +80,8 @@ def test_show_has_any_case_of_the_last_run_and_calls_nothing(shop):
     assert explains(shown.text), shown.text
     assert re.search(r"Answer +Alaska is a fine place.\n +\(the same on both sides\)", shown.text)
     assert re.search(r"candidate 2: failed · run again", shown.text)
+    assert "Shown      baseline attempt 1 (passed) and candidate attempt 1 (failed)" in shown.text
+    assert re.search(r"candidate 1: .* shown above\n +candidate 2: .* as candidate 1\n", shown.text)
     assert explains(shop.cli("show", shop.scratch / "first.json", "--case", "shipping").text)
     typo = shop.cli("show", "--case", "shiping")
     assert typo.code == 2
@@ -96,7 +100,10 @@ def test_show_has_any_case_of_the_last_run_and_calls_nothing(shop):
     assert not records(shop)
 
 
-@pytest.mark.parametrize("env", [{"CI": "1"}, {"CI": "false", "GITLAB_CI": "true"}, {"JENKINS_URL": "http://ci/"}])
+@pytest.mark.parametrize(
+    "env",
+    [{"CI": "1"}, {"CI": "false", "GITLAB_CI": "true"}, {"JENKINS_URL": "http://ci/"}, {"bamboo_buildKey": "A-B"}],
+)
 def test_under_ci_there_is_no_record_and_no_answer(shop, env):
     page = shop.scratch / "page.html"
     run = shop.at_a_terminal if "CI" not in env else shop.cli
@@ -136,7 +143,7 @@ def test_the_record_is_redacted_and_inert_and_has_no_closed_case(project):
     assert "Write to [EMAIL_" in shown
     assert "[cut]" in everything
     assert "No stock for Ann's order\n" in shown
-    assert "at length " * 200 + "the end, [SECRET_" in shown
+    assert "at length " * 200 + "the end, [SECRET_" in " ".join(shown.split())
     assert r"\x1b]0;title\x07\x1b[2Jgone\r\u202eover" in shown
     assert not re.search("\x1b]|\x1b\\[2J|\x07|\u202e", shown)
     sealed = re.search(r"\(closed \w+\)", shown)[0]
@@ -223,6 +230,8 @@ def test_show_has_turns_tool_calls_chunks_and_how_the_requests_differ(project, m
     wanted |= {"+ rates: Rates for zone 8", "- We ship to every state.", "+ We ship nearby.", "user message: Hello"}
     assert wanted - lines == set(), shown
     assert '"7"' not in shown
+    used = ran.report["candidate"]["metrics"]["total_tokens"]
+    assert re.search(rf"candidate 1: .* 2 requests · {used} tokens", shown), shown
     assert len(model.calls) == asked
     assert KEY not in records(project)[0].read_text()
     assert "Rates for zone" not in json.dumps(ran.report)
@@ -233,8 +242,17 @@ def test_a_case_that_only_live_retrieval_fails_is_explained_as_that(project):
     retrieval.write_index(project, a=retrieval.CHUNKS[1:])
     shown = project.cli("run", *BASE, "--retrieval", "both", "--verbose").text
     assert re.search(r"a  with live retrieval\n.*\n.*\n +- 30 days\n +\+ 14 days", shown), shown
+    assert "Evals blocked: 1 regression with live search" in shown
+    assert re.search(r"0 failed, 0 errors with frozen chunks · \d+ passed, 1 failed, 0 errors with live search", shown)
     frozen, live = project.cli("show", "--case", "a").text.split("live retrieval")
     assert ("+ 14 days" in frozen, "+ 14 days" in live, f"- rule: {retrieval.RULE}" in live) == (False, True, True)
+
+
+def test_the_diagnosis_names_a_chunk_whose_text_alone_changed(project):
+    retrieval.set_up(project)
+    retrieval.write_index(project, a=[{"id": "rule", "text": "Nothing goes back."}, retrieval.CHUNKS[1]])
+    shown = project.cli("run", *BASE, "--retrieval", "both").text
+    assert "retrieved `rule`, `other`, as the baseline did; the text of `rule` has changed" in shown, shown
 
 
 def test_a_pair_that_was_judged_worse_comes_with_the_judge_s_reason(project, model):
@@ -244,6 +262,55 @@ def test_a_pair_that_was_judged_worse_comes_with_the_judge_s_reason(project, mod
     assert f"+ {RUDE}" in result.text, result.text
     assert "talks down to Maria Lopez" in result.text
     assert "Maria Lopez" not in json.dumps(result.report)
+
+
+def test_a_judge_that_replies_in_prose_is_quoted_here_and_nowhere_else(project, model):
+    app = Prose(project, model)
+    app.begin()
+    usual = model.behaviour
+    model.behaviour = lambda call: "I rather like Maria's answer." if "<first-" in call.text else usual(call)
+    result = app.change(BLUNT, "--verbose")
+    assert "I rather like Maria's answer." in " ".join(result.text.split()), result.text
+    assert "Maria's" not in json.dumps(result.report)
+
+
+def test_the_first_difference_in_the_tool_calls_is_told_with_its_text(project):
+    project.suite([case("mail", tools={"send": {"result": 1}})])
+    app = "def answer(text, tools):\n    tools['send'](note={0!r})\n    return {0!r}"
+    project.write("app.py", app.format("Off to Alaska"))
+    project.commit()
+    project.write("app.py", app.format("Off to Nome"))
+    shown = " ".join(project.cli("run", *BASE, "--verbose").text.split())
+    assert (
+        'is at call 1: `"send"` gets `"note"` = `"Off to Alaska"` on the baseline, `"note"` = `"Off to Nome"`' in shown
+    )
+
+
+def test_an_inherited_failure_is_set_beside_the_base(shop):
+    shop.answers({QUESTION: BEFORE, "about fine": "Alaska"})
+    shop.commit()
+    assert shop.cli("accept").code == 0
+    shop.answers({QUESTION: AFTER, "about fine": "Alaska"})
+    shop.commit()
+    shop.git("switch", "-qc", "change")
+    shop.answers({QUESTION: "We do ship.", "about fine": "Alaska"})
+    shown = shop.cli("run", "--base", "main", "--verbose").text
+    assert "already broken on the base commit: passed 0/" in shown, shown
+    assert re.search(rf"- base  \+ candidate\n +- {AFTER}\n +\+ We do ship", shown), shown
+    assert re.search(rf"accepted \d: passed.*\n +{BEFORE}", shop.cli("show", "--case", "shipping").text)
+
+
+@pytest.mark.parametrize(
+    ("publishes", "said"), [(False, "the sides differ, in a part that is cut off"), (True, "[-Alaska-][+Nome+]")]
+)
+def test_answers_that_differ_only_past_the_record_s_cut_are_not_called_the_same(project, publishes, said):
+    project.suite([case("long")], report={"include_raw_outputs": publishes})
+    project.answers({"about long": "word " * 11_000 + "Alaska"})
+    project.commit()
+    project.answers({"about long": "word " * 11_000 + "Nome"})
+    shown = project.cli("run", *BASE, "--verbose", env={"COLUMNS": "80"}).text
+    assert said in shown, shown
+    assert max(len(line) for line in shown.splitlines() if line.startswith("    ")) <= 80
 
 
 @pytest.mark.slow

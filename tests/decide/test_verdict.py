@@ -145,7 +145,7 @@ def test_failing_a_further_check_is_a_loss_under_a_drop_limit(project):
     [reason] = result.report["reasons"]
     assert (result.code, reason["cases"]) == (1, failing)
     assert "8 failing cases failed a further check" in reason["detail"]
-    assert "in this further way, 8/8 against 0/8" in result.stdout
+    assert "has a new failure in 8 of 8 runs, against 0 of 8 before" in result.stdout
 
 
 def test_a_run_in_which_no_case_passes_on_either_side_compared_nothing(project):

@@ -70,7 +70,11 @@ def test_each_faulty_version_is_blocked_by_its_rule(example, fault, rule, step, 
     assert rollout["next_actions"][-2:] == ["rerun the offline eval", "hold the canary at its present wave"]
     assert result.case("timeout_after_write")["divergence"].startswith(parting)
     comment = (example.scratch / "comment.md").read_text()
-    for words in (f"`{rule}` at step {step}", f"attributed to `{attribution}`", f"first part {parting}"):
+    for words in (
+        f"`{rule}` at step {step}",
+        f"attributed to `{attribution}`",
+        f"first difference in the tool calls is {parting}",
+    ):
         assert words in comment
 
 

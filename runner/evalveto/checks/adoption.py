@@ -18,19 +18,29 @@ class Adoption(NamedTuple):
     value: Any
 
 
+NOTHING_TO_TAKE = "no value of the answer can take the place of what it asks for, so edit the case by hand"
+
+
+def can_adopt(check: Check) -> bool:
+    """Whether any answer could give it a value."""
+    if isinstance(check, Equals | Number):
+        return not check.settings.negate
+    return isinstance(check, ExpectedFields) or (isinstance(check, JudgedCheck) and "expected" in check.sees)
+
+
 def adoptions(check: Check, context: Context) -> list[Adoption]:
     """For an answer that fails the check. Raises SuiteError, which says why there is nothing to adopt."""
     if context.is_empty:
         raise SuiteError("the answer is empty")
     if isinstance(check, ExpectedFields):
         return list(_fields(context.data, context.case.expected, ()))
-    if isinstance(check, Equals | Number) and not check.settings.negate:
+    if isinstance(check, Equals | Number) and can_adopt(check):
         return [_compared(check, context)]
-    if isinstance(check, JudgedCheck) and "expected" in check.sees:
+    if isinstance(check, JudgedCheck) and can_adopt(check):
         answer = context.field(check.rubric.field)
         if isinstance(answer, str) and isinstance(context.case.expected, str):
             return [Adoption((), answer.strip())]
-    raise SuiteError("no value of the answer can take the place of what it asks for")
+    raise SuiteError(NOTHING_TO_TAKE)
 
 
 def _fields(data: Any, expected: dict[str, Any], within: Route) -> Iterator[Adoption]:

@@ -96,7 +96,7 @@ def _paragraphs(found: Bisection, name: str, oldest: str | None) -> Iterator[lis
         there = f"{passes(case.baseline.runs)} of {len(case.baseline.runs)} at {found.before[:7]}"
         yield [f"It {here} at {list(found.suspects)[-1][:7]}, and {there}."]
         changes = [change.detail for change in found.report.request_changes]
-        changes += [f"the tool calls first part {case.divergence}"] if case.divergence else []
+        changes += [facts.parting(case)] if case.divergence else []
         yield [click.style("How the requests changed", bold=True), *_few(changes)] if changes else []
         if not changes and found.report.run.model_calls.made:
             yield ["Its requests to the model are the same at both."]

@@ -78,9 +78,9 @@ def check_writable(*paths: Path | None) -> None:
             raise SuiteError(Problem("a report can't be written here", display_path(path)))
 
 
-def write(path: Path, content: str | bytes | Iterable[bytes]) -> None:
+def write(path: Path, content: str | bytes | Iterable[bytes], is_private: bool = False) -> None:
     try:
-        write_atomically(path, content)
+        write_atomically(path, content, is_private)
     except OSError as error:
         raise Incomplete(OWN_FAULT, f"{display_path(path)}: can't be written: {error.strerror}") from None
 
@@ -98,11 +98,16 @@ def write_views(
 
         write(markdown, comment.markdown(report, comment.Setting(by_option=True)))
     if html:
-        write(html, details.page(report))
+        write(html, details.page(report), is_private=details.fills_page(report))
     if junit:
         from evalveto.present.junit import junit as junit_xml
 
         write(junit, junit_xml(report))
+
+
+def written(report: Report, details: Details, **files: Path | None) -> str:
+    caution = " (it holds answers; for a page to share, add --no-record)" * details.fills_page(report)
+    return ", ".join(display_path(path) + caution * (form == "html") for form, path in files.items() if path)
 
 
 def deliver(report: Report, output: Path, details: Details = _NONE, /, **views: Path | None) -> int:
@@ -113,9 +118,5 @@ def deliver(report: Report, output: Path, details: Details = _NONE, /, **views: 
         say(details.text(report))
     if how := advice.how_to_approve(report):
         say(f"  {how}")
-    say(
-        click.style(
-            f"  Report: {', '.join(display_path(path) for path in (output, *views.values()) if path)}", dim=True
-        )
-    )
+    say(click.style(f"  Report: {written(report, details, output=output, **views)}", dim=True))
     return exit_code(report)

@@ -33,10 +33,14 @@ class Details(NamedTuple):
         advice = self.advice.format(id=shlex.quote(failures[0][1].id)) if failures else ""
         return terminal(report, Explained(cases, faults, advice))
 
+    def fills_page(self, report: Report) -> bool:
+        """Whether the page gets answers that the report doesn't publish."""
+        return bool(self.record and self.most and not report.run.whole_answers)
+
     def page(self, report: Report) -> str:
         from evalveto.present.html.page import html
 
-        if self.record and self.most and not report.run.whole_answers:
+        if self.record and self.fills_page(report):
             return html(self.record.filled(), local=True)
         return html(report)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from evalveto.cli.deliver import WritesOutputs, check_writable, write_views
+from evalveto.cli.deliver import WritesOutputs, check_writable, write_views, written
 from evalveto.cli.details import UNDER_CI, details, suite_words
 from evalveto.cli.options import FILE, suite_option, verbose_option, view_options
 from evalveto.cli.output import say
@@ -47,16 +47,16 @@ def command(
         report = report_or_artifact(path)
         record = record_of(report, os.environ)
     record = None if no_record else record
-    written = [view for view in views.values() if view]
-    if path and path.resolve() in map(Path.resolve, written):
+    files = [view for view in views.values() if view]
+    if path and path.resolve() in map(Path.resolve, files):
         raise SuiteError(Problem("this would overwrite the report; name another file", display_path(path)))
-    check_writable(*written)
+    check_writable(*files)
     shown = details(record, os.environ, verbose, *source)
     text = _cases(report, record, cases) if cases else shown.text(report)
     write_views(report, shown, **views)
-    if written:
-        say(f"Wrote {', '.join(map(display_path, written))}", err=True)
-    if cases or not written:
+    if files:
+        say(f"Wrote {written(report, shown, **views)}", err=True)
+    if cases or not files:
         say(text)
     return 0
 

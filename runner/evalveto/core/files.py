@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from evalveto.core import limits
@@ -43,7 +44,7 @@ def is_stream(path: Path) -> bool:
     return path.is_symlink() and path.exists() and is_stream(path.parent / path.readlink())
 
 
-def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterable[bytes], is_private: bool = False) -> None:
     """A link is followed and stays a link. A stream is written to, never replaced. An OSError names `path`."""
     content = content.encode() if isinstance(content, str) else content
     pieces = [content] if isinstance(content, bytes) else content
@@ -52,7 +53,7 @@ def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None
             with path.open("ab") as stream:
                 stream.writelines(pieces)
         else:
-            _replace(path.resolve(), pieces)
+            _replace(path.resolve(), pieces, is_private)
     except OSError as error:
         error.filename, error.filename2 = display_path(path), None
         raise
@@ -66,14 +67,14 @@ def save(path: Path, content: str | bytes) -> None:
         raise SuiteError(Problem(f"can't be written: {error.strerror}", display_path(path))) from None
 
 
-def _replace(path: Path, pieces: Iterable[bytes]) -> None:
+def _replace(path: Path, pieces: Iterable[bytes], is_private: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=partial(os.open, mode=0o600 if is_private else 0o666)) as file:
             file.writelines(pieces)
         with suppress(OSError):  # there is none yet, or the file system has no modes
-            draft.chmod(path.stat().st_mode)
+            draft.chmod(0o600 if is_private else path.stat().st_mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

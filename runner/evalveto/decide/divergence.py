@@ -1,4 +1,4 @@
-"""Where the two sides' tool calls first part."""
+"""Where the two sides' tool calls first differ."""
 
 import re
 from itertools import zip_longest
@@ -12,13 +12,13 @@ from evalveto.traces.timeline import calls_in, timeline
 
 
 def divergence(case: CaseResult) -> str | None:
-    """Of a regressed case. It reads on from "The calls first part"."""
+    """Of a regressed case. It reads on from "The first difference is"."""
     if case.change != "regressed" or case.baseline is None:
         return None
     if case.divergence:  # a reopened report may no longer have the arguments
         return case.divergence
     side, older = reference(case)
-    good = min(older.runs, key=lambda one: one.status != "passed")
+    good = min(older.runs, key=lambda one: (one.status != "passed", not one.stored))
     bad = min((*case.candidate.attempts, *case.candidate.confirmations), key=lambda one: one.status == "passed")
     before, after = _calls(good), _calls(bad)
     if before is None or after is None:

@@ -229,6 +229,6 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
         """How likely someone is to ask about it, from 0 for the likeliest."""
         if self.change == "regressed" or (self.critical and self.candidate.status != "passed"):
             return 0
-        if self.preferences and any(one.outcome == "worse" for one in self.preferences):
+        if self.preferences and any(one.outcome in ("worse", "error") for one in self.preferences):
             return 1
         return 2 if self.change or self.candidate.status != "passed" else 3 if self.reached is True else 4

@@ -1,13 +1,12 @@
 """One case for a terminal: what was asked, what each side did, and why it failed."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple, get_args
 
-import click
-from click import style
+from click import style, unstyle
 
 from evalveto.core.values import as_text
 from evalveto.core.wording import pluralize
@@ -16,15 +15,17 @@ from evalveto.formats.record import Request, WholeCase
 from evalveto.formats.report import Report
 from evalveto.formats.results import Attempt, CaseResult, Observation, Side, SideResult
 from evalveto.present import facts
-from evalveto.present.diff import diff, lines_of, visible
+from evalveto.present.diff import abridged, diff, lines_of, visible, wrapped
 from evalveto.redact.find.fields import embedded
 
 _TITLE_WIDTH = 11
-_BRIEF_LINES, _BRIEF_WIDTH = 16, 400
+_BRIEF_LINES = 16
+_NARROWEST, _IN_A_PIPE = 24, 120  # columns
 
 
 class _Run(NamedTuple):
     side: Side
+    number: int
     attempt: Attempt
     requests: list[Request] | None
 
@@ -32,17 +33,17 @@ class _Run(NamedTuple):
 def _runs(case: WholeCase, side: Side) -> list[_Run]:
     result: SideResult | None = getattr(case.result, side)
     pairs = zip_longest(result.runs if result else (), case.requests.get(side, ()))
-    return [_Run(side, attempt, requests) for attempt, requests in pairs]
+    return [_Run(side, number, *pair) for number, pair in enumerate(pairs, 1)]
 
 
 def _is_known(attempt: Attempt) -> bool:
     return bool(attempt.stored or attempt.error is not None)
 
 
-def _telling_pair(case: WholeCase) -> tuple[_Run | None, _Run]:
+def _telling_pair(report: Report, case: WholeCase) -> tuple[_Run | None, _Run]:
     """The older version's run and the candidate's that best show what the report says of the case."""
     result = case.result
-    uses_base = result.base and result.change != "inherited"
+    uses_base = result.base and not (result.change == "inherited" and report.policy.inherited_blocks)
     older, newer = _runs(case, "base" if uses_base else "baseline"), _runs(case, "candidate")
     lost = [at for at, one in enumerate(result.preferences) if one.outcome == "worse"]
     if lost and result.candidate.status == "passed" and lost[0] < min(len(older), len(newer)):
@@ -53,23 +54,6 @@ def _telling_pair(case: WholeCase) -> tuple[_Run | None, _Run]:
         return min(runs, key=lambda run: (not _is_known(run.attempt), run.attempt.status != status))
 
     return typical(older) if older else None, typical(newer)
-
-
-def _titled(title: str, lines: list[str]) -> list[str]:
-    return [
-        f"{style((title if at == 0 else '').ljust(_TITLE_WIDTH), bold=True)}{line}" for at, line in enumerate(lines)
-    ]
-
-
-def _brief(lines: list[str]) -> list[str]:
-    lines = [
-        line if len(click.unstyle(line)) <= _BRIEF_WIDTH else f"{click.unstyle(line)[:_BRIEF_WIDTH]} …"
-        for line in lines
-    ]
-    if len(lines) <= _BRIEF_LINES + 1:
-        return lines
-    half = _BRIEF_LINES // 2  # the end too, or a long removal would hide what was added
-    return [*lines[:half], style(f"… {len(lines) - 2 * half:,} more lines", dim=True), *lines[-half:]]
 
 
 def _answers(turns: list[Observation | None]) -> list[list[str]]:
@@ -87,6 +71,13 @@ def _answers(turns: list[Observation | None]) -> list[list[str]]:
         if sides[0] != sides[-1] or outputs[0] == outputs[-1]:
             return sides
     return [lines_of(output) for output in outputs]
+
+
+def _differ(older: Observation | None, newer: Observation | None) -> bool:
+    """Whether two answers are known to differ, wherever that is."""
+    if not (older and newer):
+        return False
+    return older.likeness[0] != newer.likeness[0] if older.likeness and newer.likeness else older.output != newer.output
 
 
 def _steps(steps: list[Step] | None, has_contents: bool) -> list[str]:
@@ -116,24 +107,44 @@ def _request(request: Request | None) -> list[str]:
 
 
 class _View:
-    def __init__(self, case: WholeCase, is_brief: bool) -> None:
+    def __init__(self, report: Report, case: WholeCase, is_brief: bool, indent: int = 0) -> None:
         self.case, self.result, self.is_brief = case, case.result, is_brief
-        self.older, self.newer = _telling_pair(case)
+        self.older, self.newer = _telling_pair(report, case)
+        self.names = facts.side_names(report)
+        self.width = max(_NARROWEST, shutil.get_terminal_size((_IN_A_PIPE, 0)).columns - indent - _TITLE_WIDTH)
 
-    def block(self, title: str, lines: list[str]) -> list[str]:
-        return _titled(title, _brief(lines) if self.is_brief else lines)
+    def block(self, title: str, lines: Iterable[str], most: int | None = _BRIEF_LINES) -> list[str]:
+        """`most` limits its rows in brief."""
+        rows = [row for line in lines for row in wrapped(line, self.width)]
+        rows = abridged(rows, most) if self.is_brief and most else rows
+        head = style(title.ljust(_TITLE_WIDTH), bold=True)
+        return [(" " * _TITLE_WIDTH if at else head) + row for at, row in enumerate(rows)]
 
-    def compared(self, title: str, sides: list[list[str]], is_whole: bool = True) -> list[str]:
-        """Of the candidate alone, or of the older version and then the candidate."""
+    def compared(self, title: str, sides: list[list[str]], is_whole: bool = True, differs: bool = False) -> list[str]:
+        """Of the candidate alone, or of the older version and then the candidate. It `differs` even if these don't."""
         if len(sides) == 1 or not any(sides):
             return self.block(title, sides[-1])
         if sides[0] == sides[1]:
             is_whole = is_whole and not any("[cut]" in line for line in sides[1])
             remark = "(the same on both sides)" if is_whole else "(the same as far as it is kept)"
+            remark = "(the sides differ, in a part that is cut off or hidden)" if differs else remark
             return self.block(title, [*sides[1], style(remark, dim=True)])
         assert self.older
-        legend = style(f"- {self.older.side}", fg="red") + "  " + style("+ candidate", fg="green")
-        return self.block(title, [legend, *diff(sides[0], sides[1], context=2 if self.is_brief else None)])
+        rows, older = diff(sides[0], sides[1], self.width, 2 if self.is_brief else None), self.names[self.older.side]
+        in_place = any(unstyle(row).startswith("~") for row in rows)
+        was, now = (f"[-{older}-]", "[+candidate+]") if in_place else (f"- {older}", "+ candidate")
+        return self.block(title, [f"{style(was, fg='red')}  {style(now, fg='green')}", *rows], 3 * _BRIEF_LINES)
+
+    def name(self, run: _Run) -> str:
+        return f"{self.names[run.side]} {run.number}"
+
+    def shown(self) -> list[str]:
+        """Which attempts stand for their sides, where there is a choice."""
+        runs = [run for run in (self.older, self.newer) if run]
+        if all(len(getattr(self.result, run.side).runs) == 1 for run in runs):
+            return []
+        names = (f"{self.names[run.side]} attempt {run.number} ({run.attempt.status})" for run in runs)
+        return self.block("Shown", [" and ".join(names)])
 
     def conversation(self) -> Iterator[str]:
         older, newer, given = self.older and self.older.attempt, self.newer.attempt, self.result.input
@@ -152,7 +163,7 @@ class _View:
                 if older.cached
                 else "wasn't kept"
             )
-            yield from _titled("", [style(f"(the older version's result {why})", dim=True)])
+            yield from self.block("", [style(f"(the older version's result {why})", dim=True)])
 
     def _turn(self, seen: list[Observation | None], is_stored: bool) -> Iterator[str]:
         scripted, traced = (
@@ -167,7 +178,7 @@ class _View:
             has_text = all(chunk.text is not None for one in seen if one for chunk in one.chunks or ())
             yield from self.compared("Chunks", list(map(_chunks, seen)), has_text)
         if any(one and one.error is None and (is_stored or one.output is not None) for one in seen):
-            yield from self.compared("Answer", _answers(seen))
+            yield from self.compared("Answer", _answers(seen), differs=_differ(seen[0], seen[-1]))
 
     def requests(self) -> Iterator[str]:
         sides = [run.requests for run in (self.older, self.newer) if run and run.requests is not None]
@@ -185,18 +196,21 @@ class _View:
         for cause in causes[:5] if self.is_brief else causes:
             is_error = attempt.error is not None and cause.endswith(attempt.error)
             yield from (
-                _titled("Error", _message(attempt.error or "")) if is_error else self.block("Fails", _message(cause))
+                self.block("Error", _message(attempt.error or ""), most=None)
+                if is_error
+                else self.block("Fails", _message(cause))
             )
         if self.older and self.older.attempt.status != "passed" and not self.is_brief:
             for cause in facts.causes(SideResult.of((self.older.attempt,))):
-                yield from _titled("Before", _message(cause))
-        reasons = dict.fromkeys(f"{one.outcome}: {one.reason}" for one in result.preferences if one.reason)
-        for reason in list(reasons)[: 1 if self.is_brief else None]:
-            yield from self.block("Judged", _message(f"{reason} (to the judge, the older answer is the first)"))
+                yield from self.block("Before", _message(cause))
+        reasons = dict.fromkeys((one.outcome, one.reason) for one in result.preferences if one.reason)
+        for outcome, reason in list(reasons)[: 1 if self.is_brief else None]:
+            order = " (to the judge, the older answer is the first)" * (outcome != "error")
+            yield from self.block("Judged", _message(f"{outcome}: {reason}{order}"))
         if result.divergence:
-            yield from self.block("Calls", _message(f"they first part {result.divergence}"))
+            yield from self.block("Calls", _message(facts.parting(result)))
         if result.diagnosis:
-            yield from _titled("Diagnosis", [facts.DIAGNOSES[result.diagnosis]])
+            yield from self.block("Diagnosis", [facts.DIAGNOSES[result.diagnosis]])
 
     def checks(self) -> list[str]:
         lines = []
@@ -206,45 +220,53 @@ class _View:
             lines += _message(
                 f"{check.status:<8}{name}" + (f": {check.detail}" if check.detail and not is_told else "")
             )
-        return _titled("Checks", lines)
+        return self.block("Checks", lines)
 
     def attempts(self) -> Iterator[str]:
-        """Each one, with what it said where that is not shown above."""
-        numbers: dict[Side, int] = defaultdict(int)
-        shown = {_said(run.attempt) for run in (self.older, self.newer) if run}
-        for side, attempt, requests in (run for one in get_args(Side) for run in _runs(self.case, one)):
-            numbers[side] += 1
+        """Each one, with what it said or where that stands."""
+        above = [run for run in (self.older, self.newer) if run]
+        first = {_said(run.attempt): run for run in above if _is_known(run.attempt)}
+        for run in (run for side in get_args(Side) for run in _runs(self.case, side)):
+            attempt, twin = run.attempt, first.setdefault(_said(run.attempt), run) if _is_known(run.attempt) else None
+            times = [turn.latency_ms for turn in attempt.turns if turn.latency_ms is not None]
             notes = [
                 attempt.status,
-                "run again" * (numbers[side] > len(getattr(self.result, side).attempts)),
+                "run again" * (run.number > len(getattr(self.result, run.side).attempts)),
                 "cached" * attempt.cached,
-                f"{attempt.latency_ms:,.0f} ms" if attempt.latency_ms is not None else "",
-                pluralize(len(requests), "request") if requests else "",
-                pluralize(attempt.usage.total_tokens, "token") if attempt.usage and attempt.usage.total_tokens else "",
+                f"{sum(times):,.0f} ms" if times else "",
+                pluralize(len(run.requests), "request") if run.requests else "",
+                pluralize(tokens, "token") if (tokens := facts.tokens(attempt)) else "",
                 pluralize(attempt.retries, "retry", "retries") if attempt.retries else "",
                 visible(attempt.model or ""),
             ]
-            yield f"{side} {numbers[side]}: {' · '.join(filter(None, notes))}"
-            if _is_known(attempt) and _said(attempt) not in shown:
-                shown.add(_said(attempt))
-                said = _steps(attempt.ledger or attempt.trace, False)
-                said += lines_of(attempt.output) if attempt.error is None else []
+            said = []
+            if twin is None:
+                notes.append("answer not kept")
+            elif run[:2] in (one[:2] for one in above):
+                notes.append("shown above")
+            elif twin is not run:
+                notes.append(f"as {self.name(twin)}")
+            else:
+                for turn in attempt.turns:
+                    said += _steps(turn.ledger or turn.trace, False)
+                    said += lines_of(turn.output) if turn.error is None else []
                 said += [line for cause in facts.causes(SideResult.of((attempt,))) for line in _message(cause)]
-                yield from (f"  {line}" for line in said)
+            yield f"{self.name(run)}: {' · '.join(filter(None, notes))}"
+            yield from (f"  {line}" for line in said)
 
 
 def _said(attempt: Attempt) -> str:
-    return repr((attempt.output, attempt.error, attempt.trace, attempt.ledger))
+    return repr([(turn.output, turn.error, turn.trace, turn.ledger, turn.likeness) for turn in attempt.turns])
 
 
 def _message(text: str) -> list[str]:
     return list(map(visible, text.replace("\r\n", "\n").rstrip().split("\n")))
 
 
-def why(case: WholeCase) -> list[str]:
+def why(report: Report, case: WholeCase, indent: int) -> list[str]:
     """In short, for a run's own output."""
-    view = _View(case, is_brief=True)
-    return [*view.conversation(), *view.verdicts()]
+    view = _View(report, case, is_brief=True, indent=indent)
+    return [f"{' ' * indent}{line}".rstrip() for line in (*view.conversation(), *view.verdicts())]
 
 
 def _heading(report: Report, result: CaseResult) -> list[str]:
@@ -264,12 +286,12 @@ def _heading(report: Report, result: CaseResult) -> list[str]:
 
 
 def whole_case(report: Report, case: WholeCase) -> str:
-    view = _View(case, is_brief=False)
+    view = _View(report, case, is_brief=False)
     changes = [visible(change.detail) for change in report.request_changes if case.result.id in change.cases]
     paragraphs = [
         _heading(report, case.result),
-        [*view.conversation(), *view.verdicts()],
-        [*view.checks(), *_titled("Attempts", list(view.attempts()))],
-        [*_titled("Changes", changes), *view.requests()],
+        [*view.shown(), *view.conversation(), *view.verdicts()],
+        [*view.checks(), *view.block("Attempts", view.attempts())],
+        [*view.block("Changes", changes), *view.requests()],
     ]
     return "\n\n".join("\n".join(lines).strip("\n") for lines in paragraphs if lines)

@@ -15,6 +15,7 @@ _HARMLESS = re.compile(
     ["'(]* [-+−]? (?: [^\W_]+ (?: [-_.,'/] [^\W_]+ )* | [–…·→+−] ) [%"'),.:;?]*""",
     re.VERBOSE,
 )
+_PLACE = re.compile(r"\(([\w./-]+:\d+)\)")  # of an exception
 
 
 def one_line(text: str) -> str:
@@ -39,13 +40,16 @@ def prose(text: str) -> str:
     words: list[str] = []
     in_doubt: list[str] = []
     for is_code, word, was_quoted in [*pieces, (False, "", False)]:
-        if is_code and not was_quoted and word.strip(",.;:)?"):
+        place = None if was_quoted else _PLACE.fullmatch(word)
+        if is_code and not (was_quoted or place) and word.strip(",.;:)?"):
             in_doubt.append(word)
             continue
         if in_doubt:
             words.append(code(" ".join(in_doubt)))
             in_doubt.clear()
-        if is_code and not was_quoted and words:  # the punctuation after a quoted value
+        if place:
+            words.append(f"({code(place[1])})")
+        elif is_code and not was_quoted and words:  # the punctuation after a quoted value
             words[-1] += word
         else:
             words.append(code(word) if was_quoted else word)

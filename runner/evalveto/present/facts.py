@@ -13,6 +13,7 @@ from evalveto.core.rules import (
     INTERRUPTED,
     JUDGE,
     LAPSE,
+    LIVE,
     LOAD,
     NO_CASES,
     PAIRWISE,
@@ -27,7 +28,7 @@ from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, PASS_RATE, REGRESSED_CASES
 from evalveto.formats.report import Gate, Reason, Report, TagResult, Version, has_own_decline, takes_approval
-from evalveto.formats.results import REPLAY, CaseResult, SideResult
+from evalveto.formats.results import REPLAY, Attempt, CaseResult, Side, SideResult
 from evalveto.metrics.base import show, show_change, show_delta
 from evalveto.metrics.quality import passes
 from evalveto.redact.closed import SEALED_ID
@@ -58,6 +59,14 @@ def headline(report: Report) -> str:
     if report.verdict == "incomplete":
         return f"incomplete: {_INCOMPLETE.get(rules[0] if rules else '', 'no sound comparison')}"
     other_rules = set(rules) - {CRITICAL_FAILURES, REGRESSED_CASES, SUITE_CHANGE, DECLINE}
+    live = report.live
+    live_vetoes = set(live.critical_vetoes).difference(report.critical_vetoes) if live else ()
+    live_regressed = (
+        set(live.regressed).difference(report.regressed, live.policy.approved_regressions)
+        if live and live.reasons
+        else ()
+    )
+    other_rules -= {LIVE + CRITICAL_FAILURES, LIVE + REGRESSED_CASES}
     declined = has_own_decline(report)
     excuse = "approved " if set(report.regressed) <= set(report.policy.approved_regressions) else "tolerated "
     waived = len(set(report.regressed) & set(report.policy.approved_regressions)) if rules else 0
@@ -67,7 +76,9 @@ def headline(report: Report) -> str:
         (len(report.critical_vetoes), "critical veto", "critical vetoes"),
         (len(report.regressed) - waived, f"{'' if rules else excuse}regression", None),
         (waived, "approved regression", None),
-        (0 if report.regressed or declined else len(other_rules), "rule broken", "rules broken"),
+        (len(live_vetoes), "critical veto with live search", "critical vetoes with live search"),
+        (len(live_regressed), "regression with live search", "regressions with live search"),
+        (0 if report.regressed or live_regressed or declined else len(other_rules), "rule broken", "rules broken"),
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
         (len(approved_limits(report)), "approved limit", None),
         (len(report.fixed), "case fixed", "cases fixed"),
@@ -118,6 +129,11 @@ def _commit(version: Version) -> str:
     return f"`{version.commit[:7]}`{' with uncommitted changes' if version.dirty else ''}"
 
 
+def _outcomes(metrics: dict[str, Any]) -> str:
+    errors = pluralize(metrics.get("errors", 0), "error")
+    return f"{metrics.get('passed', 0):,} passed, {metrics.get('failed', 0):,} failed, {errors}"
+
+
 def overview(report: Report, full_label: str | None = None) -> list[str]:
     """What was compared with what, on which cases. `full_label` is the label that asks for the full suite."""
     baseline, metrics, scope = report.baseline, report.candidate.metrics, report.run.scope
@@ -131,9 +147,9 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
         against += f", and for earlier regressions {first_few_names(sorted(commit[:7] for commit in older))}"
     parts = [_commit(report.candidate) + (against if baseline or report.cases else "")]
     if total := metrics.get("total"):
-        errors = pluralize(metrics.get("errors", 0), "error")
-        answered = f"{metrics.get('passed', 0):,} passed, {metrics.get('failed', 0):,} failed"
-        parts.append(f"{pluralize(total, 'case')}: {answered}, {errors}")
+        parts.append(f"{pluralize(total, 'case')}: {_outcomes(metrics)}" + " with frozen chunks" * bool(report.live))
+    if report.live and report.live.candidate.metrics.get("total"):
+        parts.append(f"{_outcomes(report.live.candidate.metrics)} with live search")
     if scope.profile != FULL_PROFILE:
         how = f"add `{full_label}`" if full_label else "use `--profile full`"
         parts.append(f"{scope.profile} profile ({how} for all {scope.suite_size:,})")
@@ -143,7 +159,7 @@ def overview(report: Report, full_label: str | None = None) -> list[str]:
         parts.append(f"partial run of a suite of {scope.suite_size:,}")
     if report.run.replay:
         parts.append("replay of stored answers")
-    if report.run.retrieval:
+    if report.run.retrieval and not report.live:
         parts.append(f"{report.run.retrieval} retrieval")
     return parts
 
@@ -167,10 +183,23 @@ def _violation(broken: Violation) -> str:
     return f"`{broken.rule}`{step}: {broken.detail}{blame}"
 
 
+def parting(case: CaseResult, capital: bool = False) -> str:
+    return f"{'The' if capital else 'the'} first difference in the tool calls is {case.divergence}"
+
+
+def tokens(attempt: Attempt) -> int:
+    """Of all its turns."""
+    used = (turn.usage for turn in attempt.turns if turn.usage)
+    return sum(one.total_tokens or (one.input_tokens or 0) + (one.output_tokens or 0) for one in used)
+
+
 def tally(case: CaseResult) -> str:
     """Where a case ran more than once: how often each side passed."""
     if case.repeats:
         return f"the same reply of the model failed here {case.repeats} of {case.repeats} times, and never before"
+    if case.change == "inherited" and case.base:
+        here, there = (f"{passes(side.runs)}/{len(side.runs)}" for side in (case.candidate, case.base))
+        return f"already broken on the base commit: passed {there} there, and {here} here"
     was_rerun = case.base and (case.base.confirmations or not (case.baseline and case.baseline.confirmations))
     reference = case.base if was_rerun else case.baseline
     if reference and reference.attempts[0].recorded:
@@ -190,9 +219,10 @@ def tally(case: CaseResult) -> str:
         broke = set(case.broke)
         ways = [[{key for key in failures(one) if key[0] in broke} for one in attempts] for attempts in runs]
         old = set.intersection(*ways[-1])
-        failed = (sum(bool(keys - old) for keys in side) for side in ways)
-        counts = " against ".join(f"{times}/{len(attempts)}" for times, attempts in zip(failed, runs, strict=True))
-        return f"failed before too; in this further way, {counts}"
+        failed = [sum(bool(keys - old) for keys in side) for side in ways]
+        if failed[0] and len(runs) == 2:
+            here, there = (f"{times} of {len(attempts)}" for times, attempts in zip(failed, runs, strict=True))
+            return f"failed before too, but has a new failure in {here} runs, against {there} before"
     return f"passed {counts}{' when run again' if again else ''}"
 
 
@@ -208,12 +238,17 @@ def new_cases(report: Report) -> list[CaseResult]:
     return [case for case in report.cases if case.new or is_first]
 
 
+def side_names(report: Report) -> dict[Side, str]:
+    """Beside a base, "baseline" would be taken for it."""
+    is_accepted = report.base and report.baseline and report.baseline.source == "accepted"
+    return {"baseline": "accepted" if is_accepted else "baseline", "base": "base", "candidate": "candidate"}
+
+
 def older_sides(report: Report) -> dict[str, dict[str, Any]]:
     """The metrics of each, by its column's title. The nearest comes last."""
     if not (report.baseline and report.base):
         return {"Baseline": report.baseline.metrics} if report.baseline else {}
-    title = "Accepted" if report.baseline.source == "accepted" else "Baseline"
-    return {title: report.baseline.metrics, "Base": report.base.metrics}
+    return {side_names(report)["baseline"].capitalize(): report.baseline.metrics, "Base": report.base.metrics}
 
 
 def tag_header(report: Report, side_name: str) -> list[str]:

@@ -57,12 +57,19 @@ def _findings(report: Report) -> Iterator[tuple[str, list[CaseResult], bool]]:
 def _points(case: CaseResult) -> list[str]:
     """Why it failed, and what search gave each side."""
     points = facts.causes(case.candidate)[:3]
-    sides = {"retrieved": case.candidate, "the baseline retrieved": case.baseline}
+    now, then = (side.attempts[0].chunks if side else None for side in (case.candidate, case.baseline))
     found = [
         f"{name} {first_few_names(chunk.id for chunk in chunks) or 'nothing'}"
-        for name, side in sides.items()
-        if side and (chunks := side.attempts[0].chunks) is not None
+        for name, chunks in {"retrieved": now, "the baseline retrieved": then}.items()
+        if chunks is not None
     ]
+    if now and then:
+        if [chunk.id for chunk in now] == [chunk.id for chunk in then]:
+            found = [f"{found[0]}, as the baseline did"]
+        digests = {chunk.id: chunk.text_digest for chunk in then}
+        known = (chunk for chunk in now if chunk.text_digest and digests.get(chunk.id))
+        if changed := [chunk.id for chunk in known if chunk.text_digest != digests[chunk.id]]:
+            found.append(f"the text of {first_few_names(changed)} has changed")
     return points + (["; ".join(found)] if found else [])
 
 

@@ -36,20 +36,21 @@ def first_failures(report: Report, with_old_ones: bool) -> list[tuple[Report, Ca
     for part in report.parts:
         cases = {case.id: case for case in part.cases if case.rank < 3 and not case.closed and not case.quarantine}
         blamed = (name for reason in part.reasons for name in reason.cases)
-        new = dict.fromkeys([*part.critical_vetoes, *part.regressed, *blamed])
+        unjudged = (name for name, case in cases.items() if any(one.outcome == "error" for one in case.preferences))
+        new = dict.fromkeys([*part.critical_vetoes, *part.regressed, *blamed, *unjudged])
         found += [(part, cases[name]) for name in new if name in cases]
         old += [(part, case) for case in cases.values() if case.id not in new and case.candidate.status != "passed"]
     return found + old * (with_old_ones or not report.baseline or (not found and report.verdict != "passed"))
 
 
-def _why(case: WholeCase) -> list[str]:
+def _why(report: Report, case: WholeCase) -> list[str]:
     from evalveto.present.case import why
 
-    return [f"    {line}".rstrip() for line in why(case)]
+    return why(report, case, indent=4)
 
 
 def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
-    unshown = {case.result.id: case for part, case in explained.cases if part is report}
+    unshown = {case.result.id: _why(part, case) for part, case in explained.cases if part is report}
     yield _tags(report)
     yield [one_line(said.replace("`", ""))] if (said := drift.line(report)) else []
     vetoed, regressed = set(report.critical_vetoes), set(report.regressed)
@@ -74,7 +75,7 @@ def _paragraphs(report: Report, explained: Explained) -> Iterator[list[str]]:
     yield _pairwise(report)
     for part, case in explained.cases:
         if part is not report or case.result.id in unshown:
-            yield [f"  {one_line(case.result.id)}" + "  with live retrieval" * (part is not report), *_why(case)]
+            yield [f"  {one_line(case.result.id)}" + "  with live retrieval" * (part is not report), *_why(part, case)]
     is_seen = any(case.is_recorded for _, case in explained.cases)
     held, known = facts.excused(report)
     lists = {"Fixed": report.fixed, "Flaky": report.flaky, "In quarantine": held, "Known failures": known}
@@ -134,7 +135,7 @@ def _tags(report: Report) -> list[str]:
     return [style(header, dim=True), *lines, *([f"  and {pluralize(more, 'more tag')}"] if more else [])]
 
 
-def _cases(unshown: dict[str, WholeCase], title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
+def _cases(unshown: dict[str, list[str]], title: str, cases: list[CaseResult], most: int = _MOST) -> list[str]:
     """It takes the cases that it explains out of `unshown`."""
     most = max(most, sum(case.id in unshown for case in cases))
     cases = sorted(cases, key=lambda case: case.id not in unshown)
@@ -146,11 +147,11 @@ def _cases(unshown: dict[str, WholeCase], title: str, cases: list[CaseResult], m
             "inherited" * (case.change == "inherited"),
         ]
         lines.append(f"  {one_line(case.id)}  " + style(one_line(" · ".join(filter(None, remarks))), dim=True))
-        if whole := unshown.pop(case.id, None):
-            lines += _why(whole)
+        if case.id in unshown:
+            lines += unshown.pop(case.id)
             continue
         points = facts.causes(case.candidate)[:5]
-        points += [f"the calls first part {case.divergence}"] if case.divergence else []
+        points += [facts.parting(case)] if case.divergence else []
         points += [facts.DIAGNOSES[case.diagnosis]] if case.diagnosis else []
         lines += [f"    {one_line(point)}" for point in points]
     return lines + ([f"  and {len(cases) - most:,} more in the report"] if len(cases) > most else [])

@@ -66,7 +66,7 @@ class Pairs:
             verdicts = await self.judges.compare(case, part, "", observed, self.frozen(case), 0)
             preference = replace(preference, control="split" if verdicts.is_split else "agreed")
         except NoVerdict as error:
-            preference = Preference("error", self._scrubbed(str(error), case, observed))
+            preference = Preference("error", self._reason(str(error), case, observed, older))
         self.table.record_preference(older, preference)
 
     async def prefer(
@@ -85,22 +85,22 @@ class Pairs:
         try:
             verdicts = await self.judges.compare(case, old, new, both, self.frozen(case), draw)
         except NoVerdict as error:
-            return Preference("error", self._scrubbed(str(error), case, both))
+            return Preference("error", self._reason(str(error), case, both, older))
         if verdicts.winner == TIE:
             return Preference("tied", split=verdicts.is_split)
-        if older and self.on_reason:
-            self.on_reason(older, foreign(verdicts.as_given.reason))
         won, lost = (old, new) if verdicts.winner == FIRST else (new, old)
         return Preference(
             "worse" if verdicts.winner == FIRST else "better",
-            self._scrubbed(foreign(verdicts.as_given.reason), case, both),
+            self._reason(foreign(verdicts.as_given.reason), case, both, older),
             longer_won=len(as_text(won)) > len(as_text(lost)),
         )
 
     def _is_same(self, old: Any, new: Any) -> bool:
         return as_text(self.reach.equality.blanked(old)).strip() == as_text(self.reach.equality.blanked(new)).strip()
 
-    def _scrubbed(self, text: str, case: Case, both: Observation) -> str:
-        """As the detail of a check on these answers would be."""
+    def _reason(self, text: str, case: Case, both: Observation, older: Call | None) -> str:
+        """Scrubbed, as the detail of a check on these answers would be."""
+        if older and self.on_reason:
+            self.on_reason(older, text)
         attempt = Attempt(**asdict(both), status="failed", checks=(CheckResult(PAIRWISE, "failed", text),))
         return self.scrubber.scrub(attempt, case, self.frozen(case)).checks[0].detail

@@ -9,6 +9,7 @@ import pytest
 from evalveto.cli.init.callees import Callees
 from evalveto.cli.init.source import functions_in
 from evalveto.cli.init.tools import looks_like_a_write, sample_result, unpatched_writes
+from tests.support.providers import ToolCall
 
 ROOT = Path("/app")
 RECORD = {"id": "example-1", "status": "ok"}
@@ -269,3 +270,29 @@ def test_a_patch_that_cannot_work_calls_and_writes_nothing(project, args, said):
     result = project.cli("init", *args)
     assert (result.code, said in result.stderr) == (2, True), result.text
     assert not {"paid", "evals"} & {path.name for path in project.path.iterdir()}
+
+
+ASKS_FOR_TOOLS = """
+import json, os, urllib.request
+
+def ask(messages):
+    tools = [{"type": "function", "function": {"name": "find_loan", "parameters": {"type": "object"}}}]
+    body = json.dumps({"model": "m", "messages": messages, "tools": tools}).encode()
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+    asked = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(asked))["choices"][0]["message"]
+
+def answer(text):
+    messages = [{"role": "user", "content": text}]
+    called = ask(messages)
+    ask([*messages, called, {"role": "tool", "tool_call_id": called["tool_calls"][0]["id"], "content": "Friday"}])
+    return "Friday"
+"""
+
+
+def test_the_tools_that_ran_for_real_are_named(project, model):
+    model.behaviour = lambda call: "Friday" if call.results else ToolCall("find_loan")
+    project.env |= model.env
+    project.write("app.py", ASKS_FOR_TOOLS)
+    said = project.cli("init", "--app", "app:answer", "--input", "When is it due?").text
+    assert "These tools ran for real, and will in every run: `find_loan`." in " ".join(said.split()), said

@@ -374,3 +374,13 @@ def test_a_retrieval_app_s_case_runs_in_the_mode_that_disputes_it(project):
     shown = project.cli("review", "--suite", suite)
     assert "/2  return_deadline  regressed" in shown.stdout, shown.text
     assert "It passes now" not in shown.stdout
+
+
+def test_a_check_that_has_no_value_to_adopt_is_refused_before_the_app_runs(project):
+    project.suite([{"id": "a", "input": "q", "checks": [{"contains": "Alaska"}]}])
+    project.write("app.py", "def answer(text):\n    return 'Nome'")
+    project.cli("run")
+    project.write("app.py", f"open({str(project.scratch / 'ran')!r}, 'w')")
+    refused = project.cli("review", "--adopt", "a")
+    assert (refused.code, "edit the case by hand" in refused.stderr) == (2, True), refused.text
+    assert not (project.scratch / "ran").exists()

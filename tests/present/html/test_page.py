@@ -334,6 +334,14 @@ def test_a_local_page_says_so_and_marks_nothing_beside_an_answer_that_it_lacks(s
     assert (page.texts("[open] h4 span"), page.texts("ins")) == ([" · kept on one side only"], [])
 
 
+def test_data_is_told_from_a_string_that_reads_the_same(show, report):
+    edited = copy.deepcopy(report)
+    for side, output in (("baseline", {"a": 1}), ("candidate", '{"a": 1}')):
+        edited["cases"][0][side]["attempts"][0] |= {"output": output, "stored": "redacted"}
+    page = show(edited, "#case=theft", local=True)
+    assert page.texts("[open] h4 span") == [" · it was JSON data, and is now a string that reads the same"]
+
+
 @pytest.fixture(scope="module")
 def downloaded(tmp_path_factory):
     """Pages by their source, each with a case that regressed."""
@@ -370,4 +378,4 @@ def test_a_pull_requests_page_speaks_of_its_base_and_shows_tracked_inputs(visit,
     assert page.texts(".classes thead th")[1:3] == ["Base", "Candidate"]
     assert page.texts("[open] .input") == ["refund", "login"]
     chosen = page.each("[open] .sides > :first-child [aria-pressed=true]", "element.title")
-    assert chosen == ["Base, attempt 1: passed", "Baseline, attempt 1: passed"]
+    assert chosen == ["Base, attempt 1: passed", "Base, attempt 1: failed"]  # the second is inherited

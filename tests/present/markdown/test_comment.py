@@ -69,6 +69,7 @@ def test_any_text_stays_text_in_a_line_and_in_a_table(text):
 def test_a_detail_reads_as_a_sentence():
     detail = '`needs_human` is `false`, expected `true` (87.5% of `"a b"`); ping @octo now'
     assert prose(detail) == detail.replace("@octo", "`@octo`")
+    assert prose("KeyError: [text withheld] (app.py:5)") == "KeyError: `[text withheld]` (`app.py:5`)"
 
 
 def test_hostile_ids_tags_and_answers_stay_text_in_the_comment_and_the_log(project):

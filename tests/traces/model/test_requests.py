@@ -228,7 +228,7 @@ def test_every_api_has_the_same_places(api):
         ("system", "system prompt", "Be brief."),
         ("message", "user message", "Hi"),
     ]:
-        assert part in found
+        assert (*part, False) in found
     for place, text in [
         ("tool refund", 'Pay "it" back.\n'),
         ("user message", "png, 300 bytes, "),
@@ -266,4 +266,12 @@ def test_bodies_that_differ_have_different_parts(api):
 
 def test_a_changed_text_leaves_the_other_parts_alone():
     before, after = (parts(request("anthropic", system=text)) for text in ("Be brief.", "Be kind."))
-    assert set(before) ^ set(after) == {("system", "system prompt", text) for text in ("Be brief.", "Be kind.")}
+    assert set(before) ^ set(after) == {("system", "system prompt", text, False) for text in ("Be brief.", "Be kind.")}
+
+
+def test_the_id_of_a_tool_s_result_is_no_second_result():
+    body = {"messages": [{"role": "tool", "tool_call_id": "c1", "content": "Due on Friday"}]}
+    request = read_request("http://127.0.0.1/v1/chat/completions", json.dumps(body).encode())
+    assert [part.text for part in parts(request) if part.place == "tool result" and not part.is_aside] == [
+        "Due on Friday"
+    ]

@@ -55,6 +55,7 @@ class Probe:
         self.may_remember = False  # a conversation's earlier turns; known once it has been called
         self._judge_for = judge_for
         self.judge: dict[str, str] = {}  # its provider and model; likewise
+        self.real_tools: dict[str, None] = {}  # those that were called, and not scripted
 
     @contextmanager
     def _session(self, cases: list[dict[str, Any]], attempts: int = 1) -> Iterator[Session]:
@@ -108,6 +109,8 @@ class Probe:
                 remedy = _WONT_START
             said = short_text(cause or "", session.redactor, 700)
             raise SuiteError(f"the app gave no answer: {said}. Nothing was written; {remedy}")
+        called = (call.name for one in seen for calls in one.calls for call in calls)
+        self.real_tools |= dict.fromkeys(name for name in called if name not in self.app.get("patch", ()))
         self.judge = self.judge or self._judge_for(run.candidate.models)
         takes = runner.apps.running["candidate"].target.keywords
         # A service may go by its cookies. A command is offered everything, and seldom reads it.

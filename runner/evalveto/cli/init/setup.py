@@ -237,6 +237,12 @@ def _safe_draft(
             raise
         app["patch"] = given
         return _safe_draft(options, app, probe, callees, writes | others, announce, request)
+    stood_in = {*writes, *(one.name for one in callees.functions if one.target in patches.values())}
+    if probe and "prompt" not in app and (real := [f"`{name}`" for name in probe.real_tools if name not in stood_in]):
+        draft.notes.append(
+            f"These tools ran for real, and will in every run: {', '.join(real)}. If one of them writes, put its "
+            "function in `app.patch`."
+        )
     if guessed:
         draft.notes.append(
             f"`app.patch` keeps {first_few_names(guessed)} from running, since a tool may write with that, and the "

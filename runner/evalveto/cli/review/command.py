@@ -7,10 +7,20 @@ from pathlib import Path
 
 import click
 
+from evalveto.checks.adoption import NOTHING_TO_TAKE, can_adopt
 from evalveto.cli.options import FILE, concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.cli.review import view
-from evalveto.cli.review.decisions import Adopting, Marking, Outcome, Proposal, carry_out, is_as_reported, propose
+from evalveto.cli.review.decisions import (
+    Adopting,
+    Marking,
+    Outcome,
+    Proposal,
+    carry_out,
+    failures,
+    is_as_reported,
+    propose,
+)
 from evalveto.cli.review.disputes import (
     CHOSEN,
     WORSE,
@@ -72,12 +82,15 @@ def command(
             raise SuiteError(
                 "under CI, answers stay out of the log; download the report, and review it on your machine"
             )
+        total = len(disputes)
+        if adopted and not (disputes := review.without_hopeless(disputes)):
+            return 2
         hold_signals()
         options = RunOptions(concurrency=concurrency, interpreter=interpreter, store=store)
         found = answered(session, options, disputes, record_of(report, session.environ))
         try:
             with interruptible():
-                return review.adopt_all(list(found), len(disputes)) if adopted else review.walk(found, len(disputes))
+                return review.adopt_all(list(found), total) if adopted else review.walk(found, total)
         finally:
             review.close()
 
@@ -153,6 +166,22 @@ class Review:
             if adoptable:
                 say(one_line(f"Without one, `--adopt ID` takes the new values of {first_few_names(adoptable)}."))
         return 0
+
+    def without_hopeless(self, disputes: list[Dispute]) -> list[Dispute]:
+        """Before anything is paid for, it refuses the cases that failed only checks with no value to adopt."""
+        suite, left = self.session.suite, []
+        located = {item.case.id: item for item in suite.located}
+        for dispute in disputes:
+            item = located[dispute.reported.id]
+            keys = {name: key for key, name in suite.inline_names(item.case).items()}
+            names = dict.fromkeys(check.name for one in dispute.reported.candidate.attempts for check in failures(one))
+            checks = [suite.checks.get(keys.get(name, name)) for name in names]
+            if checks and all(check and not can_adopt(check) for check in checks):
+                why = f"nothing can be adopted: {first_few_names(names)}: {NOTHING_TO_TAKE}"
+                complain(suite.problem(why, item), redactor=self.session.redactor)
+            else:
+                left.append(dispute)
+        return left
 
     def adopt_all(self, cases: list[Answered], total: int) -> int:
         by_file: dict[Path, list[Adopting]] = defaultdict(list)

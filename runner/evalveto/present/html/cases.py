@@ -40,6 +40,7 @@ def case_explorer(report: Report) -> str:
     packer = _Packer(report)
     cases = [msgspec.Raw(msgspec.json.encode(packer.case(case))) for case in report.cases]
     data = {"pool": list(packer.pool), "cases": cases, "wholeAnswers": report.run.whole_answers}
+    data |= {"sideNames": facts.side_names(report), "inheritedBlocks": report.policy.inherited_blocks}
     # With no `<` in it, no text can end the element or open a comment.
     text = msgspec.json.encode(data).replace(b"<", b"\\u003c").decode()
     return (
@@ -76,7 +77,7 @@ class _Packer:
             facts.tally(case),
             f"{str(held).capitalize()}: {held.reason}" if held else "",
             f"The judge prefers the older answer: {self.losses[case.id]}" if self.losses.get(case.id) else "",
-            f"The calls first part {case.divergence}" if case.divergence else "",
+            facts.parting(case, capital=True) if case.divergence else "",
             f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}" if case.diagnosis else "",
         ]
         marks = {"veto": case.id in self.vetoes, "critical": case.critical, "new": case.id in self.new}
@@ -104,14 +105,14 @@ class _Packer:
         return [self._attempt(attempt, again) for again, attempts in rounds.items() for attempt in attempts]
 
     def _attempt(self, attempt: Attempt, again: bool) -> dict[str, Any]:
-        usage, steps = attempt.usage, attempt.steps
+        steps, times = attempt.steps, [turn.latency_ms for turn in attempt.turns if turn.latency_ms is not None]
         return self._turn(attempt, attempt) | _present(
             status=attempt.status,
             again=again,
             checks=self.pool[attempt.checks],
             labels=attempt.labels,
-            ms=attempt.latency_ms and round(attempt.latency_ms),
-            tokens=usage and (usage.total_tokens or (usage.input_tokens or 0) + (usage.output_tokens or 0)),
+            ms=round(sum(times)) if times else None,
+            tokens=facts.tokens(attempt) or None,
             model=self._text(attempt.model),
             retries=attempt.retries or None,
             cached=attempt.cached,
@@ -132,8 +133,9 @@ class _Packer:
             for rank, chunk in enumerate(seen.chunks or (), 1)
         )
         answer = self.pool[as_text(seen.output)] if attempt.stored else self._text(seen.output)  # it may be null
+        kind = "data" * (answer is not None and not isinstance(seen.output, str))
         return _present(
-            answer=seen.error is None and self.pool[_Entry(answer, _likeness(attempt, seen, 0))],
+            answer=seen.error is None and self.pool[_Entry(answer, _likeness(attempt, seen, 0), kind)],
             error=seen.error is not None and self.pool[_Entry(self._text(seen.error))],
             chunks=self.pool[chunks] if chunks else None,
         )

@@ -192,7 +192,7 @@ class _Comment:
         remark = f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
         causes = facts.causes(case.candidate)
         points = causes[:4] + ([f"and {len(causes) - 4} more"] if len(causes) > 4 else [])
-        points += [f"The calls first part {case.divergence}"] if case.divergence else []
+        points += [facts.parting(case, capital=True)] if case.divergence else []
         points += [f"Diagnosis: {facts.DIAGNOSES[case.diagnosis]}"] if case.diagnosis else []
         if len(points) == 1:
             lines = [f"- {self.name(case.id)} · {prose(points[0])}{remark}"]

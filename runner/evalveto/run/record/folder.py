@@ -40,6 +40,9 @@ CI_VARIABLES = [
     "HARNESS_BUILD_ID",
     "PROW_JOB_ID",
     "bamboo_planKey",
+    "bamboo_buildKey",
+    "bamboo_buildNumber",
+    "bamboo_agentId",
 ]
 _MOST_RECORDS = 20
 

@@ -14,7 +14,7 @@ from evalveto.decide.divergence import divergence
 from evalveto.formats.record import KeptAnswer, KeptCase, WholeCase
 from evalveto.formats.report import Report, decode_report
 from evalveto.formats.results import Attempt, CaseResult, Side, SideResult
-from evalveto.redact.record import whole_text
+from evalveto.redact.record import CUT, whole_text
 from evalveto.redact.redactor import Redactor
 from evalveto.run.record.folder import is_under_ci, record_name, records
 
@@ -105,7 +105,7 @@ def _whole(result: CaseResult, kept: KeptCase) -> WholeCase:
         replace(one, reason=kept.reasons.get(at, one.reason)) for at, one in enumerate(result.preferences)
     )
     whole = replace(result, input=kept.input, preferences=preferences, **{name: side(name) for name in kept.runs})
-    if whole.divergence and (parting := divergence(whole)):
+    if whole.divergence and (parting := divergence(replace(whole, divergence=None))):
         whole.divergence = whole_text(parting, Redactor())
     requests = {name: [None if at is None else kept.requests[at] for _, at in runs] for name, runs in kept.runs.items()}
     return WholeCase(whole, kept.expected, requests, is_recorded=True)
@@ -116,4 +116,6 @@ def _attempt(reported: Attempt, kept: KeptAnswer | None) -> Attempt:
         return reported
     *earlier, last = (replace(seen, **asdict(turn)) for seen, turn in zip(reported.turns, kept.turns, strict=True))
     assert isinstance(last, Attempt)
+    if reported.stored and isinstance(last.output, str) and last.output.endswith(CUT):
+        last.output = reported.output  # the report has all of it
     return replace(last, earlier_turns=earlier or None, checks=kept.checks or reported.checks, stored="redacted")

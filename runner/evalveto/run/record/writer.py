@@ -93,7 +93,7 @@ class Recording:
         if (key := b"".join([b"requests", *(one.key for one in sent)])) not in self._known:
             requests = [
                 [
-                    (self.short(part.place), self.short(part.text))
+                    (self.short(part.place) + "'s other fields" * part.is_aside, self.short(part.text))
                     for part in parts(one.request)
                     if part.kind != "layout"
                 ]

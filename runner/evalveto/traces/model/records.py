@@ -28,6 +28,7 @@ class Part(NamedTuple):
     kind: Literal["model", "setting", "system", "tool", "message", "layout"]
     place: str  # such as `system prompt`, `temperature`, `tool refund` or `user message`; may repeat
     text: str
+    is_aside: bool = False  # it holds the other fields of the message or block before it, such as a call's id
 
 
 class Tokens(NamedTuple):

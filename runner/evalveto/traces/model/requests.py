@@ -237,25 +237,27 @@ def _tool(tool: Any) -> Part:
 
 
 def _message(message: Any, role: str) -> Iterator[Part]:
-    blocks = _listed(message)
+    blocks, aside = _listed(message), None
     if isinstance(message, dict) and ("role" in message or "parts" in message):
         role = role if role == "system" else as_text(message.get("role") or role)
         said = [
             block for key in ("content", "parts") if message.get(key) is not None for block in _listed(message[key])
         ]
         rest = {key: value for key, value in message.items() if key not in ("role", "type", "content", "parts")}
-        blocks = [*said, rest] if rest else said
+        blocks, aside = [*said, rest] if rest else said, rest if said else None
     for block in blocks:
+        is_aside = block is aside and aside is not None
         if isinstance(block, dict) and isinstance(block.get("text"), str):
             yield _said(role, block["text"])
             block = {key: value for key, value in block.items() if key not in ("type", "text")}
+            is_aside = True
             if all(value in (None, []) for value in block.values()):
                 continue
         signs = f"{block.get('type')} {' '.join(key for key in block if block[key])}" if isinstance(block, dict) else ""
         if re.search(_CALL, signs) and not re.search(_RESULT, signs):
             yield Part("message", "tool call", as_text(block))
         else:
-            yield _said("tool" if re.search(_RESULT, signs) else role, as_text(block))
+            yield _said("tool" if re.search(_RESULT, signs) else role, as_text(block))._replace(is_aside=is_aside)
 
 
 def _said(role: str, text: str) -> Part:

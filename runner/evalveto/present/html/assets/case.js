@@ -1,14 +1,14 @@
 // One opened case: its input, an attempt of each side, and how the checks came out.
 
 const MARKS = { passed: "✔", failed: "✘", error: "!", skipped: "–" };
-const SIDE_NAMES = { baseline: "Baseline", base: "Base", candidate: "Candidate" };
 
 // `picked` has the position of an attempt in each column, and `onpick` is told of a new choice.
-function caseView(item, { pool, wholeAnswers }, picked, onpick) {
-  const choices = (...sides) => sides.flatMap((side) => (item[side] ?? []).map((attempt, at) => ({ side, at, attempt })));
+function caseView(item, { pool, wholeAnswers, sideNames, inheritedBlocks }, picked, onpick) {
+  const nameOf = (side) => sideNames[side].replace(/^./, (first) => first.toUpperCase());
+  const choices = (...sides) => sides.flatMap((side) => (item[side] ?? []).map((attempt, at) => ({ side, name: nameOf(side), at, attempt })));
   const columns = [choices("baseline", "base"), choices("candidate")].filter((column) => column.length);
-  const isInherited = pool[item.states].includes("inherited"); // then the base fails too, and shows no change
-  const isTelling = ({ side, attempt }) => (side === "base" && !isInherited) || (side === "candidate" && attempt.status !== "passed");
+  const skipsBase = inheritedBlocks && pool[item.states].includes("inherited"); // on a branch, the older loss counts
+  const isTelling = ({ side, attempt }) => (side === "base" && !skipsBase) || (side === "candidate" && attempt.status !== "passed");
   const chosen = columns.map((column, at) => column[picked[at]] ?? column.find(isTelling) ?? column[0]);
   const heads = columns.map(() => el("div.muted.small"));
   const evidence = el("div");
@@ -43,21 +43,21 @@ function caseView(item, { pool, wholeAnswers }, picked, onpick) {
 
 function attemptPicker(choices, first, onchoice) {
   const buttons = choices.map((choice) => {
-    const { side, at, attempt } = choice;
+    const { name, at, attempt } = choice;
     const choose = () => {
       for (const other of buttons) other.ariaPressed = other === pick;
       onchoice(choice);
     };
     const pick = button(`button.pill.${attempt.status}`, choose, `${MARKS[attempt.status]} ${at + 1}`);
-    pick.title = pick.ariaLabel = `${SIDE_NAMES[side]}, ${attempt.again ? "confirmation" : "attempt"} ${at + 1}: ${attempt.status}`;
+    pick.title = pick.ariaLabel = `${name}, ${attempt.again ? "confirmation" : "attempt"} ${at + 1}: ${attempt.status}`;
     pick.ariaPressed = choice === first;
     return pick;
   });
   return el(
     "div.picker",
-    choices.map(({ side, at, attempt }, position) => [
+    choices.map(({ name, at, attempt }, position) => [
       at === 0 && position > 0 && el("div.break"),
-      at === 0 && el("strong", SIDE_NAMES[side]),
+      at === 0 && el("strong", name),
       attempt.again && !choices[position - 1].attempt.again && el("span.muted.small", "run again"),
       choices.length > 1 ? buttons[position] : el(`span.pill.${attempt.status}`, attempt.status),
     ]),
@@ -91,7 +91,7 @@ function checkTable(attempts, pool, chosen) {
   const names = [...new Set(sides.flatMap((side) => [...side.keys()]))];
   const isQuiet = (check) => check?.status === "passed" && !check.detail && check.score === undefined;
   const quiet = names.filter((name) => sides.every((side) => isQuiet(side.get(name))));
-  const rows = names.filter((name) => !quiet.includes(name)).map((name) => sides.map((side, at) => checkView(name, side.get(name), chosen[at].side)));
+  const rows = names.filter((name) => !quiet.includes(name)).map((name) => sides.map((side, at) => checkView(name, side.get(name), chosen[at].name)));
   return [
     el("h4", "Checks"),
     rows.map((row) => el("div.sides.check", row)),
@@ -99,14 +99,14 @@ function checkTable(attempts, pool, chosen) {
   ];
 }
 
-function checkView(name, check, side) {
+function checkView(name, check, sideName) {
   if (!check) return el("div");
   const notes = [check.score !== undefined && `score ${check.score}`, check.advisory && "advisory", check.needs_review && "needs review"];
   const violation = ({ rule, step, detail, attribution }) =>
     el("div.violation", el("code", rule), step >= 0 && ` at step ${step}`, ": ", withCode(detail), attribution && ` (attributed to ${attribution})`);
   return el(
     "div",
-    el("div.narrow.muted.small", SIDE_NAMES[side]),
+    el("div.narrow.muted.small", sideName),
     el(`strong.${check.status}`, `${MARKS[check.status]} ${name} `),
     notes.filter(Boolean).map((note) => el("span.pill", note)),
     check.violations?.map(violation) ?? el("div", withCode(check.detail)),

@@ -85,7 +85,7 @@ class Explorer {
     const inEntry = (entry) => found[entry?.text];
     const inAttempt = ({ checks, answer, error, chunks, steps, earlier }) =>
       found[checks] || inEntry(pool[answer]) || inEntry(pool[error]) || pool[chunks]?.some(inEntry) || pool[steps]?.some(inEntry) || earlier?.some(inAttempt);
-    return (item) => has(item.id) || found[item.tags] || found[item.input] || Object.keys(SIDE_NAMES).some((side) => item[side]?.some(inAttempt));
+    return (item) => has(item.id) || found[item.tags] || found[item.input] || Object.keys(this.data.sideNames).some((side) => item[side]?.some(inAttempt));
   }
 
   // A cell of a matrix: the share of a case's planned attempts that belong in it.
@@ -94,7 +94,7 @@ class Explorer {
     if (!field) return null;
     const share = (item) => {
       if (item.excuse || item.labels?.[field] !== expected) return 0;
-      const attempts = (item[Object.hasOwn(SIDE_NAMES, side) ? side : "candidate"] ?? []).filter((attempt) => !attempt.again);
+      const attempts = (item[Object.hasOwn(this.data.sideNames, side) ? side : "candidate"] ?? []).filter((attempt) => !attempt.again);
       return attempts.filter((attempt) => (attempt.labels?.[field] ?? "(none)") === given).length / (attempts.length || 1);
     };
     return { share, wording: [`${field} should be `, el("bdi", expected), side ? `, and on the ${side} is ` : ", and is ", el("bdi", given)] };

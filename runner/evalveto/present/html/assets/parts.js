@@ -49,6 +49,10 @@ function textPart(title, sides) {
   const isPair = given.length === 2;
   if (texts.every((text) => text === texts[0])) {
     if (!isPair && sides.length === 2 && texts[0] === undefined) return null; // the other side's error is shown
+    if (isPair && texts[0] !== undefined && given[0].name !== given[1].name) {
+      const [before, after] = given.map((entry) => (entry.name ? "JSON data" : "a string"));
+      return [partHeading(title, `it was ${before}, and is now ${after} that reads the same`), textView(texts[0])];
+    }
     const remark = isPair ? sameness(given.map((entry) => [entry])) : texts[0] === undefined && "not kept";
     return [partHeading(title, remark), texts[0] !== undefined && textView(texts[0])];
   }
