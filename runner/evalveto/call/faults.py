@@ -10,7 +10,7 @@ from typing import Any
 
 from evalveto.call.targets.base import CallFailed
 from evalveto.core.values import as_text, lookup
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 from evalveto.formats.results import Fault
 
 LONGEST_WAIT_SECONDS = 120
@@ -134,7 +134,7 @@ def classify_log(message: str, log: str) -> CallFailed:
 
 def classify_reply(status: int, headers: Mapping[str, str], body: str) -> CallFailed:
     """Of an HTTP reply that isn't 2xx. A service answers 500 for its own slips too, and may say so."""
-    message = f"HTTP {status}: {foreign(body)}"
+    message = citing(f"HTTP {status}", body)
     if status == 500 and _SLIP.search(body):
         return CallFailed("exception", message)
     return classify(message, status, headers)
@@ -144,6 +144,4 @@ def classify_error(message: str, error: Any) -> CallFailed:
     """Of an error object: a model's, or one inside a 2xx reply, as streams and some gateways send it."""
     codes = [lookup(error, key) for key in ("status", "code", "type")]
     status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", str(code))), None)
-    return classify(
-        f"{message}: {foreign(as_text(error))}", status, names=[code for code in codes if isinstance(code, str)]
-    )
+    return classify(citing(message, as_text(error)), status, names=[code for code in codes if isinstance(code, str)])

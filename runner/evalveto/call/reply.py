@@ -5,7 +5,7 @@ from typing import Any
 
 from evalveto.call.targets.base import CallFailed
 from evalveto.core.values import MISSING, digest, lookup, parse_answer
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 from evalveto.formats.agent import Step
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.results import Observation
@@ -40,7 +40,7 @@ def read_reply(value: Any, paths: ReplyPaths, beside: Any = None, whose: str = "
             value = parse_answer(value)
         except ValueError as error:
             if paths.output:
-                message = f"{whose}.reply needs a JSON reply, and this is not: {foreign(str(error))}"
+                message = citing(f"{whose}.reply needs a JSON reply, and this is not", str(error))
                 raise CallFailed("exception", message) from None
 
     def part(path: str | None) -> Any:

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import BUDGET
 from evalveto.core.values import exact
+from evalveto.core.wording import in_full
 from evalveto.formats.config import Budget, Price
 from evalveto.formats.report import ModelUse
 from evalveto.formats.results import Usage
@@ -51,7 +52,7 @@ class Spending:
         if budget.tokens is not None and self.model_calls.tokens >= budget.tokens * share:
             raise self._spent("tokens", f"{budget.tokens:,} tokens", f"{int(budget.tokens * share):,}")
         if budget.cost is not None and self._cost >= exact(budget.cost) * share:
-            raise self._spent("cost", f"{budget.cost:g} in cost", f"{budget.cost * share:g}")
+            raise self._spent("cost", f"{in_full(budget.cost)} in cost", in_full(budget.cost * share))
         self.calls += 1
 
     def _spent(self, key: str, whole: str, part: str) -> Incomplete:

@@ -13,7 +13,7 @@ import msgspec
 from evalveto.call.faults import classify_reply
 from evalveto.call.targets.base import CallFailed, oversized, timed_out
 from evalveto.core import limits
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 from evalveto.formats.app import LOOPBACK_HOSTS
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # aiohttp would send any
@@ -79,7 +79,7 @@ async def _only_once(request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any
 
 
 def _lost(error: Exception, said: str) -> CallFailed:
-    return CallFailed("unavailable", f"{type(error).__name__}: {foreign(said)}")
+    return CallFailed("unavailable", citing(type(error).__name__, said))
 
 
 class Web:

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 
 
 class Problem(NamedTuple):
@@ -59,4 +59,4 @@ def own_fault(error: Exception) -> str:
         return f"{where}: can't be written: {error.strerror}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
-    return f"evalveto itself failed: {type(error).__name__}: {foreign(str(error))} ({place})"
+    return citing(f"evalveto itself failed: {type(error).__name__}", str(error)) + f" ({place})"

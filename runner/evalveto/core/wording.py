@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 QUOTE_START, QUOTE_END = "\x02", "\x03"
@@ -26,9 +27,19 @@ def foreign(text: str) -> str:
     return f"{QUOTE_START * 2}{text.translate(_NO_MARKS)}{QUOTE_END}" if text else ""
 
 
+def citing(ours: str, theirs: str) -> str:
+    """Our words, and after a colon what someone else said, if anything."""
+    return f"{ours}: {foreign(theirs)}" if theirs.strip() else ours
+
+
 def unmarked(text: str) -> str:
     """For a message that is only shown on the user's own terminal, or searched."""
     return text.replace(QUOTE_START, "").replace(QUOTE_END, "")
+
+
+def in_full(number: float) -> str:
+    """Never with an exponent, which a small cost would get."""
+    return format(Decimal(f"{number:.10g}"), ",f")
 
 
 def pluralize(number: int, noun: str, plural: str | None = None) -> str:

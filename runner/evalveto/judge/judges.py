@@ -14,7 +14,7 @@ from evalveto.checks.judged import JudgedCheck
 from evalveto.checks.reading import not_an_object
 from evalveto.core.excerpts import repeats
 from evalveto.core.values import MISSING, digest
-from evalveto.core.wording import foreign, quote
+from evalveto.core.wording import citing, quote
 from evalveto.formats.case import Case
 from evalveto.formats.judge import JudgeVersion, StoredVerdict, moving_alias
 from evalveto.formats.results import Observation
@@ -118,9 +118,9 @@ class Judges:
                 if check.criterion
                 else f"below the minimum of {check.minimum}"
             )
-            detail = f"score {score}, {lack}: {foreign(verdict.reason)}"
+            detail = citing(f"score {score}, {lack}", verdict.reason)
             return Finding("failed", detail, score=score, needs_review=review)
-        detail = f"score {score}: {foreign(verdict.reason)}" if review or self._report.include_raw_outputs else ""
+        detail = citing(f"score {score}", verdict.reason) if review or self._report.include_raw_outputs else ""
         return Finding("passed", detail, score=score, needs_review=review)
 
     async def _verdict(

@@ -69,15 +69,25 @@ _SCALE = {"rate": 100}
 _PLACES = {"rate": 1, "score": 2, "count": 0, "ms": 0, "money": 4}
 
 
-def _number(value: Fraction | float, unit: Unit, apart_from: float | None) -> str:
+def _number(value: Fraction | float, unit: Unit, apart_from: float | None, least: int | None = None) -> str:
     """With as many digits as keep it from reading as 0, as 100%, or as the limit that it broke."""
     scale = _SCALE.get(unit, 1)
     number = float(value * scale)
     landmarks = [float(mark * scale) for mark in (0, 1, apart_from) if mark is not None and abs(mark - value) > 1e-12]
-    places = 0 if number in (0, 100) else _PLACES[unit]
+    places = least = least or (0 if number in (0, 100) else _PLACES[unit])
+    # Money gets three digits that count, since a case may cost a small part of a cent.
+    while unit == "money" and places < 12 and 0 < abs(number) < 10 ** (2 - places):
+        places += 1
     while places < 8 and any(round(number, places) == round(mark, places) for mark in landmarks):
         places += 1
+    while unit == "money" and places > least and round(number, places) == round(number, places - 1):
+        places -= 1
     return f"{number:,.{places}f}"
+
+
+def show_amount(money: float) -> str:
+    """For a sentence, where cents are enough of a large sum."""
+    return _number(money, "money", None, least=2)
 
 
 def show(value: Fraction | float | None, unit: Unit, apart_from: float | None = None) -> str:

@@ -18,7 +18,7 @@ from evalveto.core import limits
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import read_text
 from evalveto.core.values import as_text
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 from evalveto.formats.declare import Strict
 from evalveto.readers.convert import convert
 from evalveto.readers.records import cause, parse_storable
@@ -192,4 +192,4 @@ def _filled(message: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     except _Missing as error:
         raise error.cause from None
     except Exception as error:  # a template's expression can raise anything
-        raise ValueError(f"the prompt can't be filled in: {foreign(str(error))}") from None
+        raise ValueError(citing("the prompt can't be filled in", str(error))) from None

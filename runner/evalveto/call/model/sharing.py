@@ -15,7 +15,7 @@ from evalveto.call.model.replies import Replies, Reply, Slot
 from evalveto.call.model.watch import Exchange, Watch
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import CallFailed
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 from evalveto.formats.results import PROVIDER_FAULTS
 from evalveto.traces.model.records import ModelReply
 
@@ -164,7 +164,7 @@ def _failure(head: Head | None, body: bytes, reply: ModelReply | None, broke: Br
     """Only what is the provider's doing. A bad request or a short time-out is the app's."""
     if head and head.status >= 400:
         text = body[:4000].decode(errors="replace")
-        failure = classify(f"the model answered HTTP {head.status}: {foreign(text)}", head.status, dict(head.headers))
+        failure = classify(citing(f"the model answered HTTP {head.status}", text), head.status, dict(head.headers))
     elif reply and reply.error:
         failure = classify_error("the model's reply holds an error", msgspec.to_builtins(reply.error))
     elif broke == "connection":

@@ -17,11 +17,12 @@ from evalveto.call.targets.base import CallFailed
 from evalveto.call.web import Web
 from evalveto.core import limits
 from evalveto.core.errors import SuiteError
-from evalveto.core.wording import foreign
+from evalveto.core.wording import citing
 from evalveto.traces.model.records import ModelRequest
 from evalveto.traces.model.requests import MODEL_IN_PATH, read_request
 
 _NOT_PASSED_ON = FRAMING | {"accept-encoding", "proxy-authorization"}
+UNKNOWN_MODEL = "HTTP 404, so the provider may not know the model"
 _SIGNED = (
     "the app signs its requests (AWS SigV4), so their model can't be replaced; use a Bedrock API key "
     "(AWS_BEARER_TOKEN_BEDROCK), or have the app take its model from `generation.model`"
@@ -88,11 +89,11 @@ class ModelSwap:
         if head.status < 400:
             self._has_answered |= is_new
             return None
-        said = foreign(body[:4000].decode(errors="replace"))
+        said = body[:4000].decode(errors="replace")
         if head.status == 404:
-            return CallFailed("refused", f"HTTP 404, so the provider may not know the model: {said}")
+            return CallFailed("refused", citing(UNKNOWN_MODEL, said))
         if is_new and not self._rejection:
-            self._rejection = f"HTTP {head.status}: {said}"
+            self._rejection = citing(f"HTTP {head.status}", said)
         return None
 
     @property

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from evalveto.checks.answer.comparisons import NegatableSettings
 from evalveto.checks.base import PASSED, Check, Context, Finding, Surroundings, failed
+from evalveto.core.wording import in_full
 from evalveto.formats.config import NotNegative
 from evalveto.formats.declare import Affects, Loosens, about
 
@@ -12,7 +13,7 @@ def _within(spent: float, maximum: float, told: str, negate: bool) -> Finding:
     if (spent <= maximum) != negate:
         return PASSED
     bound = "more than" if negate else "at most"
-    return failed(f"the call {told.format(f'{spent:,.10g}')}, expected {bound} {maximum:,.10g}")
+    return failed(f"the call {told.format(in_full(spent))}, expected {bound} {in_full(maximum)}")
 
 
 class BudgetSettings(NegatableSettings):
