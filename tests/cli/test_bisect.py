@@ -239,3 +239,91 @@ def test_a_judged_case(project, judged, model_server, is_down):
     model_server.key += "revoked" * is_down
     result = bisect(project)
     assert (result.code, result.named) == ((3, []) if is_down else (0, [commits[2]])), result.text
+
+
+@slow
+@pytest.mark.parametrize(
+    ("kinds", "code", "named", "said"),
+    [
+        ("oo..xx", 0, 4, "was broken by"),
+        ("oooxxx", 3, 3, "the migration broke it"),
+        ("ooo", 3, None, "the newest commit"),
+        ("o" * 29 + "x" * 37, 3, 29, "the migration broke it"),
+    ],
+    ids=["broken later", "broken by the migration", "not migrated", "more commits than are tried"],
+)
+def test_a_retired_model(project, model, kinds, code, named, said):
+    asking = Asking(project, model)
+    names = {"o": "old", ".": "new", "x": "worse"}
+    commits = [asking.start(f"return json.loads(chat(text, model={names[kind]!r}))", 1) for kind in kinds]
+    accept(project, commits[0])
+    model.behaviour = lambda call: {"old": 404, "new": RIGHT, "worse": WRONG}[call.model]
+    result = bisect(project)
+    assert (result.code, result.named) == (code, [commits[named]] if named else []), result.text
+    assert said in result.text
+
+
+@slow
+@pytest.mark.parametrize(
+    ("shared", "own", "culprit"),
+    [("x", "xx", None), ("x", "", None), ("", "xx", None), (".", ".xx", 1), ("x", "x.xx", 2)],
+    ids=["fix dropped", "reset", "no shared commit", "broken on this line", "fixed and broken on this line"],
+)
+def test_a_good_commit_that_is_no_ancestor(project, shared, own, culprit):
+    (fork,) = history(project, shared or "x")
+    good = step(project, ".", "the fix")
+    project.git("checkout", "-q", *(("-b", "forced", fork) if shared else ("--orphan", "forced")))
+    commits = [step(project, kind, f"own {at}") for at, kind in enumerate(own)]
+    result = bisect(project, "--good", good)
+    assert (result.code, result.named) == ((0, [commits[culprit]]) if culprit else (3, [])), result.text
+    assert culprit or ("no ancestor of HEAD" in result.stdout and f"{good[:12]}  the fix" in result.stdout)
+
+
+ASKS = {
+    "app:answer": (
+        "app.py",
+        """
+        import json, openai
+        def answer(text):
+            messages = [{"role": "system", "content": "PROMPT"}, {"role": "user", "content": text}]
+            reply = openai.OpenAI().chat.completions.create(model="MODEL", messages=messages)
+            return json.loads(reply.choices[0].message.content)
+        """,
+    ),
+    "app.mjs:answer": (
+        "app.mjs",
+        """
+        export async function answer(text) {
+          const messages = [{ role: "system", content: "PROMPT" }, { role: "user", content: text }];
+          const reply = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {
+            method: "POST",
+            headers: { authorization: `Bearer ${process.env.OPENAI_API_KEY}` },
+            body: JSON.stringify({ model: "MODEL", messages }),
+          });
+          return JSON.parse((await reply.json()).choices[0].message.content);
+        }
+        """,
+    ),
+}
+
+
+@slow
+@pytest.mark.parametrize("app", ["app:answer", pytest.param("app.mjs:answer", marks=pytest.mark.component)])
+def test_under_the_config_that_init_writes(project, model, app):
+    def use(name, prompt):
+        file, source = ASKS[app]
+        project.write(file, source.replace("MODEL", name).replace("PROMPT", prompt))
+        return project.commit()
+
+    project.env |= model.env
+    model.behaviour = lambda call: RIGHT
+    use("old", "Label it.")
+    (table := project.scratch / "examples.csv").write_text("id,input,label\nc0,c0,yes\nc1,c1,yes\n")
+    assert (made := project.cli("init", "--app", app, "--csv", table)).code == 0, made.text
+    project.commit()
+    assert (accepted := project.cli("accept")).code == 0, accepted.text
+    commits = [use("new", prompt) for prompt in ("Label it.", "Label this.", "Be brief.", "Be brief!")]
+    model.behaviour = lambda call: 404 if call.model == "old" else WRONG if "brief" in call.system else RIGHT
+    result = bisect(project)
+    assert (result.code, result.named) == (0, [commits[2]]), result.text
+    assert re.search(r"How the requests changed\n.*brief", result.stdout)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from evalveto.call.model.swap import UNKNOWN_MODEL
 from evalveto.cli.options import concurrency_option, python_option, suite_option
 from evalveto.cli.output import complain, say
 from evalveto.core.errors import Incomplete, SuiteError
@@ -21,7 +22,7 @@ from evalveto.run.options import RunOptions
 from evalveto.workspace.session import Session, accepted_baseline, open_session
 
 _MOST = 10
-_CODES = {"found": 0, "passes": 2, "always": EXIT_CODES["incomplete"], "unclear": EXIT_CODES["incomplete"]}
+_CODES = {"found": 0, "passes": 2}
 
 
 @click.command()
@@ -47,8 +48,8 @@ def command(suite: Path, case: str, good: str | None, concurrency: int | None, i
             raise Incomplete(stop.rule, f"the search is incomplete, and names no commit: {stop.detail}") from None
         if found.outcome == "passes" and session.uncommitted():
             say("Note: only commits are run, and the working tree has uncommitted changes.\n")
-        say(joined(_paragraphs(found, one_line(session.redactor.text(case)), oldest)))
-    return _CODES[found.outcome]
+        say(joined(_paragraphs(found, one_line(session.redactor.text(case)))))
+    return _CODES.get(found.outcome, EXIT_CODES["incomplete"])
 
 
 def _oldest(session: Session, good: str | None) -> str | None:
@@ -68,7 +69,7 @@ def _few(lines: list[str]) -> list[str]:
     return [f"  {one_line(line)}" for line in (*lines[:_MOST], *more)]
 
 
-def _paragraphs(found: Bisection, name: str, oldest: str | None) -> Iterator[list[str]]:
+def _paragraphs(found: Bisection, name: str) -> Iterator[list[str]]:
     skipped = [f"{commit[:7]}  {clip(unmarked(why), 300)}" for commit, why in found.skipped.items()]
     yield [click.style(f"Skipped ({len(skipped):,})", bold=True), *_few(skipped)] if skipped else []
     case, head = found.report.cases[0], found.head[:7]
@@ -78,12 +79,29 @@ def _paragraphs(found: Bisection, name: str, oldest: str | None) -> Iterator[lis
     if found.outcome == "passes":
         yield [marked("passed", f"`{name}` doesn't fail at HEAD ({head})") + f": it {here}. There is nothing to find."]
     elif found.outcome == "always":
-        where = f", back to {oldest[:7]}" if oldest else ""
+        where = f", back to {found.oldest[:7]}" if found.oldest else ""
         yield [
             marked("incomplete", f"No commit was found that broke `{name}`"),
             f"  It {here} at HEAD ({head}), and was not clearly better at any commit that was tried{where}.",
             *([f"  {pluralize(found.untried, 'commit')} in between went untried."] if found.untried else []),
             "  If it once passed, name that commit with --good. Or else the model, the data or the case has changed.",
+        ]
+    elif found.outcome == "earliest":
+        cause = "The commit before it can't run, so the break may be there or earlier."
+        if found.skipped[found.before or ""] == UNKNOWN_MODEL:
+            cause = (
+                "That commit left a model that is now gone. If the case passed on that model, the migration broke it."
+            )
+        title = f"`{name}` fails already at {next(iter(found.suspects))[:7]}, the oldest commit that still runs"
+        yield [marked("incomplete", title), *_few(suspects), f"  {cause}"]
+    elif found.outcome == "parted":
+        good = (found.before or "")[:7]
+        where = f"since they parted at {found.oldest[:7]}" if found.oldest else "of HEAD's"
+        yield [
+            marked("incomplete", f"`{name}` does better at {good}, which is no ancestor of HEAD ({head})"),
+            f"  It was not clearly better at any commit {where} that was tried, so none of those is to blame.",
+            "  Its fix was dropped, as by a forced push, or never merged. HEAD lacks these commits:",
+            *_few([f"{commit[:12]}  {subject}" for commit, subject in found.lacking.items()]),
         ]
     elif found.commit:
         yield [marked("blocked", f"`{name}` was broken by {found.commit[:7]}"), *_few(suspects)]

@@ -4,18 +4,18 @@ import dataclasses
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 from msgspec.structs import replace
 
-from evalveto.call.model.swap import ModelSwap
+from evalveto.call.model.swap import UNKNOWN_MODEL, ModelSwap
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.progress import Progress
 from evalveto.core.rules import BASELINE, ENVIRONMENT
 from evalveto.decide.faults import lacks_result, open_faults
 from evalveto.decide.report import build_report
-from evalveto.formats.report import Report
+from evalveto.formats.report import Report, Run
 from evalveto.formats.results import CaseResult
 from evalveto.run.evaluate import make_runs
 from evalveto.run.options import RunOptions, StandIn
@@ -36,11 +36,15 @@ class Bisection:
     """All of it is redacted."""
 
     # `passes`: at the newest commit. `always`: it fares no better at any commit that was tried.
-    outcome: Literal["found", "passes", "always", "unclear"]
+    # `earliest`: nor at the one suspect, before which no commit runs. `parted`: it does only at `before`, which the
+    # newest commit doesn't descend from.
+    outcome: Literal["found", "passes", "always", "earliest", "parted", "unclear"]
     head: str
     report: Report  # the suspect's beside `before`; without a suspect, the newest commit's
     suspects: dict[str, str] = field(default_factory=dict)  # subjects by commit, oldest first; one if it is `found`
     before: str | None = None
+    oldest: str | None = None  # where the search ended, if not at the first commit
+    lacking: dict[str, str] = field(default_factory=dict)  # with `parted`: what only `before` has, as `suspects`
     skipped: dict[str, str] = field(default_factory=dict)  # why, by commit
     tried: int = 0
     untried: int = 0  # with `always`
@@ -69,6 +73,7 @@ def bisect(session: Session, case: str, good: str | None, options: RunOptions, p
     return dataclasses.replace(
         found,
         suspects={commit: safe(subject) for commit, subject in history.subjects(found.suspects).items()},
+        lacking={commit: safe(subject) for commit, subject in history.subjects(found.lacking).items()},
         skipped={commit: safe(why) for commit, why in search.skipped.items()},
         tried=len(search.runs.tried),
         model_calls=search.runs.model_calls,
@@ -82,6 +87,16 @@ class _CannotRun(Exception):
 
 def _case(report: Report) -> CaseResult:
     return report.cases[0]
+
+
+def _check_models(run: Run, old: str | None, new: str) -> None:
+    """A retired model is no outage: commits that ask for another one still run."""
+    if any(UNKNOWN_MODEL in fault.detail for fault in run.info.faults):  # only the candidate's side stops a run
+        raise _CannotRun(new, UNKNOWN_MODEL)
+    for case in run.cases:
+        for commit, side in ((new, case.candidate), (old, case.baseline)):
+            if commit and side and all(UNKNOWN_MODEL in (attempt.error or "") for attempt in side.runs):
+                raise _CannotRun(commit, UNKNOWN_MODEL)
 
 
 class _Runs:
@@ -134,6 +149,7 @@ class _Runs:
                 self.progress.end()
             report = build_report(runs, session.redactor)
         self.model_calls += report.run.model_calls.made
+        _check_models(runs[0], old, new)
         for fault in (*report.run.faults, *open_faults(report.cases, report.policy)):
             if fault.rule not in (BASELINE, ENVIRONMENT):
                 raise Incomplete(fault.rule, fault.detail)
@@ -167,6 +183,16 @@ class _Search:
         self.skipped: dict[str, str] = {}
 
     def result(self, oldest: str | None) -> Bisection:
+        if not oldest or oldest in (forks := self.history.forks(oldest, self.head)):
+            return self._since(oldest)
+        # As after a forced push, or a squashed merge. No commit of this line can be blamed for what it never had.
+        found = self._since(next(iter(forks), None))
+        if found.outcome in ("always", "earliest") and self._is_better(oldest):
+            lacking = dict.fromkeys(reversed(self.history.line(oldest, self.head)), "")
+            return dataclasses.replace(found, outcome="parted", before=oldest, suspects={}, lacking=lacking)
+        return found
+
+    def _since(self, oldest: str | None) -> Bisection:
         good = oldest if oldest and oldest != self.head and self._is_better(oldest) else None
         if not good:
             try:
@@ -179,14 +205,30 @@ class _Search:
             line = self.history.line(self.head, oldest)
             places = list(zip(range(_MOST_TRIED), _backwards(len(line)), strict=False))
             older = [*filter(None, [oldest] * (self.runs.is_noisy and bool(line))), *(line[at] for _, at in places)]
-            if not (good := next(filter(self._is_better, older), None)):
-                return Bisection("always", self.head, alone, untried=max(0, len(line) - 1 - len(places)))
-        if found := self._locate(good, self.head):
-            return found
+            whole = [*line, *filter(None, [oldest])]
+            if not (good := next(filter(self._is_better, chain(older, self._towards_the_edge(whole))), None)):
+                untried = len(set(line) - self.runs.tried)
+                found = Bisection("always", self.head, alone, oldest=oldest, untried=untried)
+                if (at := self._edge(whole).start) < len(whole):
+                    found.outcome, found.suspects, found.before = "earliest", {whole[at - 1]: ""}, whole[at]
+                return found
+        if located := self._locate(good, self.head):
+            return located
         detail = (
             f"the case is worse at {self.head[:7]} than at {good[:7]}, but no single commit showed that on new runs"
         )
         raise Incomplete(BASELINE, f"{detail}; it may have got worse by degrees, or its model changed meanwhile")
+
+    def _edge(self, line: list[str]) -> range:
+        """The untried places between the oldest commit that ran and the next that didn't. Past the end if all ran."""
+        ran = max(at for at, commit in enumerate(line) if commit in self.runs.tried and commit not in self.skipped)
+        stop = next((at for at in range(ran + 1, len(line)) if line[at] in self.skipped), None)
+        return range(ran + 1, stop) if stop else range(len(line), len(line))
+
+    def _towards_the_edge(self, line: list[str]) -> Iterator[str]:
+        """Each must be tried before the next is asked for."""
+        while gap := self._edge(line):
+            yield line[gap[len(gap) // 2]]
 
     def _compare(self, old: str, new: str, tried: str, afresh: bool = False) -> Report | None:
         """None where one of them can't run. `tried` is the one that isn't known to."""
