@@ -1,11 +1,14 @@
 """`baselines/accepted.json`: the commit that the team accepted."""
 
 import datetime
+import re
+from json import JSONDecodeError
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from evalveto.core.errors import Problem, SuiteError
+from evalveto.core.values import parse_json
 from evalveto.formats.declare import means
 
 ACCEPTED_FILE = "baselines/accepted.json"  # relative to the config's folder
@@ -39,9 +42,27 @@ def encode_accepted(accepted: Accepted) -> bytes:
     return msgspec.json.format(msgspec.json.encode(accepted)) + b"\n"
 
 
+class _Results(msgspec.Struct):
+    """What a baseline is held to. Read as absent, a slip in one of them would let a broken baseline pass."""
+
+    overall_pass_rate: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    total: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    passed: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
 def decode_accepted(text: str, name: str) -> Accepted:
+    if conflict := re.search(r"(?m)^<{7} ", text):
+        cause = "a merge conflict is left here; keep one side's whole file, or run `evalveto accept`"
+        raise SuiteError(Problem(cause, name, text.count("\n", 0, conflict.start()) + 1))
     try:
-        return msgspec.json.decode(text, type=Accepted)
-    except msgspec.DecodeError as error:
+        parse_json(text)  # it knows the line, and refuses the second `commit` of a conflict that kept both sides
+        accepted = msgspec.json.decode(text, type=Accepted)
+        msgspec.convert(accepted.metrics, _Results)
+    except (ValueError, msgspec.DecodeError) as error:
+        cause, line = (
+            (f"not JSON: {error.msg}", error.lineno) if isinstance(error, JSONDecodeError) else (str(error), None)
+        )
+        cause += " (write it as 2027-01-31)" * cause.endswith("`$.date`")
         remedy = 'it should read {"format": 1, "commit": SHA}; `evalveto accept` writes it'
-        raise SuiteError(Problem(f"{error}; {remedy}", name)) from None
+        raise SuiteError(Problem(f"{cause}; {remedy}", name, line)) from None
+    return accepted
