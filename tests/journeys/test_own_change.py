@@ -153,6 +153,7 @@ def test_new_cases_show_their_results(team):
     team.push()
     team.run()
     assert "1 known failure passed: `bug`" in team.comment
+    assert "1 known failure now passes" in headline(team)
 
 
 COSTLY = """

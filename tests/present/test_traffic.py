@@ -1,12 +1,14 @@
 import re
+from datetime import date
 
 import pytest
 from click import unstyle
 from msgspec.structs import replace
 
+from evalveto.formats.case import Excuse
 from evalveto.formats.config import Price
 from evalveto.formats.report import ModelUse, Reason, RequestChange
-from evalveto.present import traffic
+from evalveto.present import facts, traffic
 from evalveto.present.html.page import html
 from evalveto.present.markdown.comment import Setting, markdown
 from evalveto.present.terminal import terminal
@@ -104,3 +106,15 @@ def test_details_stay_text_and_the_comment_fits():
     assert len(comment.encode()) < 60_000
     assert "2,000 regressed: `c0`" in comment
     assert not re.search(r"<a |<img|<!--|@|#12", outside_code(rendered(comment)))
+
+
+@pytest.mark.parametrize("until", [None, date(2999, 1, 1)], ids=["known failure", "quarantine"])
+def test_a_case_that_does_not_count_is_told_apart_and_so_is_its_fix(until):
+    sides = [(PASSES, {"reached": False})] * 2 + [(IS_FIXED, {"reached": True, "quarantine": Excuse(until, "why")})]
+    run = run_of([case_of(at, new, old, **fields) for at, ((old, new), fields) in enumerate(sides)])
+    report = report_of(replace(run, info=replace(run.info, base_commit="b" * 40)))
+    assert facts.headline(report) == f"passed: {'no regressions' if until else '1 known failure now passes'}"
+    for view in views(report):
+        assert "2 cases: 2 passed" in view
+        assert "reached none of 2 cases" in view
+        assert "Beside those, it reached 1 case known to fail or in quarantine." in view

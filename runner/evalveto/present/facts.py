@@ -82,6 +82,7 @@ def headline(report: Report) -> str:
         (rules.count(SUITE_CHANGE), "suite change to approve", "suite changes to approve"),
         (len(approved_limits(report)), "approved limit", None),
         (len(report.fixed), "case fixed", "cases fixed"),
+        (len(_mended(report).intersection(excused(report)[1])), "known failure now passes", "known failures now pass"),
         (len(new_failures), "new case fails", "new cases fail"),
     ]
     parts = [pluralize(*entry) for entry in counts if entry[0]]
@@ -108,10 +109,15 @@ def approved_limits(report: Report) -> list[str]:
     return list(dict.fromkeys(rules))
 
 
+def _mended(report: Report) -> set[str]:
+    """The cases that don't count, and that pass only since this change."""
+    return {case.id for case in report.cases if case.quarantine and case.change == "fixed"}
+
+
 def _no_news(report: Report) -> str:
     if not report.baseline or report.verdict != "passed":
         return ""
-    if not report.run.base_commit:
+    if not report.run.base_commit or report.baseline.source == "record" or _mended(report):
         return ": no regressions"
     unreached = all(case.reached is False for part in report.parts for case in part.cases)
     return ": nothing changed" if unreached and not report.suite_changes else ": no regressions and no fixes"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import BaseResult, Report, Version
+from evalveto.metrics.base import show_amount
 
 LAPSES = "Lapses of the model, which this change didn't cause"
 _SAME_REQUESTS = "the same requests, but other tool calls or another answer"
@@ -32,19 +33,23 @@ def unseen(report: Report) -> str:
 
 def reach(report: Report) -> str:
     """Our own words and numbers only."""
-    known = [case.reached for case in report.cases if isinstance(case.reached, bool)]
+    counted = [case for case in report.cases if not case.quarantine]  # as in the report's total
+    known = [case.reached for case in counted if isinstance(case.reached, bool)]
     if not known:
         return ""
     cases = pluralize(len(known), "case")
     if any(known):
         said = f"The change reached {sum(known):,} of {cases}."
-        changed = sum(case.answer_changed for case in report.cases)
+        changed = sum(case.answer_changed for case in counted)
         if changed and not report.pairwise:
             said += f" The answer changed in {changed:,} of them."
     else:
         said = f"The change reached none of {cases}: the requests, tool calls and answers are as before."
-    unknown = len(report.cases) - len(known)
-    return said + (f" In {unknown:,} more, the requests couldn't be compared." if unknown else "")
+    if unknown := len(counted) - len(known):
+        said += f" In {unknown:,} more, the requests couldn't be compared."
+    if excused := sum(bool(case.reached and case.quarantine) for case in report.cases):
+        said += f" Beside those, it reached {pluralize(excused, 'case')} known to fail or in quarantine."
+    return said
 
 
 def causes(report: Report) -> list[Cause]:
@@ -106,12 +111,8 @@ def _cost_of_a_case(report: Report, side: Version | BaseResult | None) -> float 
 
 
 def _money(report: Report, amount: float) -> str:
-    """With three digits that count, since a case may cost a small part of a cent. A suite's prices have no unit."""
-    places = 2
-    while places < 9 and 0 < amount < 10 ** (2 - places):
-        places += 1
-    number = f"{amount:,.{places}f}"
-    number = number[: len(number) - places + 2] + number[len(number) - places + 2 :].rstrip("0")
+    """A suite's prices have no unit."""
+    number = show_amount(amount)
     return number if report.policy.prices else f"`${number}`"
 
 
