@@ -89,11 +89,10 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
     team.use("new")
     pull = github.open_pull(project)
     first = github.job(pull=pull).run(env=model.env)
-    assert (first.code, first.report["regressed"], first.report["fixed"]) == (1, sorted(team.broken), ["c0"]), (
-        first.text
-    )
+    assert (first.code, first.report["regressed"], first.report["fixed"]) == (1, sorted(team.broken), []), first.text
     assert first.report["baseline"]["source"] == "record"
     assert "the old code can't run" in pull.comments[0].body
+    assert "can't tell a fix from luck: `c0`" in pull.comments[0].body
     assert APPROVE in pull.comments[0].body
     assert github.label_job(pull, APPROVE).run(env=model.env).code == 0
     assert github.queue_job(pull).run(env=model.env).code == 0
@@ -118,7 +117,7 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
     nightly = github.job("schedule").run(env=model.env)
     assert nightly.code == 0, nightly.text
     assert github.job("schedule").run({"mode": "accept"}, model.env).code == 0
-    assert f"## {len(team.broken)} regressed, 1 fixed" in github.pulls[-1].body
+    assert f"## {len(team.broken)} regressed\n" in github.pulls[-1].body
     assert github.label_job(github.pulls[-1], APPROVE).run(env=model.env).code == 0
 
 
@@ -136,7 +135,7 @@ def test_the_record_lists_the_regressions_and_so_does_the_next_acceptance(team, 
     result = team.check()
     assert (result.code, result.report["regressed"]) == (1, ["c1", "c2", "c3"]), result.text
     accepted = project.run("--fresh", command="accept")
-    assert (accepted.code, accepted.report["regressed"], accepted.report["fixed"]) == (0, ["c1", "c2", "c3"], ["c0"])
+    assert (accepted.code, accepted.report["regressed"], accepted.report["fixed"]) == (0, ["c1", "c2", "c3"], [])
     assert team.record()["failed_checks"] == {name: ["expected_fields:label"] for name in team.broken}
 
 
@@ -271,3 +270,28 @@ def test_a_retrieval_app_is_compared_with_its_record_in_both_modes(project):
     assert (result.code, result.report["regressed"], result.report["live"]["regressed"]) == (1, ["a"], ["a"]), (
         result.text
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("size", "trouble"), [(SIZE, "retired"), (2, "retired"), (SIZE, "worse")], ids=["retired", "small suite", "worse"]
+)
+def test_accept_is_advised_only_where_it_works(team, project, model, size, trouble):
+    team.accept(cases(size))
+    if trouble == "retired":
+        team.retire()
+    else:
+        model.behaviour = lambda call: float(call.text == "c11")
+    result = team.check()
+    advice = result.report["reasons"][0]["detail"]
+    assert (result.code, "switch the app to another" in advice) == (3, True), result.text
+    assert ("`evalveto accept`" in advice) == (project.cli("accept", "--fresh").code == 0) == (trouble == "worse")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_reply_that_says_nothing_leaves_no_colon(team, model, status):
+    team.accept()
+    team.old_reply = status
+    result = team.check()
+    assert result.report["reasons"][0]["detail"].endswith(f"HTTP {status}"), result.text

@@ -12,6 +12,9 @@ from evalveto.formats.report import Decay, Policy, Reason, Run
 from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult, SideResult
 from evalveto.metrics.base import show
 
+MEND_OR_SWITCH = (
+    "Mend the data or keys that it depends on. If its model is retired, switch the app to another in a pull request"
+)
 FAR_BELOW = 0.2  # of the pass rate
 _STANDARD_ERRORS = 2.4  # three cases that all passed and now all fail just reach it
 
@@ -102,6 +105,13 @@ def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str
             yield CHECK, f"`{check.name}` gave no result", check.detail
 
 
+def _looks_acceptable(run: Run) -> bool:
+    """`accept` refuses a version that leaves a case unanswered, has a veto, or passes nothing."""
+    cases = [case for case in run.cases if not case.quarantine]
+    failing = [case for case in cases if case.candidate.status != "passed"]
+    return len(failing) < len(cases) and not any(c.candidate.status == "error" or vetoes_by_failing(c) for c in failing)
+
+
 def broken_baseline(decay: Decay, run: Run) -> Reason | None:
     """Whether the baseline now scores far below its accepted pass rate."""
     cases, now, rate = decay.cases, decay.failed, decay.accepted_rate
@@ -114,9 +124,9 @@ def broken_baseline(decay: Decay, run: Run) -> Reason | None:
         return None
     detail = (
         f"the baseline {(run.baseline.commit or '')[:7]} is broken: it passes {show(1 - now / cases, 'rate')} of "
-        f"{pluralize(cases, 'unchanged case')}, and was accepted at {show(rate, 'rate')}. Mend what it depends on "
-        "(its model, data or keys), or move it with `evalveto accept`"
+        f"{pluralize(cases, 'unchanged case')}, and was accepted at {show(rate, 'rate')}. {MEND_OR_SWITCH}"
     )
+    detail += ". Or make this version the baseline with `evalveto accept`" * _looks_acceptable(run)
     failing = set(decay.failing)
     errors = (case.baseline.attempts[0].error for case in run.cases if case.baseline and case.id in failing)
     detail += f". Its first error: {error}" if (error := next(filter(None, errors), None)) else ""

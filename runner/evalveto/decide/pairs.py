@@ -163,7 +163,8 @@ class Paired:
             tuple(ways) if is_record and after and is_worse(_ANY_WAY) else ()
         ):
             return Shift("regressed", broke, True)
-        if self.candidate.status == "passed" and any(attempt.status != "passed" for attempt in before):
+        # A recorded failure may have been bad luck, however often the candidate passes.
+        if not is_record and self.candidate.status == "passed" and any(one.status != "passed" for one in before):
             return Shift("fixed", (), True)
         wavered = any(len({attempt.status for attempt in graded(side)}) > 1 for side in (before, after))
         return Shift("flaky" if wavered else None)

@@ -182,7 +182,7 @@ _BY_RULE = {
     LOAD: "find why the app fails when calls overlap",
     "execution_rate": "fix the errors and time-outs",
     SUITE_CHANGE: "have a maintainer approve the suite's changes, or undo them",
-    BASELINE: "repair the baseline, or accept a commit that runs",
+    BASELINE: "repair the baseline, switch from a retired model, or accept a commit that runs",
     MERGE: "bring the pull request up to date with its base branch",
     RECORD: "have a maintainer approve the comparison with the record, or accept a commit that runs",
     PROVIDER: "wait for the provider, or check its key and quota",

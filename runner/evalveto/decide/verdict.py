@@ -23,7 +23,14 @@ from evalveto.core.rules import (
 from evalveto.core.wording import first_few_names, pluralize
 from evalveto.decide.comparison import Comparison, View, without_new_checks
 from evalveto.decide.culprits import culprits_of, origin_of
-from evalveto.decide.faults import fails_at_best, open_faults, unanswered_by_baseline, vetoes_by_failing, was_a_mishap
+from evalveto.decide.faults import (
+    MEND_OR_SWITCH,
+    fails_at_best,
+    open_faults,
+    unanswered_by_baseline,
+    vetoes_by_failing,
+    was_a_mishap,
+)
 from evalveto.decide.gates import Checked, Gatekeeper
 from evalveto.decide.lapses import is_lapse
 from evalveto.decide.pairwise import unchecked_alone
@@ -162,7 +169,10 @@ def _unsound(run: Run, comparison: Comparison) -> list[Reason]:
         known = sum(not case.new for case in comparison.cases) or len(comparison.cases)
         detail = f"the baseline gave no answer for {len(unanswered):,} of {pluralize(known, 'case')}"
         first = unanswered[0].baseline.attempts[0]
-        advice = _NEW_INPUTS if first.fault == "exception" and unanswered[0].candidate.status != "error" else ""
+        if unanswered[0].candidate.status == "error":
+            advice = f". {MEND_OR_SWITCH}" if run.baseline and run.baseline.source == "accepted" else ""
+        else:
+            advice = _NEW_INPUTS if first.fault == "exception" else ""
         return [Reason(BASELINE, f"{detail}: {first.error}{advice}", [case.id for case in unanswered])]
     return []
 

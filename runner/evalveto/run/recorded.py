@@ -94,6 +94,12 @@ def _doubts(cases: list[CaseResult], accepted: Accepted, unchanged: set[str]) ->
             "These failed at the acceptance too, so if they were fixed since and this breaks them again, the record "
             f"can't show it: {first_few_names(as_then)}."
         )
+    passing = (case for case in cases if case.candidate.status == "passed" and not case.quarantine)
+    if better := [case.id for case in passing if case.baseline and case.baseline.status != "passed"]:
+        yield (
+            "These failed at the acceptance and pass now, but the record is one sample, so it can't tell a fix from "
+            f"luck: {first_few_names(better)}."
+        )
     total, passed = (accepted.metrics.get(name) for name in ("total", "passed"))
     if not (isinstance(total, int) and isinstance(passed, int)):
         unnamed = "may leave out cases" if accepted.metrics["overall_pass_rate"] < 1 else ""
