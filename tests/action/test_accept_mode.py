@@ -218,3 +218,23 @@ def test_the_acceptance_and_its_check_pay_only_for_what_the_cache_lacks(project,
     assert paid(team.ask) == 0  # the push has confirmed the regression
     assert ("1 regressed" in team.pull.body, "Cost a case" in team.pull.body) == (True, True)
     assert paid(team.label) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cache", ["kept", "evicted"])
+def test_an_undone_fix_is_listed_before_it_is_settled(team, project, github, cache):
+    team.change("typo", "invoice")
+    assert "from now on no regression (2): invoice, typo" in project.cli("accept", env=team.env).stdout
+    team.land()
+    for wrong, code in ((["invoice"], 0), (["typo", "invoice"], 1)):
+        team.change(*wrong)
+        assert team.on_main().code == code
+    if cache == "evicted":
+        github.cache.clear()
+        project.write("notes.txt", "Nothing.")
+        team.land()
+    asked = team.ask("schedule")
+    assert team.pull, asked.text
+    settled = "merging this settles** (1): `typo`", "come and gone** (1): `invoice`", "1 more that the branch is red"
+    for said in settled if cache == "kept" else ["come and gone** (2): `invoice`, `typo`"]:
+        assert said in team.pull.body

@@ -26,7 +26,15 @@ from evalveto.present.escape import code, prose
 from evalveto.present.markdown.comment import Setting, markdown
 from evalveto.present.progress import ProgressLine
 from evalveto.present.terminal import terminal
-from evalveto.run.acceptance import Refusal, accept, at_commit, is_as_accepted, last_accepted, unmet_thresholds
+from evalveto.run.acceptance import (
+    Refusal,
+    accept,
+    at_commit,
+    held_regressions,
+    is_as_accepted,
+    last_accepted,
+    unmet_thresholds,
+)
 from evalveto.run.interrupts import interruptible
 from evalveto.run.options import RunOptions
 from evalveto.workspace.session import Session, open_session
@@ -92,7 +100,9 @@ class _Job:
             if state.parent == self.commit and is_kept and not is_asked:
                 return self.end(0, f"The proposal of `{short}` was closed. Run this by hand to propose it again.")
             last = last_accepted(home)
-            is_unchanged = bool(last and is_as_accepted(home, last, self.commit))
+            # A fix that was undone leaves the app as it was accepted, and the branch red.
+            held = held_regressions(home, step.store, last, self.commit)
+            is_unchanged = bool(last and not held and is_as_accepted(home, last, self.commit))
             if is_unchanged and not is_asked:
                 return self._nothing_to_accept()
             session = at_commit(home, self.commit)
@@ -111,7 +121,7 @@ class _Job:
             if last and is_unchanged and set(last.failing) == set(result.failing):  # its model may have changed
                 return self._nothing_to_accept()
             cautions = list(unmet_thresholds(report))
-            body = proposal(report, last, result, cautions, step.inputs.approve_label, url, step.redactor.text)
+            body = proposal(report, last, result, held, cautions, step.inputs.approve_label, url, step.redactor.text)
             self._open(state, last, result, body)
         return self.end(0, f"`{short}` is proposed as the baseline.", body)
 

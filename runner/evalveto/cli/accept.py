@@ -19,7 +19,7 @@ from evalveto.present.acceptance import differences
 from evalveto.present.escape import one_line
 from evalveto.present.progress import ProgressLine
 from evalveto.present.terminal import marked
-from evalveto.run.acceptance import Refusal, accept, at_commit, unmet_thresholds
+from evalveto.run.acceptance import Refusal, accept, at_commit, failing_now, unmet_thresholds
 from evalveto.run.interrupts import hold_signals
 from evalveto.run.options import RunOptions
 from evalveto.run.store import local_store
@@ -90,6 +90,8 @@ def command(
         write_atomically(file, encode_accepted(result))
         rate = show(result.metrics.get("overall_pass_rate"), "rate")
         say("\n" + marked("passed", f"Accepted {result.commit[:7]}") + f" at {rate} passed")
+        if failing := failing_now(report):
+            say(f"  Failing, and from now on no regression ({len(failing):,}): {one_line(first_few(failing, 20))}")
         for line in differences(last, result) if last else ():
             say(f"  {one_line(home.redactor.text(line))}")
         say(f"  Commit {one_line(display_path(file))} in a pull request of its own.")

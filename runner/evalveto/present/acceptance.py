@@ -1,6 +1,6 @@
 """What an acceptance changes: for the terminal, and for the pull request that proposes it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -16,6 +16,7 @@ from evalveto.present.escape import code, prose, table
 from evalveto.present.history.tables import measures
 from evalveto.present.markdown import sections
 from evalveto.present.markdown.comment import COMMENT_BYTES
+from evalveto.run.acceptance import failing_now
 from evalveto.run.history import Entry, Point, measured
 
 _MOST_LINES = 20
@@ -33,12 +34,13 @@ def proposal(
     report: Report,
     last: Accepted | None,
     new: Accepted,
+    held: Container[str],
     cautions: Sequence[str],
     label: str,
     artifact_url: str | None,
     redact: Callable[[str], str],
 ) -> str:
-    """The description of the pull request that moves the baseline."""
+    """The description of the pull request that moves the baseline. `held` is from `held_regressions`."""
     old = f"{code(last.commit[:7])}{f', accepted on {last.date},' if last.date else ''}" if last else ""
     moves = f"moves from {old} to {code(new.commit[:7])}" if last else f"becomes {code(new.commit[:7])}"
     opening = [
@@ -55,18 +57,22 @@ def proposal(
         f"[The full report]({artifact_url})" if artifact_url else "",
     ]
     for most in (4000, 1000, 200, 20, 0):
-        text = "\n\n".join(filter(None, [*opening, *_cases(report, last, most), *closing])) + "\n"
+        text = "\n\n".join(filter(None, [*opening, *_cases(report, last, held, most), *closing])) + "\n"
         if len(text.encode()) <= COMMENT_BYTES:
             return text
     return f"{opening[0]}\n\nWhat changed is in the report.\n"
 
 
-def _cases(report: Report, last: Accepted | None, most: int) -> Iterator[str]:
+def _cases(report: Report, last: Accepted | None, held: Container[str], most: int) -> Iterator[str]:
     regressed = list(dict.fromkeys(name for part in report.parts for name in part.regressed))
     fixed = list(dict.fromkeys(name for part in report.parts for name in part.fixed))
+    undone = [name for name in failing_now(report, held) if name not in regressed]
     if report.baseline:
-        against = "the results that were recorded for" if report.baseline.source == "record" else "a new run of"
-        yield f"## {len(regressed):,} regressed, {len(fixed):,} fixed\n\nBeside {against} the accepted commit."
+        by_record = report.baseline.source == "record"  # which can show no fix
+        counts = f"{len(regressed):,} regressed" + f", {len(fixed):,} fixed" * (not by_record)
+        counts += f", {len(undone):,} more that the branch is red for" * bool(undone)
+        against = "the results that were recorded for" if by_record else "a new run of"
+        yield f"## {counts}\n\nBeside {against} the accepted commit."
     by_id = {case.id: case for part in reversed(report.parts) for case in part.cases if case.change == "regressed"}
     lines = [
         f"- {code(name)} · {prose(clip(next(iter(facts.causes(by_id[name].candidate)), 'failed'), 300))}"
@@ -78,11 +84,16 @@ def _cases(report: Report, last: Accepted | None, most: int) -> Iterator[str]:
         one for part in report.parts for one in (*part.reasons, *part.warnings) if one.rule in (DECLINE, PAIRWISE)
     )
     yield from dict.fromkeys(f"⚠️ {prose(decline.detail)}" for decline in declines if report.baseline)
+    listed, before = {*regressed, *undone}, set(last.failing if last else ())
+    failing = [name for name in failing_now(report) if name not in listed]
     # New cases, noise, and what the old commit fails today too.
-    known = {*regressed, *(last.failing if last else ())}
-    failing = [c.id for c in report.cases if c.candidate.status != "passed" and not (c.quarantine or c.id in known)]
     also = "Also failing, and not listed as failing at the last acceptance" if last else "Failing"
-    for title, ids in ((also, failing), ("Fixed", fixed)):
+    for title, ids in (
+        ("Regressions that keep the branch red, and that merging this settles", undone),
+        (also, [name for name in failing if name not in before]),
+        ("Failing as at the last acceptance, though a fix may have come and gone", [n for n in failing if n in before]),
+        ("Fixed", fixed),
+    ):
         yield f"**{title}** ({len(ids):,}): {sections.id_list(ids, most, code)}" if ids else ""
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -14,21 +15,25 @@ from evalveto.core.rules import FAILED_CASES, LIVE, PAIRWISE, RECORD
 from evalveto.core.values import digest
 from evalveto.core.wording import pluralize
 from evalveto.decide.faults import lacks_result
+from evalveto.decide.merge import runs_of
 from evalveto.decide.verdict import compare, decide
 from evalveto.formats.accepted import ACCEPTED_FILE, Accepted
 from evalveto.formats.case import today
-from evalveto.formats.config import ABSOLUTE
+from evalveto.formats.config import ABSOLUTE, FULL_PROFILE
 from evalveto.formats.policy import REGRESSED_CASES
 from evalveto.formats.report import Outcome, Report, Run
 from evalveto.guard.suite import touches_only_ignored
 from evalveto.redact.closed import seal
+from evalveto.run.branch.ledger import Ledger, key_of
 from evalveto.run.evaluate import evaluate
 from evalveto.run.fallback import MakeRuns, against_the_record, alone, breakdown, has_results
 from evalveto.run.options import RunOptions
 from evalveto.run.recorded import failed_checks
+from evalveto.run.store import Store
 from evalveto.suite.digests import suite_digests
 from evalveto.workspace.checked_out import load_checked_out
 from evalveto.workspace.checkout import commit_checkout, lacks_the_app
+from evalveto.workspace.git.history import History
 from evalveto.workspace.session import Baseline, Session, accepted_baseline
 
 
@@ -87,6 +92,29 @@ def is_as_accepted(home: Session, last: Accepted, commit: str) -> bool:
         return False
     rest = [path for path in changed if not f"/{path}".endswith(f"/{ACCEPTED_FILE}")]
     return not rest or touches_only_ignored(home, home.suite.config, rest)
+
+
+def held_regressions(home: Session, store: Store | None, last: Accepted | None, commit: str) -> set[str]:
+    """What keeps the branch red, by the ledger's keys. The cache may have lost it, and a sharded run's is not read."""
+    assert home.repository
+    accepted, held = home.repository.find(last.commit) if last else None, set[str]()
+    earlier = partial(History(home.repository).line, commit, accepted)
+    for profile in {FULL_PROFILE, *home.suite.config.profiles}:
+        with suppress(Incomplete):  # a shallow clone may not deepen
+            entry = Ledger(store, [home.suite_path, accepted, profile, None]).nearest(commit, earlier)
+            held.update(entry.broken if entry else ())
+    return held
+
+
+def failing_now(report: Report, keys: Container[str] | None = None) -> list[str]:
+    """All that an acceptance settles, or those among them with one of the ledger's `keys`."""
+    found = (
+        case.id
+        for run in runs_of(report)
+        for case in run.cases
+        if case.candidate.status != "passed" and not case.quarantine and (keys is None or key_of(run, case) in keys)
+    )
+    return list(dict.fromkeys(found))
 
 
 def accept(home: Session, session: Session, options: RunOptions, progress: Progress) -> Acceptance:
