@@ -1,6 +1,7 @@
 """A run's sides, from their commits to apps that can be called."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -36,6 +37,17 @@ from evalveto.workspace.session import Session
 from evalveto.workspace.side import Workspace, prepare
 
 _NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
+# Without one, the prices are loaded at the first request, if there is any.
+_SIGN_OF_A_MODEL = re.compile(r"_API_KEY$|^(AZURE_)?OPENAI_|^ANTHROPIC_|BEDROCK|VERTEX|^OLLAMA_")
+
+
+def _load_what_replies_need() -> None:
+    import cryptography.hazmat.primitives.ciphers.aead  # noqa: F401
+
+    import evalveto.traces.model.replies  # noqa: F401
+    from evalveto.metrics.prices import load_prices
+
+    load_prices()
 
 
 def app_of(
@@ -127,7 +139,7 @@ class Apps:
 
     async def start(self) -> None:
         """A candidate that won't start gives errors. A baseline that won't ends the run."""
-        await asyncio.gather(*map(self._start, self.checkouts))
+        await asyncio.gather(*map(self._start, self.checkouts), self._prepare_for_replies())
         has_turns = any(case.turns for case in self.session.suite.cases)
         self.notes += self.running["candidate"].check_settings(self.running.get("baseline"), has_turns)
         if not ((baseline := self.baseline) and (failure := self.running["baseline"].failure)):
@@ -137,6 +149,13 @@ class Apps:
         del self.running["baseline"], self.checkouts["baseline"]
         self.baseline = None
         self.notes.append(_NO_APP_YET)
+
+    async def _prepare_for_replies(self) -> None:
+        """While the apps start. Later, a call that waits for the runner would count this as its own latency."""
+        config, workspace = self.session.suite.config, self.workspaces["candidate"]
+        variables = workspace.env if isinstance(workspace, Workspace) else ()
+        if config.is_watched and (config.app.prompt or any(map(_SIGN_OF_A_MODEL.search, variables))):
+            await asyncio.to_thread(_load_what_replies_need)
 
     async def start_base(self) -> bool:
         """Where the base commit can't run, nothing is excused as inherited."""
