@@ -2,10 +2,16 @@
 
 import asyncio
 import errno
+import os
 import re
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from typing import Any, Self
 
 from evalveto.call.targets.base import CallFailed
@@ -17,6 +23,16 @@ from evalveto.workspace.process import Supervisor, kill_group, log_text
 from evalveto.workspace.side import Workspace
 
 RAN_OUT = re.compile(r"MemoryError|Cannot allocate memory|Too many open files|can't start new thread")
+
+
+@cache
+def _keep_bytecode() -> None:
+    """Of the worker and the tap. uv installs none and an app's process may write none, so each would compile them."""
+    here = Path(__file__).parent
+    if not sys.dont_write_bytecode and os.access(here, os.W_OK):
+        for file in map(str, (*here.glob("worker/**/*.py"), *here.glob("model/taps/python/**/*.py"))):
+            with suppress(OSError, EOFError, ValueError):
+                SourceFileLoader("", file).get_code("")
 
 
 class Child(asyncio.SubprocessProtocol):
@@ -38,6 +54,7 @@ class Child(asyncio.SubprocessProtocol):
         cls, command: Sequence[str], workspace: Workspace, stdin: bytes | None = None, **options: Any
     ) -> Self:
         """With `stdin`, the process prints an answer. Without it, all that it prints is its log."""
+        _keep_bytecode()
         child = cls(workspace.supervisor, answers=stdin is not None)
         env = workspace.env | workspace.supervisor.mark
         try:
