@@ -166,4 +166,7 @@ def test_5000_regressions_fit_in_the_comment_and_can_be_approved(team):
     assert len(annotations(result, "error")) == 10
     assert len(team.label().report["policy"]["approved_regressions"]) == 5000
     assert len(team.comment.encode()) < 60_000
-    assert all(part in team.comment for part in ("1 critical veto, 5,001 regressions", "`fraud`", "more in the report"))
+    assert all(
+        part in team.comment
+        for part in ("1 critical veto, 1 regression, 5,000 approved regressions", "`fraud`", "more in the report")
+    )

@@ -113,7 +113,7 @@ def work(make, options):
     for name, seconds in {
         "The plain run": plain,
         "An HTTP app": timed(make(10_000, "http", **WHOLE), RUN, times=3).seconds,
-        "Every case regresses, which takes five times the calls": timed(
+        "Every case regresses, which takes three times the calls": timed(
             broken(make(10_000, **WHOLE)), RUN, times=3, code=1
         ).seconds,
     }.items():

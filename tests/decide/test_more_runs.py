@@ -177,3 +177,23 @@ def test_a_baseline_that_stops_starting_during_the_further_runs_clears_nothing()
 
     with pytest.raises(Incomplete, match="passed cases at first"):
         play(20, attempt)
+
+
+@pytest.mark.parametrize(
+    ("broken", "wavers", "policy", "least", "most"),
+    [
+        (150, False, {}, 2, 2),
+        (99, False, {}, 4, 12),
+        (150, True, {}, 4, 12),
+        (150, False, {"confirm_attempts": 5}, 5, 12),
+    ],
+    ids=["many", "too few", "one wavers", "another setting"],
+)
+def test_many_steady_regressions_bear_each_other_out(broken, wavers, policy, least, most):
+    def attempt(call):
+        lapses = wavers and call.case == 199 and call.purpose == "planned"
+        return ATTEMPTS[not (call.side == "candidate" and (call.case < broken or lapses))]
+
+    run = play(200, attempt, **policy).run
+    assert least <= len(run.cases[0].candidate.confirmations) <= most
+    assert report_of(run).regressed == [case.id for case in run.cases[:broken]]

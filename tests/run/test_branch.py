@@ -207,6 +207,12 @@ def test_a_rise_in_spending_is_red_unless_an_approval_covers_its_size(team, cach
     assert [spender.pushed(900, **cache).code for _ in range(2)] + [team.on_main("schedule", **cache).code] == [1, 1, 1]
 
 
+def test_an_approved_rise_that_was_taken_back_covers_no_new_one(team):
+    spender = Spender(team)
+    assert [spender.proposed(200), team.label().code, team.merge().code, spender.pushed(100).code] == [1, 0, 0, 0]
+    assert [spender.proposed(200), team.merge().code, team.on_main("schedule").code] == [1, 1, 1]
+
+
 def test_small_rises_still_add_up_after_an_approved_one(team):
     spender = Spender(team)
     assert [spender.proposed(130), team.label().code, team.merge().code] == [1, 0, 0]

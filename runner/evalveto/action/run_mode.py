@@ -19,6 +19,7 @@ from evalveto.present.progress import ProgressLine
 from evalveto.run.branch.branch import Branch
 from evalveto.run.branch.merges import Merges
 from evalveto.run.change import as_pull_request, with_review
+from evalveto.run.drift import has_the_same_app
 from evalveto.run.evaluate import evaluate, without_calls
 from evalveto.run.interrupts import interruptible
 from evalveto.run.options import Proposal, RunOptions, with_baseline
@@ -113,12 +114,12 @@ class _Job:
         accepted = repository.find(baseline.ref) if baseline and baseline.source != "base" else None
         since = partial(History(repository).time, accepted) if accepted else None
         pulls = MergedPulls(self.approvals, since)
-        if proposal:
-            merges = Merges(repository, pulls, proposal.base, accepted)
-            self.options = replace(self.options, settle=merges.with_standing)
-        else:
+        if not proposal:
             self.branch = Branch(self.session, asked, pulls, accepted, self.event.before)
             self.options = self.branch.options
+        elif accepted and not has_the_same_app(self.session, accepted, proposal.base, self.session.suite.config):
+            merges = Merges(repository, pulls, proposal.base, accepted)
+            self.options = replace(self.options, settle=merges.with_standing)
 
     def _approved_changes(self, review: SuiteReview) -> set[str]:
         return approval.covers.covered_changes(review.changes) if (approval := self._approval()) else set()

@@ -11,6 +11,7 @@ from evalveto.decide.lapses import FURTHER_RUNS, is_excusable, is_lapse
 from evalveto.decide.pairs import by_failures
 from evalveto.decide.pools import Member, Pool, balance_of
 from evalveto.formats.case import Case
+from evalveto.formats.config import CONFIRM_ATTEMPTS
 from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy
 from evalveto.formats.results import CaseResult, Side
@@ -20,6 +21,7 @@ MOST_RERUNS = 60  # of one case
 MOST_SWEEPS = 8  # of all of a limit's cases
 _MOST_FOR_A_SCORE = 20
 _FEW = 8  # so many suspects are worth naming one by one, though the decline is clear already
+_MANY, _PLAIN_RUNS = 100, 2
 _SHARD_MARGIN = 30  # the other shards' runs may lean the other way
 
 
@@ -135,15 +137,24 @@ class _Asker:
 
     def _confirm(self) -> None:
         """The first runs of a case that didn't pass, and more for as long as it is always against never."""
+        is_plain = self._is_plain()
         for member in self.troubled if self.batch else ():
-            if (missing := self._least(member) - member.reruns) > 0:
+            least = self._least(member)
+            if (missing := (min(least, _PLAIN_RUNS) if is_plain else least) - member.reruns) > 0:
                 self._rerun(member, missing)
             elif member.case.reached is False:
                 continue
-            elif member.planned and member.shift.is_steady and not member.shift.is_clear:
+            elif member.planned and member.shift.is_steady and not (member.shift.is_clear or is_plain):
                 self._rerun(member, 4)
             elif member.is_changed:
                 self._refresh([member])
+
+    def _is_plain(self) -> bool:
+        """Whether so many cases changed, and not one has wavered, that they bear each other out."""
+        differing = [member for member in self.troubled if member.paired and member.paired.differs]
+        is_default = self.batch == CONFIRM_ATTEMPTS
+        changed = {member.case.id for member in differing}
+        return is_default and len(changed) >= _MANY and all(member.shift.is_steady for member in differing)
 
     def _least(self, member: Member) -> int:
         assert member.paired

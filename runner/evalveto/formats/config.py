@@ -10,6 +10,7 @@ from evalveto.formats.declare import Affects, Loosens, Strict, about, remark
 from evalveto.formats.judge import Judge
 from evalveto.formats.retrieval import Retrieval
 
+CONFIRM_ATTEMPTS = 4
 FULL_PROFILE, QUICK_PROFILE = "full", "quick"
 ABSOLUTE = ("minimum", "maximum")  # the limits that need no baseline
 NotNegative = Annotated[float, Meta(ge=0)]
@@ -83,7 +84,7 @@ class Generation(Strict):
             "How often a changed case is first run again. More follow while it is unclear; 0 allows none.",
             Affects.VERDICT,
         ),
-    ] = 4
+    ] = CONFIRM_ATTEMPTS
     concurrency: Annotated[
         int, Meta(ge=1, le=1024), remark("The most calls that may be under way at once, over both sides.")
     ] = 64

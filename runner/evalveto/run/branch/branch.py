@@ -103,13 +103,19 @@ class Branch:
             was_checked=bool(self.before) and self.merges.was_checked(self.head),
             standing_regressions=sorted(self.merges.allowed(inherited, baseline, self.head)),
             standing_limits=self.merges.unmeasured_rules(run, baseline),
-            standing_steps=self.merges.steps(baseline),
+            standing_steps=self.merges.steps(baseline) if self._may_have_moved(run, baseline) else {},
             approved_by=approvals[0].approved_by if approvals else None,
             approved_regressions=sorted(allowed),
             approved_limits=sorted(set(rules) - {DECLINE}),
             approved_decline=DECLINE in rules,
         )
         return looks.added_to(replace(run, policy=policy, cases=cases, suite_changes=changes))
+
+    def _may_have_moved(self, run: Run, baseline: str) -> bool:
+        """An approved step that was taken back must not cover a new one."""
+        if run.info.base_commit:
+            return not self._is_same(baseline, run.info.base_commit)
+        return not self.last or self.last.since == self.last.commit
 
     def _is_spotless(self, run: Run) -> bool:
         """Then history has no bearing on it, and nothing need be fetched."""
