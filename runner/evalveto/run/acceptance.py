@@ -101,7 +101,7 @@ def held_regressions(home: Session, store: Store | None, last: Accepted | None, 
     earlier = partial(History(home.repository).line, commit, accepted)
     for profile in {FULL_PROFILE, *home.suite.config.profiles}:
         with suppress(Incomplete):  # a shallow clone may not deepen
-            entry = Ledger(store, [home.suite_path, accepted, profile, None]).nearest(commit, earlier)
+            entry = Ledger(store, home.suite_path, accepted, profile, None).nearest(commit, earlier)
             held.update(entry.broken if entry else ())
     return held
 

@@ -36,7 +36,7 @@ class Branch:
         self.session, self.repository, self.head, self.accepted = session, repository, head, accepted
         self.before = repository.find(before) if before and before != head else None  # a forced push may lose it
         self.merges = Merges(repository, pulls, head, accepted)
-        self.ledger = Ledger(options.store, [session.suite_path, self.accepted, options.profile, options.shard])
+        self.ledger = Ledger(options.store, session.suite_path, accepted, options.profile, options.shard)
         self.last = self.ledger.nearest(self.before or head, lambda: self.merges.line[1:])
         self.broken: dict[str, CommitRange] = {}
         options = dataclasses.replace(options, settle=self.settle, on_branch=True)

@@ -25,8 +25,10 @@ def key_of(run: Run, case: CaseResult) -> str:
 
 
 class Ledger:
-    def __init__(self, store: Store | None, subject: object) -> None:
-        self.store, self.key = store, f"branch-{digest(subject)}"
+    def __init__(
+        self, store: Store | None, suite: str, accepted: str | None, profile: str, shard: tuple[int, int] | None
+    ) -> None:
+        self.store, self.key = store, f"branch-{digest([suite, accepted, profile, shard])}"
         self.entries = self._load()
 
     def _load(self) -> dict[str, Entry]:
