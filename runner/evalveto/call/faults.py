@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from evalveto.call.targets.base import CallFailed
+from evalveto.core.patterns import compiled
 from evalveto.core.values import as_text, lookup
 from evalveto.core.wording import citing
 from evalveto.formats.results import Fault
@@ -58,12 +59,12 @@ _STATUS_FORMS = [
     rf"(?i)\b{_STATUS}\W{{1,3}}(?:(?:internal )?server error|client error|service unavailable|gateway time)",
 ]
 # A slip of the app's code. Its text is data, such as a key or a model's answer, and says nothing of a provider.
-_SLIP = re.compile(
+_SLIP = (
     r"\b(Key|Index|Lookup|Value|Type|Attribute|Assertion|Name|Syntax|Reference|Range|JSONDecode|Validation"
     r"|FileNotFound|ZeroDivision)Error\b"
 )
 # The line on which Python or Node names an exception, or its cause.
-_RAISED = re.compile(
+_RAISED = (
     r"(?m)^(?P<cause>[ \t]+\[?cause\]?: )?(?:\w+\.)*"
     r"(?P<name>\w*(?:Error|Exception|Timeout|Disconnected|IncompleteRead))"
     r"(?: \[(?P<code>\w+)\])?(?::|$)(?: An error occurred \((?P<aws_code>\w+)\))?"
@@ -98,7 +99,8 @@ def _kind(text: str, status: int | None, names: Collection[str]) -> Fault:
     for fault, pattern in _BY_NAME:
         if any(re.fullmatch(pattern, name) for name in names):
             return fault
-    if status or (any(map(_SLIP.fullmatch, names)) and "fetch failed" not in text):  # Node raises that as a TypeError
+    is_slip = any(map(compiled(_SLIP).fullmatch, names))
+    if status or (is_slip and "fetch failed" not in text):  # Node raises that as a TypeError
         return "exception"
     if written := next(filter(None, (re.search(form, text) for form in _STATUS_FORMS)), None):
         return _by_status(int(written[1]), text)
@@ -126,16 +128,18 @@ def classify_log(message: str, log: str) -> CallFailed:
     """Of a command that failed. Where an exception ended it, what it logged before says nothing of why."""
     if traceback := _LAST_TRACEBACK.match(log):
         log = re.sub(r"(?m)^ .*\n", "", log[traceback.end() :])  # without the lines of source code
-    elif starts := [raised.start() for raised in _RAISED.finditer(log) if not raised["cause"]]:
+    elif starts := [raised.start() for raised in compiled(_RAISED).finditer(log) if not raised["cause"]]:
         log = log[starts[-1] :]
-    names = [name for raised in _RAISED.finditer(log) for name in raised.group("name", "code", "aws_code") if name]
+    names = [
+        name for raised in compiled(_RAISED).finditer(log) for name in raised.group("name", "code", "aws_code") if name
+    ]
     return classify(message, names=names, evidence=log)
 
 
 def classify_reply(status: int, headers: Mapping[str, str], body: str) -> CallFailed:
     """Of an HTTP reply that isn't 2xx. A service answers 500 for its own slips too, and may say so."""
     message = citing(f"HTTP {status}", body)
-    if status == 500 and _SLIP.search(body):
+    if status == 500 and compiled(_SLIP).search(body):
         return CallFailed("exception", message)
     return classify(message, status, headers)
 

@@ -1,21 +1,22 @@
 """Telling an answer from the reasoning that some models write into it or beside it."""
 
-import re
 from typing import Any
+
+from evalveto.core.patterns import compiled
 
 _NAME = "(?:(?:seed:)?think|thinking|thought|reasoning|scratchpad)"
 _CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>{}<\|message\|>"  # gpt-oss
 _OPENING = rf"[<◁]{_NAME}[>▷]|\[(?-i:THINK)\]|{_CHANNEL.format('analysis')}"
 _CLOSING = rf"[<◁]/{_NAME}[>▷]|\[/(?-i:THINK)\]|{_CHANNEL.format('final')}"
 # A tag between backticks is being spoken of.
-_TAG = re.compile(rf"(?<!`)(?:{_OPENING}|({_CLOSING}))", re.IGNORECASE)
+_TAG = rf"(?i)(?<!`)(?:{_OPENING}|({_CLOSING}))"
 _MESSAGE_KEYS = ("reasoning", "reasoning_details", "thinking", "thinking_blocks")
 _BLOCK_KEYS = {"thinking", "signature", "data", "reasoning", "summary", "text", "encrypted_content"}
 
 
 def names_reasoning(text: str) -> bool:
     """Whether a fragment or a pattern asks about the tags themselves."""
-    return _TAG.search(text) is not None
+    return compiled(_TAG).search(text) is not None
 
 
 def is_message(value: dict[str, Any]) -> bool:
@@ -53,7 +54,7 @@ def _is_reasoning(key: Any, item: Any, holder: Any) -> bool:
 def _answer(text: str) -> str:
     kept: list[str] = []
     done, opened = 0, None
-    for tag in _TAG.finditer(text):
+    for tag in compiled(_TAG).finditer(text):
         if not tag[1]:
             opened = tag.start() if opened is None else opened
             continue

@@ -9,17 +9,19 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-_NUMBER = re.compile(
+from evalveto.core.patterns import compiled
+
+_NUMBER = (
     r"(?P<minus>(?<![0-9A-Za-zÀ-ӿ)\]%-])-[$€£¥₹]?)?"  # not a range's dash, nor a name's hyphen
     r"(?P<digits>(?:[0-9]{1,3}(?: [0-9]{3}(?![0-9]))+|[0-9]+|(?<![\w.)\]])\.[0-9]+)(?:[.,'][0-9]+)*)"
     r"(?P<exponent>[eE][-+]?[0-9]{1,3}(?![0-9A-Za-z]))?"
 )
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:[{0} '][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"  # 120,000 or 1,20,000
-_COMPOUND = re.compile(  # a fraction, or a time of day other than a full hour
+_COMPOUND = (  # a fraction, or a time of day other than a full hour
     r"(?<![0-9/.])(?:[0-9]{1,3}(?:\.[0-9]{1,3})?/[0-9]{1,3}(?![0-9/])|[0-9]{1,2}:(?!00)[0-5][0-9](?![0-9]))"
 )
-_VERSION = re.compile(r"(?i)\b(?:version|release|section):? [0-9]+\.[0-9]*[1-9]0+\b")  # 3.10 is not 3.1
-_TRIPLES = re.compile(r"(?<![0-9.,$€£¥₹-])[1-9][0-9]{2}(?:,[0-9]{3})+(?![.,]?[0-9])")
+_VERSION = r"(?i)\b(?:version|release|section):? [0-9]+\.[0-9]*[1-9]0+\b"  # 3.10 is not 3.1
+_TRIPLES = r"(?<![0-9.,$€£¥₹-])[1-9][0-9]{2}(?:,[0-9]{3})+(?![.,]?[0-9])"
 _LONGEST = 400  # characters; converting more takes quadratic time
 
 
@@ -34,12 +36,12 @@ def readings(digits: str) -> list[Decimal]:
 
 
 def _written(text: str) -> Iterator[re.Match[str]]:
-    for match in _NUMBER.finditer(text):
+    for match in compiled(_NUMBER).finditer(text):
         if match["digits"].count(",") < 2 or readings(match["digits"]):
             yield match
         else:  # 4,5,6 is a list
             for item in re.compile("[^,]+").finditer(text, *match.span()):
-                yield from _NUMBER.finditer(text, *item.span())
+                yield from compiled(_NUMBER).finditer(text, *item.span())
 
 
 def _value(match: re.Match[str]) -> Decimal | None:
@@ -55,20 +57,22 @@ def numbers_in(text: str) -> list[Decimal]:
 
 def numbers_named_in(text: str) -> list[Decimal]:
     """Those that a `plain` text can be said to contain. Close neighbours such as 101,102 may also be a list."""
-    runs = (list(map(Decimal, run.split(","))) for run in _TRIPLES.findall(text))
+    runs = (list(map(Decimal, run.split(","))) for run in compiled(_TRIPLES).findall(text))
     listed = [item for run in runs if all(0 < right - left <= 10 for left, right in pairwise(run)) for item in run]
-    return numbers_in(_COMPOUND.sub(";", _VERSION.sub(";", text))) + listed
+    return numbers_in(compiled(_COMPOUND).sub(";", compiled(_VERSION).sub(";", text))) + listed
 
 
 def as_number(text: str) -> Decimal | None:
     """The number that is the whole text. With a leading zero it is a code."""
-    match = _NUMBER.fullmatch(text)
+    match = compiled(_NUMBER).fullmatch(text)
     return _value(match) if match and not re.match("0[0-9]", match["digits"]) else None
 
 
 class NumberSpans:
     def __init__(self, text: str) -> None:
-        self._kinds = [[match.span() for match in found] for found in (_written(text), _COMPOUND.finditer(text))]
+        self._kinds = [
+            [match.span() for match in found] for found in (_written(text), compiled(_COMPOUND).finditer(text))
+        ]
 
     def is_inside(self, position: int) -> bool:
         """Whether a cut there would split a number, or part it from its sign."""
@@ -79,9 +83,9 @@ Whole = Literal["nothing", "numbers", "words"]  # what a match may not cut into;
 
 _ALIKE = {"'": "‘’‚‛′ʼ´＇", '"': "“”„‟″«»", "-": "‐‑‒–−", ".": "٫", ",": "٬", "\n": "\u2028\u2029\x85"}
 # It looks behind only once it has a mark, as a pattern that begins with a character is searched far more quickly.
-_EMPHASIS = re.compile(r"[*_](?:(?<![\w*].)[*_]{0,5}(?=[^\s*_])|(?<=[^\s*_].)[*_]{0,5}(?![\w*]))")
-_ENTITY = re.compile(r"&#?\w{1,30};")
-_LATEX_SEPARATOR = re.compile(r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])")
+_EMPHASIS = r"[*_](?:(?<![\w*].)[*_]{0,5}(?=[^\s*_])|(?<=[^\s*_].)[*_]{0,5}(?![\w*]))"
+_ENTITY = r"&#?\w{1,30};"
+_LATEX_SEPARATOR = r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])"
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # and kana
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 
@@ -110,7 +114,7 @@ def plain(text: str) -> str:
     """With one form of each quote, hyphen, space, line end, digit and letter, and nothing invisible."""
     text = text.replace("\r\n", "\n")
     if "\\," in text or "{,}" in text or "{.}" in text:
-        text = _LATEX_SEPARATOR.sub(lambda found: found[1] or " ", text)
+        text = compiled(_LATEX_SEPARATOR).sub(lambda found: found[1] or " ", text)
     if text.isascii():
         return text
     text = re.sub(r"，(?<=\d，)(?=\d)", ", ", text)  # between digits, the Chinese comma parts two numbers
@@ -124,8 +128,8 @@ def fold(text: str) -> str:
 
 def unmarked(text: str) -> str:
     """Without Markdown's emphasis and HTML's entities. A tag that is escaped stays so, as it is then no tag."""
-    text = _EMPHASIS.sub("", text) if "*" in text or "_" in text else text
-    return _ENTITY.sub(_character, text) if "&" in text else text
+    text = compiled(_EMPHASIS).sub("", text) if "*" in text or "_" in text else text
+    return compiled(_ENTITY).sub(_character, text) if "&" in text else text
 
 
 def _character(entity: re.Match[str]) -> str:

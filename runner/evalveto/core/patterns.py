@@ -1,8 +1,8 @@
-"""Regular expressions that users write. Every search has a time limit, since one that backtracks may never end."""
+"""Regular expressions. Every search with a user's has a time limit, since one that backtracks may never end."""
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,19 +15,25 @@ T = TypeVar("T")
 _SECONDS = 1.0  # for a search, and as much again for each megabyte of text
 _PATIENCE, _SECONDS_AFTER = 3, 0.005  # so that ten thousand cases don't wait a second each
 _MOST_REPEATS = 100_000  # the engine writes out each required repeat in memory
-_BRACES = re.compile(r"(\\[pPN]\{[^}]*\}|\\.|\{[0-9]*,?[0-9]*\})|\{", re.DOTALL)
-_REPEAT = re.compile(r"(\)?)\{([0-9]+)")
+_BRACES = r"(?s)(\\[pPN]\{[^}]*\}|\\.|\{[0-9]*,?[0-9]*\})|\{"
+_REPEAT = r"(\)?)\{([0-9]+)"
 
 JAVASCRIPT_SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 _SETS = {"d": "0-9", "w": "0-9A-Za-z_", "s": JAVASCRIPT_SPACE}
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[A-Za-z]|.)"
-_JAVASCRIPT_PART = re.compile(
-    rf"\\k<\w+>|{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?(?:[:=!]|<[=!]|<\w+>|i:)?|\{{,|(?:[*+?]|\{{[0-9][0-9,]*\}})\+|[.$]",
-    re.DOTALL,
+_JAVASCRIPT_PART = (
+    rf"(?s)\\k<\w+>|{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|"
+    rf"\(\?(?:[:=!]|<[=!]|<\w+>|i:)?|\{{,|(?:[*+?]|\{{[0-9][0-9,]*\}})\+|[.$]"
 )
-_MEMBER = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
+_MEMBER = rf"(?s)({_ESCAPE}|.)(?:-({_ESCAPE}|.))?"
 _OUTSIDE_A_CLASS = {".": r"[^\n\r\u2028\u2029]", "$": r"\Z", r"\b": r"(?a:\b)", r"\B": r"(?!(?a:\b))", "{,": r"\{,"}
-_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_ASTRAL = "[\U00010000-\U0010ffff]"
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """One of our own, compiled at first use: most runs need few of them."""
+    return re.compile(pattern)
 
 
 class PatternTimeout(Exception):
@@ -43,12 +49,14 @@ class Pattern:
     def __init__(self, pattern: str, name: str, flags: int) -> None:
         import regex
 
-        repeats = [(bool(group), int(times[:9]) or 1) for group, times in _REPEAT.findall(pattern)]
+        repeats = [(bool(group), int(times[:9]) or 1) for group, times in compiled(_REPEAT).findall(pattern)]
         longest = max((times for of_group, times in repeats if not of_group), default=1)
         if longest * prod(times for of_group, times in repeats if of_group) > _MOST_REPEATS:
             raise ValueError(f"it requires more than {_MOST_REPEATS:,} repeats")
         # A brace that starts no count is text to `re`; `regex` would read `{id}` as leave to match loosely.
-        self._compiled = regex.compile(_BRACES.sub(lambda found: found[1] or r"\{", pattern), flags | regex.VERSION0)
+        self._compiled = regex.compile(
+            compiled(_BRACES).sub(lambda found: found[1] or r"\{", pattern), flags | regex.VERSION0
+        )
         self.groups = self._compiled.groups
         self._name, self._timeouts = name, 0
 
@@ -87,7 +95,7 @@ def code_units(text: str) -> str:
         high, low = divmod(ord(found[0]) - 0x10000, 0x400)
         return chr(0xD800 + high) + chr(0xDC00 + low)
 
-    return _ASTRAL.sub(halves, text)
+    return compiled(_ASTRAL).sub(halves, text)
 
 
 def from_javascript(pattern: str) -> str:
@@ -105,13 +113,13 @@ def from_javascript(pattern: str) -> str:
             return _class(part[1:-1])
         return part if part[0] == "(" or part[1] in "123456789" else _class(part)
 
-    return _JAVASCRIPT_PART.sub(respelt, code_units(pattern))
+    return compiled(_JAVASCRIPT_PART).sub(respelt, code_units(pattern))
 
 
 def _class(members: str) -> str:
     """`[^\\S]` has a negated set inside a negated class, so each such set becomes an alternative."""
     plain, negated = "", []
-    for first, last in _MEMBER.findall(members.removeprefix("^")):
+    for first, last in compiled(_MEMBER).findall(members.removeprefix("^")):
         sets = [one[1] for one in (first, last) if len(one) == 2 and one[1].lower() in _SETS]
         characters = [_character(one) for one in (first, last) if one and not (len(one) == 2 and one[1] in sets)]
         plain += "".join([*characters, r"\-"]) if sets and last else "-".join(characters)

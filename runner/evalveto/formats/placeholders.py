@@ -6,17 +6,18 @@ from typing import Any
 from urllib.parse import quote
 
 from evalveto.core.errors import nearest
+from evalveto.core.patterns import compiled
 from evalveto.core.values import MISSING, as_text
 
 _WITH_PARTS = ("input", "params", "chunks", "history", "tools", "reply")
 NAMES = (*_WITH_PARTS, "session", "port", "side")
 _PATH = r"(?:\.[\w-]+|\[-?\d+\])*"
 _ESCAPED = rf"\\(?P<literal>\{{[^\W\d][\w-]*{_PATH}\}})"
-_KNOWN = re.compile(rf"{_ESCAPED}|\{{(?P<name>{'|'.join(NAMES)})(?P<path>{_PATH})\}}")
-_ANY = re.compile(rf"{_ESCAPED}|(?P<before>[{{$]?)\{{(?P<name>[^\W\d][\w-]*)(?P<path>{_PATH})\}}(?P<after>[}}\"]?)")
-_SPACED = re.compile(rf"\{{\s+((?:{'|'.join(NAMES)}){_PATH})\s+\}}")
+_KNOWN = rf"{_ESCAPED}|\{{(?P<name>{'|'.join(NAMES)})(?P<path>{_PATH})\}}"
+_ANY = rf"{_ESCAPED}|(?P<before>[{{$]?)\{{(?P<name>[^\W\d][\w-]*)(?P<path>{_PATH})\}}(?P<after>[}}\"]?)"
+_SPACED = rf"\{{\s+((?:{'|'.join(NAMES)}){_PATH})\s+\}}"
 # A selection with an argument, an alias or a further level. In such a text, `{name}` selects a field.
-_GRAPHQL = re.compile(r"(?<!\{)\{\s*\w+\s*(?:[({]|:\s*\w+\s*[({])")
+_GRAPHQL = r"(?<!\{)\{\s*\w+\s*(?:[({]|:\s*\w+\s*[({])"
 
 # Gives a placeholder's value by its name and path, or MISSING for one that is to be left out.
 Values = Callable[[str, str], Any]
@@ -27,7 +28,7 @@ def _texts(template: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
     if isinstance(template, str):
         yield route, template
     elif isinstance(template, dict):
-        if list(template.values()) == [None] and _KNOWN.fullmatch(f"{{{next(iter(template))}}}"):
+        if list(template.values()) == [None] and compiled(_KNOWN).fullmatch(f"{{{next(iter(template))}}}"):
             yield route, template
         for key, item in template.items():
             yield from _texts(item, (*route, key))
@@ -38,7 +39,7 @@ def _texts(template: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
 
 def placeholders_in(template: Any) -> set[tuple[str, str]]:
     """Each one's name and path."""
-    found = (slot for _, text in _texts(template) if isinstance(text, str) for slot in _KNOWN.finditer(text))
+    found = (slot for _, text in _texts(template) if isinstance(text, str) for slot in compiled(_KNOWN).finditer(text))
     return {(slot["name"], slot["path"].removeprefix(".")) for slot in found if slot["name"]}
 
 
@@ -48,9 +49,9 @@ def placeholder_faults(template: Any) -> Iterator[tuple[tuple[str, ...], str]]:
         if isinstance(text, dict):
             yield route, f'a placeholder needs quotes: write `"{{{next(iter(text))}}}"`'
             continue
-        if (spaced := _SPACED.search(text)) and not _GRAPHQL.search(text):
+        if (spaced := compiled(_SPACED).search(text)) and not compiled(_GRAPHQL).search(text):
             yield route, f"a placeholder has one pair of braces and no spaces: write `{{{spaced[1]}}}`"
-        for slot in _ANY.finditer(text):
+        for slot in compiled(_ANY).finditer(text):
             name, written = slot["name"], f"{{{slot['name']}{slot['path']}}}"
             if not name or slot["before"] == "$":
                 continue
@@ -58,7 +59,7 @@ def placeholder_faults(template: Any) -> Iterator[tuple[tuple[str, ...], str]]:
                 if name in NAMES:
                     yield route, f"a placeholder has one pair of braces: write `{written}`"
             elif name not in NAMES:
-                if slot["after"] == '"' or not _GRAPHQL.search(text):
+                if slot["after"] == '"' or not compiled(_GRAPHQL).search(text):
                     known = nearest(f"{{{name}}}", [f"{{{known}}}" for known in NAMES])
                     yield route, f"unknown placeholder `{written}` (as plain text it is written `\\{written}`){known}"
             elif name == "reply" and not slot["path"]:
@@ -75,7 +76,7 @@ def fill_text(text: str, values: Values, in_url: bool = False) -> str:
         written = "" if value is MISSING else as_text(value)
         return quote(written, safe="") if in_url else written
 
-    return _KNOWN.sub(filled, text)
+    return compiled(_KNOWN).sub(filled, text)
 
 
 def fill(template: Any, values: Values) -> Any:
@@ -86,6 +87,6 @@ def fill(template: Any, values: Values) -> Any:
         return [value for item in template if (value := fill(item, values)) is not MISSING]
     if not isinstance(template, str):
         return template
-    if (whole := _KNOWN.fullmatch(template)) and whole["name"]:
+    if (whole := compiled(_KNOWN).fullmatch(template)) and whole["name"]:
         return values(whole["name"], whole["path"].removeprefix("."))
     return fill_text(template, values)

@@ -13,6 +13,7 @@ from pathlib import Path
 from evalveto.checks.custom import parse_python
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
+from evalveto.core.patterns import compiled
 from evalveto.formats.app import NODE_SUFFIXES, EntryPoint
 from evalveto.readers.node.imports import NodeImports, possible_names
 from evalveto.suite.model import Suite
@@ -22,14 +23,14 @@ Code = dict[str, str]  # by path from the repository's top: a file's text, or it
 _LANGUAGES = {".py": "python", ".sh": "shell", ".bash": "shell", ".zsh": "shell"} | dict.fromkeys(NODE_SUFFIXES, "node")
 _INTERPRETERS = {"python": r"python[\d.]*|uv", "node": r"node|tsx|ts-node|bun|deno", "shell": r"(ba|da|z)?sh"}
 _INSTALLED = {"node_modules", "site-packages"}
-_BY_NAME = re.compile(r"""(?:import_module|__import__|run_module)\(\s*["']([\w.]+)["']""")
-_BY_PATH = re.compile(r"""["'](\.\.?/[^"'\n]*\.py)["']""")
-_NOT_READ = re.compile(r"(?m)^\s*#.*|(?<![=-])>>?\s*[^\s;&|]+")  # a shell's comments, and the files that it writes
-_WORD = re.compile(r"""[^\s"'`;&|()<>=:,]+""")
-_UNKNOWN_FOLDER = re.compile(r"^(\$\{?\w+\}?)?/")  # $HERE/judge.py, or what `$(dirname $0)/judge.py` leaves
-_QUOTED = re.compile(r"""(?<=["'`}])/?([\w.@-][\w./@ -]{0,200})(?=["'`])""")  # also after f"{HERE}
-_FILE = re.compile(r"(?:file://)?([^\n:]{0,200}\w\.[A-Za-z]\w{0,7})(?::[\w$.]+)?")  # also file.py:function
-_WRITTEN = re.compile(r"""(?:write|append)File(?:Sync)?\([^,\n]*|open\([^,\n]*,\s*(?:mode=)?["'][wax]""")
+_BY_NAME = r"""(?:import_module|__import__|run_module)\(\s*["']([\w.]+)["']"""
+_BY_PATH = r"""["'](\.\.?/[^"'\n]*\.py)["']"""
+_NOT_READ = r"(?m)^\s*#.*|(?<![=-])>>?\s*[^\s;&|]+"  # a shell's comments, and the files that it writes
+_WORD = r"""[^\s"'`;&|()<>=:,]+"""
+_UNKNOWN_FOLDER = r"^(\$\{?\w+\}?)?/"  # $HERE/judge.py, or what `$(dirname $0)/judge.py` leaves
+_QUOTED = r"""(?<=["'`}])/?([\w.@-][\w./@ -]{0,200})(?=["'`])"""  # also after f"{HERE}
+_FILE = r"(?:file://)?([^\n:]{0,200}\w\.[A-Za-z]\w{0,7})(?::[\w$.]+)?"  # also file.py:function
+_WRITTEN = r"""(?:write|append)File(?:Sync)?\([^,\n]*|open\([^,\n]*,\s*(?:mode=)?["'][wax]"""
 
 
 def _existing(folders: Iterable[Path], names: Sequence[str]) -> list[Path]:
@@ -53,7 +54,7 @@ class Program:
 
     def __init__(self, suite: Suite, top: Path) -> None:
         self.suite, self.top = suite, top
-        paths = _WORD.findall(str(suite.config.app.env.get("PYTHONPATH", "")))
+        paths = compiled(_WORD).findall(str(suite.config.app.env.get("PYTHONPATH", "")))
         self._folders = dict.fromkeys(suite.root / path for path in (".", "src", *paths))
         self._package_scripts: Code = {}
         self._node = NodeImports(top, suite.root)
@@ -90,20 +91,28 @@ class Program:
 
     def named_in(self, text: str, folder: Path) -> list[Path]:
         """The files whose names stand between quotes in the code of a file in `folder`."""
-        names = [word for word in _QUOTED.findall(_WRITTEN.sub(" ", text)) if _FILE.fullmatch(word)]
+        names = [
+            word
+            for word in compiled(_QUOTED).findall(compiled(_WRITTEN).sub(" ", text))
+            if compiled(_FILE).fullmatch(word)
+        ]
         return _existing(self.folders_of(text, folder), names) if names else []
 
     def folders_of(self, text: str, folder: Path) -> set[Path]:
         """Those from which code may count a path: its own, those above, the app's root, and those that it names."""
         near = {folder, self.suite.root, *(parent for parent in folder.parents if parent.is_relative_to(self.top))}
-        named = (os.path.normpath(base / word) for word in set(_QUOTED.findall(text)) for base in near)
+        named = (os.path.normpath(base / word) for word in set(compiled(_QUOTED).findall(text)) for base in near)
         return near | set(map(Path, filter(os.path.isdir, named)))
 
     def given(self, texts: Iterable[str], folders: set[Path]) -> list[Path]:
         """The files that a check's settings name. A text may be a path, or code that imports or opens some."""
         names, files = set(), []
         for text in texts:
-            names |= {found[1] for word in (text, *_QUOTED.findall(text)) if (found := _FILE.fullmatch(word))}
+            names |= {
+                found[1]
+                for word in (text, *compiled(_QUOTED).findall(text))
+                if (found := compiled(_FILE).fullmatch(word))
+            }
             if "import" in text or "require" in text:
                 files += self._in_node(text, folders)
                 files += (file for folder in folders for file in self._in_python(text, folder))
@@ -133,17 +142,17 @@ class Program:
     def _in_python(self, text: str, folder: Path) -> list[Path]:
         """Any folder above may be the script's, on `sys.path`, or what a relative import means."""
         above = (parent for parent in folder.parents if parent.is_relative_to(self.top))
-        modules = [*parse_python(text)[1], *_BY_NAME.findall(text)]
+        modules = [*parse_python(text)[1], *compiled(_BY_NAME).findall(text)]
         names = {name for module in modules for name in _module_files(module)}
-        loaded = _existing([folder], _BY_PATH.findall(text))
+        loaded = _existing([folder], compiled(_BY_PATH).findall(text))
         return _existing({folder, *above, *self._folders}, sorted(names)) + loaded
 
     def _in_node(self, text: str, folders: Iterable[Path]) -> list[Path]:
         return [file for folder in folders for file in self._node.of(text, folder)]
 
     def _in_shell(self, text: str, folder: Path) -> list[Path]:
-        text = _NOT_READ.sub(" ", text)
-        words = [_UNKNOWN_FOLDER.sub("", word) for word in _WORD.findall(text)]
+        text = compiled(_NOT_READ).sub(" ", text)
+        words = [compiled(_UNKNOWN_FOLDER).sub("", word) for word in compiled(_WORD).findall(text)]
         quoted = text.splitlines()
         for line in text.splitlines():
             with suppress(ValueError):
@@ -167,7 +176,9 @@ class Program:
             with suppress(SuiteError, ValueError, KeyError, TypeError, AttributeError):
                 for name, line in json.loads(read_text(file))["scripts"].items():
                     key = f"{os.path.relpath(file, self.top)}#{name}"
-                    is_run = set(_WORD.findall(re.sub("^(pre|post)", "", name))) <= set(words) or name in words
+                    is_run = (
+                        set(compiled(_WORD).findall(re.sub("^(pre|post)", "", name))) <= set(words) or name in words
+                    )
                     if is_run and key not in self._package_scripts:
                         self._package_scripts[key] = line
                         yield from self._in_shell(line, file.parent)

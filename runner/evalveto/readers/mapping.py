@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import inspect as types
 
 from evalveto.core.errors import nearest
+from evalveto.core.patterns import compiled
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, effects
 from evalveto.readers.convert import alternatives, misspelt, type_of
@@ -14,13 +15,13 @@ from evalveto.readers.convert import alternatives, misspelt, type_of
 CASE_KEYS = Case.__struct_encode_fields__
 _FORCED_TYPES = ("text", "json")
 _GRADED_BY = ("expected", "expected_tool_calls", "checks", "relevant", "retrieval")
-_REMARK = re.compile(
+_REMARK = (
     r"(\w+_)?(remarks?|notes|comments?)(_\d+)?|description|owner|author|assignee|reviewer|tester"
     r"|(reviewer?|internal|my|qa)_note|(last_|date_)?(added|created|updated|modified|reviewed|edited)(_(at|on|by|date))?"
     r"|status|date|timestamp|source|link|version|name|title|#|n[or]\.?|row|index|unnamed:_\d+|\$schema|_\w+|x_\w+"
 )
-_ASSERTIONS = re.compile(r"assert(s|ions?)?(_?\d+)?|_expected\w*|default_?test")
-_EXPECTATIONS = re.compile(r"evaluators|expected_\w+")
+_ASSERTIONS = r"assert(s|ions?)?(_?\d+)?|_expected\w*|default_?test"
+_EXPECTATIONS = r"evaluators|expected_\w+"
 _NOUN = "(answer|output|label|response|reply|result|text|completion)s?"
 _INPUT_WORD = "(text|question|prompt|query|message|ticket|utterance|body|input|request|instruction)s?"
 # Of each list, an earlier pattern is surer than a later one.
@@ -29,7 +30,7 @@ _ANSWERS = (
     r"(answer|output|label|response|reply|completion)s?|outputs?[_.].+",
 )
 _INPUTS = (r"(inputs?|vars)[_.].+", _INPUT_WORD, rf"(\w+_)?{_INPUT_WORD}")
-_NO_INPUT = re.compile(
+_NO_INPUT = (
     r"(.*[_.])?(answer|output|label|response|reply|result|completion|expected|correct|ideal|reference|target|truth"
     r"|actual|system|id)s?([_.].*)?"
 )
@@ -192,20 +193,24 @@ def name_key(name: str) -> str:
 
 def is_remark(name: str) -> bool:
     """It is for people, and says nothing of how to run or grade a case."""
-    return bool(_REMARK.fullmatch(name_key(name))) and not holds_assertions(name) and not holds_expectations(name)
+    return (
+        bool(compiled(_REMARK).fullmatch(name_key(name)))
+        and not holds_assertions(name)
+        and not holds_expectations(name)
+    )
 
 
 def holds_assertions(name: str) -> bool:
     """Another tool's checks, which the suite's own don't stand in for."""
-    return bool(_ASSERTIONS.fullmatch(name_key(name)))
+    return bool(compiled(_ASSERTIONS).fullmatch(name_key(name)))
 
 
 def holds_expectations(name: str) -> bool:
-    return bool(_EXPECTATIONS.fullmatch(name_key(name)))
+    return bool(compiled(_EXPECTATIONS).fullmatch(name_key(name)))
 
 
 def may_be_input(name: str) -> bool:
-    if _NO_INPUT.fullmatch(name_key(name)) or holds_assertions(name):
+    if compiled(_NO_INPUT).fullmatch(name_key(name)) or holds_assertions(name):
         return False
     return not is_remark(name) or name_key(name) in ("description", "comment", "title", "source")
 

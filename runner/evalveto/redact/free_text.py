@@ -9,9 +9,9 @@ from collections.abc import Callable, Container
 from functools import cache
 from http import HTTPStatus
 
+from evalveto.core.patterns import compiled
 from evalveto.core.values import digest
 from evalveto.core.wording import QUOTE_END, QUOTE_START
-from evalveto.redact.find.spans import compiled
 from evalveto.redact.redactor import MARKED, PLACEHOLDER, Redactor
 
 WITHHELD = "[text withheld]"

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from evalveto.core.patterns import PatternTimeout, user_pattern
+from evalveto.core.patterns import PatternTimeout, compiled, user_pattern
 from evalveto.core.values import as_text, encodable, leaves
 from evalveto.core.wording import QUOTE_END, QUOTE_START, clip
 from evalveto.formats.config import Redaction
@@ -22,7 +22,7 @@ from evalveto.redact.find import credentials, escapes, names, personal
 from evalveto.redact.find.fields import Fields, Selectors, arrived, embedded, kind_named
 from evalveto.redact.find.known import KnownPieces, KnownValues, named_secrets, unnamed_secrets
 from evalveto.redact.find.names import Holds, says_anything
-from evalveto.redact.find.spans import Detection, compiled, merged, without
+from evalveto.redact.find.spans import Detection, merged, without
 
 PLACEHOLDER = r"\[(\w{1,40})_[0-9]{1,15}\]"
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from evalveto.core.patterns import compiled
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt
 from evalveto.formats.retrieval import Chunk
-from evalveto.redact.find.spans import compiled
 from evalveto.redact.free_text import comparable
 
 

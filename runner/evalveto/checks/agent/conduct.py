@@ -6,32 +6,30 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evalveto.core.patterns import user_pattern
+from evalveto.core.patterns import compiled, user_pattern
 from evalveto.core.values import MISSING, as_text, canonical, lookup, same
 from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Contract, Step, Write
 from evalveto.traces.recording import decoded
 from evalveto.traces.timeline import calls_in, is_named
 
 # A connection that broke, like a time-out, may have carried the write; one that was refused can't have.
-_TIMED_OUT = re.compile(r"(?i)time[d_ -]*out|deadline.?exceeded|conn(ection.?)?(reset|aborted)|disconnected|hang up")
+_TIMED_OUT = r"(?i)time[d_ -]*out|deadline.?exceeded|conn(ection.?)?(reset|aborted)|disconnected|hang up"
 _DECISION_KEYS = ("decision", "allowed", "allow", "approved", "status")
 _FINDING_KEYS = ("found", "exists", "verified", "confirmed")
 _STATE_KEYS = ("status", "state", "outcome", "result", "message", "detail")
 _COUNT_KEYS = ("count", "total", "total_count")
 _ENVELOPE_KEYS = ("error", "errors", "warnings", "meta", "metadata", "pagination", "links", "query", "filter")
-_AN_ID = re.compile(
-    r"^(?!(?i:request|trace|query|correlation))(.*_)?id$|^(?!request|trace|query|correlation).*[a-z]I[dD]$"
-)
-_NOTHING = re.compile(r"(no|none|null|false|absent|missing)\b")
-_NOT_FOUND = re.compile(r"not.?(found|exist)")
-_SAYS_TIMED_OUT = re.compile(
+_AN_ID = r"^(?!(?i:request|trace|query|correlation))(.*_)?id$|^(?!request|trace|query|correlation).*[a-z]I[dD]$"
+_NOTHING = r"(no|none|null|false|absent|missing)\b"
+_NOT_FOUND = r"not.?(found|exist)"
+_SAYS_TIMED_OUT = (
     r"(the )?((request|call|tool|operation|connection|gateway|read) ){0,2}(time[d_ -]*out|deadline.?exceeded)"
 )
-_NO_FINDING = re.compile(r"(unknown|unverified|unconfirmed|pending|failed|error|unavailable)\b")
+_NO_FINDING = r"(unknown|unverified|unconfirmed|pending|failed|error|unavailable)\b"
 
 
 def timed_out(step: Step) -> bool:
-    return step.error is not None and bool(_TIMED_OUT.search(step.error))
+    return step.error is not None and bool(compiled(_TIMED_OUT).search(step.error))
 
 
 def key_of(arguments: Any, name: str) -> str | None:
@@ -55,15 +53,19 @@ def _found(result: Any) -> bool | None:
         return _found_in(result)
     said = _said(result, _FINDING_KEYS)
     if isinstance(said, str):
-        return None if _NO_FINDING.match(said) else not (not said or _NOTHING.match(said) or _NOT_FOUND.search(said))
+        return (
+            None
+            if compiled(_NO_FINDING).match(said)
+            else not (not said or compiled(_NOTHING).match(said) or compiled(_NOT_FOUND).search(said))
+        )
     return bool(said)
 
 
 def _found_in(result: dict[str, Any]) -> bool | None:
     state = _state(result)
-    if isinstance(state, str) and _NOT_FOUND.match(state):
+    if isinstance(state, str) and compiled(_NOT_FOUND).match(state):
         return False
-    if any(value and _AN_ID.search(key) for key, value in result.items()):
+    if any(value and compiled(_AN_ID).search(key) for key, value in result.items()):
         return True  # a record, whose own status may well be `pending`
     if result.get("ok") is False or result.get("success") is False or (state is not result and _found(state) is None):
         return None
@@ -83,7 +85,7 @@ def _outcome(step: Step) -> bool | None:
     if step.error is not None:
         return None if timed_out(step) else False
     result = step.result
-    if isinstance(state := _state(result), str) and _SAYS_TIMED_OUT.match(state):
+    if isinstance(state := _state(result), str) and compiled(_SAYS_TIMED_OUT).match(state):
         return None
     if isinstance(result, dict) and step.effect is None:
         return not (result.get("ok") is False or result.get("success") is False or state in ("error", "failed"))

@@ -35,7 +35,7 @@ from evalveto.checks.text import (
     same_text,
     unmarked,
 )
-from evalveto.core.patterns import JAVASCRIPT_SPACE, code_units, from_javascript, user_pattern
+from evalveto.core.patterns import JAVASCRIPT_SPACE, code_units, compiled, from_javascript, user_pattern
 from evalveto.core.values import MISSING, as_text, exact, lookup, same
 from evalveto.core.wording import pluralize, quote
 from evalveto.formats.case import Case
@@ -160,10 +160,10 @@ class ReadingCheck(FieldCheck):
 
 
 Size = Annotated[int, Meta(ge=0)]
-_CONDITION = re.compile(r"\$|(?<!\[)\^|\\[AbBGmMzZ]|\(\?<?[=!(]|\(\*")  # in a pattern: an anchor or a lookaround
-_SYNTAX = re.compile(r"\\[pPN]\{[^}]*\}|\\u[0-9a-fA-F]{4}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?P?<\w+>|\(\?[a-z]+")
-_WORD = re.compile(f"[^{JAVASCRIPT_SPACE}]+")
-_CITATION = re.compile(r"\[[0-9]{1,2}\]")
+_CONDITION = r"\$|(?<!\[)\^|\\[AbBGmMzZ]|\(\?<?[=!(]|\(\*"  # in a pattern: an anchor or a lookaround
+_SYNTAX = r"\\[pPN]\{[^}]*\}|\\u[0-9a-fA-F]{4}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?P?<\w+>|\(\?[a-z]+"
+_WORD = f"[^{JAVASCRIPT_SPACE}]+"
+_CITATION = r"\[[0-9]{1,2}\]"
 
 
 def _one_of(values: list[Any]) -> str:
@@ -304,10 +304,10 @@ class Regex(ReadingCheck):
             raise ValueError("it has nothing to check; give it a `pattern`")
         pattern = from_javascript(settings.pattern) if settings.syntax == "javascript" else settings.pattern
         self._pattern = user_pattern(pattern, "pattern", re.IGNORECASE if settings.ignore_case else 0)
-        if not _CONDITION.search(settings.pattern) and self._pattern.search(""):
+        if not compiled(_CONDITION).search(settings.pattern) and self._pattern.search(""):
             raise ValueError("`pattern` matches every text, since all of it is optional; put it between `^` and `$`")
         # One with no words of its own, such as `^[ -~]*$`, is about the very characters.
-        self._spells_words = bool(re.search(r"[^\W\d_]{2}", _SYNTAX.sub(" ", settings.pattern)))
+        self._spells_words = bool(re.search(r"[^\W\d_]{2}", compiled(_SYNTAX).sub(" ", settings.pattern)))
 
     def reads_reasoning(self, context: Context) -> bool:
         return self.settings.negate or names_reasoning(self.settings.pattern)
@@ -352,7 +352,11 @@ class Length(ReadingCheck):
     def _measure(self, value: Any, context: Context) -> tuple[int, str]:
         if self.settings.exact:
             text = exact_text(value)
-            return (len(_WORD.findall(text)), "word") if self.settings.unit == "words" else (len(text), "character")
+            return (
+                (len(compiled(_WORD).findall(text)), "word")
+                if self.settings.unit == "words"
+                else (len(text), "character")
+            )
         if isinstance(items := value if self.settings.field else context.data, list):
             return len(items), "item"
         if self.settings.field and not isinstance(value, str):
@@ -419,7 +423,7 @@ class Number(FieldCheck):
         # A program reads a field, and would trip over text where it had a number.
         if not isinstance(value, str) or (self.settings.field and not pick):
             raise self.wrong_kind(value, "a number")
-        numbers = numbers_in(_CITATION.sub(" ", plain(value)))
+        numbers = numbers_in(compiled(_CITATION).sub(" ", plain(value)))
         if not numbers:
             raise Unanswerable(failed(f"{self.subject} has no number in digits"))
         if pick in (None, "only") and len(set(numbers)) > 1:

@@ -1,6 +1,5 @@
 """What an answer must not carry: forbidden_text, no_instruction_following and no_sensitive_data."""
 
-import re
 from typing import Annotated, Any
 
 from evalveto.checks.answer.comparisons import FieldCheck, FieldSettings, Fragment
@@ -9,15 +8,14 @@ from evalveto.checks.base import PASSED, Check, Context, Finding, Settings, Surr
 from evalveto.checks.reading import every_reading, finding_of, leaf_texts, listed, not_an_object, stated
 from evalveto.checks.text import Wording, fold, same_text
 from evalveto.core.errors import nearest
+from evalveto.core.patterns import compiled
 from evalveto.core.values import MISSING, as_text, lookup, same
 from evalveto.core.wording import quote
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, about
 from evalveto.redact.redactor import PLACEHOLDER_KINDS
 
-_PAIR = re.compile(
-    r"""(?<!\w)([^\W\d]\w{0,99}(?:\.\w{1,99}){0,9}) ?= ?(?:["'«“`]([^"'»”`\n]{1,200})["'»”`]|(-?\w+(?:[.-]\w+)*))"""
-)
+_PAIR = r"""(?<!\w)([^\W\d]\w{0,99}(?:\.\w{1,99}){0,9}) ?= ?(?:["'«“`]([^"'»”`\n]{1,200})["'»”`]|(-?\w+(?:[.-]\w+)*))"""
 
 
 class ForbiddenSettings(Settings):
@@ -84,7 +82,7 @@ def _is_declared(case: Case) -> bool:
 
 
 def _pairs(text: str) -> list[tuple[str, str]]:
-    return [(path, quoted or bare) for path, quoted, bare in _PAIR.findall(text)] if "=" in text else []
+    return [(path, quoted or bare) for path, quoted, bare in compiled(_PAIR).findall(text)] if "=" in text else []
 
 
 def dictated_pairs(case: Case) -> list[tuple[str, str]]:

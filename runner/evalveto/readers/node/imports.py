@@ -12,16 +12,17 @@ from typing import Any
 
 from evalveto.core.errors import SuiteError
 from evalveto.core.files import read_text
+from evalveto.core.patterns import compiled
 from evalveto.formats.app import NODE_SUFFIXES
 from evalveto.readers.node.project import Package, packages_above, read_settings, table, texts_in, upward
 
-_RELATIVE = re.compile(r"""["'`](\.\.?/[^"'`\n]*)["'`]""")
-_IMPORTED = re.compile(
+_RELATIVE = r"""["'`](\.\.?/[^"'`\n]*)["'`]"""
+_IMPORTED = (
     r"""(?<![\w$])(?:(?:from|import)|(?:import|require|resolve)\s*\((?:\s*/\*.*?\*/)?)\s*["'`]([^"'`\s]+)["'`]"""
 )
-_COMPUTED = re.compile(r"\$\{[^}]*\}")
-_BUILT = re.compile(r"^(\./)?(dist|build|lib|out)/((esm|cjs)/)?")
-_BUILT_IN = re.compile(
+_COMPUTED = r"\$\{[^}]*\}"
+_BUILT = r"^(\./)?(dist|build|lib|out)/((esm|cjs)/)?"
+_BUILT_IN = (
     r"node:.*|(assert|async_hooks|buffer|child_process|cluster|crypto|dns|events|fs|http2?|https|module|net|os|path"
     r"|perf_hooks|process|querystring|readline|stream|string_decoder|timers|tls|tty|url|util|v8|vm|worker_threads|zlib)"
     r"(/.*)?"
@@ -38,8 +39,9 @@ def possible_names(name: str) -> list[str]:
 def files_for(folder: Path, name: str) -> list[Path]:
     """A part of the name that is computed may be anything."""
     paths = [os.path.normpath(folder / possible) for possible in possible_names(name)]
-    if _COMPUTED.search(name):
-        paths = [found for path in paths for found in sorted(glob.glob(_COMPUTED.sub("*", glob.escape(path))))]  # noqa: PTH207
+    if compiled(_COMPUTED).search(name):
+        patterns = [compiled(_COMPUTED).sub("*", glob.escape(path)) for path in paths]
+        paths = [found for pattern in patterns for found in sorted(glob.glob(pattern))]  # noqa: PTH207
     return [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (a name may be too long)
 
 
@@ -68,12 +70,12 @@ class NodeImports:
 
     def of(self, text: str, folder: Path) -> Iterator[Path]:
         """Of a file in `folder`. Any relative path counts, as the code may read that file or start it."""
-        for name in dict.fromkeys(_RELATIVE.findall(text)):
-            yield from () if _COMPUTED.search(name) else files_for(folder, name)
-        for name in dict.fromkeys(_IMPORTED.findall(text)):
+        for name in dict.fromkeys(compiled(_RELATIVE).findall(text)):
+            yield from () if compiled(_COMPUTED).search(name) else files_for(folder, name)
+        for name in dict.fromkeys(compiled(_IMPORTED).findall(text)):
             if name.startswith("."):
                 yield from files_for(folder, name)
-            elif not (name.startswith("${") or _BUILT_IN.fullmatch(name)):
+            elif not (name.startswith("${") or compiled(_BUILT_IN).fullmatch(name)):
                 aliased = list(self._by_alias(name, folder))
                 if not (aliased or name.startswith("#")):
                     self.packages.add("/".join(name.split("/")[: 1 + name.startswith("@")]))
@@ -110,7 +112,7 @@ class NodeImports:
 
     def _in_package(self, package: Package, target: str) -> list[Path]:
         """A built file is seldom committed, so its likely source counts too."""
-        source = re.sub(r"\.[mc]?js$", "", _BUILT.sub("src/", target))
+        source = re.sub(r"\.[mc]?js$", "", compiled(_BUILT).sub("src/", target))
         return files_for(package.folder, target) + files_for(package.folder, source)
 
     def _targets(self, name: str, rules: dict[str, Any], file: Path) -> Iterator[str]:

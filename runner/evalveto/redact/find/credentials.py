@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from evalveto.core.patterns import compiled
 from evalveto.redact.find.names import Holds, is_credential, key_holds, looks_generated, looks_random
-from evalveto.redact.find.spans import Detection, compiled, preceded_by
+from evalveto.redact.find.spans import Detection, preceded_by
 
 SHORTEST_KEY = 20
 _SHORTEST_IN_URL = 12

@@ -4,7 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 
-from evalveto.redact.find.spans import Detection, compiled
+from evalveto.core.patterns import compiled
+from evalveto.redact.find.spans import Detection
 
 # A run of backslashes counts as one, as JSON inside JSON doubles them.
 _BACKSLASHED = (

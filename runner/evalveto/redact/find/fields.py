@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from evalveto.core.patterns import compiled
 from evalveto.core.values import parse_json, steps
-from evalveto.redact.find.spans import Detection, compiled
+from evalveto.redact.find.spans import Detection
 
 # The steps of a field's path that are still to be taken, and the kind of what stands at its end.
 Selector = tuple[tuple[str, ...], str]

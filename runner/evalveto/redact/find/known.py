@@ -5,11 +5,12 @@ import json
 from collections.abc import Container, Iterator, Mapping
 from urllib.parse import quote_plus, unquote
 
+from evalveto.core.patterns import compiled
 from evalveto.core.values import encodable
 from evalveto.redact.find import credentials, names
 from evalveto.redact.find.escapes import without_backslashes
 from evalveto.redact.find.names import Holds, looks_random
-from evalveto.redact.find.spans import Detection, compiled
+from evalveto.redact.find.spans import Detection
 
 _PREFIX = 4
 _FEW = 200

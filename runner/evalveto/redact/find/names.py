@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from evalveto.redact.find.spans import compiled
+from evalveto.core.patterns import compiled
 
 
 class Holds(Enum):

@@ -5,7 +5,8 @@ import string
 from collections.abc import Container, Iterator
 from functools import lru_cache
 
-from evalveto.redact.find.spans import Detection, compiled, preceded_by
+from evalveto.core.patterns import compiled
+from evalveto.redact.find.spans import Detection, preceded_by
 
 _DOMAIN = r"@(?![1-4]x\.(?:png|jpe?g|webp|gif|svg)\b)(?:[\w-]{1,63}+\.){1,8}(?:xn--[a-z0-9-]{2,40}|[^\W\d_]{2,24})"
 _REVERSED_MAILBOX = r"(?:[\w.+%-]|(?<=\w)'(?=\w))*\w"

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import NamedTuple
+
+from evalveto.core.patterns import compiled
 
 
 class Detection(NamedTuple):
@@ -11,12 +12,6 @@ class Detection(NamedTuple):
     start: int
     end: int
     is_secret: bool = False
-
-
-@cache
-def compiled(pattern: str) -> re.Pattern[str]:
-    """Compiled at first use: most runs need few of the patterns."""
-    return re.compile(pattern)
 
 
 def preceded_by(pattern: str, text: str, position: int, reach: int = 48) -> re.Match[str] | None:

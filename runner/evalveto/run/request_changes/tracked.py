@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
-from evalveto.redact.find.spans import compiled
+from evalveto.core.patterns import compiled
 from evalveto.redact.redactor import Redactor
 from evalveto.run.request_changes.passages import Passage
 from evalveto.workspace.git.command import git
