@@ -43,6 +43,10 @@ class _Spool:
         self.file: IO[bytes] = tempfile.TemporaryFile(dir=session.scratch, buffering=1 << 16)  # noqa: SIM115
         self._size = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._size
+
     def add(self, line: bytes) -> int | None:
         start, self._size = self._size, self._size + len(line) + 1
         try:
@@ -193,6 +197,8 @@ class Recorder:
 
     def _lines(self, report: Report) -> Iterator[bytes]:
         """Those that matter most come first, since the record may fill up."""
+        if self._spool.is_empty:  # the report has everything
+            return
         redactor = RecordRedactor(self._session.redactor)
         cases = [(part, case) for part in report.parts for case in part.cases if not case.closed]
         for part, result in sorted(cases, key=lambda pair: pair[1].rank):
