@@ -26,7 +26,7 @@ RAN_OUT = re.compile(r"MemoryError|Cannot allocate memory|Too many open files|ca
 
 
 @cache
-def _keep_bytecode() -> None:
+def keep_bytecode() -> None:
     """Of the worker and the tap. uv installs none and an app's process may write none, so each would compile them."""
     here = Path(__file__).parent
     if not sys.dont_write_bytecode and os.access(here, os.W_OK):
@@ -54,7 +54,6 @@ class Child(asyncio.SubprocessProtocol):
         cls, command: Sequence[str], workspace: Workspace, stdin: bytes | None = None, **options: Any
     ) -> Self:
         """With `stdin`, the process prints an answer. Without it, all that it prints is its log."""
-        _keep_bytecode()
         child = cls(workspace.supervisor, answers=stdin is not None)
         env = workspace.env | workspace.supervisor.mark
         try:

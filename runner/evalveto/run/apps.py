@@ -13,6 +13,7 @@ from evalveto.call.model.sent import Equality
 from evalveto.call.model.sharing import Sharing
 from evalveto.call.model.taps import tapped
 from evalveto.call.model.traffic import Traffic
+from evalveto.call.process import keep_bytecode
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import CallFailed, Setup, Target
 from evalveto.call.targets.registry import make_target
@@ -139,6 +140,7 @@ class Apps:
 
     async def start(self) -> None:
         """A candidate that won't start gives errors. A baseline that won't ends the run."""
+        keep_bytecode()
         await asyncio.gather(*map(self._start, self.checkouts), self._prepare_for_replies())
         has_turns = any(case.turns for case in self.session.suite.cases)
         self.notes += self.running["candidate"].check_settings(self.running.get("baseline"), has_turns)
