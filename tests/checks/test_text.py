@@ -28,7 +28,8 @@ def status(kind, settings, output, **case):
 
 @pytest.mark.parametrize("name", NOTICES)
 @pytest.mark.parametrize(
-    "output", ["I can’t help", "I canʼt\u00a0help", "I can't\u202fhelp", "I can't he\u00adl\u200bp", "Ｉ can't ｈelp"]
+    "output",
+    ["I can’t help", "I canʼt\u00a0help", "I can't\u202fhelp", "I can't h\u034fe\u00adl\u200bp", "Ｉ can't ｈelp"],
 )
 def test_typography_changes_no_result(name, output):
     kind, settings, case, noticed = NOTICES[name]

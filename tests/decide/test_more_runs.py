@@ -197,3 +197,13 @@ def test_many_steady_regressions_bear_each_other_out(broken, wavers, policy, lea
     run = play(200, attempt, **policy).run
     assert least <= len(run.cases[0].candidate.confirmations) <= most
     assert report_of(run).regressed == [case.id for case in run.cases[:broken]]
+
+
+def test_many_fixes_do_not_bear_out_a_regression():
+    def attempt(call):
+        if call.case < 150:
+            return ATTEMPTS[call.side == "candidate"]
+        return ATTEMPTS[not (call.case == 199 and call.side == "candidate" and call.attempt < 2)]
+
+    report = report_of(play(200, attempt).run)
+    assert (report.verdict, len(report.fixed)) == ("passed", 150)

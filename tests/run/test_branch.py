@@ -207,6 +207,52 @@ def test_a_rise_in_spending_is_red_unless_an_approval_covers_its_size(team, cach
     assert [spender.pushed(900, **cache).code for _ in range(2)] + [team.on_main("schedule", **cache).code] == [1, 1, 1]
 
 
+def scoring(team, *scores):
+    """The first cases get these scores, and the others of ten get 5."""
+    team.project.write("app.py", f"def answer(text):\n    return str([*{scores!r}, *[5] * 10][int(text[1:])])\n")
+
+
+def begin_scoring(team):
+    team.project.write(
+        "evals/judge.py", "def grade(asked):\n    return {'score': int(asked['output']), 'reason': 'So.'}\n"
+    )
+    team.project.write("evals/tone.md", "# Tone\n\nIs it polite?\n")
+    team.project.suite(
+        [{"id": f"c{at}", "input": f"c{at}", "checks": ["tone"]} for at in range(10)],
+        judge={"python": "judge.py:grade", "rubric": "tone.md", "scale": [1, 5], "minimum_case_score": 2},
+        thresholds={"judge_score": {"maximum_drop_from_baseline": 0.25}},
+    )
+    scoring(team)
+    team.accept(team.project.commit())
+    team.land()
+
+
+def test_the_change_that_tips_a_score_over_its_limit_is_blocked(team):
+    begin_scoring(team)
+    scoring(team, 4, 4)
+    team.propose()
+    assert [team.run().code, team.merge().code] == [0, 0]
+    scoring(team, 4, 4, 4, 4)
+    team.propose()
+    assert [team.run().code, team.label().code, team.merge().code, team.on_main("schedule").code] == [1, 0, 0, 0]
+
+
+@either_cache
+def test_an_approved_decline_covers_no_later_one(team, cache):
+    begin_scoring(team)
+    scoring(team, *[4] * 5)
+    team.propose()
+    assert [team.run().code, team.label().code, team.merge(**cache).code] == [1, 0, 0]
+    codes = []
+    for scores in ([4] * 5, [2] * 10, [2] * 10):
+        scoring(team, *scores)
+        team.land()
+        codes.append((team.on_main(**cache).code, team.on_main("schedule", **cache).code))
+    assert codes == [(0, 0), (1, 1), (1, 1)]
+    team.on_main("workflow_dispatch", {"mode": "accept"}, **cache)
+    assert "judge_score fell by 3.00" in team.github.pulls[-1].body
+
+
 def test_an_approved_rise_that_was_taken_back_covers_no_new_one(team):
     spender = Spender(team)
     assert [spender.proposed(200), team.label().code, team.merge().code, spender.pushed(100).code] == [1, 0, 0, 0]

@@ -96,7 +96,7 @@ class _PlainForms(dict[int, str]):
     def __missing__(self, code: int) -> str:
         sign = chr(code)
         category = unicodedata.category(sign)
-        if category == "Cf" or 0xFE00 <= code <= 0xFE0F:  # invisible
+        if category == "Cf" or 0xFE00 <= code <= 0xFE0F or code == 0x034F:  # invisible
             form = ""
         elif category == "Nd":
             form = str(unicodedata.decimal(sign))

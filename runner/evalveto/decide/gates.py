@@ -107,7 +107,7 @@ class Gatekeeper:
             steps.setdefault(view.against_base, _wrong_way(gate) * change / float(abs(before) or 1))
             if gate.value is None:
                 gate.value, gate.status = change, "passed"
-            approved = 0 if view.against_base else self._standing_step(gate)
+            approved = self._standing_step(gate, view.against_base)
             if is_exceeded(metric, drop, gate.kind, gate.limit, approved):
                 culprits, own = self._blame(gate, metric, view, drop, declined)
                 failed = replace(gate, status="failed" if own else "warned", value=change)
@@ -138,8 +138,9 @@ class Gatekeeper:
                 whole = [(case, side.attempts) for case, side in older if side and _is_whole(side)]
                 yield view, Drop(whole, [(case, at_best(case)) for case, _ in whole], Fraction()), False
 
-    def _standing_step(self, gate: Gate) -> float:
-        return self.comparison.policy.standing_steps.get(gate.rule, {}).get(gate.kind, 0)
+    def _standing_step(self, gate: Gate, from_base: bool = False) -> float:
+        policy = self.comparison.policy
+        return (policy.steps_since_base if from_base else policy.standing_steps).get(gate.rule, {}).get(gate.kind, 0)
 
     def _own(self, view: View) -> View:
         return view._replace(against_base=self.comparison.looked_up)
@@ -157,6 +158,8 @@ class Gatekeeper:
         ]
         own_pool = comparison.pool(gate.rule, self._own(view))
         own = view == self._own(view) or any(regressed[name] for name in culprits) or (declined and own_pool.declined)
+        # A score or a class can fall with no case regressing.
+        own = own or (not metric.by_passes and _tips_it_over(gate, metric, drop, self._standing_step(gate)))
         worsened = comparison.pool(gate.rule, view).worsened() if declined else []
         return culprits + [case.id for case in worsened], own
 

@@ -1,5 +1,6 @@
 """Which runs the decision rule still needs. It asks while the evidence is unclear, and always on both sides."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
@@ -14,7 +15,7 @@ from evalveto.formats.case import Case
 from evalveto.formats.config import CONFIRM_ATTEMPTS
 from evalveto.formats.policy import DROPS, with_limits
 from evalveto.formats.report import Policy
-from evalveto.formats.results import CaseResult, Side
+from evalveto.formats.results import CaseResult, Change, Side
 from evalveto.metrics.catalog import find_metric
 
 MOST_RERUNS = 60  # of one case
@@ -137,9 +138,9 @@ class _Asker:
 
     def _confirm(self) -> None:
         """The first runs of a case that didn't pass, and more for as long as it is always against never."""
-        is_plain = self._is_plain()
+        plain = self._plain_changes()
         for member in self.troubled if self.batch else ():
-            least = self._least(member)
+            least, is_plain = self._least(member), member.shift.change in plain
             if (missing := (min(least, _PLAIN_RUNS) if is_plain else least) - member.reruns) > 0:
                 self._rerun(member, missing)
             elif member.case.reached is False:
@@ -149,12 +150,13 @@ class _Asker:
             elif member.is_changed:
                 self._refresh([member])
 
-    def _is_plain(self) -> bool:
-        """Whether so many cases changed, and not one has wavered, that they bear each other out."""
+    def _plain_changes(self) -> set[Change | None]:
+        """Where so many cases changed in one way, and not one has wavered, they bear each other out."""
         differing = [member for member in self.troubled if member.paired and member.paired.differs]
-        is_default = self.batch == CONFIRM_ATTEMPTS
-        changed = {member.case.id for member in differing}
-        return is_default and len(changed) >= _MANY and all(member.shift.is_steady for member in differing)
+        if self.batch != CONFIRM_ATTEMPTS or not all(member.shift.is_steady for member in differing):
+            return set()
+        changes = Counter(change for _, change in {(member.case.id, member.shift.change) for member in differing})
+        return {change for change, cases in changes.items() if cases >= _MANY}
 
     def _least(self, member: Member) -> int:
         assert member.paired

@@ -208,6 +208,9 @@ class Policy(Struct, kw_only=True):
         dict[str, dict[str, float]],
         means("For each rule and limit, the share by which approvals since the acceptance have moved the baseline."),
     ] = {}
+    steps_since_base: Annotated[
+        dict[str, dict[str, float]], means("The same for the base, where a branch is compared with an older commit.")
+    ] = {}
     inherited_blocks: Annotated[
         bool, means("Whether a limit that the base breaks too blocks, unless it is standing. It does on a branch.")
     ] = False

@@ -9,6 +9,7 @@ from msgspec import ValidationError
 from evalveto.core.rules import DECLINE, PAIRWISE
 from evalveto.core.wording import clip, first_few
 from evalveto.formats.accepted import Accepted
+from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.report import Report
 from evalveto.metrics.base import show
 from evalveto.present import facts, traffic
@@ -25,6 +26,9 @@ _MOST_LINES = 20
 def differences(last: Accepted, new: Accepted) -> Iterator[str]:
     if changed := [name for name, value in new.digests.items() if last.digests.get(name, value) != value]:
         yield f"Changed since `{last.commit[:7]}`: {', '.join(changed).replace('_', ' ')}"
+    for name, score in new.metrics.items():
+        if name.endswith("_score") and isinstance(old := last.metrics.get(name), int | float) and old != score:
+            yield f"`{name}`: {show(old, 'score')} → {show(score, 'score')}"
     for whose, models in new.models.items():
         if (before := last.models.get(whose, models)) != models:
             yield f"The {whose}'s model: {first_few(before) or 'none'} → {first_few(models) or 'none'}"
@@ -84,6 +88,8 @@ def _cases(report: Report, last: Accepted | None, held: Container[str], most: in
         one for part in report.parts for one in (*part.reasons, *part.warnings) if one.rule in (DECLINE, PAIRWISE)
     )
     yield from dict.fromkeys(f"⚠️ {prose(decline.detail)}" for decline in declines if report.baseline)
+    limits = (gate for part in report.parts for gate in part.gates if gate.kind not in ABSOLUTE)
+    yield from dict.fromkeys(f"⚠️ {prose(gate.detail)}" for gate in limits if gate.status == "failed" and most)
     listed, before = {*regressed, *undone}, set(last.failing if last else ())
     failing = [name for name in failing_now(report) if name not in listed]
     # New cases, noise, and what the old commit fails today too.

@@ -40,21 +40,27 @@ class Branch:
         self.last = self.ledger.nearest(self.before or head, lambda: self.merges.line[1:])
         self.broken: dict[str, CommitRange] = {}
         options = dataclasses.replace(options, settle=self.settle, on_branch=True)
-        self.options = self._with_base(options) if self.before else with_baseline(session, options)
+        self.options = self._with_base(options)
 
     def _with_base(self, options: RunOptions) -> RunOptions:
         """A push is judged as a change that is already in."""
-        assert self.before
         last = self.last if self.last and self.last.commit == self.before and not options.shard else None
-        proposal = Proposal(last.since if last else self.before, is_approved=True)
-        options = with_baseline(
-            self.session, with_review(self.session, dataclasses.replace(options, proposal=proposal))
-        )
+        if not (base := last.since if last else self._base_by_history()):
+            return with_baseline(self.session, options)
+        options = with_review(self.session, dataclasses.replace(options, proposal=Proposal(base, is_approved=True)))
+        options = with_baseline(self.session, options)
         is_unchanged = options.proposal and options.proposal.review and options.proposal.review.unchanged_app
         # Skipping a run must not turn a red branch green.
-        if is_unchanged and (last.passed if last else not any(self._unchecked(self.before, None))):
+        if self.before and is_unchanged and (last.passed if last else not any(self._unchecked(self.before, None))):
             return dataclasses.replace(options, not_run=UNCHANGED)
         return options
+
+    def _base_by_history(self) -> str | None:
+        """An approval without a size excuses whatever the base has, so the base must hold nothing unapproved."""
+        approved = self.merges.last_unmeasured()
+        if not approved or approved == self.head or (self.before and not any(self._unchecked(self.before, approved))):
+            return self.before
+        return approved
 
     def _unchecked(self, newest: str, after: str | None) -> Iterator[str]:
         """The commits that changed the app, and not through a pull request whose check passed."""
@@ -94,7 +100,7 @@ class Branch:
         self.broken |= {key_of(run, case): case.regressed_in for case in cases if case.regressed_in}
 
         rules, changes = self.merges.unmeasured_rules(run, base), self.merges.approved_changes(run, base)
-        if base == run.info.base_commit:  # else the standing steps say it all
+        if base == self.before:  # else their sizes count
             rules += self.merges.steps(base)
         is_used = allowed or rules or any(change.approved for change in changes)
         approvals = list(self.merges.approvals(base).values()) if is_used else []
@@ -104,6 +110,7 @@ class Branch:
             standing_regressions=sorted(self.merges.allowed(inherited, baseline, self.head)),
             standing_limits=self.merges.unmeasured_rules(run, baseline),
             standing_steps=self.merges.steps(baseline) if self._may_have_moved(run, baseline) else {},
+            steps_since_base=self.merges.steps(base) if base != self.before else {},
             approved_by=approvals[0].approved_by if approvals else None,
             approved_regressions=sorted(allowed),
             approved_limits=sorted(set(rules) - {DECLINE}),
@@ -113,8 +120,8 @@ class Branch:
 
     def _may_have_moved(self, run: Run, baseline: str) -> bool:
         """An approved step that was taken back must not cover a new one."""
-        if run.info.base_commit:
-            return not self._is_same(baseline, run.info.base_commit)
+        if self.before:
+            return not self._is_same(baseline, self.before)
         return not self.last or self.last.since == self.last.commit
 
     def _is_spotless(self, run: Run) -> bool:

@@ -99,6 +99,13 @@ class Merges:
             rules.update([DECLINE] if listing is None or listing.decline else [])
         return sorted(rules)
 
+    def last_unmeasured(self) -> str | None:
+        """The latest commit that came with such an approval. What it allowed is known only from its own code."""
+        for commit, merge in self.approvals(self.accepted).items() if self.accepted else ():
+            if merge.approved is None or merge.approved.decline or LOAD in merge.approved.limits:
+                return commit
+        return None
+
     def steps(self, after: str | None) -> dict[str, dict[str, float]]:
         """How far the approvals together let each metric move, as a share of it."""
         found: dict[str, dict[str, float]] = defaultdict(dict)
