@@ -118,7 +118,7 @@ class _Job:
             self.branch = Branch(self.session, asked, pulls, accepted, self.event.before)
             self.options = self.branch.options
         elif accepted and not has_the_same_app(self.session, accepted, proposal.base, self.session.suite.config):
-            merges = Merges(repository, pulls, proposal.base, accepted)
+            merges = Merges(self.session, pulls, proposal.base, accepted)
             self.options = replace(self.options, settle=merges.with_standing)
 
     def _approved_changes(self, review: SuiteReview) -> set[str]:

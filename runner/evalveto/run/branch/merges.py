@@ -1,7 +1,7 @@
 """A branch's commits since the acceptance, and what the pull requests behind them were allowed to break."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple, Protocol
@@ -16,8 +16,9 @@ from evalveto.formats.config import ABSOLUTE
 from evalveto.formats.policy import DROPS
 from evalveto.formats.report import Run, SuiteChange
 from evalveto.formats.results import CaseResult
+from evalveto.run.drift import has_the_same_app
 from evalveto.workspace.git.history import History
-from evalveto.workspace.git.repository import Repository
+from evalveto.workspace.session import Session
 
 _MOST_COMMITS = 1000
 
@@ -48,8 +49,10 @@ def _strays(run: Run) -> bool:
 
 
 class Merges:
-    def __init__(self, repository: Repository, pulls: Pulls, tip: str, accepted: str | None) -> None:
-        self.repository, self.pulls, self.tip, self.accepted = repository, pulls, tip, accepted
+    def __init__(self, session: Session, pulls: Pulls, tip: str, accepted: str | None) -> None:
+        assert session.repository
+        self.session, self.repository = session, session.repository
+        self.pulls, self.tip, self.accepted = pulls, tip, accepted
 
     @cached_property
     def line(self) -> list[str]:
@@ -65,6 +68,20 @@ class Merges:
 
     def was_checked(self, commit: str) -> bool:
         return bool((merge := self.pulls.merged_by(commit)) and merge.listed.passed)
+
+    def unchecked(self, newest: str, after: str | None) -> Iterator[str]:
+        """The commits that changed the app, and not through a pull request whose check passed."""
+        session, repository = self.session, self.repository
+        line = self.after(after)
+        for commit in line[line.index(newest) :] if newest in line else ():
+            parents = repository.parents(commit)
+            if not parents or (not self.accepted and repository.read(parents[0], session.suite_path) is None):
+                return  # the suite begins here
+            if not (self.is_same(parents[0], commit) or self.was_checked(commit)):
+                yield commit
+
+    def is_same(self, old: str, new: str) -> bool:
+        return has_the_same_app(self.session, old, new, self.session.suite.config)
 
     def approvals(self, after: str | None) -> dict[str, Merge]:
         labelled = self.pulls.labelled()
