@@ -66,7 +66,9 @@ def demo(*args: str) -> int:
 def test(*args: str) -> int:
     set_up(DEV_LOCK)
     # A file stays on one worker, so a run that its tests share is made once.
-    return run("python", "-m", "pytest", "--numprocesses", "auto", "--dist", "loadfile", *args)
+    return run(
+        "python", "-m", "pytest", "--numprocesses", "auto", "--dist", "loadfile", "--no-loadscope-reorder", *args
+    )
 
 
 def lint() -> int:

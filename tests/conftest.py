@@ -21,10 +21,13 @@ def pytest_collection_modifyitems(config, items):
     tests = Path(__file__).parent
     paths = ((config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args)
     named = [path for path in paths if tests in path.parents]
-    for item in items:
-        is_slow = item.get_closest_marker("slow") or item.path.is_relative_to(tests / "frameworks")
-        if is_slow and not (REQUIRED or any(map(item.path.is_relative_to, named))):
+    slow = [item for item in items if item.get_closest_marker("slow") or tests / "frameworks" in item.path.parents]
+    for item in slow:
+        if not (REQUIRED or any(map(item.path.is_relative_to, named))):
             item.add_marker(pytest.mark.skip("runs in .ci/run, or when its file or folder is named"))
+    # Their files go first, or one core would be left with the last of them.
+    files = {item.path for item in slow}
+    items.sort(key=lambda item: item.path not in files)
 
 
 def pytest_make_parametrize_id(val):
