@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def main() -> int:
-    gc.set_threshold(100_000)  # as on the command line
+    gc.set_threshold(400_000)  # as on the command line
     try:
         from evalveto.run.interrupts import hold_signals
 

@@ -17,7 +17,7 @@ from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Disturbed, Isolation, Request, Target
 from evalveto.core.errors import SuiteError
 from evalveto.core.wording import first_few_names
-from evalveto.formats.agent import ABANDONED_CALL
+from evalveto.formats.agent import ABANDONED_CALL, ToolScript
 from evalveto.formats.app import ReplyPaths
 from evalveto.formats.case import Case
 from evalveto.formats.results import Fault, Observation
@@ -129,17 +129,25 @@ class RunningApp:
         self, call: Call, case: Case, chunks: list[Chunk] | None = None, sample: Sample | None = None
     ) -> Observation:
         """`sample` takes in what the app asks of its model."""
-        offered: dict[str, Any] = {"params": self.parameters}
-        if chunks is not None:
+        taken = self.target.keywords
+        offered: dict[str, Any] = {"params": self.parameters} if "params" in taken else {}
+        if chunks is not None and "chunks" in taken:
             offered["chunks"] = [{"id": chunk.id, "text": chunk.text} for chunk in chunks]
         faults: list[Fault] = []
         abandoned: list[list[Observation]] = []
         # An app that remembers a conversation may have kept half of a failed turn, so a retry is a new conversation.
         while True:
-            conversation = Conversation(remembered="session" in self.target.keywords)
+            conversation = Conversation(remembered="session" in taken)
             if conversation.remembered:
                 offered["session"] = str(uuid4())
-            turns = await self._converse(_Talk(call, sample, conversation, faults), case, offered)
+            talk = _Talk(call, sample, conversation, faults)
+            if case.tools is not None and not self.failure and (refusal := self._script(talk, case.tools)):
+                return no_answer(refusal)
+            turns = (
+                await self._converse(talk, case, offered)
+                if case.turns
+                else [await self._ask(talk, case.input, offered)]
+            )
             conversation.is_over = True
             if not conversation.spoilt:
                 break
@@ -152,20 +160,21 @@ class RunningApp:
             last.retries = sum(turn.retries for turn in turns)
         return last
 
+    def _script(self, talk: _Talk, tools: dict[str, ToolScript]) -> CallFailed | None:
+        """Gives the talk its scripted tools, or says why the app can't take them."""
+        from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
+
+        if not (refusal := why_not_callable(self.target, tools)):
+            talk.tools = ScriptedAttempt(tools, self.target, self._tool_server, bool(self.paths.trace))
+        return refusal
+
     async def _converse(self, talk: _Talk, case: Case, offered: dict[str, Any]) -> list[Observation]:
         """Each turn's, up to the first error."""
-        if case.tools is not None and not self.failure:
-            from evalveto.call.tools.scripted import ScriptedAttempt, why_not_callable
-
-            if refusal := why_not_callable(self.target, case.tools):
-                return [no_answer(refusal)]
-            talk.tools = ScriptedAttempt(case.tools, self.target, self._tool_server, bool(self.paths.trace))
-        if not case.turns:
-            return [await self._ask(talk, case.input, offered)]
         turns: list[Observation] = []
         history: list[dict[str, Any]] = []
         for turn in case.turns:
-            turns.append(observed := await self._ask(talk, turn.input, offered | {"history": list(history)}))
+            so_far = {"history": list(history)} if "history" in self.target.keywords else {}
+            turns.append(observed := await self._ask(talk, turn.input, offered | so_far))
             talk.turn += 1
             if observed.error is not None:
                 observed.error = f"turn {talk.turn}: {observed.error}"
@@ -177,8 +186,8 @@ class RunningApp:
         if self.failure:
             tried = Tried(self.failure, 0)
         else:
-            call, conversation, taken = talk.call, talk.conversation, self.target.keywords
-            send = partial(self._send, talk, argument, {name: offered[name] for name in offered if name in taken})
+            call, conversation = talk.call, talk.conversation
+            send = partial(self._send, talk, argument, offered)
             # A case that timed out even when it ran alone would cost two time-outs in each further run.
             hung = call.case in self._hung and call.purpose != "planned"
             final: tuple[Fault, ...] = ("timeout",) if hung else self._final

@@ -83,7 +83,7 @@ class Limiter:
         )
 
     async def wait(self, turn: asyncio.Future[Any]) -> Any:
-        """All waiting for other calls goes through here."""
+        """All waiting for other calls goes through here, so that the judge's queue can stop its clock."""
         return await turn
 
     async def acquire(self, urgent: bool = False) -> None:

@@ -15,13 +15,13 @@ from evalveto.formats.results import Fault
 _ISOLATIONS = tuple(Isolation)
 
 
-class Tried(Struct, frozen=True):
+class Tried(Struct, frozen=True, gc=False):
     outcome: Answer | CallFailed
     retries: int
 
 
 def _isolation_after(faults: list[Fault]) -> Isolation:
-    return _ISOLATIONS[min(faults.count("crash") + faults.count("timeout"), 2)]
+    return _ISOLATIONS[min(faults.count("crash") + faults.count("timeout"), 2) if faults else 0]
 
 
 async def with_retries(

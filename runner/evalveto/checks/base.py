@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalveto.checks.reasoning import is_message, without_reasoning
 from evalveto.checks.text import is_blank
-from evalveto.core.values import MISSING, as_text, lookup, parse_answer
+from evalveto.core.values import MISSING, as_text, lookup, parse_answer, parse_shared
 from evalveto.formats.agent import Violation
 from evalveto.formats.app import EntryPoint
 from evalveto.formats.case import Case
@@ -21,6 +21,7 @@ from evalveto.redact.redactor import Redactor
 if TYPE_CHECKING:
     from evalveto.formats.agent import Contract
 
+_FRAMING = frozenset(("choices", "type", "role"))
 _SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
 
 
@@ -53,7 +54,7 @@ class Context:
         self.json_error: ValueError | None = None
         if isinstance(output, str):
             try:
-                self.data = parse_answer(output)
+                self.data = parse_answer(output, parse_shared)
             except ValueError as error:
                 self.data, self.json_error = MISSING, error.with_traceback(None)
 
@@ -80,20 +81,22 @@ class Context:
 
 def says_nothing(value: Any) -> bool:
     """Whether it holds only blanks and nulls. The frame of a model's reply, such as its role, says nothing."""
+    if isinstance(value, str):
+        return is_blank(value)
+    if isinstance(value, dict):
+        value = list(value.values()) if _FRAMING.isdisjoint(value) else _said_in(value)
+    return all(map(says_nothing, value)) if isinstance(value, list) else value is None
+
+
+def _said_in(value: dict[str, Any]) -> list[Any]:
     match value:
-        case str():
-            return is_blank(value)
-        case list():
-            return all(map(says_nothing, value))
         case {"choices": [{"message": dict(message)}]}:
-            return says_nothing(message)
+            return [message]
         case {"type": "text" | "output_text", "text": text}:
-            return says_nothing(text)
-        case dict() if is_message(value) and ("content" in value or len(value) == 1):
-            return says_nothing([value.get(key) for key in _SAID_IN_MESSAGE])
-        case dict():
-            return all(map(says_nothing, value.values()))
-    return value is None
+            return [text]
+    if is_message(value) and ("content" in value or len(value) == 1):
+        return [value.get(key) for key in _SAID_IN_MESSAGE]
+    return list(value.values())
 
 
 class Finding(NamedTuple):

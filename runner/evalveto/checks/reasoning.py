@@ -1,5 +1,6 @@
 """Telling an answer from the reasoning that some models write into it or beside it."""
 
+from operator import is_
 from typing import Any
 
 from evalveto.core.patterns import compiled
@@ -10,7 +11,8 @@ _OPENING = rf"[<◁]{_NAME}[>▷]|\[(?-i:THINK)\]|{_CHANNEL.format('analysis')}"
 _CLOSING = rf"[<◁]/{_NAME}[>▷]|\[/(?-i:THINK)\]|{_CHANNEL.format('final')}"
 # A tag between backticks is being spoken of.
 _TAG = rf"(?i)(?<!`)(?:{_OPENING}|({_CLOSING}))"
-_MESSAGE_KEYS = ("reasoning", "reasoning_details", "thinking", "thinking_blocks")
+_KEYS = ("reasoning_content", "reasoningContent")
+_MESSAGE_KEYS = (*_KEYS, "reasoning", "reasoning_details", "thinking", "thinking_blocks")
 _BLOCK_KEYS = {"thinking", "signature", "data", "reasoning", "summary", "text", "encrypted_content"}
 
 
@@ -30,22 +32,21 @@ def without_reasoning(value: Any, keep_shape: bool = False) -> Any:
     """
     if isinstance(value, str):
         return _answer(value) if "<" in value or "THINK]" in value or "◁" in value else value
-    if not isinstance(value, (dict, list)):
+    new: Any
+    if isinstance(value, dict):
+        # Outside a model's message, a key named `reasoning` is the app's own.
+        dropped = () if keep_shape else _MESSAGE_KEYS if is_message(value) else _KEYS
+        new = {key: without_reasoning(item, keep_shape) for key, item in value.items() if key not in dropped}
+        is_same = all(map(is_, new.values(), value.values()))
+    elif isinstance(value, list):
+        new = [without_reasoning(item, keep_shape) for item in value if keep_shape or not _is_reasoning(item)]
+        is_same = all(map(is_, new, value))
+    else:
         return value
-    new, is_same = {}, True
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if keep_shape or not _is_reasoning(key, item, value):
-            new[key] = kept = without_reasoning(item, keep_shape)
-            is_same &= kept is item
-    if is_same and len(new) == len(value):
-        return value
-    return new if isinstance(value, dict) else list(new.values())
+    return value if is_same and len(new) == len(value) else new
 
 
-def _is_reasoning(key: Any, item: Any, holder: Any) -> bool:
-    """Outside a model's message, a key named `reasoning` is the app's own."""
-    if isinstance(holder, dict):
-        return key in ("reasoning_content", "reasoningContent") or (key in _MESSAGE_KEYS and is_message(holder))
+def _is_reasoning(item: Any) -> bool:
     if not isinstance(item, dict) or _BLOCK_KEYS.isdisjoint(item):
         return False
     return item.get("type") in ("thinking", "redacted_thinking", "reasoning") or item.get("thought") is True

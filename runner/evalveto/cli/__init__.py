@@ -61,7 +61,7 @@ def _evalveto() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit code 1 means `blocked` and nothing else, so no other failure may end with it."""
-    gc.set_threshold(100_000)  # results hold no cycles, and collecting among them takes a tenth of a large run
+    gc.set_threshold(400_000)  # results hold no cycles, and collecting among them takes a tenth of a large run
     if isinstance(sys.stdout, io.TextIOWrapper):  # a locale that lacks a character must not cost the verdict
         sys.stdout.reconfigure(errors="replace")
     from evalveto.cli.output import complain

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import getitem
@@ -52,9 +52,13 @@ def parse_json(text: str) -> Any:
     return value
 
 
-def parse_answer(text: str) -> Any:
+# An answer is read to grade it, and twice to redact it. None of them may change the value in place.
+parse_shared = lru_cache(maxsize=2)(parse_json)
+
+
+def parse_answer(text: str, parse: Callable[[str], Any] = parse_json) -> Any:
     """As `parse_json`, for what an app sent: JavaScript that cuts a text inside an emoji leaves half a character."""
-    value = parse_json(text)
+    value = parse(text)
     return parse_json(encodable(json.dumps(value, ensure_ascii=False))) if SURROGATE_ESCAPE.search(text) else value
 
 

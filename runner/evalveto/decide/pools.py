@@ -196,7 +196,8 @@ class Pool:
 
 def sweeps_of(members: Iterable[Member]) -> int:
     """How often every open one was run again."""
-    return min((member.reruns for member in members if member.is_open), default=0)
+    reruns = (member.reruns for member in members if member.is_open)
+    return min(first, min(reruns, default=first)) if (first := next(reruns, 0)) else 0
 
 
 def _passing(members: Sequence[Member]) -> float:

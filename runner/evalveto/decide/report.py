@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -106,12 +107,12 @@ def baseline_metrics(comparison: Comparison) -> dict[str, Any]:
 
 
 def _metrics(comparison: Comparison, sides: list[tuple[CaseResult, SideResult]]) -> dict[str, Any]:
-    statuses = Counter(side.status for _, side in sides)
+    statuses = Counter([side.status for _, side in sides])
     return summarise([(case, side.attempts) for case, side in sides], comparison.policy) | {
         "passed": statuses["passed"],
         "failed": statuses["failed"],
         "errors": statuses["error"],
-        CRITICAL_FAILURES: sum(case.critical and side.status != "passed" for case, side in sides),
+        CRITICAL_FAILURES: sum(side.status != "passed" for case, side in sides if case.critical),
     }
 
 
@@ -163,8 +164,8 @@ def _share(side: SideResult) -> tuple[int, int]:
 
 
 def _tag_result(shares: Counter[_Shares]) -> TagResult:
-    after = mean_of_shares(share for share, _ in shares.elements())
-    before = mean_of_shares(share for _, share in shares.elements() if share)
+    after = mean_of_shares(map(itemgetter(0), shares.elements()))
+    before = mean_of_shares(filter(None, map(itemgetter(1), shares.elements())))
     result = TagResult(cases=shares.total(), baseline=as_float(before), candidate=float(after or 0), delta=None)
     if before is not None and after is not None:
         moves = [(now[0] / now[1] - then[0] / then[1]) * times for (now, then), times in shares.items() if then]

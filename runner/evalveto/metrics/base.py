@@ -49,16 +49,19 @@ def groups_of(case: CaseResult) -> set[Group]:
 
 def mean_of_shares(shares: Iterable[tuple[int, int]]) -> Fraction | None:
     """The mean of part/whole, one pair for each case: repeats are not extra cases."""
-    counted = Counter(share for share in shares if share[1])
+    counted = {share: times for share, times in Counter(shares).items() if share[1]}
     if not counted:
         return None
     common = lcm(*(whole for _, whole in counted))
     parts = sum(part * times * (common // whole) for (part, whole), times in counted.items())
-    return Fraction(parts, common * counted.total())
+    return Fraction(parts, common * sum(counted.values()))
 
 
-def rate(rows: Rows, holds: Callable[[Attempt], bool]) -> Fraction | None:
-    return mean_of_shares((sum(map(holds, attempts)), len(attempts)) for _, attempts in rows)
+def rate(rows: Rows, holds: Callable[[Attempt], object]) -> Fraction | None:
+    """The mean of each case's share of attempts for which it holds."""
+    by_size = Counter([len(attempts) for _, attempts in rows for attempt in attempts if holds(attempt)])
+    cases = len([attempts for _, attempts in rows if attempts])
+    return sum((Fraction(times, size) for size, times in by_size.items()), Fraction()) / cases if cases else None
 
 
 def as_float(value: Fraction | None) -> float | None:

@@ -1,6 +1,7 @@
 """Every metric by its name, and the summary that a report gives for a side."""
 
 import re
+from operator import attrgetter
 from typing import Any
 
 from evalveto.formats.policy import CRITICAL_FAILURES, PASS_RATE, REGRESSED_CASES
@@ -85,16 +86,19 @@ def find_metric(name: str, policy: Policy) -> Metric | None:
 def summarise(rows: Rows, policy: Policy) -> dict[str, Any]:
     answers = spending.answers(rows)
     # Most apps report no usage and most suites have no judge, and each metric is a pass over every case.
-    absent = {*(() if any(answer.usage for answer in answers) else (*spending.TOKEN_KINDS, "cost"))}
+    absent = {*(() if any(map(attrgetter("usage"), answers)) else (*spending.TOKEN_KINDS, "cost"))}
     absent |= set() if policy.judged_checks else {"judge_score"}
-    absent |= set() if any(answer.first_token_ms for answer in answers) else set(spending.FIRST_TOKEN)
+    absent |= set() if any(map(attrgetter("first_token_ms"), answers)) else set(spending.FIRST_TOKEN)
     summary: dict[str, Any] = {"total": len(rows)}
     for name, metric in standard_metrics(policy).items():
         summary[name] = None if name in absent else as_float(metric.value(rows))
     for kind in spending.TOKEN_KINDS:
         summary[kind] = summary[kind] and int(summary[kind])
     attempts = len(rows[0][1]) if rows else 0
-    summary["pass_hat_k"] = {str(k): as_float(quality.pass_hat(k).value(rows)) for k in range(1, attempts + 1)}
+    summary["pass_hat_k"] = {
+        str(k): as_float(quality.pass_hat(k).value(rows)) if k > 1 else summary["overall_pass_rate"]
+        for k in range(1, attempts + 1)
+    }
     if len(policy.judged_checks) > 1:
         for name in (name for name in policy.judged_checks if "#" not in name):  # `rubric#1` differs from case to case
             summary[f"{name}_score"] = as_float(quality.judge_score([name], policy.lowest_scores).value(rows))

@@ -17,7 +17,7 @@ def passes(attempts: Sequence[Attempt]) -> int:
 
 def pass_rate(tag: str | None = None) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
-        return mean_of_shares((passes(attempts), len(attempts)) for _, attempts in rows)
+        return rate(rows, lambda attempt: attempt.status == "passed")
 
     return Metric(measure, "rate", tag=tag, by_grades=True, by_passes=True)
 
@@ -26,13 +26,18 @@ EXECUTION_RATE = Metric(lambda rows: rate(rows, lambda attempt: attempt.error is
 
 
 def schema_validity(schema_checks: Collection[str]) -> Metric:
-    def statuses(attempt: Attempt) -> set[str]:
-        return {check.status for check in attempt.checks if check.name in schema_checks}
+    def is_valid(attempt: Attempt) -> bool | None:
+        """None where it had no such check."""
+        found = None
+        for check in attempt.checks:
+            if check.name in schema_checks:
+                found = check.status == "passed" and found is not False
+        return found
 
     return Metric(
-        lambda rows: rate(rows, lambda attempt: statuses(attempt) == {"passed"}),
+        lambda rows: rate(rows, is_valid),
         "rate",
-        applies=lambda row: bool(statuses(row[1][0])),
+        applies=lambda row: is_valid(row[1][0]) is not None,
         by_grades=True,
     )
 

@@ -158,18 +158,17 @@ class Redactor:
         clean = self._clean if len(text) <= _LONGEST_CLEAN else None
         if clean and text in clean:
             return text
-        hidden = self._replaced(encodable(text))
+        hidden = encodable(text)
+        if found := self.findings(hidden):
+            hidden = self._replaced(hidden, found)
         if hidden is text and clean is not None:
             if len(clean) >= _MOST_CLEAN:
                 clean.clear()
             clean.add(text)
         return hidden
 
-    def _replaced(self, text: str) -> str:
-        # A placeholder changes what its neighbours stand beside, which can bring another value to light.
+    def _replaced(self, text: str, found: list[Detection]) -> str:
         for _ in range(_PASSES):
-            if not (found := self.findings(text)):
-                return text
             pieces, position = [], 0
             for kind, start, end, _ in found:
                 value = text[start:end]
@@ -177,6 +176,9 @@ class Redactor:
                 pieces += [text[position:start], self.placeholders.of(kind, plain)]
                 position = end
             text = "".join(pieces) + text[position:]
+            # A placeholder changes what its neighbours stand beside, which can bring another value to light.
+            if not (found := self.findings(text)):
+                return text
         return compiled(f"[^{QUOTE_START}{QUOTE_END}]+").sub(lambda rest: self._hidden("SECRET", rest[0]), text)
 
     def _hidden(self, kind: str, value: Any) -> str:
@@ -198,7 +200,7 @@ class Redactor:
             hidden = self._hidden(kind, value)
             return value if hidden == value else hidden
         if isinstance(value, str):
-            return self._string(value, begun)
+            return self.text(self._with_rewritten(value, inner, begun) if (inner := embedded(value)) else value)
         if isinstance(value, _CONTAINERS):
             new = list(starmap(self.rewritten, self._children(value, begun, key)))
             if not isinstance(value, dict):
@@ -214,12 +216,11 @@ class Redactor:
             return value if (hidden := self.text(written)) is written else hidden
         return value
 
-    def _string(self, text: str, begun: Selectors) -> str:
-        if inner := embedded(text):
-            start, parsed, end = inner
-            if (rewritten := self.rewritten(parsed, begun)) is not parsed:
-                text = text[:start] + json.dumps(rewritten, ensure_ascii=False) + text[end:]
-        return self.text(text)
+    def _with_rewritten(self, text: str, inner: tuple[int, Any, int], begun: Selectors) -> str:
+        start, parsed, end = inner
+        if (rewritten := self.rewritten(parsed, begun)) is parsed:
+            return text
+        return text[:start] + json.dumps(rewritten, ensure_ascii=False) + text[end:]
 
     def _keys(self, mapping: dict[Any, Any]) -> list[Any]:
         if self._clean and self._clean.issuperset(mapping):
@@ -248,8 +249,7 @@ class Redactor:
     def within(self, *values: Any) -> "Redactor":
         """A view, with shared numbering, that also hides in any text what is hidden for its key in these values."""
         found: list[tuple[str, str, bool]] = []
-        for value in values:
-            self._collect(found, value, (), "")
+        self._collect(found, zip(values, repeat(()), repeat("")))
         if not found:
             return self
         known = KnownValues()
@@ -259,19 +259,19 @@ class Redactor:
         view._known, view._clean = [*self._known, known], None
         return view
 
-    def _collect(self, found: list[tuple[str, str, bool]], value: Any, begun: Selectors, key: str) -> None:
-        if (begun or says_anything(key)) and (kind := _selected(value, begun, key)):
-            holds = None if arrived(begun) else names.key_holds(key)
-            for leaf in leaves(value):
-                text = encodable(as_text(leaf))
-                if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
-                    found.append((text, kind, bool(holds)))
-        elif isinstance(value, str):
-            if inner := embedded(value):
-                self._collect(found, inner[1], begun, "")
-        elif isinstance(value, _CONTAINERS):
-            for item, route, name in self._children(value, begun, key):
-                self._collect(found, item, route, name)
+    def _collect(self, found: list[tuple[str, str, bool]], items: Iterable[tuple[Any, Selectors, str]]) -> None:
+        for value, begun, key in items:
+            if (begun or says_anything(key)) and (kind := _selected(value, begun, key)):
+                holds = None if arrived(begun) else names.key_holds(key)
+                for leaf in leaves(value):
+                    text = encodable(as_text(leaf))
+                    if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
+                        found.append((text, kind, bool(holds)))
+            elif isinstance(value, str):
+                if inner := embedded(value):
+                    self._collect(found, self._children(inner[1], begun, ""))
+            elif isinstance(value, _CONTAINERS):
+                self._collect(found, self._children(value, begun, key))
 
 
 def _selected(value: Any, begun: Selectors, key: str) -> str | None:

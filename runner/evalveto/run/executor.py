@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
@@ -36,6 +37,8 @@ _OUTAGE_AFTER = 5  # different cases in a row that failed through all their retr
 _HOPELESS_AFTER = 16
 _SLOW_MS = 50
 _YIELD_SECONDS = 0.01
+_SPENT = ("retries", "latency_ms", "first_token_ms", "usage", "cost")  # which differ even between equal answers
+_SAID = attrgetter(*(name for name in Observation.__struct_fields__ if name not in _SPENT))
 
 
 def caught_in_outage(case: CaseResult) -> bool:
@@ -223,8 +226,7 @@ class Executor:
         """A case mostly gets the same answer again, which is then graded once. A judge is asked anew in each draw."""
         if not self._shares or observed.error is not None:
             return None
-        answer = replace(observed, retries=0, latency_ms=None, first_token_ms=None, usage=None, cost=None)
-        said = (call.case, draw if self._asks_others else 0, answer)
+        said = (call.case, draw if self._asks_others else 0, _SAID(observed))
         return blake2b(msgspec.json.encode(said), digest_size=16).digest()
 
     async def grade(self, case: Case, observed: Observation, scrubber: Scrubber) -> Attempt:

@@ -47,10 +47,10 @@ class Table:
         return changed
 
     def attempts(self, side: Side, case: int, purpose: Purpose) -> tuple[Attempt, ...]:
-        found: list[Attempt] = []
+        found: tuple[Attempt, ...] = ()
         while attempt := self.results.get((side, case, len(found), purpose)):  # type: ignore[call-overload]
-            found.append(attempt)
-        return tuple(found)
+            found += (attempt,)
+        return found
 
     def side_result(self, side: Side, case: int) -> SideResult | None:
         attempts = self.attempts(side, case, "planned")

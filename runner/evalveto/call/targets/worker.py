@@ -3,7 +3,7 @@
 import asyncio
 import re
 import socket
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -52,20 +52,22 @@ class _Raised(msgspec.Struct):
     ours: bool = False  # the worker raised it, so its message holds nothing of the app's
 
 
-class _Reply(msgspec.Struct):
+class _Reply(msgspec.Struct, gc=False):
     value: Any = None
     pieces: list[Any] | None = None  # of a generator, in place of a value
-    arrivals: list[float] = []  # the seconds until each piece; without pieces, until the first of a streamed value
+    arrivals: tuple[
+        float, ...
+    ] = ()  # the seconds until each piece; without pieces, until the first of a streamed value
     beside: Any = None  # what the worker found in a framework's result
     memory: Any = None  # the framework's own history, for the next turn
     seconds: float = 0
     error: _Raised | None = None
     oversized: bool = False
-    left: list[str] = []  # what the call changed of the process's state, which the worker has changed back
+    left: tuple[str, ...] = ()  # what the call changed of the process's state, which the worker has changed back
     spoilt: bool = False  # that couldn't be done
     disturbed: bool = False  # other calls changed that state, so this one's outcome isn't its own
-    missed: list[str] = []  # what they changed, and this one didn't
-    unpatched: list[str] = []  # at the start: the tools whose function this commit lacks
+    missed: tuple[str, ...] = ()  # what they changed, and this one didn't
+    unpatched: tuple[str, ...] = ()  # at the start: the tools whose function this commit lacks
 
 
 _decode_reply = msgspec.json.Decoder(_Reply).decode
@@ -112,7 +114,7 @@ class _Worker(asyncio.Protocol):
         self.sent = 0
         self.overlapped = self.disturbed = False
         self.outdated = False  # it started before some of the app's set-up was known
-        self.left: list[str] = []  # as its last reply said
+        self.left: tuple[str, ...] = ()  # as its last reply said
         self.inbox = bytearray()
         self.outbox: list[bytes] = []
         self.conversations: WeakSet[Conversation] = WeakSet()
@@ -137,7 +139,7 @@ class _Worker(asyncio.Protocol):
     async def call(self, request: Request) -> Answer:
         self.sent += 1
         self.overlapped |= bool(self.waiting)
-        self.left = []
+        self.left = ()
         conversation = request.conversation or Conversation()
         job = (self.sent, request.input, request.keywords, request.call_id, conversation.memory)
         if isinstance(reply := await self._send(self.sent, job, request.timeout), CallFailed):
@@ -181,7 +183,7 @@ class _Worker(asyncio.Protocol):
         if reply.disturbed:
             self.usable, self.disturbed = False, True
             # Beside others, a call that failed may not have come as far as its own change.
-            missed = [] if reply.error and self.overlapped else reply.missed
+            missed = () if reply.error and self.overlapped else reply.missed
             return Disturbed("another call changed the state of the process", missed)
         self.usable &= not reply.spoilt
         if reply.error is None:
@@ -280,7 +282,7 @@ class WorkerTarget(Target):
         except CallFailed as failure:
             raise CallFailed("start", f"{self.greeting['entry']}: {failure}", missing=failure.missing) from None
         parameters = ready.value
-        self.unpatched = [] if "tools" in parameters else ready.unpatched
+        self.unpatched = () if "tools" in parameters else ready.unpatched
         self.has_own_patches = not all(patch.lent for patch in self.workspace.patches)
         # `**kwargs` shows neither that real tools are left alone, nor that the frozen chunks are used.
         unnamed: tuple[str, ...] = ("params", "history") if "**" in parameters else ()
@@ -291,14 +293,18 @@ class WorkerTarget(Target):
         self.workers = [other for other in self.workers if not other.watcher.done()] + [worker]
         return worker
 
-    async def call(self, request: Request) -> Answer:
-        keywords, isolation = request.keywords, request.isolation
+    def call(self, request: Request) -> Coroutine[Any, Any, Answer]:
+        keywords = request.keywords
         if "params" in keywords and not (self.names_params or keywords["params"]):  # it may pass `**kwargs` on
             request = replace(request, keywords={name: value for name, value in keywords.items() if name != "params"})
         if holder := request.conversation and request.conversation.holder:
-            return await self._call_again(holder, request)
-        if not (isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED):
-            return await self._call_shared(request)
+            return self._call_again(holder, request)
+        if request.isolation or self.needs_main_thread or len(self.disturbed) >= _MOST_DISTURBED:
+            return self._call_alone(request)
+        return self._call_shared(request)
+
+    async def _call_alone(self, request: Request) -> Answer:
+        isolation = request.isolation
         async with self.room_alone:
             self.spare = [worker for worker in self.spare if worker.usable]
             free = next((worker for worker in reversed(self.spare) if not worker.is_held), None)
@@ -319,21 +325,25 @@ class WorkerTarget(Target):
         return await (self._call_shared(request) if holder is self.common else self._call_on(holder, request))
 
     async def _call_on(self, worker: _Worker, request: Request) -> Answer:
-        """What a call changes here, and didn't where another had come first, is the app's lazy set-up. That stays."""
         try:
             return await worker.call(request)
         except Disturbed as failure:
             self.missed[msgspec.json.encode(request.input)] = failure.missed
             raise
         finally:
-            missed = self.missed.get(msgspec.json.encode(request.input), ()) if worker.left else ()
-            if lazy := set(worker.left).intersection(missed) - self.set_up:
-                self.set_up |= lazy
-                self.disturbed.clear()
-                for other in self.workers:
-                    other.retire()
-            elif not self.set_up.isdisjoint(worker.left):  # it was starting meanwhile
-                worker.retire()
+            if worker.left:
+                self._learn_set_up(worker, request)
+
+    def _learn_set_up(self, worker: _Worker, request: Request) -> None:
+        """What a call changes here, and didn't where another had come first, is the app's lazy set-up. That stays."""
+        missed = self.missed.get(msgspec.json.encode(request.input), ())
+        if lazy := set(worker.left).intersection(missed) - self.set_up:
+            self.set_up |= lazy
+            self.disturbed.clear()
+            for other in self.workers:
+                other.retire()
+        elif not self.set_up.isdisjoint(worker.left):  # it was starting meanwhile
+            worker.retire()
 
     async def _call_shared(self, request: Request) -> Answer:
         while not ((worker := self.common) and worker.usable):

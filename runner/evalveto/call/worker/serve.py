@@ -56,6 +56,7 @@ class Worker:
         self.state = ProcessState(self.setup["set_up"])
         self.threads = 1
         self.loop: Any = None
+        self.tasks: set[Any] = set()
         self.patches: Any = None
         self.forked = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
@@ -205,8 +206,6 @@ class Worker:
             self.fail(job[0], error)
 
     def in_loop(self, number: int, awaitable: Any, started: float | None) -> None:
-        import asyncio
-
         async def finish() -> None:
             begun = started or time.perf_counter()
             try:
@@ -218,7 +217,12 @@ class Worker:
             if self.loop is None:
                 self.loop = _new_loop()
                 Context().run(threading.Thread(target=self.loop.run_forever, daemon=True).start)  # it is no one call's
-        asyncio.run_coroutine_threadsafe(finish(), self.loop)
+        self.loop.call_soon_threadsafe(self.keep, finish())
+
+    def keep(self, call: Any) -> None:
+        """The loop holds a task only weakly."""
+        self.tasks.add(task := self.loop.create_task(call))
+        task.add_done_callback(self.tasks.discard)
 
 
 def _new_loop() -> Any:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
 from evalveto.core.patterns import compiled
-from evalveto.core.values import parse_json, steps
+from evalveto.core.values import parse_shared, steps
 from evalveto.redact.find.spans import Detection
 
 # The steps of a field's path that are still to be taken, and the kind of what stands at its end.
@@ -60,13 +59,10 @@ def arrived(begun: Selectors) -> str | None:
 def embedded(text: str) -> tuple[int, Any, int] | None:
     """The JSON object or list that a string holds, alone or in a code fence, with its start and end."""
     opening = ("{" in text or "[" in text) and _OPENING.match(text)
-    return _parsed(text, opening.end()) if opening else None
-
-
-@lru_cache(maxsize=2)  # an answer is read for what its keys hide, and then to hide that
-def _parsed(text: str, start: int) -> tuple[int, Any, int] | None:
-    end = len(text.rstrip("` \t\r\n"))
+    if not opening:
+        return None
+    start, end = opening.end(), len(text.rstrip("` \t\r\n"))
     try:
-        return start, parse_json(text[start:end]), end
+        return start, parse_shared(text[start:end]), end
     except ValueError:
         return None

@@ -1,6 +1,7 @@
 """A web service's reply as an answer. Of a stream, that is the text which its frames add up to."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from evalveto.call.faults import classify_error
@@ -144,7 +145,7 @@ def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
     return Answer(reply.text, reply.seconds, first_token=reply.seconds_until(0) if is_streamed else None)
 
 
-def answer_in_pieces(pieces: list[Any], seconds: float, arrivals: list[float]) -> Answer:
+def answer_in_pieces(pieces: list[Any], seconds: float, arrivals: Sequence[float]) -> Answer:
     """Of a function that yields text, frames, or the events that its web service would send."""
     is_text = all(isinstance(piece, str) for piece in pieces)
     if is_text and len(pieces) == 2 and len(pieces[0]) > 3 and pieces[1].startswith(pieces[0]):
