@@ -1,4 +1,4 @@
-"""Each feature and each way in, on real text, beside its floor: python -m tests.benchmarks.features [GROUP ...]
+"""Other commands, the action and the SDKs, beside their floors: python -m tests.benchmarks.features [GROUP ...]
 
 It needs EVALVETO_TEST_DATA and what .ci/run installs. The image's rows need EVALVETO_TEST_IMAGE.
 """
@@ -20,30 +20,16 @@ from tests.support import container, frameworks
 from tests.support.github import ALWAYS, GitHub
 from tests.support.logs import as_lines
 from tests.support.project import EVALVETO
-from tests.support.providers import Answer, Model
+from tests.support.providers import Model
 
 SMALL = 10
-GITHUB_SECONDS, JUDGE_SECONDS, AT_ONCE = 0.1, 0.5, 64
+GITHUB_SECONDS = 0.1
 PLAIN = "The plain run"
 
 
 def seconds(project, command, code=0, **options):
     times = 3 if len(project.inputs) == SMALL else 1
     return timed(project, command, code=code, times=times, **options).seconds
-
-
-def ways_in(make):
-    project = make()
-    yield PLAIN, None, (plain := seconds(project, RUN)), None
-    call = "import evalveto; assert evalveto.run(baseline='HEAD').verdict == 'passed'"
-    yield "`evalveto.run`", PLAIN, seconds(project, [sys.executable, "-c", call]), plain
-
-    pytest = [sys.executable, "-m", "pytest", "-q"]
-    ours = seconds(project, [*pytest, "--evalveto=evals/config.yaml", "--evalveto-args=--baseline HEAD"])
-    tests = f"import pytest\n@pytest.mark.parametrize('n', range({len(project.inputs)}))\ndef test(n): pass\n"
-    project.write("test_nothing.py", tests)
-    yield "`pytest --evalveto`", f"{PLAIN}, and as many empty tests", ours, plain + seconds(project, pytest)
-    yield "A TypeScript function", PLAIN, seconds(make("typescript"), RUN), plain
 
 
 def commands(make):
@@ -65,10 +51,6 @@ def commands(make):
     yield "`from-logs`, with ten lines a case", loading[0], ours, loading[1]
 
 
-def streams(make):
-    yield "A service that streams each word", PLAIN, seconds(make("service"), RUN), seconds(make(), RUN)
-
-
 def models(make):
     """The two versions ask the same, so they share each reply."""
     with closing(Model(lambda call: passage(call.text))) as model:
@@ -80,16 +62,6 @@ def models(make):
             project.env |= model.env
             ours = timed(project, [*RUN, *options]).seconds
             yield f"{name}, streaming", "One version by itself", ours, timed(project, alone).seconds
-
-
-def pairwise(make):
-    with closing(Model(lambda call: Answer('{"reason": "Alike.", "winner": "tie"}', delay=JUDGE_SECONDS))) as model:
-        project = make(judge={"provider": "openai", "model": "gpt-4o-mini-2024-07-18", "pairwise": True})
-        project.env |= model.env
-        project.change("You said:")
-        ours = timed(project, [*EVALVETO, "run", "--baseline", project.first]).seconds
-        rounds = -(-2 * len(project.inputs) // AT_ONCE)
-        yield "The pairwise judge, on every case", "The judge alone", ours, rounds * JUDGE_SECONDS
 
 
 def action(make):
@@ -134,7 +106,7 @@ def stamped(job, is_inside=False, code=0):
     return called - began, ended - began
 
 
-GROUPS = {ways_in: 5000, commands: 5000, action: 5000, streams: 1000, models: 300, pairwise: 500}
+GROUPS = {commands: 5000, action: 5000, models: 300}
 
 
 def main(names):

@@ -31,6 +31,7 @@ BASE = "desk < 0"
 CHANGES = {"no case": ("desk > 9", 0), "a tenth": ("desk == 0", SIZE // 10), "every case": ("desk >= 0", SIZE)}
 PROMPT = "Label it{{% if {} %}} briefly{{% endif %}}: {{{{ text }}}}"
 PROMPT_APP = {"prompt": {"file": "prompt.txt", "provider": "openai", "model": MODEL}}
+UNCONFIRMED = {"confirm_attempts": 0}  # one sample of each case, as the peers take
 APP = """
 import openai
 
@@ -65,11 +66,12 @@ class Route(NamedTuple):
     failing: Callable[[dict], set]  # the cases that this output holds against the version
     app: dict | None = None  # of evalveto's config
     provider: str | dict | None = None  # of promptfoo's
+    generation: dict | None = None  # of evalveto's
 
 
-def ours(app):
+def ours(app, generation=None):
     command = [*EVALVETO, "run", "--base", "main", "--concurrency", str(AT_ONCE), "--output", "../out.json"]
-    return Route(command, lambda report: set(report["regressed"]), app)
+    return Route(command, lambda report: set(report["regressed"]), app, generation=generation)
 
 
 def routes(options, is_noisy):
@@ -86,11 +88,15 @@ def routes(options, is_noisy):
         return {case["name"] for case in report["cases"] if not case["assertions"]["Contains"]["value"]}
 
     yield "An app on the SDK", "evalveto", ours({"python": "app:answer"})
+    if is_noisy:
+        yield "", "evalveto, with no confirming runs", ours({"python": "app:answer"}, UNCONFIRMED)
     if options.promptfoo and not is_noisy:  # it is slow, and makes the same calls whatever the model says
         yield "", "promptfoo's Python provider", promptfoo("file://app.py")
     if options.pydantic_evals:
         yield "", "pydantic-evals", Route([options.pydantic_evals, "-c", PYDANTIC_EVALS], failing)
     yield "A prompt file", "evalveto", ours(PROMPT_APP)
+    if is_noisy:
+        yield "", "evalveto, with no confirming runs", ours(PROMPT_APP, UNCONFIRMED)
     if options.promptfoo:
         yield "", "promptfoo's own provider", promptfoo(f"openai:chat:{MODEL}")
 
@@ -105,7 +111,7 @@ def prepared(folder, route, model):
         "PROMPTFOO_PYTHON": sys.executable,
     }
     cases = [{"id": f"c{at}", "input": one, "checks": [{"contains": "yes"}]} for at, one in enumerate(INPUTS)]
-    project.suite(cases, app=route.app, report={"include_raw_outputs": True})
+    project.suite(cases, app=route.app, generation=route.generation or {}, report={"include_raw_outputs": True})
     config = {
         "prompts": ["file://prompt.txt"],
         "providers": [route.provider],
@@ -142,7 +148,7 @@ def outcomes(route, changes, seed=None, seconds=SECONDS):
         return Answer("no" if is_wrong else "yes", usage=USAGE, delay=delay)
 
     def run():
-        took = timed(project, route.command, warm=True).seconds
+        took = timed(project, route.command, warm=True, code=None if route.generation else 0).seconds
         return took, route.failing(json.loads((folder / "out.json").read_bytes()))
 
     with tempfile.TemporaryDirectory() as scratch, closing(Model(behaviour)) as model:

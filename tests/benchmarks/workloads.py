@@ -175,7 +175,7 @@ class Timing(NamedTuple):
 
 
 def timed(project, command, env=None, times=1, warm=False, code=0):
-    """The quickest of some runs. Each has an empty cache, unless it is `warm`."""
+    """The quickest of some runs. Each has an empty cache, unless it is `warm`. No `code` takes either verdict."""
     env = {name: value for name, value in project.env.items() if name != "PYTHONDONTWRITEBYTECODE"} | (env or {})
     runs = []
     for _ in range(times):
@@ -189,6 +189,6 @@ def timed(project, command, env=None, times=1, warm=False, code=0):
             process.returncode = os.waitstatus_to_exitcode(status)
             printed.seek(0)
             text = printed.read().decode()
-        assert process.returncode == code, text[-2000:]
+        assert process.returncode in ((0, 1) if code is None else (code,)), text[-2000:]
         runs.append(Timing(seconds, usage.ru_maxrss / 1000, text))
     return min(runs)
