@@ -311,7 +311,7 @@ def commented(module: ModuleType) -> Iterator[tuple[str, Any, str]]:
 def rule_names() -> str:
     found = [
         *commented(rules),
-        *(entry for entry in commented(results) if entry[0] == "REPLAY"),
+        *(entry for entry in commented(results) if entry[0] in ("REMEMBERED", "REPLAY")),
         *(entry for entry in commented(retrieval) if entry[0] == "RETRIEVAL"),
     ]
     rows = [(code(value), described(f"rules.{name}", note)) for name, value, note in found if isinstance(value, str)]

@@ -9,11 +9,15 @@ from msgspec.structs import replace
 from evalveto.core.rules import BASELINE, CHECK, JUDGE, PROVIDER
 from evalveto.core.wording import pluralize
 from evalveto.formats.report import Decay, Policy, Reason, Run
-from evalveto.formats.results import PROVIDER_FAULTS, REPLAY, Attempt, CaseResult, SideResult
+from evalveto.formats.results import PROVIDER_FAULTS, REMEMBERED, REPLAY, Attempt, CaseResult, SideResult
 from evalveto.metrics.base import show
 
 MEND_OR_SWITCH = (
     "Mend the data or keys that it depends on. If its model is retired, switch the app to another in a pull request"
+)
+_OWN_CACHE = (
+    "it repeats answers from a cache of its own, so one unlucky reply can't be told from a regression. Turn that cache "
+    "off on both sides, with a variable in the run's environment, or in the `app.env` of both versions"
 )
 FAR_BELOW = 0.2  # of the pass rate
 _STANDARD_ERRORS = 2.4  # three cases that all passed and now all fail just reach it
@@ -67,13 +71,21 @@ def unanswered_by_baseline(cases: Sequence[CaseResult]) -> list[CaseResult]:
 def open_faults(cases: list[CaseResult], policy: Policy) -> Iterator[Reason]:
     found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # by rule and wording: a cause for each case
     for case in cases:
-        if case.change or case.candidate.status != "passed" or (case.baseline and case.baseline.status != "passed"):
+        if case.change == "uncompared" and _was_remembered(case):
+            found[REMEMBERED, "the app did not ask its model again"][case.id] = _OWN_CACHE
+        elif case.change or case.candidate.status != "passed" or (case.baseline and case.baseline.status != "passed"):
             for rule, wording, cause in _faults_of(case, policy):
                 found[rule, wording][case.id] = cause
     for (rule, wording), causes in found.items():
         first, cause = next(iter(causes.items()))
         example = f"in `{first}`, " if rule == CHECK else ""  # each case may have a check of its own under this name
         yield Reason(rule, f"{wording} for {pluralize(len(causes), 'case')}: {example}{cause}", list(causes))
+
+
+def _was_remembered(case: CaseResult) -> bool:
+    sides = filter(None, (case.candidate, case.baseline, case.base))
+    checks = (check for side in sides for run in side.confirmations for check in run.checks)
+    return any((check.name, check.status) == (REMEMBERED, "error") for check in checks)
 
 
 def _faults_of(case: CaseResult, policy: Policy) -> Iterator[tuple[str, str, str]]:

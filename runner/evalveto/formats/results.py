@@ -17,6 +17,7 @@ CheckStatus = Literal["passed", "failed", "error", "skipped"]
 Change = Literal["regressed", "fixed", "flaky", "inherited", "uncompared"]
 Fault = Literal["exception", "crash", "timeout", "oversized", "start", "throttled", "unavailable", "refused"]
 PROVIDER_FAULTS: frozenset[Fault] = frozenset({"throttled", "unavailable", "refused"})  # refused: bad key, no quota
+REMEMBERED = "remembered"  # A case did worse, and the app's own cache kept its further runs from the model.
 REPLAY = "replay"  # A stored answer can't be graded again, or a replay can't confirm a regression.
 
 

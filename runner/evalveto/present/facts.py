@@ -28,7 +28,7 @@ from evalveto.formats.agent import Violation
 from evalveto.formats.config import ABSOLUTE, FULL_PROFILE, QUICK_PROFILE
 from evalveto.formats.policy import CRITICAL_FAILURES, OVERALL, PASS_RATE, REGRESSED_CASES
 from evalveto.formats.report import Gate, Reason, Report, TagResult, Version, has_own_decline, takes_approval
-from evalveto.formats.results import REPLAY, Attempt, CaseResult, Side, SideResult
+from evalveto.formats.results import REMEMBERED, REPLAY, Attempt, CaseResult, Side, SideResult
 from evalveto.metrics.base import show, show_change, show_delta
 from evalveto.metrics.quality import passes
 from evalveto.redact.closed import SEALED_ID
@@ -46,6 +46,7 @@ _INCOMPLETE = {
     ENVIRONMENT: "a variable is missing",
     INTERRUPTED: "interrupted",
     BUDGET: "the budget is spent",
+    REMEMBERED: "the app's own cache hides whether it got worse",
     REPLAY: "some answers can't be graded again",
     NO_CASES: "nothing was compared",
     PAIRWISE: "no baseline to compare with",

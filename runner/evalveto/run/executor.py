@@ -24,6 +24,7 @@ from evalveto.grade.grader import Grader
 from evalveto.redact.attempts import Scrubber
 from evalveto.redact.closed import WITHHELD
 from evalveto.run.draws import Draws
+from evalveto.run.memory import Memory
 from evalveto.run.planner import Table
 from evalveto.run.reach import Reach
 from evalveto.run.retrieval.contexts import Contexts
@@ -115,12 +116,13 @@ class Executor:
         table: Table,
         reach: Reach,
         draws: Draws,
+        memory: Memory,
         probe: Probe | None,
     ) -> None:
         """`graders` gives one for the planned attempts (0), and one for each confirming run, with its own verdicts."""
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
-        self.reach, self.draws = reach, draws
+        self.reach, self.draws, self.memory = reach, draws, memory
         self.outage = OutageWatch(apps)
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._asks_others = bool(graders(0).callers)  # a judge, or a check of the suite's own
@@ -136,11 +138,17 @@ class Executor:
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
         sample = Sample(case.id, self._draw(call, earlier)) if app.traffic else None
         observed = await self.observe(call, app, case, sample)
-        if sample and not sample.turns and observed.error is None and self.reach.has_asked(call.side, call.case):
+        is_repeated = bool(sample and self.memory.repeats(call, sample, observed))
+        if sample and is_repeated and (call.side, call.case) not in self.memory.lasting:
             sample.again = sample.draw._replace(in_new_process=True)  # it remembers its answer, so this is no sample
         while sample and sample.again and sample.again != sample.draw:
             sample = Sample(case.id, sample.again)
             observed = await self.observe(call, app, case, sample)
+        is_repeated = bool(
+            is_repeated and sample and not sample.is_partial and self.memory.repeats(call, sample, observed)
+        )
+        if is_repeated:
+            self.memory.lasting.add((call.side, call.case))
         is_seen = bool(app.traffic and app.traffic.is_seen)
         if (observed.latency_ms or 0) > _SLOW_MS and app.limiter.is_full:
             await asyncio.sleep(_YIELD_SECONDS)  # the next calls go out first, and this is graded while they wait
@@ -151,6 +159,8 @@ class Executor:
             self.reach.note(call, sample, observed, attempt)
             if not self.draws.options.only_lists:
                 self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
+        if is_repeated:
+            self.memory.discount(call)
         if sample and sample.turns:
             sample.close()
         if app.failure is None and number is not None:

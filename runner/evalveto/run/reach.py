@@ -116,9 +116,16 @@ class Reach:
         )
 
     def has_asked(self, side: Side, case: int) -> bool:
-        """Whether its first attempt made a request."""
-        first = case in self._seen and self._seen[case].get(Call(side, case, 0))
-        return bool(first and first.requests != _NO_REQUESTS)
+        """Whether one of its planned attempts made a request. Where they overlap, the first need not be the one."""
+        return any(
+            seen and seen.requests != _NO_REQUESTS
+            for call, seen in self._seen.get(case, {}).items()
+            if call.side == side and call.purpose == "planned"
+        )
+
+    def sharing_replies(self, case: int, side: Side) -> list[Call]:
+        """That side's runs whose replies were the candidate's too."""
+        return [call for call, old, new in self._pairs(case, side) if old.replies and old.replies == new.replies]
 
     def is_graded_alike(self, case: int) -> bool:
         """As where the answers differ only in an id or a timing."""

@@ -26,6 +26,7 @@ from evalveto.run.decay import measure_decay
 from evalveto.run.draws import LATENCY_NOTE, Draws
 from evalveto.run.executor import Executor, Probe, caught_in_outage
 from evalveto.run.interrupts import run_to_the_end
+from evalveto.run.memory import Memory
 from evalveto.run.options import RunOptions
 from evalveto.run.overload import only_the_candidates, suspects
 from evalveto.run.planner import Planner, Schedule
@@ -76,6 +77,7 @@ class Runner:
         schedule = Schedule(positions, ["candidate"], options.attempts or config.generation.attempts_per_case)
         describe = describer(session, self.contexts, self.reach)
         self.planner = Planner(schedule, self.blank.policy, self.blank.info.scope, describe)
+        self.memory = Memory(self.planner.table, self.reach, self.blank.policy.inherited_blocks)
         self.planner.only_lists = options.only_lists
         self.planner.on_the_same_replies = lambda case: self.reach.on_the_same_replies(case, self.replies.began)
         if options.shard:  # so that the shards' placeholders stay apart in the merged report
@@ -270,6 +272,7 @@ class Runner:
             self.planner.table,
             self.reach,
             self.draws,
+            self.memory,
             self.probe,
         )
         executor.recording = self.options.recorder.recording(self.contexts.mode) if self.options.recorder else None
@@ -337,6 +340,7 @@ class Runner:
             yield from self.reach.changes.notes()
         if self.reach and self.draws.withheld_for_latency and self._baseline:
             yield LATENCY_NOTE
+        yield from self.memory.notes()
         if left := self.apps.sharing.left_early:
             yield (
                 f"{pluralize(left, 'stream')} of the model ended before the last event, so the sides could not share "
