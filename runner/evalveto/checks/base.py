@@ -194,6 +194,11 @@ class Check:
         """Whether an edit of `expected`, even one that looks stricter, may let an answer pass that failed."""
         return False
 
+    @property
+    def answer_fields(self) -> tuple[str, ...] | None:
+        """The paths of all that it reads of an answer. None where it may read the whole."""
+        return None
+
     def accepts_empty(self, context: Context) -> bool:
         """Whether passing this check shows that an empty answer is right. One that only forbids or limits can't."""
         return False

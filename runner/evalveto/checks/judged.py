@@ -69,6 +69,10 @@ class JudgedCheck(Check):
     def record_file(self) -> Path:
         return self._folder / CALIBRATION_FOLDER / f"{self.name}.json"
 
+    @property
+    def answer_fields(self) -> tuple[str, ...] | None:
+        return (self.rubric.field,) if self.rubric.field else None
+
     def lacks(self, case: Case) -> str | None:
         return self.lacks_reference(case.expected)
 

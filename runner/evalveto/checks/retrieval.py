@@ -58,6 +58,10 @@ class _Sourced(Check):
         if self.marks.groups != 1:
             raise ValueError("`pattern` needs exactly one group, in parentheses, around the id")
 
+    @property
+    def answer_fields(self) -> tuple[str, ...] | None:
+        return tuple(filter(None, (self.field, self.list_path))) if self.field else None
+
     def run(self, context: Context) -> Finding:
         answer = context.value(self.field)
         if answer is MISSING:

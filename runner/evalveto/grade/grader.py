@@ -11,11 +11,12 @@ from evalveto.call.limiter import Limiter
 from evalveto.call.retries import with_retries
 from evalveto.call.targets.base import CallFailed, Request, Setup, Target
 from evalveto.call.targets.registry import make_target
-from evalveto.checks.base import PASSED, Caller, Context, Finding, OwnFunction, failed
+from evalveto.checks.base import PASSED, Caller, Context, Finding, OwnFunction, failed, says_nothing
 from evalveto.checks.custom import read_result, request_for
 from evalveto.core.errors import SuiteError
 from evalveto.core.patterns import PatternTimeout
 from evalveto.core.values import MISSING, as_text
+from evalveto.core.wording import first_few_names
 from evalveto.formats.case import Case
 from evalveto.formats.results import Attempt, CheckResult, Observation, Status
 from evalveto.formats.retrieval import Chunk
@@ -47,6 +48,10 @@ class Grader:
         self._passed = cache(lambda name, advisory, turn: CheckResult(name, "passed", "", advisory=advisory, turn=turn))
         traced = {name for name, check in suite.checks.items() if "trace" in check.needs}
         self._read_traffic = set() if suite.config.app.reply.trace else traced
+        self._fields = {
+            name: check.answer_fields for name, check in suite.checks.items() if not check.settings.advisory
+        }
+        self._reads_fields = any(self._fields.values())
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
         turns = turn_cases(case)
@@ -65,13 +70,14 @@ class Grader:
             context = Context(turn, answer, frozen)
             called = await self._call(turn.checks, context) if self.callers else {}
             findings = {name: called.get(name) or self._run(name, context) for name in turn.checks}
-            if context.is_empty:
-                findings |= self._unanswered(findings, context)
+            if emptiness := self._emptiness(findings, context):
+                findings |= self._unanswered(findings, context, emptiness)
             for name, finding in findings.items():
                 results.append(self._result(name, finding, number, inline))
         if (pairwise := self.suite.pairwise) and all(result.advisory for result in results):
             findings = {pairwise.name: pairwise.run(context)}
-            findings |= self._unanswered(findings, context) if context.is_empty else {}
+            if emptiness := self._emptiness(findings, context):
+                findings |= self._unanswered(findings, context, emptiness)
             results.append(self._result(pairwise.name, findings[pairwise.name], None, inline))
         labels = self._labels(context) if self.suite.label_fields else None
         attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
@@ -80,7 +86,23 @@ class Grader:
             attempt.gains = gains_of(case, observed.chunks)
         return attempt
 
-    def _unanswered(self, findings: dict[str, Finding], context: Context) -> dict[str, Finding]:
+    def _emptiness(self, findings: dict[str, Finding], context: Context) -> str | None:
+        """How the answer says nothing: as a whole, or in every field that the deciding checks read."""
+        if context.is_empty:
+            return "the answer is empty" if context.whole.is_empty else "the answer has nothing but reasoning"
+        paths: dict[str, None] = {}
+        for name, finding in findings.items() if self._reads_fields else ():
+            if finding.status == "skipped" or (fields := self._fields.get(name, ())) == ():
+                continue
+            if fields is None or not all(says_nothing(context.field(path)) for path in fields):
+                return None
+            paths |= dict.fromkeys(fields)
+        if not paths:
+            return None
+        is_blank = all(says_nothing(context.whole.field(path)) for path in paths)
+        return f"the answer has nothing{'' if is_blank else ' but reasoning'} in {first_few_names(list(paths))}"
+
+    def _unanswered(self, findings: dict[str, Finding], context: Context, detail: str) -> dict[str, Finding]:
         """Saying nothing breaks no ban and no limit, so an empty answer passes only where a check asks for it."""
         checks = {name: self.suite.checks[name] for name in findings}
         deciding = [name for name, check in checks.items() if not check.settings.advisory]
@@ -89,7 +111,6 @@ class Grader:
             return {}
         if any(checks[name].accepts_empty(context) for name in passed):
             return {}
-        detail = "the answer is empty" if context.whole.is_empty else "the answer has nothing but reasoning"
         return {name: findings[name]._replace(status="failed", detail=detail) for name in passed}
 
     async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:

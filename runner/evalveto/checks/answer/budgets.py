@@ -23,6 +23,10 @@ class BudgetSettings(NegatableSettings):
 class Budget(Check):
     settings: BudgetSettings
 
+    @property
+    def answer_fields(self) -> tuple[str, ...]:
+        return ()
+
     def accepts_empty(self, context: Context) -> bool:
         return self.settings.allow_empty
 

@@ -80,6 +80,10 @@ def choices_in(reference: Any) -> list[Any] | None:
 class FieldCheck(Check):
     settings: FieldSettings
 
+    @property
+    def answer_fields(self) -> tuple[str, ...] | None:
+        return (self.settings.field,) if self.settings.field else None
+
     def holds(self, value: Any, context: Context) -> bool:
         raise NotImplementedError
 
