@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 from uuid import uuid4
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,7 +15,18 @@ from evalveto.call.model.watch import Sample, Watch
 from evalveto.call.reply import read_reply
 from evalveto.call.retries import Tried, with_retries
 from evalveto.call.spending import Spending
-from evalveto.call.targets.base import Answer, Call, CallFailed, Conversation, Disturbed, Isolation, Request, Target
+from evalveto.call.targets.base import (
+    Answer,
+    Call,
+    CallFailed,
+    Conversation,
+    Disturbed,
+    Isolation,
+    Request,
+    Target,
+    oversized,
+)
+from evalveto.core import limits
 from evalveto.core.errors import SuiteError
 from evalveto.core.wording import first_few_names
 from evalveto.formats.agent import ABANDONED_CALL, ToolScript
@@ -37,6 +49,11 @@ _UNCLOSED = (
 
 def no_answer(failure: CallFailed, retries: int = 0) -> Observation:
     return Observation(output=None, error=str(failure), retries=retries, fault=failure.fault)
+
+
+def _is_oversized(observed: Observation) -> bool:
+    """A stream has room for a larger trace, or more chunks, than an answer may have."""
+    return bool(observed.trace or observed.chunks) and len(msgspec.json.encode(observed)) > limits.ANSWER_BYTES
 
 
 def _carry_over(abandoned: list[Observation], turns: list[Observation]) -> None:
@@ -236,6 +253,8 @@ class RunningApp:
             observed = read_reply(answer.value, self.paths, answer.beside)
         except CallFailed as failure:
             return no_answer(failure, retries)
+        if answer.beside and _is_oversized(observed):
+            return no_answer(oversized(), retries)
         observed.retries, observed.latency_ms = retries, round(answer.seconds * 1e6) / 1000
         observed.first_token_ms = answer.first_token and round(answer.first_token * 1000, 3)
         self._account(observed, talk.sample, talk.turn)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from evalveto.call.faults import classify_reply
-from evalveto.call.targets.base import CallFailed, oversized, timed_out
+from evalveto.call.targets.base import CallFailed, endless, oversized, timed_out
 from evalveto.core import limits
 from evalveto.core.wording import citing
 from evalveto.formats.app import LOOPBACK_HOSTS
@@ -101,9 +101,18 @@ class Web:
         )
 
     async def send(
-        self, method: str, url: str, timeout: float, headers: Mapping[str, str], body: Any = msgspec.UNSET
+        self,
+        method: str,
+        url: str,
+        timeout: float,
+        headers: Mapping[str, str],
+        body: Any = msgspec.UNSET,
+        may_stream: bool = False,
     ) -> HttpReply:
-        """`body` goes as JSON. Redirects aren't followed, since they would carry the headers elsewhere."""
+        """`body` goes as JSON. Redirects aren't followed, since they would carry the headers elsewhere.
+
+        With `may_stream`, a reply of several lines gets a stream's limits, and the caller must limit its answer.
+        """
         import aiohttp
 
         if self.session.closed:
@@ -114,7 +123,7 @@ class Web:
         if data and "content-type" not in map(str.lower, headers):
             headers = {**headers, "Content-Type": "application/json"}
         started = time.perf_counter()
-        content, lines, arrivals = bytearray(), 0, []
+        content, lines, blank_lines, arrivals = bytearray(), 0, 0, []
         try:
             async with (
                 asyncio.timeout(timeout),
@@ -124,8 +133,13 @@ class Web:
                     content += piece
                     lines += piece.count(b"\n")
                     arrivals.append((lines, time.perf_counter() - started))
-                    if len(content) > limits.ANSWER_BYTES:
+                    blank_lines += piece.count(b"\n\n") + piece.count(b"\n\r\n")
+                    if len(content) <= limits.ANSWER_BYTES:
+                        continue
+                    if not (may_stream and lines > 1 and response.status < 300):
                         raise oversized()
+                    if len(content) > limits.STREAM_BYTES or lines - blank_lines > limits.STREAM_PIECES:
+                        raise endless()
         except TimeoutError:
             raise timed_out(timeout) from None
         except aiohttp.ClientError as error:

@@ -3,6 +3,8 @@
 MEGABYTE = 1_000_000
 
 ANSWER_BYTES = 8 * MEGABYTE  # One answer, with its trace and chunks. That case is an error.
+STREAM_BYTES = 64 * MEGABYTE  # One streamed answer, with its frames and reasoning. That case is an error.
+STREAM_PIECES = 500_000  # The pieces or lines of a stream that is larger than one answer may be. That case is an error.
 CASE_BYTES = 8 * MEGABYTE  # One case. The suite is refused.
 CASE_FILE_BYTES = 500 * MEGABYTE  # One case file. The suite is refused.
 CONFIG_BYTES = 2 * MEGABYTE  # A config, a schema or a rubric. The suite is refused.

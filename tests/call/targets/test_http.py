@@ -227,6 +227,45 @@ def test_a_streams_text_is_graded_and_its_usage_counted(project, serve):
     assert (attempt["status"], attempt["usage"]["total_tokens"], attempt["model"]) == ("failed", 9, "m")
 
 
+def chunk(delta, finish=None):
+    envelope = {
+        "id": "chatcmpl-B9MHDbslfkBeAs8l4bebGdFOJ6PeG",
+        "object": "chat.completion.chunk",
+        "created": 1741570283,
+    }
+    envelope |= {"model": "gpt-4o-2024-08-06", "service_tier": "default", "system_fingerprint": "fp_fc9f1d7035"}
+    return events(envelope | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}]})
+
+
+THOUGHT, GOOD = chunk({"reasoning_content": " hm"}), chunk({"content": "good"}, "stop") + "data: [DONE]\n\n"
+
+
+@pytest.mark.parametrize("kind", ["http", "python"])
+def test_long_reasoning_fits_in_a_stream(project, serve, kind):
+    url = serve(lambda request, path: Reply(200, (THOUGHT * 128_000 + GOOD).encode(), {"Content-Type": SSE}))
+    project.write("app.py", f"def answer(text):\n    yield from [{THOUGHT!r}] * 128_000 + [{GOOD!r}]")
+    app = {"http": {"url": url}} if kind == "http" else {"python": "app:answer"}
+    project.suite([{"id": "a", "input": "a", "checks": [{"equals": "good"}]}], app=app)
+    result = project.run()
+    assert result.code == 0, result.text
+
+
+@pytest.mark.parametrize(
+    ("media", "piece", "times", "what"),
+    [
+        (SSE, events({"token": "x" * 100_000}), 90, "the answer is larger than the limit of 8 MB"),
+        ("text/plain", "x" * 100_000 + "\n", 90, "the answer is larger than the limit of 8 MB"),
+        (SSE, events({"token": "x" * 100_000}), 650, "the stream is larger than the limit of 64 MB"),
+        (SSE, "data: x\n\n", 1_000_000, "or 500,000 pieces"),
+    ],
+    ids=["its text", "no stream", "its bytes", "its frames"],
+)
+def test_a_stream_and_its_answer_each_have_a_limit(project, serve, media, piece, times, what):
+    url = serve(lambda request, path: Reply(200, piece.encode() * times, {"Content-Type": media}))
+    project.suite([{"id": "a", "input": "a", "checks": [{"equals": "good"}]}], app={"http": {"url": url}})
+    assert what in project.run().attempt("a")["error"]
+
+
 @pytest.mark.parametrize(
     ("unclosed", "regressed"),
     [

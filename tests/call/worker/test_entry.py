@@ -35,7 +35,9 @@ BROKEN = {
     "[]": "no text was found in the stream; yield the answer's text",
     "['a', {'rows': 3}]": "frame 2 of the stream",
     "(str(1 // n) for n in (1, 0))": "ZeroDivisionError",
-    "iter(lambda: 'x' * 100_000, None)": "larger than the limit",
+    "iter(lambda: 'x' * 100_000, None)": "the stream is larger than the limit of 64 MB",
+    "iter(lambda: 'x' * 20, None)": "or 500,000 pieces",
+    "['x' * 100_000] * 90": "the answer is larger than the limit of 8 MB",
 }
 
 

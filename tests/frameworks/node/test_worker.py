@@ -54,6 +54,7 @@ RETURNS = {
     "Buffer.from('é')": "é",
     "Response.json('said')": "said",
     'new Response(\'data: {"token": "a"}\\n\\ndata: {"token": "b"}\\n\\n\')': "ab",
+    "[...Array(90).fill({type: 'reasoning-delta', delta: 'x'.repeat(1e5)}), {token: 'ok'}].values()": "ok",
 }
 NOT_UNDERSTOOD = {
     "undefined": "returned nothing",
@@ -65,6 +66,9 @@ NOT_UNDERSTOOD = {
     "(async function* () { yield {odd: 1} })()": "in no known format",
     "new Response('no', {status: 404})": "HTTP 404",
     "'x'.repeat(9_000_000)": "larger than the limit",
+    "new Response('x'.repeat(9_000_000))": "the answer is larger than the limit",
+    "Array(90).fill('x'.repeat(100_000)).values()": "the answer is larger than the limit",
+    "(function* () { for (;;) yield 'x'.repeat(20) })()": "the stream is larger than the limit",
     "Promise.reject('only text')": "Error: only text",
     "Promise.reject(null)": "Error: null",
     "new Promise(() => setTimeout(() => { throw new TypeError('late') }))": "TypeError: late",

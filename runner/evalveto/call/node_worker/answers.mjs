@@ -60,11 +60,29 @@ function decoded(pieces) {
   }
 }
 
+/** @typedef {{limit: number, stream_limit: number, most_pieces: number}} Limits */
+
+/**
+ * Counts a stream's pieces, and tells whether each still fits: a generator may never end.
+ * @param {Limits} limits
+ */
+function roomIn(limits) {
+  let size = 0;
+  let count = 0;
+  return (/** @type {any} */ piece) => {
+    const isRaw = typeof piece === "string" || piece instanceof Uint8Array;
+    size += Buffer.byteLength(isRaw ? piece : (JSON.stringify(plain(piece, [count])) ?? "")) + 3;
+    count += 1;
+    return size <= limits.limit || (size <= limits.stream_limit && count <= limits.most_pieces);
+  };
+}
+
 /**
  * @param {AsyncIterable<any> | Iterable<any>} stream
  * @param {() => number} clock
+ * @param {(piece: any) => boolean} fits
  */
-async function piecesOf(stream, clock) {
+async function piecesOf(stream, clock, fits = () => true) {
   const pieces = [];
   const arrivals = [];
   for await (const piece of stream) {
@@ -72,6 +90,7 @@ async function piecesOf(stream, clock) {
     if (piece?.type === "error" && piece.error instanceof Error) throw piece.error;
     if (piece?.type === "abort") throw new DOMException("the stream was aborted", "AbortError");
     if (piece == null) continue;
+    if (!fits(piece)) return { pieces: [], arrivals: [], endless: true };
     pieces.push(piece);
     arrivals.push(clock());
   }
@@ -89,9 +108,10 @@ function asReply(body, headers = {}, status = 200) {
 
 /**
  * The runner joins them, since it knows the formats of streams.
- * @param {{pieces: any[], arrivals: number[]}} stream
+ * @param {{pieces: any[], arrivals: number[], endless?: boolean}} stream
  */
-function joined({ pieces, arrivals }) {
+function joined({ pieces, arrivals, endless }) {
+  if (endless) return { endless };
   if (pieces.length && pieces.every((piece) => piece instanceof Uint8Array)) return asReply(decoded(pieces));
   return { pieces: pieces.map((piece, index) => plain(piece, [index])), arrivals };
 }
@@ -125,15 +145,18 @@ async function fromAiSdk(result, clock) {
  * The fields of the worker's reply.
  * @param {any} value
  * @param {() => number} clock The seconds since the call began.
+ * @param {Limits} limits
  */
-export async function answerIn(value, clock) {
+export async function answerIn(value, clock, limits) {
   if (!value || typeof value !== "object") return { value: plain(value) ?? null };
   if (typeof value.arrayBuffer === "function" && "status" in value) {
-    return asReply(await value.text(), Object.fromEntries(value.headers), value.status);
+    const body = await value.text();
+    if (!roomIn(limits)(body)) return { endless: true };
+    return asReply(body, Object.fromEntries(value.headers), value.status);
   }
   const isGenerated = "finishReason" in value && "warnings" in value && ("steps" in value || "object" in value);
   if (isGenerated && !isRecord(value)) return fromAiSdk(value, clock);
   const isIterator = typeof value.next === "function" && Symbol.iterator in value;
-  if (isIterator || Symbol.asyncIterator in value) return joined(await piecesOf(value, clock));
+  if (isIterator || Symbol.asyncIterator in value) return joined(await piecesOf(value, clock, roomIn(limits)));
   return { value: plain(value) };
 }

@@ -22,6 +22,8 @@ import { standIn } from "./tools.mjs";
  * @property {string[]} set_up
  * @property {boolean} check
  * @property {number} limit
+ * @property {number} stream_limit
+ * @property {number} most_pieces
  * @property {{tool: string, target: string, kind: string, lent: boolean}[]} patch
  * @property {string} loader the folder of tsx
  * @property {string | null} parser the folder of acorn

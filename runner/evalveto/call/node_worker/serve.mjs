@@ -62,7 +62,7 @@ class Worker {
         const clock = () => (now() - started) / 1000;
         try {
           const returned = await this.app?.call(input, tools ? { ...keywords, tools: toolsAt(call) } : keywords);
-          const answer = await answerIn(returned, clock);
+          const answer = await answerIn(returned, clock, this.setup);
           const seconds = clock();
           if (tools && this.setup.patch.length) await backgroundOf(call);
           // After a stray, the next call would only be disturbed here.
@@ -97,7 +97,8 @@ class Worker {
       /\\(?:\\|(ud[89a-f]..))/g,
       (found, half) => (half ? "\ufffd" : found),
     );
-    if (Buffer.byteLength(data) > this.setup.limit) data = JSON.stringify({ oversized: true, ...facts });
+    const isStream = "pieces" in message || "http" in Object(Object(message).beside); // with limits of its own
+    if (!isStream && Buffer.byteLength(data) > this.setup.limit) data = JSON.stringify({ oversized: true, ...facts });
     calls.end(call);
     channel.write(`${call.number}\t${data}\n`);
   }

@@ -117,6 +117,11 @@ def oversized() -> CallFailed:
     )
 
 
+def endless() -> CallFailed:
+    most = f"{limits.STREAM_BYTES // limits.MEGABYTE} MB or {limits.STREAM_PIECES:,} pieces"
+    return CallFailed("oversized", f"the stream is larger than the limit of {most}")
+
+
 class Setup(NamedTuple):
     """What every target is made with, beside its own field of the config."""
 

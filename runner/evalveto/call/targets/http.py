@@ -134,7 +134,7 @@ class _Service:
         self.busy += 1
         self.calls += 1
         try:
-            return await self.web.send(self.http.method, url, request.timeout, headers, body)
+            return await self.web.send(self.http.method, url, request.timeout, headers, body, may_stream=True)
         except CallFailed as failure:
             raise (await self._blame(self.child, failure) if self.child else failure) from None
         finally:

@@ -22,6 +22,7 @@ from evalveto.call.targets.base import (
     Request,
     Setup,
     Target,
+    endless,
     oversized,
     timed_out,
 )
@@ -63,6 +64,7 @@ class _Reply(msgspec.Struct, gc=False):
     seconds: float = 0
     error: _Raised | None = None
     oversized: bool = False
+    endless: bool = False  # a stream went past its own limits
     left: tuple[str, ...] = ()  # what the call changed of the process's state, which the worker has changed back
     spoilt: bool = False  # that couldn't be done
     disturbed: bool = False  # other calls changed that state, so this one's outcome isn't its own
@@ -80,7 +82,7 @@ def _read(data: bytearray) -> _Reply | CallFailed:
             check_nesting(reply.value)
     except (ValueError, RecursionError) as error:
         return CallFailed("oversized", f"the answer can't be read: {error}")
-    return oversized() if reply.oversized else reply
+    return oversized() if reply.oversized else endless() if reply.endless else reply
 
 
 def _failure(raised: _Raised) -> CallFailed:
@@ -256,6 +258,8 @@ class WorkerTarget(Target):
             "reply": msgspec.to_builtins(setup.reply),
             "suite": str(setup.suite or self.workspace.folder),
             "limit": limits.ANSWER_BYTES,
+            "stream_limit": limits.STREAM_BYTES,
+            "most_pieces": limits.STREAM_PIECES,
         }
         self.patched = [patch.tool for patch in self.workspace.patches]
         self.workers: list[_Worker] = []

@@ -17,18 +17,22 @@ _BESIDE = ("usage", "model", "trace", "chunks")
 class Pieces:
     """What a generator yields. The runner joins it, as it does a service's stream."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, setup: dict[str, Any]) -> None:
         self.pieces: list[Any] = []
         self.times: list[float] = []
-        self.room = limit
+        self.setup = setup
+        self.size = 0
+        self.fits = True
 
     def add(self, value: Any) -> bool:
         """Whether there is room for more: a generator may never end."""
         self.times.append(time.perf_counter())
         framework = framework_of(value)
         self.pieces.append(piece := plain(framework.piece(value) if framework else value))
-        self.room -= len(piece if isinstance(piece, str) else str(piece)) + 3
-        return self.room > 0
+        self.size += len(str(piece).encode("utf-8", "replace")) + 3
+        if self.size > self.setup["limit"]:
+            self.fits = self.size <= self.setup["stream_limit"] and len(self.pieces) <= self.setup["most_pieces"]
+        return self.fits
 
     def read(self, stream: Iterator[Any]) -> Pieces:
         all(map(self.add, stream))
@@ -48,7 +52,7 @@ def _first_key(path: str) -> str:
 def reply_for(value: Any, paths: dict[str, str]) -> dict[str, Any]:
     """`paths` are those of app.reply. The runner looks for them in `value`, and then in `beside`."""
     if isinstance(value, Pieces):
-        return {"pieces": value.pieces} if value.room > 0 else {"oversized": True}
+        return {"pieces": value.pieces} if value.fits else {"endless": True}
     if isinstance(value, Result):
         return _reply(value, paths)
     framework = framework_of(value)

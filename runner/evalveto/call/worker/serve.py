@@ -75,7 +75,7 @@ class Worker:
             message = {"error": describe(refusal, self.setup["root"])}
         with self.encoding:
             data = self.encode(message).encode("utf-8", "replace")
-            if len(data) > self.setup["limit"]:
+            if len(data) > self.setup["limit"] and "pieces" not in message:  # which have limits of their own
                 data = b'{"oversized": true}'
             if number and (facts := self.state.end_call(self.overlapped) | patch_facts):
                 data = data[:-1] + b"," + json.dumps(facts).encode()[1:]
@@ -183,9 +183,9 @@ class Worker:
         if hasattr(type(value), "__await__"):
             value = await value
         if self.is_stream(value, AsyncIterator):
-            return await Pieces(self.setup["limit"]).read_later(value)
+            return await Pieces(self.setup).read_later(value)
         if self.is_stream(value, Iterator):
-            return await asyncio.to_thread(Pieces(self.setup["limit"]).read, value)
+            return await asyncio.to_thread(Pieces(self.setup).read, value)
         return value
 
     def work(self) -> None:
@@ -199,7 +199,7 @@ class Worker:
             if hasattr(type(value), "__await__") or self.is_stream(value, AsyncIterator):
                 self.in_loop(job[0], value, started)  # a plain function that wraps an async one
             elif self.is_stream(value, Iterator):
-                self.answer(job[0], Pieces(self.setup["limit"]).read(value), started)
+                self.answer(job[0], Pieces(self.setup).read(value), started)
             else:
                 self.answer(job[0], value, started)
         except BaseException as error:

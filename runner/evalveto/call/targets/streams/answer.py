@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalveto.call.faults import classify_error
-from evalveto.call.targets.base import Answer, CallFailed
+from evalveto.call.targets.base import Answer, CallFailed, oversized
 from evalveto.call.targets.streams import formats
 from evalveto.call.targets.streams.frames import (
     PLAIN_KINDS,
@@ -21,7 +21,8 @@ from evalveto.call.targets.streams.frames import (
     read_json,
 )
 from evalveto.call.web import HttpReply
-from evalveto.core.values import MISSING, lookup
+from evalveto.core import limits
+from evalveto.core.values import MISSING, as_text, lookup
 from evalveto.formats.app import Stream
 
 _JSON_LINES = re.compile(r"nd-?json|jsonl|json-lines|stream\+json")
@@ -127,6 +128,12 @@ def _merged(frames: list[Frame]) -> dict[str, Any]:
     return merged
 
 
+def _check_size(value: Any) -> None:
+    """A stream may be larger than its answer may."""
+    if len(as_text(value).encode(errors="replace")) > limits.ANSWER_BYTES:
+        raise oversized()
+
+
 def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
     """Raises CallFailed for a stream that reports an error, is cut off, or isn't understood."""
     if (frames := _frames(reply, stream is not None)) is not None:
@@ -134,9 +141,11 @@ def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
         _check_whole(frames, stream.end)
         _check_one_shape(frames)
         value, first = _said(frames, stream)
+        _check_size(value)
         first_token = reply.seconds_until(first.line + 1) if first else None
         is_closed = isinstance(stream.end, str) or formats.is_closed(frames) or any(map(formats.is_vendors, frames))
         return Answer(value, reply.seconds, _merged(frames), first_token, None if stream.end is False else is_closed)
+    _check_size(reply.text)
     media = reply.headers.get("content-type", "").lower()
     if reply.text.startswith('"') and not media.startswith("text/"):
         text = read_json(reply.text)  # a framework sends a text that its handler returns as a JSON string
@@ -160,5 +169,6 @@ def answer_in_pieces(pieces: list[Any], seconds: float, arrivals: Sequence[float
         value, first = _said(frames, _NO_SETTINGS)
     except CallFailed as failure:
         raise CallFailed("exception", str(failure).replace(formats.REMEDY, "yield the answer's text")) from None
+    _check_size(value)
     first_token = arrivals[first.line] if first and first.line < len(arrivals) else None
     return Answer(value, seconds, _merged(frames), first_token)
