@@ -100,3 +100,13 @@ def test_a_change_that_adds_the_cache_is_not_blamed_for_a_slip_of_both_sides(pro
     write_app(project, NEW)
     result = run(project)
     assert (result.code, result.report["regressed"]) == (3, []), result.text
+
+
+def test_a_cache_in_memory_costs_no_process_for_each_further_run(project, model):
+    returns = "json.loads(in_memory(text))"
+    start(project, model, [(NEW if at % 2 else OLD, f"c{at}") for at in range(20)], size=60, returns=returns)
+    write_app(project, NEW, returns)
+    result = run(project)
+    assert (result.code, result.report["regressed"]) == (0, []), result.text
+    further_runs = len(model.calls) - 2 * 60
+    assert 10 * len((project.scratch / "starts").read_text()) < further_runs

@@ -140,7 +140,12 @@ class Executor:
         observed = await self.observe(call, app, case, sample)
         is_repeated = bool(sample and self.memory.repeats(call, sample, observed))
         if sample and is_repeated and (call.side, call.case) not in self.memory.lasting:
-            sample.again = sample.draw._replace(in_new_process=True)  # it remembers its answer, so this is no sample
+            # It remembers its answer, so this is no sample. A process that knows only other inputs mostly won't.
+            sample = Sample(case.id, sample.draw)
+            app.unheard.add(call)
+            observed = await self.observe(call, app, case, sample)
+            if self.memory.repeats(call, sample, observed):
+                sample.again = sample.draw._replace(in_new_process=True)
         while sample and sample.again and sample.again != sample.draw:
             sample = Sample(case.id, sample.again)
             observed = await self.observe(call, app, case, sample)

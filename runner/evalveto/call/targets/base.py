@@ -68,6 +68,7 @@ class Request(Struct, frozen=True):
     call_id: str | None = None  # by which the model's traffic is traced to it; None where that isn't watched
     conversation: Conversation | None = None
     pids: list[int] | None = None  # takes in the process that is started for it
+    unheard: bool = False  # it should go to a process that hasn't had this input, where the target has several
 
 
 class CallFailed(Exception):

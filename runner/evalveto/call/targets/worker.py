@@ -120,6 +120,7 @@ class _Worker(asyncio.Protocol):
         self.inbox = bytearray()
         self.outbox: list[bytes] = []
         self.conversations: WeakSet[Conversation] = WeakSet()
+        self.heard: set[int] = set()  # the hashes of its inputs, where it may get each only once
 
     @property
     def is_held(self) -> bool:
@@ -265,6 +266,7 @@ class WorkerTarget(Target):
         self.workers: list[_Worker] = []
         self.common: _Worker | None = None
         self.spare: list[_Worker] = []
+        self.further: list[_Worker] = []  # for inputs that the common one remembers; the oldest first
         self.restarting = asyncio.Lock()
         self.room_alone = asyncio.Semaphore(_MOST_ALONE)
         self.needs_main_thread = False
@@ -326,7 +328,9 @@ class WorkerTarget(Target):
         """Only the process that heard the earlier turns can go on. Without it, the conversation begins anew."""
         if not holder.usable:
             raise CallFailed("crash", "the process that held the conversation has ended", had_company=True)
-        return await (self._call_shared(request) if holder is self.common else self._call_on(holder, request))
+        if holder is self.common:
+            return await self._call_shared(replace(request, unheard=False))
+        return await self._call_on(holder, request)
 
     async def _call_on(self, worker: _Worker, request: Request) -> Answer:
         try:
@@ -349,9 +353,23 @@ class WorkerTarget(Target):
         elif not self.set_up.isdisjoint(worker.left):  # it was starting meanwhile
             worker.retire()
 
+    async def _new_to(self, request: Request) -> _Worker:
+        """A process that hasn't had this input. So it takes as many as one case has runs, however many cases run."""
+        said = hash(msgspec.json.encode(request.input))
+        async with self.restarting:
+            self.further = [worker for worker in self.further if worker.usable]
+            if not (worker := next((one for one in self.further if said not in one.heard), None)):
+                for oldest in [one for one in self.further[: 1 - _MOST_ALONE] if not one.is_held]:
+                    oldest.retire()
+                self.further.append(worker := await self._new_worker())
+            worker.heard.add(said)
+            return worker
+
     async def _call_shared(self, request: Request) -> Answer:
-        while not ((worker := self.common) and worker.usable):
+        worker = await self._new_to(request) if request.unheard else self.common
+        while not (worker and worker.usable):
             await self.start()
+            worker = self.common
         try:
             return await self._call_on(worker, request)
         except CallFailed as failure:
