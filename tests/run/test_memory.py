@@ -110,3 +110,19 @@ def test_a_cache_in_memory_costs_no_process_for_each_further_run(project, model)
     assert (result.code, result.report["regressed"]) == (0, []), result.text
     further_runs = len(model.calls) - 2 * 60
     assert 10 * len((project.scratch / "starts").read_text()) < further_runs
+
+
+def test_app_env_turns_the_cache_off_once_both_versions_have_it(project, model):
+    start(project, model, [(NEW, "c1")])
+    project.suite(cases(4), app={"python": "app:answer", "env": {"NO_LLM_CACHE": "1"}})
+    project.commit()
+    write_app(project, NEW)
+    result = run(project)
+    assert (result.code, result.report["flaky"]) == (0, ["c1"]), result.text
+
+
+def test_a_bug_blocks_beside_a_remembered_slip(project, model):
+    start(project, model, [(NEW, "c1")])
+    write_app(project, NEW, f"1 / 0 if text == 'c2' else {ON_DISK}")
+    result = run(project)
+    assert (result.code, result.report["regressed"], result.report["uncompared"]) == (1, ["c2"], ["c1"]), result.text
