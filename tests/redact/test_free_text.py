@@ -91,6 +91,23 @@ def test_free_text_leaves_by_no_door(project):
     assert "`report.include_raw_outputs: true` shows it" in result.text
 
 
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_fields_of_json_after_reasoning_or_in_an_error_stay_hidden(project, is_raw):
+    answer = {"password": "hunter2Xyz91", "dob": "1984-03-17", "user": {"login": "zelda_f84"}}
+    expected = {"password": "(unset)", "dob": "(unset)", "user.login": "(unset)"}
+    project.suite(
+        [{"id": name, "input": name, "expected": expected, "checks": ["expected_fields"]} for name in ("say", "fail")],
+        redaction={"fields": ["dob", "user.login"]},
+        report={"include_raw_outputs": is_raw},
+    )
+    app = f"TEXT = {json.dumps(answer)!r}\ndef answer(text):\n    assert text == 'say', TEXT\n"
+    project.write("app.py", f"{app}    return '<think>hm</think>' + TEXT\n")
+    project.commit()
+    result, published = everything(project, "--baseline", "HEAD")
+    assert "[DOB_" in result.failures("say")["expected_fields"]
+    assert [value for value in ("hunter2Xyz91", "1984-03-17", "zelda_f84") if value in published] == []
+
+
 @pytest.mark.parametrize(
     ("app", "told"),
     [

@@ -61,7 +61,7 @@ class Scrubber:
         has_text = attempt.error is not None or any(map(_has_text, attempt.checks))
         view, turns, steps = self.redactor, attempt.turns, attempt.steps
         if has_text or steps or self.settings.include_raw_outputs:
-            values = [turn.output for turn in turns]
+            values = [*(turn.output for turn in turns), attempt.error]
             for step in steps:
                 values += step.arguments, step.result
             view = view.within(*values, *_given(case))

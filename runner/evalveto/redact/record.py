@@ -64,7 +64,7 @@ class RecordRedactor:
         values = [case.input, case.expected, *beside]
         for answer in case.answers:
             for turn in answer.turns:
-                values.append(turn.output)
+                values += turn.output, turn.error
                 if turn.trace or turn.ledger:
                     steps = (*(turn.trace or ()), *(turn.ledger or ()))
                     values += (part for step in steps for part in (step.arguments, step.result))

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import string
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import repeat, starmap
 from operator import is_
@@ -22,6 +22,7 @@ from evalveto.redact.find import credentials, escapes, names, personal
 from evalveto.redact.find.fields import Fields, Selectors, arrived, embedded, kind_named
 from evalveto.redact.find.known import KnownPieces, KnownValues, named_secrets, unnamed_secrets
 from evalveto.redact.find.names import Holds, says_anything
+from evalveto.redact.find.scattered import Array, Object, may_have_some, scattered
 from evalveto.redact.find.spans import Detection, merged, without
 
 PLACEHOLDER = r"\[(\w{1,40})_[0-9]{1,15}\]"
@@ -126,8 +127,9 @@ class Redactor:
             found = self._given(text) + [reading.in_source(finding) for finding in self._search(reading.text)]
         else:
             found = self._search(text)
-        if not found:
-            return found
+        return self._apart(text, found) if found else found
+
+    def _apart(self, text: str, found: list[Detection]) -> list[Detection]:
         tokens = compiled(f"{PLACEHOLDER}|[{QUOTE_START}{QUOTE_END}]").finditer(text)
         return list(without(merged(found), [t.span() for t in tokens if not t[1] or t[1] in self._kinds]))
 
@@ -200,7 +202,13 @@ class Redactor:
             hidden = self._hidden(kind, value)
             return value if hidden == value else hidden
         if isinstance(value, str):
-            return self.text(self._with_rewritten(value, inner, begun) if (inner := embedded(value)) else value)
+            if inner := embedded(value):
+                return self.text(self._with_rewritten(value, inner, begun))
+            if may_have_some(value) and (placed := list(self._placed_in(value, begun))):
+                text = encodable(value)
+                hidden = self._replaced(text, self._apart(text, placed + self.findings(text)))
+                return value if hidden == value else hidden
+            return self.text(value)
         if isinstance(value, _CONTAINERS):
             new = list(starmap(self.rewritten, self._children(value, begun, key)))
             if not isinstance(value, dict):
@@ -221,6 +229,23 @@ class Redactor:
         if (rewritten := self.rewritten(parsed, begun)) is parsed:
             return text
         return text[:start] + json.dumps(rewritten, ensure_ascii=False) + text[end:]
+
+    def _placed_in(self, text: str, begun: Selectors) -> Iterator[Detection]:
+        """What is hidden for where it stands, in the objects and lists amid a text. The rest stays as it is written."""
+        for container in scattered(text):
+            yield from self._placed(text, container, begun, "")
+
+    def _placed(self, text: str, container: Object | Array, begun: Selectors, key: str) -> Iterator[Detection]:
+        children = self._children(container, begun, key)
+        for (value, route, name), (start, end) in zip(children, container.spans, strict=True):
+            if (route or says_anything(name)) and (kind := _selected(value, route, name)):
+                yield Detection(kind, start, end)
+            elif isinstance(value, Object | Array):
+                yield from self._placed(text, value, route, name)
+            elif isinstance(value, str) and may_have_some(value):
+                reading = escapes.unquoted(text[start:end])
+                for inner in map(reading.in_source, self._placed_in(value, route)):
+                    yield Detection(inner.kind, start + inner.start, start + inner.end)
 
     def _keys(self, mapping: dict[Any, Any]) -> list[Any]:
         if self._clean and self._clean.issuperset(mapping):
@@ -270,6 +295,9 @@ class Redactor:
             elif isinstance(value, str):
                 if inner := embedded(value):
                     self._collect(found, self._children(inner[1], begun, ""))
+                elif may_have_some(value):
+                    for container in scattered(value):
+                        self._collect(found, self._children(container, begun, ""))
             elif isinstance(value, _CONTAINERS):
                 self._collect(found, self._children(value, begun, key))
 

@@ -12,6 +12,7 @@ _BACKSLASHED = (
     r"\\++(?:u([dD][89abAB][0-9a-fA-F]{2})\\++u([dD][c-fC-F][0-9a-fA-F]{2})"
     r"""|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrtbf"'/]))?"""
 )
+_ESCAPED_ONCE = _BACKSLASHED.replace("++", "").replace("[nrtbf", r"[\\nrtbf")
 _FOLLOWING = r"(?:%[89ab][0-9a-f])"
 _PERCENTED = rf"(?i)%(?:[0-7][0-9a-f]|[cd][0-9a-f]{_FOLLOWING}|e[0-9a-f]{_FOLLOWING}{{2}}|f[0-4]{_FOLLOWING}{{3}})"
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
@@ -48,6 +49,11 @@ def _backslashed(match: re.Match[str]) -> str:
 
 def without_backslashes(text: str) -> Reading:
     return Reading(text, _BACKSLASHED, _backslashed)
+
+
+def unquoted(text: str) -> Reading:
+    """What stands between a string's quotes, with one level of escapes taken off."""
+    return Reading(text, _ESCAPED_ONCE, _backslashed)
 
 
 def without_percents(text: str) -> Reading:

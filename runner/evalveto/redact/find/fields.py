@@ -57,7 +57,7 @@ def arrived(begun: Selectors) -> str | None:
 
 
 def embedded(text: str) -> tuple[int, Any, int] | None:
-    """The JSON object or list that a string holds, alone or in a code fence, with its start and end."""
+    """The JSON object or list that a whole string is, bare or in a code fence, with its start and end."""
     opening = ("{" in text or "[" in text) and _OPENING.match(text)
     if not opening:
         return None
