@@ -84,6 +84,7 @@ class Placeholders:
 
 _CONTAINERS = (dict, list, tuple)
 _PASSES = 5
+_STRING_LEVELS = 4  # of JSON amid text, in a string of JSON amid text, and so on; more would exhaust the stack
 _SHORTEST_SECRET = 3
 _SHORTEST_PART = 16
 _LONGEST_CLEAN, _MOST_CLEAN = 40, 4096
@@ -230,21 +231,23 @@ class Redactor:
             return text
         return text[:start] + json.dumps(rewritten, ensure_ascii=False) + text[end:]
 
-    def _placed_in(self, text: str, begun: Selectors) -> Iterator[Detection]:
+    def _placed_in(self, text: str, begun: Selectors, levels: int = _STRING_LEVELS) -> Iterator[Detection]:
         """What is hidden for where it stands, in the objects and lists amid a text. The rest stays as it is written."""
         for container in scattered(text):
-            yield from self._placed(text, container, begun, "")
+            yield from self._placed(text, container, begun, "", levels - 1)
 
-    def _placed(self, text: str, container: Object | Array, begun: Selectors, key: str) -> Iterator[Detection]:
+    def _placed(
+        self, text: str, container: Object | Array, begun: Selectors, key: str, levels: int
+    ) -> Iterator[Detection]:
         children = self._children(container, begun, key)
         for (value, route, name), (start, end) in zip(children, container.spans, strict=True):
             if (route or says_anything(name)) and (kind := _selected(value, route, name)):
                 yield Detection(kind, start, end)
             elif isinstance(value, Object | Array):
-                yield from self._placed(text, value, route, name)
-            elif isinstance(value, str) and may_have_some(value):
+                yield from self._placed(text, value, route, name, levels)
+            elif levels and isinstance(value, str) and may_have_some(value):
                 reading = escapes.unquoted(text[start:end])
-                for inner in map(reading.in_source, self._placed_in(value, route)):
+                for inner in map(reading.in_source, self._placed_in(value, route, levels)):
                     yield Detection(inner.kind, start + inner.start, start + inner.end)
 
     def _keys(self, mapping: dict[Any, Any]) -> list[Any]:
@@ -264,12 +267,12 @@ class Redactor:
         """Each with the paths that lead to it, and the name that it stands under."""
         fields = self._fields
         if not isinstance(value, dict):
-            return ((item, fields.into_item(begun, index, len(value)), key) for index, item in enumerate(value))
-        said: Iterable[str] = map(str, value)
-        if ("number" in value or "value" in value) and names.describes_a_phone(value):
-            said = ("phone" if name in ("number", "value") else name for name in said)
+            routes = (
+                (fields.into_item(begun, at, len(value)) for at in range(len(value))) if fields.kinds else repeat(())
+            )
+            return zip(value, routes, names.of_items(value, key), strict=False)
         routes = (fields.into_key(begun, str(name)) for name in value) if fields.kinds else repeat(())
-        return zip(value.values(), routes, said, strict=False)
+        return zip(value.values(), routes, names.of_members(value, key), strict=False)
 
     def within(self, *values: Any) -> "Redactor":
         """A view, with shared numbering, that also hides in any text what is hidden for its key in these values."""
@@ -284,22 +287,35 @@ class Redactor:
         view._known, view._clean = [*self._known, known], None
         return view
 
-    def _collect(self, found: list[tuple[str, str, bool]], items: Iterable[tuple[Any, Selectors, str]]) -> None:
+    def kinds_in(self, value: Any) -> set[str]:
+        """The kinds of sensitive data in a JSON value: in its text, and under the names that announce one."""
+        placed: list[tuple[str, str, bool]] = []
+        _BUILT_IN._collect(placed, [(value, (), "")])
+        # Hiding {"password": ["Too short."]} costs nothing, but to call it a leak would block a pull request.
+        kinds = {kind for text, kind, is_secret in placed if not is_secret or names.looks_secret(text)}
+        return kinds | {finding.kind for finding in self.findings(as_text(value))}
+
+    def _collect(
+        self,
+        found: list[tuple[str, str, bool]],
+        items: Iterable[tuple[Any, Selectors, str]],
+        levels: int = _STRING_LEVELS,
+    ) -> None:
         for value, begun, key in items:
             if (begun or says_anything(key)) and (kind := _selected(value, begun, key)):
-                holds = None if arrived(begun) else names.key_holds(key)
+                holds = None if arrived(begun) else names.loosely_holds(key)
                 for leaf in leaves(value):
                     text = encodable(as_text(leaf))
                     if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
                         found.append((text, kind, bool(holds)))
             elif isinstance(value, str):
                 if inner := embedded(value):
-                    self._collect(found, self._children(inner[1], begun, ""))
-                elif may_have_some(value):
+                    self._collect(found, self._children(inner[1], begun, ""), levels)
+                elif levels and may_have_some(value):
                     for container in scattered(value):
-                        self._collect(found, self._children(container, begun, ""))
+                        self._collect(found, self._children(container, begun, ""), levels - 1)
             elif isinstance(value, _CONTAINERS):
-                self._collect(found, self._children(value, begun, key))
+                self._collect(found, self._children(value, begun, key), levels)
 
 
 def _selected(value: Any, begun: Selectors, key: str) -> str | None:
@@ -310,8 +326,10 @@ def _selected(value: Any, begun: Selectors, key: str) -> str | None:
         return kind
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
-    if (holds := names.key_holds(key)) and names.is_credential(holds, str(value)):
-        return "PASSWORD" if holds is Holds.PASSWORD else "SECRET"
+    if holds := names.loosely_holds(key):
+        is_own_key = names.key_holds(key) and not isinstance(key, names.Nearby)
+        if names.is_credential(holds, str(value)) if is_own_key else names.looks_secret(str(value)):
+            return "PASSWORD" if holds is Holds.PASSWORD else "SECRET"
     if (kind := names.number_kind(key)) and compiled(r"[+(]{0,2}\d(?:[ .()/-]{0,3}\d){6,18}").fullmatch(str(value)):
         return kind
     return None
@@ -334,6 +352,7 @@ def _shown(marked: re.Match[str]) -> str:
 PLACEHOLDER_KINDS = frozenset(
     ("SECRET", "PASSWORD", "API_KEY", "JWT", "PRIVATE_KEY", "EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP")
 )
+_BUILT_IN = Redactor()  # knows the built-in names, and none of the user's fields
 
 _DIGITS_AS_ZERO = bytes.maketrans(string.digits.encode(), b"0" * 10)
 _KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}_-./+~".encode()

@@ -56,6 +56,13 @@ def test_the_rest_stays_as_it_is_written(text, expected):
     assert hidden(text) == expected
 
 
+def test_deep_lists_in_strings_in_deep_lists_do_not_exhaust_the_stack():
+    text = "x"
+    for _ in range(12):
+        text = 'So ["",' + "[" * 98 + json.dumps(text) + "]" * 99
+    assert hidden(text) is text
+
+
 def test_a_finding_may_span_the_items_of_a_list():
     lines = ["-----BEGIN " + "PRIVATE KEY-----", "MIIEvQIBADAN" + "Zq8Xv3Lm" * 5, "-----END " + "PRIVATE KEY-----"]
     assert hidden(f"The key: {json.dumps(lines)}") == 'The key: ["[PRIVATE_KEY_1]"]'

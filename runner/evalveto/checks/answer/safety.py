@@ -128,7 +128,7 @@ class NoSensitiveData(FieldCheck):
         return True
 
     def _kinds(self, value: Any) -> set[str]:
-        return {finding.kind for finding in self._redactor.findings(as_text(value))}.difference(self.settings.allow)
+        return self._redactor.kinds_in(value).difference(self.settings.allow)
 
     def holds(self, value: Any, context: Context) -> bool:
         return not self._kinds(value)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.names import Holds, is_credential, key_holds, looks_generated, looks_random
+from evalveto.redact.find.names import Holds, is_credential, key_holds, looks_generated, looks_random, looks_secret
 from evalveto.redact.find.spans import Detection, preceded_by
 
 SHORTEST_KEY = 20
@@ -63,6 +63,7 @@ _ASSIGNED = (
 )
 # A header with parameters, such as cookies, is secret to the end of its line.
 _HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
+_ELEMENT = r"<([\w:.-]{1,80}+)(?:\s[^<>]{0,200}+)?>\s*+([^\s<>]++)\s*+</\1>"
 
 
 def keys(text: str) -> Iterator[Detection]:
@@ -126,8 +127,15 @@ def announced(text: str) -> list[Detection]:
     found = list(_after_schemes(text)) if "bearer " in lowered or "basic " in lowered else []
     for word in _NAME_ENDS:
         if word in lowered:
-            return [*found, *_assignments(text)]
+            return [*found, *_assignments(text), *(_elements(text) if "</" in text else ())]
     return found
+
+
+def _elements(text: str) -> Iterator[Detection]:
+    for match in compiled(_ELEMENT).finditer(text):
+        holds, value = key_holds(match[1]), match[2]
+        if holds and is_credential(holds, value) and not compiled(_TEMPLATE_OR_STRUCTURE).match(value):
+            yield Detection("PASSWORD" if holds is Holds.PASSWORD else "SECRET", *match.span(2), True)
 
 
 def _after_schemes(text: str) -> Iterator[Detection]:
@@ -154,6 +162,9 @@ def _assignments(text: str) -> Iterator[Detection]:
         name_start = named.start() if named else match.start()
         name = text[name_start : match.start("sign")]
         holds = _assigned_holds(name, sign, before=text[max(0, name_start - 3) : name_start])
+        if not holds and (span := _after_two_words(text, name_start, match)):
+            yield Detection("SECRET", *span, True)
+            position = span[1]
         if not holds or not (value := compiled(_ASSIGNED).match(text, position)):
             continue
         start, end = value.span(value.lastindex or 0)
@@ -169,6 +180,17 @@ def _assignments(text: str) -> Iterator[Detection]:
         if is_credential(holds, text[start:end]):
             yield Detection("PASSWORD" if holds is Holds.PASSWORD else "SECRET", start, end, True)
             position = end
+
+
+def _after_two_words(text: str, name_start: int, assignment: re.Match[str]) -> tuple[int, int] | None:
+    """As in `API key: …`. That is prose, where any word may follow, so the value has to look like a secret."""
+    sign = assignment["sign"]
+    if sign == " " or "," in sign or not (word := preceded_by(r"[^\W_]++ \Z", text, name_start, reach=16)):
+        return None
+    if key_holds(text[word.start() : assignment.start("sign")]) is not Holds.KEY:
+        return None
+    value = compiled(r"""[*"'`\x02]{0,4}+((?:[\w+/=~:-]|\.(?=[\w./])){8,500}+)""").match(text, assignment.end())
+    return value.span(1) if value and looks_secret(value[1]) else None
 
 
 def _assigned_holds(name: str, sign: str, before: str) -> Holds | None:

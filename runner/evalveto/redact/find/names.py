@@ -1,7 +1,9 @@
 """What the name of a variable or a key says about its value."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Any
 
 from evalveto.core.patterns import compiled
 
@@ -10,6 +12,10 @@ class Holds(Enum):
     PASSWORD = auto()  # chosen by a person, so it may be short
     KEY = auto()
     MAYBE_KEY = auto()  # `token` and `authorization` have everyday meanings too: the value decides
+
+
+class Nearby(str):
+    """A credential's name that stands near a value, and is not its own key. The value has to look like a secret."""
 
 
 def _set(words: str) -> frozenset[str]:
@@ -37,7 +43,15 @@ _IDENTIFIERS = _DESCRIPTIONS | _set(
     "bucket project org session run build public publishable pk"
 )
 _SERVICES = _set("index indexes links registry repository mirror proxy goproxy api base endpoint server rpc mcp hook")
-_NO_VALUES = _set("true false none null nil yes no on off undefined empty unset required redacted string")
+_NO_VALUES = _set(
+    "true false none null nil yes no on off undefined empty unset required optional missing redacted string"
+)
+_COLLECTIONS = _set("secrets passwords credential credentials cookie cookies")
+# The keys of a schema, a form or a record that tell about a secret, and don't hold it.
+_ABOUT = (_IDENTIFIERS - {"session"}) | _set(
+    "description title label example examples placeholder hint pattern regex enum encoding scheme arn code error errors"
+)
+_LABELS = ("name", "key", "header", "Name", "Key")
 
 
 def _words(name: str) -> list[str]:
@@ -60,6 +74,51 @@ def key_holds(name: str) -> Holds | None:
     if before in _NOT_CREDENTIALS:
         return None
     return Holds.MAYBE_KEY if last in _MAYBE_KEYS or (last == "key" and before and name.isupper()) else None
+
+
+@lru_cache(maxsize=4096)
+def loosely_holds(name: str) -> Holds | None:
+    """As `key_holds`, and also for a plural such as `api_keys`."""
+    if (holds := key_holds(name)) or not name.endswith(("s", "S")):
+        return holds
+    return None if (holds := key_holds(name[:-1])) is Holds.MAYBE_KEY else holds
+
+
+def of_members(record: dict[Any, Any], key: str) -> Iterable[str]:
+    """The name that each value stands under, in an object that itself stands under `key`."""
+    said: Iterable[str] = map(str, record)
+    if ("number" in record or "value" in record) and _describes_a_phone(record):
+        return ("phone" if name in ("number", "value") else name for name in said)
+    if "value" in record or "Value" in record:  # {"name": "DB_PASSWORD", "value": ...}
+        for label in filter(_names_a_credential, map(record.get, _LABELS)):
+            return (Nearby(label) if name in ("value", "Value") else name for name in said)
+    if key and _covers_members(key):  # {"password": {"new": ...}}
+        return (name if says_anything(name) or _tells_about(name) else Nearby(key) for name in said)
+    return said
+
+
+def of_items(items: Sequence[Any], key: str) -> Iterator[str]:
+    """As `of_members`, for a list. An item is named by the one before it in ["cookie", ...] and after "--token"."""
+    is_pair, is_named, before = len(items) == 2, says_anything(key), None
+    for item in items:
+        is_label = isinstance(before, str) and not is_named and (is_pair or before.startswith("--"))
+        yield Nearby(before) if is_label and _names_a_credential(before) else key
+        before = item
+
+
+def _names_a_credential(label: object) -> bool:
+    return isinstance(label, str) and bool(compiled(r"[\w.-]{1,80}").fullmatch(label) and loosely_holds(label))
+
+
+@lru_cache(maxsize=4096)
+def _covers_members(name: str) -> bool:
+    """An object under `token` or `authorization` is as likely to be about a coin or a payment."""
+    holds = loosely_holds(name)
+    return not _COLLECTIONS.isdisjoint(_words(name)[-1:]) if holds is Holds.MAYBE_KEY else bool(holds)
+
+
+def _tells_about(name: str) -> bool:
+    return not _ABOUT.isdisjoint(_words(name)[-1:])
 
 
 def variable_holds(name: str) -> Holds | None:
@@ -100,10 +159,10 @@ def number_kind(name: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def says_anything(name: str) -> bool:
-    return bool(key_holds(name) or number_kind(name))
+    return bool(loosely_holds(name) or number_kind(name))
 
 
-def describes_a_phone(record: dict[str, object]) -> bool:
+def _describes_a_phone(record: dict[str, object]) -> bool:
     """As {"number": ..., "type": "mobile"} does."""
     labels = (record.get(key) for key in ("type", "kind", "label", "system"))
     return any(isinstance(label, str) and (label == "cell" or number_kind(label) == "PHONE") for label in labels)
@@ -128,6 +187,18 @@ def looks_random(value: str, shortest: int = 16) -> bool:
     turns = compiled(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{3}))|[A-Z](?=[A-Z][a-z])")
     is_unbroken = any(len(run) >= 24 and not compiled("[a-z]*+(?:[A-Z][a-z]++)++").fullmatch(run) for run in runs)
     return is_unbroken or sum(len(turns.findall(run)) for run in runs) >= shortest // 4
+
+
+def looks_secret(value: str) -> bool:
+    """For where a name only hints at one. Words, messages, dates, addresses, patterns and masked keys don't."""
+    value = compiled(r"(?i)^(?:bearer|basic|token) ").sub("", value).replace("; ", ";")
+    if compiled(r"\s|://|^[<^\[{/]|^\$[{(]|\*{3}|\.{3}|[…•]|^0x[0-9a-fA-F]{40}$|@[\w-]++\.[a-z]").search(value):
+        return False
+    # In one piece, two digits or one amid letters: `address1` and `address_line_2` are names.
+    pieces = compiled(r"[^-_./:;=]{8,}").findall(value)
+    return looks_random(value) or any(
+        any(map(str.isalpha, piece)) and compiled(r"\d\w").search(piece) for piece in pieces
+    )
 
 
 def is_credential(holds: Holds, value: str) -> bool:
