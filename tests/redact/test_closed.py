@@ -26,6 +26,17 @@ def test_a_closed_set_counts_and_only_its_totals_are_published(project):
     )
 
 
+@pytest.mark.parametrize("typed", ["privat0", "nothing"])
+def test_a_wrong_id_is_not_answered_with_a_closed_one(project, typed):
+    project.write("evals/closed.jsonl", json.dumps(cases(1)[0] | {"id": "private0"}))
+    project.write("app.py", "def answer(text): pass")
+    files = {"case_files": ["cases.jsonl", {"path": "closed.jsonl", "closed": True}]}
+    for words, profiles in ((["run", "--case", typed], {}), (["validate"], {"quick": {"cases": [typed]}})):
+        project.suite(cases(2), suite=files, profiles=profiles)
+        result = project.cli(*words)
+        assert (result.code, "choose from c0, c1" in result.text, "private0" in result.text) == (2, True, False)
+
+
 LOGS = """
 import os, sys
 

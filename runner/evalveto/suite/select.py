@@ -55,7 +55,11 @@ def select(
     problems = [
         f"--tag: no case has the tag `{tag}`{nearest(tag, suite.tags)}" for tag in tags if tag not in suite.tags
     ]
-    problems += [f"--case: no case has the id `{id_}`{nearest(id_, known_ids)}" for id_ in ids if id_ not in known_ids]
+    problems += [
+        f"--case: no case has the id `{id_}`{nearest(id_, known_ids - suite.closed_ids)}"
+        for id_ in ids
+        if id_ not in known_ids
+    ]
     if profile != FULL_PROFILE and profile not in profiles:
         problems.append(f"the suite has no profile `{profile}`{nearest(profile, [FULL_PROFILE, *profiles])}")
     if problems:

@@ -61,10 +61,8 @@ def profile_faults(suite: Suite) -> Iterator[Mistake]:
         for key, what, known in (("tags", "tag", suite.tags), ("cases", "id", ids)):
             for position, wanted in enumerate(getattr(profile, key)):
                 if wanted not in known:
-                    yield (
-                        ("profiles", name, key, position),
-                        f"no case has the {what} `{wanted}`{nearest(wanted, known)}",
-                    )
+                    hint = nearest(wanted, known if key == "tags" else ids - suite.closed_ids)
+                    yield ("profiles", name, key, position), f"no case has the {what} `{wanted}`{hint}"
 
 
 def threshold_faults(suite: Suite) -> Iterator[Mistake]:
