@@ -90,6 +90,13 @@ def test_a_decline_within_the_limit_is_tolerated_and_told():
     assert report.gates[1].value == pytest.approx(-0.05, abs=0.02)
 
 
+@pytest.mark.parametrize(("others", "verdict"), [(0.95, "passed"), (0.75, "blocked")])
+def test_a_clear_rise_in_the_other_cases_counts_against_a_drop(others, verdict):
+    sides = [1] * 20 + [0.75] * 380, [0] * 20 + [others] * 380
+    assert pull_request(sides, Random(1), CONFIGS["README"]).verdict.outcome == verdict
+    assert pull_request(sides, Random(1)).verdict.outcome == "blocked"
+
+
 def test_a_cached_outage_is_replaced_and_hides_nothing():
     def attempt(call):
         return ATTEMPTS[call.side == "baseline" or call.case != 3]

@@ -130,7 +130,8 @@ class Gatekeeper:
             if gate.kind in DROPS and gate.rule in comparison.drop_limits:
                 pools = (comparison.pool(gate.rule, one) for one in (view, self._own(view)))
                 declined, excused = any(pool.declined for pool in pools), comparison.policy.approved_decline
-                drop = comparison.pool(gate.rule, view).drop(declined, not metric.confirmable, excused)
+                pool = comparison.pool(gate.rule, view)
+                drop = pool.drop(declined or pool.improved, not metric.confirmable, excused)
                 yield view, drop, declined and not excused
             else:
                 cases = (case for case, _ in rows if not (view.only_unchanged and case.new))

@@ -80,7 +80,7 @@ class Drop(NamedTuple):
 
 
 class Pool:
-    """A case that clearly changed always counts. The `rest` count only where together they show a decline.
+    """A case that clearly changed always counts. The `rest` count only where together they show a change.
 
     A case that the change didn't reach is not among those: both sides had the same sample, and further ones cost calls.
     """
@@ -104,7 +104,8 @@ class Pool:
                 if any(signs):
                     self.signs[member.case.id] = signs
             self.rest.append(member)
-        self.evidence = pool_evidence(Counter(map(balance_of, self.signs.values())))
+        self._balances: Counter[tuple[int, int]] = Counter(map(balance_of, self.signs.values()))
+        self.evidence = pool_evidence(self._balances)
         self.declined = self.evidence >= 1 / budget
         self.sweeps = sweeps_of(self.rest) if sweeps is None else sweeps
 
@@ -141,6 +142,12 @@ class Pool:
     def passing(self) -> float:
         """How many of the cases pass on the older version."""
         return _passing(self.members)
+
+    @cached_property
+    def improved(self) -> bool:
+        """The rest got better together, by as much evidence as a decline needs."""
+        rise = pool_evidence({(better, worse): cases for (worse, better), cases in self._balances.items()})
+        return rise >= 1 / self.budget and self.balance(self.rest).net < 0
 
     @cached_property
     def leans(self) -> bool:
