@@ -225,15 +225,51 @@ def test_a_case_that_failed_regresses_by_a_further_field(team, project, model):
     assert team.check().report["regressed"] == ["c0"]
 
 
-def test_a_model_that_only_a_few_cases_use_hides_no_regression(team):
-    team.body = "return json.loads(chat(text, model=MODEL if text == 'c1' else 'other'))"
+@pytest.mark.parametrize("cache", [["--no-cache"], []], ids=["cold", "warm"])
+@pytest.mark.parametrize("body", [ASKS, CANNED], ids=["raises", "falls back"])
+def test_a_model_that_only_a_few_cases_use_hides_no_regression(team, project, body, cache):
+    team.body = body.replace("MODEL", "MODEL if text == 'c1' else 'other'")
     team.broken = set()
     team.accept()
     team.retire()
     team.broken = {"c1"}
     team.use("new")
-    result = team.check()
+    result = project.run(*cache)
     assert (result.code, result.report["regressed"]) == (1, ["c1"]), result.text
+
+
+@pytest.mark.parametrize("body", [ASKS, CANNED.replace("sorry", "yes")], ids=["raises", "falls back"])
+def test_a_change_that_gets_no_reply_does_not_pass_because_its_base_gets_none(team, project, model, body):
+    team.body = body
+    team.accept()
+    base = team.use("preview")
+    model.behaviour = lambda call: GONE if call.model == "preview" else team.reply(call)
+    team.at_start = "UNUSED = 1\n"
+    team.use("preview")
+    result = team.check("--base", base)
+    assert (result.code, result.rules, "404" in result.text) == (3, ["cases"], True), result.text
+
+
+def test_a_second_model_that_answers_is_no_canned_fallback(team, project):
+    team.body = CANNED.replace("{'label': 'sorry'}", ASKS.removeprefix("return ").replace("MODEL", "'spare'"))
+    team.broken = {"c0"}
+    team.accept()
+    team.retire()
+    result = team.check()
+    assert (result.code, result.report["candidate"]["metrics"]["errors"]) == (0, 0), result.text
+
+
+def test_where_only_the_bases_model_is_retired_the_accepted_commit_is_the_yardstick(team, project, model):
+    team.broken = {"c0"}
+    team.accept()
+    base = team.use("preview")
+    assert project.run().code == 0
+    model.behaviour = lambda call: GONE if call.model == "preview" else team.reply(call)
+    team.broken = {"c0", "c1"}
+    team.use("new")
+    result = project.run("--base", base)
+    assert (result.report["regressed"], result.report["baseline"]["source"]) == (["c1"], "accepted"), result.text
+    assert "The base commit can't run" in result.text
 
 
 def test_shards_agree_on_the_record(team, project):

@@ -110,7 +110,8 @@ def decide(run: Run, comparison: Comparison) -> Verdict:
         told = by_status["failed"] if blocks else warnings
         told.append(Reason(DECLINE, _decline_wording(decline), decline.cases))
     gates = [gate for gate, _ in checked]
-    open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"] or _none_passes(comparison)
+    open_questions = list(open_faults(comparison.cases, run.policy)) or by_status["unknown"]
+    open_questions = open_questions or _none_passes(comparison) or _mostly_unanswered(comparison)
     if run.policy.pairwise and run.baseline:
         warnings += comparison.contest.warnings(run.info.judges)
         (open_questions if run.policy.pairwise == "decides" else warnings).extend(comparison.contest.open_faults())
@@ -189,6 +190,20 @@ def _none_passes(comparison: Comparison) -> list[Reason]:
         return []
     detail = "no case passes on either side, so nothing was compared; check the app's key, its model and the cases"
     return [Reason(NO_CASES, detail, [case.id for case in comparison.cases])]
+
+
+def _mostly_unanswered(comparison: Comparison) -> list[Reason]:
+    """That the base is as broken excuses the change, but doesn't check it."""
+    inherited = (case for case in comparison.cases if case.change == "inherited")
+    cases = [case for case in inherited if all(run.error is not None for run in case.candidate.runs)]
+    if 2 * len(cases) <= len(comparison.cases):
+        return []
+    detail = (
+        f"neither the base commit nor this change gives an answer for {len(cases):,} of "
+        f"{pluralize(len(comparison.cases), 'case')}, so it can't be checked; mend that here, or on the base branch "
+        f"first: {cases[0].candidate.attempts[0].error}"
+    )
+    return [Reason(NO_CASES, detail, [case.id for case in cases])]
 
 
 def _unchecked(rule: str, limit: float, status: Literal["skipped", "unknown"], detail: str) -> Checked:

@@ -37,6 +37,7 @@ from evalveto.workspace.process import SetupFailed
 from evalveto.workspace.session import Session
 from evalveto.workspace.side import Workspace, prepare
 
+BASE_LEFT_OUT = "The base commit can't run, so this is compared with the baseline alone"
 _NO_APP_YET = "The base commit doesn't have the app yet, so only the absolute thresholds apply."
 # Without one, the prices are loaded at the first request, if there is any.
 _SIGN_OF_A_MODEL = re.compile(r"_API_KEY$|^(AZURE_)?OPENAI_|^ANTHROPIC_|BEDROCK|VERTEX|^OLLAMA_")
@@ -173,7 +174,7 @@ class Apps:
             failure = error
         if failure:
             self.checkouts.pop("base", None)
-            self.notes.append(f"The base commit can't run, so this is compared with the baseline alone: {failure}")
+            self.notes.append(f"{BASE_LEFT_OUT}: {failure}")
         else:
             self.baseline_age = age_of(self.session, self.options.baseline, self.options.proposal.base)
         return failure is None

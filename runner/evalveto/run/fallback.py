@@ -11,9 +11,11 @@ from evalveto.decide.faults import broken_baseline, lacks_result, unanswered_by_
 from evalveto.formats.accepted import Accepted
 from evalveto.formats.report import ModelUse, Run
 from evalveto.formats.results import CaseResult, SideResult
+from evalveto.run.apps import BASE_LEFT_OUT
 from evalveto.run.decay import unchanged_since
 from evalveto.run.drift import has_the_same_app
 from evalveto.run.options import Proposal, RunOptions
+from evalveto.run.planner import has_faded
 from evalveto.run.recorded import beside_the_record
 from evalveto.run.results import reviewed
 from evalveto.workspace.session import Baseline, Session
@@ -39,6 +41,13 @@ def _never_answered(side: SideResult | None) -> bool:
     return side is not None and all(attempt.error is not None for attempt in side.runs)
 
 
+def _only_from_the_cache(side: SideResult | None) -> bool:
+    """It answered with its model's old replies, and never with new ones."""
+    if not (side and side.attempts[0].cached and side.attempts[0].error is None and len(side.confirmations) > 1):
+        return False
+    return all(attempt.fault == "exception" for attempt in side.confirmations)
+
+
 def breakdown(session: Session, run: Run, accepted: Accepted) -> Breakdown | None:
     """None too where the provider let both sides down: only waiting mends that."""
     if faults := run.info.faults:
@@ -58,6 +67,14 @@ def breakdown(session: Session, run: Run, accepted: Accepted) -> Breakdown | Non
     faded = [c for c in counted if c.baseline and c.baseline.confirmations and c.baseline.attempts[0].error is None]
     if any(c.base and not _never_answered(c.base) for c in faded) and all(a.fault == "exception" for a in further):
         return _shown_by(faded, "it gives no new answer")
+    masked = [
+        case
+        for case in counted
+        if _only_from_the_cache(case.baseline) and all(attempt.status == "failed" for attempt in case.candidate.runs)
+        if case.base is None or _never_answered(case.base) or _only_from_the_cache(case.base)
+    ]
+    if masked and not run.info.scope.shard:
+        return _shown_by(masked, "it gives no new answer")._replace(is_partial=True)
     hidden = [
         case
         for case in counted
@@ -86,6 +103,10 @@ def _unchanged(session: Session, run: Run, accepted: Accepted) -> set[str]:
 def with_fallback(session: Session, options: RunOptions, make: MakeRuns) -> list[Run]:
     """The runs that the options ask for. They stay as they are, and so incomplete, where nothing can stand in."""
     runs = make(options)
+    if options.proposal and any(fault.detail == has_faded("base") for fault in runs[0].info.faults):
+        note = f"{BASE_LEFT_OUT}: it no longer passes the cases that it passed at first."
+        options = dataclasses.replace(options.with_note(note), proposal=options.proposal._replace(look_up=False))
+        runs = _paid_for(make(options), [runs])
     accepted = options.baseline.accepted if options.baseline else None
     if options.replay or not accepted or not has_results(accepted):
         return runs

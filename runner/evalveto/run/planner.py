@@ -77,6 +77,11 @@ class Schedule(NamedTuple):
     pairs: bool = False  # the pairwise judge compares the sides' answers
 
 
+def has_faded(side: Side) -> str:
+    what = "passed cases at first, and none of them when it was run again, so the further runs show nothing"
+    return f"the {side} {what}; its model or its data may have gone down meanwhile"
+
+
 def _older_calls(position: int, case: CaseResult) -> list[Call]:
     """Those of the older version's runs that have one of the candidate's beside them."""
     side, older = reference(case)
@@ -243,8 +248,7 @@ class Planner:
         if any(self.table.results[call].status == "passed" for call in self._controls):
             return []
         if made == _CONTROLS[-1]:
-            what = "passed cases at first, and none of them when it was run again, so the further runs show nothing"
-            raise Incomplete(BASELINE, f"the {cases[0][1]} {what}; its model or its data may have gone down meanwhile")
+            raise Incomplete(BASELINE, has_faded(cases[0][1]))
         numbers = range(made, next(total for total in _CONTROLS if total > made))
         self._controls += [Call(side, case, n, "control") for n in numbers for case, side in [cases[n % len(cases)]]]
         return self._controls[made:]

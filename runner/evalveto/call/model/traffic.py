@@ -86,6 +86,8 @@ class Traffic:
                 outcome.at_provider = watch.was_left_waiting
             elif watch.was_left_waiting:
                 outcome = GaveUp(outcome)
+            elif isinstance(outcome, Answer):
+                outcome = watch.missing_model() or outcome
         if isinstance(outcome, CallFailed):
             # The other side, or an earlier run, may have deleted the stored response that both were given.
             if "404" in str(outcome) and any(

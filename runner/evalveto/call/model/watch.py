@@ -12,8 +12,12 @@ from msgspec import Struct
 from evalveto.call.model.replies import Slot
 from evalveto.call.model.sent import Sent
 from evalveto.call.targets.base import CallFailed
+from evalveto.core.values import as_text
+from evalveto.core.wording import citing
 from evalveto.formats.results import Observation, Usage
 from evalveto.traces.model.records import ModelReply
+
+_GONE = (404, 410)
 
 
 class Draw(NamedTuple):
@@ -122,6 +126,17 @@ class Watch(Struct, eq=False):
     def provider_failure(self) -> CallFailed | None:
         """One that the app's client didn't get past. What the app made of it, such as a fallback, isn't its answer."""
         return next((one.failure for one in self._last_tries() if one.failure), None)
+
+    def missing_model(self) -> CallFailed | None:
+        """Where its model doesn't exist and no other answered, whatever the app returned is canned."""
+        asked = [one for one in self.exchanges if one.sent.request.api != "embeddings"]
+        if self.sample.is_partial or any(one.is_answered for one in asked):
+            return None
+        errors = (one.reply.error for one in asked if one.reply and isinstance(one.reply.error, dict))
+        if not (error := next((error for error in errors if error.get("status") in _GONE), None)):
+            return None
+        said = f"the model answered HTTP {error['status']}, so the app's answer is only a fallback"
+        return CallFailed("exception", citing(said, as_text(error.get("message") or "")))
 
     @property
     def was_left_waiting(self) -> bool:
