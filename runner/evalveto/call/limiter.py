@@ -17,7 +17,6 @@ from evalveto.formats.results import Fault
 # Long enough to sit out a limit that is counted by the minute.
 _PAUSES = (0.5, 1, 2, 4, 8, 16, 16, 16)
 _LONGEST_STALL_SECONDS = 130
-_QUICK_SECONDS = 0.02
 RETRIES: dict[Fault, int] = {"throttled": 10, "unavailable": 4, "timeout": 1, "crash": 2}
 # The faults that load can cause, and how often a call may have had each before that is looked into.
 _SUSPECT_AFTER: dict[Fault, int] = {"timeout": 0, "crash": 1, "unavailable": 2}
@@ -303,26 +302,16 @@ T = TypeVar("T")
 async def for_each_bounded(
     items: Sequence[T], work: Callable[[T], Awaitable[object]], at_once: int, progress: Progress
 ) -> None:
-    """In order, at most `at_once` at a time. The first exception stops them all.
-
-    Half as many run for as long as the work is quick, since more would only queue.
-    """
-    waiting, first, finished = iter(items), min(-(-at_once // 2), len(items)), 0
+    """In order, `at_once` at a time. The first exception stops them all."""
+    waiting = iter(items)
 
     async def lane() -> None:
-        nonlocal finished
         for item in waiting:
             await work(item)
-            finished += 1
             progress.advance()
 
-    tasks = [asyncio.create_task(lane()) for _ in range(first)]
+    tasks = [asyncio.create_task(lane()) for _ in range(min(at_once, len(items)))]
     try:
-        while tasks and not (await asyncio.wait(tasks, timeout=_QUICK_SECONDS, return_when="FIRST_COMPLETED"))[0]:
-            if finished < first:
-                tasks += [asyncio.create_task(lane()) for _ in range(min(at_once, len(items)) - first)]
-                break
-            finished = 0
         await asyncio.gather(*tasks)
     finally:
         for task in tasks:
