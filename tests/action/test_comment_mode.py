@@ -41,6 +41,7 @@ def test_a_forks_verdict_stands_and_a_second_workflow_posts_it(team, github):
 
 
 @pytest.mark.parametrize(("listed", "in_the_queue"), [(["login", "refund"], 0), (["refund"], 1)])
+@pytest.mark.slow
 def test_a_relayed_report_gets_only_the_regressions_approved_that_it_lists(team, github, listed, in_the_queue):
     team.start()
     github.read_only = True

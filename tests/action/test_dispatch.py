@@ -132,6 +132,7 @@ def test_the_app_gets_no_token_shadows_no_import_and_its_text_stays_text(team, g
     assert not (result.job.folder / "outside.json").exists()
 
 
+@pytest.mark.slow
 def test_sigterm_leaves_a_partial_report_even_if_github_hangs(team, github):
     team.start()
     started = team.project.scratch / "started"

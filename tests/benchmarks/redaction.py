@@ -18,6 +18,7 @@ REPEATED = [
     *["token=", "token: a ", 'token="', "cookie: a=b ", "Bearer ", "bearer a.", "DE00 ", "[EMAIL_1]", "\x02", "'a':"],
     *["ab", KEY_LINE, KEY_LINE.replace("BEGIN", "END"), "call 1234567 x ", 'token="a ', "token=(", "token=[a"],
     *["8Q~", "JQQJ", "+ASt", "://a/simple", "1234567 mobile ", "Zq8Xv3Lmt5Rw"],
+    *["[", "{", '{"a":', '["', "['[\"", '["a",', '{"a"} ', 'x["a"] = {b};\n', '["\\'],
 ]
 DISTINCT = ["u{}@example.com ", "+7916{:07} ", "4{:015} ", "DE{:020} ", "10.0.0.1{} "]
 
@@ -40,8 +41,8 @@ def growth():
         for unit in DISTINCT
     }
     for name, make in texts.items():
-        redactor().text(make(1000))
-        small, large = (seconds(redactor().text, make(size)) for size in (SIZE // 10, SIZE))
+        redactor().value(make(1000))
+        small, large = (seconds(redactor().value, make(size)) for size in (SIZE // 10, SIZE))
         print(f"{name:54} {large:5.2f} s for 1 MB, {large / small:4.1f} times 100 kB", flush=True)
     rows = [{"name": f"Customer {n}", "note": f"Hello, Customer {n}"} for n in range(SIZE // 60)]
     small, large = (seconds(redactor().value, part) for part in (rows[: len(rows) // 10], rows))

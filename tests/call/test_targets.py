@@ -27,6 +27,7 @@ print(json.dumps({{"answer": {{"label": "yes"}}, "usage": {{"prompt_tokens": 7, 
 """
 
 
+@pytest.mark.slow
 def test_a_command_runs_from_each_checkout(project):
     app = {"command": [sys.executable, "cli.py"], "reply": {"output": "answer", "usage": "usage"}}
     project.suite(cases(5), app=app, generation={"timeout_seconds": 1.5})
@@ -71,6 +72,7 @@ HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
 
 
+@pytest.mark.slow
 def test_a_service_is_started_in_each_checkout_and_again_after_it_dies_or_hangs(project):
     http = {
         "start": [sys.executable, "server.py", "{port}"],

@@ -47,6 +47,7 @@ def lapses(result):
     return {name for warning in result.report["warnings"] if warning["rule"] == "lapse" for name in warning["cases"]}
 
 
+@pytest.mark.slow
 def test_lapses_are_reported_and_block_only_a_scheduled_run(gate):
     gate.model.reset()
     gate.model.behaviour = lambda call: 0.85

@@ -189,12 +189,14 @@ def test_a_judge_that_hangs_is_given_up_after_a_few_deadlines(judged, model_serv
     assert all("deadline_seconds" in result_of(run, name)["detail"] for name in MANY)
 
 
+@pytest.mark.slow
 def test_waiting_in_the_queue_does_not_count_against_the_deadline(judged, model_server):
     model_server.judge = lambda answer: threading.Event().wait(0.1) or verdict(2)
     run = judged(MANY, judge={"deadline_seconds": 2, "concurrency": 1}).run()
     assert run.code == 0, run.text
 
 
+@pytest.mark.slow
 def test_a_local_judge_that_takes_one_request_at_a_time_is_no_outage(judged, model_server):
     its_turn = threading.Lock()
 

@@ -122,6 +122,7 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
 
 
 @pytest.mark.parametrize("fault", ["raises", "canned answers", "won't start"])
+@pytest.mark.slow
 def test_the_record_lists_the_regressions_and_so_does_the_next_acceptance(team, project, fault):
     team.body = CANNED if fault == "canned answers" else ASKS
     if fault == "won't start":

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.tickets import cases
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import functools, json, os, pathlib, openai
 with open({starts!r}, "a") as starts:

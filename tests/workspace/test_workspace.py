@@ -40,6 +40,7 @@ def test_a_bump_in_the_lock_file_alone_after_a_depth_one_clone(project, index, s
     assert_the_change_is_seen(project, snapshot, baseline="HEAD~1")
 
 
+@pytest.mark.slow
 def test_a_workspace_member_with_a_src_layout_and_its_own_suite(project, snapshot):
     project.write("pyproject.toml", "[tool.uv.workspace]\nmembers = ['app', 'words']\n")
     buildable(project, "app", "app", ["words"], "[tool.uv.sources]\nwords = {workspace = true}\n")

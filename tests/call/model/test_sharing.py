@@ -87,6 +87,7 @@ return json.loads(chat(text, **options[text]))"""
         assert len(other.calls) == 4
 
 
+@pytest.mark.slow
 def test_a_time_out_shorter_than_the_reply_took_is_not_hidden(asking):
     asking.model.behaviour = lambda call: Answer(YES, delay=0.3 if call.text == "c1" else 0)
     asking.start(size=3)

@@ -241,6 +241,7 @@ THOUGHT, GOOD = chunk({"reasoning_content": " hm"}), chunk({"content": "good"}, 
 
 
 @pytest.mark.parametrize("kind", ["http", "python"])
+@pytest.mark.slow
 def test_long_reasoning_fits_in_a_stream(project, serve, kind):
     url = serve(lambda request, path: Reply(200, (THOUGHT * 128_000 + GOOD).encode(), {"Content-Type": SSE}))
     project.write("app.py", f"def answer(text):\n    yield from [{THOUGHT!r}] * 128_000 + [{GOOD!r}]")

@@ -49,6 +49,7 @@ BROKEN = {
     ],
     ids=["sync", "async"],
 )
+@pytest.mark.slow
 def test_a_generators_pieces_are_joined(project, source):
     project.write("app.py", source)
     found = attempts(project, "app:answer", [*STREAMS, *BROKEN])

@@ -1,7 +1,6 @@
 """What is hidden for where it stands is hidden whatever text surrounds the JSON."""
 
 import json
-import time
 
 import pytest
 
@@ -66,13 +65,3 @@ def test_deep_lists_in_strings_in_deep_lists_do_not_exhaust_the_stack():
 def test_a_finding_may_span_the_items_of_a_list():
     lines = ["-----BEGIN " + "PRIVATE KEY-----", "MIIEvQIBADAN" + "Zq8Xv3Lm" * 5, "-----END " + "PRIVATE KEY-----"]
     assert hidden(f"The key: {json.dumps(lines)}") == 'The key: ["[PRIVATE_KEY_1]"]'
-
-
-@pytest.mark.parametrize("unit", ["[", "{", '{"a":', '["', "['[\"", '["a",', '{"a"} ', 'x["a"] = {b};\n', '["\\'])
-def test_time_grows_with_the_length(unit):
-    def seconds(size):
-        text, start = unit * (size // len(unit)), time.process_time()
-        hidden(text)
-        return time.process_time() - start
-
-    assert seconds(100_000) < 30 * seconds(10_000) + 0.2

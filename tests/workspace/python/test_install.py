@@ -72,6 +72,7 @@ def pin_by_a_folder_of_wheels(project, version):
         pin_by_a_folder_of_wheels,
     ],
 )
+@pytest.mark.slow
 def test_a_dependency_bump_alone_is_compared(project, index, side, says, snapshot, pin):
     pin(project, 1)
     old = project.commit()
