@@ -102,7 +102,6 @@ class RunningApp:
         self._under_way = self.most_at_once = 0
         self.streams: dict[Call, bool] = {}  # whether each had a closing frame, in all its turns
         self.must_close: set[int] = set()  # the cases whose streams count as cut off without one
-        self.unheard: set[Call] = set()  # the calls that go to a process which hasn't had their input
 
     def unprotected(self, at_once: int) -> Self:
         """The same app, at a pace that nothing lowers and with no retries."""
@@ -222,8 +221,7 @@ class RunningApp:
         self.spending.before_call()
         start = self._starts.add(self.timeout) if self._starts else None
         pids = start.pids if start else None
-        unheard = bool(self.unheard) and talk.call in self.unheard
-        request = Request(argument, keywords, self.timeout, isolation, None, talk.conversation, pids, unheard)
+        request = Request(argument, keywords, self.timeout, isolation, conversation=talk.conversation, pids=pids)
         self._under_way += 1
         if self._under_way > self.most_at_once:
             self.most_at_once = self._under_way

@@ -15,13 +15,13 @@ from evalveto.formats.results import Fault
 _ISOLATIONS = tuple(Isolation)
 
 
-class Tried(Struct, frozen=True, gc=False):
+class Tried(Struct, frozen=True):
     outcome: Answer | CallFailed
     retries: int
 
 
 def _isolation_after(faults: list[Fault]) -> Isolation:
-    return _ISOLATIONS[min(faults.count("crash") + faults.count("timeout"), 2) if faults else 0]
+    return _ISOLATIONS[min(faults.count("crash") + faults.count("timeout"), 2)]
 
 
 async def with_retries(

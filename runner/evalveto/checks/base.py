@@ -21,7 +21,6 @@ from evalveto.redact.redactor import Redactor
 if TYPE_CHECKING:
     from evalveto.formats.agent import Contract
 
-_FRAMING = frozenset(("choices", "type", "role"))
 _SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
 
 
@@ -84,7 +83,7 @@ def says_nothing(value: Any) -> bool:
     if isinstance(value, str):
         return is_blank(value)
     if isinstance(value, dict):
-        value = list(value.values()) if _FRAMING.isdisjoint(value) else _said_in(value)
+        value = _said_in(value)
     return all(map(says_nothing, value)) if isinstance(value, list) else value is None
 
 

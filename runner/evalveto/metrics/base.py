@@ -57,11 +57,8 @@ def mean_of_shares(shares: Iterable[tuple[int, int]]) -> Fraction | None:
     return Fraction(parts, common * sum(counted.values()))
 
 
-def rate(rows: Rows, holds: Callable[[Attempt], object]) -> Fraction | None:
-    """The mean of each case's share of attempts for which it holds."""
-    by_size = Counter([len(attempts) for _, attempts in rows for attempt in attempts if holds(attempt)])
-    cases = len([attempts for _, attempts in rows if attempts])
-    return sum((Fraction(times, size) for size, times in by_size.items()), Fraction()) / cases if cases else None
+def rate(rows: Rows, holds: Callable[[Attempt], bool]) -> Fraction | None:
+    return mean_of_shares((sum(map(holds, attempts)), len(attempts)) for _, attempts in rows)
 
 
 def as_float(value: Fraction | None) -> float | None:

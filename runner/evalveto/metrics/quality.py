@@ -17,7 +17,7 @@ def passes(attempts: Sequence[Attempt]) -> int:
 
 def pass_rate(tag: str | None = None) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
-        return rate(rows, lambda attempt: attempt.status == "passed")
+        return mean_of_shares((passes(attempts), len(attempts)) for _, attempts in rows)
 
     return Metric(measure, "rate", tag=tag, by_grades=True, by_passes=True)
 
@@ -35,7 +35,7 @@ def schema_validity(schema_checks: Collection[str]) -> Metric:
         return found
 
     return Metric(
-        lambda rows: rate(rows, is_valid),
+        lambda rows: rate(rows, lambda attempt: is_valid(attempt) is True),
         "rate",
         applies=lambda row: is_valid(row[1][0]) is not None,
         by_grades=True,

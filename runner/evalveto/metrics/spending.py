@@ -20,14 +20,12 @@ _NO_USAGE = (
 
 def answers(rows: Rows) -> list[Observation]:
     """Every answer that was given: one for each turn of a conversation."""
-    last = [attempt for _, attempts in rows for attempt in attempts]
-    earlier = [turn for attempt in last if attempt.earlier_turns for turn in attempt.earlier_turns]
-    return [turn for turn in (*earlier, *last) if turn.error is None]
+    return [turn for _, attempts in rows for attempt in attempts for turn in attempt.turns if turn.error is None]
 
 
 def latency(percentile: int, of: Callable[[Observation], float | None] = attrgetter("latency_ms")) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
-        times = sorted([time for time in map(of, answers(rows)) if time is not None])
+        times = sorted(time for time in map(of, answers(rows)) if time is not None)
         if not times:
             return None
         below, beyond = divmod((len(times) - 1) * percentile, 100)

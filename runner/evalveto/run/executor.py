@@ -141,8 +141,7 @@ class Executor:
         is_repeated = bool(sample and self.memory.repeats(call, sample, observed))
         if sample and is_repeated and (call.side, call.case) not in self.memory.lasting:
             # It remembers its answer, so this is no sample. A process that knows only other inputs mostly won't.
-            sample = Sample(case.id, sample.draw)
-            app.unheard.add(call)
+            sample = Sample(case.id, sample.draw._replace(unheard=True))
             observed = await self.observe(call, app, case, sample)
             if self.memory.repeats(call, sample, observed):
                 sample.again = sample.draw._replace(in_new_process=True)

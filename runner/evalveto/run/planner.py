@@ -47,10 +47,10 @@ class Table:
         return changed
 
     def attempts(self, side: Side, case: int, purpose: Purpose) -> tuple[Attempt, ...]:
-        found: tuple[Attempt, ...] = ()
+        found: list[Attempt] = []
         while attempt := self.results.get((side, case, len(found), purpose)):  # type: ignore[call-overload]
-            found += (attempt,)
-        return found
+            found.append(attempt)
+        return tuple(found)
 
     def side_result(self, side: Side, case: int) -> SideResult | None:
         attempts = self.attempts(side, case, "planned")

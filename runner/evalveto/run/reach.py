@@ -117,9 +117,9 @@ class Reach:
 
     def has_asked(self, side: Side, case: int) -> bool:
         """Whether one of its planned attempts made a request. Where they overlap, the first need not be the one."""
-        return any(
+        return case in self._seen and any(
             seen and seen.requests != _NO_REQUESTS
-            for call, seen in self._seen.get(case, {}).items()
+            for call, seen in self._seen[case].items()
             if call.side == side and call.purpose == "planned"
         )
 

@@ -73,7 +73,7 @@ class Traffic:
         outcome: Answer | CallFailed
         try:
             isolation = Isolation.FRESH if sample.draw.in_new_process else request.isolation
-            outcome = await call(replace(request, call_id=call_id, isolation=isolation))
+            outcome = await call(replace(request, call_id=call_id, isolation=isolation, unheard=sample.draw.unheard))
         except CallFailed as failure:
             outcome = failure
         finally:

@@ -27,6 +27,7 @@ class Draw(NamedTuple):
     not_before: float = 0  # an older reply is not served
     waits: bool = True  # for an equal request that is under way
     in_new_process: bool = False  # which can't remember an earlier answer
+    unheard: bool = False  # in a process that hasn't had this input
 
 
 @dataclass(eq=False, slots=True)
