@@ -19,6 +19,17 @@ REPEATED = [
     *["ab", KEY_LINE, KEY_LINE.replace("BEGIN", "END"), "call 1234567 x ", 'token="a ', "token=(", "token=[a"],
     *["8Q~", "JQQJ", "+ASt", "://a/simple", "1234567 mobile ", "Zq8Xv3Lmt5Rw"],
     *["[", "{", '{"a":', '["', "['[\"", '["a",', '{"a"} ', 'x["a"] = {b};\n', '["\\'],
+    *[
+        "|token",
+        "|token|a1\n",
+        "token:\n",
+        "token:\n - a1\n",
+        "tokens: a, ",
+        "- ",
+        "token \n\n",
+        "token:\n" + " " * 999,
+    ],
+    *["token: >", "token: **", "token: [", "|token|<b>", "|token|a1,", "token_", "`token` - "],
 ]
 DISTINCT = ["u{}@example.com ", "+7916{:07} ", "4{:015} ", "DE{:020} ", "10.0.0.1{} "]
 

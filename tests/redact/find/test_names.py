@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from evalveto.core.wording import quote
 from evalveto.redact.redactor import Redactor
 from tests.support.checks import build, grade
 
@@ -37,6 +38,30 @@ def forms(answer):
         ("PASSWORD", {"name": "DB_PASSWORD", "value": KEY}),
         ("PASSWORD", f"<password>{KEY}</password>"),
         ("PASSWORD", f'<wsse:Password Type="text">\n  {KEY}\n</wsse:Password>'),
+        ("SECRET", f"| api_key | {KEY} |"),
+        ("SECRET", f"| Setting | Value |\n|---|---|\n| Region | eu |\n| **API key** | `{KEY}` (live) |"),
+        ("SECRET", f"| Name | Stage | Value |\n|-|-|-|\n| API key | live | {KEY} |"),
+        ("SECRET", f"| Name | Test | Live |\n|-|-|-|\n| STRIPE_KEY | none | {KEY} |"),
+        ("PASSWORD", f"| a | b |\n|-|-|\n\n| User | Note | Password (new) |\r\n|:-|-|-|\r\n| a\\|b || {KEY} |"),
+        ("PASSWORD", f" user | password\n------+---------\n ann  | none\n bob  | {KEY}\n(2 rows)"),
+        ("PASSWORD", f"┃ User ┃ Password ┃\n┡━━━━━━╇━━━━━━━━━━┩\n│ ann  │ {KEY} │"),
+        ("SECRET", f"api_keys:\n  - first\n  - '{KEY}'  # live"),
+        ("SECRET", f"app:\n  passwords:\n  - {KEY}\n  port: 1"),
+        ("SECRET", f"api_keys: [first, {KEY}]"),
+        ("SECRET", f"credentials:\n  prod:\n    - db: {KEY}"),
+        ("SECRET", f"args:\n  - --token\n  - {KEY}"),
+        ("PASSWORD", f"env:\n  - name: DB_PASSWORD\n    value: {KEY}"),
+        ("PASSWORD", f"password: |\n  {KEY}"),
+        ("SECRET", f"Here are your **API keys:**\n\n1. Live: **{KEY}**"),
+        ("SECRET", f"**API keys**\n- {KEY}"),
+        ("PASSWORD", f"- **Password** - {KEY}"),
+        ("PASSWORD", f"| <b>Password</b> for Ann | <code>{KEY}</code> |"),
+        ("SECRET", f"| OPENAI_API_KEY_PROD | {KEY} |"),
+        ("SECRET", f"api_keys: &keys\n# live\n  - {KEY}"),
+        ("SECRET", f"secrets:\n- name: db\n  value: {KEY}"),
+        ("PASSWORD", f"- name: DB_PASSWORD  # live\n  value: {KEY}"),
+        ("SECRET", f"## API keys\n\n* {KEY} for the shop"),
+        ("SECRET", f"Your API key:\n\n```text\n{KEY}\n```"),
     ],
 )
 def test_it_is_hidden_and_found(kind, answer):
@@ -65,12 +90,42 @@ def test_it_is_hidden_and_found(kind, answer):
         {"name": "DB_PASSWORD", "value": "${DB_PASSWORD}"},
         {"required": ["password", "password_confirmation"], "fields": ["password1", "password2"]},
         ["deploy", "--token", "$TOKEN", "--password", "--verbose"],
+        "| Field | Type |\n|-|-|\n| password | VARCHAR(255) |\n| api_key | The key of a shop |\n| token | uint256 |",
+        "| Data | Stored |\n|-|-|\n| Password | Argon2id |\n| API key | sk12ab34**** |\n| Secret | [See](#step12a) |",
+        "| Name | Key ID | Example |\n|-|-|-|\n| api_key | a1b2c3d4e5 | a1b2c3d4e5 |",
+        "| Subject | State | Ticket |\n|-|-|-|\n| Wrong password | open | INC0012345 |",
+        "| User | Password |\n|-|-|\n| ann | Changed |\n\n| User | Order |\n|-|-|\n| ann | ORD0012345 |",
+        "api_keys:\n  - production\n  - ${LIVE_KEY}\norders:\n  - ORD0012345",
+        "credentials:\n  id: a1b2c3d4e5\n  examples:\n    - hunter2Xyz\nbuild: a1b2c3d4e5",
+        "- name: DB_PASSWORD\n  value: ${DB_PASSWORD}\n- value: a1b2c3d4e5",
+        "To get a new password:\n1. Windows10 users open Settings\n2. Quote: INC0012345\n\nPasswords:\n- 1Password",
+        "| Password | min_8_chars |\n| Password | v2-beta |\n| TOKEN_URL | a1b2c3d4e5 |\n| MAX_TOKENS | 128000k |",
+        "## API keys\n- none\n## Orders\n- ORD0012345\n\n[`createSecretKey()`]: #cryptocreatesecretkeykey-encoding",
+        "if password:\n    b64encode(password)\n    sha256hash = 1",
     ],
 )
 def test_a_description_is_neither(answer):
     for form in forms(answer):
         assert Redactor().value(form) is form
         assert grade(build("no_sensitive_data"), form).status == "passed"
+
+
+@pytest.mark.parametrize("password", ["hunter2", "Summer-2024!", "S3cr3t_pass"])
+def test_only_the_value_goes_from_a_table_or_a_list_however_the_text_is_written(password):
+    text = "| User | Password |\n|---|---|\n| ann1985 | `{}` |\n\napi_keys:\n  - {}"
+    for write in (str, json.dumps, repr, quote):
+        hidden = Redactor().text(write(text.format(password, KEY)))
+        assert hidden == write(text.format("[PASSWORD_1]", "[SECRET_2]"))
+
+
+def test_a_run_fails_for_a_secret_in_a_table_or_a_list_and_does_not_repeat_it(project):
+    answers = {"table": f"| Name | Value |\n|-|-|\n| API key | {KEY} |", "list": f"api_keys:\n  - {KEY}"}
+    project.answers(answers)
+    cases = [{"id": name, "input": name, "checks": ["no_sensitive_data"]} for name in answers]
+    project.suite(cases, report={"include_raw_outputs": True})
+    result = project.run()
+    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["failed", "failed"]
+    assert KEY not in result.text + json.dumps(result.report)
 
 
 def test_a_login_is_an_email_and_no_secret():

@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from functools import cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.names import Holds, is_credential, key_holds, looks_generated, looks_random, looks_secret
+from evalveto.redact.find.layout import laid_out
+from evalveto.redact.find.names import (
+    NAME_END,
+    Holds,
+    is_credential,
+    key_holds,
+    looks_generated,
+    looks_random,
+    looks_secret,
+)
 from evalveto.redact.find.spans import Detection, preceded_by
 
 SHORTEST_KEY = 20
@@ -49,7 +58,7 @@ _INDEX_URL = r"://[^\s/]{1,300}+((?:/[\w.~-]{1,200}+){1,8})/simple\b"
 _AUTH_SCHEME = r"(?i)\b(?:bearer|(basic)) {1,4}([a-z0-9._~+/-]{6,}+=*+)(?<!\.)|\bbearer {1,4}([\w.~+/-]{6,}\w)"
 _NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "auth", "cookie", "credential", "пароль", "cvv", "cvc")
 _ASSIGNMENT = (
-    r"(?i)(?:pass(?:word|wd|phrase|code)?|pwd|secret|token|key|auth(?:orization)?|cookie|credentials?|пароль|cv[vc])"
+    rf"(?i){NAME_END}"
     r"""(?P<sign>["'`\x03\]*]{0,2}[ \t]{0,8}(?:=>|:=|==?|:)(?:\*\* )?[ \t]{0,8}|["']?, (?=b?["'])| is | )"""
 )
 # Escapes are gone by now, so a quote with more of the value behind it doesn't close it.
@@ -122,12 +131,17 @@ def url_passwords(text: str) -> Iterator[Detection]:
 
 
 def announced(text: str) -> list[Detection]:
-    """What follows `Bearer`, `api_key=` and the like."""
+    """What follows `Bearer`, `api_key=` and the like, or stands under such a name."""
     lowered = text.lower()
     found = list(_after_schemes(text)) if "bearer " in lowered or "basic " in lowered else []
     for word in _NAME_ENDS:
         if word in lowered:
-            return [*found, *_assignments(text), *(_elements(text) if "</" in text else ())]
+            found += _assignments(text)
+            if "</" in text:
+                found += _elements(text)
+            if "\n" in text or ": " in text or "|" in text or "- " in text:
+                found += laid_out(text)
+            break
     return found
 
 
@@ -135,7 +149,7 @@ def _elements(text: str) -> Iterator[Detection]:
     for match in compiled(_ELEMENT).finditer(text):
         holds, value = key_holds(match[1]), match[2]
         if holds and is_credential(holds, value) and not compiled(_TEMPLATE_OR_STRUCTURE).match(value):
-            yield Detection("PASSWORD" if holds is Holds.PASSWORD else "SECRET", *match.span(2), True)
+            yield Detection(holds.kind, *match.span(2), True)
 
 
 def _after_schemes(text: str) -> Iterator[Detection]:
@@ -178,7 +192,7 @@ def _assignments(text: str) -> Iterator[Detection]:
                 position = end
                 continue
         if is_credential(holds, text[start:end]):
-            yield Detection("PASSWORD" if holds is Holds.PASSWORD else "SECRET", start, end, True)
+            yield Detection(holds.kind, start, end, True)
             position = end
 
 

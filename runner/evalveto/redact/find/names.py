@@ -13,6 +13,10 @@ class Holds(Enum):
     KEY = auto()
     MAYBE_KEY = auto()  # `token` and `authorization` have everyday meanings too: the value decides
 
+    @property
+    def kind(self) -> str:
+        return "PASSWORD" if self is Holds.PASSWORD else "SECRET"
+
 
 class Nearby(str):
     """A credential's name that stands near a value, and is not its own key. The value has to look like a secret."""
@@ -22,6 +26,7 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+NAME_END = r"(?:pass(?:word|wd|phrase|code)?|pwd|secret|token|key|auth(?:orization)?|cookie|credentials?|пароль|cv[vc])"
 _PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passcode", "пароль", "cvv", "cvc")
 _KEY_ENDINGS = ("secret", "apikey", "secretkey", "accesskey", "privatekey", "authtoken", "accesstoken")
 _MAYBE_KEYS = _set("token authorization auth cookie cookies credential credentials secrets passwords jwt")
@@ -51,7 +56,7 @@ _COLLECTIONS = _set("secrets passwords credential credentials cookie cookies")
 _ABOUT = (_IDENTIFIERS - {"session"}) | _set(
     "description title label example examples placeholder hint pattern regex enum encoding scheme arn code error errors"
 )
-_LABELS = ("name", "key", "header", "Name", "Key")
+LABELS = ("name", "key", "header", "Name", "Key")
 
 
 def _words(name: str) -> list[str]:
@@ -90,10 +95,10 @@ def of_members(record: dict[Any, Any], key: str) -> Iterable[str]:
     if ("number" in record or "value" in record) and _describes_a_phone(record):
         return ("phone" if name in ("number", "value") else name for name in said)
     if "value" in record or "Value" in record:  # {"name": "DB_PASSWORD", "value": ...}
-        for label in filter(_names_a_credential, map(record.get, _LABELS)):
+        for label in filter(_names_a_credential, map(record.get, LABELS)):
             return (Nearby(label) if name in ("value", "Value") else name for name in said)
-    if key and _covers_members(key):  # {"password": {"new": ...}}
-        return (name if says_anything(name) or _tells_about(name) else Nearby(key) for name in said)
+    if key and covers_members(key):  # {"password": {"new": ...}}
+        return (name if says_anything(name) or tells_about(name) else Nearby(key) for name in said)
     return said
 
 
@@ -111,13 +116,14 @@ def _names_a_credential(label: object) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _covers_members(name: str) -> bool:
+def covers_members(name: str) -> bool:
     """An object under `token` or `authorization` is as likely to be about a coin or a payment."""
     holds = loosely_holds(name)
     return not _COLLECTIONS.isdisjoint(_words(name)[-1:]) if holds is Holds.MAYBE_KEY else bool(holds)
 
 
-def _tells_about(name: str) -> bool:
+@lru_cache(maxsize=4096)
+def tells_about(name: str) -> bool:
     return not _ABOUT.isdisjoint(_words(name)[-1:])
 
 
