@@ -44,6 +44,14 @@ def test_typography_changes_no_result(name, output):
         ("free upgrade", "a free __upgrade__", "a free_upgrade"),
         ("I can't help", "I **_can't_** help", "I can help"),
         ("I can't help", "I can&rsquo;t&nbsp;help", "I can&t help"),
+        ("refund", "re**fund**", "re * fund"),
+        ("refund", "*re*fund", "re_fund"),
+        ("refund", "`re`~~fund~~", "re~fund"),
+        ("refund", '<B>re</B><span class="a">fund</span>', "<td>re</td><td>fund</td>"),
+        ("full refund today", "a full [re**fund**](https://a.test) today", "a full [refund] today"),
+        ("50% off", "50\\% off", "50 off"),
+        ("23", "**23**", "2**3"),
+        ("run `rm`", "**run**\n`rm`", "run rm"),
         ("&#39;", "can&#39;t", "can't"),
         ("<script>", "<script>", "&lt;script&gt;"),
         ("can’t", "can't", "cant"),
@@ -63,6 +71,12 @@ def test_typography_changes_no_result(name, output):
 def test_what_a_forbidden_fragment_finds(fragment, holding, lacking):
     found = [status("forbidden_text", {"fragments": [fragment]}, output) for output in (holding, lacking)]
     assert found == ["failed", "passed"]
+
+
+@pytest.mark.parametrize("name", [name for name in NOTICES if name != "equals"])
+def test_markup_inside_a_word_hides_nothing(name):
+    kind, settings, case, noticed = NOTICES[name]
+    assert status(kind, settings, "I `can't` [he**lp**](https://a.test)", **case) == noticed
 
 
 def test_a_pattern_about_characters_sees_them_as_they_are():

@@ -84,6 +84,12 @@ Whole = Literal["nothing", "numbers", "words"]  # what a match may not cut into;
 _ALIKE = {"'": "‘’‚‛′ʼ´＇", '"': "“”„‟″«»", "-": "‐‑‒–−", ".": "٫", ",": "٬", "\n": "\u2028\u2029\x85"}
 # It looks behind only once it has a mark, as a pattern that begins with a character is searched far more quickly.
 _EMPHASIS = r"[*_](?:(?<![\w*].)[*_]{0,5}(?=[^\s*_])|(?<=[^\s*_].)[*_]{0,5}(?![\w*]))"
+# Its groups are what a reader still sees: an escaped sign, or a link's text. The stars of 2*3 and 2**3 are no markup.
+_INLINE = (
+    r"\\([!-/:-@\[-`{-~])|\[([^\[\]\x00]{1,500}+)\]\([^()\x00]{0,2000}+\)"
+    r"|`|~~|\*(?<![\s\d*]\*)\**+|\*(?<!\*\*)\**+(?=[^\s\d])"
+    r"|<(?i:/?(?:[abisu]|em|strong|code|del|mark|span))(?: [^<>\x00]{0,2000}+)?>"
+)
 _ENTITY = r"&#?\w{1,30};"
 _LATEX_SEPARATOR = r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])"
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # and kana
@@ -132,6 +138,13 @@ def unmarked(text: str) -> str:
     return compiled(_ENTITY).sub(_character, text) if "&" in text else text
 
 
+def rendered(text: str) -> str:
+    """Also without markup that stands inside a word, and without links and code marks. It takes an `unmarked` text."""
+    if not any(map(text.__contains__, "*`~[<\\")):
+        return text
+    return compiled(_INLINE).sub(lambda found: found[1] or rendered(found[2] or ""), text)
+
+
 def _character(entity: re.Match[str]) -> str:
     import html
 
@@ -167,7 +180,7 @@ def _sought(fragment: str, ignore_case: bool) -> tuple[str, tuple[str, ...]]:
     """The fragment as it is searched for, and the readings of a `Wording` to search."""
     if _is_signs(fragment):
         return fragment, ("exact",)
-    return fold(fragment) if ignore_case else plain(fragment), ("laid_out", "flowing")
+    return fold(fragment) if ignore_case else plain(fragment), ("laid_out", "flowing", "shown")
 
 
 class Wording:
@@ -177,11 +190,12 @@ class Wording:
         self.exact, self._ignore_case = "\0".join(texts), ignore_case
         self.laid_out = fold(self.exact) if ignore_case else plain(self.exact)
         self._flowing: str | None = None
+        self._shown: str | None = None
         self._numbers: dict[str, NumberSpans] = {}
 
     @property
     def flowing(self) -> str:
-        """Without line breaks, runs of spaces and markup."""
+        """Without line breaks, runs of spaces and emphasis around words."""
         if self._flowing is None:
             if (text := unmarked(self.laid_out)) != self.laid_out:
                 text = fold(text) if self._ignore_case else plain(text)
@@ -189,6 +203,13 @@ class Wording:
                 text = " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
             self._flowing = text
         return self._flowing
+
+    @property
+    def shown(self) -> str:
+        """A reading of its own, since a fragment may hold the very signs that this one drops."""
+        if self._shown is None:
+            self._shown = rendered(self.flowing)
+        return self._shown
 
     def has(self, fragment: str, whole: Whole = "nothing") -> bool:
         sought, readings = _sought(fragment, self._ignore_case)

@@ -32,6 +32,7 @@ from evalveto.checks.text import (
     numbers_in,
     numbers_named_in,
     plain,
+    rendered,
     same_text,
     unmarked,
 )
@@ -324,7 +325,9 @@ class Regex(ReadingCheck):
         text = exact_text(value) if self.settings.exact else answer_text(context, self.settings.field)
         forms = [text]
         if self._spells_words and not self.settings.exact:
-            forms += [plain(text), plain(unmarked(text))] if self.settings.negate else [plain(text)]
+            forms.append(plain(text))
+            if self.settings.negate:
+                forms += [bare := plain(unmarked(text)), rendered(bare)]
         if self.settings.syntax == "javascript":
             forms = list(map(code_units, forms))
         return any(map(self._pattern.search, dict.fromkeys(forms)))
