@@ -73,9 +73,11 @@ def _error_in_words(frames: list[Frame]) -> str | None:
 
 
 def _check_whole(frames: list[Frame], end: str | bool | None) -> None:
-    for number, (kind, data, _) in enumerate(frames, 1):
-        fields = fields_of(data)
-        error = fields.get("error") or fields.get("response.error") or fields_of(fields.get("response")).get("error")
+    for number, frame in enumerate(frames, 1):
+        kind, data, fields = frame.kind, frame.data, frame.fields
+        error = fields.get("error") or fields.get("response.error")
+        if not error and "response" in fields:
+            error = fields_of(fields["response"]).get("error")
         if kind in _FAILED or (error and kind in PLAIN_KINDS):
             raise classify_error("the stream ended in an error", error or data)
         if data is MISSING:
@@ -117,14 +119,26 @@ def _said(frames: list[Frame], stream: Stream) -> tuple[Any, Frame | None]:
 def _merged(frames: list[Frame]) -> dict[str, Any]:
     """The frames as one object, the later over the earlier. Anthropic and OpenAI wrap usage and model in another."""
     merged: dict[str, Any] = {}
-    for kind, data, _ in frames:
-        named, fields = {kind: data} if kind not in PLAIN_KINDS and data else None, fields_of(data)
-        for part in (named, fields, fields.get("message"), fields.get("response")):
-            for key, value in part.items() if isinstance(part, dict) else ():
-                if isinstance(value, dict) and isinstance(merged.get(key), dict):
-                    merged[key].update({name: item for name, item in value.items() if item is not None})
-                elif value is not None:
-                    merged[key] = dict(value) if isinstance(value, dict) else value
+
+    def add(part: dict[str, Any]) -> None:
+        for key, value in part.items():
+            if not isinstance(value, dict):
+                if value is not None:
+                    merged[key] = value
+            elif isinstance(earlier := merged.get(key), dict):
+                for name, item in value.items():
+                    if item is not None:
+                        earlier[name] = item
+            else:
+                merged[key] = dict(value)
+
+    for frame in frames:
+        if frame.kind not in PLAIN_KINDS and frame.data:
+            add({frame.kind: frame.data})
+        add(fields := frame.fields)
+        for wrapper in ("message", "response"):
+            if wrapper in fields:
+                add(fields_of(fields[wrapper]))
     return merged
 
 

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from evalveto.call.targets.base import CallFailed
 from evalveto.call.targets.streams.frames import CLOSING_KINDS, PLAIN_KINDS, Frame, fields_of
@@ -26,6 +28,7 @@ _PLAIN_PATHS = (
     *("token", "delta", "text", "content", "chunk", "answer", "response", "output"),
     *("message.content", "delta.content", "delta.text", "token.text"),
 )
+_FIRST_KEYS = [(path, path.partition(".")[0]) for path in _PLAIN_PATHS]
 # The other frames of those formats, and what services send beside their text.
 _NO_TEXT = re.compile(
     r"response\..+|(message|content_block)_(start|delta|stop)|(text|reasoning|tool|source|data|message)-.+|file"
@@ -46,7 +49,7 @@ _CLOSED_BY = {
 }
 
 
-class Piece(NamedTuple):
+class Piece(Struct, gc=False):
     text: str
     frame: Frame
 
@@ -55,42 +58,44 @@ def _texts(*contents: Any) -> list[str]:
     """Content is a text, or a list of blocks."""
     texts = []
     for content in contents:
+        if content is None:
+            continue
         for block in content if isinstance(content, list) else (content,):
-            is_shown = (
-                isinstance(block, dict) and block.get("type", "text") in _TEXT_BLOCKS and not block.get("thought")
-            )
-            if isinstance(text := block.get("text") if is_shown else block, str):
-                texts.append(text)
+            if isinstance(block, str):
+                texts.append(block)
+            elif isinstance(block, dict) and block.get("type", "text") in _TEXT_BLOCKS and not block.get("thought"):
+                texts += [text] if isinstance(text := block.get("text"), str) else []
     return texts
 
 
 def texts_in(frame: Frame) -> list[str] | None:
     """The frame's text, which may be none. None for a frame that isn't understood."""
-    kind, data, _ = frame
-    if isinstance(choices := fields_of(data).get("choices"), list):  # OpenAI's chat and completions
+    kind, data, fields = frame.kind, frame.data, frame.fields
+    if isinstance(choices := fields.get("choices"), list):  # OpenAI's chat and completions
         contents: list[Any] = []
-        for choice in map(fields_of, choices):
-            if not choice.get("index"):
+        for choice in choices:
+            if isinstance(choice, dict) and not choice.get("index"):
                 delta = fields_of(choice.get("delta"))
                 contents += delta.get("content"), delta.get("refusal"), choice.get("text")
         return _texts(*contents)
-    if isinstance(data, dict) and data.keys() & {"candidates", "usageMetadata"}:  # Gemini
+    if "candidates" in fields or "usageMetadata" in fields:  # Gemini
         return _texts(lookup(data, "candidates[0].content.parts"))
     if kind in _TEXT_OF_KIND:
-        return _texts(*(lookup(data, path) for path in _TEXT_OF_KIND[kind]))
+        return _texts(*[lookup(data, path, None) for path in _TEXT_OF_KIND[kind]])
     if kind == "AIMessageChunk" and isinstance(data, dict):
         return _texts(data.get("content"))
     if kind not in PLAIN_KINDS:
         return [] if _NO_TEXT.fullmatch(kind) else None
     if not isinstance(data, dict):
         return [data] if isinstance(data, str) else None
-    if texts := [text for path in _PLAIN_PATHS if isinstance(text := lookup(data, path), str)]:
+    found = [lookup(data, path) for path, first in _FIRST_KEYS if first in data or path in data]
+    if texts := [text for text in found if isinstance(text, str)]:
         return texts if len(texts) == 1 else None
     return [] if all(map(_NO_TEXT_KEY.fullmatch, data)) or data.get("done") is True else None
 
 
 def is_vendors(frame: Frame) -> bool:
-    return frame.kind in _TEXT_OF_KIND or any(lookup(frame.data, key, None) for key in ("choices", "candidates"))
+    return frame.kind in _TEXT_OF_KIND or bool(frame.fields.get("choices") or frame.fields.get("candidates"))
 
 
 def known_pieces(frames: list[Frame]) -> Iterator[Piece]:
@@ -99,8 +104,9 @@ def known_pieces(frames: list[Frame]) -> Iterator[Piece]:
             keys = f" with the keys {foreign(', '.join(frame.data))}" if isinstance(frame.data, dict) else ""
             what = f"frame {number} of the stream, of the kind {quote(frame.kind)}{keys},"
             raise CallFailed("exception", f"{what} is in no known format; {REMEDY}")
-        for text in filter(None, texts):
-            yield Piece(text, frame)
+        for text in texts:
+            if text:
+                yield Piece(text, frame)
 
 
 def joined(pieces: list[Piece]) -> str:
@@ -115,26 +121,29 @@ def joined(pieces: list[Piece]) -> str:
 
 
 def is_closed(frames: list[Frame]) -> bool:
-    return any(frame.kind in CLOSING_KINDS or lookup(frame.data, "done", None) for frame in reversed(frames))
+    return any(frame.kind in CLOSING_KINDS or frame.fields.get("done") for frame in reversed(frames))
 
 
 def missing_end(frames: list[Frame]) -> str | None:
     """What should have closed the stream, where its format says so."""
     kinds = {frame.kind for frame in frames}
 
-    def has(*paths: str) -> bool:
-        return any(lookup(frame.data, path, None) for frame in frames for path in paths)
+    def has(key: str) -> bool:
+        return any(frame.fields.get(key) for frame in frames)
+
+    def ends_with(path: str) -> bool:
+        return any(lookup(frame.data, path, None) for frame in reversed(frames))
 
     if is_closed(frames):
         return None
     for sign, ends in _CLOSED_BY.items():
         if sign in kinds and kinds.isdisjoint(ends):
             return ends[0]
-    if has("choices") and not has("choices[0].finish_reason"):
+    if has("choices") and not ends_with("choices[0].finish_reason"):
         return "finish_reason"
-    if has("candidates") and not has("candidates[0].finishReason"):
+    if has("candidates") and not ends_with("candidates[0].finishReason"):
         return "finishReason"
-    if any(lookup(frame.data, "done") is False for frame in frames):  # Ollama
+    if any(frame.fields.get("done") is False for frame in frames):  # Ollama
         return "done: true"
     return "end" if "data" in kinds and has("run_id") else None  # LangServe
 
@@ -146,7 +155,7 @@ def is_graphs(frames: list[Frame]) -> bool:
 
 
 def _messages(frame: Frame) -> list[Any]:
-    kind, data, _ = frame
+    kind, data = frame.kind, frame.data
     if kind == "updates" and isinstance(data, dict):
         found = [lookup(update, "messages", None) for update in data.values()]
         return [message for some in found if some for message in (some if isinstance(some, list) else [some])]

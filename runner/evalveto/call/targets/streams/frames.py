@@ -1,7 +1,9 @@
 """Cutting a streamed body into frames: server-sent events, JSON lines, and the AI SDK's own lines."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from evalveto.call.targets.base import CallFailed
 from evalveto.core.values import MISSING, parse_answer
@@ -12,6 +14,7 @@ from evalveto.traces.streams import DONE, lines_of, server_sent_events
 STARTS_AS_EVENTS = re.compile(r"(?:(?::|event:|id:|retry:).*\n|\r?\n)*+(?:data:.*\n)++(?:(?:event|id):.*\n)*+\r?\n")
 PLAIN_KINDS = ("message", "data", "token", "delta", "chunk", "text", "content", "answer", "AIMessageChunk")
 CLOSING_KINDS = ("done", "end", "close", "complete", "completed", "finish")
+_LAST_KINDS = (*CLOSING_KINDS, "error")
 _END_MARKER = re.compile(r"(?i)\[(DONE|END|EOS|EOF)\]|<(DONE|END|EOS|EOF)>|__(DONE|END)__|\[?END_OF_STREAM\]?")
 _LOOKS_LIKE_AN_OBJECT = re.compile(r"""\{\s*["']\w+["']\s*:""")
 _DATA_STREAM_KINDS = {"0": "text", "3": "error", "f": "start-step", "d": "finish", "e": "finish"}
@@ -20,10 +23,13 @@ _DATA_STREAM_LINE = re.compile(r'[0-9a-k]:["\[{]')
 _DATA_STREAM_SIGN = re.compile(r'[03]:"|f:\{"messageId"|[de]:\{"finishReason"')
 
 
-class Frame(NamedTuple):
+class Frame(Struct, gc=False):
+    """A stream may have one for each word, so what is done for every frame must be cheap."""
+
     kind: str  # its `type`, or else its event's name
     data: Any  # MISSING where it is broken
     line: int  # of the body, from 0, on which its data ends
+    fields: dict[str, Any] = {}  # its data, if that is an object
 
 
 def cut_off(sign: str) -> CallFailed:
@@ -39,16 +45,15 @@ def read_json(text: str) -> Any:
 
 
 def fields_of(data: Any) -> dict[str, Any]:
-    """Only an object has any. A stream has a frame for each word, which is too many for `lookup`."""
     return data if isinstance(data, dict) else {}
 
 
-def frame_of(data: Any, line: int, event: str = "") -> Frame:
+def frame_of(data: Any, line: int, event: str = "message") -> Frame:
     fields = fields_of(data)
-    for name in (fields.get("type"), fields.get("event"), event):
+    for name in (fields.get("type"), fields.get("event")):
         if name and isinstance(name, str):
-            return Frame(name, data, line)
-    return Frame("message", data, line)
+            return Frame(name, data, line, fields)
+    return Frame(event, data, line, fields)
 
 
 def numbered_lines(body: str) -> list[tuple[int, str]]:
@@ -59,22 +64,21 @@ def event_frames(body: str) -> list[Frame]:
     sent, strays = server_sent_events(body)
     if strays:
         raise CallFailed("exception", f"the event stream has a line that is no field of an event: {quote(strays[0])}")
-    events = [Frame(name or "message", text, line) for name, text, line in sent]
-    events = [event for event in events if event.data or event.kind in (*CLOSING_KINDS, "error")]
-    last = max((at for at, event in enumerate(events) if event.data and event.kind in PLAIN_KINDS), default=None)
+    events = [(name or "message", text, line) for name, text, line in sent if text or name in _LAST_KINDS]
+    last = next((line for kind, text, line in reversed(events) if text and kind in PLAIN_KINDS), None)
     for at, (kind, text, line) in enumerate(events):
-        if kind != "error" and (text == DONE or (at == last and _END_MARKER.fullmatch(text.strip().strip('"')))):
-            events[at] = Frame("done", "", line)
-    if events and events[-1].kind not in (*CLOSING_KINDS, "error") and not body.endswith(("\n", "\r")):
+        if kind != "error" and (text == DONE or (line == last and _END_MARKER.fullmatch(text.strip().strip('"')))):
+            events[at] = "done", "", line
+    if events and events[-1][0] not in _LAST_KINDS and not body.endswith(("\n", "\r")):
         raise cut_off("it ends in the middle of an event")
-    values = [read_json(event.data) for event in events]
-    unread = [e.data for e, value in zip(events, values, strict=True) if value is MISSING and e.kind in PLAIN_KINDS]
+    values = [read_json(text) for _, text, _ in events]
     # Among bare words, a `42` or a `"Hi"` is a word too.
-    has_words = any(unread)
+    has_words = any(one[0] in PLAIN_KINDS for one, value in zip(events, values, strict=True) if value is MISSING)
+    no_word, has_objects = dict if has_words else (dict, str), dict in map(type, values)
     frames = []
     for (kind, text, line), value in zip(events, values, strict=True):
-        is_word = kind in PLAIN_KINDS and not isinstance(value, dict if has_words else dict | str)
-        if is_word and _LOOKS_LIKE_AN_OBJECT.match(text) and (text[1] == "'" or any(type(v) is dict for v in values)):
+        is_word = not isinstance(value, no_word) and kind in PLAIN_KINDS
+        if is_word and _LOOKS_LIKE_AN_OBJECT.match(text) and (text[1] == "'" or has_objects):
             frames.append(Frame(kind, MISSING, line))
         elif is_word and not has_words and isinstance(value, list) and value and isinstance(value[0], dict):
             frames.append(Frame(kind, value, line))
@@ -92,4 +96,5 @@ def is_data_stream(lines: list[tuple[int, str]]) -> bool:
 
 def data_stream_frames(lines: list[tuple[int, str]]) -> list[Frame]:
     """Of lines such as `0:"Hi"`, from version 4 of the AI SDK."""
-    return [Frame(_DATA_STREAM_KINDS.get(line[0], "metadata"), read_json(line[2:]), number) for number, line in lines]
+    read = ((_DATA_STREAM_KINDS.get(line[0], "metadata"), read_json(line[2:]), number) for number, line in lines)
+    return [Frame(kind, data, number, fields_of(data)) for kind, data, number in read]
