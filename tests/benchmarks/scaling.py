@@ -120,6 +120,16 @@ def tool_calls(project, size, match, arguments):
     return agent(project, before, after, check, expected_tool_calls=wanted)
 
 
+def overlapping_calls(project, size, match):
+    """Each expected call asks for other flags, which half of the calls have. The change gets a tenth wrong."""
+    flags = dict.fromkeys(map(str, range(size.bit_length())), True)
+    wanted = [{"name": "find", "arguments": {bit: True for bit in flags if at >> int(bit) & 1}} for at in range(size)]
+    before = [call("find", **(flags if at % 2 else one["arguments"])) for at, one in enumerate(wanted)]
+    after = [one if at % 10 else call("find") for at, one in enumerate(reversed(before))]
+    check = {"type": "tool_calls", "match": match, "arguments": "partial"}
+    return agent(project, before, after, check, expected_tool_calls=wanted)
+
+
 def contract(project, size):
     """With the change, every write times out, and is looked up in vain."""
     rules = "missing_policy_decision changed_idempotency_key blind_retry unsafe_ending missing_verification"
@@ -154,6 +164,13 @@ ROWS = {
             partial(tool_calls, match=match, arguments=arguments),
         )
         for match, arguments in (*MODES, ("subset", "ignore"))
+    },
+    **{
+        f"overlap-{match}": (
+            f"Steps for `tool_calls` with `match: {match}`, where most fit many",
+            partial(overlapping_calls, match=match),
+        )
+        for match in ("in_order", "any_order")
     },
     "contract": ("Steps for a contract, a third of them writes that time out", contract),
 }

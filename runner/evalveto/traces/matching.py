@@ -1,7 +1,6 @@
 """Comparing the calls that were made with those that were expected, and saying how they differ."""
 
-from collections import deque
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from evalveto.core.values import MISSING, Route, same
@@ -27,13 +26,14 @@ def mismatches(given: Any, wanted: Any, partial: bool = False, path: str = "") -
         yield path, given, wanted
 
 
-def facts(value: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
-    """Each string, number and boolean, with its place. A value has all those of one that it matches."""
+def facts(value: Any, route: Route = ()) -> Iterator[tuple[Route, Hashable]]:
+    """What stands at each place but a null. A value has all the facts of one that it matches."""
     if isinstance(value, dict | list):
+        yield route, dict if isinstance(value, dict) else (list, len(value))
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from facts(item, (*route, key))
     elif value is not None:
-        yield route, value
+        yield route, (value, isinstance(value, bool))
 
 
 def argument_wording(path: str, value: Any) -> str:
@@ -42,35 +42,49 @@ def argument_wording(path: str, value: Any) -> str:
     return f"no {quote(path)}" if value is MISSING else f"{quote(path)} = {quote(value)}"
 
 
-def pair_up(kinds: Sequence[Kind], options: Mapping[Kind, Sequence[int]]) -> dict[int, int]:
+def bits(positions: Iterable[int]) -> int:
+    """A set of positions as the bits of a number, so that two large sets are compared in one step."""
+    return sum(1 << position for position in positions)
+
+
+def positions_in(some: int) -> Iterator[int]:
+    """The lowest first."""
+    while some:
+        yield (lowest := some & -some).bit_length() - 1
+        some ^= lowest
+
+
+def pair_up(kinds: Sequence[Kind], first_option: Callable[[Kind, int], int | None]) -> dict[int, int]:
     """The most pairs that can be made, from left to right, of a position in `kinds` and one of its kind's options.
 
+    `first_option` gives a kind's lowest option among some `bits`. No kind's options are listed, as each may have many.
     Taking the first free option could strand a later item, so an earlier one gives way where it has another.
     """
     holder: dict[int, int] = {}
-    untried = {kind: iter(own) for kind, own in options.items()}  # an option that is taken never comes free
-    stuck: set[Kind] = set()  # and a kind that can't give way never can
+    free = -1  # all options. One that is taken never comes free.
+    hopeful = 0  # those whose holder may have a free one
+    movable = -1  # without those whose holder can't give way, and so never can
 
-    def place(one: int) -> None:
-        # For each kind that is asked to give way: the option that is wanted of it, and who wants that.
-        asked: dict[Kind, tuple[int, int] | None] = {kinds[one]: None}
-        queue = deque([one])
-        while queue:
-            mover = queue.popleft()
-            free = next((option for option in untried[kinds[mover]] if option not in holder), None)
-            if free is not None:
-                move: tuple[int, int] | None = (free, mover)
-                while move:
-                    holder[move[0]] = move[1]
-                    move = asked[kinds[move[1]]]
-                return
-            for option in options[kinds[mover]]:
-                if (kind := kinds[holder[option]]) not in asked and kind not in stuck:
-                    asked[kind] = option, mover
-                    queue.append(holder[option])
-        stuck.update(asked)
+    def first(one: int, *preferred: int) -> int | None:
+        return next((option for some in preferred if (option := first_option(kinds[one], some)) is not None), None)
 
-    for one, kind in enumerate(kinds):
-        if kind not in stuck:
-            place(one)
+    for one in range(len(kinds)):
+        # Each mover wants the option that the next one holds.
+        movers, wanted, unseen = [one], list[int](), movable
+        while movers:
+            if (option := first(movers[-1], free)) is not None:
+                free ^= 1 << option
+                hopeful |= 1 << option
+                holder.update(zip([*wanted, option], movers, strict=True))
+                break
+            if wanted:
+                hopeful &= ~(1 << wanted[-1])
+            if (option := first(movers[-1], unseen & hopeful, unseen)) is None:
+                del movers[-1], wanted[-1:]
+            else:
+                unseen ^= 1 << option
+                movers.append(holder[option])
+                wanted.append(option)
+        else:
+            movable = unseen
     return {one: option for option, one in holder.items()}

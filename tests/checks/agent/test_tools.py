@@ -13,6 +13,7 @@ from tests.support.checks import build, grade
 A, B, C = call("a", x=1), call("b"), call("c")
 WANT_A, WANT_B = {"name": "a", "arguments": {"x": 1}}, {"name": "b"}
 ANY, ORDER, SUBSET = {"match": "any_order"}, {"match": "in_order"}, {"match": "subset"}
+NO_X = {"name": "a", "arguments": {"x": None}}
 SECRET = {"name": "a", "arguments": {"password": "correct-horse-7"}}
 RULES = {"type": "tool_rules"}
 
@@ -30,6 +31,8 @@ EXAMPLES = [
     ({}, [call("a", password="")], [SECRET], 'step 1 calls `"a"` with another `"password"` than expected'),
     ({"arguments": "partial"}, [call("a", x=1, y=2)], [WANT_A], None),
     ({"arguments": "partial"}, [call("a", y=2)], [WANT_A], 'step 1 calls `"a"` with no `"x"`, expected `1`'),
+    ({"arguments": "partial"}, [call("a", y=2)], [NO_X], None),
+    ({"arguments": "partial"}, [A], [NO_X], 'step 1 calls `"a"` with `"x"` = `1`, expected `null`'),
     ({"arguments": "ignore"}, [call("a", x=2)], [WANT_A], None),
     ({"ignore_arguments": ["y"]}, [call("a", x=1, y=2)], [WANT_A], None),
     ({"only": ["a*"]}, [C, A], [WANT_A, WANT_B], None),
@@ -86,6 +89,10 @@ def test_the_parting_is_redacted_and_outlives_a_merge_without_arguments(project)
     assert merged.attempt("m")["trace"] == [{"kind": "tool_call", "name": "mail"}]
 
 
+def lowest(options):
+    return lambda kind, among: min((option for option in options[kind] if among >> option & 1), default=None)
+
+
 def can_all_pair(left, right, fits):
     return any(all(map(fits, left, chosen)) for chosen in permutations(right, len(left)))
 
@@ -96,7 +103,7 @@ def test_each_item_is_paired_that_can_be_along_with_the_earlier_ones(kinds, opti
     placed = []
     for one in range(len(kinds)):
         placed += [one] * can_all_pair([*placed, one], range(5), lambda at, option: option in options[kinds[at]])
-    pairs = pair_up(kinds, dict(enumerate(map(sorted, options))))
+    pairs = pair_up(kinds, lowest(options))
     assert sorted(pairs) == placed
     assert len(set(pairs.values())) == len(pairs)
     assert all(option in options[kinds[one]] for one, option in pairs.items())
@@ -104,7 +111,7 @@ def test_each_item_is_paired_that_can_be_along_with_the_earlier_ones(kinds, opti
 
 def test_a_long_chain_of_items_gives_way():
     options = {at: [at, at + 1] for at in range(3000)} | {3000: [0]}
-    assert pair_up(list(options), options) == {at: at + 1 for at in range(3000)} | {3000: 0}
+    assert pair_up(list(options), lowest(options)) == {at: at + 1 for at in range(3000)} | {3000: 0}
 
 
 VALUES = st.sampled_from([1, 1.0, True, "1", None, [], [1], {}, {"x": 1}, {"x": 1, "y": [1]}])

@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache, reduce
 from itertools import pairwise, zip_longest
+from operator import and_
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -15,7 +17,7 @@ from evalveto.core.wording import pluralize, quote
 from evalveto.formats.agent import TOOL_CALL, ExpectedCall, Step
 from evalveto.formats.case import Case
 from evalveto.formats.declare import Affects, Loosens, Strict, about
-from evalveto.traces.matching import argument_wording, facts, mismatches, pair_up
+from evalveto.traces.matching import argument_wording, bits, facts, mismatches, pair_up, positions_in
 from evalveto.traces.timeline import calls_in, is_named, timeline
 
 NO_TRACE = (
@@ -44,6 +46,7 @@ class ProcessCheck(Check):
 
 
 Made = tuple[int, Step]  # a call, after its step number
+_KEPT_SETS = 8192  # each takes a bit for every call that was made
 
 
 class ToolCallsSettings(Settings):
@@ -67,11 +70,12 @@ class ToolCallsSettings(Settings):
 def _renamed(given: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     """With the expected names that it lacks, where a further argument has that value."""
     further, absent = [name for name in given if name not in wanted], [name for name in wanted if name not in given]
-    options = {
-        name: [at for at, other in enumerate(further) if not any(mismatches(given[other], wanted[name], True))]
-        for name in absent
-    }
-    return given | {absent[one]: given[further[other]] for one, other in pair_up(absent, options).items()}
+
+    def first_fit(name: str, among: int) -> int | None:
+        left = positions_in(among & bits(range(len(further))))
+        return next((at for at in left if not any(mismatches(given[further[at]], wanted[name], True))), None)
+
+    return given | {absent[one]: given[further[other]] for one, other in pair_up(absent, first_fit).items()}
 
 
 class ToolCalls(ProcessCheck):
@@ -144,28 +148,40 @@ class ToolCalls(ProcessCheck):
         """A call that was made has all those of an expected one that it fits."""
         yield call.name
         start = self.settings.arguments == "values"  # where an argument's own name doesn't count
-        yield from ((route[start:], value) for route, value in facts(self._compared(call.arguments)))
+        found = frozenset((route[start:], value) for route, value in facts(self._compared(call.arguments)))
+        yield from [found] if found and self.settings.arguments == "exact" else found
 
-    def _options(self, made: list[Made], wanted: list[ExpectedCall]) -> tuple[list[bytes], dict[bytes, list[int]]]:
-        """Each expected call's kind, which equal ones share, and for each kind the positions of the calls that fit."""
-        having: dict[Hashable, set[int]] = defaultdict(set)
+    def _options(
+        self, made: list[Made], wanted: list[ExpectedCall]
+    ) -> tuple[list[bytes], Callable[[bytes, int], int | None]]:
+        """Each expected call's kind, which equal ones share, and what finds a kind's first fit among some `bits`."""
+        having: dict[Hashable, list[int]] = defaultdict(list)
         for position, (_, step) in enumerate(made):
             for mark in self._marks(step):
-                having[mark].add(position)
-
-        def fitting(call: ExpectedCall) -> list[int]:
-            likely = set.intersection(*sorted((having[mark] for mark in self._marks(call)), key=len))
-            return [position for position in sorted(likely) if self._fits(made[position], call)]
-
+                having[mark].append(position)
         kinds = [canonical([call.name, self._compared(call.arguments)]) for call in wanted]
-        return kinds, {kind: fitting(call) for kind, call in dict(zip(kinds, wanted, strict=True)).items()}
+        calls, misfits = dict(zip(kinds, wanted, strict=True)), defaultdict[bytes, int](int)
+        marked = lru_cache(_KEPT_SETS)(lambda mark: bits(having[mark]))
+        likely = lru_cache(_KEPT_SETS)(lambda kind: reduce(and_, map(marked, self._marks(calls[kind]))))
+
+        def first_fit(kind: bytes, among: int) -> int | None:
+            for position in positions_in(among & likely(kind) & ~misfits[kind]):
+                if self._fits(made[position], calls[kind]):
+                    return position
+                misfits[kind] |= 1 << position
+            return None
+
+        return kinds, first_fit
 
     def _unpaired(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
-        pairs = pair_up(*self._options(made, wanted))
-        paired = set(pairs.values())
+        # A call with few arguments fits few others, so a pair with it seldom has to give way.
+        plainest = sorted(made, key=lambda one: len(list(self._marks(one[1]))))
+        pairs = pair_up(*self._options(plainest, wanted))
+        paired = {plainest[position][0] for position in pairs.values()}
         spare: dict[str, deque[Made]] = {step.name: deque() for _, step in made}
-        for one in (one for position, one in enumerate(made) if position not in paired):
-            spare[one[1].name].append(one)
+        for number, step in made:
+            if number not in paired:
+                spare[step.name].append((number, step))
         may_omit, may_add = self.settings.match == "subset", self.settings.match == "any_order" and bool(wanted)
         for call in (call for position, call in enumerate(wanted) if position not in pairs):
             if near := spare.get(call.name):
@@ -178,7 +194,7 @@ class ToolCalls(ProcessCheck):
                 yield f"step {number} calls {quote(name)}, which is not expected"
 
     def _out_of_order(self, made: list[Made], wanted: list[ExpectedCall]) -> Iterator[str]:
-        kinds, fitting = self._options(made, wanted)
+        kinds, first_fit = self._options(made, wanted)
         named = defaultdict(list)
         for position, (_, step) in enumerate(made):
             named[step.name].append(position)
@@ -188,7 +204,7 @@ class ToolCalls(ProcessCheck):
             return positions[at] if (at := bisect_left(positions, start)) < len(positions) else None
 
         for kind, call in zip(kinds, wanted, strict=True):
-            if (fit := first(fitting[kind])) is not None:
+            if (fit := first_fit(kind, -1 << start)) is not None:
                 start = fit + 1
             elif (near := first(named[call.name])) is not None:
                 yield self._contrast(made[near], call)
