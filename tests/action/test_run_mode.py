@@ -1,9 +1,11 @@
 """Which cases and which baseline each event gets."""
 
 import json
+from threading import Event
 
 import pytest
 
+from tests.support.github import ALWAYS
 from tests.support.github_git import git
 from tests.support.github_team import CASES, FORK, FULL, annotations, case
 from tests.support.project import REPOSITORY
@@ -223,3 +225,16 @@ def test_a_fork_without_the_judges_key_is_incomplete_before_any_call(team):
     result = team.run()
     assert (result.code, result.rules, result.calls) == (3, ["environment"], []), result.text
     assert all(part in result.job.summary for part in ("OPENAI_API_KEY", "A maintainer"))
+
+
+def test_one_fetch_brings_both_older_commits_and_a_slow_cache_holds_up_no_comment(team, github):
+    team.start()
+    team.app("refund")
+    job = github.job(pull=team.propose())
+    checkouts, commented, waits = len(github.requests("git-upload-pack")), Event(), []
+    github.before("POST .*/comments", commented.set)
+    github.before("CreateCacheEntry", lambda: waits.append(commented.wait(15)), times=ALWAYS)
+    assert team.run(job).report["regressed"] == ["refund"]
+    assert sum(b"command=fetch" in request.body for request in github.requests("git-upload-pack")[checkouts:]) == 1
+    assert waits == [True, True]
+    assert team.label("other").calls == []

@@ -51,10 +51,10 @@ def test_own_comment_needs_marker_and_author_and_is_found_on_any_page(github, re
     assert texts(pull) == [*others, "new"]
 
 
-def test_an_update_takes_four_requests_and_the_same_text_is_not_written_again(github, repository, pull):
+def test_an_update_takes_three_requests_and_the_same_text_is_not_written_again(github, repository, pull):
     github.add_comment(pull, WORKFLOW_BOT, f"{MARKER}\nold")
     upsert(repository, pull, "new")
-    assert [request.method for request in github.requests()] == ["GET", "GET", "GET", "PATCH"]
+    assert [request.method for request in github.requests()] == ["GET", "GET", "PATCH"]
     upsert(repository, pull, "new")
     assert len(github.requests("PATCH")) == 1
 
@@ -136,7 +136,7 @@ def test_an_outage_ends_after_five_attempts_and_shows_no_token(github, repositor
     ],
 )
 def test_rate_limits_are_waited_out_only_briefly(github, repository, pull, waits, status, message, headers, expected):
-    github.fail("/user", status, times=ALWAYS, body={"message": message}, headers=headers)
+    github.fail("/comments", status, times=ALWAYS, body={"message": message}, headers=headers)
     with pytest.raises(PublishError, match=message):
         upsert(repository, pull, "verdict")
     assert waits == expected

@@ -31,7 +31,7 @@ class GitHub:
     def __init__(self, scratch):
         self.scratch = scratch
         scratch.mkdir(parents=True, exist_ok=True)
-        self.token = "ghs" + "_" + secrets.token_hex(18)
+        self._secret = secrets.token_hex(18)
         self.login = WORKFLOW_BOT  # whom the token stands for
         self.read_only = False  # as for a fork's pull request
         self.writes_contents = self.creates_pulls = True  # the job's permission, and the repository's setting
@@ -51,6 +51,10 @@ class GitHub:
 
     def __exit__(self, *error):
         self._network.close()
+
+    @property
+    def token(self):
+        return f"{'ghs' if self.login.endswith('[bot]') else 'ghp'}_{self._secret}"
 
     def rest_routes(self):
         return self._rest.routes() | Writes(self, self._rest).routes()

@@ -44,9 +44,9 @@ class Approvals:
         self._unrecorded = False  # the label fired this run, and the comment can't hold its approval
 
     def look(self) -> PullState:
-        if self.event.number is None:
+        if (number := self.event.number) is None:
             return PullState()
-        return self.look_at(self.event.number, lambda: self.label.lower() in self.step.live_labels())
+        return self.look_at(number, lambda: self.label.lower() in self.step.live_labels(number))
 
     def look_at(self, number: int, is_labelled: Callable[[], bool]) -> PullState:
         state, comment = PullState(), None

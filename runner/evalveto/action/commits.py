@@ -4,11 +4,13 @@ GitHub renews a pull request's test merge only now and then, so either of its pa
 base commit in the event's payload.
 """
 
+from contextlib import suppress
+
 from evalveto.action.step import ActionStep
 from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import MERGE
 from evalveto.workspace.git.history import History
-from evalveto.workspace.session import Session
+from evalveto.workspace.session import Session, accepted_baseline
 
 
 def commits_of(step: ActionStep, session: Session) -> tuple[str | None, str | None]:
@@ -18,6 +20,7 @@ def commits_of(step: ActionStep, session: Session) -> tuple[str | None, str | No
     """
     event, repository = step.event, session.repository
     if event.base_sha is None:
+        _fetch_with_the_accepted(step, session, event.before)
         return None, None
     if repository is None or (checkout := repository.head()) is None:
         raise SuiteError("the workspace is not a git repository; run actions/checkout before this step")
@@ -30,12 +33,14 @@ def commits_of(step: ActionStep, session: Session) -> tuple[str | None, str | No
             "run on pull_request, and give actions/checkout no `ref`"
         )
     if head is None:  # the queue's commit is made for its event
+        _fetch_with_the_accepted(step, session, event.base_sha)
         return event.base_sha, None
 
     named = [parents[0], event.base_sha] if len(parents) == 2 and checkout != head else [event.base_sha]
     branch = step.env.get("GITHUB_BASE_REF")
-    history = History(repository)
-    base = _newest_on_branch(history, named, repository.tip(branch) if branch else event.base_sha)
+    history, tip = History(repository), repository.tip(branch) if branch else event.base_sha
+    _fetch_with_the_accepted(step, session, tip)
+    base = _newest_on_branch(history, named, tip)
     if parents == [base, head]:
         return base, None
     if not holds_head and (http := session.suite.config.app.http) and not http.start:
@@ -46,6 +51,14 @@ def commits_of(step: ActionStep, session: Session) -> tuple[str | None, str | No
         )
     merged = history.merge(base, head)
     return base, None if merged == checkout else merged
+
+
+def _fetch_with_the_accepted(step: ActionStep, session: Session, commit: str | None) -> None:
+    """A run needs both, and a default checkout has neither. What fails here is told where it is needed."""
+    if commit and session.repository and not step.inputs.baseline_ref:
+        with suppress(SuiteError):
+            if accepted := accepted_baseline(session):
+                session.repository.fetch_together({commit, accepted.ref})
 
 
 def _newest_on_branch(history: History, named: list[str], tip: str) -> str:

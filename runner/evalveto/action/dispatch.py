@@ -35,7 +35,10 @@ def perform(env: Mapping[str, str]) -> int:
         if step.inputs.mode != "comment":
             remove_stale_reports(step)
         step.inputs.check()
-        return _MODES[step.inputs.mode](step)
+        try:
+            return _MODES[step.inputs.mode](step)
+        finally:
+            step.finish_requests()
     except SuiteError as error:
         report_failure(step, SUITE_ERROR, error.problems)
         return 2

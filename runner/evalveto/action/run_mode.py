@@ -14,6 +14,7 @@ from evalveto.core.errors import Incomplete, SuiteError
 from evalveto.core.rules import ENVIRONMENT, INTERRUPTED
 from evalveto.formats.config import FULL_PROFILE
 from evalveto.formats.report import Reason, Report
+from evalveto.github.transfer import client
 from evalveto.guard.suite import SuiteReview
 from evalveto.present.progress import ProgressLine
 from evalveto.run.branch.branch import Branch
@@ -58,14 +59,18 @@ class _Job:
 
     def report(self) -> Report:
         """Before any approval."""
+        step, event = self.step, self.event
         self.approvals.record_now()
+        # The wait for git is time for these.
+        labels = step.ask_for_labels(event.number) if event.number and event.is_pull else set
+        if step.store:
+            step.background.start(client)
         try:
-            asked_for_full = self.event.is_pull and self.step.inputs.full_label.lower() in self.step.live_labels()
             with interruptible():
                 self._review_the_change()
-            self._choose(asked_for_full)
+            self._choose(asked_for_full=step.inputs.full_label.lower() in labels())
             with interruptible():
-                stored = StoredRun(self.step, self.session, self.options)
+                stored = StoredRun(step, self.session, self.options)
                 if not self.options.not_run and (report := stored.load()):
                     return report
         except Incomplete as stop:

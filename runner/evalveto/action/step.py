@@ -5,18 +5,20 @@ import os
 import re
 import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
 from evalveto.core.errors import SuiteError, nearest
 from evalveto.core.values import as_text, digest
+from evalveto.github.background import Background
 from evalveto.github.cache import CacheService, ServiceStore
 from evalveto.github.failures import PublishError
-from evalveto.github.repository import GitHubRepository, Labeling, is_bot
+from evalveto.github.repository import GitHubRepository, Labeling, PullRequest, is_bot
 from evalveto.github.runner import ActionsRunner, Level
 from evalveto.redact.redactor import Redactor
 from evalveto.run.interrupts import interruptible, was_signalled
@@ -203,8 +205,8 @@ class ActionStep:
         self.github = GitHubRepository.from_env(env, token, self.inputs.comment_author or None)
         self.home_url = f"{env.get('GITHUB_SERVER_URL', 'https://github.com')}/{env.get('GITHUB_REPOSITORY')}"
         self.remote = Remote(self.home_url, token or None)
-        cache = CacheService.from_env(env)
-        self.store = ServiceStore(cache) if cache else None
+        self.background, cache = Background(), CacheService.from_env(env)
+        self.store = ServiceStore(cache, self.background) if cache else None
         self._deadline: float | None = None
         self._warned: set[str] = set()
 
@@ -260,10 +262,23 @@ class ActionStep:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def live_labels(self) -> set[str]:
+    def finish_requests(self) -> None:
+        with self.optional():
+            self.background.wait()
+            if self.store:
+                self.store.finish_writing()
+
+    def live_labels(self, number: int) -> set[str]:
         """The pull request's, in lower case. A payload's are as old as its event, even in a re-run."""
+        return self._labels(partial(self.github.pull, number))
+
+    def ask_for_labels(self, number: int) -> Callable[[], set[str]]:
+        """Returns what waits for `live_labels`. A client can't serve two threads, so this has its own."""
+        github = GitHubRepository.from_env(self.env, self.inputs.github_token)
+        return partial(self._labels, self.background.start(partial(github.pull, number)).result)
+
+    def _labels(self, pull: Callable[[], PullRequest]) -> set[str]:
         labels = None
-        if self.event.number:
-            with self.optional(PERMISSION):
-                labels = self.github.pull(self.event.number).labels
+        with self.optional(PERMISSION):
+            labels = pull().labels
         return {label.lower() for label in (self.event.labels if labels is None else labels)}

@@ -4,15 +4,19 @@ A pull request reads its own entries first and then its base's and the default b
 So in a pull request, what is restored may have been written by that pull request's code.
 """
 
+import threading
 import time
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from evalveto.core import limits
 from evalveto.core.values import digest
+from evalveto.github.background import Background
 from evalveto.github.failures import PublishError, persist
 from evalveto.github.transfer import Finalized, Reservation, ResultsService, download_blob, upload_blob
 from evalveto.run.store import Store
@@ -88,17 +92,47 @@ def _entry(key: str) -> dict[str, object]:
 
 
 class ServiceStore(Store):
-    """The service's entries can't be replaced, so each save is a new one, and a load takes the newest."""
+    """The service's entries can't be replaced, so each save is a new one, and a load takes the newest.
 
-    def __init__(self, service: CacheService) -> None:
-        self.service = service
+    A save takes four requests, which the step doesn't wait for. Those of one key keep their order.
+    """
+
+    def __init__(self, service: CacheService, background: Background) -> None:
+        self.service, self._background = service, background
+        self._reads: dict[str, Future[bytes]] = {}
+        self._writes: dict[str, Future[None]] = {}
+
+    def read_ahead(self, *keys: str) -> None:
+        for key in keys:
+            self._finish_writing(key)
+            self._reads[key] = self._background.start(partial(self._download, key))
 
     def read(self, key: str) -> bytes:
+        self._finish_writing(key)
+        return ahead.result() if (ahead := self._reads.pop(key, None)) else self._download(key)
+
+    def _write(self, key: str, pieces: Iterable[bytes]) -> None:
+        self._finish_writing(key)
+        self._reads.pop(key, None)
+        self._writes[key] = self._background.start(partial(self._upload, key, b"".join(pieces)))
+        # Saves during a run hold nothing up, and are paced by how long they take.
+        if threading.current_thread() is not threading.main_thread():
+            self._finish_writing(key)
+
+    def finish_writing(self) -> None:
+        for key in list(self._writes):
+            self._finish_writing(key)
+
+    def _finish_writing(self, key: str) -> None:
+        if write := self._writes.get(key):
+            write.result()
+
+    def _download(self, key: str) -> bytes:
         with suppress(PublishError):
             if entry := self.service.restore(f"evalveto-{key}-", limits.REPORT_BYTES):
                 return entry.data
         return b""
 
-    def _write(self, key: str, pieces: Iterable[bytes]) -> None:
+    def _upload(self, key: str, data: bytes) -> None:
         with suppress(PublishError):
-            self.service.save(f"evalveto-{key}-{time.time_ns()}", b"".join(pieces))
+            self.service.save(f"evalveto-{key}-{time.time_ns()}", data)

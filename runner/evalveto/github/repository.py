@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 WORKFLOW_BOT = "github-actions[bot]"
 PUBLIC_API = "https://api.github.com"
+_INSTALLATION_TOKEN = "ghs_"  # how a workflow's or an App's begins, to which GitHub tells no login
 _PAGE, _MOST_PAGES = 100, 10
 
 
@@ -180,6 +181,8 @@ class GitHubRepository:
                 self._author = (created.user and created.user.login) or self._author
                 # The API has no conditional write, so another run may have created one too. All keep the oldest.
                 own = self._own_comments(number, marker) or [created]
+                if [(one.id, one.body) for one in own] == [(created.id, text)]:
+                    return _comment(created)
             kept, *extras = own
             current = is_current()  # as late as possible: a push between this and the write goes unseen
             if current and kept.body != text:
@@ -260,11 +263,13 @@ class GitHubRepository:
     def _ask_login(self) -> str:
         from github import GithubException
 
+        if self._token.startswith(_INSTALLATION_TOKEN):
+            return WORKFLOW_BOT
         try:
             return self._client.get_user().login
         except GithubException as error:
             if error.status in (403, 404) and not isinstance(self._explain(error), Transient):
-                return WORKFLOW_BOT  # a workflow's token is no user
+                return WORKFLOW_BOT  # the token is no user's
             raise
 
     def _persist(self, goal: str, attempt: Callable[[], T]) -> T:

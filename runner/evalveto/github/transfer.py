@@ -8,6 +8,7 @@ import functools
 import io
 import json
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,9 +31,17 @@ DOWNLOAD_SECONDS = 300
 ReplyBody = TypeVar("ReplyBody", bound=msgspec.Struct)
 
 
+_making_client = threading.Lock()
+
+
+def client() -> "httpx.Client":
+    """One for all requests and threads, since a new connection takes longer than a request does."""
+    with _making_client:
+        return _made_client()
+
+
 @functools.cache
-def _client() -> "httpx.Client":
-    """One for all requests, since a new connection takes longer than a request does."""
+def _made_client() -> "httpx.Client":
     import httpx
 
     return httpx.Client(headers={"User-Agent": USER_AGENT}, timeout=REQUEST_SECONDS)
@@ -46,7 +55,7 @@ def request(
     import httpx
 
     try:
-        with _client().stream(method, url, headers=headers, content=content) as reply:
+        with client().stream(method, url, headers=headers, content=content) as reply:
             yield reply
     except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
         raise Transient(f"no answer ({type(error).__name__})") from None

@@ -70,6 +70,8 @@ class ReplyCache:
             return
         self._job = "variant" if self.options.stand_in else _job(session, run)
         self._key = digest([run.info.suite, run.info.retrieval, run.info.scope.shard])
+        if not store.replies_file:
+            store.read_ahead(f"replies-{self._key}", f"added-{self._key}")
         # A variant is no second try of the one before it, and nor is a look at the answers.
         if last := None if self.options.stand_in or self.options.only_answers else store.load(f"try-{self._job}", _Try):
             if last.is_finished:

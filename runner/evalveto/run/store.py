@@ -62,6 +62,9 @@ class Store:
         with contextlib.suppress(OSError):
             self._write(key, [value] if isinstance(value, bytes) else _packed(records))
 
+    def read_ahead(self, *keys: str) -> None:
+        """Tells a slow store what is about to be read, so that it can ask for all at once."""
+
     def read(self, key: str) -> bytes:
         raise NotImplementedError
 

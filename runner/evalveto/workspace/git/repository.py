@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
@@ -25,6 +26,7 @@ from evalveto.workspace.process import Finished, Supervisor
 
 # A name that can't be taken for an option or a refspec, then steps to an ancestor.
 _FETCHABLE = re.compile(r"(?P<name>[^-+~^:*?\[\\\s][^~^:*?\[\\\s]*)(?P<steps>(?:[~^][0-9]{0,6})*)")
+_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _DEFAULT_BRANCHES = [f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")]
 _DEFAULT_BRANCHES += ["refs/heads/main", "refs/heads/master"]
 
@@ -104,6 +106,12 @@ class Repository:
             return self.resolve(ref)
         return None
 
+    def fetch_together(self, commits: Collection[str]) -> None:
+        """Saves `resolve` a fetch for each. Where one can't be had, all are left to it."""
+        missing = [one for one in commits if _FULL_ID.fullmatch(one) and not self.local(one)]
+        if len(missing) > 1 and self._url and not self._fetch(*missing, depth=1).code:
+            self._present.update(one for one in missing if self.local(one, self._store) == one)
+
     def parents(self, commit: str) -> list[str]:
         """Read from the commit itself: in a shallow clone, git's history says there are none."""
         done = _checked(self._read("cat-file", "commit", self.resolve(commit)), f"{commit} can't be read")
@@ -178,7 +186,7 @@ class Repository:
     def deepen(self, commit: str, depth: int) -> None:
         if not self._url:
             raise Incomplete(BASELINE, "It has no remote to fetch from")
-        _checked(self._fetch(commit, depth), f"The commits before {commit[:7]} can't be fetched")
+        _checked(self._fetch(commit, depth=depth), f"The commits before {commit[:7]} can't be fetched")
 
     def adopt(self, tree: Path) -> None:
         """Make a copy of the working tree a repository at HEAD, for builds that take their version from git."""
@@ -279,9 +287,9 @@ class Repository:
         assert self._url
         return self._lazy_network or network_settings(self._own_settings, self._url, self._remote)
 
-    def _fetch(self, wanted: str, depth: int) -> Finished:
+    def _fetch(self, *wanted: str, depth: int) -> Finished:
         options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
-        return self.git(self._store, "fetch", *options, "--", "evalveto", wanted, network=self._network)
+        return self.git(self._store, "fetch", *options, "--", "evalveto", *wanted, network=self._network)
 
     def _fetched(self, ref: str) -> str:
         parts = _FETCHABLE.fullmatch(ref) if ref.isprintable() else None
@@ -296,7 +304,7 @@ class Repository:
             )
         wanted = (steps and self.local(name)) or re.sub(r"^(refs/remotes/)?origin/", "refs/heads/", name)
         depth = 1 + sum(int(number or 1) if step == "~" else 1 for step, number in re.findall(r"([~^])(\d*)", steps))
-        done = self._fetch(wanted, depth)
+        done = self._fetch(wanted, depth=depth)
         short = re.fullmatch(r"[0-9a-f]{4,39}", wanted)
         remedy = "give the commit's full id" if short else "check that it is pushed, and that this run may read it"
         _checked(done, f"`{ref}` is not in this clone and can't be fetched; {remedy}")
