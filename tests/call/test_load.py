@@ -8,7 +8,8 @@ from statistics import fmean
 
 import pytest
 
-from evalveto.call.limiter import Limiter, for_each_bounded
+from evalveto.call.lanes import for_each_bounded
+from evalveto.call.limiter import Limiter
 from evalveto.call.retries import with_retries
 from evalveto.call.targets.base import Answer, CallFailed, GaveUp, timed_out
 from evalveto.core.progress import Progress
@@ -116,7 +117,7 @@ def run(server, calls, times_calls=False, seed=0, falls_back=False):
 
             results[number] = await with_retries(call, limiter)
 
-        await for_each_bounded(range(calls), one, 128, Progress())
+        await for_each_bounded(range(calls), one, 64, Progress(), spare=64)
         return now()
 
     with asyncio.Runner(loop_factory=JumpingLoop) as runner:

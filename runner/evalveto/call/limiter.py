@@ -2,16 +2,15 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from evalveto.call.load import Blame, Ended, Headroom, Inquiry, Ramp
 from evalveto.call.starts import Starts
 from evalveto.call.targets.base import Answer, CallFailed, GaveUp
-from evalveto.core.progress import Progress
 from evalveto.formats.results import Fault
 
 # Long enough to sit out a limit that is counted by the minute.
@@ -274,7 +273,8 @@ class Limiter:
 
     def _leave(self) -> None:
         self.active -= 1
-        self._admit()
+        if self._waiting or not self.active + self._lent:
+            self._admit()
 
     def _admit(self) -> None:
         ramp = self._ramp
@@ -294,25 +294,3 @@ class Limiter:
         if not (turn := self._waiting.popleft()).done():
             self.active += 1
             turn.set_result(None)
-
-
-T = TypeVar("T")
-
-
-async def for_each_bounded(
-    items: Sequence[T], work: Callable[[T], Awaitable[object]], at_once: int, progress: Progress
-) -> None:
-    """In order, `at_once` at a time. The first exception stops them all."""
-    waiting = iter(items)
-
-    async def lane() -> None:
-        for item in waiting:
-            await work(item)
-            progress.advance()
-
-    tasks = [asyncio.create_task(lane()) for _ in range(min(at_once, len(items)))]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()

@@ -49,7 +49,7 @@ async def with_retries(
         since = place.at if since is None else since
         outcome: Answer | CallFailed | None = None
         try:
-            outcome = await call(_isolation_after(faults))
+            outcome = await call(_isolation_after(faults) if faults else _ISOLATIONS[0])
         except CallFailed as error:
             outcome = error.outcome if isinstance(error, GaveUp) and not limiter.doubts_giving_up else error
         finally:

@@ -11,7 +11,8 @@ import click
 import msgspec
 from msgspec.structs import asdict, replace
 
-from evalveto.call.limiter import Limiter, for_each_bounded
+from evalveto.call.lanes import for_each_bounded
+from evalveto.call.limiter import Limiter
 from evalveto.call.reply import about_the_index, read_chunks
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Call, CallFailed

@@ -48,43 +48,39 @@ class Grader:
         self._passed = cache(lambda name, advisory, turn: CheckResult(name, "passed", "", advisory=advisory, turn=turn))
         traced = {name for name, check in suite.checks.items() if "trace" in check.needs}
         self._read_traffic = set() if suite.config.app.reply.trace else traced
-        self._fields = {
-            name: check.answer_fields for name, check in suite.checks.items() if not check.settings.advisory
-        }
+        self._advisory = {name for name, check in suite.checks.items() if check.settings.advisory}
+        self._fields = {name: check.answer_fields for name, check in suite.checks.items() if name not in self._advisory}
         self._reads_fields = any(self._fields.values())
 
     async def grade(self, case: Case, observed: Observation, frozen: list[Chunk] | None = None) -> Attempt:
-        turns = turn_cases(case)
-        numbers = [*range(1, len(turns)), None]
-        inline = self.suite.inline_names(case)
-        order = step_order(observed, case.tools) if case.tools else None
-        if observed.error is not None:  # what an agent did before it failed stays done
-            checks = tuple(
-                self._result(name, self.suite.checks[name].without_answer(case, observed) or _NO_ANSWER, number, inline)
-                for turn, number in zip(turns, numbers, strict=True)
-                for name in turn.checks
-            )
-            return Attempt(**asdict(observed), status="error", checks=checks, step_order=order)
+        turns, answers, inline = turn_cases(case), observed.turns, self.suite.inline_names(case)
         results: list[CheckResult] = []
-        for turn, answer, number in zip(turns, observed.turns, numbers, strict=True):
-            context = Context(turn, answer, frozen)
-            called = await self._call(turn.checks, context) if self.callers else {}
-            findings = {name: called.get(name) or self._run(name, context) for name in turn.checks}
-            if emptiness := self._emptiness(findings, context):
-                findings |= self._unanswered(findings, context, emptiness)
-            for name, finding in findings.items():
-                results.append(self._result(name, finding, number, inline))
+        for at, turn in enumerate(turns, 1):
+            if observed.error is None:
+                context = Context(turn, answers[at - 1], frozen)
+                called = await self._call(turn.checks, context) if self.callers else {}
+                findings = self._findings(turn.checks, context, called)
+            else:  # what an agent did before it failed stays done
+                checks = self.suite.checks
+                findings = {name: checks[name].without_answer(case, observed) or _NO_ANSWER for name in turn.checks}
+            results += self._results(findings, at if at < len(turns) else None, inline)
+        attempt = Attempt(**asdict(observed), status="error", checks=tuple(results))
+        attempt.step_order = step_order(observed, case.tools) if case.tools else None
+        if observed.error is not None:
+            return attempt
         if (pairwise := self.suite.pairwise) and all(result.advisory for result in results):
-            findings = {pairwise.name: pairwise.run(context)}
-            if emptiness := self._emptiness(findings, context):
-                findings |= self._unanswered(findings, context, emptiness)
-            results.append(self._result(pairwise.name, findings[pairwise.name], None, inline))
-        labels = self._labels(context) if self.suite.label_fields else None
-        attempt = Attempt(**asdict(observed), status=attempt_status(results), checks=tuple(results), labels=labels)
-        attempt.step_order = order
+            attempt.checks += (*self._results(self._findings([pairwise.name], context, {}), None, inline),)
+        attempt.status = attempt_status(attempt.checks)
+        attempt.labels = self._labels(context) if self.suite.label_fields else None
         if case.relevant and frozen is None and observed.chunks is not None:
             attempt.gains = gains_of(case, observed.chunks)
         return attempt
+
+    def _findings(self, names: Iterable[str], context: Context, called: dict[str, Finding]) -> dict[str, Finding]:
+        findings = {name: called.get(name) or self._run(name, context) for name in names}
+        if emptiness := self._emptiness(findings, context):
+            findings |= self._unanswered(findings, context, emptiness)
+        return findings
 
     def _emptiness(self, findings: dict[str, Finding], context: Context) -> str | None:
         """How the answer says nothing: as a whole, or in every field that the deciding checks read."""
@@ -129,11 +125,15 @@ class Grader:
         except Exception as error:  # one odd answer must not cost the whole run; it is no grade, and never a pass
             return Finding("error", f"the check could not run: {type(error).__name__}")
 
-    def _result(self, name: str, finding: Finding, turn: int | None, inline: dict[str, str]) -> CheckResult:
-        advisory, name = self.suite.checks[name].settings.advisory, inline.get(name, name)
-        if finding is PASSED:
-            return self._passed(name, advisory, turn)  # one record, shared by all cases
-        return CheckResult(name, advisory=advisory, turn=turn, **finding._asdict())
+    def _results(self, findings: dict[str, Finding], turn: int | None, inline: dict[str, str]) -> list[CheckResult]:
+        results = []
+        for key, finding in findings.items():
+            advisory, name = key in self._advisory, inline.get(key, key)
+            if finding is PASSED:
+                results.append(self._passed(name, advisory, turn))  # one record, shared by all cases
+            else:
+                results.append(CheckResult(name, advisory=advisory, turn=turn, **finding._asdict()))
+        return results
 
     def _labels(self, context: Context) -> dict[str, str] | None:
         given = {

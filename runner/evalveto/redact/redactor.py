@@ -203,6 +203,8 @@ class Redactor:
             hidden = self._hidden(kind, value)
             return value if hidden == value else hidden
         if isinstance(value, str):
+            if "{" not in value and "[" not in value:
+                return self.text(value)
             if inner := embedded(value):
                 return self.text(self._with_rewritten(value, inner, begun))
             if may_have_some(value) and (placed := list(self._placed_in(value, begun))):
@@ -265,14 +267,10 @@ class Redactor:
 
     def _children(self, value: Any, begun: Selectors, key: str) -> Iterable[tuple[Any, Selectors, str]]:
         """Each with the paths that lead to it, and the name that it stands under."""
-        fields = self._fields
-        if not isinstance(value, dict):
-            routes = (
-                (fields.into_item(begun, at, len(value)) for at in range(len(value))) if fields.kinds else repeat(())
-            )
-            return zip(value, routes, names.of_items(value, key), strict=False)
-        routes = (fields.into_key(begun, str(name)) for name in value) if fields.kinds else repeat(())
-        return zip(value.values(), routes, names.of_members(value, key), strict=False)
+        routes = self._fields.into(value, begun) if self._fields.kinds else repeat(())
+        if isinstance(value, dict):
+            return zip(value.values(), routes, names.of_members(value, key))  # noqa: B905 (a keyword is slow)
+        return zip(value, routes, names.of_items(value, key))  # noqa: B905
 
     def within(self, *values: Any) -> "Redactor":
         """A view, with shared numbering, that also hides in any text what is hidden for its key in these values."""
@@ -309,6 +307,8 @@ class Redactor:
                     if not self._is_placeholder(text) and (not holds or names.is_worth_searching(holds, text)):
                         found.append((text, kind, bool(holds)))
             elif isinstance(value, str):
+                if "{" not in value and "[" not in value:
+                    continue
                 if inner := embedded(value):
                     self._collect(found, self._children(inner[1], begun, ""), levels)
                 elif levels and may_have_some(value):

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from hashlib import blake2b
+from hashlib import sha256
 from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol
 
@@ -69,8 +69,9 @@ class OutageWatch:
         self.calls: dict[Side, _Calls] = defaultdict(_Calls)
 
     def begin(self, side: Side) -> int:
-        self.calls[side].begun += 1
-        return self.calls[side].begun - 1
+        calls = self.calls[side]
+        calls.begun += 1
+        return calls.begun - 1
 
     def note(self, call: Call, number: int, observed: Observation) -> None:
         """Raises Incomplete for an outage."""
@@ -138,31 +139,15 @@ class Executor:
         number = None if earlier and earlier.fault else self.outage.begin(call.side)
         sample = Sample(case.id, self._draw(call, earlier)) if app.traffic else None
         observed = await self.observe(call, app, case, sample)
-        is_repeated = bool(sample and self.memory.repeats(call, sample, observed))
-        if sample and is_repeated and (call.side, call.case) not in self.memory.lasting:
-            # It remembers its answer, so this is no sample. A process that knows only other inputs mostly won't.
-            sample = Sample(case.id, sample.draw._replace(unheard=True))
-            observed = await self.observe(call, app, case, sample)
-            if self.memory.repeats(call, sample, observed):
-                sample.again = sample.draw._replace(in_new_process=True)
-        while sample and sample.again and sample.again != sample.draw:
-            sample = Sample(case.id, sample.again)
-            observed = await self.observe(call, app, case, sample)
-        is_repeated = bool(
-            is_repeated and sample and not sample.is_partial and self.memory.repeats(call, sample, observed)
-        )
-        if is_repeated:
-            self.memory.lasting.add((call.side, call.case))
+        is_repeated = False
+        if sample and (sample.again or self.memory.repeats(call, sample, observed)):
+            sample, observed, is_repeated = await self._sample_anew(call, sample, observed)
         is_seen = bool(app.traffic and app.traffic.is_seen)
         if (observed.latency_ms or 0) > _SLOW_MS and app.limiter.is_full:
             await asyncio.sleep(_YIELD_SECONDS)  # the next calls go out first, and this is graded while they wait
         attempt = await self.grade_and_record(call, observed)
         if sample and is_seen and call.purpose != "repeat":
-            if self.recording:
-                self.recording.asked(call, sample)
-            self.reach.note(call, sample, observed, attempt)
-            if not self.draws.options.only_lists:
-                self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
+            self._note_requests(call, sample, observed, attempt)
         if is_repeated:
             self.memory.discount(call)
         if sample and sample.turns:
@@ -171,8 +156,32 @@ class Executor:
             if observed.error and self.suite.located[call.case].file in self.suite.closed_files:
                 observed = replace(observed, error=WITHHELD)  # the run's fault and other cases' errors repeat it
             self.outage.note(call, number, observed)
-            if self.outage.is_hopeless(call.side):
+            if observed.fault and self.outage.is_hopeless(call.side):
                 await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
+
+    async def _sample_anew(self, call: Call, sample: Sample, observed: Observation) -> tuple[Sample, Observation, bool]:
+        """Where the app's memory or the sharing of replies made an answer. Also whether it is still a repeated one."""
+        app, case = self.apps[call.side], self.suite.cases[call.case]
+        is_repeated = self.memory.repeats(call, sample, observed)
+        if is_repeated and (call.side, call.case) not in self.memory.lasting:
+            # A process that knows only other inputs mostly won't remember this one's answer.
+            sample = Sample(case.id, sample.draw._replace(unheard=True))
+            observed = await self.observe(call, app, case, sample)
+            if self.memory.repeats(call, sample, observed):
+                sample.again = sample.draw._replace(in_new_process=True)
+        while sample.again and sample.again != sample.draw:
+            sample = Sample(case.id, sample.again)
+            observed = await self.observe(call, app, case, sample)
+        if is_repeated := is_repeated and not sample.is_partial and self.memory.repeats(call, sample, observed):
+            self.memory.lasting.add((call.side, call.case))
+        return sample, observed, is_repeated
+
+    def _note_requests(self, call: Call, sample: Sample, observed: Observation, attempt: Attempt) -> None:
+        if self.recording:
+            self.recording.asked(call, sample)
+        self.reach.note(call, sample, observed, attempt)
+        if not self.draws.options.only_lists:
+            self.reach.mark_stale(call.case, self.table.results, self.draws.cache.began)
 
     def _draw(self, call: Call, earlier: Attempt | None) -> Draw:
         if call.purpose == "planned":
@@ -241,7 +250,7 @@ class Executor:
         if not self._shares or observed.error is not None:
             return None
         said = (call.case, draw if self._asks_others else 0, _SAID(observed))
-        return blake2b(msgspec.json.encode(said), digest_size=16).digest()
+        return sha256(msgspec.json.encode(said)).digest()
 
     async def grade(self, case: Case, observed: Observation, scrubber: Scrubber) -> Attempt:
         """For a probe's own answers, which are not recorded."""

@@ -1,7 +1,7 @@
 """The table of a run's results, and the planner, which reads from it what is still to be called."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -32,8 +32,9 @@ class Table:
         if (replaced := self.results.get(call)) and not replaced.cached:
             attempt = replace(attempt, retries=replaced.retries + 1 + attempt.retries)
         self.results[call] = attempt
-        for side in (_SIDES if call.side == "candidate" else [call.side]) if self.preferences else ():
-            self.preferences.pop(call._replace(side=side), None)
+        if self.preferences:
+            for side in _SIDES if call.side == "candidate" else [call.side]:
+                self.preferences.pop(call._replace(side=side), None)
         self._changed.add(call.case)
         self.troubled |= attempt.status != "passed"
 
@@ -105,11 +106,11 @@ class Planner:
 
     def cases(self) -> list[CaseResult]:
         """A run that was stopped has only those that every side had finished."""
-        schedule = self.schedule
+        schedule, side_result = self.schedule, self.table.side_result
+        needed = len(schedule.sides) + schedule.look_up
         for position in self.table.take_changed():
-            candidate, baseline, base = (self.table.side_result(side, position) for side in _SIDES)
-            needed = (candidate, baseline, base)[: len(schedule.sides) + schedule.look_up]
-            if candidate and all(side and len(side.attempts) >= schedule.attempts for side in needed):
+            candidate, baseline, base = sides = [side_result(side, position) for side in _SIDES]
+            if candidate and all(side and len(side.attempts) >= schedule.attempts for side in sides[:needed]):
                 case = self._cases[position] = self.describe(position, candidate, baseline, baseline and base)
                 if position in self.table.repeated and self._steady_repeats(position) == _REPEATS[-1]:
                     case.repeats = _REPEATS[-1]
@@ -121,14 +122,12 @@ class Planner:
     def planned_calls(self) -> list[Call]:
         schedule = self.schedule
         sides: Sequence[Side] = [*schedule.sides, "base"] if schedule.look_up else schedule.sides
-        calls = (call for case in schedule.cases for call in self._attempts(sides, case))
-        return [call for call in calls if call not in self.table.results]
+        return [call for call in self._attempts(sides, schedule.cases) if call not in self.table.results]
 
-    def _attempts(self, sides: Sequence[Side], case: int) -> Iterator[Call]:
+    def _attempts(self, sides: Sequence[Side], cases: Iterable[int]) -> list[Call]:
         """The sides take turns, and turns at going first, so that drift in the model hits both."""
-        for attempt in range(self.schedule.attempts):
-            for side in sides if (case + attempt) % 2 else reversed(sides):
-                yield Call(side, case, attempt)
+        orders, attempts = (sides[::-1], sides), range(self.schedule.attempts)
+        return [Call(side, case, at) for case in cases for at in attempts for side in orders[(case + at) % 2]]
 
     def further_calls(self) -> list[Call]:
         """The next round, once the planned attempts are in. An empty one ends the run, unless pairs are due.
@@ -232,7 +231,7 @@ class Planner:
     def _calls(self, wanted: FurtherRuns) -> list[Call]:
         positions = {case.id: position for position, case in self._cases.items()}
         if wanted.planned:
-            return [call for name, side in wanted.planned for call in self._attempts([side], positions[name])]
+            return [call for name, side in wanted.planned for call in self._attempts([side], [positions[name]])]
         if wanted.controls:
             return self._control([(positions[name], side) for name, side in wanted.controls])
         calls = [

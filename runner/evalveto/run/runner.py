@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from evalveto.call.limiter import for_each_bounded
+from evalveto.call.lanes import for_each_bounded
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import Call
 from evalveto.core.errors import Incomplete, SuiteError, own_fault
@@ -143,10 +143,10 @@ class Runner:
         if self.options.store and not self.options.only_answers:
             self._use_the_cache(self.options.store)
         self.reach.has_base = planner.schedule.look_up
-        calls, doing = planner.planned_calls(), "Running"
+        calls, doing, places = planner.planned_calls(), "Running", apps.limiter.ceiling
         while calls:
             self.progress.begin(doing, len(calls))
-            await for_each_bounded(calls, executor.perform, self.at_once, self.progress)
+            await for_each_bounded(calls, executor.perform, places, self.progress, spare=self.at_once - places)
             self.spending.check()
             planner.sees_traffic = apps.sees_traffic
             calls, doing = (

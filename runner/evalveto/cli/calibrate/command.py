@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from evalveto.call.limiter import for_each_bounded
+from evalveto.call.lanes import for_each_bounded
 from evalveto.call.spending import Spending
 from evalveto.call.targets.base import CallFailed
 from evalveto.checks.judged import JudgedCheck

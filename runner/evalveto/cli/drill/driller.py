@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from evalveto.call.limiter import for_each_bounded
+from evalveto.call.lanes import for_each_bounded
 from evalveto.cli.drill.answers import Break, Sample, Variant
 from evalveto.cli.drill.catalog import DRILLS, Drill
 from evalveto.cli.drill.gate import DrillGate

@@ -1,7 +1,7 @@
 """Which parts of a JSON value are hidden for where they stand."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from evalveto.core.patterns import compiled
@@ -40,13 +40,14 @@ class Fields:
             if kind and match[value]:
                 yield Detection(kind, *match.span(value))
 
-    def into_key(self, begun: Selectors, key: str) -> Selectors:
-        return self._advanced(begun, ("*", key.casefold()))
-
-    def into_item(self, begun: Selectors, index: int, length: int) -> Selectors:
-        if not self._selectors:
-            return ()
-        return tuple(dict.fromkeys(begun + self._advanced(begun, ("*", str(index), str(index - length)))))
+    def into(self, container: Collection[Any], begun: Selectors) -> Iterator[Selectors]:
+        """For each member or item, the paths that lead to it."""
+        length = len(container)
+        for at, key in enumerate(container):
+            if isinstance(container, dict):
+                yield self._advanced(begun, ("*", str(key).casefold()))
+            else:
+                yield tuple(dict.fromkeys(begun + self._advanced(begun, ("*", str(at), str(at - length)))))
 
     def _advanced(self, begun: Selectors, names: tuple[str, ...]) -> Selectors:
         return tuple((route[1:], kind) for route, kind in begun + self._selectors if route and route[0] in names)
