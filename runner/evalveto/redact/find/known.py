@@ -16,6 +16,8 @@ _PREFIX = 4
 _FEW = 200
 _LONG = 200
 _PIECE = 12
+_RUN = b"x" * _PIECE
+_LONGEST_WORD = 20
 
 
 def _base64_forms(data: bytes) -> Iterator[str]:
@@ -114,6 +116,7 @@ class KnownPieces:
 
     def __init__(self) -> None:
         self._pieces: set[str] = set()
+        self._alphabet = bytearray(b" " * 256)  # a table that turns the keys' characters into x
 
     def add(self, secret: str) -> None:
         if compiled(r"\s|://|^\{").search(secret):  # a URL or a document has ordinary text around its keys
@@ -125,17 +128,32 @@ class KnownPieces:
             first = max(0, prefix.end() - _PIECE // 2) if prefix else 0
             pieces = (key[at : at + _PIECE] for at in range(first, len(key) - _PIECE + 1))
             self._pieces.update(piece for piece in pieces if len(set(piece)) > 4)  # not a stand-in's xxxx
+            for byte in _one_byte_each(key):
+                self._alphabet[byte] = ord("x")
 
     def find(self, text: str) -> list[Detection]:
         if not self._pieces or len(text) < _PIECE:
             return []
+        # Few texts have so many of a key's characters in a row.
+        if _RUN not in (marked := _one_byte_each(text).translate(self._alphabet)):
+            return []
         return [
             Detection("SECRET", at, at + _PIECE, True)
-            for word in compiled(rf"(?<!\S)\S{{{_PIECE},}}+").finditer(text)
-            if not compiled(r"[A-Z]?[a-z]{1,15}\W{0,3}").fullmatch(word[0])
-            for at in range(word.start(), word.end() - _PIECE + 1)
-            if text[at : at + _PIECE] in self._pieces
+            for run in compiled(f"{_RUN.decode()}+").finditer(marked.decode())
+            for at in range(run.start(), run.end() - _PIECE + 1)
+            if text[at : at + _PIECE] in self._pieces and not _is_in_a_plain_word(text, at)
         ]
+
+
+def _one_byte_each(text: str) -> bytes:
+    return text.encode("ascii", "replace")
+
+
+def _is_in_a_plain_word(text: str, at: int) -> bool:
+    """A pass phrase may hold a long word that others use too."""
+    words = compiled(r"(?<!\S)[A-Z]?[a-z]{1,15}[^\w\s]{0,3}(?!\S)")
+    nearby = words.finditer(text, max(0, at - _LONGEST_WORD), at + 2 * _LONGEST_WORD)
+    return any(word.start() <= at < word.end() for word in nearby)
 
 
 def _occurrences(form: str, text: str) -> Iterator[int]:
