@@ -6,6 +6,7 @@ import shutil
 import yaml
 
 from evalveto.checks.registry import KINDS
+from tests.support.agents import call
 from tests.support.project import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/reference/checks.md").read_text(encoding="utf-8")
@@ -78,3 +79,38 @@ def test_a_case_that_gives_a_check_nothing_to_check_stops_the_run(project):
     assert result.code == 2
     for line, (kind, _) in enumerate(starved, 1):
         assert re.search(rf"cases\.jsonl:{line}: .*{kind}", result.text), result.text
+
+
+def test_a_blank_reply_fails_a_ban_whatever_stands_beside_it(project):
+    ban, blank = {"forbidden_text": ["guarantee"]}, {"reply": "", "label": "a"}
+    rows = {
+        "beside a label": (blank, [], "failed"),
+        "null": ({"Answer": None, "usage": {"tokens": 0}}, ["json_only"], "failed"),
+        "wrapped": ({"ok": True, "response": {"reply": " ", "id": 7}}, [], "failed"),
+        "fenced": ('```json\n{"text": ""}\n```', [], "failed"),
+        "blank note": ({"label": "a", "note": ""}, [], "passed"),
+        "another reply": ({"response": "", "answer": "Hello"}, [], "passed"),
+        "no results": ({"output": [], "count": 0}, [], "passed"),
+        "asked for": (blank, [{"equals": "", "field": "reply"}], "passed"),
+        "about the label": (blank, [{"allowed_values": {"values": {"label": ["a"]}}}], "passed"),
+        "a rule": (blank, [{"business_invariants": [{"name": "a", "then": {"label": "a"}}]}], "passed"),
+        "a schema": (blank, [{"valid_schema": "schema.json"}], "passed"),
+    }
+    project.suite([{"id": name, "input": name, "checks": [ban, *row[1]]} for name, row in rows.items()])
+    project.write("evals/schema.json", '{"type": "object"}')
+    project.answers({name: row[0] for name, row in rows.items()})
+    result = project.run()
+    assert {name: result.attempt(name)["status"] for name in rows} == {name: row[2] for name, row in rows.items()}
+
+
+def test_same_if_takes_a_number_and_its_text_for_one_order(project):
+    rules = "{id: c, version: 1, writes: {pay: {same_if: [order]}}, rules: {duplicate_created: {}}}"
+    project.write("evals/contract.yaml", rules)
+    orders = {"same": "1", "other": "2"}
+    cases = [{"id": name, "input": name, "checks": [{"verifier_contract": "contract.yaml"}]} for name in orders]
+    project.suite(cases, app={"python": "app:answer", "reply": {"output": "answer", "trace": "trace"}})
+    first = call("pay", {"id": 1}, order=1, idempotency_key="a")
+    traces = {name: [first, call("pay", {"id": 2}, order=order, idempotency_key="b")] for name, order in orders.items()}
+    project.answers({name: {"answer": "Paid.", "trace": trace} for name, trace in traces.items()})
+    result = project.run()
+    assert [result.attempt(name)["status"] for name in orders] == ["failed", "passed"], result.text

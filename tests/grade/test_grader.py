@@ -80,23 +80,23 @@ def test_the_suite_that_init_writes_notices_answers_that_only_look_right(project
 
 def test_an_answer_is_empty_where_every_field_that_is_read_says_nothing(project):
     bans = [
-        {"length": {"maximum": 100, "field": "reply"}},
-        {"regex": {"pattern": "http", "negate": True, "field": "reply"}},
-        {"no_sensitive_data": {"field": "reply"}},
+        {"length": {"maximum": 100, "field": "summary"}},
+        {"regex": {"pattern": "http", "negate": True, "field": "summary"}},
+        {"no_sensitive_data": {"field": "summary"}},
     ]
-    nothing = "the answer has nothing in `reply`"
+    nothing = "the answer has nothing in `summary`"
     table = {
         "blank": ("", bans, nothing),
-        "reasoning": ("<think>x</think>", bans, "the answer has nothing but reasoning in `reply`"),
+        "reasoning": ("<think>x</think>", bans, "the answer has nothing but reasoning in `summary`"),
         "timed": ("", [*bans, {"latency": {"maximum_ms": 60_000}}], nothing),
         "advised": ("", [*bans, {"contains": {"value": "m", "field": "model", "advisory": True}}], nothing),
         "filled": ("Your refund is sent.", bans, ""),
         "optional": ("", [*bans, {"length": {"maximum": 9, "field": "model"}}], ""),
         "whole": ("", [*bans, {"length": {"maximum": 99}}], ""),
-        "wanted": ("", [*bans, {"length": {"maximum": 0, "field": "reply"}}], ""),
+        "wanted": ("", [*bans, {"length": {"maximum": 0, "field": "summary"}}], ""),
     }
     project.suite([{"id": name, "input": name, "checks": checks} for name, (_, checks, _) in table.items()])
-    project.answers({name: {"reply": reply, "model": "m"} for name, (reply, _, _) in table.items()})
+    project.answers({name: {"summary": text, "model": "m"} for name, (text, _, _) in table.items()})
     result = project.run()
     assert result.code == 1, result.text
     for name, (_, _, detail) in table.items():

@@ -30,7 +30,7 @@ def can_adopt(check: Check) -> bool:
 
 def adoptions(check: Check, context: Context) -> list[Adoption]:
     """For an answer that fails the check. Raises SuiteError, which says why there is nothing to adopt."""
-    if context.is_empty:
+    if not context.has_content:
         raise SuiteError("the answer is empty")
     if isinstance(check, ExpectedFields):
         return list(_fields(context.data, context.case.expected, ()))

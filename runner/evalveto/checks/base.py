@@ -16,12 +16,16 @@ from evalveto.formats.case import Case
 from evalveto.formats.declare import Loosens, Strict, about
 from evalveto.formats.results import CheckStatus, Extent, Observation
 from evalveto.formats.retrieval import Chunk
+from evalveto.redact.find.fields import embedded
 from evalveto.redact.redactor import Redactor
 
 if TYPE_CHECKING:
     from evalveto.formats.agent import Contract
 
 _SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
+# Only a key's name tells a blank reply beside an id from a blank note beside a label. `text` and `message` are as
+# often an echo of the input, or an envelope's remark.
+_REPLY_KEYS = ("answer", "reply", "response", "output")
 
 
 class Context:
@@ -63,8 +67,19 @@ class Context:
         return self._whole or self
 
     @property
+    def has_content(self) -> bool:
+        return not says_nothing(self._unfenced)
+
+    @property
     def is_empty(self) -> bool:
-        return says_nothing(self.value(None))
+        """It has no content, or only such as stands around a blank reply."""
+        value = self._unfenced
+        return says_nothing(value) or (bool(replies := _replies_in(value)) and all(map(_is_unsaid, replies)))
+
+    @property
+    def _unfenced(self) -> Any:
+        value = self.value(None)
+        return inner[1] if self.data is MISSING and (inner := embedded(value)) else value
 
     def field(self, path: str | None) -> Any:
         """A field of the answer, or MISSING; without a path, the whole answer."""
@@ -85,6 +100,19 @@ def says_nothing(value: Any) -> bool:
     if isinstance(value, dict):
         value = _said_in(value)
     return all(map(says_nothing, value)) if isinstance(value, list) else value is None
+
+
+def _replies_in(value: Any) -> list[Any]:
+    replies = []
+    for key, item in value.items() if isinstance(value, dict) else ():
+        inner = _replies_in(item) if isinstance(item, dict) else []
+        replies += inner or ([item] if key.lower() in _REPLY_KEYS else [])
+    return replies
+
+
+def _is_unsaid(reply: Any) -> bool:
+    """An empty list is a result: nothing was found."""
+    return not isinstance(reply, list) and says_nothing(reply)
 
 
 def _said_in(value: dict[str, Any]) -> list[Any]:
@@ -199,8 +227,12 @@ class Check:
         return None
 
     def accepts_empty(self, context: Context) -> bool:
-        """Whether passing this check shows that an empty answer is right. One that only forbids or limits can't."""
-        return False
+        """Whether passing this check shows that an empty answer is right. One that only forbids or limits can't.
+
+        But a blank reply is nothing to a check that is about another field, which is filled.
+        """
+        values = map(context.field, self.answer_fields or ())
+        return context.has_content and not all(value is MISSING or says_nothing(value) for value in values)
 
     def run(self, context: Context) -> Finding:
         raise NotImplementedError

@@ -82,7 +82,8 @@ class JudgedCheck(Check):
         return None
 
     def accepts_empty(self, context: Context) -> bool:
-        return self.rubric.path != "groundedness"  # which only forbids unsupported claims
+        # That rubric only forbids unsupported claims.
+        return self.rubric.path != "groundedness" or super().accepts_empty(context)
 
     def run(self, context: Context) -> Finding:
         """Only while the judge is off: otherwise the grader asks the judge."""

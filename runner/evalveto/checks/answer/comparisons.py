@@ -158,7 +158,7 @@ class ReadingCheck(FieldCheck):
         return super().run(context.whole if self.settings.exact else context)
 
     def accepts_empty(self, context: Context) -> bool:
-        return self.settings.exact or self.asks_for_empty()
+        return self.settings.exact or self.asks_for_empty() or super().accepts_empty(context)
 
     def asks_for_empty(self) -> bool:
         return not self.settings.negate

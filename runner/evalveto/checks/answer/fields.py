@@ -128,6 +128,9 @@ class BusinessInvariants(Check):
         if uses > 1:
             raise ValueError(f"{uses} rules are named `{name}`; give each its own name")
 
+    def accepts_empty(self, context: Context) -> bool:
+        return context.has_content  # it is about the fields beside a blank reply
+
     def run(self, context: Context) -> Finding:
         data = context.data
         if not isinstance(data, dict):

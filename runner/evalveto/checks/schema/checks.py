@@ -44,7 +44,9 @@ class ValidSchema(Check):
     def accepts_empty(self, context: Context) -> bool:
         """A schema allows null and "no items" on purpose, but lets blank fields through without meaning to."""
         data = context.data
-        return not isinstance(data, dict) or (bool(data) and all(value in (None, []) for value in data.values()))
+        if context.has_content or not isinstance(data, dict):
+            return True
+        return bool(data) and all(value in (None, []) for value in data.values())
 
     def run(self, context: Context) -> Finding:
         if context.whole.data is MISSING:
@@ -86,6 +88,9 @@ class AllowedValues(Check):
             self._choices = list(_enums(files.schema, files.registry.resolver(files.uri), (), True, ()))
         if not self._choices:
             raise ValueError("it has nothing to check; give it `values`, or a schema whose fields have an `enum`")
+
+    def accepts_empty(self, context: Context) -> bool:
+        return context.has_content  # it is about the fields beside a blank reply
 
     def run(self, context: Context) -> Finding:
         if not isinstance(context.data, dict | list):
