@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import msgspec
@@ -56,3 +57,17 @@ def project(tmp_path):
 @pytest.fixture
 def team(project, github):  # noqa: F811
     return Team(project, github)
+
+
+@pytest.fixture
+def enter(monkeypatch):
+    """Makes this process look like one that was started in the project."""
+
+    def enter(project):
+        monkeypatch.chdir(project.path)
+        for name in os.environ.keys() - project.env.keys():
+            monkeypatch.delenv(name)
+        for name, value in project.env.items():
+            monkeypatch.setenv(name, value)
+
+    return enter

@@ -19,20 +19,6 @@ from tests.support.providers import KEY
 from tests.support.tickets import app_that, cases
 
 
-@pytest.fixture
-def enter(monkeypatch):
-    """Makes this process look like one that was started in the project."""
-
-    def enter(project):
-        monkeypatch.chdir(project.path)
-        for name in os.environ.keys() - project.env.keys():
-            monkeypatch.delenv(name)
-        for name, value in project.env.items():
-            monkeypatch.setenv(name, value)
-
-    return enter
-
-
 def handlers():
     return [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)]
 

@@ -1,9 +1,12 @@
+import os
 import zlib
 from collections import Counter
 
 import msgspec
 import pytest
 
+import evalveto
+from evalveto.run import contents
 from tests.support.tickets import app_that, calls, cases, compared
 
 APP = {"python": "app:answer", "env": {"MODEL": "${MODEL_CHOICE}"}, "shared_files": ["index"]}
@@ -71,6 +74,26 @@ def test_whatever_shapes_a_result_is_in_the_key(project, second_push):
     assert second_push()[1]["baseline"] == 10
     project.suite(suite, app=APP, checks={"json_only": {"advisory": True}})
     assert second_push()[1]["baseline"] == 5
+
+
+def test_shared_files_are_read_again_after_any_change_and_only_then(project, enter, monkeypatch):
+    def reuses():
+        return bool(evalveto.run(baseline="HEAD").run.reused)
+
+    project.write(".gitignore", "index\n")
+    project.write("index/part", "one")
+    compared(project, cases(2), app={"python": "app:answer", "shared_files": ["index"]})
+    assert not (project.scratch / "cache/contents").exists()  # the file is too new for its times to tell
+    enter(project)
+    monkeypatch.setattr(contents, "SETTLED_SECONDS", 0)
+    assert reuses()
+    with monkeypatch.context() as patch:
+        patch.delattr(contents, "_file_digest")
+        assert reuses()
+    before = (file := project.path / "index/part").stat()
+    file.write_text("two")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not reuses()
 
 
 def test_a_cached_latency_is_never_compared_with_a_fresh_one(project, second_push):

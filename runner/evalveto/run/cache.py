@@ -1,12 +1,10 @@
 """The judge's verdicts from earlier runs, and the older sides' attempts where the model's traffic can't be seen."""
 
-import hashlib
-import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ from evalveto.redact.attempts import without_contents
 from evalveto.redact.find.known import named_secrets
 from evalveto.redact.likeness import with_likeness
 from evalveto.redact.redactor import KeptPlaceholders, Placeholders
+from evalveto.run.contents import content_digest
 from evalveto.run.options import RunOptions
 from evalveto.run.planner import Schedule, Table
 from evalveto.run.store import Store, is_fresh
@@ -95,16 +94,6 @@ class KeptResults:
 _SDK_VARIABLES = re.compile(r"(OPENAI|ANTHROPIC|AZURE_OPENAI)_\w+")
 
 
-def _content_digest(path: Path) -> str:
-    """Of a file, or of a folder such as node_modules, whose files are too many for pathlib."""
-    top, digests = str(path), {}
-    inside = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
-    for file in filter(os.path.isfile, chain([top], inside)):
-        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-            digests[file.removeprefix(top)] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return digest(sorted(digests.items()))
-
-
 def _conditions(session: Session, checkout: Checkout, digest_of: Callable[[Path], str]) -> dict[str, Any]:
     """What shapes a side's answers, beside its commit and the case."""
     app = checkout.app
@@ -150,7 +139,7 @@ class ResultCache:
     ) -> None:
         self.session, self.run, baseline = session, run, checkouts.get("baseline")
         self.serves_baseline = bool(baseline and _can_be_reused(run, baseline))
-        digest_of = cache(_content_digest)  # the sides share files, which may be an index of gigabytes
+        digest_of = cache(partial(content_digest, environ=session.environ))  # the sides share files
         conditions = {
             "evalveto": run.info.evalveto,
             "suite": run.info.suite,
