@@ -12,8 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
+from evalveto.call.model.packed import Packed, pack
 from evalveto.call.model.replies import Replies, Reply, Slot
 from tests.benchmarks.workloads import RUN, timed
 from tests.support.asking import Asking
@@ -58,7 +57,7 @@ def in_the_action(asking, github, number):
     stored = next(entry for entry in github.cache if "-replies-" in entry.key)
     with closing(Replies()) as replies:
         fill(replies, number)
-        stored.data = msgspec.msgpack.encode([*msgspec.msgpack.decode(stored.data), *replies.rows()])
+        stored.data = pack([*Packed(stored.data), *replies.rows()])
     asking.app(CHANGED)
     asking.project.commit()
     job, known = github.job(pull=github.open_pull(asking.project)), len(github.cache)

@@ -4,8 +4,8 @@ import json
 from contextlib import closing
 
 import pytest
-from msgspec import msgpack
 
+from evalveto.call.model.packed import Packed
 from tests.support.asking import PLAIN, Asking
 from tests.support.project import Project
 from tests.support.providers import Model
@@ -130,7 +130,7 @@ def test_a_push_saves_only_the_replies_that_it_adds_until_they_are_many(asking_t
         known, result = len(team.github.cache), run(job)
         assert result.code == 0, result.text
         saved = [one for one in team.github.cache[known:] if one.key.split("-")[1] in ("replies", "added")]
-        return len(result.calls), [len(msgpack.decode(one.data)) for one in saved]
+        return len(result.calls), [len(list(Packed(one.data))) for one in saved]
 
     def reaching(number, push):
         asking.app(PLAIN.replace("text", f"text, 'Be brief.' if int(text[1:]) < {number} else 'Label it.'"))

@@ -67,7 +67,7 @@ def pack(files: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def read_member(data: bytes, member: str, limit: int) -> bytes:
+def read_member(data: bytes | memoryview, member: str, limit: int) -> bytes:
     """One file of an untrusted zip. Nothing is written to disk, and at most `limit` bytes are unpacked."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:

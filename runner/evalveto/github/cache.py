@@ -28,7 +28,7 @@ VERSION = digest(b"evalveto blob")
 
 class CacheEntry(NamedTuple):
     key: str
-    data: bytes
+    data: memoryview
 
 
 class _Match(msgspec.Struct):
@@ -99,7 +99,7 @@ class ServiceStore(Store):
 
     def __init__(self, service: CacheService, background: Background) -> None:
         self.service, self._background = service, background
-        self._reads: dict[str, Future[bytes]] = {}
+        self._reads: dict[str, Future[memoryview]] = {}
         self._writes: dict[str, Future[None]] = {}
 
     def read_ahead(self, *keys: str) -> None:
@@ -107,7 +107,7 @@ class ServiceStore(Store):
             self._finish_writing(key)
             self._reads[key] = self._background.start(partial(self._download, key))
 
-    def read(self, key: str) -> bytes:
+    def read(self, key: str) -> memoryview:
         self._finish_writing(key)
         return ahead.result() if (ahead := self._reads.pop(key, None)) else self._download(key)
 
@@ -127,11 +127,11 @@ class ServiceStore(Store):
         if write := self._writes.get(key):
             write.result()
 
-    def _download(self, key: str) -> bytes:
+    def _download(self, key: str) -> memoryview:
         with suppress(PublishError):
             if entry := self.service.restore(f"evalveto-{key}-", limits.REPORT_BYTES):
                 return entry.data
-        return b""
+        return memoryview(b"")
 
     def _upload(self, key: str, data: bytes) -> None:
         with suppress(PublishError):

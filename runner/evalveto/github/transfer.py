@@ -5,9 +5,10 @@ A signed link is its own credential: no token goes there.
 
 import base64
 import functools
-import io
 import json
+import mmap
 import re
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -98,11 +99,13 @@ def upload_blob(goal: str, signed_url: str, data: bytes, content_type: str) -> N
     )
 
 
-def download_blob(signed_url: str, limit: int) -> bytes:
-    """One attempt. Signed links expire soon, so callers repeat it together with the request for the link."""
+def download_blob(signed_url: str, limit: int) -> memoryview:
+    """One attempt. Signed links expire soon, so callers repeat it together with the request for the link.
+
+    The blob is in a file without a name, so only the parts that are read take memory.
+    """
     deadline = time.monotonic() + DOWNLOAD_SECONDS
-    data = io.BytesIO()  # whose value is no copy
-    with request("GET", signed_url, {"Accept-Encoding": "identity"}) as reply:
+    with request("GET", signed_url, {"Accept-Encoding": "identity"}) as reply, tempfile.TemporaryFile() as data:
         _check(reply)
         for chunk in reply.iter_raw():
             data.write(chunk)
@@ -110,7 +113,8 @@ def download_blob(signed_url: str, limit: int) -> bytes:
                 raise PublishError(f"it is larger than the limit of {limit:,} bytes")
             if time.monotonic() > deadline:
                 raise PublishError(f"the download took more than {DOWNLOAD_SECONDS} s")
-    return data.getvalue()
+        data.flush()
+        return memoryview(mmap.mmap(data.fileno(), 0, access=mmap.ACCESS_READ) if data.tell() else b"")
 
 
 class Reservation(msgspec.Struct):

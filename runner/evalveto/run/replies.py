@@ -1,17 +1,16 @@
 """The model's replies from one run to the next, with how a job's last try went."""
 
-import contextlib
 import time
 from collections.abc import Collection
 
-import msgspec
 from msgspec import Struct
 
-from evalveto.call.model.replies import Replies, Row
+from evalveto.call.model.packed import pack
+from evalveto.call.model.replies import Replies
 from evalveto.core.values import digest
 from evalveto.formats.report import Run
 from evalveto.run.options import RunOptions
-from evalveto.run.store import Store, is_fresh
+from evalveto.run.store import is_fresh
 from evalveto.suite.model import Suite
 from evalveto.workspace.session import Session
 
@@ -32,12 +31,6 @@ def _job(session: Session, run: Run) -> str:
     info = run.info
     what = [info.suite, info.scope, info.retrieval, info.digests, run.baseline and run.baseline.commit]
     return digest([commits, digest(edits), what])
-
-
-def _rows(store: Store, key: str) -> list[Row]:
-    with contextlib.suppress(msgspec.DecodeError, OSError):
-        return msgspec.msgpack.decode(store.read(key), type=list[Row])
-    return []
 
 
 class ReplyCache:
@@ -81,9 +74,9 @@ class ReplyCache:
                     last.began if is_fresh(last.began) else self._try.began, last.number, False, last.afresh
                 )
         if not store.replies_file:
-            self.replies.restore(_rows(store, f"replies-{self._key}"))
+            self.replies.restore(store.read(f"replies-{self._key}"))
             for key in (f"added-{self._key}", *([f"unfinished-{self._job}"] if last and not last.is_finished else ())):
-                self.replies.take_in(_rows(store, key))
+                self.replies.take_in(store.read(key))
 
     def unsaved(self) -> dict[str, object]:
         """What a run that is killed would lose, by its key in the store."""
@@ -91,7 +84,7 @@ class ReplyCache:
             return {}
         self._saved, entries = self.replies.added, dict[str, object]()
         if not self.store.replies_file:
-            entries[f"unfinished-{self._job}"] = msgspec.msgpack.encode(list(self.replies.rows(self._try.began)))
+            entries[f"unfinished-{self._job}"] = pack(self.replies.rows(self._try.began))
         if not self._is_on_record:
             entries[f"try-{self._job}"], self._is_on_record = self._try, True
         return entries
@@ -104,7 +97,7 @@ class ReplyCache:
         if not self.store.replies_file and (self.replies.added or self._try.began < self.replies.opened):
             # An entry can't be added to, and a copy of all for each push would fill the repository's cache.
             is_whole = not self.replies.adds_little
-            rows = list(self.replies.rows(with_restored=is_whole))
-            entries[f"{'replies' if is_whole else 'added'}-{self._key}"] = msgspec.msgpack.encode(rows)
+            rows = self.replies.rows(with_restored=is_whole)
+            entries[f"{'replies' if is_whole else 'added'}-{self._key}"] = pack(rows)
         entries[f"try-{self._job}"] = _Try(time.time(), self._try.number, True, sorted(blocking))
         return entries

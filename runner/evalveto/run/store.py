@@ -29,7 +29,7 @@ def _packed(records: Iterable[object]) -> Iterator[bytes]:
     yield packer.flush()
 
 
-def _lines(packed: bytes) -> Iterator[bytearray]:
+def _lines(packed: bytes | memoryview) -> Iterator[bytearray]:
     """Raises zlib.error, at the latest after the last one, where the checksum shows a damaged entry."""
     unpacker, rest, size = zlib.decompressobj(), bytearray(), 0
     for start in range(0, len(packed), _SLICE_BYTES):
@@ -65,7 +65,7 @@ class Store:
     def read_ahead(self, *keys: str) -> None:
         """Tells a slow store what is about to be read, so that it can ask for all at once."""
 
-    def read(self, key: str) -> bytes:
+    def read(self, key: str) -> bytes | memoryview:
         raise NotImplementedError
 
     def _write(self, key: str, pieces: Iterable[bytes]) -> None:

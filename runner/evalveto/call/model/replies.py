@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import blake2b
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from evalveto.call.model.packed import Packed, Row
 from evalveto.call.model.protocol import Headers
 from evalveto.core import limits
 
@@ -53,7 +55,6 @@ class Slot(NamedTuple):
         return cls(derived[:16], derived[16:])
 
 
-Row = tuple[bytes, float, memoryview]  # id, when it was made, and the sealed reply
 _decode = msgspec.msgpack.Decoder(Reply).decode
 
 
@@ -65,8 +66,8 @@ class Replies:
         self.opened = time.time()
         self.added = 0
         self._owner = os.urandom(8)
-        self._restored: dict[bytes, Row] = {}  # they stay where they were downloaded to; the database's come first
-        self._has_withdrawn = False  # one of those
+        self._restored = Packed()  # they stay where they were downloaded to; the database's come first
+        self._withdrawn: set[bytes] = set()  # the ids of those that are now for this run alone
 
     @cached_property
     def _database(self) -> "sqlite3.Connection":
@@ -118,7 +119,7 @@ class Replies:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         query = "SELECT sealed FROM replies WHERE id = ? AND (owner IS NULL OR owner = ?)"
-        for row in self._execute(query, (slot.id, self._owner)) or filter(None, [self._restored.get(slot.id)]):
+        for row in self._execute(query, (slot.id, self._owner)) or filter(None, [self._restored_row(slot.id)]):
             sealed = row[-1]
             with contextlib.suppress(InvalidTag, ValueError, TypeError, zlib.error, msgspec.DecodeError):
                 packed = AESGCM(slot.key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
@@ -138,30 +139,33 @@ class Replies:
 
     def keep_for_this_run(self, slots: Iterable[Slot]) -> None:
         for slot in slots:
-            if row := self._restored.pop(slot.id, None):
+            if row := self._restored_row(slot.id):
                 self._execute("INSERT OR IGNORE INTO replies VALUES (?, ?, NULL, ?)", row)
-                self._has_withdrawn = True
+                self._withdrawn.add(slot.id)
             self._execute("UPDATE replies SET owner = ? WHERE id = ?", (self._owner, slot.id))
 
     def rows(self, since: float = 0, with_restored: bool = False) -> Iterator[Row]:
         """For later runs on another machine: the newest first, up to the limit."""
         own = self._execute("SELECT id, made, sealed FROM replies WHERE made >= ? AND owner IS NULL", (since,))
-        rows = (self._restored if with_restored else {}) | {row[0]: row for row in own}
+        kept = (row for row in (self._restored if with_restored else ()) if row[0] not in self._withdrawn)
+        rows = {row[0]: row for row in chain(kept, own)}
         room = limits.REPLY_CACHE_BYTES
         for row in sorted(rows.values(), key=itemgetter(1), reverse=True):
             if (room := room - len(row[2])) < 0:
                 return
             yield row
 
-    def restore(self, rows: Iterable[Row]) -> None:
-        self._restored = {row[0]: row for row in rows if row[1] >= self.opened - REPLY_SECONDS}
+    def restore(self, entry: bytes | memoryview) -> None:
+        self._restored = Packed(entry, self.opened - REPLY_SECONDS)
 
-    def take_in(self, rows: Iterable[Row]) -> None:
+    def _restored_row(self, reply_id: bytes) -> Row | None:
+        return None if reply_id in self._withdrawn else self._restored.get(reply_id)
+
+    def take_in(self, entry: bytes | memoryview) -> None:
         """Those that were added to the restored ones."""
         self._execute("BEGIN", ())
-        for row in rows:
-            known = self._restored.get(row[0])
-            if row[1] >= self.opened - REPLY_SECONDS and not (known and known[1] >= row[1]):
+        for row in Packed(entry, self.opened - REPLY_SECONDS):
+            if not ((known := self._restored_row(row[0])) and known[1] >= row[1]):
                 self._execute("INSERT OR REPLACE INTO replies VALUES (?, ?, NULL, ?)", row)
         self._execute("COMMIT", ())
 
@@ -169,7 +173,7 @@ class Replies:
     def adds_little(self) -> bool:
         """Whether the restored replies can stay as they are stored, with the others beside them."""
         added = sum(size for (size,) in self._execute("SELECT length(sealed) FROM replies WHERE owner IS NULL", ()))
-        return not self._has_withdrawn and added <= _MOST_ADDED * sum(len(row[2]) for row in self._restored.values())
+        return not self._withdrawn and added <= _MOST_ADDED * sum(len(row[2]) for row in self._restored)
 
     def close(self) -> None:
         if "_database" in vars(self):
