@@ -21,6 +21,25 @@ def test_a_drop_from_80_to_70_percent_is_within_a_limit_of_a_tenth(project):
     assert result.rules == ["overall_pass_rate", "overall_pass_rate"]
 
 
+def test_a_drop_quotes_only_rates_that_the_table_has(project):
+    def reason(**after):
+        result = compared(project, cases(10), {"wrong": ["c0"]}, after, thresholds=DROP)
+        return result.report["candidate"]["metrics"]["overall_pass_rate"], result.report["reasons"][0]["detail"]
+
+    said = "overall_pass_rate fell by 30.0 points{}; the limit is 10.0 points"
+    assert reason(wrong=["c0", "c1", "c2", "c3"]) == (0.6, said.format(" (90.0% to 60.0%)"))
+
+    passing, lost = outcomes([True], [True]), outcomes([True], [False], [True] * 12, [False] * 12)
+    lucky = outcomes([False], [True], [False, True], [True, False])
+    report = decided(
+        [lucky] + [lost] * 3 + [passing] * 6, {"overall_pass_rate": Threshold(**DROP["overall_pass_rate"])}
+    )
+    assert [side.metrics["overall_pass_rate"] for side in (report.baseline, report.candidate)] == [0.9, 0.7]
+    assert report.reasons[0].detail == said.format(
+        ", not counting 1 case whose change is unclear (all planned attempts give 90.0% to 70.0%)"
+    )
+
+
 def test_a_critical_failure_is_a_veto_whatever_the_averages_and_the_baseline_say(project):
     suite = cases(30)
     suite[0]["critical"] = True

@@ -111,7 +111,7 @@ class Gatekeeper:
             if is_exceeded(metric, drop, gate.kind, gate.limit, approved):
                 culprits, own = self._blame(gate, metric, view, drop, declined)
                 failed = replace(gate, status="failed" if own else "warned", value=change)
-                failed.detail = _change_wording(gate, view, before, after, drop if _counts_cases(metric) else None)
+                failed.detail = _change_wording(gate, metric, view, drop, self.rows, before, after)
                 failed.detail += f", after the {show(approved, 'rate')} that approvals cover" if approved else ""
                 broken.setdefault((own, view.against_base), (failed, culprits))
         if gate.value is None:
@@ -231,21 +231,45 @@ def _absolute(gate: Gate, metric: Metric, rows: Rows, policy: Policy) -> Checked
     return gate, [row[0].id for row in culprits if metric.unit != "rate" or metric.value([row]) != 1]
 
 
-def _change_wording(gate: Gate, view: View, before: Fraction, after: Fraction, drop: Drop | None) -> str:
+def _change_wording(
+    gate: Gate, metric: Metric, view: View, drop: Drop, rows: Rows, before: Fraction, after: Fraction
+) -> str:
     moved = f"{'fell' if after < before else 'rose'} by {show_change(after - before, gate.unit, gate.limit)}"
     allowed = show(gate.limit, "rate") if "relative" in gate.kind else show_change(gate.limit, gate.unit)
-    values = f"{show(before, gate.unit)} to {show(after, gate.unit)}"
+    share = ""
     if "relative" in gate.kind and before and gate.unit != "rate":
-        values += f", by {show(abs(after / before - 1), 'rate', gate.limit)}"
-    said = (
-        f"stayed at {show(after, gate.unit)}{view.wording}" if after == before else f"{moved}{view.wording} ({values})"
-    )
-    if drop and drop.further:
+        share = f", by {show(abs(after / before - 1), 'rate', gate.limit)}"
+    # A reader holds the values against the report's tables, which have every case and only its planned attempts.
+    older = ((case, (view.against_base and case.base) or case.baseline) for case, _ in rows)
+    planned = metric.value([(case, side.attempts) for case, side in older if side]), metric.value(rows)
+    values = " to ".join(show(value, gate.unit) for value in planned)
+    if planned != (before, after):
+        said = f"{moved}{share}" if after != before else "stayed level"
+        said += f"{view.wording}{_what_counts(metric, view, drop)} (all planned attempts give {values})"
+    elif after != before:
+        said = f"{moved}{view.wording} ({values}{share})"
+    else:
+        said = f"stayed at {show(after, gate.unit)}{view.wording}"
+    if _counts_cases(metric) and drop.further:
         said += f", and {pluralize(ceil(drop.further), 'failing case')} failed a further check, which is a loss too"
-    if drop and drop.margin:
+    if _counts_cases(metric) and drop.margin:
         margin = show_change(drop.margin / len(drop.before), gate.unit)
         said += f", and may have fallen by {margin} more in the cases that now fail only at times"
     return f"{gate.rule} {said}; the limit is {allowed}"
+
+
+def _what_counts(metric: Metric, view: View, drop: Drop) -> str:
+    """The chief reason why a change is not that of the planned attempts."""
+    unclear = sum(
+        new is old and metric.value([(case, old[: len(planned)])]) != metric.value([(case, planned)])
+        for (case, old), (_, new) in zip(drop.before, drop.after, strict=True)
+        if (planned := case.candidate.attempts) and case.candidate.confirmations
+    )
+    if unclear:
+        return f", not counting {pluralize(unclear, 'case')} whose change is unclear"
+    if metric.value(drop.after) != metric.value([(case, at_best(case)) for case, _ in drop.after]):
+        return ", with the confirming runs"
+    return "" if view.only_unchanged else " in the results that count"
 
 
 def _known(gate: Gate, metric: Metric, rows: Rows) -> Fraction | None:
