@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import retrieval
 from tests.support.asking import APP, Asking
+from tests.support.frameworks import OFFLINE
 from tests.support.github_team import APPROVE
 from tests.support.providers import Reply
 from tests.support.tickets import cases
@@ -48,6 +49,12 @@ class Migration(Asking):
         self.project.write("app.py", (self.at_start + source).replace("MODEL", repr(name)))
         return self.project.commit()
 
+    def init(self):
+        self.use("old")
+        rows = "".join(f"c{at},c{at},yes\n" for at in range(SIZE))
+        (table := self.project.scratch / "examples.csv").write_text("id,input,label\n" + rows)
+        assert self.project.cli("init", "--app", "app:answer", "--csv", table).code == 0
+
     def accept(self, suite_cases=None, **sections):
         if not (self.project.path / "evals").exists():
             self.project.suite(suite_cases or cases(SIZE), **sections)
@@ -76,10 +83,7 @@ def team(project, model):
 def test_a_migration_is_listed_approved_merged_and_followed(team, project, github, model, made_by):
     if made_by == "init":
         team.body = SDK
-        team.use("old")
-        rows = "".join(f"c{at},c{at},yes\n" for at in range(SIZE))
-        (table := project.scratch / "examples.csv").write_text("id,input,label\n" + rows)
-        assert project.cli("init", "--app", "app:answer", "--csv", table).code == 0
+        team.init()
         team.broken = {"c1"}  # within the minimum that `init` sets
     team.accept()
     github.push(project)
@@ -119,6 +123,21 @@ def test_a_migration_is_listed_approved_merged_and_followed(team, project, githu
     assert github.job("schedule").run({"mode": "accept"}, model.env).code == 0
     assert f"## {len(team.broken)} regressed\n" in github.pulls[-1].body
     assert github.label_job(github.pulls[-1], APPROVE).run(env=model.env).code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("made_by", ["hand", "init"])
+def test_an_app_on_a_real_sdk_moves_off_its_retired_model(team, project, made_by):
+    project.env |= OFFLINE
+    team.body, team.broken = SDK, {"c1"}
+    if made_by == "init":
+        team.init()
+    team.accept()
+    team.retire()
+    team.use("new")
+    result = project.run()  # with the cache, which still has the old model's replies
+    assert (result.code, result.report["regressed"], result.report["fixed"]) == (1, ["c1"], []), result.text
+    assert result.report["baseline"]["source"] == "record"
 
 
 @pytest.mark.parametrize("fault", ["raises", "canned answers", "won't start"])
