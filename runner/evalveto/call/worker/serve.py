@@ -23,11 +23,11 @@ from .answers import Pieces, reply_for
 from .entry import Entry, Function, entry_for
 from .errors import describe
 from .loading import load, set_paths
+from .outbox import Outbox
 from .state import ProcessState
 from .tools import Tools
 from .values import plain
 
-_BUFFER_BYTES = 65536
 _MOST_THREADS = 1024  # for the sync parts of async calls; the runner limits the calls
 
 
@@ -42,14 +42,13 @@ class CheckContext(dict):  # type: ignore[type-arg]
 
 class Worker:
     def __init__(self, channel: socket.socket) -> None:
-        self.channel = channel
         self.lines = channel.makefile("rb")
         self.setup = json.loads(self.lines.readline())
         self.encode = json.JSONEncoder(ensure_ascii=False).encode
         self.lock = threading.Lock()
         self.encoding = threading.Lock()  # it takes several copies of an answer, so one is done at a time
         self.jobs: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
-        self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.outbox = Outbox(channel)
         self.dispatch: Callable[[list[Any]], object] = self.jobs.put
         self.pending: set[int] = set()
         self.overlapped = False  # two calls have been under way at once
@@ -80,15 +79,7 @@ class Worker:
             if number and (facts := self.state.end_call(self.overlapped) | patch_facts):
                 data = data[:-1] + b"," + json.dumps(facts).encode()[1:]
             self.pending.discard(number)
-            self.replies.put(b"%d\t%s\n" % (number, data))
-
-    def write(self) -> None:
-        """Replies that are ready together go out together: waking the runner costs more than a quick call."""
-        stream = self.channel.makefile("wb", _BUFFER_BYTES)
-        while True:
-            stream.write(self.replies.get())
-            if self.replies.empty():
-                stream.flush()
+            self.outbox.put(b"%d\t%s\n" % (number, data))
 
     def answer(self, number: int, value: Any, started: float) -> None:
         seconds = time.perf_counter() - started
@@ -131,7 +122,7 @@ class Worker:
     def serve(self) -> None:
         listener = threading.Thread(target=self.listen, daemon=True)
         listener.start()
-        threading.Thread(target=self.write, daemon=True).start()
+        threading.Thread(target=self.outbox.write, daemon=True).start()
         try:
             self.entry = self.load()
             self.state.remember()
@@ -193,6 +184,7 @@ class Worker:
             self.do(self.jobs.get())  # so that a thread which waits holds no answer
 
     def do(self, job: list[Any]) -> None:
+        self.outbox.wait_for_room()
         started = time.perf_counter()
         try:
             value = self.call(job)
