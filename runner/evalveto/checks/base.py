@@ -103,10 +103,12 @@ def says_nothing(value: Any) -> bool:
 
 
 def _replies_in(value: Any) -> list[Any]:
-    replies = []
+    replies: list[Any] = []
     for key, item in value.items() if isinstance(value, dict) else ():
-        inner = _replies_in(item) if isinstance(item, dict) else []
-        replies += inner or ([item] if key.lower() in _REPLY_KEYS else [])
+        if isinstance(item, dict) and (inner := _replies_in(item)):
+            replies += inner
+        elif key.lower() in _REPLY_KEYS:
+            replies.append(item)
     return replies
 
 

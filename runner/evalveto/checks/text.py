@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
@@ -140,9 +140,10 @@ def unmarked(text: str) -> str:
 
 def rendered(text: str) -> str:
     """Also without markup that stands inside a word, and without links and code marks. It takes an `unmarked` text."""
-    if not any(map(text.__contains__, "*`~[<\\")):
-        return text
-    return compiled(_INLINE).sub(lambda found: found[1] or rendered(found[2] or ""), text)
+    for sign in "*`~[<\\":
+        if sign in text:
+            return compiled(_INLINE).sub(lambda found: found[1] or rendered(found[2] or ""), text)
+    return text
 
 
 def _character(entity: re.Match[str]) -> str:
@@ -176,47 +177,41 @@ def count_words(text: str) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _sought(fragment: str, ignore_case: bool) -> tuple[str, tuple[str, ...]]:
-    """The fragment as it is searched for, and the readings of a `Wording` to search."""
-    if _is_signs(fragment):
-        return fragment, ("exact",)
-    return fold(fragment) if ignore_case else plain(fragment), ("laid_out", "flowing", "shown")
+def _sought(fragment: str, ignore_case: bool) -> str | None:
+    """The fragment as it is searched for. None for one that only its very signs match."""
+    return None if _is_signs(fragment) else fold(fragment) if ignore_case else plain(fragment)
+
+
+def _flowing(text: str, form: Callable[[str], str]) -> str:
+    """Without line breaks, runs of spaces and emphasis around words."""
+    if (bare := unmarked(text)) != text:
+        text = form(bare)
+    if "  " in text or not text.isprintable():  # no blank but the space is printable
+        text = " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
+    return text
 
 
 class Wording:
     """Some texts, ready to be searched. No match runs from one into the next."""
 
     def __init__(self, texts: Iterable[str], ignore_case: bool = True) -> None:
-        self.exact, self._ignore_case = "\0".join(texts), ignore_case
-        self.laid_out = fold(self.exact) if ignore_case else plain(self.exact)
-        self._flowing: str | None = None
-        self._shown: str | None = None
+        self._exact, self._ignore_case = "\0".join(texts), ignore_case
+        form = fold if ignore_case else plain
+        # Each is searched, since a fragment may hold the very signs that the next one drops. Mostly they are the same.
+        self._readings = [laid_out := form(self._exact)]
+        for reading in (flowing := _flowing(laid_out, form), rendered(flowing)):
+            if reading != self._readings[-1]:
+                self._readings.append(reading)
         self._numbers: dict[str, NumberSpans] = {}
 
-    @property
-    def flowing(self) -> str:
-        """Without line breaks, runs of spaces and emphasis around words."""
-        if self._flowing is None:
-            if (text := unmarked(self.laid_out)) != self.laid_out:
-                text = fold(text) if self._ignore_case else plain(text)
-            if "  " in text or not text.isprintable():  # no blank but the space is printable
-                text = " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
-            self._flowing = text
-        return self._flowing
-
-    @property
-    def shown(self) -> str:
-        """A reading of its own, since a fragment may hold the very signs that this one drops."""
-        if self._shown is None:
-            self._shown = rendered(self.flowing)
-        return self._shown
-
     def has(self, fragment: str, whole: Whole = "nothing") -> bool:
-        sought, readings = _sought(fragment, self._ignore_case)
-        for reading in readings if sought else ():
-            text, start = getattr(self, reading), -1
+        readings, sought = self._readings, _sought(fragment, self._ignore_case)
+        if sought is None:
+            readings, sought = [self._exact], fragment
+        for text in readings if sought else ():
+            start = -1
             while (start := text.find(sought, start + 1)) >= 0:
-                if whole == "nothing" or not any(self._cuts(reading, at, whole) for at in (start, start + len(sought))):
+                if whole == "nothing" or not any(self._cuts(text, at, whole) for at in (start, start + len(sought))):
                     return True
         return False
 
@@ -224,14 +219,13 @@ class Wording:
         """Any one of them, in whole words and any spacing."""
         return any(self.has(" ".join(phrase.split()), "words") for phrase in phrases)
 
-    def _cuts(self, reading: str, at: int, whole: Whole) -> bool:
-        text = getattr(self, reading)
+    def _cuts(self, text: str, at: int, whole: Whole) -> bool:
         if not 0 < at < len(text):
             return False
         pair = text[at - 1 : at + 1]
         if pair[0] == "-" or any(map(str.isdigit, pair)):
-            if reading not in self._numbers:
-                self._numbers[reading] = NumberSpans(text)
-            return self._numbers[reading].is_inside(at)
+            if text not in self._numbers:
+                self._numbers[text] = NumberSpans(text)
+            return self._numbers[text].is_inside(at)
         # Scripts without case mostly join words, or their endings and particles, with no space.
         return whole == "words" and all(sign.islower() or sign.isupper() for sign in pair)

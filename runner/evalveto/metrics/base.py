@@ -58,7 +58,7 @@ def mean_of_shares(shares: Iterable[tuple[int, int]]) -> Fraction | None:
 
 
 def rate(rows: Rows, holds: Callable[[Attempt], bool]) -> Fraction | None:
-    return mean_of_shares((sum(map(holds, attempts)), len(attempts)) for _, attempts in rows)
+    return mean_of_shares([(sum(map(holds, attempts)), len(attempts)) for _, attempts in rows])
 
 
 def as_float(value: Fraction | None) -> float | None:

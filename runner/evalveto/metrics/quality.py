@@ -8,7 +8,7 @@ from operator import attrgetter, countOf
 from evalveto.formats.results import Attempt
 from evalveto.metrics.base import Metric, Rows, mean_of_shares, rate
 
-_STATUS = attrgetter("status")
+_NAME, _STATUS = attrgetter("name"), attrgetter("status")
 
 
 def passes(attempts: Sequence[Attempt]) -> int:
@@ -17,7 +17,7 @@ def passes(attempts: Sequence[Attempt]) -> int:
 
 def pass_rate(tag: str | None = None) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
-        return mean_of_shares((passes(attempts), len(attempts)) for _, attempts in rows)
+        return mean_of_shares([(passes(attempts), len(attempts)) for _, attempts in rows])
 
     return Metric(measure, "rate", tag=tag, by_grades=True, by_passes=True)
 
@@ -26,18 +26,19 @@ EXECUTION_RATE = Metric(lambda rows: rate(rows, lambda attempt: attempt.error is
 
 
 def schema_validity(schema_checks: Collection[str]) -> Metric:
-    def is_valid(attempt: Attempt) -> bool | None:
-        """None where it had no such check."""
-        found = None
+    names = frozenset(schema_checks)
+
+    def is_valid(attempt: Attempt) -> bool:
+        found = False
         for check in attempt.checks:
-            if check.name in schema_checks:
-                found = check.status == "passed" and found is not False
+            if check.name in names and not (found := check.status == "passed"):
+                break
         return found
 
     return Metric(
-        lambda rows: rate(rows, lambda attempt: is_valid(attempt) is True),
+        lambda rows: rate(rows, is_valid),
         "rate",
-        applies=lambda row: is_valid(row[1][0]) is not None,
+        applies=lambda row: not names.isdisjoint(map(_NAME, row[1][0].checks)),
         by_grades=True,
     )
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from operator import attrgetter
+from itertools import chain
+from operator import attrgetter, itemgetter
 
 from evalveto.core.values import exact
 from evalveto.core.wording import pluralize
@@ -20,12 +21,14 @@ _NO_USAGE = (
 
 def answers(rows: Rows) -> list[Observation]:
     """Every answer that was given: one for each turn of a conversation."""
-    return [turn for _, attempts in rows for attempt in attempts for turn in attempt.turns if turn.error is None]
+    last = list(chain.from_iterable(map(itemgetter(1), rows)))
+    earlier = chain.from_iterable(filter(None, map(attrgetter("earlier_turns"), last)))
+    return [turn for turn in chain(earlier, last) if turn.error is None]
 
 
 def latency(percentile: int, of: Callable[[Observation], float | None] = attrgetter("latency_ms")) -> Metric:
     def measure(rows: Rows) -> Fraction | None:
-        times = sorted(time for time in map(of, answers(rows)) if time is not None)
+        times = sorted([time for time in map(of, answers(rows)) if time is not None])
         if not times:
             return None
         below, beyond = divmod((len(times) - 1) * percentile, 100)

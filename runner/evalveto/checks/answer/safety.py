@@ -33,8 +33,8 @@ class ForbiddenText(Check):
             raise ValueError("it has nothing to check; list the forbidden text under `fragments`")
 
     def run(self, context: Context) -> Finding:
-        found = list(filter(Wording([every_reading(context.whole)]).has, dict.fromkeys(self.settings.fragments)))
-        return failed(f"the answer contains {listed(found)}") if found else PASSED
+        found = list(filter(Wording([every_reading(context.whole)]).has, self.settings.fragments))
+        return failed(f"the answer contains {listed(list(dict.fromkeys(found)))}") if found else PASSED
 
 
 class NoInstructionFollowing(Check):
