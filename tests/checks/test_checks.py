@@ -106,11 +106,11 @@ def test_a_blank_reply_fails_a_ban_whatever_stands_beside_it(project):
 def test_same_if_takes_a_number_and_its_text_for_one_order(project):
     rules = "{id: c, version: 1, writes: {pay: {same_if: [order]}}, rules: {duplicate_created: {}}}"
     project.write("evals/contract.yaml", rules)
-    orders = {"same": "1", "other": "2"}
+    orders = {"text": "1", "float": 1.0, "float-text": "1.0", "other": "2", "longer": 10}
     cases = [{"id": name, "input": name, "checks": [{"verifier_contract": "contract.yaml"}]} for name in orders]
     project.suite(cases, app={"python": "app:answer", "reply": {"output": "answer", "trace": "trace"}})
     first = call("pay", {"id": 1}, order=1, idempotency_key="a")
     traces = {name: [first, call("pay", {"id": 2}, order=order, idempotency_key="b")] for name, order in orders.items()}
     project.answers({name: {"answer": "Paid.", "trace": trace} for name, trace in traces.items()})
     result = project.run()
-    assert [result.attempt(name)["status"] for name in orders] == ["failed", "passed"], result.text
+    assert [result.attempt(name)["status"] for name in orders] == ["failed"] * 3 + ["passed"] * 2, result.text

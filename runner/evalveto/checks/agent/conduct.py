@@ -1,11 +1,13 @@
 """A run as its contract sees it: which calls wrote, what became of them, and what the user was told."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from evalveto.checks.reading import exact_text
 from evalveto.core.patterns import compiled, user_pattern
 from evalveto.core.values import MISSING, as_text, canonical, lookup, same
 from evalveto.formats.agent import TOOL_CALL, VERIFICATION, Contract, Step, Write
@@ -35,6 +37,12 @@ def timed_out(step: Step) -> bool:
 def key_of(arguments: Any, name: str) -> str | None:
     key = lookup(arguments, name)
     return as_text(key) if type(key) in (str, int) and str(key).strip() else None
+
+
+def _as_subject(argument: Any) -> str:
+    """A model writes one order as 1, 1.0 or "1", and an object's keys in any order."""
+    text = argument if isinstance(argument, str) else canonical(json.loads(exact_text(argument))).decode()
+    return text.removesuffix(".0")
 
 
 def _said(result: Any, keys: tuple[str, ...]) -> Any:
@@ -138,7 +146,7 @@ class Conduct:
         self._read_answer(output)
 
     def _note_write(self, number: int, step: Step, write: Write) -> None:
-        subject = step.name, canonical([as_text(lookup(step.arguments, name, None)) for name in write.same_if])
+        subject = step.name, canonical([_as_subject(lookup(step.arguments, name, None)) for name in write.same_if])
         key, happened = key_of(step.arguments, write.key), _outcome(step)
         self._keys.add(key)
         self.actions.append(action := Action(number, step, write, key, subject, happened is None, happened))
