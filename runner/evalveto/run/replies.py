@@ -58,13 +58,16 @@ class ReplyCache:
         """When this try did, which may have been in a run that was killed. Replies since then count as new."""
         return self._try.began
 
+    def send_for(self, run: Run) -> None:
+        """Before `open`, so that a download goes on while the sides are installed."""
+        self._key = digest([run.info.suite, run.info.retrieval, run.info.scope.shard])
+        if self.store and not self.store.replies_file:
+            self.store.read_ahead(f"replies-{self._key}", f"added-{self._key}")
+
     def open(self, session: Session, run: Run) -> None:
         if not (store := self.store):
             return
         self._job = "variant" if self.options.stand_in else _job(session, run)
-        self._key = digest([run.info.suite, run.info.retrieval, run.info.scope.shard])
-        if not store.replies_file:
-            store.read_ahead(f"replies-{self._key}", f"added-{self._key}")
         # A variant is no second try of the one before it, and nor is a look at the answers.
         if last := None if self.options.stand_in or self.options.only_answers else store.load(f"try-{self._job}", _Try):
             if last.is_finished:

@@ -129,6 +129,7 @@ class Runner:
     async def _call_the_apps(self) -> Executor:
         apps, planner = self.apps, self.planner
         apps.check_out()
+        self.replies.send_for(self.result())
         self._make_judges()
         for side in apps.checkouts:
             apps.install(side)
