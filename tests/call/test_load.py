@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import selectors
 from collections import Counter
 from statistics import fmean
 
@@ -13,24 +12,9 @@ from evalveto.call.limiter import Limiter
 from evalveto.call.retries import with_retries
 from evalveto.call.targets.base import Answer, CallFailed, GaveUp, timed_out
 from evalveto.core.progress import Progress
+from tests.support.clock import JumpingLoop
 
 TIMEOUT = 45
-
-
-class JumpingLoop(asyncio.SelectorEventLoop):
-    def __init__(self):
-        self.now = 0.0
-        selector = selectors.DefaultSelector()
-        selector.select = self.jump
-        super().__init__(selector)
-
-    def jump(self, seconds):
-        assert seconds is not None, "every call waits for another"
-        self.now += seconds
-        return []
-
-    def time(self):
-        return self.now
 
 
 def now():

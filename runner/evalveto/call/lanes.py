@@ -32,7 +32,7 @@ async def for_each_bounded(
         slow.set()
 
     async def watch() -> None:
-        while True:
+        while spare:
             before = done
             await asyncio.sleep(_QUICK_SECONDS)
             (slow.set if done - before <= at_once else slow.clear)()
