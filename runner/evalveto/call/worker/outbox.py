@@ -34,7 +34,7 @@ class Outbox:
         """Replies that are ready together go out together: waking the runner costs more than a quick call."""
         stream = self._channel.makefile("wb", _BUFFER_BYTES)
         while True:
-            if stream.write(self._lines.get()) > _BUFFER_BYTES:
+            if (stream.write(self._lines.get()) or 0) > _BUFFER_BYTES:
                 with self._room:
                     self._large -= 1
                     if self._large:
