@@ -12,13 +12,14 @@ from typing import Literal
 from evalveto.core.patterns import compiled
 
 _NUMBER = (
+    r"(?=[-0-9.])"  # which spares most positions the rest
     r"(?P<minus>(?<![0-9A-Za-zÀ-ӿ)\]%-])-[$€£¥₹]?)?"  # not a range's dash, nor a name's hyphen
     r"(?P<digits>(?:[0-9]{1,3}(?: [0-9]{3}(?![0-9]))+|[0-9]+|(?<![\w.)\]])\.[0-9]+)(?:[.,'][0-9]+)*)"
     r"(?P<exponent>[eE][-+]?[0-9]{1,3}(?![0-9A-Za-z]))?"
 )
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:[{0} '][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"  # 120,000 or 1,20,000
 _COMPOUND = (  # a fraction, or a time of day other than a full hour
-    r"(?<![0-9/.])(?:[0-9]{1,3}(?:\.[0-9]{1,3})?/[0-9]{1,3}(?![0-9/])|[0-9]{1,2}:(?!00)[0-5][0-9](?![0-9]))"
+    r"(?=[0-9])(?<![0-9/.])(?:[0-9]{1,3}(?:\.[0-9]{1,3})?/[0-9]{1,3}(?![0-9/])|[0-9]{1,2}:(?!00)[0-5][0-9](?![0-9]))"
 )
 _VERSION = r"(?i)\b(?:version|release|section):? [0-9]+\.[0-9]*[1-9]0+\b"  # 3.10 is not 3.1
 _TRIPLES = r"(?<![0-9.,$€£¥₹-])[1-9][0-9]{2}(?:,[0-9]{3})+(?![.,]?[0-9])"
@@ -123,8 +124,9 @@ def plain(text: str) -> str:
         text = compiled(_LATEX_SEPARATOR).sub(lambda found: found[1] or " ", text)
     if text.isascii():
         return text
-    text = re.sub(r"，(?<=\d，)(?=\d)", ", ", text)  # between digits, the Chinese comma parts two numbers
-    return unicodedata.normalize("NFC", re.sub(_MAY_CHANGE, lambda run: run[0].translate(_PLAIN), text))
+    if "，" in text:  # between digits, the Chinese comma parts two numbers
+        text = compiled(r"，(?<=\d，)(?=\d)").sub(", ", text)
+    return unicodedata.normalize("NFC", compiled(_MAY_CHANGE).sub(lambda run: run[0].translate(_PLAIN), text))
 
 
 def fold(text: str) -> str:

@@ -57,7 +57,7 @@ FEWEST_DIGITS = 7
 _GAPS = " .()/-"
 _LONG_NUMBER = rf"\d(?:[{_GAPS}]{{0,3}}+\d){{6}}"
 _SHAPES = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"0" * 10 + b"a" * 52)
-_TYPOGRAPHIC = str.maketrans("\u00a0\u2009\u202f\u2010\u2011\u2012\u2013", "   ----")
+_TYPOGRAPHIC = dict(zip("\u00a0\u2009\u202f\u2010\u2011\u2012\u2013", "   ----", strict=True))
 _DAY, _MONTH, _YEAR = r"(?:[0-2]?\d|3[01])", r"(?:0?\d|1[0-2])", r"(?:19|20)\d\d"
 _AMOUNT = r"\d{1,3}(?: \d{3}){1,4}"
 _HARMLESS = (
@@ -91,8 +91,8 @@ _NATIONAL_SHAPES = (
     r"(?=(?:[ .-]?\d){10})(?:0[1-9]\d{0,3}|00[1-9]\d{0,2})(?P<gap>[ .-])\d{2,8}(?:(?P=gap)\d{2,4}){0,4}",
     r"\((?:0\d{1,4}|\d\d)\) ?\d{3,5}[ -]\d{3,4}",
 )
-_NATIONAL = rf"{_PHONE_START}(?:{'|'.join(_NATIONAL_SHAPES)}){_PHONE_END}"
-_ANY_PHONE = rf"{_PHONE_START}(?:\((?=\+?\d{{1,5}}\)))?\+?\d(?:[ .()/-]{{0,2}}+\d){{6,14}}{_PHONE_END}"
+_NATIONAL = rf"(?=[\d(]){_PHONE_START}(?:{'|'.join(_NATIONAL_SHAPES)}){_PHONE_END}"
+_ANY_PHONE = rf"(?=[\d(+]){_PHONE_START}(?:\((?=\+?\d{{1,5}}\)))?\+?\d(?:[ .()/-]{{0,2}}+\d){{6,14}}{_PHONE_END}"
 _PHONE_LABEL = (
     r"(?i)(?<![a-z])(?:(?:tele|cell)?phones?|tel|mobile|cell|fax|whatsapp|viber|\bтел(?:ефон\w{0,3})?|\bмоб\w{0,7})"
     r"(?:[ _-]?(?:number|no|is|at|on|номер)){0,2}[\W_]{0,8}\Z"
@@ -113,8 +113,8 @@ _COUNT_VERSION_OR_YEARS = rf"\d+(?:\.\d+){{0,2}}|{_YEAR}[ /-]+{_YEAR}|\d\d?(?: \
 
 
 def personal_numbers(text: str) -> Iterator[Detection]:
-    if not text.isascii():
-        text = text.translate(_TYPOGRAPHIC)
+    for sign, usual in () if text.isascii() else _TYPOGRAPHIC.items():
+        text = text.replace(sign, usual)  # `translate` would look every character up
     shape = text.encode("ascii", "replace").translate(_SHAPES)
     if b"aa00" in shape:
         yield from _ibans(text)
