@@ -96,6 +96,26 @@ def test_shared_files_are_read_again_after_any_change_and_only_then(project, ent
     assert not reuses()
 
 
+@pytest.mark.parametrize("versions", ["index", "elsewhere"])
+def test_shared_files_count_behind_links_to_folders_too(project, versions):
+    def reuses():
+        return bool(project.run("--baseline", "HEAD").report["run"].get("reused"))
+
+    project.write(".gitignore", "index\nelsewhere\nreports\n")
+    for version in ("one", "two"):
+        project.write(f"{versions}/{version}/part", version)
+    project.write("index/notes", "")
+    (project.path / "index/circle").symlink_to(".")
+    (link := project.path / "index/current").symlink_to(f"../{versions}/one")
+    compared(project, cases(2), app={"python": "app:answer", "shared_files": ["index"]})
+    assert reuses()
+    link.unlink()
+    link.symlink_to(f"../{versions}/two")
+    assert (reuses(), reuses()) == (False, True)
+    project.write(f"{versions}/two/part", "three")
+    assert not reuses()
+
+
 def test_a_cached_latency_is_never_compared_with_a_fresh_one(project, second_push):
     project.suite(cases(5), app=APP, thresholds={"latency_p95_ms": {"maximum_increase_from_baseline": 60_000}})
     assert second_push()[1]["baseline"] == 5

@@ -4,9 +4,9 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 from evalveto.core.files import cache_folder
@@ -22,27 +22,36 @@ _BLOCK_BYTES = 2**18
 def content_digest(path: Path, environ: Mapping[str, str]) -> str:
     """Like git's index, it goes by each file's status. No program can set back the time at which that changed."""
     top, settled = str(path), time.time() - SETTLED_SECONDS
-    files = dict(_files(top))
+    files, repeated = _walk(top)
     signs = [
         (os.fsencode(name), s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in files.items()
     ]
     # Never the runner's cache: a status means nothing on another machine.
-    store, key = FolderStore(cache_folder(environ) / "contents"), digest(signs)
+    store, key = FolderStore(cache_folder(environ) / "contents"), digest([signs, repeated])
     if known := store.load(key, str):
         return known
-    found = digest(sorted((name.removeprefix(top), _file_digest(name)) for name in files))
+    found = digest([[(os.fsencode(name.removeprefix(top)), _file_digest(name)) for name in files], repeated])
     if all(0 < status.st_ctime < settled for status in files.values()):
         store.save(key, found)
     return found
 
 
-def _files(top: str) -> Iterator[tuple[str, os.stat_result]]:
-    """They are too many for pathlib."""
-    inside = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
-    for name in chain([top], inside):
+def _walk(top: str) -> tuple[dict[str, os.stat_result], list[tuple[bytes, bytes]]]:
+    """The files, also behind links, and each folder that is met again, with its first name. Too many for pathlib."""
+    files, repeated, waiting = {}, [], deque([top])
+    folders: dict[tuple[int, int], bytes] = {}
+    while waiting:
         with suppress(OSError):
-            if stat.S_ISREG((status := os.stat(name)).st_mode):  # noqa: PTH116
-                yield name, status
+            status = os.stat(path := waiting.popleft())  # noqa: PTH116
+            if stat.S_ISREG(status.st_mode):
+                files[path] = status
+            elif stat.S_ISDIR(status.st_mode):
+                name = os.fsencode(path.removeprefix(top))
+                if (first := folders.setdefault((status.st_dev, status.st_ino), name)) != name:
+                    repeated.append((name, first))
+                else:
+                    waiting += (f"{path}/{inner}" for inner in sorted(os.listdir(path)))  # noqa: PTH208
+    return files, repeated
 
 
 def _file_digest(name: str) -> str:
