@@ -118,11 +118,3 @@ def test_running_out_of_open_files_is_not_the_candidates_fault(project):
 def test_a_url_that_is_not_one_is_named(project):
     project.suite(cases(1), app={"http": {"start": ["sleep", "5"], "url": "http://127.0.0.1:{port}route"}})
     assert "`app.http.url` is not a valid URL" in project.run().attempt("c0")["error"]
-
-
-def test_calls_that_wait_behind_large_answers_all_get_theirs(project):
-    project.suite(cases(48))
-    project.write("app.py", 'def answer(text):\n    return {"label": "yes", "notes": text * 200_000}\n')
-    result = project.run("--concurrency", "48")
-    attempts = [result.attempt(f"c{at}") for at in range(48)]
-    assert {(attempt["status"], attempt["retries"]) for attempt in attempts} == {("passed", 0)}

@@ -7,6 +7,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+from evalveto.call.clock import FairLoop
 from evalveto.workspace.process import Supervisor
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ def _interrupt() -> None:
 
 def run_to_the_end(work: Coroutine[Any, Any, T], supervisor: Supervisor) -> T:
     """Like `asyncio.run`, but interruptible; its clean-up is bounded in time, and leaves no child process."""
-    loop = asyncio.new_event_loop()
+    loop = FairLoop()
     main = loop.create_task(work)
 
     def wake() -> None:
