@@ -35,6 +35,8 @@ _NAME_IN_TEXT = re.compile(
     re.MULTILINE,
 )
 _JSON_IN_TEXT = re.compile(rf"(?:(?<!`)({_MARK})|\A\s*(?:```\w*\s+)?)(?=[\[{{])")
+# Each mark holds one of these, which are far quicker to look for.
+_SIGNS_OF_A_MARK = ("<", "[TOOL_CALLS]", "Action:", "functions.", "begin｜>")
 _FIRST_NAME = re.compile(r"""["']name["']: *["']([\w.-]+)""")
 _BARE_CALLS = ({"name", "parameters"}, {"name", "arguments"})
 
@@ -87,8 +89,9 @@ def signs_of_calls(item: Any, parts: list[Part]) -> Iterator[str]:
 
 def _calls_written_in(text: str) -> Iterator[str]:
     """JSON with no mark before it is a call only where it opens the message and has a call's keys alone."""
-    yield from map("".join, _NAME_IN_TEXT.findall(text))
-    for start in _JSON_IN_TEXT.finditer(text):
+    may_be_marked = any(sign in text for sign in _SIGNS_OF_A_MARK)
+    yield from map("".join, _NAME_IN_TEXT.findall(text)) if may_be_marked else ()
+    for start in _JSON_IN_TEXT.finditer(text) if may_be_marked else filter(None, [_JSON_IN_TEXT.match(text)]):
         try:
             value = json.JSONDecoder().raw_decode(text, start.end())[0]
         except (ValueError, RecursionError):
