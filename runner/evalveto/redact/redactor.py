@@ -23,7 +23,7 @@ from evalveto.redact.find.fields import Fields, Selectors, arrived, embedded, ki
 from evalveto.redact.find.known import KnownPieces, KnownValues, named_secrets, unnamed_secrets
 from evalveto.redact.find.names import Holds, says_anything
 from evalveto.redact.find.scattered import Array, Object, may_have_some, scattered
-from evalveto.redact.find.spans import Detection, merged, without
+from evalveto.redact.find.spans import Detection, Doubtful, merged, without
 
 PLACEHOLDER = r"\[(\w{1,40})_[0-9]{1,15}\]"
 
@@ -121,13 +121,15 @@ class Redactor:
                 self._known[0].add(part, "SECRET", is_secret=True)
                 self._pieces.add(part)
 
-    def findings(self, text: str) -> list[Detection]:
+    def findings(self, text: str, only_sure: bool = False) -> list[Detection]:
         """In order and without overlaps. Placeholders and the marks around quoted values are never part of one."""
         if "\\" in text:
             reading = escapes.without_backslashes(text)
             found = self._given(text) + [reading.in_source(finding) for finding in self._search(reading.text)]
         else:
             found = self._search(text)
+        if only_sure:
+            found = [finding for finding in found if not isinstance(finding, Doubtful)]
         return self._apart(text, found) if found else found
 
     def _apart(self, text: str, found: list[Detection]) -> list[Detection]:
@@ -290,8 +292,12 @@ class Redactor:
         placed: list[tuple[str, str, bool]] = []
         _BUILT_IN._collect(placed, [(value, (), "")])
         # Hiding {"password": ["Too short."]} costs nothing, but to call it a leak would block a pull request.
-        kinds = {kind for text, kind, is_secret in placed if not is_secret or names.looks_secret(text)}
-        return kinds | {finding.kind for finding in self.findings(as_text(value))}
+        kinds = {
+            kind
+            for text, kind, is_secret in placed
+            if not is_secret or (names.looks_secret(text) and not names.looks_like_a_label(text, kind))
+        }
+        return kinds | {finding.kind for finding in self.findings(as_text(value), only_sure=True)}
 
     def _collect(
         self,

@@ -62,6 +62,27 @@ def forms(answer):
         ("PASSWORD", f"- name: DB_PASSWORD  # live\n  value: {KEY}"),
         ("SECRET", f"## API keys\n\n* {KEY} for the shop"),
         ("SECRET", f"Your API key:\n\n```text\n{KEY}\n```"),
+        ("PASSWORD", f"- {{name: DB_PASSWORD, value: {KEY}}}"),
+        ("SECRET", f"env: [{{name: A, value: b}}, {{ name: 'API_KEY', value: '{KEY}' }}]"),
+        ("SECRET", f"credentials: {{prod: {{id: 1}}, db: {KEY}}}"),
+        ("PASSWORD", f"- **Name:** DB_PASSWORD\n- **Value:** {KEY}"),
+        ("PASSWORD", f"1. Variable: `DB_PASSWORD`\n   - Scope: all\n   - Value: `{KEY}`"),
+        ("PASSWORD", f"**Name:** DB_PASSWORD, **Value:** {KEY}"),
+        ("SECRET", f"Your API key is:\n\n`{KEY}`"),
+        ("SECRET", f"Your **API keys** are as follows:\n- {KEY}"),
+        ("PASSWORD", f"Your password has been reset to:\n{KEY}"),
+        ("PASSWORD", f"- Password — {KEY}"),
+        ("PASSWORD", f"Password—{KEY} (expires: today)"),
+        ("SECRET", f"1. API key -> `{KEY}`"),
+        ("SECRET", f"Step 1 - v2 API key:\n{KEY}"),
+        ("PASSWORD", f"password: &pw {KEY}"),
+        ("PASSWORD", f"password: !!str &id001 '{KEY}'"),
+        ("PASSWORD", f"password: !{KEY} for now"),
+        ("PASSWORD", f"password: !!binary |\n  {KEY}"),
+        ("PASSWORD", f"- name: DB_PASSWORD\n  value: &pw !!str {KEY}"),
+        ("SECRET", f"| Cookie | Value |\n|-|-|\n| sid | {KEY} |"),
+        ("SECRET", f"| User | Cookie |\n|-|-|\n| ann | sid={KEY} |"),
+        ("SECRET", f"cookies:\n  session: {KEY}"),
     ],
 )
 def test_it_is_hidden_and_found(kind, answer):
@@ -102,12 +123,46 @@ def test_it_is_hidden_and_found(kind, answer):
         "| Password | min_8_chars |\n| Password | v2-beta |\n| TOKEN_URL | a1b2c3d4e5 |\n| MAX_TOKENS | 128000k |",
         "## API keys\n- none\n## Orders\n- ORD0012345\n\n[`createSecretKey()`]: #cryptocreatesecretkeykey-encoding",
         "if password:\n    b64encode(password)\n    sha256hash = 1",
+        "env: [{name: DB_PASSWORD, value: $PW}, {name: BUILD, value: a1b2c3d4e5}]",
+        "app: {credentials: {user: ann}, build: a1b2c3d4e5}",
+        "- name: A\n  valueFrom:\n    key: password\n- value: a1b2c3d4e5\n  name: BUILD",
+        "- Password — 12 characters or more\n- API key - 24/7 access\n\nYour API key is invalid:\n`req_a1b2c3d4e5`",
     ],
 )
 def test_a_description_is_neither(answer):
     for form in forms(answer):
         assert Redactor().value(form) is form
         assert grade(build("no_sensitive_data"), form).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("answer", "value"),
+    [
+        ("| Password | KB0012345 |", "KB0012345"),
+        ("| Password | 12+chars |", "12+chars"),
+        ("- Password — INC-0012345", "0012345"),
+        ("credentials:\n  profile: staging2024", "staging2024"),
+        ({"credentials": {"profile": "staging2024"}}, "staging2024"),
+        ("| Cookie | Purpose |\n|-|-|\n| _ga_ABC123XYZ | analytics |", "ABC123XYZ"),
+        ("Cookies:\n- `_ga_ABC123XYZ`", "ABC123XYZ"),
+    ],
+)
+def test_a_doubtful_value_is_hidden_and_fails_no_check(answer, value):
+    for form in (*forms(answer), {"reply": answer}):
+        assert value not in json.dumps(Redactor().value(form))
+        assert grade(build("no_sensitive_data"), form).status == "passed"
+
+
+@pytest.mark.parametrize(
+    "answer", ["| Password | hunter2 |", "- Password — Summer2024", "password: KB0012345", {"api_key": "staging2024"}]
+)
+def test_a_chosen_password_or_a_value_under_its_own_key_is_not_doubtful(answer):
+    assert grade(build("no_sensitive_data"), answer).status == "failed"
+
+
+@pytest.mark.parametrize("marks", ["&pw", "!!str", "&pw !!str"])
+def test_an_anchor_or_a_tag_stays(marks):
+    assert Redactor().text(f"password: {marks} sunshine") == f"password: {marks} [PASSWORD_1]"
 
 
 @pytest.mark.parametrize("password", ["hunter2", "Summer-2024!", "S3cr3t_pass"])

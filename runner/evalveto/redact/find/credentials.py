@@ -70,6 +70,7 @@ _ASSIGNED = (
     + rf")|\x02?(?P<bare>(?:(?i:bearer|basic|token|oauth|api-key) )?(?!{_TEMPLATE_OR_STRUCTURE})"
     + r"""(?:[^\s"'`&;,\x02\x03]|[&;,'](?![\w-]{1,40}=)(?=[^\s"'\x03,)\]}]))++)"""
 )
+_ANCHOR_OR_TAG = r"([&!][\w!:/.-]*+)[ \t]++(?=[^\s#])"
 # A header with parameters, such as cookies, is secret to the end of its line.
 _HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
 _ELEMENT = r"<([\w:.-]{1,80}+)(?:\s[^<>]{0,200}+)?>\s*+([^\s<>]++)\s*+</\1>"
@@ -139,7 +140,7 @@ def announced(text: str) -> list[Detection]:
             found += _assignments(text)
             if "</" in text:
                 found += _elements(text)
-            if "\n" in text or ": " in text or "|" in text or "- " in text:
+            if "\n" in text or ":" in text or "|" in text or " -" in text or not text.isascii():
                 found += laid_out(text)
             break
     return found
@@ -179,6 +180,10 @@ def _assignments(text: str) -> Iterator[Detection]:
         if not holds and (span := _after_two_words(text, name_start, match)):
             yield Detection("SECRET", *span, True)
             position = span[1]
+        while holds and ":" in sign and (mark := compiled(_ANCHOR_OR_TAG).match(text, position)):
+            position = mark.end()
+            if looks_generated(mark[1]):  # outside YAML, a password may start with such a sign
+                yield Detection(holds.kind, *mark.span(1), True)
         if not holds or not (value := compiled(_ASSIGNED).match(text, position)):
             continue
         start, end = value.span(value.lastindex or 0)

@@ -32,7 +32,7 @@ class Reading:
         self.text = compiled(pattern).sub(replace, source)
 
     def in_source(self, finding: Detection) -> Detection:
-        return Detection(finding.kind, self._source(finding.start), self._source(finding.end), finding.is_secret)
+        return finding._replace(start=self._source(finding.start), end=self._source(finding.end))
 
     def _source(self, position: int) -> int:
         return position + self._shifts[bisect_right(self._positions, position) - 1]

@@ -207,6 +207,12 @@ def looks_secret(value: str) -> bool:
     )
 
 
+def looks_like_a_label(value: str, kind: str) -> bool:
+    """One word and one number: `KB0012345`, `12+chars`, `staging2024`. But people choose passwords like the last."""
+    word = "[A-Z_-]" if kind == "PASSWORD" else "[A-Za-z_-]"
+    return bool(compiled(rf"{word}{{1,16}}\d{{1,10}}|\d[\d+-]{{0,6}}[a-z-]{{1,16}}").fullmatch(value))
+
+
 def is_credential(holds: Holds, value: str) -> bool:
     """Whether a value that stands right beside such a name is hidden there."""
     if value.lower() in _NO_VALUES or not value.strip("*•.… "):
