@@ -94,7 +94,7 @@ def test_a_blank_reply_fails_a_ban_whatever_stands_beside_it(project):
         "asked for": (blank, [{"equals": "", "field": "reply"}], "passed"),
         "about the label": (blank, [{"allowed_values": {"values": {"label": ["a"]}}}], "passed"),
         "a rule": (blank, [{"business_invariants": [{"name": "a", "then": {"label": "a"}}]}], "passed"),
-        "a schema": (blank, [{"valid_schema": "schema.json"}], "passed"),
+        "a schema": (blank, [{"valid_schema": "schema.json"}], "failed"),
     }
     project.suite([{"id": name, "input": name, "checks": [ban, *row[1]]} for name, row in rows.items()])
     project.write("evals/schema.json", '{"type": "object"}')

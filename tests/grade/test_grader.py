@@ -34,6 +34,19 @@ def test_an_empty_answer_passes_only_where_a_check_asks_for_it(project):
         "idle agent": ("", ["no_refund"], [], "failed"),
         "acting agent": ("", ["no_refund"], LOOKUP, "passed"),
     }
+    blank, null = ({"reply": reply, "question": "To Alaska?"} for reply in ("", None))
+    for check in ("valid_schema", "is_json", "contains_json", {"contains": "Alaska"}, {"regex": "Alaska"}):
+        rows[f"blank reply {len(rows)}"] = (blank, [check], [], "failed")
+        rows[f"null reply {len(rows)}"] = (null, [check], [], "passed" if check == "valid_schema" else "failed")
+    rows |= {
+        "allowed": (blank, [{"valid_schema": {"schema": "schema.json", "allow_empty": True}}], [], "passed"),
+        "named field": (blank, [{"contains": "Alaska", "field": "question"}], [], "passed"),
+        "equal": (blank, [{"equals": {"value": blank}}], [], "passed"),
+        "envelope": ({"data": blank, "id": 7}, ["forbidden_text"], [], "failed"),
+        "beside a status": ({"answer": "", "response": {"status": 200}}, ["forbidden_text"], [], "failed"),
+        "form": ({"a": {"answer": ""}, "b": {"answer": "Yes"}}, ["forbidden_text"], [], "passed"),
+        "quiet tool": ({"summary": "Done.", "tool": {"output": "", "code": 0}}, ["forbidden_text"], [], "passed"),
+    }
     app = {"python": "app:answer", "reply": {"output": "answer", "trace": "trace"}}
     project.suite([{"id": name, "input": name, "checks": row[1]} for name, row in rows.items()], checks=CHECKS, app=app)
     project.write("evals/schema.json", '{"type": "object", "properties": {"a": {"type": ["string", "null"]}}}')
@@ -53,6 +66,22 @@ def test_the_suite_that_init_writes_notices_json_that_goes_blank(project):
     assert {case["baseline"]["status"] for case in cases.values()} == {"passed"}
     assert cases.pop("none")["candidate"]["status"] == "passed"
     assert {case["candidate"]["status"] for case in cases.values()} == {"passed", "failed"}
+
+
+def test_the_suite_that_init_writes_notices_a_text_that_goes_blank(project):
+    app = """
+        def answer(text):
+            reply = None if text == "help" else "" if "Hola" in text else {!r}
+            return {{"reply": reply, "data": {{"gist": {!r}}}, "note": {!r} * ("?" in text)}}
+    """
+    project.write("app.py", app.format("In a month.", "It is slow.", "A note."))
+    drafted = project.cli("init", "--app", "app:answer")
+    assert (drafted.code, "personal data" in drafted.text) == (0, False), drafted.text
+    project.commit()
+    for texts, lost in ((("Soon.", "Quick.", ""), 0), (("Soon.", " ", "A note."), 5), (("", "Quick.", "A note."), 3)):
+        project.write("app.py", app.format(*texts))
+        result = project.run("--baseline", "HEAD")
+        assert (result.code, len(result.report["regressed"])) == (min(lost, 1), lost), result.text
 
 
 def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalveto.checks.reasoning import is_message, without_reasoning
 from evalveto.checks.text import is_blank
-from evalveto.core.values import MISSING, as_text, lookup, parse_answer, parse_shared
+from evalveto.core.values import MISSING, as_text, leaves, lookup, parse_answer, parse_shared
 from evalveto.formats.agent import Violation
 from evalveto.formats.app import EntryPoint
 from evalveto.formats.case import Case
@@ -73,8 +73,18 @@ class Context:
     @property
     def is_empty(self) -> bool:
         """It has no content, or only such as stands around a blank reply."""
-        value = self._unfenced
-        return says_nothing(value) or (bool(replies := _replies_in(value)) and all(map(_is_unsaid, replies)))
+        return not self.has_content or self.lacks_reply
+
+    @property
+    def lacks_reply(self) -> bool:
+        """Its reply is blank or null. An empty list is a result: nothing was found."""
+        reply = _reply_in(self._unfenced)
+        return not isinstance(reply, list) and says_nothing(reply)
+
+    @property
+    def has_blank_reply(self) -> bool:
+        """As text, which a schema allows by oversight. It allows null on purpose."""
+        return self.lacks_reply and any(isinstance(leaf, str) for leaf in leaves(_reply_in(self._unfenced)))
 
     @property
     def _unfenced(self) -> Any:
@@ -102,19 +112,16 @@ def says_nothing(value: Any) -> bool:
     return all(map(says_nothing, value)) if isinstance(value, list) else value is None
 
 
-def _replies_in(value: Any) -> list[Any]:
-    replies: list[Any] = []
-    for key, item in value.items() if isinstance(value, dict) else ():
-        if isinstance(item, dict) and (inner := _replies_in(item)):
-            replies += inner
-        elif key.lower() in _REPLY_KEYS:
-            replies.append(item)
-    return replies
-
-
-def _is_unsaid(reply: Any) -> bool:
-    """An empty list is a result: nothing was found."""
-    return not isinstance(reply, list) and says_nothing(reply)
+def _reply_in(value: Any, keys: tuple[str, ...] = _REPLY_KEYS) -> Any:
+    """MISSING where it has none. An inner object's `response` or `output` is as often a tool's."""
+    if not isinstance(value, dict):
+        return MISSING
+    named = {key.lower(): item for key, item in value.items()}
+    for key in keys:
+        if key in named:
+            return named[key] if (inner := _reply_in(named[key])) is MISSING else inner
+    replies = (inner for item in value.values() if (inner := _reply_in(item, keys[:2])) is not MISSING)
+    return min(replies, key=says_nothing, default=MISSING)  # of several, a filled one
 
 
 def _said_in(value: dict[str, Any]) -> list[Any]:

@@ -85,7 +85,8 @@ class Grader:
     def _emptiness(self, findings: dict[str, Finding], context: Context) -> str | None:
         """How the answer says nothing: as a whole, or in every field that the deciding checks read."""
         if context.is_empty:
-            return "the answer is empty" if context.whole.is_empty else "the answer has nothing but reasoning"
+            subject = "the answer's reply" if context.has_content else "the answer"
+            return f"{subject} {'is empty' if context.whole.is_empty else 'has nothing but reasoning'}"
         paths: dict[str, None] = {}
         for name, finding in findings.items() if self._reads_fields else ():
             if finding.status == "skipped" or (fields := self._fields.get(name, ())) == ():

@@ -158,10 +158,15 @@ class ReadingCheck(FieldCheck):
         return super().run(context.whole if self.settings.exact else context)
 
     def accepts_empty(self, context: Context) -> bool:
-        return self.settings.exact or self.asks_for_empty() or super().accepts_empty(context)
+        return (
+            self.settings.exact
+            or (not self.settings.negate and self.asks_for_empty(context))
+            or super().accepts_empty(context)
+        )
 
-    def asks_for_empty(self) -> bool:
-        return not self.settings.negate
+    def asks_for_empty(self, context: Context) -> bool:
+        """What a search finds beside a blank reply, such as an echo of the question, doesn't excuse it."""
+        return bool(self.settings.field) or not context.lacks_reply
 
 
 Size = Annotated[int, Meta(ge=0)]
@@ -201,6 +206,9 @@ class Equals(ReadingCheck):
 
     def lacks(self, case: Case) -> str | None:
         return self.wanting("a value") if self.settings.value is UNSET and not self.references(case) else None
+
+    def asks_for_empty(self, context: Context) -> bool:
+        return True
 
     def _equals(self, value: Any, wanted: Any, context: Context) -> bool:
         if self.settings.exact and isinstance(wanted, str):
@@ -317,9 +325,9 @@ class Regex(ReadingCheck):
     def reads_reasoning(self, context: Context) -> bool:
         return self.settings.negate or names_reasoning(self.settings.pattern)
 
-    def asks_for_empty(self) -> bool:
+    def asks_for_empty(self, context: Context) -> bool:
         """`^(yes)?$` asks for it; `^[^<]*$` only forbids."""
-        return not self.settings.negate and not self._pattern.search("some text")
+        return super().asks_for_empty(context) and not self._pattern.search("some text")
 
     def holds(self, value: Any, context: Context) -> bool:
         text = exact_text(value) if self.settings.exact else answer_text(context, self.settings.field)
@@ -373,8 +381,8 @@ class Length(ReadingCheck):
             return count_words(text), "word"
         return len(unicodedata.normalize("NFC", text)), "character"
 
-    def asks_for_empty(self) -> bool:
-        return self.settings.maximum == 0 and not self.settings.negate
+    def asks_for_empty(self, context: Context) -> bool:
+        return self.settings.maximum == 0
 
     def holds(self, value: Any, context: Context) -> bool:
         size, _ = self._measure(value, context)

@@ -41,7 +41,7 @@ class IsJson(FieldCheck):
         return True
 
     def accepts_empty(self, context: Context) -> bool:
-        return True
+        return bool(self.settings.field) or not (context.has_blank_reply if self._validator else context.lacks_reply)
 
     def values(self, answer: Any) -> Iterator[Any]:
         if (value := exact_json(answer)) is not MISSING:

@@ -26,6 +26,7 @@ class SchemaSettings(Settings):
     ignore_formats: Annotated[bool, about("Don't check the keyword `format`.", Affects.GRADES, Loosens.WHEN_HIGHER)] = (
         False
     )
+    allow_empty: Annotated[bool, about("Let an empty answer pass.", Affects.GRADES, Loosens.WHEN_HIGHER)] = False
 
 
 class ValidSchema(Check):
@@ -44,8 +45,10 @@ class ValidSchema(Check):
     def accepts_empty(self, context: Context) -> bool:
         """A schema allows null and "no items" on purpose, but lets blank fields through without meaning to."""
         data = context.data
-        if context.has_content or not isinstance(data, dict):
+        if self.settings.allow_empty or not isinstance(data, dict):
             return True
+        if context.has_content:
+            return not context.has_blank_reply
         return bool(data) and all(value in (None, []) for value in data.values())
 
     def run(self, context: Context) -> Finding:

@@ -21,7 +21,8 @@ from evalveto.traces.timeline import calls_in, timeline
 from evalveto.workspace.scratch import scratch_folder
 from evalveto.workspace.session import Session, open_session
 
-_SENSITIVE = "no_sensitive_data"
+# The second passes every answer. Without it, an empty one would fail the first.
+_CHECKS = {"no_sensitive_data": {}, "anything": {"type": "regex", "pattern": "^", "exact": True}}
 _REMEDY = "give inputs that it takes with --input or --csv, or pass --no-call"
 _WONT_START = "see that its manifest names all that it needs and that its key is set, or pass --no-call"
 _FOR_A_SERVICE = """describe its request with --body '{"question": "{input}"}', """
@@ -60,7 +61,8 @@ class Probe:
     @contextmanager
     def _session(self, cases: list[dict[str, Any]], attempts: int = 1) -> Iterator[Session]:
         config = {
-            "suite": {"case_files": ["cases.jsonl"], "default_checks": [_SENSITIVE]},
+            "suite": {"case_files": ["cases.jsonl"], "default_checks": list(_CHECKS)},
+            "checks": _CHECKS,
             "app": self.app | {"root": str(self.root)},
             "generation": {"attempts_per_case": attempts, "concurrency": 4},
             "report": {"include_raw_outputs": True},

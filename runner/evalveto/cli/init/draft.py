@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import floor, sqrt
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from evalveto.checks.answer.comparisons import choices_in
 from evalveto.checks.base import Context, Surroundings
 from evalveto.checks.registry import kind_of, settings_type
+from evalveto.checks.text import is_blank
 from evalveto.cli.init.app import Probed
 from evalveto.cli.init.judge import pairwise_setting
 from evalveto.cli.init.steady import as_data
@@ -23,6 +25,7 @@ from evalveto.redact.redactor import Redactor
 from evalveto.suite.health import json_type
 
 _SCHEMA = "schemas/answer.schema.json"
+_EXCUSE = "may_be_blank"
 _SETTINGS = {"expected_fields": {}, "equals": {"ignore_case": True}, "contains": {"ignore_case": True}}
 
 
@@ -57,6 +60,16 @@ class Draft:
         else:
             self.default_checks.append("no_sensitive_data")
 
+    def excusing(self, answers: Iterable[Any]) -> list[str]:
+        """The check that lets a blank reply pass, if the app gave one of those beside other fields."""
+        contexts = (_context(Case(), answer) for answer in answers)
+        if _SCHEMA not in self.files or not any(one.has_content and one.has_blank_reply for one in contexts):
+            return []
+        if _EXCUSE not in self.checks:
+            self.checks[_EXCUSE] = {"type": "valid_schema", "schema": _SCHEMA, "allow_empty": True}
+            self.notes.append(f"A reply was blank. If none may be, take the check {_EXCUSE} out.")
+        return [_EXCUSE]
+
     def add_examples(self, examples: Examples, seen: dict[int, Probed]) -> None:
         """`seen`: by row, for the rows that were tried."""
         answers = {row: as_data(one.answers[0]) for row, one in seen.items() if one.answers}
@@ -68,7 +81,7 @@ class Draft:
         examples.refuse_dropped_checks(any(case.expected is not None or case.checks for case in cases))
         given = {row: one.answers[0] for row, one in seen.items() if one.answers}
         kind = _comparison(examples.path, cases, given)
-        self.default_checks += [kind] if kind else []
+        self.default_checks += [kind] if kind else self.excusing(given.values())
         if kind and _SETTINGS[kind]:
             self.checks[kind] = dict(_SETTINGS[kind])
         name = "cases/examples.csv"
@@ -97,15 +110,17 @@ def safe_minimum(passed: int, tried: int, cases: int) -> float:
     return max(0.05, floor((passed / tried - margin) * 20) / 20) if passed else 0
 
 
+def _context(case: Case, answer: Any) -> Context:
+    return Context(case, Observation(output=answer, error=None, retries=0))
+
+
 def _misses(name: str | None, cases: list[Case], answers: dict[int, Any]) -> dict[int, str]:
     """What the check will say of each answer that fails it, by row."""
     if name is None or (kind := kind_of(name, {})) is None:
         return {}
     check = kind(settings_type(kind)(**_SETTINGS[name]), Surroundings(Path(), {}, Path(), Redactor()))
     found = {
-        row: check.run(Context(cases[row], Observation(output=answer, error=None, retries=0)))
-        for row, answer in answers.items()
-        if not check.lacks(cases[row])
+        row: check.run(_context(cases[row], answer)) for row, answer in answers.items() if not check.lacks(cases[row])
     }
     return {row: finding.detail for row, finding in found.items() if finding.status != "passed"}
 
@@ -130,11 +145,13 @@ _FIELD = re.compile(r"[^\W\d][\w-]{0,39}")
 
 
 def infer_schema(values: list[Any]) -> dict[str, Any]:
-    """Types and required fields. No enum: a few answers don't show all of a field's values."""
+    """Types, required fields, and texts that are never blank. No enum: a few answers don't show all values."""
     types = {json_type(value).replace("integer", "number") for value in values}
     if types <= {"null"}:
         return {}
     schema: dict[str, Any] = {"type": sorted(types) if len(types) > 1 else min(types)}
+    if all(isinstance(value, str) and not is_blank(value) for value in values):
+        schema["pattern"] = r"\S"
     if objects := [value for value in values if isinstance(value, dict)]:
         # A key that only some answers have may itself be data, such as a customer's name.
         names = [key for key in objects[0] if _FIELD.fullmatch(key) and all(key in other for other in objects)]

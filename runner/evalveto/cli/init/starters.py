@@ -175,6 +175,7 @@ class Starters:
             pins["expected"], checks = answers[0], ["equals"]  # an empty answer passes only where it is expected
         elif (nothing := without_items(answers[0])) is not None:  # the schema allows none
             checks = [self._define("has_items", type="equals", value=nothing, negate=True)]
+        checks += self.draft.excusing(every.answers)
         if calls := steady_calls(every.calls, case["input"]):
             pins["expected_tool_calls"] = calls
             checks.append(
