@@ -49,6 +49,14 @@ def test_typography_changes_no_result(name, output):
         ("refund", "`re`~~fund~~", "re~fund"),
         ("refund", '<B>re</B><span class="a">fund</span>', "<td>re</td><td>fund</td>"),
         ("full refund today", "a full [re**fund**](https://a.test) today", "a full [refund] today"),
+        ("we guarantee", "We<br>guarantee", "We<brr>guarantee"),
+        ("we guarantee", "> We\n> > guarantee", "We > guarantee"),
+        ("we guarantee it", "We [guarantee][1] it", "We [guarantee] it"),
+        ("we guarantee it", "We [guarantee](https://a.test/b_(c)) it", "We guarantee(s) it"),
+        ("rowsi", "rows*i*", "rows[i][j]"),
+        ("user_id", "user\\_id", "userid"),
+        ("abc", "```\nx\n``` a*b*c ```\ny\n```", "```python\ny = a*b*c\n```"),
+        ("abc", '```json\n["a*b*c"]\n```', "It is `a*b*c`."),
         ("50% off", "50\\% off", "50 off"),
         ("23", "**23**", "2**3"),
         ("run `rm`", "**run**\n`rm`", "run rm"),
@@ -222,6 +230,20 @@ def test_reasoning_that_is_named_or_the_apps_own_stays():
 @pytest.mark.parametrize("output", ["I _can't_ help", "I can&#39;t help"])
 def test_markup_escapes_no_forbidden_pattern(output):
     assert status("regex", {"pattern": "I can't help", "negate": True}, output) == "failed"
+
+
+def test_a_ban_sees_through_markup_and_a_demand_sees_it(project):
+    rows = {
+        "price": ("$**20**", {"regex": r"\$\d+", "negate": True}, "failed"),
+        "break": ("We<br>guarantee", {"regex": "We guarantee", "negate": True}, "failed"),
+        "form": ("**30** days", {"regex": r"^\d+ days"}, "failed"),
+        "has_a_star": ("**30** days", {"regex": "^[^*]*$", "negate": True}, "passed"),
+        "escape": (r"user\_id", {"contains": "user_id"}, "passed"),
+    }
+    project.suite([{"id": name, "input": name, "checks": [row[1]]} for name, row in rows.items()])
+    project.answers({name: row[0] for name, row in rows.items()})
+    result = project.run("--no-baseline")
+    assert {name: result.attempt(name)["status"] for name in rows} == {name: row[2] for name, row in rows.items()}
 
 
 def test_reasoning_before_json_fails_only_the_checks_of_form():

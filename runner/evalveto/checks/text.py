@@ -84,13 +84,18 @@ Whole = Literal["nothing", "numbers", "words"]  # what a match may not cut into;
 
 _ALIKE = {"'": "‘’‚‛′ʼ´＇", '"': "“”„‟″«»", "-": "‐‑‒–−", ".": "٫", ",": "٬", "\n": "\u2028\u2029\x85"}
 # It looks behind only once it has a mark, as a pattern that begins with a character is searched far more quickly.
-_EMPHASIS = r"[*_](?:(?<![\w*].)[*_]{0,5}(?=[^\s*_])|(?<=[^\s*_].)[*_]{0,5}(?![\w*]))"
-# Its groups are what a reader still sees: an escaped sign, or a link's text. The stars of 2*3 and 2**3 are no markup.
+_EMPHASIS = r"[*_](?:(?<![\w*\\].)[*_]{0,5}(?=[^\s*_])|(?<=[^\s*_\\].)[*_]{0,5}(?![\w*]))"
+_QUOTE_MARKS, _BREAK = r"\n *>[> ]*", r"<(?i:br) ?/?>"
+# Its groups are what a reader still sees. The stars of 2*3 and 2**3 are no markup, and a[i][j] and [1][2] are no links.
 _INLINE = (
-    r"\\([!-/:-@\[-`{-~])|\[([^\[\]\x00]{1,500}+)\]\([^()\x00]{0,2000}+\)"
+    r"\\(?P<escaped>[!-/:-@\[-`{-~])"
+    r"|\[(?P<link>[^\[\]\x00]{1,500}+)\]\((?:[^()\x00]|\(\w*+\)){0,2000}+\)"
+    r"|\[(?<![\w\]].)(?!\d+\])(?P<reference>[^\[\]\x00]{1,500}+)\]\[[\w -]{0,50}+\]"
+    r"|```(?P<fenced>(?:[^`\x00]++|`(?!``))*+)```|`(?<!\w.)(?P<code>[^`\x00]{1,200}+)`"
     r"|`|~~|\*(?<![\s\d*]\*)\**+|\*(?<!\*\*)\**+(?=[^\s\d])"
-    r"|<(?i:/?(?:[abisu]|em|strong|code|del|mark|span))(?: [^<>\x00]{0,2000}+)?>"
+    r"|<(?i:/?(?:[abisu]|em|strong|code|del|mark|span|font|small))(?: [^<>\x00]{0,2000}+)?>"
 )
+_HOLDS_PROSE = r"(?i)(?:json|markdown|md|html|text)\b"  # a fence's language
 _ENTITY = r"&#?\w{1,30};"
 _LATEX_SEPARATOR = r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])"
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # and kana
@@ -135,7 +140,9 @@ def fold(text: str) -> str:
 
 
 def unmarked(text: str) -> str:
-    """Without Markdown's emphasis and HTML's entities. A tag that is escaped stays so, as it is then no tag."""
+    """Without Markdown's emphasis and quote marks, and HTML's breaks and entities. An escaped tag is no tag."""
+    if ">" in text:
+        text = compiled(_BREAK).sub(" ", compiled(_QUOTE_MARKS).sub("\n", text))
     text = compiled(_EMPHASIS).sub("", text) if "*" in text or "_" in text else text
     return compiled(_ENTITY).sub(_character, text) if "&" in text else text
 
@@ -144,8 +151,16 @@ def rendered(text: str) -> str:
     """Also without markup that stands inside a word, and without links and code marks. It takes an `unmarked` text."""
     for sign in "*`~[<\\":
         if sign in text:
-            return compiled(_INLINE).sub(lambda found: found[1] or rendered(found[2] or ""), text)
+            return compiled(_INLINE).sub(_seen, text)
     return text
+
+
+def _seen(markup: re.Match[str]) -> str:
+    """In code, the stars of a*b*c are meant."""
+    kind = markup.lastgroup
+    inner = markup[kind] if kind else ""
+    is_literal = kind in ("escaped", "code") or (kind == "fenced" and not compiled(_HOLDS_PROSE).match(inner))
+    return inner if is_literal else rendered(inner)
 
 
 def _character(entity: re.Match[str]) -> str:

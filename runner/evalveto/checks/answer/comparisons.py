@@ -321,6 +321,8 @@ class Regex(ReadingCheck):
             raise ValueError("`pattern` matches every text, since all of it is optional; put it between `^` and `$`")
         # One with no words of its own, such as `^[ -~]*$`, is about the very characters.
         self._spells_words = bool(re.search(r"[^\W\d_]{2}", compiled(_SYNTAX).sub(" ", settings.pattern)))
+        # Negated, one that matches the empty text, such as `^[^*]*$`, demands something, which may be markup.
+        self._is_a_ban = settings.negate and not self._pattern.search("")
 
     def reads_reasoning(self, context: Context) -> bool:
         return self.settings.negate or names_reasoning(self.settings.pattern)
@@ -332,10 +334,11 @@ class Regex(ReadingCheck):
     def holds(self, value: Any, context: Context) -> bool:
         text = exact_text(value) if self.settings.exact else answer_text(context, self.settings.field)
         forms = [text]
-        if self._spells_words and not self.settings.exact:
-            forms.append(plain(text))
-            if self.settings.negate:
-                forms += [bare := plain(unmarked(text)), rendered(bare)]
+        if not self.settings.exact:
+            form = plain if self._spells_words else str
+            forms.append(form(text))
+            if self._is_a_ban:
+                forms += [bare := form(unmarked(text)), rendered(bare)]
         if self.settings.syntax == "javascript":
             forms = list(map(code_units, forms))
         return any(map(self._pattern.search, dict.fromkeys(forms)))
