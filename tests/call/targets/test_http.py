@@ -118,6 +118,18 @@ def test_each_format_gives_its_text(media, body):
     assert read(media, body).value == TEXT
 
 
+def test_empty_braces_among_words_are_a_word():
+    assert read(SSE, "data: a = \n\ndata: {}\n\nevent: done\ndata: {}\n\n").value == "a = {}"
+    assert read(SSE, events({}, {"token": "a"}, {})).value == "a"
+
+
+@pytest.mark.parametrize(("media", "shape"), [(SSE, "data: {}\n\n"), (LINES, "{}\n")])
+def test_an_emoji_that_is_cut_between_frames_is_whole(media, shape):
+    halves = ["Hi \ud83d", "", "\ude00\ud83d", "\ude01 \\ud83d", "\ude00"]
+    body = "".join(shape.format(json.dumps({"token": half, "id": "a"})) for half in halves)
+    assert read(media, body).value == "Hi 😀😁 \\ud83d\ufffd"
+
+
 CLOSED = [
     "chat",
     "anthropic",

@@ -19,6 +19,7 @@ from evalveto.call.targets.streams.frames import (
     is_data_stream,
     numbered_lines,
     read_json,
+    with_whole_characters,
 )
 from evalveto.call.web import HttpReply
 from evalveto.core import limits
@@ -42,7 +43,7 @@ def _gemini_chunks(body: str) -> list[Any]:
 
 def _frames(reply: HttpReply, is_stream: bool) -> list[Frame] | None:
     """None for a reply that has no frames."""
-    body, media = reply.text, reply.headers.get("content-type", "").lower()
+    body, media = with_whole_characters(reply.text), reply.headers.get("content-type", "").lower()
     if "event-stream" in media or STARTS_AS_EVENTS.match(body):
         return event_frames(body)
     lines = numbered_lines(body)
@@ -174,7 +175,7 @@ def answer_in_pieces(pieces: list[Any], seconds: float, arrivals: Sequence[float
     if is_text and len(pieces) == 2 and len(pieces[0]) > 3 and pieces[1].startswith(pieces[0]):
         pieces = pieces[1:]  # the text so far, of a short answer
     if is_text and STARTS_AS_EVENTS.match(body := "".join(pieces)):
-        frames = event_frames(body)
+        frames = event_frames(with_whole_characters(body))
         arrivals = [at for piece, at in zip(pieces, arrivals, strict=False) for _ in range(piece.count("\n"))]
     else:
         frames = [frame_of(piece, number) for number, piece in enumerate(pieces)]

@@ -22,6 +22,9 @@ _DATA_STREAM_KINDS = {"0": "text", "3": "error", "f": "start-step", "d": "finish
 _DATA_STREAM_LINE = re.compile(r'[0-9a-k]:["\[{]')
 _DATA_STREAM_SIGN = re.compile(r'[03]:"|f:\{"messageId"|[de]:\{"finishReason"')
 
+# A JSON string that ends in the first half of a character, up to one on a later line that starts with the second.
+_SPLIT_CHARACTER = re.compile(r'(?i)(\\(?<!\\\\)ud[89ab]\w\w)(".*+\n[\s\S]{0,2000}?")(?=\\ud[c-f])')
+
 
 class Frame(Struct, gc=False):
     """A stream may have one for each word, so what is done for every frame must be cheap."""
@@ -35,6 +38,11 @@ class Frame(Struct, gc=False):
 def cut_off(sign: str) -> CallFailed:
     """Like a connection that breaks, so it is tried again."""
     return CallFailed("unavailable", f"the stream was cut off: {sign}")
+
+
+def with_whole_characters(body: str) -> str:
+    """JavaScript may cut an emoji in two. Its halves must meet before each frame is read by itself."""
+    return _SPLIT_CHARACTER.sub(r"\2\1", body) if "\\ud" in body or "\\uD" in body else body
 
 
 def read_json(text: str) -> Any:
@@ -74,10 +82,14 @@ def event_frames(body: str) -> list[Frame]:
     values = [read_json(text) for _, text, _ in events]
     # Among bare words, a `42` or a `"Hi"` is a word too.
     has_words = any(one[0] in PLAIN_KINDS for one, value in zip(events, values, strict=True) if value is MISSING)
-    no_word, has_objects = dict if has_words else (dict, str), dict in map(type, values)
+    no_word, has_objects = dict if has_words else (dict, str), any(map(fields_of, values))
+    # So is a `{}`, unless the text itself comes in objects.
+    only_words = has_words and not any(
+        one[0] in PLAIN_KINDS and fields_of(value) for one, value in zip(events, values, strict=True)
+    )
     frames = []
     for (kind, text, line), value in zip(events, values, strict=True):
-        is_word = not isinstance(value, no_word) and kind in PLAIN_KINDS
+        is_word = kind in PLAIN_KINDS and (only_words or not isinstance(value, no_word))
         if is_word and _LOOKS_LIKE_AN_OBJECT.match(text) and (text[1] == "'" or has_objects):
             frames.append(Frame(kind, MISSING, line))
         elif is_word and not has_words and isinstance(value, list) and value and isinstance(value[0], dict):
