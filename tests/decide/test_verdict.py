@@ -21,6 +21,14 @@ def test_a_drop_from_80_to_70_percent_is_within_a_limit_of_a_tenth(project):
     assert result.rules == ["overall_pass_rate", "overall_pass_rate"]
 
 
+def test_a_relative_drop_of_a_rate_is_told_in_the_unit_of_its_limit(project):
+    limit = {"overall_pass_rate": {"maximum_relative_drop": 0.05}}
+    result = compared(project, cases(5), {"wrong": ["c0"]}, {"wrong": ["c0", "c1"]}, thresholds=limit)
+    assert result.report["reasons"][0]["detail"] == (
+        "overall_pass_rate fell by 20.0 points (80.0% to 60.0%, by 25.0% of its value); the limit is 5.0%"
+    )
+
+
 def test_a_drop_quotes_only_rates_that_the_table_has(project):
     def reason(**after):
         result = compared(project, cases(10), {"wrong": ["c0"]}, after, thresholds=DROP)

@@ -237,8 +237,9 @@ def _change_wording(
     moved = f"{'fell' if after < before else 'rose'} by {show_change(after - before, gate.unit, gate.limit)}"
     allowed = show(gate.limit, "rate") if "relative" in gate.kind else show_change(gate.limit, gate.unit)
     share = ""
-    if "relative" in gate.kind and before and gate.unit != "rate":
+    if "relative" in gate.kind and before:
         share = f", by {show(abs(after / before - 1), 'rate', gate.limit)}"
+        share += " of its value" if gate.unit == "rate" else ""  # or it would read as points
     # A reader holds the values against the report's tables, which have every case and only its planned attempts.
     older = ((case, (view.against_base and case.base) or case.baseline) for case, _ in rows)
     planned = metric.value([(case, side.attempts) for case, side in older if side]), metric.value(rows)
