@@ -120,6 +120,8 @@ def _reply_in(value: Any, keys: tuple[str, ...] = _REPLY_KEYS) -> Any:
     for key in keys:
         if key in named:
             return named[key] if (inner := _reply_in(named[key])) is MISSING else inner
+    if dict not in map(type, value.values()):
+        return MISSING
     replies = (inner for item in value.values() if (inner := _reply_in(item, keys[:2])) is not MISSING)
     return min(replies, key=says_nothing, default=MISSING)  # of several, a filled one
 
