@@ -7,9 +7,11 @@ Run it in a network namespace that has only loopback: promptfoo tries to send an
 
 import argparse
 import json
+import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -29,6 +31,33 @@ from tests.benchmarks.workloads import (
 from tests.support.project import EVALVETO
 
 PYDANTIC_PEER = Path(__file__).with_name("pydantic_peer.py")
+QUIET_PROMPTFOO = {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
+REQUESTS = """
+import asyncio, socket, subprocess, sys
+
+with socket.create_server(("127.0.0.1", 0)) as free:
+    port = free.getsockname()[1]
+service = subprocess.Popen([sys.executable, "service.py", str(port)], stderr=subprocess.DEVNULL)
+
+async def main():
+    import aiohttp
+
+    async def lane():
+        for number in numbers:
+            async with session.post(f"http://127.0.0.1:{port}/", data=b'{"input": "Question %d"}' % number) as reply:
+                await reply.read()
+
+    while socket.socket().connect_ex(("127.0.0.1", port)):
+        await asyncio.sleep(0.02)
+    numbers = iter(range(20_000))
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+        await asyncio.gather(*(lane() for _ in range(64)))
+
+try:
+    asyncio.run(main())
+finally:
+    service.kill()
+"""
 
 
 @contextmanager
@@ -57,7 +86,7 @@ def throttling_model():
         server.shutdown()
 
 
-def promptfoo_seconds(program, project, texts, times):
+def promptfoo_command(program, project, texts):
     """Its quickest route: the built-in echo provider, with no app at all. Two providers are the two versions."""
     answer = '{"category": "{{category}}", "priority": "low", "needs_human": false, "summary": {{ text | dump }} }'
     checks = [
@@ -74,12 +103,7 @@ def promptfoo_seconds(program, project, texts, times):
     }
     (file := project.scratch / "promptfoo.json").write_text(json.dumps(config))
     quiet = ["--no-cache", "--no-progress-bar", "--no-table", "--no-write", "-j", "64"]
-    env = {
-        "PROMPTFOO_DISABLE_TELEMETRY": "1",
-        "PROMPTFOO_DISABLE_UPDATE": "1",
-        "PROMPTFOO_CONFIG_DIR": str(project.scratch),
-    }
-    return timed(project, [program, "eval", "-c", file, "-o", project.scratch / "out.json", *quiet], env, times)[0]
+    return [program, "eval", "-c", file, "-o", project.scratch / "out.json", *quiet]
 
 
 def row(*cells):
@@ -90,6 +114,12 @@ def table(*heads):
     print(f"\n| {' | '.join(heads)} |\n|---|{'--:|' * (len(heads) - 1)}")
 
 
+def in_turn(runs, times):
+    """The quickest of each. They take turns, since a shared machine's speed drifts."""
+    rounds = [[run and run() for run in runs] for _ in range(times)]
+    return [timings[0] and min(timings) for timings in zip(*rounds, strict=True)]
+
+
 def peers(make, options):
     table("Two versions of an instant app", "evalveto", "An earlier evalveto", "pydantic-evals", "promptfoo")
     suites = {"1 case": made_up(1), "10,000 made-up tickets": made_up(10_000), "10,000 Banking77 tickets": banking77()}
@@ -97,27 +127,32 @@ def peers(make, options):
         if not texts:
             continue
         project, times = make(texts, **WHOLE), 15 if len(texts) == 1 else 3
-        seconds, megabytes, _ = timed(project, RUN, times=times)
-        others = [
-            options.earlier and timed(project, [options.earlier, *RUN[len(EVALVETO) :]], times=times).seconds,
-            options.pydantic_evals and timed(project, [options.pydantic_evals, PYDANTIC_PEER, "async"], times=times)[0],
-            options.promptfoo and promptfoo_seconds(options.promptfoo, project, texts, times // 3),
+        commands = [
+            RUN,
+            options.earlier and [options.earlier, *RUN[len(EVALVETO) :]],
+            options.pydantic_evals and [options.pydantic_evals, PYDANTIC_PEER, "async"],
+            options.promptfoo and promptfoo_command(options.promptfoo, project, texts),
         ]
-        cells = (f"{other:.2f} s ({other / seconds:.1f}×)" if other else "" for other in others)
-        row(name, f"{seconds:.2f} s, {megabytes:.0f} MB", *cells)
+        env = QUIET_PROMPTFOO | {"PROMPTFOO_CONFIG_DIR": str(project.scratch)}
+        ours, *others = in_turn([command and partial(timed, project, command, env) for command in commands], times)
+        cells = (f"{one.seconds:.2f} s ({one.seconds / ours.seconds:.1f}×)" if one else "" for one in others)
+        row(name, f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB", *cells)
 
 
 def work(make, options):
     table("10,000 cases", "Seconds", "Multiple of the plain run")
-    plain = timed(make(10_000, **WHOLE), RUN, times=3).seconds
-    for name, seconds in {
-        "The plain run": plain,
-        "An HTTP app": timed(make(10_000, "http", **WHOLE), RUN, times=3).seconds,
-        "Every case regresses, which takes three times the calls": timed(
-            broken(make(10_000, **WHOLE)), RUN, times=3, code=1
-        ).seconds,
-    }.items():
-        row(name, f"{seconds:.2f}", f"{seconds / plain:.1f}×")
+    service = make(10_000, "http", **WHOLE)
+    runs = {
+        "The plain run": partial(timed, make(10_000, **WHOLE), RUN),
+        "An HTTP app": partial(timed, service, RUN),
+        "Only its requests, with aiohttp and no evalveto": partial(timed, service, [sys.executable, "-c", REQUESTS]),
+        "Every case regresses, which takes three times the calls": partial(
+            timed, broken(make(10_000, **WHOLE)), RUN, code=1
+        ),
+    }
+    timings = in_turn(runs.values(), 3)
+    for name, timing in zip(runs, timings, strict=True):
+        row(name, f"{timing.seconds:.2f}", f"{timing.seconds / timings[0].seconds:.1f}×")
 
 
 def memory(make, options):
