@@ -118,3 +118,18 @@ def test_running_out_of_open_files_is_not_the_candidates_fault(project):
 def test_a_url_that_is_not_one_is_named(project):
     project.suite(cases(1), app={"http": {"start": ["sleep", "5"], "url": "http://127.0.0.1:{port}route"}})
     assert "`app.http.url` is not a valid URL" in project.run().attempt("c0")["error"]
+
+
+@pytest.mark.parametrize("own", [None, 123])
+def test_the_app_runs_with_the_usual_collector_or_its_own(project, own):
+    project.suite(cases(1, expected={"threshold": own or "usual"}))
+    app = f"""
+        import gc, subprocess, sys
+        USUAL = int(subprocess.check_output([sys.executable, "-c", "import gc; print(gc.get_threshold()[0])"]))
+        if {own}:
+            gc.set_threshold({own})
+        def answer(text):
+            return {{"threshold": "usual" if gc.get_threshold()[0] == USUAL else gc.get_threshold()[0]}}
+    """
+    project.write("app.py", app)
+    assert project.run().attempt("c0")["status"] == "passed"

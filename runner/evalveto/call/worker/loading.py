@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.machinery
 import importlib.util
 import inspect
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+
+_RARELY = 49_999  # new objects between two collections; an app is unlikely to choose the same
 
 
 class OwnCodeOnly:
@@ -62,6 +67,18 @@ def set_paths(setup: dict[str, Any]) -> None:
         OwnCodeOnly(setup["home"], setup["top"], setup["shared"]).install()
     if where.endswith(".py"):
         sys.path.append(str(Path(setup["folder"], where).parent))
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Importing an SDK leaves little garbage, and looking for it takes a tenth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_RARELY)
+    try:
+        yield
+    finally:
+        if gc.get_threshold() == (_RARELY, *usual[1:]):  # else the app has set its own
+            gc.set_threshold(*usual)
 
 
 def load(setup: dict[str, Any]) -> Any:

@@ -22,7 +22,7 @@ from typing import Any
 from .answers import Pieces, reply_for
 from .entry import Entry, Function, entry_for
 from .errors import describe
-from .loading import load, set_paths
+from .loading import collecting_rarely, load, set_paths
 from .outbox import Outbox
 from .state import ProcessState
 from .tools import Tools
@@ -124,7 +124,8 @@ class Worker:
         listener.start()
         threading.Thread(target=self.outbox.write, daemon=True).start()
         try:
-            self.entry = self.load()
+            with collecting_rarely():
+                self.entry = self.load()
             self.state.remember()
             ready = {"value": self.entry.keywords, "unpatched": self.patches.unpatched if self.patches else []}
         except BaseException as error:
