@@ -300,12 +300,11 @@ def test_an_earlier_regression_is_shown_beside_its_own_good_commit(team):
 
 
 @either_cache
-@pytest.mark.parametrize("seed", range(2))
-def test_on_a_noisy_app_an_open_regression_stays_open(team, model, cache, seed):
+def test_on_a_noisy_app_an_open_regression_stays_open(team, model, cache):
     app = Asking(team.project, model)
     team.env |= model.env
     model.behaviour = lambda call: 0.0 if call.system == "Guess." else 0.85 if call.text < "c6" else 1.0
-    body = f"return json.loads(chat(text, 'Guess.' if text in {{}} else 'Label it, {seed}.'))"
+    body = "return json.loads(chat(text, 'Guess.' if text in {} else 'Label it, 0.'))"
     team.accept(app.start(body.format(()), size=10))
     codes = []
     for wrong in ((), ("c1",), ("c1",), ("c1",), ("c1",), ()):

@@ -19,6 +19,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 LIBRARIES = ["aiohttp", "github", "httpcore", "httpx", "jsonschema", "markdown_it", "rich.console", "rich.progress"]
+LIBRARIES += ["cryptography.hazmat.primitives.ciphers.aead", "phonenumbers", "sqlite3"]
 # These run in an app's process, where importing them may act.
 NOT_PRELOADED = ("__main__", "worker", "taps")
 
@@ -86,6 +87,8 @@ def _preload():
         if not set(name.split(".")) & set(NOT_PRELOADED):
             with contextlib.suppress(Exception):  # a run that needs it will fail, and say why
                 importlib.import_module(name)
+    with contextlib.suppress(Exception):
+        sys.modules["evalveto.metrics.prices"].load_prices()
     gc.freeze()
 
 
