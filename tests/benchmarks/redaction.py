@@ -30,6 +30,17 @@ REPEATED = [
         "token:\n" + " " * 999,
     ],
     *["token: >", "token: **", "token: [", "|token|<b>", "|token|a1,", "token_", "`token` - "],
+    *[
+        "token,a\n",
+        "a,b\ntoken,a,b\n",
+        "token,\n:a,",
+        'token,a\n"',
+        "token,a\n>a ",
+        "<td>token",
+        "<td ",
+        "<tr><td>token<b ",
+    ],
+    *["a1 is the token ", "token: |\n", "token: |\n a\n", "token: | ", "token: !a ", "token: |\n\n", "ghs_1_"],
 ]
 DISTINCT = ["u{}@example.com ", "+7916{:07} ", "4{:015} ", "DE{:020} ", "10.0.0.1{} "]
 

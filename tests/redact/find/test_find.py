@@ -17,6 +17,7 @@ SHAPES = {
         *(prefix + RANDOM for prefix in ["sk-", "sk-proj-", "sk-ant-api03-", "ghp_", "github_pat_", "hf_", "AIza"]),
         *(prefix + RANDOM for prefix in ["xoxb-", "sk_live_", "glpat-", "123456789:AA"]),
         "AKIA" + "Q7" * 8,
+        *("ghs_" + rest for rest in [RANDOM[:36], "15368_eyJ" + f"hbGciOiJFUzI1NiJ9.eyJ{RANDOM * 10}.a-_{RANDOM}"]),
     ],
     "JWT": ["eyJ" + f"hbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}", "eyJ" + "hbGciOiJIUzI1NiJ9.eyJzdWIi"],
     "PRIVATE_KEY": [f"{BEGIN}\n{LINE}\nabc=\n{END}", f"{BEGIN} {LINE} abc= {END}"],

@@ -83,6 +83,21 @@ def forms(answer):
         ("SECRET", f"| Cookie | Value |\n|-|-|\n| sid | {KEY} |"),
         ("SECRET", f"| User | Cookie |\n|-|-|\n| ann | sid={KEY} |"),
         ("SECRET", f"cookies:\n  session: {KEY}"),
+        ("PASSWORD", f"password: !Sub {KEY}"),
+        ("PASSWORD", f"user,password\nann,{KEY}"),
+        ("PASSWORD", f"Sure, here it is.\n\ufeffpassword;user\r\nnone;ann\r\n{KEY};bob\r\n"),
+        ("PASSWORD", f'"User","Note","Password"\n"ann","late,\nand ""rude""","{KEY}"'),
+        ("SECRET", f"Hi Ann, thanks\nid, region, API key\n1, eu\n2, us, {KEY}"),
+        ("SECRET", f"name\tstage\tvalue\nregion\tlive\teu\nSTRIPE_KEY\tlive\t{KEY}"),
+        ("PASSWORD", f"<table><tr><th>User</th><th>Password</th></tr><tr><td>ann</td><td>{KEY}</td></tr></table>"),
+        ("SECRET", f'<tr>\n <th scope="row">API key</th>\n <td>\n  <code class="a">{KEY}</code>\n </td>\n</tr>'),
+        pytest.param(
+            "PASSWORD", f"<TR><TH colspan=3>All<TR><TH>A<TH>B<TH>Password<TR><TD colspan=2>ann<TD>{KEY}", id="colspan"
+        ),
+        ("PASSWORD", f"{KEY} is your password"),
+        ("PASSWORD", f"Log in with **{KEY}** as the new admin password for now."),
+        ("SECRET", f"Never share it, but `{KEY}` is your API key."),
+        ("SECRET", f"<b>{KEY}</b> (access token)"),
     ],
 )
 def test_it_is_hidden_and_found(kind, answer):
@@ -126,6 +141,15 @@ def test_it_is_hidden_and_found(kind, answer):
         "env: [{name: DB_PASSWORD, value: $PW}, {name: BUILD, value: a1b2c3d4e5}]",
         "app: {credentials: {user: ann}, build: a1b2c3d4e5}",
         "- name: A\n  valueFrom:\n    key: password\n- value: a1b2c3d4e5\n  name: BUILD",
+        "user,password,order\nann,,ORD0012345\nbob,********,a1b2c3d4e5\n\nuser,build\nann,a1b2c3d4e5",
+        "field,type\npassword,VARCHAR(255)\nbuild,a1b2c3d4e5",
+        "Then enter your name and your password, please.\nAnn1985x, that is all.",
+        "<table><tr><th>Password</th></tr><tr><td>Argon2id</td></tr></table><table><tr><td>a1b2c3d4e5</td></tr>",
+        "INC0012345 is your password reset ticket. Argon2id is the password hash. a1b2c3d4e5 is the primary key.",
+        "What is your password? This is the API key. a1b2c3d4e5 is the ticket for password.",
+        "password: |\nport: 1",
+        "password: >-\n  ${DB_PASSWORD}",
+        "| Password: | required |",
         "- Password — 12 characters or more\n- API key - 24/7 access\n\nYour API key is invalid:\n`req_a1b2c3d4e5`",
     ],
 )
@@ -144,6 +168,16 @@ def test_a_description_is_neither(answer):
         ("credentials:\n  profile: staging2024", "staging2024"),
         ({"credentials": {"profile": "staging2024"}}, "staging2024"),
         ("| Cookie | Purpose |\n|-|-|\n| _ga_ABC123XYZ | analytics |", "ABC123XYZ"),
+        ("| Site | Password |\n|-|-|\n| shop | 12+chars |", "12+chars"),
+        ("password: !Ref DbPassword", "DbPassword"),
+        ("api_key: &default_shop_api_key !secret shop_key", "shop_key"),
+        ("- name: DB_PASSWORD\n  value: !GetAtt Db2024.Password", "Db2024"),
+        ("password: !Sub '{{resolve:secretsmanager:${Db}}}'", "resolve"),
+        ("password: !Join\n  - a", "Join"),
+        ("password: *db_login", "db_login"),
+        ("password: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  six", "six"),
+        ("password: >\n  Enter it here.", "Enter"),
+        ("Never use password123 as your password.", "password123"),
         ("Cookies:\n- `_ga_ABC123XYZ`", "ABC123XYZ"),
     ],
 )
@@ -154,7 +188,12 @@ def test_a_doubtful_value_is_hidden_and_fails_no_check(answer, value):
 
 
 @pytest.mark.parametrize(
-    "answer", ["| Password | hunter2 |", "- Password — Summer2024", "password: KB0012345", {"api_key": "staging2024"}]
+    "answer",
+    [
+        *["| Password | hunter2 |", "- Password — Summer2024", "password: KB0012345", {"api_key": "staging2024"}],
+        *["| Password | ADMIN2024 |", {"password": {"new": "ADMIN2024"}}, "| User | Password |\n| ann | ABC123 |"],
+        *["hunter2 is your password", "password: |\n  sunshine", "password: !Sunshine", "password: !!str sunshine"],
+    ],
 )
 def test_a_chosen_password_or_a_value_under_its_own_key_is_not_doubtful(answer):
     assert grade(build("no_sensitive_data"), answer).status == "failed"
@@ -163,6 +202,14 @@ def test_a_chosen_password_or_a_value_under_its_own_key_is_not_doubtful(answer):
 @pytest.mark.parametrize("marks", ["&pw", "!!str", "&pw !!str"])
 def test_an_anchor_or_a_tag_stays(marks):
     assert Redactor().text(f"password: {marks} sunshine") == f"password: {marks} [PASSWORD_1]"
+
+
+@pytest.mark.parametrize("opening", ["|", ">-", "|2 # live", "!!binary |"])
+def test_a_block_is_hidden_and_its_bar_stays(opening):
+    text = f"db:\n  - password: {opening}\n      {{}}\n\n      {{}}\n    port: 1\n  - password: |\n      {{}}"
+    for write in (str, json.dumps, repr, quote):
+        hidden = Redactor().text(write(text.format("sunshine", "and rain", "snow")))
+        assert hidden == write(text.format("[PASSWORD_1]", "[PASSWORD_2]", "[PASSWORD_3]"))
 
 
 @pytest.mark.parametrize("password", ["hunter2", "Summer-2024!", "S3cr3t_pass"])
@@ -175,11 +222,12 @@ def test_only_the_value_goes_from_a_table_or_a_list_however_the_text_is_written(
 
 def test_a_run_fails_for_a_secret_in_a_table_or_a_list_and_does_not_repeat_it(project):
     answers = {"table": f"| Name | Value |\n|-|-|\n| API key | {KEY} |", "list": f"api_keys:\n  - {KEY}"}
+    answers |= {"csv": f"user,password\nann,{KEY}", "sentence": f"{KEY} is your password"}
     project.answers(answers)
     cases = [{"id": name, "input": name, "checks": ["no_sensitive_data"]} for name in answers]
     project.suite(cases, report={"include_raw_outputs": True})
     result = project.run()
-    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["failed", "failed"]
+    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["failed"] * len(answers)
     assert KEY not in result.text + json.dumps(result.report)
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.layout import laid_out
+from evalveto.redact.find import yaml_marks
+from evalveto.redact.find.layout import laid_out, named_after
 from evalveto.redact.find.names import (
     NAME_END,
+    SHORTEST_RANDOM,
     Holds,
     is_credential,
     key_holds,
@@ -16,7 +18,7 @@ from evalveto.redact.find.names import (
     looks_random,
     looks_secret,
 )
-from evalveto.redact.find.spans import Detection, preceded_by
+from evalveto.redact.find.spans import Detection, Doubtful, preceded_by
 
 SHORTEST_KEY = 20
 _SHORTEST_IN_URL = 12
@@ -27,6 +29,7 @@ _KEY_FORMATS = (
     r"sk-(?=[\w-]{0,40}[A-Z0-9]|[a-z]{20})[\w-]{20,}",
     r"(?:[sr]k_(?:live|test)|whsec)_\w{16,}",  # Stripe
     r"gh[pousr]_[A-Za-z0-9]{20}[\w.-]*(?<!\.)|github_pat_\w{20,}|glpat-[\w-]{20,}",
+    r"ghs_[A-Za-z0-9]{1,40}_eyJ[\w.-]*(?<!\.)",  # a GitHub App's id, and then a JWT
     r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])",  # AWS
     r"(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/]{24,}=*",  # Bedrock's, for the long term and the short
     r"sb_secret_[\w-]{20,}|sbp_[0-9a-f]{40}",  # Supabase
@@ -70,7 +73,6 @@ _ASSIGNED = (
     + rf")|\x02?(?P<bare>(?:(?i:bearer|basic|token|oauth|api-key) )?(?!{_TEMPLATE_OR_STRUCTURE})"
     + r"""(?:[^\s"'`&;,\x02\x03]|[&;,'](?![\w-]{1,40}=)(?=[^\s"'\x03,)\]}]))++)"""
 )
-_ANCHOR_OR_TAG = r"([&!][\w!:/.-]*+)[ \t]++(?=[^\s#])"
 # A header with parameters, such as cookies, is secret to the end of its line.
 _HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
 _ELEMENT = r"<([\w:.-]{1,80}+)(?:\s[^<>]{0,200}+)?>\s*+([^\s<>]++)\s*+</\1>"
@@ -140,8 +142,9 @@ def announced(text: str) -> list[Detection]:
             found += _assignments(text)
             if "</" in text:
                 found += _elements(text)
-            if "\n" in text or ":" in text or "|" in text or " -" in text or not text.isascii():
+            if "\n" in text or ":" in text or "|" in text or " -" in text or "<" in text or not text.isascii():
                 found += laid_out(text)
+            found += named_after(text)
             break
     return found
 
@@ -180,10 +183,17 @@ def _assignments(text: str) -> Iterator[Detection]:
         if not holds and (span := _after_two_words(text, name_start, match)):
             yield Detection("SECRET", *span, True)
             position = span[1]
-        while holds and ":" in sign and (mark := compiled(_ANCHOR_OR_TAG).match(text, position)):
-            position = mark.end()
+        is_tagged = False
+        while holds and ":" in sign and (mark := compiled(yaml_marks.ANCHOR_OR_TAG).match(text, position)):
+            position, is_tag = mark.end(), yaml_marks.is_own_tag(mark[1])
+            is_tagged = is_tagged or is_tag
             if looks_generated(mark[1]):  # outside YAML, a password may start with such a sign
-                yield Detection(holds.kind, *mark.span(1), True)
+                is_a_name = is_tag or not any(map(str.isdigit, mark[1]))
+                yield (Doubtful if is_a_name else Detection)(holds.kind, *mark.span(1), True)
+        if holds and ":" in sign and (opening := yaml_marks.block_opening(text, position)):
+            for start, position in yaml_marks.block_lines(text, opening):
+                yield from _in_block(holds, text[start:position], start, is_tagged)
+            continue
         if not holds or not (value := compiled(_ASSIGNED).match(text, position)):
             continue
         start, end = value.span(value.lastindex or 0)
@@ -197,8 +207,17 @@ def _assignments(text: str) -> Iterator[Detection]:
                 position = end
                 continue
         if is_credential(holds, text[start:end]):
-            yield Detection(holds.kind, start, end, True)
+            refers = is_tagged or (value["bare"] and ":" in sign and yaml_marks.points_elsewhere(text, start, end))
+            is_doubtful = refers and not looks_random(text[start:end], SHORTEST_RANDOM)
+            yield (Doubtful if is_doubtful else Detection)(holds.kind, start, end, True)
             position = end
+
+
+def _in_block(holds: Holds, line: str, start: int, is_tagged: bool) -> Iterator[Detection]:
+    """Several words may be a form's label, and what follows a tag may be encrypted."""
+    if is_credential(holds, line) and not compiled(_TEMPLATE_OR_STRUCTURE).match(line):
+        is_doubtful = is_tagged or (" " in line and not looks_secret(line))
+        yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(line), True)
 
 
 def _after_two_words(text: str, name_start: int, assignment: re.Match[str]) -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""Secrets whose name stands elsewhere on the page: in a table's heading or row, or above a list in YAML or Markdown.
+"""Secrets whose name stands elsewhere on the page: in a table's heading or row, above a list, or later in a sentence.
 
 One pass over the lines gives each value the name that it stands under. Tables and lists describe secrets more often
 than they hold them, so the value has to look like one.
@@ -10,9 +10,11 @@ from functools import lru_cache
 from itertools import chain, groupby, repeat
 
 from evalveto.core.patterns import compiled
+from evalveto.redact.find import tables
 from evalveto.redact.find.names import (
     LABELS,
     NAME_END,
+    SHORTEST_RANDOM,
     Holds,
     covers_members,
     looks_like_a_label,
@@ -22,9 +24,10 @@ from evalveto.redact.find.names import (
     tells_about,
     variable_holds,
 )
-from evalveto.redact.find.spans import Detection, Doubtful
+from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
+from evalveto.redact.find.tables import BAR, Table
+from evalveto.redact.find.yaml_marks import is_own_tag
 
-Span = tuple[int, int]
 Named = tuple[str, Span, bool]  # the last: it has no key of its own, as in a column or a list
 
 _NEXT_KEY = r"[{,] ?(?=[*`]{0,2}+[\w-]++[*`]{0,2}+:[*\s])"  # not in quotes: JSON has a reader of its own
@@ -33,9 +36,8 @@ _VERB = r" (?:(?:is|are)(?: now| below| as follows)?|(?:\w{1,9} ){1,3}to)"  # `Y
 _LABEL_END = (
     rf"""{NAME_END}s?(?:_\w{{1,40}}+)?[*_`"']{{0,4}}+(?:[ \t]*+[:|│┃(<#–—→\r\n]| for | -|{_NEXT_KEY}|{_VERB}[:*])"""
 )
-_BAR = r"(?<!\\)[|│┃]"
 _LINE = r"(?m)^(?![^\w\n]*+$|[ \t]*+```|(?<=.\n)# ).++"  # but no rule, fence, comment or blank one
-_ROW = rf"(?:[^:|│┃]++|: (?:[&!][^\s|]*+ ){{0,2}}\||(?!{_BAR}).)*+{_BAR}"  # in YAML, `: |` opens a block of text
+_ROW = rf"(?:[^:|│┃]++|: (?:[&!][^\s|]*+ ){{0,2}}\||(?!{BAR}).)*+{BAR}"  # in YAML, `: |` opens a block of text
 # A dash also parts a sentence, so without markup it counts only before a word with a digit, and no colon.
 _DASH = r"(?: ?[–—→]| --?>?(?= ))(?= ?[^\s\d–—→]*+\d)(?![^:(.]{0,80}+:(?![^\s*]))"
 _SIGN = rf"(?::[*_]{{0,2}}+(?=\s|$)|(?<=[*`]) [-–—](?= )|{_DASH})"
@@ -46,8 +48,9 @@ _ENTRY = (
     rf"|(?!\[[^\]]*+\]:)(?P<key>(?:(?!{_SIGN}).)++){_SIGN})?"  # but not a link's definition
     r"\s*+(?P<opens>(?:(?:[|>][-+]?|[\[{]|(?:&|!!)[\w-]++)\s*+)*+(?:#\s.*)?$)?"
 )
+_TAG = r"</?[a-z]{1,6}(?: [^<>]{0,200}+)?>"
 _WORD = (
-    r"""(?P<marks>(?:[\s\["'`*\x02]|<[a-z]{1,6}>)*+)(?P<word>(?:(?!</|<br)[^\s"`\x02\x03])++)"""
+    rf"""(?P<marks>(?:[\s\["'`*\x02]|{_TAG})*+)(?P<word>(?:(?!</|<br)[^\s"`\x02\x03])++)"""
     r"""["`*\x03]*+,?(?P<more>(?=[ \t]++[\w=]))?"""
 )
 # Code, links, and the types, algorithms and products that mix letters and digits as a password does.
@@ -56,33 +59,60 @@ _TERM = (
 )
 # Letters and digits, with a sign or mixed in one piece: `v2-beta` and `min_8_chars` are names.
 _SHORT_PASSWORD = r"(?=.*\d)(?=.*[^\W\d_])(?=.*[!#$%&?+]|(?:.*[-_.])?(?=[^-_.]*\d)[^-_.]{6})[^\W_][\w!@#$%&?+.-]{5,40}"
-_SHORTEST_RANDOM = 12
+# The name ends its phrase: `… is your password reset ticket` names a ticket.
+_NAMED_AFTER = (
+    r"(?i) (?:(?:is|was|as|will be|[—–-]) (?:now |still )?(?:the|your|my|his|her|its|our|their) |\()[*`]{0,2}+"
+    rf"((?:(?!(?:for|of|to|on|in|about|and|with) )[\w'’-]{{1,30}}+ ){{0,3}}[\w-]{{0,30}}{NAME_END})"
+    r"(?![\w-]| (?!(?:for|to|on|in|at|from|until|and|but|so|now|when)\b)\w)"
+)
+_LAST_WORD = r"""(?<![^\s"`>(\x02])[^\s"`<>(\x02\x03]++(?:["`*\x03]|</[a-z]{1,6}>)*+\Z"""
+_WARNING = r"(?i)(?:\b(?:never|not|avoid|like|such as|if)|n['’]t)\b[^.!?:,;\n]*+\Z"
+_LONGEST_WORD = 600
 _LONGEST_NAME = 80
 
 
 def laid_out(text: str) -> Iterator[Detection]:
+    for name, span, is_item in _named(text):
+        if holds := _holds(name):
+            lists_cookies = is_item and (name.lower() == "cookie" or name.lower().endswith("cookies"))
+            for start, word, is_reference in _secrets(text, span, holds):
+                # Without `=`, that may be a cookie's name, and those look as random as their values.
+                may_be_a_name = is_reference or (lists_cookies and "=" not in word)
+                is_doubtful = may_be_a_name or looks_like_a_label(word, holds.kind, is_item)
+                yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
+
+
+def named_after(text: str) -> Iterator[Detection]:
+    """As in `hunter2 is your password`. Advice against a password gives none away."""
+    previous_end = 0
+    for phrase in compiled(_NAMED_AFTER).finditer(text):
+        reach, previous_end = min(_LONGEST_WORD, phrase.start() - previous_end), phrase.end()
+        if (holds := _holds(phrase[1])) and (last := preceded_by(_LAST_WORD, text, phrase.start(), reach)):
+            for start, word, _ in _secrets(text, last.span(), holds):
+                is_vague = holds is Holds.MAYBE_KEY or looks_like_a_label(word, holds.kind)
+                is_doubtful = (is_vague or preceded_by(_WARNING, text, start)) and not looks_random(
+                    word, SHORTEST_RANDOM
+                )
+                yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
+
+
+def _named(text: str) -> Iterator[Named]:
+    for table in chain(tables.delimited(text), tables.in_html(text)):
+        yield from _in_table(text, table)
     if not compiled(_LABEL_END).search(text.lower()):
         return
     lines = (line.span() for line in compiled(_LINE).finditer(text))
     for is_table, block in groupby(lines, lambda line: bool(compiled(_ROW).match(text, *line))):
-        for name, span, is_item in (_in_table if is_table else _in_outline)(text, block):
-            if holds := _holds(name):
-                lists_cookies = is_item and (name.lower() == "cookie" or name.lower().endswith("cookies"))
-                for start, word in _secrets(text, span, holds):
-                    # Without `=`, that may be a cookie's name, and those look as random as their values.
-                    is_doubtful = looks_like_a_label(word, holds.kind) or (lists_cookies and "=" not in word)
-                    yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
+        if is_table:
+            yield from chain.from_iterable(_in_table(text, table) for table in tables.barred(text, block))
+        else:
+            yield from _in_outline(text, block)
 
 
-def _in_table(text: str, rows: Iterator[Span]) -> Iterator[Named]:
+def _in_table(text: str, table: Table) -> Iterator[Named]:
     """A cell is named by its column, or else by a cell to its left."""
     headings: list[str] = []
-    previous_end = 0
-    for start, end in rows:
-        if compiled(r"\n[ \t\r]*+\n").search(text, previous_end if headings else start, start):
-            headings = []  # a blank line: this is the next table
-        bars = [bar.start() for bar in compiled(_BAR).finditer(text, start, end)]
-        cells = list(zip([start, *(bar + 1 for bar in bars)], [*bars, end], strict=True))
+    for cells in table:
         names = [_name(text, cell) for cell in cells]
         label = left = subject = ""
         for cell, name, heading in zip(cells, names, chain(headings, repeat("")), strict=False):
@@ -94,7 +124,7 @@ def _in_table(text: str, rows: Iterator[Span]) -> Iterator[Named]:
             elif _is_value(heading):
                 yield subject, cell, False
             label, left = name if _holds(name) else label, name
-        headings, previous_end = headings or names, end
+        headings = headings or names
 
 
 def _entries(text: str, lines: Iterator[Span]) -> Iterator[tuple[int, re.Match[str]]]:
@@ -150,28 +180,33 @@ def _is_value(name: str) -> bool:
 
 
 def _name(text: str, span: Span) -> str:
-    return _bare(text[span[0] : span[1]].strip()[-_LONGEST_NAME:])
+    name = text[span[0] : span[1]]
+    return _bare((compiled(_TAG).sub(" ", name) if "<" in name else name).strip()[-_LONGEST_NAME:])
 
 
 @lru_cache(maxsize=4096)
 def _bare(name: str) -> str:
     """Without markup, a remark such as `(live)` or `for the shop`, and a verb at its end."""
-    name = compiled(r"</?[a-z]{1,6}>| (?:[(#]|for ).*").sub(" ", name).strip("*_`\"':, ")
+    name = compiled(r" (?:[(#]|for ).*").sub("", name).strip("*_`\"':, \ufeff")
     return compiled(rf"(?i)({NAME_END}s?)[*_`]*+{_VERB}$").sub(r"\1", name)
 
 
-def _secrets(text: str, span: Span, holds: Holds) -> Iterator[tuple[int, str]]:
-    """The first word, and each further one of a list with commas or after YAML's anchors and tags."""
-    position, end = span
+def _secrets(text: str, span: Span, holds: Holds) -> Iterator[tuple[int, str, bool]]:
+    """The first word, and each further one of a list with commas or after YAML's anchors and tags.
+
+    Each comes with its place, and with whether it may only refer to a secret, as after `!Ref`.
+    """
+    (position, end), is_tagged = span, False
     while match := compiled(_WORD).match(text, position, end):
         word = match["word"].rstrip("',.]}" + "*" * ("*" in match["marks"]))
         position, is_listed = match.end(), match[0].endswith(",")
         if (match["more"] is None or is_listed) and not compiled(_TERM).search(word):
             is_secret = looks_secret(word) or (holds is Holds.PASSWORD and _is_short_password(word))
         else:
-            is_secret = looks_secret(word) and looks_random(word, _SHORTEST_RANDOM)
+            is_secret = looks_secret(word) and looks_random(word, SHORTEST_RANDOM)
         if is_secret:
-            yield match.start("word"), word
+            yield match.start("word"), word, is_tagged and not looks_random(word, SHORTEST_RANDOM)
+        is_tagged = is_tagged or is_own_tag(word)
         if not is_listed and not word.startswith(("&", "!")):
             return
 

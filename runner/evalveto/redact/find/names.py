@@ -57,6 +57,7 @@ _ABOUT = (_IDENTIFIERS - {"session"}) | _set(
     "description title label example examples placeholder hint pattern regex enum encoding scheme arn code error errors"
 )
 LABELS = ("name", "key", "header", "Name", "Key")
+SHORTEST_RANDOM = 12  # for `looks_random`, where a name hints at a secret
 
 
 def _words(name: str) -> list[str]:
@@ -207,10 +208,16 @@ def looks_secret(value: str) -> bool:
     )
 
 
-def looks_like_a_label(value: str, kind: str) -> bool:
-    """One word and one number: `KB0012345`, `12+chars`, `staging2024`. But people choose passwords like the last."""
-    word = "[A-Z_-]" if kind == "PASSWORD" else "[A-Za-z_-]"
-    return bool(compiled(rf"{word}{{1,16}}\d{{1,10}}|\d[\d+-]{{0,6}}[a-z-]{{1,16}}").fullmatch(value))
+def looks_like_a_label(value: str, kind: str, is_listed: bool = False) -> bool:
+    """One word and one number: `KB0012345`, `12+chars`, `staging2024`.
+
+    But people choose passwords like the last, also in capitals. Where passwords are listed, even the first is one.
+    """
+    if compiled(r"\d[\d+-]{0,6}[a-z-]{1,16}").fullmatch(value):
+        return True
+    if kind == "PASSWORD" and (is_listed or compiled(r"[A-Z]{5,16}\d{1,4}|.*[a-z].*").fullmatch(value[:40])):
+        return False
+    return bool(compiled(r"[A-Za-z_-]{1,16}\d{1,10}").fullmatch(value))
 
 
 def is_credential(holds: Holds, value: str) -> bool:

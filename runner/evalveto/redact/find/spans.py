@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from evalveto.core.patterns import compiled
 
+Span = tuple[int, int]
+
 
 class Detection(NamedTuple):
     kind: str
