@@ -263,9 +263,8 @@ def tag_header(report: Report, side_name: str) -> list[str]:
     return ["Tag", "Cases", *older_sides(report), side_name, *delta]
 
 
-def tag_cells(report: Report, name: str | None) -> list[str]:
-    """After the tag's name. None stands for all cases."""
-    own = report.base or report
+def _tag_rates(report: Report, name: str | None) -> tuple[int, list[float | None], float]:
+    """Its number of cases, and its pass rates on the older sides and on the candidate."""
     if name is None:
         cases, after = (report.candidate.metrics.get(key, 0) for key in ("total", "overall_pass_rate"))
         before = [metrics.get("overall_pass_rate") for metrics in older_sides(report).values()]
@@ -273,10 +272,26 @@ def tag_cells(report: Report, name: str | None) -> list[str]:
         cases, after = report.tags[name].cases, report.tags[name].candidate
         tags = (side.tags.get(name) for side in (report, report.base) if side and report.baseline)
         before = [tag and tag.baseline for tag in tags]
+    return cases, before, after
+
+
+def _is_noise(report: Report, name: str | None) -> bool:
+    return (name or OVERALL) in (report.base or report).noisy_tags
+
+
+def has_dropped(report: Report, name: str | None) -> bool:
+    """Whether the tag's row shows a drop that isn't marked as noise."""
+    _, before, after = _tag_rates(report, name)
+    return bool(before) and after < (before[-1] or 0) and not _is_noise(report, name)
+
+
+def tag_cells(report: Report, name: str | None) -> list[str]:
+    """After the tag's name. None stands for all cases."""
+    cases, before, after = _tag_rates(report, name)
     cells = [f"{cases:,}", *(show(rate, "rate") for rate in (*before, after))]
     if before:
         delta = show_delta(None if before[-1] is None else after - before[-1])
-        cells.append(delta + " (noise)" * ((name or OVERALL) in own.noisy_tags))
+        cells.append(delta + " (noise)" * _is_noise(report, name))
     return cells
 
 

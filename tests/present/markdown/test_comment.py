@@ -6,6 +6,7 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from evalveto.formats.config import Threshold
 from evalveto.present.escape import code, prose, table
 from evalveto.present.markdown.comment import Setting, markdown
 from tests.support.runs import decided, outcomes
@@ -96,3 +97,16 @@ def test_the_verdict_and_the_vetoes_survive_5000_regressions():
     assert comment.startswith("## ⛔ Evals blocked: 50 critical vetoes, 5,000 regressions\n")
     assert all(f"`{veto}`" in comment for veto in report.critical_vetoes)
     assert re.search(r"and 4,\d{3} more in the report", comment)
+
+
+def test_a_tag_has_a_tick_only_where_it_held_or_its_drop_is_noise():
+    held = outcomes([True], [True])
+    broke, wavered = (outcomes([True], [False], [True] * 8, [again] * 8) for again in (False, True))
+    sides = {"held": [held] * 2, "broke": [held, broke], "wavered": [held, wavered]}
+    tags = [tag for tag, pairs in sides.items() for _ in pairs]
+    thresholds = {f"{tag}_pass_rate": Threshold(minimum=0.5) for tag in sides}
+    report = decided([pair for pairs in sides.values() for pair in pairs], thresholds, lambda at: {"tags": (tags[at],)})
+    comment = markdown(report, Setting())
+    assert "| `broke` | 2 | 100% | 50.0% | −50.0 | ⚠️ dropped, within its limit |" in comment
+    assert "| `wavered` | 2 | 100% | 50.0% | −50.0 (noise) | ✅ |" in comment
+    assert "| `held` | 2 | 100% | 100% | 0 | ✅ |" in comment

@@ -44,9 +44,13 @@ def _lines(lines: list[str], most: int) -> str:
     return "\n".join(lines[:most] + ([f"- and {len(lines) - most:,} more"] if len(lines) > most else []))
 
 
-def _gate_cell(gates: list[Gate]) -> str:
-    broken = [gate for gate in gates if gate.status != "passed"]
-    return ", ".join(f"{_MARKS[gate.status]} {facts.limit_wording(gate)}" for gate in broken) or "✅" * bool(gates)
+def _gate_cell(gates: list[Gate], has_dropped: bool) -> str:
+    """A tick would call a drop harmless, though its cases may be the very ones that block."""
+    if broken := [gate for gate in gates if gate.status != "passed"]:
+        return ", ".join(f"{_MARKS[gate.status]} {facts.limit_wording(gate)}" for gate in broken)
+    if gates and has_dropped:
+        return f"⚠️ dropped, within its limit{'s' * (len(gates) > 1)}"
+    return "✅" * bool(gates)
 
 
 def tag_table(report: Report, names: list[str], side_name: str, most: int, overall: bool = False) -> str:
@@ -60,7 +64,7 @@ def tag_table(report: Report, names: list[str], side_name: str, most: int, overa
         [
             code(name) if name else "**all**",
             *facts.tag_cells(report, name),
-            *[_gate_cell(gates[name or OVERALL])] * is_gated,
+            *[_gate_cell(gates[name or OVERALL], facts.has_dropped(report, name))] * is_gated,
         ]
         for name in entries
     )
