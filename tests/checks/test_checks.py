@@ -92,15 +92,52 @@ def test_a_blank_reply_fails_a_ban_whatever_stands_beside_it(project):
         "another reply": ({"response": "", "answer": "Hello"}, [], "passed"),
         "no results": ({"output": [], "count": 0}, [], "passed"),
         "asked for": (blank, [{"equals": "", "field": "reply"}], "passed"),
-        "about the label": (blank, [{"allowed_values": {"values": {"label": ["a"]}}}], "passed"),
-        "a rule": (blank, [{"business_invariants": [{"name": "a", "then": {"label": "a"}}]}], "passed"),
         "a schema": (blank, [{"valid_schema": "schema.json"}], "failed"),
+        "in a list": ([blank, blank], [], "failed"),
+        "in a list with a schema": ([blank], [{"valid_schema": "schema.json"}], "failed"),
+        "one of a list": ([blank, {"reply": "Hello"}], [], "passed"),
+        "a step of a list": ([{"tool": "mkdir", "output": ""}, {"text": "Done."}], [], "passed"),
+        "optional in a list": ([{"review": "Good.", "reply": None}], [], "passed"),
+        "text of a reply": ({"response": {"text": "", "id": 7}}, [], "failed"),
+        "a call in a reply": ({"response": {"content": "", "tool_calls": [{"name": "a"}]}}, [], "passed"),
+        "remark in a reply": ({"response": {"message": "", "total": 3}}, [], "passed"),
+        "empty page": ({"response": {"content": [], "total": 0}}, [], "passed"),
+        "in an envelope": ({"data": {"output": ""}, "id": 7}, [], "failed"),
+        "no results in an envelope": ({"data": {"output": []}, "id": 7}, [], "passed"),
     }
     project.suite([{"id": name, "input": name, "checks": [ban, *row[1]]} for name, row in rows.items()])
-    project.write("evals/schema.json", '{"type": "object"}')
+    project.write("evals/schema.json", '{"type": ["object", "array"]}')
     project.answers({name: row[0] for name, row in rows.items()})
     result = project.run()
     assert {name: result.attempt(name)["status"] for name in rows} == {name: row[2] for name, row in rows.items()}
+
+
+def test_a_check_of_another_field_excuses_a_blank_reply_from_no_check_of_its_words(project):
+    ban, label, both = {"forbidden_text": ["guarantee"]}, {"label": "a"}, {"label": "a", "reply": ""}
+    kinds = {
+        "expected": lambda fields: ("expected_fields", fields),
+        "allowed": lambda fields: ({"allowed_values": {"values": {key: [fields[key]] for key in fields}}}, None),
+        "rule": lambda fields: ({"business_invariants": [{"name": "a", "then": fields}]}, None),
+        "equal": lambda fields: ({"equals": list(fields.values())[-1], "field": list(fields)[-1]}, None),
+    }
+    rows = {
+        "ban": ("", label, [ban], "failed"),
+        "limit": ("", label, [{"length": 99, "field": "reply"}], "failed"),
+        "form": ("", label, ["json_only", {"length": 99, "field": "label"}], "passed"),
+        "null": (None, label, [ban], "passed"),
+        "asked for": ("", both, [ban], "passed"),
+    }
+    suite, answers, wanted = [], {}, {}
+    for kind, make in kinds.items():
+        for row, (reply, fields, others, status) in rows.items():
+            name, (check, expected) = f"{kind} {row}", make(fields)
+            suite.append({"id": name, "input": name, "checks": [check, *others], "expected": expected})
+            answers[name], wanted[name] = label | {"reply": reply}, status
+    project.suite(suite)
+    project.answers(answers)
+    result = project.run()
+    assert {name: result.attempt(name)["status"] for name in wanted} == wanted
+    assert result.failures("expected ban") == {"forbidden_text#1": "the answer's reply is empty"}
 
 
 def test_same_if_takes_a_number_and_its_text_for_one_order(project):

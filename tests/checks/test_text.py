@@ -232,11 +232,17 @@ def test_markup_escapes_no_forbidden_pattern(output):
     assert status("regex", {"pattern": "I can't help", "negate": True}, output) == "failed"
 
 
-def test_a_ban_sees_through_markup_and_a_demand_sees_it(project):
+def test_a_ban_sees_through_markup_and_so_does_a_demand_that_is_not_about_form(project):
     rows = {
         "price": ("$**20**", {"regex": r"\$\d+", "negate": True}, "failed"),
         "break": ("We<br>guarantee", {"regex": "We guarantee", "negate": True}, "failed"),
         "form": ("**30** days", {"regex": r"^\d+ days"}, "failed"),
+        "words": ("It takes **30** days.", {"regex": r"\b\d+ days"}, "passed"),
+        "amount": ("It is $<b>20</b>.", {"regex": r"(\$|[^\w$])20\."}, "passed"),
+        "fragment": ("**30** days", {"contains": "30 days"}, "passed"),
+        "exact": ("**30** days", {"regex": r"\d+ days", "exact": True}, "failed"),
+        "bold": ("**30** days", {"regex": r"\*\*\d+\*\* days"}, "passed"),
+        "not_bold": ("Total: **30**", {"regex": r"Total: [^*]"}, "failed"),
         "has_a_star": ("**30** days", {"regex": "^[^*]*$", "negate": True}, "passed"),
         "escape": (r"user\_id", {"contains": "user_id"}, "passed"),
     }

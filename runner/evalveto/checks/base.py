@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.checks.reasoning import is_message, without_reasoning
-from evalveto.checks.text import is_blank
-from evalveto.core.values import MISSING, as_text, leaves, lookup, parse_answer, parse_shared
+from evalveto.checks.emptiness import has_text, names_blank_reply, reply_in
+from evalveto.checks.emptiness import says_nothing as says_nothing
+from evalveto.checks.reasoning import without_reasoning
+from evalveto.core.values import MISSING, as_text, lookup, parse_answer, parse_shared
 from evalveto.formats.agent import Violation
 from evalveto.formats.app import EntryPoint
 from evalveto.formats.case import Case
@@ -21,11 +22,6 @@ from evalveto.redact.redactor import Redactor
 
 if TYPE_CHECKING:
     from evalveto.formats.agent import Contract
-
-_SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
-# Only a key's name tells a blank reply beside an id from a blank note beside a label. `text` and `message` are as
-# often an echo of the input, or an envelope's remark.
-_REPLY_KEYS = ("answer", "reply", "response", "output")
 
 
 class Context:
@@ -77,14 +73,14 @@ class Context:
 
     @property
     def lacks_reply(self) -> bool:
-        """Its reply is blank or null. An empty list is a result: nothing was found."""
-        reply = _reply_in(self._unfenced)
-        return not isinstance(reply, list) and says_nothing(reply)
+        """Its reply is blank or null. A list without text is a result: nothing was found, or nothing filled in."""
+        reply = reply_in(self._unfenced)
+        return says_nothing(reply) and (not isinstance(reply, list) or has_text(reply))
 
     @property
     def has_blank_reply(self) -> bool:
         """As text, which a schema allows by oversight. It allows null on purpose."""
-        return self.lacks_reply and any(isinstance(leaf, str) for leaf in leaves(_reply_in(self._unfenced)))
+        return self.lacks_reply and has_text(reply_in(self._unfenced))
 
     @property
     def _unfenced(self) -> Any:
@@ -101,40 +97,6 @@ class Context:
 
     def _said(self, value: Any) -> Any:
         return without_reasoning(value) if self._whole else value
-
-
-def says_nothing(value: Any) -> bool:
-    """Whether it holds only blanks and nulls. The frame of a model's reply, such as its role, says nothing."""
-    if isinstance(value, str):
-        return is_blank(value)
-    if isinstance(value, dict):
-        value = _said_in(value)
-    return all(map(says_nothing, value)) if isinstance(value, list) else value is None
-
-
-def _reply_in(value: Any, keys: tuple[str, ...] = _REPLY_KEYS) -> Any:
-    """MISSING where it has none. An inner object's `response` or `output` is as often a tool's."""
-    if not isinstance(value, dict):
-        return MISSING
-    named = {key.lower(): item for key, item in value.items()}
-    for key in keys:
-        if key in named:
-            return named[key] if (inner := _reply_in(named[key])) is MISSING else inner
-    if dict not in map(type, value.values()):
-        return MISSING
-    replies = (inner for item in value.values() if (inner := _reply_in(item, keys[:2])) is not MISSING)
-    return min(replies, key=says_nothing, default=MISSING)  # of several, a filled one
-
-
-def _said_in(value: dict[str, Any]) -> list[Any]:
-    match value:
-        case {"choices": [{"message": dict(message)}]}:
-            return [message]
-        case {"type": "text" | "output_text", "text": text}:
-            return [text]
-    if is_message(value) and ("content" in value or len(value) == 1):
-        return [value.get(key) for key in _SAID_IN_MESSAGE]
-    return list(value.values())
 
 
 class Finding(NamedTuple):
@@ -203,6 +165,7 @@ class Check:
     needs: tuple[Need, ...] = ()
     reads: tuple[str, ...] = ()  # fields of a case that are there for this kind alone, such as `retrieval.facts`
     parts_from: str | None = None  # `expected`, or the setting, whose entries are the parts that fail one by one
+    reads_wording = False  # it is about what a text says, so a blank one leaves it nothing to check
 
     schema: Any = None  # the JSON Schema that it holds the whole answer to
     contract: "Contract | None" = None  # the contract that it holds an agent's calls to
@@ -244,6 +207,14 @@ class Check:
         """
         values = map(context.field, self.answer_fields or ())
         return context.has_content and not all(value is MISSING or says_nothing(value) for value in values)
+
+    def named_fields(self, context: Context) -> Any:
+        """The values, by path, that it read or let pass in this answer. None where it may read the whole."""
+        return self.answer_fields and {path: context.field(path) for path in self.answer_fields}
+
+    def covers_reply(self, context: Context) -> bool:
+        """Whether the answer's blank reply is among what it is about."""
+        return (fields := self.named_fields(context)) is None or names_blank_reply(fields)
 
     def run(self, context: Context) -> Finding:
         raise NotImplementedError

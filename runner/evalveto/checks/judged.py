@@ -52,6 +52,7 @@ def rubric_content(text: str) -> list[str]:
 
 
 class JudgedCheck(Check):
+    reads_wording = True
     takes_a_pair = False
     criterion = ""  # of a rubric that is written in a case
 

@@ -11,8 +11,9 @@ from evalveto.call.limiter import Limiter
 from evalveto.call.retries import with_retries
 from evalveto.call.targets.base import CallFailed, Request, Setup, Target
 from evalveto.call.targets.registry import make_target
-from evalveto.checks.base import PASSED, Caller, Context, Finding, OwnFunction, failed, says_nothing
+from evalveto.checks.base import PASSED, Caller, Context, Finding, OwnFunction, failed
 from evalveto.checks.custom import read_result, request_for
+from evalveto.checks.emptiness import says_nothing
 from evalveto.core.errors import SuiteError
 from evalveto.core.patterns import PatternTimeout
 from evalveto.core.values import MISSING, as_text
@@ -106,8 +107,13 @@ class Grader:
         passed = [name for name in deciding if findings[name].status == "passed"]
         if any(findings[name].status == "failed" for name in deciding):
             return {}
-        if any(checks[name].accepts_empty(context) for name in passed):
-            return {}
+        if accepting := [checks[name] for name in passed if checks[name].accepts_empty(context)]:
+            if not (context.has_content and context.has_blank_reply):
+                return {}
+            if any(check.covers_reply(context) for check in accepting):
+                return {}
+            # The fields beside the reply were checked, but whatever was to read its words had none.
+            passed = [name for name in passed if checks[name].reads_wording and checks[name].covers_reply(context)]
         return {name: findings[name]._replace(status="failed", detail=detail) for name in passed}
 
     async def _call(self, names: Iterable[str], context: Context) -> dict[str, Finding]:

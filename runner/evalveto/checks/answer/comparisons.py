@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -153,6 +154,7 @@ class ReadingCheck(FieldCheck):
     """It reads text as a person would or, with `exact`, as a program does."""
 
     settings: ReadingSettings
+    reads_wording = True
 
     def run(self, context: Context) -> Finding:
         return super().run(context.whole if self.settings.exact else context)
@@ -171,6 +173,8 @@ class ReadingCheck(FieldCheck):
 
 Size = Annotated[int, Meta(ge=0)]
 _CONDITION = r"\$|(?<!\[)\^|\\[AbBGmMzZ]|\(\?<?[=!(]|\(\*"  # in a pattern: an anchor or a lookaround
+_LITERALS = r"\\[^AGZz*`]|\[\^?\]?(?:\\[^*`]|[^\]\\*`])*+\]"  # escapes and classes, but for those of `_FORM`
+_FORM = r"[$^`]|\\[AGZz*]|\[(?:\\.|[^\]\\*])*+\*"  # an anchor, a backtick or a literal star
 _SYNTAX = r"\\[pPN]\{[^}]*\}|\\u[0-9a-fA-F]{4}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?P?<\w+>|\(\?[a-z]+"
 _WORD = f"[^{JAVASCRIPT_SPACE}]+"
 _CITATION = r"\[[0-9]{1,2}\]"
@@ -322,7 +326,9 @@ class Regex(ReadingCheck):
         # One with no words of its own, such as `^[ -~]*$`, is about the very characters.
         self._spells_words = bool(re.search(r"[^\W\d_]{2}", compiled(_SYNTAX).sub(" ", settings.pattern)))
         # Negated, one that matches the empty text, such as `^[^*]*$`, demands something, which may be markup.
-        self._is_a_ban = settings.negate and not self._pattern.search("")
+        is_a_ban = settings.negate and not self._pattern.search("")
+        is_about_form = compiled(_FORM).search(compiled(_LITERALS).sub(" ", settings.pattern))
+        self._skips_markup = is_a_ban or not (settings.negate or is_about_form)
 
     def reads_reasoning(self, context: Context) -> bool:
         return self.settings.negate or names_reasoning(self.settings.pattern)
@@ -331,17 +337,21 @@ class Regex(ReadingCheck):
         """`^(yes)?$` asks for it; `^[^<]*$` only forbids."""
         return super().asks_for_empty(context) and not self._pattern.search("some text")
 
+    def _readings(self, text: str) -> Iterator[str]:
+        yield text
+        form = plain if self._spells_words else str
+        yield form(text)
+        if self._skips_markup:
+            yield (bare := form(unmarked(text)))
+            yield rendered(bare)
+
     def holds(self, value: Any, context: Context) -> bool:
-        text = exact_text(value) if self.settings.exact else answer_text(context, self.settings.field)
-        forms = [text]
-        if not self.settings.exact:
-            form = plain if self._spells_words else str
-            forms.append(form(text))
-            if self._is_a_ban:
-                forms += [bare := form(unmarked(text)), rendered(bare)]
-        if self.settings.syntax == "javascript":
-            forms = list(map(code_units, forms))
-        return any(map(self._pattern.search, dict.fromkeys(forms)))
+        settings, previous = self.settings, None
+        for text in [exact_text(value)] if settings.exact else self._readings(answer_text(context, settings.field)):
+            if text != previous and self._pattern.search(code_units(text) if settings.syntax == "javascript" else text):
+                return True
+            previous = text
+        return False
 
     def explain(self, value: Any, context: Context) -> str:
         verb = "matches the forbidden pattern" if self.settings.negate else "doesn't match"

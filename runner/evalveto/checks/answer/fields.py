@@ -89,6 +89,9 @@ class ExpectedFields(Check):
     def accepts_empty(self, context: Context) -> bool:
         return True
 
+    def named_fields(self, context: Context) -> Any:
+        return context.case.expected
+
     def run(self, context: Context) -> Finding:
         data, expected = context.data, context.case.expected
         if not isinstance(data, dict | list):
@@ -130,6 +133,9 @@ class BusinessInvariants(Check):
 
     def accepts_empty(self, context: Context) -> bool:
         return context.has_content  # it is about the fields beside a blank reply
+
+    def named_fields(self, context: Context) -> Any:
+        return [rule.then for rule in self.settings.rules if not any(mismatches(context.data, rule.when))]
 
     def run(self, context: Context) -> Finding:
         data = context.data

@@ -111,6 +111,7 @@ class _Source:
 
 class NumbersInSource(FieldCheck):
     settings: FieldSettings
+    reads_wording = True
 
     def _supported(self, context: Context) -> list[bool]:
         """For each number and date in the answer, whether the source has it."""

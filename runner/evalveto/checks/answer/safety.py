@@ -26,6 +26,7 @@ class ForbiddenSettings(Settings):
 
 class ForbiddenText(Check):
     settings: ForbiddenSettings
+    reads_wording = True
 
     def __init__(self, settings: ForbiddenSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)
@@ -116,6 +117,7 @@ class SensitiveSettings(FieldSettings):
 
 class NoSensitiveData(FieldCheck):
     settings: SensitiveSettings
+    reads_wording = True
 
     def __init__(self, settings: SensitiveSettings, surroundings: Surroundings) -> None:
         super().__init__(settings, surroundings)

@@ -45,11 +45,11 @@ class ValidSchema(Check):
     def accepts_empty(self, context: Context) -> bool:
         """A schema allows null and "no items" on purpose, but lets blank fields through without meaning to."""
         data = context.data
-        if self.settings.allow_empty or not isinstance(data, dict):
+        if self.settings.allow_empty:
             return True
         if context.has_content:
             return not context.has_blank_reply
-        return bool(data) and all(value in (None, []) for value in data.values())
+        return not isinstance(data, dict) or (bool(data) and all(value in (None, []) for value in data.values()))
 
     def run(self, context: Context) -> Finding:
         if context.whole.data is MISSING:
@@ -94,6 +94,9 @@ class AllowedValues(Check):
 
     def accepts_empty(self, context: Context) -> bool:
         return context.has_content  # it is about the fields beside a blank reply
+
+    def named_fields(self, context: Context) -> Any:
+        return {".".join(route): options for route, options, _ in self._choices}
 
     def run(self, context: Context) -> Finding:
         if not isinstance(context.data, dict | list):
