@@ -183,17 +183,20 @@ def _assignments(text: str) -> Iterator[Detection]:
         if not holds and (span := _after_two_words(text, name_start, match)):
             yield Detection("SECRET", *span, True)
             position = span[1]
-        is_tagged = False
+        is_unsure = False
         while holds and ":" in sign and (mark := compiled(yaml_marks.ANCHOR_OR_TAG).match(text, position)):
             position, is_tag = mark.end(), yaml_marks.is_own_tag(mark[1])
-            is_tagged = is_tagged or is_tag
+            is_unsure = is_unsure or is_tag
             if looks_generated(mark[1]):  # outside YAML, a password may start with such a sign
                 is_a_name = is_tag or not any(map(str.isdigit, mark[1]))
                 yield (Doubtful if is_a_name else Detection)(holds.kind, *mark.span(1), True)
         if holds and ":" in sign and (opening := yaml_marks.block_opening(text, position)):
+            position = opening.end()
             for start, position in yaml_marks.block_lines(text, opening):
-                yield from _in_block(holds, text[start:position], start, is_tagged)
-            continue
+                yield from _in_block(holds, text[start:position], start, is_unsure)
+            if not opening[0].endswith((" ", "\t")):
+                continue
+            is_unsure = True  # a table's next cell, or a block that has lost its line breaks
         if not holds or not (value := compiled(_ASSIGNED).match(text, position)):
             continue
         start, end = value.span(value.lastindex or 0)
@@ -207,7 +210,7 @@ def _assignments(text: str) -> Iterator[Detection]:
                 position = end
                 continue
         if is_credential(holds, text[start:end]):
-            refers = is_tagged or (value["bare"] and ":" in sign and yaml_marks.points_elsewhere(text, start, end))
+            refers = is_unsure or (value["bare"] and ":" in sign and yaml_marks.points_elsewhere(text, start, end))
             is_doubtful = refers and not looks_random(text[start:end], SHORTEST_RANDOM)
             yield (Doubtful if is_doubtful else Detection)(holds.kind, start, end, True)
             position = end

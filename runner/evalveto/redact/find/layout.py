@@ -66,7 +66,7 @@ _NAMED_AFTER = (
     r"(?![\w-]| (?!(?:for|to|on|in|at|from|until|and|but|so|now|when)\b)\w)"
 )
 _LAST_WORD = r"""(?<![^\s"`>(\x02])[^\s"`<>(\x02\x03]++(?:["`*\x03]|</[a-z]{1,6}>)*+\Z"""
-_WARNING = r"(?i)(?:\b(?:never|not|avoid|like|such as|if)|n['’]t)\b[^.!?:,;\n]*+\Z"
+_WARNING = r"(?i)(?:\b(?:never|not|avoid|like|such as|if|weak\w*|worst|common|example)|n['’]t)\b[^.!?:,;\n]*+\Z"
 _LONGEST_WORD = 600
 _LONGEST_NAME = 80
 
@@ -89,10 +89,9 @@ def named_after(text: str) -> Iterator[Detection]:
         reach, previous_end = min(_LONGEST_WORD, phrase.start() - previous_end), phrase.end()
         if (holds := _holds(phrase[1])) and (last := preceded_by(_LAST_WORD, text, phrase.start(), reach)):
             for start, word, _ in _secrets(text, last.span(), holds):
-                is_vague = holds is Holds.MAYBE_KEY or looks_like_a_label(word, holds.kind)
-                is_doubtful = (is_vague or preceded_by(_WARNING, text, start)) and not looks_random(
-                    word, SHORTEST_RANDOM
-                )
+                is_advice = any(preceded_by(_WARNING, text, end) for end in (start, phrase.end()))
+                is_vague = is_advice or holds is Holds.MAYBE_KEY or looks_like_a_label(word, holds.kind)
+                is_doubtful = is_vague and not looks_random(word, SHORTEST_RANDOM)
                 yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
 
 

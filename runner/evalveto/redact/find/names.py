@@ -211,11 +211,13 @@ def looks_secret(value: str) -> bool:
 def looks_like_a_label(value: str, kind: str, is_listed: bool = False) -> bool:
     """One word and one number: `KB0012345`, `12+chars`, `staging2024`.
 
-    But people choose passwords like the last, also in capitals. Where passwords are listed, even the first is one.
+    But people choose passwords like the last, also in capitals. Where passwords are listed, so is any but a serial
+    number with its leading zeros.
     """
     if compiled(r"\d[\d+-]{0,6}[a-z-]{1,16}").fullmatch(value):
         return True
-    if kind == "PASSWORD" and (is_listed or compiled(r"[A-Z]{5,16}\d{1,4}|.*[a-z].*").fullmatch(value[:40])):
+    chosen = r"[A-Z]{5,16}\d{1,4}|.*[a-z].*" + r"|\D++(?!0\d{3})\d++" * is_listed
+    if kind == "PASSWORD" and compiled(chosen).fullmatch(value[:40]):
         return False
     return bool(compiled(r"[A-Za-z_-]{1,16}\d{1,10}").fullmatch(value))
 

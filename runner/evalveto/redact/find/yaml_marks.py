@@ -9,7 +9,9 @@ from evalveto.redact.find.spans import Span
 ANCHOR_OR_TAG = r"([&!][\w!:/.-]*+)[ \t]++(?=[^\s#])"
 _OWN_TAG = r"![A-Za-z][A-Za-z_:./-]*+(?:64)?"
 _ALIAS = r"\*[A-Za-z_][A-Za-z_-]*+"
-_BLOCK_OPENING = r"[|>][-+1-9]{0,2}+(?=[ \t]++[^\s#]|[ \t]*+(?:#[^\n]*+)?\r?(?:\Z|(\n(?:[ \t\r]*+\n)*+)( *+)))"
+_BLOCK_OPENING = (
+    r"[|>][-+1-9]{0,2}+(?:[ \t]++(?=[^\s#])|(?=[ \t]*+(?:#[^\n]{0,500}+)?\r?(?:\Z|(\n(?:[ \t\r]*+\n)*+)( *+))))"
+)
 
 
 def is_own_tag(word: str) -> bool:
@@ -26,7 +28,7 @@ def points_elsewhere(text: str, start: int, end: int) -> bool:
 
 
 def block_opening(text: str, position: int) -> re.Match[str] | None:
-    """A bar or its like that stands alone."""
+    """A bar or its like that stands alone, with the blanks after it if its line goes on."""
     return compiled(_BLOCK_OPENING).match(text, position)
 
 
