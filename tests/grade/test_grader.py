@@ -84,6 +84,20 @@ def test_the_suite_that_init_writes_notices_a_text_that_goes_blank(project):
         assert (result.code, len(result.report["regressed"])) == (min(lost, 1), lost), result.text
 
 
+def test_init_takes_an_app_whose_reply_is_blank_for_some_examples(project):
+    project.write("examples.csv", "Question,Expected answer\nrefund,billing\nlogin,account\nbuy now,spam\n")
+    app = """
+        def answer(text):
+            route = {"refund": "billing", "login": "account"}.get(text, "spam")
+            return {"route": route, "reply": "" if route == "spam" else "We are on it."}
+    """
+    project.write("app.py", app)
+    assert project.cli("init", "--app", "app:answer", "--csv", "examples.csv").code == 0
+    result = project.run("--no-baseline")
+    assert "expected_fields" in (project.path / "evals/config.yaml").read_text()
+    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["passed"] * 3, result.text
+
+
 def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):
     checks = {"regex": {"pattern": "^(a|a)*$", "negate": True}}
     project.suite([{"id": "a", "input": "a", "checks": ["regex"]}], checks=checks)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from evalveto.checks.emptiness import has_text, names_blank_reply, reply_in
-from evalveto.checks.emptiness import says_nothing as says_nothing
+from evalveto.checks.emptiness import has_text, names_blank_reply, reply_in, says_nothing
 from evalveto.checks.reasoning import without_reasoning
 from evalveto.core.values import MISSING, as_text, lookup, parse_answer, parse_shared
 from evalveto.formats.agent import Violation

@@ -81,7 +81,8 @@ class Draft:
         examples.refuse_dropped_checks(any(case.expected is not None or case.checks for case in cases))
         given = {row: one.answers[0] for row, one in seen.items() if one.answers}
         kind = _comparison(examples.path, cases, given)
-        self.default_checks += [kind] if kind else self.excusing(given.values())
+        self.default_checks += [kind] if kind else []
+        self.default_checks += self.excusing(given.values()) if kind in (None, "expected_fields") else []
         if kind and _SETTINGS[kind]:
             self.checks[kind] = dict(_SETTINGS[kind])
         name = "cases/examples.csv"

@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 from typing import Any
 
-from evalveto.checks.base import says_nothing
+from evalveto.checks.emptiness import says_nothing
 from evalveto.cli.init.app import Probe, Probed
 from evalveto.cli.init.draft import Draft, without_items
 from evalveto.cli.init.steady import (
