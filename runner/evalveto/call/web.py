@@ -5,7 +5,7 @@ import re
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -21,7 +21,7 @@ _HEADER_BYTES = 64_000
 _IDLE_SECONDS = 4  # uvicorn and Node close a connection after 5, and a request must not meet that
 
 
-class HttpReply(NamedTuple):
+class HttpReply(msgspec.Struct, frozen=True, gc=False):
     text: str
     seconds: float
     headers: Mapping[str, str]  # looked up in any case
@@ -156,7 +156,8 @@ class Web:
             raise CallFailed("exception", "the reply's Content-Type names an unknown charset") from None
         if not 200 <= response.status < 300:
             raise HttpFailure(response.status, response.headers, text)
-        cookies = {name: cookie.coded_value for name, cookie in response.cookies.items()}
+        jar = response.cookies if "Set-Cookie" in response.headers else {}
+        cookies = {name: cookie.coded_value for name, cookie in jar.items()}
         return HttpReply(text, time.perf_counter() - started, response.headers, cookies, arrivals)
 
     async def close(self) -> None:

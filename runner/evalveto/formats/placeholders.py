@@ -76,7 +76,7 @@ def fill_text(text: str, values: Values, in_url: bool = False) -> str:
         written = "" if value is MISSING else as_text(value)
         return quote(written, safe="") if in_url else written
 
-    return compiled(_KNOWN).sub(filled, text)
+    return compiled(_KNOWN).sub(filled, text) if "{" in text else text
 
 
 def fill(template: Any, values: Values) -> Any:

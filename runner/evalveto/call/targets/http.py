@@ -90,7 +90,7 @@ class _Service:
             if time.monotonic() > deadline:
                 await self.stop()
                 raise CallFailed("start", f"the service was not ready in {timeout:g} s: {trouble}")
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.01)
 
     async def _probe(self, web: Web) -> str | None:
         try:
@@ -215,7 +215,10 @@ class HttpTarget(Target):
                     raise CallFailed("unavailable", "the service was restarted during the conversation", retry_after=0)
                 return await holder.call(request, conversation)
         if not (request.isolation and self.http.start):
-            return await (await self._service(alone=False)).call(request, conversation)
+            common = self.services.get(False)
+            if not (common and common.usable) or self.restarting.locked():
+                common = await self._service(alone=False)
+            return await common.call(request, conversation)
         async with self.room_alone:
             if request.isolation == Isolation.FRESH and True in self.services:
                 await self.services[True].stop()

@@ -41,9 +41,9 @@ def _gemini_chunks(body: str) -> list[Any]:
     return chunks if any(isinstance(lookup(chunk, "candidates[0].content.parts"), list) for chunk in chunks) else []
 
 
-def _frames(reply: HttpReply, is_stream: bool) -> list[Frame] | None:
+def _frames(reply: HttpReply, media: str, is_stream: bool) -> list[Frame] | None:
     """None for a reply that has no frames."""
-    body, media = with_whole_characters(reply.text), reply.headers.get("content-type", "").lower()
+    body = with_whole_characters(reply.text)
     if "event-stream" in media or STARTS_AS_EVENTS.match(body):
         return event_frames(body)
     lines = numbered_lines(body)
@@ -145,13 +145,15 @@ def _merged(frames: list[Frame]) -> dict[str, Any]:
 
 def _check_size(value: Any) -> None:
     """A stream may be larger than its answer may."""
-    if len(as_text(value).encode(errors="replace")) > limits.ANSWER_BYTES:
+    text = as_text(value)
+    if 4 * len(text) > limits.ANSWER_BYTES and len(text.encode(errors="replace")) > limits.ANSWER_BYTES:
         raise oversized()
 
 
 def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
     """Raises CallFailed for a stream that reports an error, is cut off, or isn't understood."""
-    if (frames := _frames(reply, stream is not None)) is not None:
+    media = reply.headers.get("content-type", "").lower()
+    if (frames := _frames(reply, media, stream is not None)) is not None:
         stream = stream or _NO_SETTINGS
         _check_whole(frames, stream.end)
         _check_one_shape(frames)
@@ -161,7 +163,6 @@ def answer_in(reply: HttpReply, stream: Stream | None) -> Answer:
         is_closed = isinstance(stream.end, str) or formats.is_closed(frames) or any(map(formats.is_vendors, frames))
         return Answer(value, reply.seconds, _merged(frames), first_token, None if stream.end is False else is_closed)
     _check_size(reply.text)
-    media = reply.headers.get("content-type", "").lower()
     if reply.text.startswith('"') and not media.startswith("text/"):
         text = read_json(reply.text)  # a framework sends a text that its handler returns as a JSON string
         return Answer(text if isinstance(text, str) else reply.text, reply.seconds)
