@@ -27,6 +27,7 @@ from evalveto.run.draws import Draws
 from evalveto.run.memory import Memory
 from evalveto.run.planner import Table
 from evalveto.run.reach import Reach
+from evalveto.run.rejections import Rejections
 from evalveto.run.retrieval.contexts import Contexts
 from evalveto.suite.model import Suite
 
@@ -124,7 +125,7 @@ class Executor:
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
         self.reach, self.draws, self.memory = reach, draws, memory
-        self.outage = OutageWatch(apps)
+        self.outage, self.rejections = OutageWatch(apps), Rejections()
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._asks_others = bool(graders(0).callers)  # a judge, or a check of the suite's own
         self._graded: dict[bytes, Attempt] = {}
@@ -142,6 +143,8 @@ class Executor:
         is_repeated = False
         if sample and (sample.again or self.memory.repeats(call, sample, observed)):
             sample, observed, is_repeated = await self._sample_anew(call, sample, observed)
+        if sample and sample.turns:
+            observed = self.rejections.checked(call, sample, observed)
         is_seen = bool(app.traffic and app.traffic.is_seen)
         if (observed.latency_ms or 0) > _SLOW_MS and app.limiter.is_full:
             await asyncio.sleep(_YIELD_SECONDS)  # the next calls go out first, and this is graded while they wait
@@ -152,12 +155,17 @@ class Executor:
             self.memory.discount(call)
         if sample and sample.turns:
             sample.close()
-        if app.failure is None and number is not None:
-            if observed.error and self.suite.located[call.case].file in self.suite.closed_files:
-                observed = replace(observed, error=WITHHELD)  # the run's fault and other cases' errors repeat it
-            self.outage.note(call, number, observed)
-            if observed.fault and self.outage.is_hopeless(call.side):
-                await app.give_up(CallFailed("start", f"not called, as every call so far failed: {observed.error}"))
+        if app.failure is None and number is not None and (failure := self._watch_for_outage(call, number, observed)):
+            await app.give_up(failure)
+
+    def _watch_for_outage(self, call: Call, number: int, observed: Observation) -> CallFailed | None:
+        """Why the side should get no more calls, once that is so."""
+        if observed.error and self.suite.located[call.case].file in self.suite.closed_files:
+            observed = replace(observed, error=WITHHELD)  # the run's fault and other cases' errors repeat it
+        self.outage.note(call, number, observed)
+        if observed.fault and self.outage.is_hopeless(call.side):
+            return CallFailed("start", f"not called, as every call so far failed: {observed.error}")
+        return None
 
     async def _sample_anew(self, call: Call, sample: Sample, observed: Observation) -> tuple[Sample, Observation, bool]:
         """Where the app's memory or the sharing of replies made an answer. Also whether it is still a repeated one."""

@@ -150,9 +150,11 @@ class Runner:
             await for_each_bounded(calls, executor.perform, places, self.progress, spare=self.at_once - places)
             self.spending.check()
             planner.sees_traffic = apps.sees_traffic
-            calls, doing = (
-                executor.settle_silent() or settle_unclosed(apps.running, planner.table),
-                "Checking what changed",
+            doing = "Checking what changed"
+            calls = (
+                executor.settle_silent()
+                or settle_unclosed(apps.running, planner.table)
+                or executor.rejections.settle(planner.table)
             )
             if not (calls or self.options.only_answers):
                 calls = planner.further_calls()

@@ -12,12 +12,14 @@ from msgspec import Struct
 from evalveto.call.model.replies import Slot
 from evalveto.call.model.sent import Sent
 from evalveto.call.targets.base import CallFailed
+from evalveto.core.patterns import compiled
 from evalveto.core.values import as_text
 from evalveto.core.wording import citing
 from evalveto.formats.results import Observation, Usage
 from evalveto.traces.model.records import ModelReply
 
 _GONE = (404, 410)
+_FILTERED = r"(?i)content.?(filter|policy)|invalid_prompt|cyber_policy"
 
 
 class Draw(NamedTuple):
@@ -51,6 +53,15 @@ class Exchange:
     @property
     def is_answered(self) -> bool:
         return bool(self.reply and self.reply.is_whole)
+
+    @property
+    def error(self) -> dict[str, Any]:
+        return self.reply.error if self.reply and isinstance(self.reply.error, dict) else {}
+
+
+def _only_a_fallback(error: dict[str, Any]) -> str:
+    said = f"the model answered HTTP {error['status']}, so the app's answer is only a fallback"
+    return citing(said, as_text(error.get("message") or ""))
 
 
 class Sample(Struct, eq=False):
@@ -128,16 +139,23 @@ class Watch(Struct, eq=False):
         """One that the app's client didn't get past. What the app made of it, such as a fallback, isn't its answer."""
         return next((one.failure for one in self._last_tries() if one.failure), None)
 
+    @property
+    def chat(self) -> list[Exchange]:
+        return [one for one in self.exchanges if one.sent.request.api != "embeddings"]
+
     def missing_model(self) -> CallFailed | None:
         """Where its model doesn't exist and no other answered, whatever the app returned is canned."""
-        asked = [one for one in self.exchanges if one.sent.request.api != "embeddings"]
-        if self.sample.is_partial or any(one.is_answered for one in asked):
+        if self.sample.is_partial or any(one.is_answered for one in self.chat):
             return None
-        errors = (one.reply.error for one in asked if one.reply and isinstance(one.reply.error, dict))
-        if not (error := next((error for error in errors if error.get("status") in _GONE), None)):
+        gone = next((one.error for one in self.chat if one.error.get("status") in _GONE), None)
+        return CallFailed("exception", _only_a_fallback(gone)) if gone else None
+
+    def rejection(self) -> str | None:
+        """Where the model refused its last request as a wrong one. A filter on content is part of what is tested."""
+        error = chat[-1].error if (chat := self.chat) else {}
+        if error.get("status") not in range(400, 500) or compiled(_FILTERED).search(as_text(error)):
             return None
-        said = f"the model answered HTTP {error['status']}, so the app's answer is only a fallback"
-        return CallFailed("exception", citing(said, as_text(error.get("message") or "")))
+        return _only_a_fallback(error)
 
     @property
     def was_left_waiting(self) -> bool:
