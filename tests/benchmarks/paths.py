@@ -31,7 +31,7 @@ def commands(make):
         "A check of the suite's own": ({"more_checks": ["short"]}, plain),
         "A Python judge": (judge, plain),
         "Whole answers in the report": (WHOLE, plain),
-        "Second run, baseline cached": ({}, after([[]], RUN[len(EVALVETO) :])),
+        "Second run, baseline cached": ({}, after([[]], RUN[1:])),
         "Replay": (WHOLE, after([[]], ["run", "--replay", "reports/latest.json", "--output", "../again.json"])),
         "Merge of two shards": ({}, after(shards, ["merge", "../1.json", "../2.json", "--output", "../merged.json"])),
         "HTML, JUnit and Markdown from a report": (

@@ -28,7 +28,6 @@ from tests.benchmarks.workloads import (
     tickets,
     timed,
 )
-from tests.support.project import EVALVETO
 
 PYDANTIC_PEER = Path(__file__).with_name("pydantic_peer.py")
 QUIET_PROMPTFOO = {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
@@ -126,10 +125,10 @@ def peers(make, options):
     for name, texts in suites.items():
         if not texts:
             continue
-        project, times = make(texts, **WHOLE), 15 if len(texts) == 1 else 3
+        project, times = make(texts, "async", **WHOLE), 15 if len(texts) == 1 else 3
         commands = [
             RUN,
-            options.earlier and [options.earlier, *RUN[len(EVALVETO) :]],
+            options.earlier and [options.earlier, *RUN[1:]],
             options.pydantic_evals and [options.pydantic_evals, PYDANTIC_PEER, "async"],
             options.promptfoo and promptfoo_command(options.promptfoo, project, texts),
         ]

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.components import TOOLS
-from tests.support.project import EVALVETO, Project
+from tests.support.project import Project
 
-RUN = [*EVALVETO, "run", "--baseline", "HEAD"]
+RUN = [Path(sys.executable).with_name("evalveto"), "run", "--baseline", "HEAD"]  # the installed program
 TSX = TOOLS.resolve() / "frameworks/node/node_modules/tsx"  # .ci/run installs it
 SLOW = {"DELAY": "0.2"}
 WHOLE = {"report": {"include_raw_outputs": True}}
