@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +44,8 @@ class Limiter:
         self._answers = 0  # since the limit last moved
         self._step = 1
         self._paused = False
+        self._lulls = 0  # that are wanted or under way
+        self._idle = asyncio.Event()
         self._pauses = 0  # since the last answer
         self._stalled_at = self._answered_at = 0.0
         self._backing_off = 0  # calls under way that wait to ask the provider again
@@ -152,6 +155,19 @@ class Limiter:
         self._lent += 1
         self._leave()
         return take_back
+
+    @asynccontextmanager
+    async def lull(self) -> AsyncIterator[None]:
+        """No call is under way meanwhile."""
+        self._lulls += 1
+        try:
+            while self.active + self._lent:
+                self._idle.clear()
+                await self._idle.wait()
+            yield
+        finally:
+            self._lulls -= 1
+            self._admit()
 
     def throttled(self, retry_after: float | None) -> None:
         """The provider has refused a request of a call that is still under way, since its client tries again."""
@@ -266,7 +282,7 @@ class Limiter:
         self._admit()
 
     def _has_room(self) -> bool:
-        if self._paused or self._inquiry or self.active >= self.limit:
+        if self._paused or self._lulls or self._inquiry or self.active >= self.limit:
             return False
         ramp = self._ramp
         return not ramp or (not ramp.size and self.active < ramp.limit)
@@ -279,11 +295,12 @@ class Limiter:
     def _admit(self) -> None:
         ramp = self._ramp
         if not self.active + self._lent:
+            self._idle.set()
             if ramp and ramp.begun:
                 ramp.end_trial(min(self.limit, len(self._waiting)))
             if self._inquiry:
                 self._inquire(self._inquiry)
-            if ramp and ramp.size and not (self._inquiry or self._paused):
+            if ramp and ramp.size and not (self._inquiry or self._paused or self._lulls):
                 while self._waiting and self.active < min(ramp.size, self.limit):
                     self._admit_next()
                 ramp.size = ramp.begun = self.active

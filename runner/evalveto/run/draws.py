@@ -24,11 +24,8 @@ class Draws:
         self.suite, self.options, self.cache = suite, options, cache
         self._times_all = any(name.startswith("latency") for name in suite.config.thresholds)
         self._timed_checks = {name for name, check in suite.checks.items() if "latency" in check.needs}
+        self.times_calls = self._times_all or bool(self._timed_checks)
         self.withheld_for_latency = False
-
-    @property
-    def times_calls(self) -> bool:
-        return self._times_all or bool(self._timed_checks)
 
     @cached_property
     def _afresh(self) -> set[str]:

@@ -16,6 +16,7 @@ from evalveto.call.model.watch import Draw, Sample
 from evalveto.call.targets.base import Call, CallFailed
 from evalveto.core.errors import Incomplete
 from evalveto.core.rules import PROVIDER
+from evalveto.core.values import as_text
 from evalveto.formats.case import Case
 from evalveto.formats.report import Run
 from evalveto.formats.results import PROVIDER_FAULTS, Attempt, CaseResult, Observation, Side
@@ -39,6 +40,7 @@ _OUTAGE_AFTER = 5  # different cases in a row that failed through all their retr
 _HOPELESS_AFTER = 16
 _SLOW_MS = 50
 _YIELD_SECONDS = 0.01
+_LONG_ANSWER = 32_000  # characters; grading more can take long enough to show in a latency
 _SPENT = ("retries", "latency_ms", "first_token_ms", "usage", "cost")  # which differ even between equal answers
 _SAID = attrgetter(*(name for name in Observation.__struct_fields__ if name not in _SPENT))
 
@@ -146,9 +148,13 @@ class Executor:
         if sample and sample.turns:
             observed = self.rejections.checked(call, sample, observed)
         is_seen = bool(app.traffic and app.traffic.is_seen)
-        if (observed.latency_ms or 0) > _SLOW_MS and app.limiter.is_full:
-            await asyncio.sleep(_YIELD_SECONDS)  # the next calls go out first, and this is graded while they wait
-        attempt = await self.grade_and_record(call, observed)
+        if self.draws.times_calls and sum(len(as_text(turn.output)) for turn in observed.turns) > _LONG_ANSWER:
+            async with app.limiter.lull():  # replies that came meanwhile would seem late
+                attempt = await self.grade_and_record(call, observed)
+        else:
+            if (observed.latency_ms or 0) > _SLOW_MS and app.limiter.is_full:
+                await asyncio.sleep(_YIELD_SECONDS)  # the next calls go out first, and this is graded while they wait
+            attempt = await self.grade_and_record(call, observed)
         if sample and is_seen and call.purpose != "repeat":
             self._note_requests(call, sample, observed, attempt)
         if is_repeated:
