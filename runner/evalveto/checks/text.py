@@ -97,6 +97,7 @@ _INLINE = (
 )
 _HOLDS_PROSE = r"(?i)(?:json|markdown|md|html|text)\b"  # a fence's language
 _ENTITY = r"&#?\w{1,30};"
+_PARAGRAPH_END = r"\n(?<=\w\n)[^\S\n]*+\n\s*+"  # after a word; a sentence may well go on after a colon or a comma
 _LATEX_SEPARATOR = r"(?<=[0-9])(?:\{([,.])\}|\\,)(?=[0-9])"
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # and kana
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
@@ -166,7 +167,8 @@ def _seen(markup: re.Match[str]) -> str:
 def _character(entity: re.Match[str]) -> str:
     import html
 
-    return entity[0] if (sign := html.unescape(entity[0])) in ("<", ">") else sign
+    sign, after = html.unescape(entity[0]), entity.string[entity.end() : entity.end() + 1]
+    return entity[0] if sign == "<" and (after.isalpha() or after in ("/", "!")) else sign
 
 
 def is_blank(text: str) -> bool:
@@ -200,10 +202,11 @@ def _sought(fragment: str, ignore_case: bool) -> str | None:
 
 
 def _flowing(text: str, form: Callable[[str], str]) -> str:
-    """Without line breaks, runs of spaces and emphasis around words."""
+    """Without line breaks, runs of spaces and emphasis around words. No match runs from a heading into its text."""
     if (bare := unmarked(text)) != text:
         text = form(bare)
     if "  " in text or not text.isprintable():  # no blank but the space is printable
+        text = compiled(_PARAGRAPH_END).sub(" \0 ", text)
         text = " " * text[:1].isspace() + " ".join(text.split()) + " " * text[-1:].isspace()
     return text
 
@@ -234,7 +237,8 @@ class Wording:
 
     def says(self, phrases: Iterable[str]) -> bool:
         """Any one of them, in whole words and any spacing."""
-        return any(self.has(" ".join(phrase.split()), "words") for phrase in phrases)
+        forms = (form for phrase in phrases for form in (phrase, compiled(_PARAGRAPH_END).sub(" \0 ", phrase)))
+        return any(self.has(" ".join(form.split()), "words") for form in dict.fromkeys(forms))
 
     def _cuts(self, text: str, at: int, whole: Whole) -> bool:
         if not 0 < at < len(text):
