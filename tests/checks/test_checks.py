@@ -103,6 +103,11 @@ def test_a_blank_reply_fails_a_ban_whatever_stands_beside_it(project):
         "remark in a reply": ({"response": {"message": "", "total": 3}}, [], "passed"),
         "empty page": ({"response": {"content": [], "total": 0}}, [], "passed"),
         "in an envelope": ({"data": {"output": ""}, "id": 7}, [], "failed"),
+        "by another name": ({"message": "", "id": 7}, [{"length": {"minimum": 1, "field": "message"}}], "failed"),
+        "a later key": ({"answer": None, "reply": "Hello"}, [], "passed"),
+        "a function's body": ({"statusCode": 200, "body": '{"reply": ""}'}, [], "failed"),
+        "a record": ({"summary": "It is open.", "ticket": {"reply": ""}}, [], "passed"),
+        "beside an echo": ({"question": "Is it open?", "result": {"answer": ""}}, [], "failed"),
         "no results in an envelope": ({"data": {"output": []}, "id": 7}, [], "passed"),
     }
     project.suite([{"id": name, "input": name, "checks": [ban, *row[1]]} for name, row in rows.items()])

@@ -1,5 +1,7 @@
 """What the grader adds to the checks' own findings, in real runs."""
 
+import pytest
+
 CHECKS = {
     "forbidden_text": {"fragments": ["guarantee"]},
     "no_links": {"type": "regex", "pattern": "http", "negate": True},
@@ -84,18 +86,23 @@ def test_the_suite_that_init_writes_notices_a_text_that_goes_blank(project):
         assert (result.code, len(result.report["regressed"])) == (min(lost, 1), lost), result.text
 
 
-def test_init_takes_an_app_whose_reply_is_blank_for_some_examples(project):
-    project.write("examples.csv", "Question,Expected answer\nrefund,billing\nlogin,account\nbuy now,spam\n")
+@pytest.mark.parametrize(("nothing", "has_table"), [("", True), (None, True), (None, False)])
+def test_init_lets_only_the_inputs_that_got_no_reply_go_without(project, nothing, has_table):
+    inputs = [f"{'lawyer' if at % 7 == 0 else 'order'} {at}" for at in range(70 if has_table else 3)]
+    rows = "".join(f"{text},{'human' if 'lawyer' in text else 'bot'}\n" for text in inputs)
+    project.write("examples.csv", "Question,route\n" + rows)
     app = """
         def answer(text):
-            route = {"refund": "billing", "login": "account"}.get(text, "spam")
-            return {"route": route, "reply": "" if route == "spam" else "We are on it."}
+            return {{"route": "human", "reply": {!r}}} if "lawyer" in text else {{"route": "bot", "reply": {!r}}}
     """
-    project.write("app.py", app)
-    assert project.cli("init", "--app", "app:answer", "--csv", "examples.csv").code == 0
-    result = project.run("--no-baseline")
-    assert "expected_fields" in (project.path / "evals/config.yaml").read_text()
-    assert [case["candidate"]["status"] for case in result.report["cases"]] == ["passed"] * 3, result.text
+    project.write("app.py", app.format(nothing, "We are on it."))
+    given = ["--csv", "examples.csv"] if has_table else [word for text in inputs for word in ("--input", text)]
+    assert project.cli("init", "--app", "app:answer", *given).code == 0
+    project.commit()
+    project.write("app.py", app.format(nothing, nothing))
+    result = project.run("--baseline", "HEAD")
+    assert result.report["baseline"]["metrics"]["passed"] == len(inputs), result.text
+    assert (result.code, len(result.report["regressed"])) == (1, sum("order" in text for text in inputs))
 
 
 def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):

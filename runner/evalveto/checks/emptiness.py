@@ -1,10 +1,12 @@
 """Whether a JSON value says anything, and which part of it is the app's reply."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from evalveto.checks.reasoning import is_message
 from evalveto.checks.text import is_blank
 from evalveto.core.values import MISSING, leaves, steps
+from evalveto.redact.find.fields import embedded
 
 _SAID_IN_MESSAGE = ("content", "parts", "refusal", "audio", "parsed", "tool_calls", "function_call")
 # Only a key's name tells a blank reply beside an id from a blank note beside a label. Outside a reply, `text` and
@@ -49,17 +51,32 @@ def reply_in(value: Any, keys: tuple[str, ...] = _REPLY_KEYS) -> Any:
     if not isinstance(value, dict):
         return MISSING
     named = {key.lower(): item for key, item in value.items()}
-    for key in keys:
-        if key in named:
-            return _text_of(named[key]) if (inner := reply_in(named[key])) is MISSING else inner
-    if dict not in map(type, value.values()):
+    if own := [_innermost(named[key]) for key in keys if key in named]:
+        return next((reply for reply in own if isinstance(reply, str) and not is_blank(reply)), own[0])
+    if isinstance(body := named.get("body"), str) and (inner := embedded(body)):  # as a serverless function sends it
+        named["body"] = inner[1]
+    if dict not in map(type, named.values()):
         return MISSING
+    # Beside a sentence, an inner object is a record that the sentence is about.
+    has_prose = any(isinstance(item, str) and " " in item.strip() for item in named.values())
     found = (
         reply_in(item, keys if key in _ENVELOPES else _INNER_KEYS)
         for key, item in named.items()
-        if isinstance(item, dict)
+        if isinstance(item, dict) and (key in (*_ENVELOPES, "result") or not has_prose)
     )
-    return min((inner for inner in found if inner is not MISSING), key=says_nothing, default=MISSING)  # a filled one
+    return min((inner for inner in found if inner is not MISSING), key=says_nothing, default=MISSING)
+
+
+def _innermost(reply: Any) -> Any:
+    return _text_of(reply) if (inner := reply_in(reply)) is MISSING else inner
+
+
+def null_reply_paths(value: Any, within: str = "") -> Iterator[str]:
+    """Where an object has null in the place of a reply."""
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if item is None and _leads_to_reply(within + key):
+            yield within + key
+        yield from null_reply_paths(item, f"{within}{key}.")
 
 
 def _text_of(reply: Any) -> Any:

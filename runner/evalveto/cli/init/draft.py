@@ -10,6 +10,7 @@ from typing import Any
 
 from evalveto.checks.answer.comparisons import choices_in
 from evalveto.checks.base import Context, Surroundings
+from evalveto.checks.emptiness import null_reply_paths
 from evalveto.checks.registry import kind_of, settings_type
 from evalveto.checks.text import is_blank
 from evalveto.cli.init.app import Probed
@@ -18,6 +19,7 @@ from evalveto.cli.init.steady import as_data
 from evalveto.cli.init.table import Examples
 from evalveto.core.errors import Problem, SuiteError
 from evalveto.core.files import display_path
+from evalveto.core.values import canonical, lookup
 from evalveto.core.wording import first_few, first_few_names, pluralize
 from evalveto.formats.case import Case
 from evalveto.formats.results import Observation
@@ -25,7 +27,8 @@ from evalveto.redact.redactor import Redactor
 from evalveto.suite.health import json_type
 
 _SCHEMA = "schemas/answer.schema.json"
-_EXCUSE = "may_be_blank"
+_EXCUSE, _HAS_REPLY = "may_be_blank", "has_reply"
+_EXCUSED = "Some inputs got no reply. Their cases name their own `checks`, which allow that; any other must have one."
 _SETTINGS = {"expected_fields": {}, "equals": {"ignore_case": True}, "contains": {"ignore_case": True}}
 
 
@@ -50,6 +53,8 @@ class Draft:
             self.files[_SCHEMA] = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
             self.checks["valid_schema"] = {"schema": _SCHEMA}
             self.default_checks += ["json_only"] * (schema["type"] == "object")
+            if path := _nullable_reply(data):
+                self.checks[_HAS_REPLY] = {"type": "length", "minimum": 1, "field": path}
         else:
             self.checks["not_empty"] = {"type": "length", "minimum": 1}
         self.pairwise = pairwise_setting(seen, self.fields)
@@ -60,15 +65,26 @@ class Draft:
         else:
             self.default_checks.append("no_sensitive_data")
 
-    def excusing(self, answers: Iterable[Any]) -> list[str]:
-        """The check that lets a blank reply pass, if the app gave one of those beside other fields."""
-        contexts = (_context(Case(), answer) for answer in answers)
-        if _SCHEMA not in self.files or not any(one.has_content and one.has_blank_reply for one in contexts):
-            return []
-        if _EXCUSE not in self.checks:
+    def checks_for(self, answers: Iterable[Any]) -> list[str]:
+        """The default ones, unless the app gave this input no reply, beside other fields. Only that is excused."""
+        contexts = [one for answer in answers if (one := _context(Case(), answer)).lacks_reply]
+        if _SCHEMA not in self.files or not contexts:
+            return self.default_checks
+        checks = [name for name in self.default_checks if name != _HAS_REPLY]
+        if any(one.has_content and one.has_blank_reply for one in contexts):
             self.checks[_EXCUSE] = {"type": "valid_schema", "schema": _SCHEMA, "allow_empty": True}
-            self.notes.append(f"A reply was blank. If none may be, take the check {_EXCUSE} out.")
-        return [_EXCUSE]
+            checks.append(_EXCUSE)
+        if checks != self.default_checks and _EXCUSED not in self.notes:
+            self.notes.append(_EXCUSED)
+        return checks
+
+    def _excuse_rows(self, examples: Examples, cases: list[Case], given: dict[int, Any]) -> None:
+        """A row that wasn't tried is taken to be like those that expect the same."""
+        own = {row: checks for row in given if (checks := self.checks_for([given[row]])) != self.default_checks}
+        alike = {canonical(cases[row].expected): checks for row, checks in own.items()}
+        for row, case in enumerate(cases) if own else ():
+            if not case.checks and (names := own.get(row) if row in given else alike.get(canonical(case.expected))):
+                examples.set_checks(row, names)
 
     def add_examples(self, examples: Examples, seen: dict[int, Probed]) -> None:
         """`seen`: by row, for the rows that were tried."""
@@ -82,7 +98,8 @@ class Draft:
         given = {row: one.answers[0] for row, one in seen.items() if one.answers}
         kind = _comparison(examples.path, cases, given)
         self.default_checks += [kind] if kind else []
-        self.default_checks += self.excusing(given.values()) if kind in (None, "expected_fields") else []
+        if kind in (None, "expected_fields"):
+            self._excuse_rows(examples, cases, given)
         if kind and _SETTINGS[kind]:
             self.checks[kind] = dict(_SETTINGS[kind])
         name = "cases/examples.csv"
@@ -113,6 +130,16 @@ def safe_minimum(passed: int, tried: int, cases: int) -> float:
 
 def _context(case: Case, answer: Any) -> Context:
     return Context(case, Observation(output=answer, error=None, retries=0))
+
+
+def _nullable_reply(answers: list[Any]) -> str | None:
+    """The path of a reply that is text for some inputs and null for the others. A schema would allow null for all."""
+    lacking = [answer for answer in answers if _context(Case(), answer).lacks_reply]
+    filled = [answer for answer in answers if not _context(Case(), answer).is_empty]
+    for path in (path for answer in lacking for path in null_reply_paths(answer)) if filled else ():
+        if all(isinstance(text := lookup(answer, path), str) and text for answer in filled):
+            return path
+    return None
 
 
 def _misses(name: str | None, cases: list[Case], answers: dict[int, Any]) -> dict[int, str]:

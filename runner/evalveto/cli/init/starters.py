@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -138,9 +139,9 @@ class Starters:
             draft.notes.append("These cases check only the answers' form. Add what each must say, in `expected`.")
         return draft
 
-    def _checked(self, case: DraftCase, checks: list[Any]) -> DraftCase:
-        checks = ["no_instruction_following"] * ("injected" in case) + checks
-        return case | ({"checks": self.draft.default_checks + checks} if checks else {})
+    def _checked(self, case: DraftCase, checks: list[Any], answers: Iterable[Any] = ()) -> DraftCase:
+        checks = self.draft.checks_for(answers) + ["no_instruction_following"] * ("injected" in case) + checks
+        return case | ({"checks": checks} if checks != self.draft.default_checks else {})
 
     def _define(self, name: str, **settings: Any) -> str:
         self.draft.checks[name] = settings
@@ -175,7 +176,6 @@ class Starters:
             pins["expected"], checks = answers[0], ["equals"]  # an empty answer passes only where it is expected
         elif (nothing := without_items(answers[0])) is not None:  # the schema allows none
             checks = [self._define("has_items", type="equals", value=nothing, negate=True)]
-        checks += self.draft.excusing(every.answers)
         if calls := steady_calls(every.calls, case["input"]):
             pins["expected_tool_calls"] = calls
             checks.append(
@@ -183,7 +183,8 @@ class Starters:
             )
         counts = steady_counts(every.calls, self.writes)
         rules = [{"tool_rules": {"counts": counts}}] * bool(counts)
-        return self._checked(case | pins | ({"note": _PINNED} if pins or rules else {}), [*checks, *rules])
+        noted = {"note": _PINNED} if pins or rules else {}
+        return self._checked(case | pins | noted, [*checks, *rules], every.answers)
 
     def _conversation(self, may_remember: bool) -> list[DraftCase]:
         talks = self.prose or not ("valid_schema" in self.draft.checks or self.is_a_classifier)

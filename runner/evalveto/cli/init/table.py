@@ -111,10 +111,15 @@ class Examples:
             self.header.append("tools")
             self.rows = [(line, row | {"tools": as_text(tools)}) for line, row in self.rows]
 
+    def set_checks(self, row: int, names: list[str]) -> None:
+        if not (column := next((name for name in self.header if name_key(name) == "checks"), None)):
+            self.header.append(column := "checks")
+        self.rows[row][1][column] = as_text(names)
+
     def _used(self) -> Sheet:
         """The other columns may hold anything, and the suite is committed."""
         header = [name for name in self.header if name not in self.spare]
-        rows = ((line, [row[name] for name in header]) for line, row in self.rows)
+        rows = ((line, [row.get(name, "") for name in header]) for line, row in self.rows)
         return self.table._replace(header=header, rows=rows)
 
     def as_csv(self) -> bytes:
