@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find import yaml_marks
+from evalveto.redact.find import markup, statements, yaml_marks
 from evalveto.redact.find.layout import laid_out, named_after
+from evalveto.redact.find.literals import is_bare_literal, is_literal, stands_in
 from evalveto.redact.find.names import (
     NAME_END,
     SHORTEST_RANDOM,
@@ -18,7 +19,7 @@ from evalveto.redact.find.names import (
     looks_random,
     looks_secret,
 )
-from evalveto.redact.find.spans import Detection, Doubtful, preceded_by
+from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
 
 SHORTEST_KEY = 20
 _SHORTEST_IN_URL = 12
@@ -59,14 +60,15 @@ _URL_PASSWORD = (
 )
 _INDEX_URL = r"://[^\s/]{1,300}+((?:/[\w.~-]{1,200}+){1,8})/simple\b"
 _AUTH_SCHEME = r"(?i)\b(?:bearer|(basic)) {1,4}([a-z0-9._~+/-]{6,}+=*+)(?<!\.)|\bbearer {1,4}([\w.~+/-]{6,}\w)"
-_NAME_ENDS = ("pass", "pwd", "secret", "token", "key", "auth", "cookie", "credential", "пароль", "cvv", "cvc")
+_NAME_ENDS = ("pass", "pw", "secret", "token", "key", "auth", "cookie", "credential", "пароль", "cv")
+_HAS_NAME = rf"(?:{NAME_END}|pw)s?(?![a-z])"
 _ASSIGNMENT = (
     rf"(?i){NAME_END}"
-    r"""(?P<sign>["'`\x03\]*]{0,2}[ \t]{0,8}(?:=>|:=|==?|:)(?:\*\* )?[ \t]{0,8}|["']?, (?=b?["'])| is | )"""
+    r"""(?P<sign>["'`\x03\]*]{0,2}[ \t]{0,8}(?:=>|:=|!==?|={1,3}|:)(?:\*\* )?[ \t]{0,8}|["']?, (?=b?["'])| is | )"""
 )
 # Escapes are gone by now, so a quote with more of the value behind it doesn't close it.
 _IN_QUOTES = r"""[^Q\n\x03]*+(?:Q(?![\s,;:.&)\]}>/"'`\x03]|\Z)[^Q\n\x03]*+){0,4}"""
-_TEMPLATE_OR_STRUCTURE = r"""[{\[(]++[\s"')\]}]|<[a-z]|\$\{|[{\[]{1,2}\w++[}\]](?![\w(])"""
+_TEMPLATE_OR_STRUCTURE = r"""[{\[(]++[\s"')\]}]|<[a-z]|</\w++>|\$\{|[{\[]{1,2}\w++[}\]](?![\w(])"""
 _ASSIGNED = (
     r"\x02?b?(?:"
     + "|".join(f"{mark}({_IN_QUOTES.replace('Q', mark)})" for mark in "\"'`")
@@ -75,6 +77,7 @@ _ASSIGNED = (
 )
 # A header with parameters, such as cookies, is secret to the end of its line.
 _HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
+_CODE_GOES_ON = r"[,)]|;(?!\w)| ?\}| (?:[|=?]|or |if )"
 _ELEMENT = r"<([\w:.-]{1,80}+)(?:\s[^<>]{0,200}+)?>\s*+([^\s<>]++)\s*+</\1>"
 
 
@@ -130,22 +133,43 @@ def private_keys(text: str) -> Iterator[Detection]:
 
 def url_passwords(text: str) -> Iterator[Detection]:
     for match in compiled(_URL_PASSWORD).finditer(text):
-        yield Detection("PASSWORD", *match.span(1 if match[1] else 2), True)
+        group = 1 if match[1] else 2
+        yield (Doubtful if stands_in(match[group]) else Detection)("PASSWORD", *match.span(group), True)
 
 
 def announced(text: str) -> list[Detection]:
     """What follows `Bearer`, `api_key=` and the like, or stands under such a name."""
     lowered = text.lower()
     found = list(_after_schemes(text)) if "bearer " in lowered or "basic " in lowered else []
+    if " -" in text:
+        found += statements.in_options(text)
+    if ("'" in text or '"' in text) and any(map(lowered.__contains__, statements.SIGN_IN_WORDS)):
+        found += statements.in_sign_ins(text)
     for word in _NAME_ENDS:
         if word in lowered:
-            found += _assignments(text)
-            if "</" in text:
-                found += _elements(text)
-            if "\n" in text or ":" in text or "|" in text or " -" in text or "<" in text or not text.isascii():
-                found += laid_out(text)
-            found += named_after(text)
-            break
+            return found + _through_markup(text) if compiled(_HAS_NAME).search(lowered) else found
+    return found
+
+
+def _through_markup(text: str) -> list[Detection]:
+    """Both readings count, since what looks like markup may be a part of a password."""
+    found = _by_name(text)
+    if not (seen := markup.as_seen(text)):
+        return found
+    kept = list(map(seen.in_source, _by_name(seen.text)))
+    for finding in found:
+        inner = markup.as_seen(text[finding.start : finding.end])
+        if not inner or inner.text.strip():
+            kept.append(Doubtful(*finding) if inner and not looks_random(inner.text, SHORTEST_RANDOM) else finding)
+    return kept
+
+
+def _by_name(text: str) -> list[Detection]:
+    found = [*_assignments(text), *statements.stated(text), *named_after(text)]
+    if "</" in text:
+        found += _elements(text)
+    if "\n" in text or ":" in text or "|" in text or " -" in text or "<" in text or not text.isascii():
+        found += laid_out(text)
     return found
 
 
@@ -153,14 +177,15 @@ def _elements(text: str) -> Iterator[Detection]:
     for match in compiled(_ELEMENT).finditer(text):
         holds, value = key_holds(match[1]), match[2]
         if holds and is_credential(holds, value) and not compiled(_TEMPLATE_OR_STRUCTURE).match(value):
-            yield Detection(holds.kind, *match.span(2), True)
+            yield (Detection if is_literal(holds, match[1], value) else Doubtful)(holds.kind, *match.span(2), True)
 
 
 def _after_schemes(text: str) -> Iterator[Detection]:
     for match in compiled(_AUTH_SCHEME).finditer(text):
         group = 2 if match[2] else 3
         if basic_password(match[group]) if match[1] else looks_generated(match[group]):
-            yield Detection("SECRET", *match.span(group), True)
+            is_sure = match[1] or is_literal(Holds.KEY, "", match[group])
+            yield (Detection if is_sure else Doubtful)("SECRET", *match.span(group), True)
 
 
 def basic_password(encoded: str) -> str:
@@ -181,7 +206,7 @@ def _assignments(text: str) -> Iterator[Detection]:
         name = text[name_start : match.start("sign")]
         holds = _assigned_holds(name, sign, before=text[max(0, name_start - 3) : name_start])
         if not holds and (span := _after_two_words(text, name_start, match)):
-            yield Detection("SECRET", *span, True)
+            yield (Doubtful if stands_in(text[span[0] : span[1]]) else Detection)("SECRET", *span, True)
             position = span[1]
         is_unsure = False
         while holds and ":" in sign and (mark := compiled(yaml_marks.ANCHOR_OR_TAG).match(text, position)):
@@ -212,14 +237,25 @@ def _assignments(text: str) -> Iterator[Detection]:
         if is_credential(holds, text[start:end]):
             refers = is_unsure or (value["bare"] and ":" in sign and yaml_marks.points_elsewhere(text, start, end))
             is_doubtful = refers and not looks_random(text[start:end], SHORTEST_RANDOM)
-            yield (Doubtful if is_doubtful else Detection)(holds.kind, start, end, True)
+            is_sure = not is_doubtful and _is_literal(text, holds, name, sign, (start, end), bool(value["bare"]))
+            yield (Detection if is_sure else Doubtful)(holds.kind, start, end, True)
             position = end
+
+
+def _is_literal(text: str, holds: Holds, name: str, sign: str, span: Span, is_bare: bool) -> bool:
+    value = text[span[0] : span[1]]
+    if compiled(r"(?i)basic ").match(value) and basic_password(value[6:]):
+        return True
+    if not is_bare:
+        return is_literal(holds, name, value)
+    is_in_code = ("=" in sign and sign != "=") or bool(compiled(_CODE_GOES_ON).match(text, span[1]))
+    return is_bare_literal(holds, name, value, is_in_code)
 
 
 def _in_block(holds: Holds, line: str, start: int, is_tagged: bool) -> Iterator[Detection]:
     """Several words may be a form's label, and what follows a tag may be encrypted."""
     if is_credential(holds, line) and not compiled(_TEMPLATE_OR_STRUCTURE).match(line):
-        is_doubtful = is_tagged or (" " in line and not looks_secret(line))
+        is_doubtful = is_tagged or stands_in(line) or (" " in line and not looks_secret(line))
         yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(line), True)
 
 

@@ -1,8 +1,8 @@
 """Reading through the escapes of JSON, Python's repr and URLs, so that one can't disguise a value."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
 
 from evalveto.core.patterns import compiled
 from evalveto.redact.find.spans import Detection
@@ -18,24 +18,33 @@ _PERCENTED = rf"(?i)%(?:[0-7][0-9a-f]|[cd][0-9a-f]{_FOLLOWING}|e[0-9a-f]{_FOLLOW
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
 
 
+Edit = tuple[int, int, str]  # a stretch of the source, and what it reads as
+
+
 class Reading:
-    """A text with each escape replaced by one character, and the way back to positions in the source."""
+    """A text with some stretches replaced, and the way back to positions in the source."""
 
-    def __init__(self, source: str, pattern: str, character: Callable[[re.Match[str]], str]) -> None:
-        self._positions, self._shifts = [0], [0]
-
-        def replace(match: re.Match[str]) -> str:
-            self._shifts.append(self._shifts[-1] + len(match[0]) - 1)
-            self._positions.append(match.end() - self._shifts[-1])
-            return character(match)
-
-        self.text = compiled(pattern).sub(replace, source)
+    def __init__(self, source: str, edits: Iterable[Edit]) -> None:
+        self._starts, self._ends, self._shifts = [0], [0], [0]  # of the replacements
+        pieces, position = [], 0
+        for start, end, replacement in edits:
+            if start >= position:
+                pieces += [source[position:start], replacement]
+                self._starts.append(start - self._shifts[-1])
+                self._ends.append(self._starts[-1] + len(replacement))
+                self._shifts.append(end - self._ends[-1])
+                position = end
+        self.text = "".join(pieces) + source[position:]
 
     def in_source(self, finding: Detection) -> Detection:
-        return finding._replace(start=self._source(finding.start), end=self._source(finding.end))
+        """What was left out at its edges stays outside it."""
+        before_start, before_end = bisect_right(self._ends, finding.start), bisect_left(self._starts, finding.end, 1)
+        start, end = finding.start + self._shifts[before_start - 1], finding.end + self._shifts[before_end - 1]
+        return finding._replace(start=start, end=end)
 
-    def _source(self, position: int) -> int:
-        return position + self._shifts[bisect_right(self._positions, position) - 1]
+
+def _unescaped(text: str, pattern: str, character: Callable[[re.Match[str]], str]) -> Reading:
+    return Reading(text, ((*match.span(), character(match)) for match in compiled(pattern).finditer(text)))
 
 
 def _backslashed(match: re.Match[str]) -> str:
@@ -48,13 +57,15 @@ def _backslashed(match: re.Match[str]) -> str:
 
 
 def without_backslashes(text: str) -> Reading:
-    return Reading(text, _BACKSLASHED, _backslashed)
+    return _unescaped(text, _BACKSLASHED, _backslashed)
 
 
 def unquoted(text: str) -> Reading:
     """What stands between a string's quotes, with one level of escapes taken off."""
-    return Reading(text, _ESCAPED_ONCE, _backslashed)
+    return _unescaped(text, _ESCAPED_ONCE, _backslashed)
 
 
 def without_percents(text: str) -> Reading:
-    return Reading(text, _PERCENTED, lambda match: bytes.fromhex(match[0].replace("%", "")).decode(errors="replace")[0])
+    return _unescaped(
+        text, _PERCENTED, lambda match: bytes.fromhex(match[0].replace("%", "")).decode(errors="replace")[0]
+    )

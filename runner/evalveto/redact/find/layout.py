@@ -11,13 +11,16 @@ from itertools import chain, groupby, repeat
 
 from evalveto.core.patterns import compiled
 from evalveto.redact.find import tables
+from evalveto.redact.find.literals import is_bare_literal
 from evalveto.redact.find.names import (
     LABELS,
     NAME_END,
     SHORTEST_RANDOM,
     Holds,
     covers_members,
+    looks_chosen,
     looks_like_a_label,
+    looks_like_a_term,
     looks_random,
     looks_secret,
     loosely_holds,
@@ -53,12 +56,6 @@ _WORD = (
     rf"""(?P<marks>(?:[\s\["'`*\x02]|{_TAG})*+)(?P<word>(?:(?!</|<br)[^\s"`\x02\x03])++)"""
     r"""["`*\x03]*+,?(?P<more>(?=[ \t]++[\w=]))?"""
 )
-# Code, links, and the types, algorithms and products that mix letters and digits as a password does.
-_TERM = (
-    r"(?i)[\w\]][(\[]|^(?:sha|argon|pbkdf|base|aes|rsa|ed|[hre]s|oauth|utf|u?int|bytes)\d{1,5}[a-z]{0,3}$|^1password$"
-)
-# Letters and digits, with a sign or mixed in one piece: `v2-beta` and `min_8_chars` are names.
-_SHORT_PASSWORD = r"(?=.*\d)(?=.*[^\W\d_])(?=.*[!#$%&?+]|(?:.*[-_.])?(?=[^-_.]*\d)[^-_.]{6})[^\W_][\w!@#$%&?+.-]{5,40}"
 # The name ends its phrase: `… is your password reset ticket` names a ticket.
 _NAMED_AFTER = (
     r"(?i) (?:(?:is|was|as|will be|[—–-]) (?:now |still )?(?:the|your|my|his|her|its|our|their) |\()[*`]{0,2}+"
@@ -78,7 +75,8 @@ def laid_out(text: str) -> Iterator[Detection]:
             for start, word, is_reference in _secrets(text, span, holds):
                 # Without `=`, that may be a cookie's name, and those look as random as their values.
                 may_be_a_name = is_reference or (lists_cookies and "=" not in word)
-                is_doubtful = may_be_a_name or looks_like_a_label(word, holds.kind, is_item)
+                is_label = may_be_a_name or looks_like_a_label(word, holds.kind, is_item)
+                is_doubtful = is_label or not is_bare_literal(holds, name, word, is_in_code=False)
                 yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
 
 
@@ -199,8 +197,8 @@ def _secrets(text: str, span: Span, holds: Holds) -> Iterator[tuple[int, str, bo
     while match := compiled(_WORD).match(text, position, end):
         word = match["word"].rstrip("',.]}" + "*" * ("*" in match["marks"]))
         position, is_listed = match.end(), match[0].endswith(",")
-        if (match["more"] is None or is_listed) and not compiled(_TERM).search(word):
-            is_secret = looks_secret(word) or (holds is Holds.PASSWORD and _is_short_password(word))
+        if (match["more"] is None or is_listed) and not looks_like_a_term(word):
+            is_secret = looks_secret(word) or (holds is Holds.PASSWORD and looks_chosen(word))
         else:
             is_secret = looks_secret(word) and looks_random(word, SHORTEST_RANDOM)
         if is_secret:
@@ -208,7 +206,3 @@ def _secrets(text: str, span: Span, holds: Holds) -> Iterator[tuple[int, str, bo
         is_tagged = is_tagged or is_own_tag(word)
         if not is_listed and not word.startswith(("&", "!")):
             return
-
-
-def _is_short_password(word: str) -> bool:
-    return bool(compiled(_SHORT_PASSWORD).fullmatch(word)) and not compiled(r"\.{3}|@[\w-]++\.[a-z]").search(word)

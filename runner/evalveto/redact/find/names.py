@@ -56,18 +56,24 @@ _COLLECTIONS = _set("secrets passwords credential credentials cookie cookies")
 _ABOUT = (_IDENTIFIERS - {"session"}) | _set(
     "description title label example examples placeholder hint pattern regex enum encoding scheme arn code error errors"
 )
+# Code, links, and the types, algorithms and products that mix letters and digits as a password does.
+_TERM = (
+    r"(?i)[\w\]][(\[]|^(?:sha|argon|pbkdf|base|aes|rsa|ed|[hre]s|oauth|utf|u?int|bytes)\d{1,5}[a-z]{0,3}$|^1password$"
+)
+# Letters and digits, with a sign or mixed in one piece: `v2-beta` and `min_8_chars` are names.
+_SHORT_PASSWORD = r"(?=.*\d)(?=.*[^\W\d_])(?=.*[!#$%&?+]|(?:.*[-_.])?(?=[^-_.]*\d)[^-_.]{6})[^\W_][\w!@#$%&?+.-]{5,40}"
 LABELS = ("name", "key", "header", "Name", "Key")
 SHORTEST_RANDOM = 12  # for `looks_random`, where a name hints at a secret
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return compiled(r"[^\W\d_]+").findall(compiled(r"(?<=[a-z])(?=[A-Z])").sub("_", name[-80:]).lower())
 
 
 @lru_cache(maxsize=4096)
 def key_holds(name: str) -> Holds | None:
     """For a key in JSON, or the left side of an assignment. The last word is what the name is about."""
-    words = _words(name)
+    words = words_of(name)
     if not words or words[0] in _QUESTIONS:
         return None
     before, last = ["", *words][-2:]
@@ -120,17 +126,17 @@ def _names_a_credential(label: object) -> bool:
 def covers_members(name: str) -> bool:
     """An object under `token` or `authorization` is as likely to be about a coin or a payment."""
     holds = loosely_holds(name)
-    return not _COLLECTIONS.isdisjoint(_words(name)[-1:]) if holds is Holds.MAYBE_KEY else bool(holds)
+    return not _COLLECTIONS.isdisjoint(words_of(name)[-1:]) if holds is Holds.MAYBE_KEY else bool(holds)
 
 
 @lru_cache(maxsize=4096)
 def tells_about(name: str) -> bool:
-    return not _ABOUT.isdisjoint(_words(name)[-1:])
+    return not _ABOUT.isdisjoint(words_of(name)[-1:])
 
 
 def variable_holds(name: str) -> Holds | None:
     """Variables are named more freely: STRIPE_KEY, SECRET_KEY_BASE, API_KEY_STAGING."""
-    words = _words(name)
+    words = words_of(name)
     if "webhook" in words and words[-1] == "url":
         return Holds.MAYBE_KEY
     if not words or name == "PWD" or words[-1] in _DESCRIPTIONS:
@@ -148,19 +154,19 @@ def variable_holds(name: str) -> Holds | None:
 
 def names_an_identifier(name: str) -> bool:
     """Such a variable looks random and is no secret: GITHUB_SHA, ASSISTANT_ID."""
-    return not _IDENTIFIERS.isdisjoint(_words(name)[-1:])
+    return not _IDENTIFIERS.isdisjoint(words_of(name)[-1:])
 
 
 def names_a_service(name: str) -> bool:
     """Its URL is for programs, and may carry a token. A link that people are given is as random, and no secret."""
-    return not _SERVICES.isdisjoint(_words(name))
+    return not _SERVICES.isdisjoint(words_of(name))
 
 
 @lru_cache(maxsize=4096)
 def number_kind(name: str) -> str | None:
     """The kind of personal number that a key announces, whatever its format."""
     named = compiled(r"\b(?:((?:tele)?phone|tel|mobile|fax|телефон)|(ssn|social security)|(card))(?: number| no)?$")
-    match = named.search(" ".join(_words(name)))
+    match = named.search(" ".join(words_of(name)))
     return ("PHONE", "SSN", "CARD")[match.lastindex - 1] if match and match.lastindex else None
 
 
@@ -206,6 +212,15 @@ def looks_secret(value: str) -> bool:
     return looks_random(value) or any(
         any(map(str.isalpha, piece)) and compiled(r"\d\w").search(piece) for piece in pieces
     )
+
+
+def looks_chosen(value: str) -> bool:
+    """As a short password does."""
+    return bool(compiled(_SHORT_PASSWORD).fullmatch(value)) and not compiled(r"\.{3}|@[\w-]++\.[a-z]").search(value)
+
+
+def looks_like_a_term(value: str) -> bool:
+    return bool(compiled(_TERM).search(value))
 
 
 def looks_like_a_label(value: str, kind: str, is_listed: bool = False) -> bool:

@@ -6,11 +6,14 @@ from collections.abc import Container, Iterator
 from functools import lru_cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.spans import Detection, preceded_by
+from evalveto.redact.find.spans import Detection, Doubtful, preceded_by
 
 _DOMAIN = r"@(?![1-4]x\.(?:png|jpe?g|webp|gif|svg)\b)(?:[\w-]{1,63}+\.){1,8}(?:xn--[a-z0-9-]{2,40}|[^\W\d_]{2,24})"
 _REVERSED_MAILBOX = r"(?:[\w.+%-]|(?<=\w)'(?=\w))*\w"
 _LONGEST_MAILBOX = 128
+# A user on a host, as in `scp a deploy@example.com:/srv` and `ssh deploy@example.com`.
+_REMOTE_PATH = r":[\w.~-]{0,100}+/"
+_BEFORE_LOGIN = r"\b(?:ssh|sftp)(?:://| (?:-\w (?:\S++ )?)*)\Z"
 _IPV4 = r"(?a)(?<![A-Za-z\d])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![A-Za-z\d]|\.\d)"
 _BEFORE_VERSION = (
     r"""(?i)(?:(?:version|\bver|\bbuild|\brelease|верси[яию])(?: is)?[\s"':=.\x02\x03]{0,6}|\w[=~<>]=)\Z"""
@@ -26,7 +29,9 @@ def emails(text: str, password_ends: Container[int]) -> Iterator[Detection]:
         at = domain.start()
         mailbox = compiled(_REVERSED_MAILBOX).match(text[max(0, at - _LONGEST_MAILBOX) : at][::-1])
         if mailbox and at not in password_ends:
-            yield Detection("EMAIL", at - mailbox.end(), domain.end())
+            start, end = at - mailbox.end(), domain.end()
+            is_login = compiled(_REMOTE_PATH).match(text, end) or preceded_by(_BEFORE_LOGIN, text, start)
+            yield (Doubtful if is_login or text[start:at] == "git" else Detection)("EMAIL", start, end)
 
 
 def ipv4(text: str) -> Iterator[Detection]:
