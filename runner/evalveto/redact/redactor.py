@@ -297,7 +297,10 @@ class Redactor:
             for text, kind, is_secret in placed
             if not is_secret or (names.looks_secret(text) and not names.looks_like_a_label(text, kind))
         }
-        return kinds | {finding.kind for finding in self.findings(as_text(value), only_sure=True)}
+        texts = [as_text(value)]
+        if isinstance(value, _CONTAINERS):  # written as JSON, a string's first line no longer starts a line
+            texts += (leaf for leaf in leaves(value) if isinstance(leaf, str) and ("\n" in leaf or ": " in leaf))
+        return kinds | {finding.kind for text in texts for finding in self.findings(text, only_sure=True)}
 
     def _collect(
         self,

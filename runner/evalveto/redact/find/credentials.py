@@ -77,7 +77,7 @@ _ASSIGNED = (
 )
 # A header with parameters, such as cookies, is secret to the end of its line.
 _HEADER_LINE = r"""(?:[\w-]{1,30} )?[\w.-]{1,80}=(?=[^\s=])(?:[^\n"'\x02\x03]|(?<==)"[^"\n\x03]*+")*+"""
-_CODE_GOES_ON = r"[,)]|;(?!\w)| ?\}| (?:[|=?]|or |if )"
+_CODE_GOES_ON = r"[,)]| ?\}| (?:[|=?]|or |if )"
 _ELEMENT = r"<([\w:.-]{1,80}+)(?:\s[^<>]{0,200}+)?>\s*+([^\s<>]++)\s*+</\1>"
 
 
@@ -141,6 +141,8 @@ def announced(text: str) -> list[Detection]:
     """What follows `Bearer`, `api_key=` and the like, or stands under such a name."""
     lowered = text.lower()
     found = list(_after_schemes(text)) if "bearer " in lowered or "basic " in lowered else []
+    if " / " in text:
+        found += statements.after_users(text)
     if " -" in text:
         found += statements.in_options(text)
     if ("'" in text or '"' in text) and any(map(lowered.__contains__, statements.SIGN_IN_WORDS)):
@@ -165,12 +167,12 @@ def _through_markup(text: str) -> list[Detection]:
 
 
 def _by_name(text: str) -> list[Detection]:
-    found = [*_assignments(text), *statements.stated(text), *named_after(text)]
+    found = [*_assignments(text), *named_after(text)]
     if "</" in text:
         found += _elements(text)
     if "\n" in text or ":" in text or "|" in text or " -" in text or "<" in text or not text.isascii():
         found += laid_out(text)
-    return found
+    return [*found, *statements.stated(text)]
 
 
 def _elements(text: str) -> Iterator[Detection]:
@@ -248,7 +250,13 @@ def _is_literal(text: str, holds: Holds, name: str, sign: str, span: Span, is_ba
         return True
     if not is_bare:
         return is_literal(holds, name, value)
-    is_in_code = ("=" in sign and sign != "=") or bool(compiled(_CODE_GOES_ON).match(text, span[1]))
+    is_described = ":" in sign and value.isalpha() and compiled(r" [^\W\d_]").match(text, span[1])  # `HTTP Basic …`
+    is_in_code = (
+        bool(is_described)
+        or (":" in sign and text.startswith(";", span[1]))
+        or ("=" in sign and sign != "=")
+        or bool(compiled(_CODE_GOES_ON).match(text, span[1]))
+    )
     return is_bare_literal(holds, name, value, is_in_code)
 
 

@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.literals import TYPES, is_bare_literal, is_literal, stands_in
+from evalveto.redact.find.literals import TYPES, is_bare_literal, is_literal, is_random, stands_in
 from evalveto.redact.find.names import (
     NAME_END,
-    SHORTEST_RANDOM,
     Holds,
     is_credential,
     key_holds,
     looks_chosen,
     looks_like_a_label,
     looks_like_a_term,
-    looks_random,
     looks_secret,
+    loosely_holds,
+    variable_holds,
 )
 from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
 
-_NAME = rf"(?i)(?:{NAME_END}|\bpw)(?![\w-])"
+_NAME = rf"(?i:{NAME_END}s?|\bpw)(?:_[A-Z\d]{{1,20}}+){{0,3}}+(?![\w-])"
 _STRING = r"""[bruNL@]?(?P<quote>["'`])(?P<value>(?:(?!(?P=quote))[^\n\x02\x03]){1,2000}+)(?P=quote)"""
 _TYPE = r"[&*\w.?']{1,40}+(?:[\[<(][^\n=]{0,80}[\]>)])?\??"
 _ANNOTATION = rf"\??: ?{_TYPE}(?: \| {_TYPE}| str){{0,3}}| (?i:(?:as )?(?:{TYPES}))(?:\(\w{{1,4}}\))?|\[\d{{0,4}}\]"
@@ -32,17 +33,25 @@ _PASSED = (
     rf"(?:{_GIVEN}(?:new |await )?(?:\[\])?[\w.:]{{0,60}}+)?"
     rf"""(?:\(\s{{0,40}}+[\w.]{{0,60}}+(?=\()){{0,2}}\(\s{{0,40}}+(?:["'][\w.]{{1,60}}+["'], ?)?(?:\w{{1,12}}+=)?{_STRING}"""
 )
+_TAKES_IT = r"(?i)\(|.*(?:secret\w*+\(|, ?\S++$)"  # unlike `password.encode("latin1")`
 _LINK = (
     "is|was|be|will|has|have|been|now|still|currently|set|reset|changed|updated|to|as|see|use|try|here|below|it|s"
-    "|value|default|string|text"
+    "|value|default|string|text|ready"
 )
-_REMARK = r"(?:for|of|on|when|you|that|to|in) (?:[^\s:.!?,]{1,40}+[ .]){0,7}?[^\s:!?,]{1,40}(?::(?=\s)| is(?=[\s:]))"
+_GIVES = r"""[:=>'"`]|(?:set|changed) to|will be"""
+_REMARK = r"(?:for|of|on|when|you|that|to|in|(?<=, )\w++) (?:[^\s:.!?,]{1,40}+[ .]){0,7}?[^\s:!?,]{1,40}(?::(?=\s)| is(?=[\s:]))"
 # Signs, tags and a few words lead to the value. Any other word would be what the value belongs to.
 _LED_TO = (
-    rf"""(?i)(?:[ \t:=>"'`’—–→\x02]|(?<=[:=>])\s{{1,40}}+(?:```\w*+\n)?|-(?=[ >])|\.? (?=it\b|here\b)"""
+    rf"""(?i)(?:: [\w.@-]{{1,40}}+ ?/|[ \t:=>"'`’—–→\x02]|(?<=[:=>{{])\s{{1,40}}+(?:```\w*+\n)?|(?<=" )\{{|\n(?=\S++$|\S++\n)|\*{{2,3}}|#++ |, (?=\w)(?=[^:\n,]{{1,60}}+:\s)|(?<= )\([^()\n]{{1,60}}+\)|\]\([^()\s]{{1,200}}+\)|--(?:body|value)|-(?=[ >])|\.? (?=it\b|here\b)"""
     rf"|</[\w:]{{1,30}}+>|<(?:value|string)>|(?<=[ '’])(?:{_LINK})\b(?![@.-]\w)|(?<= )(?P<remark>{_REMARK})){{1,24}}"
     r"""(?<!\w)(?P<value>[^\s"'`<>\x02\x03]{6,600}+)"""
 )
+# A word of its own with digits and both cases, which digests and most ids lack.
+_GENERATED = (
+    r"""(?<![^\s"'`*>(=:\x02])(?![a-z]{2,8}[_-])(?=[\w+/!@#$%&-]{12})(?=[^\s\d]{0,40}+\d)(?=[^\sa-z]{0,40}+[a-z])"""
+    r"(?=[^\sA-Z]{0,40}+[A-Z])[A-Za-z\d][\w+/!@#$%&-]{11,600}+=*+"
+)
+_REACH = 120
 _TAG = r"""<[\w:.-]{1,60}+((?:\s++[\w:.-]{1,60}+(?:=(?:"[^"<]*+"|'[^'<]*+'))?){2,20}+)"""
 _ATTRIBUTE = r"""([\w:.-]++)=(["'])((?:(?!\2).)*+)"""
 # These take a password with no name at all.
@@ -51,7 +60,11 @@ _USER_AND_PASSWORD = (
     r"""(?P<value>[^\s"'`\x02\x03]{1,600}+)"""
 )
 _OPTION = r""" -[pPaw] ?["']?(?P<value>[^\s"'`\x02\x03]{6,600}+)"""
+_PIPED = r"""\b(?:echo|printf) (?:-n )?["']?(?P<value>[^\s"'|]{6,600}+)["']? ?\|[^\n|]{0,200}--(?:password-stdin|with-token)"""
 _LOGS_IN = r"(?:\b(?:login|sshpass|mysql\w*+|mariadb|mongo\w*+|redis-cli|sqlcmd|ldap\w++)\b)[^\n|;&]*+\Z"
+_AFTER_USER = (
+    r"(?i)(?:login|(?:log|sign) in (?:with|as))[:*` ]{1,6}+[\w.@-]{1,80}+[*`]{0,2}+ / [*`]{0,2}+([^\s*`]{5,600}\w!?)"
+)
 SIGN_IN_WORDS = ("auth", "credential", "login", "identified ", " password ")
 _SIGNS_IN = (
     r"""(?i:(?:auth|credentials?|login) ?[=:]? ?[(\[] ?(?:["'][^"'\n]{1,80}+["']|[\w.]{1,40}+), ?"""
@@ -60,20 +73,24 @@ _SIGNS_IN = (
 
 
 def stated(text: str) -> Iterator[Detection]:
-    for match in compiled(_NAME).finditer(text):
-        end = match.end()
+    for end, next_end in pairwise([*(match.end() for match in compiled(_NAME).finditer(text)), len(text)]):
         declared, passed = compiled(_DECLARED).match(text, end), compiled(_PASSED).match(text, end)
         led_to = compiled(_LED_TO).match(text, end)
-        if not (declared or passed or led_to):
+        nearby = compiled(_GENERATED).search(text, end, min(end + _REACH, next_end))
+        if not (declared or passed or led_to or nearby):
             continue
         name, holds = _name_before(text, end)
-        if holds and declared and is_credential(holds, declared["value"]):
-            is_sure = is_literal(holds, name, declared["value"])
-            yield (Detection if is_sure else Doubtful)(holds.kind, *declared.span("value"), True)
-        elif holds and passed:
-            yield from _hinted(text, passed.span("value"), holds, is_vague=holds is Holds.MAYBE_KEY)
-        elif led_to and (holds or name.lower() in ("pass", "pw")):
-            yield from _led_to(led_to, holds)
+        if nearby and holds and holds is not Holds.MAYBE_KEY:
+            yield from _nearby(text, nearby.start(), holds)
+        if declared and holds and key_holds(name):
+            if is_credential(holds, declared["value"]):
+                yield _found(holds, declared.span("value"), is_literal(holds, name, declared["value"]))
+        elif passed and holds:
+            is_taken = holds is Holds.PASSWORD and bool(compiled(_TAKES_IT).match(passed[0]))
+            if is_taken or looks_secret(passed["value"]):
+                yield from _hinted(text, passed.span("value"), holds, is_vague=not is_taken)
+        elif (given := declared or led_to) and (holds or name.lower() in ("pass", "pw")):
+            yield from _led_to(given, holds)
     if "value=" in text or "content=" in text or "Value=" in text:
         yield from _in_attributes(text)
 
@@ -83,26 +100,45 @@ def _name_before(text: str, end: int) -> tuple[str, Holds | None]:
     words = preceded_by(r"(?<![\w-])(?:[^\W_]++ )?([\w-]++)\Z", text, end, reach=80)
     if not words:
         return "", None
-    return words[1], Holds.KEY if key_holds(words[0]) is Holds.KEY else key_holds(words[1])
+    if "_" in words[1] and words[1].isupper():
+        return words[1], key_holds(words[1]) or variable_holds(words[1])
+    holds = loosely_holds(words[1])
+    return words[1], Holds.KEY if holds is not Holds.PASSWORD and loosely_holds(words[0]) is Holds.KEY else holds
+
+
+def _nearby(text: str, start: int, holds: Holds) -> Iterator[Detection]:
+    """Whatever the words between them, it may be the secret. It may as well be a reference number."""
+    if (word := compiled(_GENERATED).match(text, start)) and is_random(word[0]):
+        yield Doubtful(holds.kind, *word.span(), True)
 
 
 def _led_to(match: re.Match[str], holds: Holds | None) -> Iterator[Detection]:
-    value = match["value"].rstrip(".,;:)]}*")
-    is_random = looks_random(value, SHORTEST_RANDOM)
+    text, start, remark = match.string, match.start("value"), match.groupdict().get("remark")
+    value, way = match["value"].rstrip(".,;:)]}*"), text[match.start() : start]
     is_code = compiled(r"[\w.]++[=(\[]\S").match(value) and not value.endswith("=")
-    if is_code or not (is_random or (holds is Holds.PASSWORD and not match["remark"])):
+    if is_code or not (is_random(value) or (holds is Holds.PASSWORD and not remark)):
         return
-    # After a remark, it may be the id of what the remark names.
-    may_be_an_id = bool(match["remark"] and compiled(r"[\da-f-]++|[a-z]{2,8}[_-].*").fullmatch(value))
-    span = (match.start("value"), match.start("value") + len(value))
-    yield from _hinted(match.string, span, holds or Holds.PASSWORD, may_be_an_id or holds is Holds.MAYBE_KEY)
+    span, is_given = (start, start + len(value)), bool(compiled(_GIVES).search(way))
+    may_be_an_id = remark and compiled(r"[\da-f-]++|[a-z]{2,8}[_-].*").fullmatch(value)  # of what the remark names
+    may_be_a_coin = holds is Holds.MAYBE_KEY and not is_given
+    # `Enter your password to Office365` gives none.
+    is_vague = not is_given and value.isalnum()
+    for finding in _hinted(text, span, holds or Holds.PASSWORD, is_vague, is_in_code=way.endswith("= ")):
+        yield Doubtful(*finding) if may_be_an_id or may_be_a_coin else finding
 
 
-def _hinted(text: str, span: Span, holds: Holds, is_vague: bool = False) -> Iterator[Detection]:
+def _hinted(
+    text: str, span: Span, holds: Holds, is_vague: bool = False, is_in_code: bool = False
+) -> Iterator[Detection]:
+    """The value has to look like a secret. Where the hint is vague, only a random one is sure."""
     value = text[span[0] : span[1]]
     if (looks_secret(value) or (holds is Holds.PASSWORD and looks_chosen(value))) and not looks_like_a_term(value):
-        is_sure = is_bare_literal(holds, "", value, is_in_code=False) and not looks_like_a_label(value, holds.kind)
-        yield (Detection if is_sure and not is_vague else Doubtful)(holds.kind, *span, True)
+        is_sure = is_bare_literal(holds, "", value, is_in_code) and not looks_like_a_label(value, holds.kind)
+        yield _found(holds, span, is_sure and (not is_vague or is_random(value)))
+
+
+def _found(holds: Holds, span: Span, is_sure: bool) -> Detection:
+    return (Detection if is_sure else Doubtful)(holds.kind, *span, True)
 
 
 def _in_attributes(text: str) -> Iterator[Detection]:
@@ -120,12 +156,21 @@ def in_options(text: str) -> Iterator[Detection]:
     for match in compiled(_USER_AND_PASSWORD).finditer(text):
         if preceded_by(r"\bcurl\b(?:[^\n|;]|(?<=\\)\n)*+\Z", text, match.start(), reach=400):
             if is_credential(Holds.PASSWORD, match["value"]) and not match["value"].startswith("//"):
-                yield (Doubtful if stands_in(match["value"]) else Detection)("PASSWORD", *match.span("value"), True)
-        elif looks_random(match["value"], SHORTEST_RANDOM):
+                yield _found(Holds.PASSWORD, match.span("value"), not stands_in(match["value"]))
+        elif is_random(match["value"]):
             yield from _hinted(text, match.span("value"), Holds.PASSWORD)
+    for match in compiled(_PIPED).finditer(text):
+        yield from _hinted(text, match.span("value"), Holds.PASSWORD)
     for match in compiled(_OPTION).finditer(text):
         if preceded_by(_LOGS_IN, text, match.start(), reach=200):
-            yield from _hinted(text, match.span("value"), Holds.PASSWORD)
+            # After a blank, it may be the name of a database.
+            yield from _hinted(text, match.span("value"), Holds.PASSWORD, is_vague=match[0][3] == " ")
+
+
+def after_users(text: str) -> Iterator[Detection]:
+    """As in `Login: admin / …`."""
+    for match in compiled(_AFTER_USER).finditer(text):
+        yield from _hinted(text, match.span(1), Holds.PASSWORD, is_vague=match[1].isalnum())
 
 
 def in_sign_ins(text: str) -> Iterator[Detection]:
@@ -133,6 +178,6 @@ def in_sign_ins(text: str) -> Iterator[Detection]:
     for match in compiled(_SIGNS_IN).finditer(text):
         # English has `identified by "name"` too.
         if not (match["sql"] and (match["sql"].isupper() or text.startswith(";", match.end()))):
-            yield from _hinted(text, match.span("value"), Holds.PASSWORD)
+            yield from _hinted(text, match.span("value"), Holds.PASSWORD, is_vague=bool(match["sql"]))
         elif is_credential(Holds.PASSWORD, match["value"]):
-            yield (Doubtful if stands_in(match["value"]) else Detection)("PASSWORD", *match.span("value"), True)
+            yield _found(Holds.PASSWORD, match.span("value"), not stands_in(match["value"]))
