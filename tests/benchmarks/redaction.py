@@ -41,7 +41,17 @@ REPEATED = [
         "<tr><td>token<b ",
     ],
     *["a1 is the token ", "token: |\n", "token: |\n a\n", "token: | ", "token: !a ", "token: |\n\n", "ghs_1_"],
-    *["token **a ", "token _a", "token *a*a", "<b>token", "token<p>", "token<a ", "token &amp;", "token: a[", "token(("],
+    *[
+        "token **a ",
+        "token _a",
+        "token *a*a",
+        "<b>token",
+        "token<p>",
+        "token<a ",
+        "token &amp;",
+        "token: a[",
+        "token((",
+    ],
     *["password for a ", "password is ", "password = a or ", "password: a = '", "password Aa1", 'token<a value="" '],
     *["curl -u a:", "mysql -paaaaa1 ", "echo aaaaaa | -", "login: a / ", "auth=('", "password=a1", "ssh a@a.bc:"],
 ]

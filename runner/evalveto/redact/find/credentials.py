@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find import markup, statements, yaml_marks
+from evalveto.redact.find import markup, sign_ins, statements, yaml_marks
 from evalveto.redact.find.layout import laid_out, named_after
 from evalveto.redact.find.literals import is_bare_literal, is_literal, stands_in
 from evalveto.redact.find.names import (
@@ -61,6 +61,7 @@ _URL_PASSWORD = (
 _INDEX_URL = r"://[^\s/]{1,300}+((?:/[\w.~-]{1,200}+){1,8})/simple\b"
 _AUTH_SCHEME = r"(?i)\b(?:bearer|(basic)) {1,4}([a-z0-9._~+/-]{6,}+=*+)(?<!\.)|\bbearer {1,4}([\w.~+/-]{6,}\w)"
 _NAME_ENDS = ("pass", "pw", "secret", "token", "key", "auth", "cookie", "credential", "пароль", "cv")
+_NAME_ENDS_WITHOUT_K = tuple(word for word in _NAME_ENDS if "k" not in word)  # a letter is found far more quickly
 _HAS_NAME = rf"(?:{NAME_END}|pw)s?(?![a-z])"
 _ASSIGNMENT = (
     rf"(?i){NAME_END}"
@@ -140,16 +141,18 @@ def url_passwords(text: str) -> Iterator[Detection]:
 def announced(text: str) -> list[Detection]:
     """What follows `Bearer`, `api_key=` and the like, or stands under such a name."""
     lowered = text.lower()
-    found = list(_after_schemes(text)) if "bearer " in lowered or "basic " in lowered else []
-    if " / " in text:
-        found += statements.after_users(text)
-    if " -" in text:
-        found += statements.in_options(text)
-    if ("'" in text or '"' in text) and any(map(lowered.__contains__, statements.SIGN_IN_WORDS)):
-        found += statements.in_sign_ins(text)
-    for word in _NAME_ENDS:
+    found = list(_after_schemes(text)) if "b" in lowered and ("bearer " in lowered or "basic " in lowered) else []
+    if "/" in text and " / " in text:
+        found += sign_ins.after_users(text)
+    if "-" in text and " -" in text:
+        found += sign_ins.in_options(text)
+    for word in _NAME_ENDS if "k" in lowered else _NAME_ENDS_WITHOUT_K:
         if word in lowered:
+            if "'" in text or '"' in text:
+                found += sign_ins.in_calls(text)
             return found + _through_markup(text) if compiled(_HAS_NAME).search(lowered) else found
+    if ("'" in text or '"' in text) and ("identified " in lowered or ("(" in text and "login" in lowered)):
+        found += sign_ins.in_calls(text)
     return found
 
 
@@ -167,12 +170,21 @@ def _through_markup(text: str) -> list[Detection]:
 
 
 def _by_name(text: str) -> list[Detection]:
+    return [*_beside_names(text), *statements.stated(text)]
+
+
+def in_variable(value: str) -> list[Detection]:
+    """What is found here is hidden in every text, so the looser hints of sentences and commands don't count."""
+    return [*_after_schemes(value), *(_beside_names(value) if compiled(_HAS_NAME).search(value.lower()) else ())]
+
+
+def _beside_names(text: str) -> list[Detection]:
     found = [*_assignments(text), *named_after(text)]
     if "</" in text:
         found += _elements(text)
     if "\n" in text or ":" in text or "|" in text or " -" in text or "<" in text or not text.isascii():
         found += laid_out(text)
-    return [*found, *statements.stated(text)]
+    return found
 
 
 def _elements(text: str) -> Iterator[Detection]:

@@ -196,7 +196,7 @@ def _named(name: str, value: str, named: Container[str]) -> Iterator[str]:
     if value and (name in named or (holds and names.is_worth_searching(holds, value.strip()))):
         yield value
     inner = list(credentials.url_passwords(value)) if "://" in value and "@" in value else []
-    inner += credentials.announced(value) if "=" in value or value.startswith("{") else []
+    inner += credentials.in_variable(value) if "=" in value or value.startswith("{") else []
     for finding in inner:
         part = value[finding.start : finding.end]
         if names.is_worth_searching(Holds.PASSWORD if finding.kind == "PASSWORD" else Holds.KEY, part):

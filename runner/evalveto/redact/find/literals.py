@@ -13,13 +13,17 @@ _SCHEME = r"(?i)^(?:bearer|basic|token|oauth|api-key) "
 # What a program or the reader fills in, and what is masked or cut short.
 _GAP = (
     r"\$[{(]|\{\{|[#$]?\{[\w.:\[\]()]*+(?:\}|$)|<[^\W\d][\w .-]*+(?:>|$)|%\(\w++\)|\.{3}|[…•]|\*{3}|[xX]{4}"
-    r"|\$[A-Z_]{3,}+(?![a-z\d])|^(?:[$:?@]\d{1,2}|%[a-z]|%\w++%|[$:?@][A-Za-z_][A-Za-z_:>.-]*+|\[[^\d\]]++\]?)$"
+    r"|\$[A-Z_]{3,}+(?![a-z\d])"
+    r"|^(?:[$:?@]\d{1,2}|%[a-z]|%\w++%|[$:?@][A-Za-z_][A-Za-z_:>.-]*+|\[[^\d\]]++\]?)$"
 )
 _CREDENTIAL = (
     r"(?:my|your|the|new|old|db|user|api|app)?"
     r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|key|auth|cred(?:ential)?|cv[vc])s?"
 )
-_STAND_IN = rf"{_CREDENTIAL}|your|example|sample|dummy|fake|placeholder|replace|changeme|todo|tbd|redacted|hidden|x{{3,}}|foo|bar"
+_STAND_IN = (
+    rf"{_CREDENTIAL}|your|example|sample|dummy|fake|placeholder|replace|changeme|todo|tbd"
+    rf"|redacted|hidden|x{{3,}}|foo|bar"
+)
 _MESSAGE = r"[A-Z][a-z]++ (?:.*\b(?:is|be|not|an?|at|to|of|or|the)\b.+|.*[a-z]\.$)"
 # A call, an index, a member or a generic type; or a bracket or an operator with which no word starts.
 _EXPRESSION = r"[!*&$@]{0,2}+[^\W\d]\w*+(?:[(\[<]|(?:[?!]?\.|::|->)[^\W\d])|[*_]*+[(\[{<=/|)\]},;+\s]"

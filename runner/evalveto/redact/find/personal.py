@@ -16,7 +16,8 @@ _REMOTE_PATH = r":[\w.~-]{0,100}+/"
 _BEFORE_LOGIN = r"\b(?:ssh|sftp)(?:://| (?:-\w (?:\S++ )?)*)\Z"
 _IPV4 = r"(?a)(?<![A-Za-z\d])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![A-Za-z\d]|\.\d)"
 _BEFORE_VERSION = (
-    r"""(?i)(?:(?:version|\bver|\bbuild|\brelease|верси[яию])(?: is)?[\s"':=.\x02\x03]{0,6}|\w[=~<>]=)\Z"""
+    r"""(?i)(?:(?:version|\bver|\bbuild|\brelease|section|clause|§|верси[яию])"""
+    r"""(?: is)?[\s"':=.\x02\x03]{0,6}|\w[=~<>]=)\Z"""
 )
 # A pattern that begins with a character is searched far more quickly, so this tells first whether to search at all.
 _SIGN_OF_IPV6 = r":(?<=[0-9a-fA-F]:):?[0-9a-fA-F]"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.literals import TYPES, is_bare_literal, is_literal, is_random, stands_in
+from evalveto.redact.find.literals import TYPES, is_bare_literal, is_literal, is_random
 from evalveto.redact.find.names import (
     NAME_END,
     Holds,
@@ -21,17 +21,18 @@ from evalveto.redact.find.names import (
 from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
 
 _NAME = rf"(?i:{NAME_END}s?|\bpw)(?:_[A-Z\d]{{1,20}}+){{0,3}}+(?![\w-])"
-_STRING = r"""[bruNL@]?(?P<quote>["'`])(?P<value>(?:(?!(?P=quote))[^\n\x02\x03]){1,2000}+)(?P=quote)"""
+STRING = r"""[bruNL@]?(?P<quote>["'`])(?P<value>(?:(?!(?P=quote))[^\n\x02\x03]){1,2000}+)(?P=quote)"""
 _TYPE = r"[&*\w.?']{1,40}+(?:[\[<(][^\n=]{0,80}[\]>)])?\??"
 _ANNOTATION = rf"\??: ?{_TYPE}(?: \| {_TYPE}| str){{0,3}}| (?i:(?:as )?(?:{TYPES}))(?:\(\w{{1,4}}\))?|\[\d{{0,4}}\]"
 _FALLBACK = r"""(?:[\w.$()\[\]"']{1,80}+ (?:\|\||\?\?|\?:|or) )"""
 _GIVEN = rf"""["'\]]{{0,2}}+(?:{_ANNOTATION})? ?(?:[:?+]?=|:|<-) ?"""
 # The name is the string's own: `password: str = "…"`, `password = given or "…"`.
-_DECLARED = rf"{_GIVEN}{_FALLBACK}{{0,3}}{_STRING}"
+_DECLARED = rf"{_GIVEN}{_FALLBACK}{{0,3}}{STRING}"
 # The string may also be what the secret is looked up by: `password = SecretStr("…")`, `setPassword("…")`.
 _PASSED = (
     rf"(?:{_GIVEN}(?:new |await )?(?:\[\])?[\w.:]{{0,60}}+)?"
-    rf"""(?:\(\s{{0,40}}+[\w.]{{0,60}}+(?=\()){{0,2}}\(\s{{0,40}}+(?:["'][\w.]{{1,60}}+["'], ?)?(?:\w{{1,12}}+=)?{_STRING}"""
+    rf"""(?:\(\s{{0,40}}+[\w.]{{0,60}}+(?=\()){{0,2}}\(\s{{0,40}}+"""
+    rf"""(?:["'][\w.]{{1,60}}+["'], ?)?(?:\w{{1,12}}+=)?{STRING}"""
 )
 _TAKES_IT = r"(?i)\(|.*(?:secret\w*+\(|, ?\S++$)"  # unlike `password.encode("latin1")`
 _LINK = (
@@ -39,11 +40,22 @@ _LINK = (
     "|value|default|string|text|ready"
 )
 _GIVES = r"""[:=>'"`]|(?:set|changed) to|will be"""
-_REMARK = r"(?:for|of|on|when|you|that|to|in|(?<=, )\w++) (?:[^\s:.!?,]{1,40}+[ .]){0,7}?[^\s:!?,]{1,40}(?::(?=\s)| is(?=[\s:]))"
+_REMARK = (
+    r"(?:(?<= )(?:for|of|on|when|you|that|to|in)|, \w++) "
+    r"(?:[^\s:.!?,]{1,40}+[ .]){0,7}?[^\s:!?,]{1,40}(?::(?=\s)| is(?=[\s:]))"
+)
+_STEPS = (
+    r": [\w.@-]{1,40}+ ?/",  # a user's name
+    r"(?<=[:=>{])[ \t\r]{0,4}+\n\s{0,40}+(?:```\w*+\n)?|\n(?=\S++$|\S++\n)",
+    r"""[ \t:=>"'`’—–→\x02]|(?<=" )\{|\*{2,3}+|#++ |-(?=[ >])|\. (?=it\b|here\b)|--(?:body|value)""",
+    r"(?<= )\([^()\n]{1,60}+\)|\]\([^()\s]{1,200}+\)",  # an aside, or a link's address
+    r"</[\w:]{1,30}+>|<(?:value|string)>",
+    rf"(?<=[ '’])(?:{_LINK})\b(?![@.-]\w)",
+)
+_STEP = f"(?>{'|'.join(_STEPS)})"
 # Signs, tags and a few words lead to the value. Any other word would be what the value belongs to.
 _LED_TO = (
-    rf"""(?i)(?:: [\w.@-]{{1,40}}+ ?/|[ \t:=>"'`’—–→\x02]|(?<=[:=>{{])\s{{1,40}}+(?:```\w*+\n)?|(?<=" )\{{|\n(?=\S++$|\S++\n)|\*{{2,3}}|#++ |, (?=\w)(?=[^:\n,]{{1,60}}+:\s)|(?<= )\([^()\n]{{1,60}}+\)|\]\([^()\s]{{1,200}}+\)|--(?:body|value)|-(?=[ >])|\.? (?=it\b|here\b)"""
-    rf"|</[\w:]{{1,30}}+>|<(?:value|string)>|(?<=[ '’])(?:{_LINK})\b(?![@.-]\w)|(?<= )(?P<remark>{_REMARK})){{1,24}}"
+    rf"(?i){_STEP}{{0,20}}(?:(?P<remark>{_REMARK}){_STEP}{{0,12}}+)?"
     r"""(?<!\w)(?P<value>[^\s"'`<>\x02\x03]{6,600}+)"""
 )
 # A word of its own with digits and both cases, which digests and most ids lack.
@@ -54,22 +66,6 @@ _GENERATED = (
 _REACH = 120
 _TAG = r"""<[\w:.-]{1,60}+((?:\s++[\w:.-]{1,60}+(?:=(?:"[^"<]*+"|'[^'<]*+'))?){2,20}+)"""
 _ATTRIBUTE = r"""([\w:.-]++)=(["'])((?:(?!\2).)*+)"""
-# These take a password with no name at all.
-_USER_AND_PASSWORD = (
-    r""" (?:-[a-zA-Z]{0,3}[uU]|--(?:proxy-)?user|--auth|-a)[ =]?["']?[\w.@$\\{}-]{1,80}+:"""
-    r"""(?P<value>[^\s"'`\x02\x03]{1,600}+)"""
-)
-_OPTION = r""" -[pPaw] ?["']?(?P<value>[^\s"'`\x02\x03]{6,600}+)"""
-_PIPED = r"""\b(?:echo|printf) (?:-n )?["']?(?P<value>[^\s"'|]{6,600}+)["']? ?\|[^\n|]{0,200}--(?:password-stdin|with-token)"""
-_LOGS_IN = r"(?:\b(?:login|sshpass|mysql\w*+|mariadb|mongo\w*+|redis-cli|sqlcmd|ldap\w++)\b)[^\n|;&]*+\Z"
-_AFTER_USER = (
-    r"(?i)(?:login|(?:log|sign) in (?:with|as))[:*` ]{1,6}+[\w.@-]{1,80}+[*`]{0,2}+ / [*`]{0,2}+([^\s*`]{5,600}\w!?)"
-)
-SIGN_IN_WORDS = ("auth", "credential", "login", "identified ", " password ")
-_SIGNS_IN = (
-    r"""(?i:(?:auth|credentials?|login) ?[=:]? ?[(\[] ?(?:["'][^"'\n]{1,80}+["']|[\w.]{1,40}+), ?"""
-    rf"|(?P<sql>identified (?:with \w{{1,40}}+ )?by |\b(?:with|encrypted|login) password )){_STRING}"
-)
 
 
 def stated(text: str) -> Iterator[Detection]:
@@ -84,11 +80,11 @@ def stated(text: str) -> Iterator[Detection]:
             yield from _nearby(text, nearby.start(), holds)
         if declared and holds and key_holds(name):
             if is_credential(holds, declared["value"]):
-                yield _found(holds, declared.span("value"), is_literal(holds, name, declared["value"]))
+                yield found(holds, declared.span("value"), is_literal(holds, name, declared["value"]))
         elif passed and holds:
             is_taken = holds is Holds.PASSWORD and bool(compiled(_TAKES_IT).match(passed[0]))
             if is_taken or looks_secret(passed["value"]):
-                yield from _hinted(text, passed.span("value"), holds, is_vague=not is_taken)
+                yield from hinted(text, passed.span("value"), holds, is_vague=not is_taken)
         elif (given := declared or led_to) and (holds or name.lower() in ("pass", "pw")):
             yield from _led_to(given, holds)
     if "value=" in text or "content=" in text or "Value=" in text:
@@ -123,21 +119,21 @@ def _led_to(match: re.Match[str], holds: Holds | None) -> Iterator[Detection]:
     may_be_a_coin = holds is Holds.MAYBE_KEY and not is_given
     # `Enter your password to Office365` gives none.
     is_vague = not is_given and value.isalnum()
-    for finding in _hinted(text, span, holds or Holds.PASSWORD, is_vague, is_in_code=way.endswith("= ")):
+    for finding in hinted(text, span, holds or Holds.PASSWORD, is_vague, is_in_code=way.endswith("= ")):
         yield Doubtful(*finding) if may_be_an_id or may_be_a_coin else finding
 
 
-def _hinted(
+def hinted(
     text: str, span: Span, holds: Holds, is_vague: bool = False, is_in_code: bool = False
 ) -> Iterator[Detection]:
     """The value has to look like a secret. Where the hint is vague, only a random one is sure."""
     value = text[span[0] : span[1]]
     if (looks_secret(value) or (holds is Holds.PASSWORD and looks_chosen(value))) and not looks_like_a_term(value):
         is_sure = is_bare_literal(holds, "", value, is_in_code) and not looks_like_a_label(value, holds.kind)
-        yield _found(holds, span, is_sure and (not is_vague or is_random(value)))
+        yield found(holds, span, is_sure and (not is_vague or is_random(value)))
 
 
-def _found(holds: Holds, span: Span, is_sure: bool) -> Detection:
+def found(holds: Holds, span: Span, is_sure: bool) -> Detection:
     return (Detection if is_sure else Doubtful)(holds.kind, *span, True)
 
 
@@ -148,36 +144,4 @@ def _in_attributes(text: str) -> Iterator[Detection]:
         value = given.get("value") or given.get("content") or given.get("defaultvalue")
         labels = (key_holds(given[key][3]) for key in ("name", "key", "id", "type") if key in given)
         if value and (holds := next(filter(None, labels), None)):
-            yield from _hinted(text, value.span(3), holds)
-
-
-def in_options(text: str) -> Iterator[Detection]:
-    """As in `curl -u admin:…` and `mysql -p…`. Other programs take a group, a port or a path there."""
-    for match in compiled(_USER_AND_PASSWORD).finditer(text):
-        if preceded_by(r"\bcurl\b(?:[^\n|;]|(?<=\\)\n)*+\Z", text, match.start(), reach=400):
-            if is_credential(Holds.PASSWORD, match["value"]) and not match["value"].startswith("//"):
-                yield _found(Holds.PASSWORD, match.span("value"), not stands_in(match["value"]))
-        elif is_random(match["value"]):
-            yield from _hinted(text, match.span("value"), Holds.PASSWORD)
-    for match in compiled(_PIPED).finditer(text):
-        yield from _hinted(text, match.span("value"), Holds.PASSWORD)
-    for match in compiled(_OPTION).finditer(text):
-        if preceded_by(_LOGS_IN, text, match.start(), reach=200):
-            # After a blank, it may be the name of a database.
-            yield from _hinted(text, match.span("value"), Holds.PASSWORD, is_vague=match[0][3] == " ")
-
-
-def after_users(text: str) -> Iterator[Detection]:
-    """As in `Login: admin / …`."""
-    for match in compiled(_AFTER_USER).finditer(text):
-        yield from _hinted(text, match.span(1), Holds.PASSWORD, is_vague=match[1].isalnum())
-
-
-def in_sign_ins(text: str) -> Iterator[Detection]:
-    """As in `auth=("admin", "…")` and SQL's `IDENTIFIED BY '…'`."""
-    for match in compiled(_SIGNS_IN).finditer(text):
-        # English has `identified by "name"` too.
-        if not (match["sql"] and (match["sql"].isupper() or text.startswith(";", match.end()))):
-            yield from _hinted(text, match.span("value"), Holds.PASSWORD, is_vague=bool(match["sql"]))
-        elif is_credential(Holds.PASSWORD, match["value"]):
-            yield _found(Holds.PASSWORD, match.span("value"), not stands_in(match["value"]))
+            yield from hinted(text, value.span(3), holds)
