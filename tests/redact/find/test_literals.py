@@ -42,6 +42,7 @@ def test_they_are_hidden_all_the_same(value):
         *[(text, "hunter2") for text in ('password = "{}"', "password: {}", "password = {}", "f(password={})")],
         *[(text, "sunshine") for text in ("DB_PASSWORD={}", "password: {}", "Server=a;Pwd={};", "secret: '{}'")],
         *[("password={}", value) for value in ("$ecr3t!x", "Xk9(mQ2vLp7", "Kq.zT8!mw2", "john.doe1985", "1234")],
+        ('api_key="{}"', "q{Rv}7^z$(Lp"),
         *[('password = "{}"', value) for value in ("MySecretPass123", "password123", "Purple monkey dishwasher")],
         *[("api_key={}", value) for value in (KEY, "abc123", "qWhdKzmxNvbrTyla", "my-secret-key-12345")],
         ("Authorization: Bearer {}", "abc123def"),

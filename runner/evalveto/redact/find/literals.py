@@ -31,6 +31,7 @@ _CAMEL_CASE = (
     r"(?<![A-Za-z\d])(?:(?:[A-Z]{0,5}+[a-z]{3,12}+){2,}+"
     r"|(?=[A-Za-z\d]{0,60}[A-Z](?=[a-z]{5})(?:[b-z]{0,3}[aeiou]){2})[A-Za-z]++\d{1,4}+[A-Za-z]++)(?![A-Za-z\d])"
 )
+_MIXED = r"(?=\S{8,200}$)(?=.*[\d!#%^*+&@])(?=.*[A-Z])(?=.*[a-z])(?!.*(?:[a-z]{5}|[A-Z]{6}|\(\)|\.{3}|\*{3})).*"
 # A variable's name, a place, or what stands between two strings.
 _NO_SECRET = r"[A-Z]++(?:_[A-Z]++)++$|\.?/|\w++://|[\s)\]},;]"
 _NAME = r"[!*&]{0,2}+[^\W\d]\w*+[!?]?(?:[,;:)\]}|].*)?"
@@ -41,6 +42,8 @@ def stands_in(value: str) -> bool:
     value = compiled(_SCHEME).sub("", value[:200]).strip()
     if sum(map(str.isalnum, value)) < 3 or compiled(TYPES).fullmatch(value):
         return True
+    if _is_jumble(value):
+        return False
     if compiled(_GAP).search(value):
         return not is_random(compiled(_GAP).sub(" ", value)) or value.endswith(("...", "…", "***"))
     if compiled(_MESSAGE).match(value):
@@ -67,7 +70,7 @@ def is_literal(holds: Holds, name: str, value: str) -> bool:
     if holds is Holds.MAYBE_KEY and compiled(rf"[^=]*[./:]|{_CAMEL_CASE}").match(value[:200]):  # a store's key, a class
         return False
     return not (value.isalpha() and _names_code(value)) and bool(
-        compiled(r"\d\w*+[^\W\d]|\d[^\W_]|\w\d$|^[A-Za-z]{16,}+$|^\w++=[^\s=]").search(value[:200])
+        compiled(r"\d\w*+[^\W\d]|\d[^\W_]|\w\d$|^[A-Za-z]{12,}+$|^\w++=[^\s=]").search(value[:200])
     )
 
 
@@ -75,7 +78,7 @@ def is_bare_literal(holds: Holds, name: str, value: str, is_in_code: bool) -> bo
     """Without quotes, `sunshine` is a password in a file of settings, and a variable in code."""
     value = compiled(_SCHEME).sub("", value[:200])
     if _is_jumble(value):
-        return not stands_in(value)
+        return True
     if compiled(_EXPRESSION).match(value) and (is_in_code or not compiled(r"[a-z.]++\d{3,4}").fullmatch(value)):
         head = compiled(r"[(\[<]").split(value[1:])[0]
         return is_random(value[0] + head) and not stands_in(value) and not _names_code(head)
@@ -96,9 +99,10 @@ def _names_code(name: str) -> bool:
 
 def _is_jumble(value: str) -> bool:
     """A generated password may hold the signs of code, as `Kq.zT8(mw2` does, but no words."""
-    mixed = r"(?=.*\d)(?=.*[A-Z])(?!.*[a-z]{4})\S{8,}"
-    turns = r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])"
-    return bool(compiled(mixed).fullmatch(value)) and len(compiled(turns).findall(value)) >= 3
+    if not compiled(_MIXED).fullmatch(value):
+        return False
+    runs = compiled(r"[A-Z]?[a-z]{3,}+|[a-z]++|[A-Z]++|\d++|[^\w.()]").findall(value)
+    return 2 * len(runs) >= len(value) and 5 * sum(map(str.isalnum, value)) >= 2 * len(value)
 
 
 def is_random(value: str) -> bool:
