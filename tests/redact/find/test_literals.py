@@ -10,6 +10,7 @@ CODE = [
     *["UPDATE users SET password = $1", "WHERE password = :password;", "password: ${DB_PASSWORD:?required}"],
     *['password = getpass("Password: ").strip()', 'password = password.encode("latin1")', "password = sha256(a)"],
     *["typeof password === 'function'", 'api_key = get_secret("prod/openai2024")', 'S3_KEY = "uploads/2024/a1.pdf"'],
+    *["def connect(password=None):", "function derive(password: Uint8Array, salt: Uint8Array)"],
     *["git clone git@github.com:acme/app.git", "scp a deploy@example.com:/srv", "ssh deploy@example.com"],
 ]
 STAND_INS = [

@@ -76,7 +76,8 @@ def laid_out(text: str) -> Iterator[Detection]:
                 # Without `=`, that may be a cookie's name, and those look as random as their values.
                 may_be_a_name = is_reference or (lists_cookies and "=" not in word)
                 is_label = may_be_a_name or looks_like_a_label(word, holds.kind, is_item)
-                is_doubtful = is_label or not is_bare_literal(holds, name, word, is_in_code=False)
+                is_in_code = text.startswith(",", start + len(word))
+                is_doubtful = is_label or not is_bare_literal(holds, name, word, is_in_code)
                 yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
 
 

@@ -4,10 +4,11 @@ Both are hidden. Only the first fails a check.
 """
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.names import SHORTEST_RANDOM, Holds, looks_random, words_of
+from evalveto.redact.find.names import SHORTEST_RANDOM, Holds, is_credential, looks_random, words_of
 
 TYPES = (
-    "str|string|bytes?|bytearray|buffer|text|n?(?:var)?char|int|integer|number|bool|boolean|object|any|function|field"
+    "str|string|bytes?|bytearray|buffer|text|n?(?:var)?char|int|integer|number|bool|boolean"
+    "|object|array|any|function|field"
 )
 _SCHEME = r"(?i)^(?:bearer|basic|token|oauth|api-key) "
 # What a program or the reader fills in, and what is masked or cut short.
@@ -85,6 +86,8 @@ def is_bare_literal(holds: Holds, name: str, value: str, is_in_code: bool) -> bo
     if compiled(_NAME).fullmatch(value):
         word = compiled(r"\w++").findall(value)[0]
         has_digit = any(map(str.isdigit, word))
+        if not is_credential(Holds.KEY, word):  # `password=None):`
+            return False
         if not has_digit and (_names_code(word) or (is_in_code and not is_random(word))):
             return False
         if is_in_code and _names_code(word) and not compiled(r"\d\d$").search(word) and not is_random(word):

@@ -119,7 +119,8 @@ def _led_to(match: re.Match[str], holds: Holds | None) -> Iterator[Detection]:
     may_be_a_coin = holds is Holds.MAYBE_KEY and not is_given
     # `Enter your password to Office365` gives none.
     is_vague = not is_given and value.isalnum()
-    for finding in hinted(text, span, holds or Holds.PASSWORD, is_vague, is_in_code=way.endswith("= ")):
+    is_in_code = way.endswith("= ") or text.startswith((",", ")", ";"), span[1])
+    for finding in hinted(text, span, holds or Holds.PASSWORD, is_vague, is_in_code):
         yield Doubtful(*finding) if may_be_an_id or may_be_a_coin else finding
 
 
