@@ -70,10 +70,31 @@ def test_a_rejected_last_step_is_seen(team, model):
     assert (result.code, result.report["regressed"]) == (1, ["c2"]), result.text
 
 
+def test_a_later_request_does_not_hide_a_rejected_one(team, project, model):
+    app = "try:\n    said = chat(text, {!r})\nexcept OSError:\n    said = 'Sorry.'\nchat(text, 'Title.')\nreturn said"
+    model.behaviour = lambda call: rejected("Unsupported") if call.system == "New." else "Fine."
+    team.app(app.format("Old."))
+    project.commit()
+    result = team.run(body=app.format("New."))
+    assert (result.code, len(result.report["regressed"])) == (1, 5), result.text
+
+
+def test_a_spare_model_is_no_fallback_and_nor_is_a_change_that_mends_the_requests(team, project, model):
+    model.behaviour = lambda call: rejected("Unsupported") if call.system == "Broken." else "Fine."
+    spare = team.run(
+        body="try:\n    return chat(text, 'Broken.')\nexcept OSError:\n    return chat(text, model='spare')"
+    )
+    assert spare.code == 0, spare.text
+    team.app(catching("chat(text, 'Broken.')"))
+    project.commit()
+    assert (mended := team.run(body=catching("chat(text)"))).code == 0, mended.text
+
+
 def test_a_model_that_rejects_everything_is_no_pass(team, project, model):
     model.behaviour = lambda call: rejected("The model has been decommissioned", "model_decommissioned")
     assert team.run().code == 3
     assert project.run("--no-baseline").code != 0
+    assert team.run("--case", "c1", "--case", "c2", "--case", "c3").code == 0
 
 
 FALLBACKS = {

@@ -127,7 +127,8 @@ class Executor:
         self.suite, self.apps, self.contexts = suite, apps, contexts
         self.graders, self.scrubber, self.table, self.probe = graders, scrubber, table, probe
         self.reach, self.draws, self.memory = reach, draws, memory
-        self.outage, self.rejections = OutageWatch(apps), Rejections()
+        self.outage = OutageWatch(apps)
+        self.rejections = Rejections(is_handpicked=bool(draws.options.tags or draws.options.cases))
         self._shares = not any("spending" in check.needs for check in suite.checks.values())
         self._asks_others = bool(graders(0).callers)  # a judge, or a check of the suite's own
         self._graded: dict[bytes, Attempt] = {}

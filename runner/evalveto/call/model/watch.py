@@ -58,6 +58,13 @@ class Exchange:
     def error(self) -> dict[str, Any]:
         return self.reply.error if self.reply and isinstance(self.reply.error, dict) else {}
 
+    @property
+    def rejection(self) -> str | None:
+        """Where the model refused it as a wrong request. A filter on content is part of what is tested."""
+        if self.failure or self.error.get("status") not in range(400, 500):
+            return None
+        return None if compiled(_FILTERED).search(as_text(self.error)) else _only_a_fallback(self.error)
+
 
 def _only_a_fallback(error: dict[str, Any]) -> str:
     said = f"the model answered HTTP {error['status']}, so the app's answer is only a fallback"
@@ -149,13 +156,6 @@ class Watch(Struct, eq=False):
             return None
         gone = next((one.error for one in self.chat if one.error.get("status") in _GONE), None)
         return CallFailed("exception", _only_a_fallback(gone)) if gone else None
-
-    def rejection(self) -> str | None:
-        """Where the model refused its last request as a wrong one. A filter on content is part of what is tested."""
-        error = chat[-1].error if (chat := self.chat) else {}
-        if error.get("status") not in range(400, 500) or compiled(_FILTERED).search(as_text(error)):
-            return None
-        return _only_a_fallback(error)
 
     @property
     def was_left_waiting(self) -> bool:
