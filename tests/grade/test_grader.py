@@ -105,6 +105,11 @@ def test_init_lets_only_the_inputs_that_got_no_reply_go_without(project, nothing
     assert (result.code, len(result.report["regressed"])) == (1, sum("order" in text for text in inputs))
 
 
+def test_init_tells_of_an_input_that_got_no_text(project):
+    project.write("app.py", "def answer(text):\n    return '' if text == 'help' else 'Gladly, here it is.'\n")
+    assert "`terse` got an empty answer" in project.cli("init", "--app", "app:answer").text
+
+
 def test_a_pattern_that_runs_out_of_time_is_never_a_pass(project):
     checks = {"regex": {"pattern": "^(a|a)*$", "negate": True}}
     project.suite([{"id": "a", "input": "a", "checks": ["regex"]}], checks=checks)

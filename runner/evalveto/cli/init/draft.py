@@ -28,7 +28,7 @@ from evalveto.suite.health import json_type
 
 _SCHEMA = "schemas/answer.schema.json"
 _EXCUSE, _HAS_REPLY = "may_be_blank", "has_reply"
-_EXCUSED = "Some inputs got no reply. Their cases name their own `checks`, which allow that; any other must have one."
+_EXCUSED = "Some inputs got no reply. Their cases name their own `checks`, since the default ones demand a reply."
 _SETTINGS = {"expected_fields": {}, "equals": {"ignore_case": True}, "contains": {"ignore_case": True}}
 
 
@@ -80,7 +80,8 @@ class Draft:
 
     def _excuse_rows(self, examples: Examples, cases: list[Case], given: dict[int, Any]) -> None:
         """A row that wasn't tried is taken to be like those that expect the same."""
-        own = {row: checks for row in given if (checks := self.checks_for([given[row]])) != self.default_checks}
+        found = ((row, self.checks_for([answer])) for row, answer in given.items() if not cases[row].checks)
+        own = {row: checks for row, checks in found if checks != self.default_checks}
         alike = {canonical(cases[row].expected): checks for row, checks in own.items()}
         for row, case in enumerate(cases) if own else ():
             if not case.checks and (names := own.get(row) if row in given else alike.get(canonical(case.expected))):

@@ -176,6 +176,10 @@ class Starters:
             pins["expected"], checks = answers[0], ["equals"]  # an empty answer passes only where it is expected
         elif (nothing := without_items(answers[0])) is not None:  # the schema allows none
             checks = [self._define("has_items", type="equals", value=nothing, negate=True)]
+        if "not_empty" in self.draft.checks and any(map(says_nothing, every.answers)):
+            self.draft.notes.append(
+                f"The case `{case['id']}` got an empty answer, which fails. Mend the app or the case."
+            )
         if calls := steady_calls(every.calls, case["input"]):
             pins["expected_tool_calls"] = calls
             checks.append(
