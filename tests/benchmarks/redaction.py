@@ -53,6 +53,14 @@ REPEATED = [
         "token((",
     ],
     *["password for a ", "password is ", "password = a or ", "password: a = '", "password Aa1", 'token<a value="" '],
+    *["password to to ", "password for a.a.a.a ", "set password for a to Aaaaa1 ", "the password for a is Aaaaa1 b "],
+    *[
+        "password: A1-",
+        "password is Aaaaa1 b ",
+        "password for " + "a " * 20,
+        "use password Aaaaa1 ",
+        "credentials: a / ",
+    ],
     *["curl -u a:", "mysql -paaaaa1 ", "echo aaaaaa | -", "login: a / ", "auth=('", "password=a1", "ssh a@a.bc:"],
 ]
 DISTINCT = ["u{}@example.com ", "+7916{:07} ", "4{:015} ", "DE{:020} ", "10.0.0.1{} "]

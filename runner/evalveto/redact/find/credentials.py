@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find import markup, sign_ins, statements, yaml_marks
+from evalveto.redact.find import markup, sentences, sign_ins, statements, yaml_marks
 from evalveto.redact.find.layout import laid_out, named_after
 from evalveto.redact.find.literals import is_bare_literal, is_literal, stands_in
 from evalveto.redact.find.names import (
@@ -220,7 +220,8 @@ def _assignments(text: str) -> Iterator[Detection]:
         name = text[name_start : match.start("sign")]
         holds = _assigned_holds(name, sign, before=text[max(0, name_start - 3) : name_start])
         if not holds and (span := _after_two_words(text, name_start, match)):
-            yield (Doubtful if stands_in(text[span[0] : span[1]]) else Detection)("SECRET", *span, True)
+            is_prose = stands_in(text[span[0] : span[1]]) or sentences.may_describe(text, span)
+            yield (Doubtful if is_prose else Detection)("SECRET", *span, True)
             position = span[1]
         is_unsure = False
         while holds and ":" in sign and (mark := compiled(yaml_marks.ANCHOR_OR_TAG).match(text, position)):
@@ -262,6 +263,8 @@ def _is_literal(text: str, holds: Holds, name: str, sign: str, span: Span, is_ba
         return True
     if not is_bare:
         return is_literal(holds, name, value)
+    if "=" not in sign and sign != " " and sentences.may_describe(text, span):
+        return False
     is_described = ":" in sign and value.isalpha() and compiled(r" [^\W\d_]").match(text, span[1])  # `HTTP Basic …`
     is_in_code = (
         bool(is_described)

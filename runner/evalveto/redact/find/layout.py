@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import chain, groupby, repeat
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find import tables
+from evalveto.redact.find import sentences, tables
 from evalveto.redact.find.literals import is_bare_literal
 from evalveto.redact.find.names import (
     LABELS,
@@ -63,7 +63,6 @@ _NAMED_AFTER = (
     r"(?![\w-]| (?!(?:for|to|on|in|at|from|until|and|but|so|now|when)\b)\w)"
 )
 _LAST_WORD = r"""(?<![^\s"`>(\x02])[^\s"`<>(\x02\x03]++(?:["`*\x03]|</[a-z]{1,6}>)*+\Z"""
-_WARNING = r"(?i)(?:\b(?:never|not|avoid|like|such as|if|weak\w*|worst|common|example)|n['’]t)\b[^.!?:,;\n]*+\Z"
 _LONGEST_WORD = 600
 _LONGEST_NAME = 80
 
@@ -77,6 +76,7 @@ def laid_out(text: str) -> Iterator[Detection]:
                 may_be_a_name = is_reference or (lists_cookies and "=" not in word)
                 is_label = may_be_a_name or looks_like_a_label(word, holds.kind, is_item)
                 is_in_code = text.startswith(",", start + len(word))
+                is_label = is_label or sentences.may_describe(text, (start, start + len(word)))
                 is_doubtful = is_label or not is_bare_literal(holds, name, word, is_in_code)
                 yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
 
@@ -88,7 +88,7 @@ def named_after(text: str) -> Iterator[Detection]:
         reach, previous_end = min(_LONGEST_WORD, phrase.start() - previous_end), phrase.end()
         if (holds := _holds(phrase[1])) and (last := preceded_by(_LAST_WORD, text, phrase.start(), reach)):
             for start, word, _ in _secrets(text, last.span(), holds):
-                is_advice = any(preceded_by(_WARNING, text, end) for end in (start, phrase.end()))
+                is_advice = any(sentences.is_warned_of(text, end) for end in (start, phrase.end()))
                 is_vague = is_advice or holds is Holds.MAYBE_KEY or looks_like_a_label(word, holds.kind)
                 is_doubtful = is_vague and not looks_random(word, SHORTEST_RANDOM)
                 yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)

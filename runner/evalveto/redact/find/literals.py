@@ -25,6 +25,10 @@ _STAND_IN = (
     rf"{_CREDENTIAL}|your|example|sample|dummy|fake|placeholder|replace|changeme|todo|tbd"
     rf"|redacted|hidden|x{{3,}}|foo|bar"
 )
+_STATE = (
+    r"(?i)(?:un|in|re)?(?:set|changed|updated|expired|(?:en|dis)abled|locked|saved|encrypted|hashed|verified|forgotten"
+    r"|revoked|valid|correct|known)[.!?]?"
+)
 _MESSAGE = r"[A-Z][a-z]++ (?:.*\b(?:is|be|not|an?|at|to|of|or|the)\b.+|.*[a-z]\.$)"
 # A call, an index, a member or a generic type; or a bracket or an operator with which no word starts.
 _EXPRESSION = r"[!*&$@]{0,2}+[^\W\d]\w*+(?:[(\[<]|(?:[?!]?\.|::|->)[^\W\d])|[*_]*+[(\[{<=/|)\]},;+\s]"
@@ -41,7 +45,7 @@ _NAME = r"[!*&]{0,2}+[^\W\d]\w*+[!?]?(?:[,;:)\]}|].*)?"
 def stands_in(value: str) -> bool:
     """As `${DB_PASSWORD}`, `sk-...`, `YOUR_API_KEY` and `Enter your password` do."""
     value = compiled(_SCHEME).sub("", value[:200]).strip()
-    if sum(map(str.isalnum, value)) < 3 or compiled(TYPES).fullmatch(value):
+    if sum(map(str.isalnum, value)) < 3 or compiled(TYPES).fullmatch(value) or compiled(_STATE).fullmatch(value):
         return True
     if _is_jumble(value):
         return False
@@ -106,6 +110,11 @@ def _is_jumble(value: str) -> bool:
         return False
     runs = compiled(r"[A-Z]?[a-z]{3,}+|[a-z]++|[A-Z]++|\d++|[^\w.()]").findall(value)
     return 2 * len(runs) >= len(value) and 5 * sum(map(str.isalnum, value)) >= 2 * len(value)
+
+
+def is_scrambled(value: str) -> bool:
+    """Too short to count as random, and still no word, version or product: `Xk9mP2vL`."""
+    return _is_jumble(value) and not compiled(r"[.-]").search(value)
 
 
 def is_random(value: str) -> bool:

@@ -19,7 +19,8 @@ _PIPED = (
 )
 _LOGS_IN = r"(?:\b(?:login|sshpass|mysql\w*+|mariadb|mongo\w*+|redis-cli|sqlcmd|ldap\w++)\b)[^\n|;&]*+\Z"
 _AFTER_USER = (
-    r"(?i)(?:login|(?:log|sign) in (?:with|as))[:*` ]{1,6}+[\w.@-]{1,80}+[*`]{0,2}+ / [*`]{0,2}+([^\s*`]{5,600}\w!?)"
+    r"(?i)(?:login|credentials(?: are)?|(?:log|sign) in (?:with|as))[:*` ]{1,6}+[\w.@-]{1,80}+[*`]{0,2}+"
+    r" / [*`]{0,2}+([^\s*`]{5,600}\w!?)"
 )
 _CALL_OR_SQL = (
     r"""(?i:(?:auth|credentials?|login) ?[=:]? ?[(\[] ?(?:["'][^"'\n]{1,80}+["']|[\w.]{1,40}+), ?"""

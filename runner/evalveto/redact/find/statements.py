@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from evalveto.core.patterns import compiled
-from evalveto.redact.find.literals import TYPES, is_bare_literal, is_literal, is_random
+from evalveto.redact.find import sentences
+from evalveto.redact.find.literals import TYPES, is_bare_literal, is_literal, is_random, is_scrambled
 from evalveto.redact.find.names import (
     NAME_END,
     Holds,
@@ -40,10 +41,13 @@ _LINK = (
     "|value|default|string|text|ready"
 )
 _GIVES = r"""[:=>'"`]|(?:set|changed) to|will be"""
-_REMARK = (
-    r"(?:(?<= )(?:for|of|on|when|you|that|to|in)|, \w++) "
-    r"(?:[^\s:.!?,]{1,40}+[ .]){0,7}?[^\s:!?,]{1,40}(?::(?=\s)| is(?=[\s:]))"
+_SAYS = r"\b(?:is|was)(?: now| still)? \Z"
+# Which secret is meant, as in `for the staging database`. A full stop ends it, except in a host's name or a title.
+_QUALIFIER = (
+    rf"(?:(?<= )(?:{sentences.PREPOSITIONS}|when|that|you|i|we|[a-z]{{2,12}}ed(?= (?:{sentences.PREPOSITIONS}) ))"
+    r"(?:['’]ve)?|, \w++)(?: (?:(?:mrs?|ms|dr)\.|(?:[^\s:.!?,]|[.:](?=\w)){1,60}+)){1,14}?"
 )
+_VERB = r":(?=\s)| (?:is|was|will be|has been)(?=[\s:])"
 _STEPS = (
     r": [\w.@-]{1,40}+ ?/",  # a user's name
     r"(?<=[:=>{])[ \t\r]{0,4}+\n\s{0,40}+(?:```\w*+\n)?|\n(?=\S++$|\S++\n)",
@@ -53,16 +57,20 @@ _STEPS = (
     rf"(?<=[ '’])(?:{_LINK})\b(?![@.-]\w)",
 )
 _STEP = f"(?>{'|'.join(_STEPS)})"
+_VALUE = r"""(?<!\w)(?P<value>[^\s"'`<>\x02\x03]{6,600}+)"""
 # Signs, tags and a few words lead to the value. Any other word would be what the value belongs to.
-_LED_TO = (
-    rf"(?i){_STEP}{{0,20}}(?:(?P<remark>{_REMARK}){_STEP}{{0,12}}+)?"
-    r"""(?<!\w)(?P<value>[^\s"'`<>\x02\x03]{6,600}+)"""
+_LED_TO = rf"(?i){_STEP}{{0,20}}{_VALUE}"
+_QUALIFIED, _QUALIFIED_TO = (
+    rf"(?i)(?P<qualifier>{_STEP}{{0,20}}{_QUALIFIER}(?P<verb>{verb})){_STEP}{{0,12}}+(?![a-z]{{6,11}}+ ){_VALUE}"
+    for verb in (_VERB, " to(?= )")
 )
 # A word of its own with digits and both cases, which digests and most ids lack.
 _GENERATED = (
     r"""(?<![^\s"'`*>(=:\x02])(?![a-z]{2,8}[_-])(?=[\w+/!@#$%&-]{12})(?=[^\s\d]{0,40}+\d)(?=[^\sa-z]{0,40}+[a-z])"""
     r"(?=[^\sA-Z]{0,40}+[A-Z])[A-Za-z\d][\w+/!@#$%&-]{11,600}+=*+"
 )
+_ID = r"[\da-f-]++|[a-z]{2,8}[_-].*"
+_NO_WORD = r"(?=.*(?:\d|\w[#$%&@!]\w))(?!.*@[\w-]++\.)[\w!@#$%&?+-]{6,60}"
 _REACH = 120
 _TAG = r"""<[\w:.-]{1,60}+((?:\s++[\w:.-]{1,60}+(?:=(?:"[^"<]*+"|'[^'<]*+'))?){2,20}+)"""
 _ATTRIBUTE = r"""([\w:.-]++)=(["'])((?:(?!\2).)*+)"""
@@ -72,8 +80,10 @@ def stated(text: str) -> Iterator[Detection]:
     for end, next_end in pairwise([*(match.end() for match in compiled(_NAME).finditer(text)), len(text)]):
         declared, passed = compiled(_DECLARED).match(text, end), compiled(_PASSED).match(text, end)
         led_to = compiled(_LED_TO).match(text, end)
+        qualified = compiled(_QUALIFIED).match(text, end)
+        set_to = compiled(_QUALIFIED_TO).match(text, end)
         nearby = compiled(_GENERATED).search(text, end, min(end + _REACH, next_end))
-        if not (declared or passed or led_to or nearby):
+        if not (declared or passed or led_to or qualified or set_to or nearby):
             continue
         name, holds = _name_before(text, end)
         if nearby and holds and holds is not Holds.MAYBE_KEY:
@@ -85,8 +95,14 @@ def stated(text: str) -> Iterator[Detection]:
             is_taken = holds is Holds.PASSWORD and bool(compiled(_TAKES_IT).match(passed[0]))
             if is_taken or looks_secret(passed["value"]):
                 yield from hinted(text, passed.span("value"), holds, is_vague=not is_taken)
-        elif (given := declared or led_to) and (holds or name.lower() in ("pass", "pw")):
-            yield from _led_to(given, holds)
+        elif holds or name.lower() in ("pass", "pw"):
+            if given := declared or led_to:
+                yield from _led_to(given, holds)
+            if qualified:
+                is_own = sentences.is_subject(text, end, qualified["qualifier"])
+                yield from _after_qualifier(qualified, holds, is_own)
+            if set_to and sentences.is_set(text, end):
+                yield from _after_qualifier(set_to, holds, sentences.is_one_phrase(set_to["qualifier"]))
     if "value=" in text or "content=" in text or "Value=" in text:
         yield from _in_attributes(text)
 
@@ -109,19 +125,48 @@ def _nearby(text: str, start: int, holds: Holds) -> Iterator[Detection]:
 
 
 def _led_to(match: re.Match[str], holds: Holds | None) -> Iterator[Detection]:
-    text, start, remark = match.string, match.start("value"), match.groupdict().get("remark")
-    value, way = match["value"].rstrip(".,;:)]}*"), text[match.start() : start]
-    is_code = compiled(r"[\w.]++[=(\[]\S").match(value) and not value.endswith("=")
-    if is_code or not (is_random(value) or (holds is Holds.PASSWORD and not remark)):
+    text, (value, span) = match.string, _value(match)
+    if not value or not (is_random(value) or holds is Holds.PASSWORD):
         return
-    span, is_given = (start, start + len(value)), bool(compiled(_GIVES).search(way))
-    may_be_an_id = remark and compiled(r"[\da-f-]++|[a-z]{2,8}[_-].*").fullmatch(value)  # of what the remark names
+    way = text[match.start() : span[0]]
+    is_given = bool(compiled(_GIVES).search(way))
     may_be_a_coin = holds is Holds.MAYBE_KEY and not is_given
+    is_said = compiled(_SAYS).search(way) or (way == " " and sentences.is_offered(text, match.start()))
     # `Enter your password to Office365` gives none.
-    is_vague = not is_given and value.isalnum()
+    is_vague = not is_given and not is_said and value.isalnum()
     is_in_code = way.endswith("= ") or text.startswith((",", ")", ";"), span[1])
     for finding in hinted(text, span, holds or Holds.PASSWORD, is_vague, is_in_code):
-        yield Doubtful(*finding) if may_be_an_id or may_be_a_coin else finding
+        is_doubtful = may_be_a_coin or ("=" not in way and sentences.may_describe(text, span))
+        yield Doubtful(*finding) if is_doubtful else finding
+
+
+def _after_qualifier(match: re.Match[str], holds: Holds | None, is_own: bool) -> Iterator[Detection]:
+    """`is_own`: the verb speaks of the secret. If not, the value may belong to anything else in the sentence."""
+    text, (value, span) = match.string, _value(match)
+    is_named = holds in (Holds.PASSWORD, Holds.KEY)
+    if not value or not (is_random(value) or holds is Holds.PASSWORD or (is_named and is_own)):
+        return
+    # A colon may also lead to what the qualifier names: `the password for this user: jsmith42`.
+    has_verb = match["verb"] != ":"
+    if is_own and is_named and (has_verb or (holds is Holds.PASSWORD and not compiled(_ID).fullmatch(value))):
+        is_sure, is_vague = True, holds is Holds.KEY or (not has_verb and value.isalnum())
+    else:
+        may_be_a_coin = holds is Holds.MAYBE_KEY and not compiled(_GIVES).search(text, match.start(), span[0])
+        is_sure, is_vague = is_random(value) and not may_be_a_coin and not compiled(_ID).fullmatch(value), False
+    findings = list(hinted(text, span, holds or Holds.PASSWORD, is_vague))
+    # `… for the meeting is 482913` says as much as `the passcode is 482913`, so the value needs no telling shape.
+    is_said = is_own and holds is Holds.PASSWORD and compiled(_SAYS).search(text, match.start(), span[0])
+    if not findings and is_said and compiled(_NO_WORD).fullmatch(value) and not looks_like_a_term(value):
+        findings.append(found(Holds.PASSWORD, span, is_literal(Holds.PASSWORD, "", value)))
+    for finding in findings:
+        yield finding if is_sure and not sentences.may_describe(text, span) else Doubtful(*finding)
+
+
+def _value(match: re.Match[str]) -> tuple[str, Span]:
+    """Without the punctuation after it; empty where it is code."""
+    value, start = match["value"].rstrip(".,;:)]}*"), match.start("value")
+    is_code = compiled(r"[\w.]++[=(\[]\S").match(value) and not value.endswith("=")
+    return "" if is_code else value, (start, start + len(value))
 
 
 def hinted(
@@ -131,7 +176,8 @@ def hinted(
     value = text[span[0] : span[1]]
     if (looks_secret(value) or (holds is Holds.PASSWORD and looks_chosen(value))) and not looks_like_a_term(value):
         is_sure = is_bare_literal(holds, "", value, is_in_code) and not looks_like_a_label(value, holds.kind)
-        yield found(holds, span, is_sure and (not is_vague or is_random(value)))
+        is_generated = is_random(value) or (holds is Holds.PASSWORD and is_scrambled(value))
+        yield found(holds, span, is_sure and (not is_vague or is_generated))
 
 
 def found(holds: Holds, span: Span, is_sure: bool) -> Detection:
