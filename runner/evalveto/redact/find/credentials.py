@@ -19,7 +19,7 @@ from evalveto.redact.find.names import (
     looks_random,
     looks_secret,
 )
-from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
+from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by, secret_at
 
 SHORTEST_KEY = 20
 _SHORTEST_IN_URL = 12
@@ -135,7 +135,7 @@ def private_keys(text: str) -> Iterator[Detection]:
 def url_passwords(text: str) -> Iterator[Detection]:
     for match in compiled(_URL_PASSWORD).finditer(text):
         group = 1 if match[1] else 2
-        yield (Doubtful if stands_in(match[group]) else Detection)("PASSWORD", *match.span(group), True)
+        yield secret_at("PASSWORD", match.span(group), not stands_in(match[group]))
 
 
 def announced(text: str) -> list[Detection]:
@@ -191,15 +191,15 @@ def _elements(text: str) -> Iterator[Detection]:
     for match in compiled(_ELEMENT).finditer(text):
         holds, value = key_holds(match[1]), match[2]
         if holds and is_credential(holds, value) and not compiled(_TEMPLATE_OR_STRUCTURE).match(value):
-            yield (Detection if is_literal(holds, match[1], value) else Doubtful)(holds.kind, *match.span(2), True)
+            yield secret_at(holds.kind, match.span(2), is_literal(holds, match[1], value))
 
 
 def _after_schemes(text: str) -> Iterator[Detection]:
     for match in compiled(_AUTH_SCHEME).finditer(text):
         group = 2 if match[2] else 3
         if basic_password(match[group]) if match[1] else looks_generated(match[group]):
-            is_sure = match[1] or is_literal(Holds.KEY, "", match[group])
-            yield (Detection if is_sure else Doubtful)("SECRET", *match.span(group), True)
+            is_sure = bool(match[1]) or is_literal(Holds.KEY, "", match[group])
+            yield secret_at("SECRET", match.span(group), is_sure)
 
 
 def basic_password(encoded: str) -> str:
@@ -221,7 +221,7 @@ def _assignments(text: str) -> Iterator[Detection]:
         holds = _assigned_holds(name, sign, before=text[max(0, name_start - 3) : name_start])
         if not holds and (span := _after_two_words(text, name_start, match)):
             is_prose = stands_in(text[span[0] : span[1]]) or sentences.may_describe(text, span)
-            yield (Doubtful if is_prose else Detection)("SECRET", *span, True)
+            yield secret_at("SECRET", span, not is_prose)
             position = span[1]
         is_unsure = False
         while holds and ":" in sign and (mark := compiled(yaml_marks.ANCHOR_OR_TAG).match(text, position)):
@@ -229,7 +229,7 @@ def _assignments(text: str) -> Iterator[Detection]:
             is_unsure = is_unsure or is_tag
             if looks_generated(mark[1]):  # outside YAML, a password may start with such a sign
                 is_a_name = is_tag or not any(map(str.isdigit, mark[1]))
-                yield (Doubtful if is_a_name else Detection)(holds.kind, *mark.span(1), True)
+                yield secret_at(holds.kind, mark.span(1), not is_a_name)
         if holds and ":" in sign and (opening := yaml_marks.block_opening(text, position)):
             position = opening.end()
             for start, position in yaml_marks.block_lines(text, opening):
@@ -253,7 +253,7 @@ def _assignments(text: str) -> Iterator[Detection]:
             refers = is_unsure or (value["bare"] and ":" in sign and yaml_marks.points_elsewhere(text, start, end))
             is_doubtful = refers and not looks_random(text[start:end], SHORTEST_RANDOM)
             is_sure = not is_doubtful and _is_literal(text, holds, name, sign, (start, end), bool(value["bare"]))
-            yield (Detection if is_sure else Doubtful)(holds.kind, start, end, True)
+            yield secret_at(holds.kind, (start, end), is_sure)
             position = end
 
 
@@ -279,7 +279,7 @@ def _in_block(holds: Holds, line: str, start: int, is_tagged: bool) -> Iterator[
     """Several words may be a form's label, and what follows a tag may be encrypted."""
     if is_credential(holds, line) and not compiled(_TEMPLATE_OR_STRUCTURE).match(line):
         is_doubtful = is_tagged or stands_in(line) or (" " in line and not looks_secret(line))
-        yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(line), True)
+        yield secret_at(holds.kind, (start, start + len(line)), not is_doubtful)
 
 
 def _after_two_words(text: str, name_start: int, assignment: re.Match[str]) -> tuple[int, int] | None:

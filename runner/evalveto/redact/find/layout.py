@@ -27,7 +27,7 @@ from evalveto.redact.find.names import (
     tells_about,
     variable_holds,
 )
-from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
+from evalveto.redact.find.spans import Detection, Span, preceded_by, secret_at
 from evalveto.redact.find.tables import BAR, Table
 from evalveto.redact.find.yaml_marks import is_own_tag
 
@@ -78,7 +78,7 @@ def laid_out(text: str) -> Iterator[Detection]:
                 is_in_code = text.startswith(",", start + len(word))
                 is_label = is_label or sentences.may_describe(text, (start, start + len(word)))
                 is_doubtful = is_label or not is_bare_literal(holds, name, word, is_in_code)
-                yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
+                yield secret_at(holds.kind, (start, start + len(word)), not is_doubtful)
 
 
 def named_after(text: str) -> Iterator[Detection]:
@@ -91,7 +91,7 @@ def named_after(text: str) -> Iterator[Detection]:
                 is_advice = any(sentences.is_warned_of(text, end) for end in (start, phrase.end()))
                 is_vague = is_advice or holds is Holds.MAYBE_KEY or looks_like_a_label(word, holds.kind)
                 is_doubtful = is_vague and not looks_random(word, SHORTEST_RANDOM)
-                yield (Doubtful if is_doubtful else Detection)(holds.kind, start, start + len(word), True)
+                yield secret_at(holds.kind, (start, start + len(word)), not is_doubtful)
 
 
 def _named(text: str) -> Iterator[Named]:

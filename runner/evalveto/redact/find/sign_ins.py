@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from evalveto.core.patterns import compiled
 from evalveto.redact.find.literals import is_random, stands_in
 from evalveto.redact.find.names import Holds, is_credential
-from evalveto.redact.find.spans import Detection, preceded_by
-from evalveto.redact.find.statements import STRING, found, hinted
+from evalveto.redact.find.spans import Detection, preceded_by, secret_at
+from evalveto.redact.find.statements import STRING, hinted
 
 _USER_AND_PASSWORD = (
     r""" (?:-[a-zA-Z]{0,3}[uU]|--(?:proxy-)?user|--auth|-a)[ =]?["']?[\w.@$\\{}-]{1,80}+:"""
@@ -33,7 +33,7 @@ def in_options(text: str) -> Iterator[Detection]:
     for match in compiled(_USER_AND_PASSWORD).finditer(text):
         if preceded_by(r"\bcurl\b(?:[^\n|;]|(?<=\\)\n)*+\Z", text, match.start(), reach=400):
             if is_credential(Holds.PASSWORD, match["value"]) and not match["value"].startswith("//"):
-                yield found(Holds.PASSWORD, match.span("value"), not stands_in(match["value"]))
+                yield secret_at(Holds.PASSWORD.kind, match.span("value"), not stands_in(match["value"]))
         elif is_random(match["value"]):
             yield from hinted(text, match.span("value"), Holds.PASSWORD)
     for match in compiled(_PIPED).finditer(text):
@@ -57,4 +57,4 @@ def in_calls(text: str) -> Iterator[Detection]:
         if not (match["sql"] and (match["sql"].isupper() or text.startswith(";", match.end()))):
             yield from hinted(text, match.span("value"), Holds.PASSWORD, is_vague=bool(match["sql"]))
         elif is_credential(Holds.PASSWORD, match["value"]):
-            yield found(Holds.PASSWORD, match.span("value"), not stands_in(match["value"]))
+            yield secret_at(Holds.PASSWORD.kind, match.span("value"), not stands_in(match["value"]))

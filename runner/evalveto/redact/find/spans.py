@@ -20,6 +20,10 @@ class Doubtful(Detection):
     """Enough to hide it, and too little to fail a check."""
 
 
+def secret_at(kind: str, span: Span, is_sure: bool) -> Detection:
+    return (Detection if is_sure else Doubtful)(kind, *span, True)
+
+
 def preceded_by(pattern: str, text: str, position: int, reach: int = 48) -> re.Match[str] | None:
     """A match of `pattern`, which ends in `\\Z`, just before `position`. The short reach keeps scans linear."""
     return compiled(pattern).search(text, max(0, position - reach), position)

@@ -19,7 +19,7 @@ from evalveto.redact.find.names import (
     loosely_holds,
     variable_holds,
 )
-from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by
+from evalveto.redact.find.spans import Detection, Doubtful, Span, preceded_by, secret_at
 
 _NAME = rf"(?i:{NAME_END}s?|\bpw)(?:_[A-Z\d]{{1,20}}+){{0,3}}+(?![\w-])"
 STRING = r"""[bruNL@]?(?P<quote>["'`])(?P<value>(?:(?!(?P=quote))[^\n\x02\x03]){1,2000}+)(?P=quote)"""
@@ -90,7 +90,7 @@ def stated(text: str) -> Iterator[Detection]:
             yield from _nearby(text, nearby.start(), holds)
         if declared and holds and key_holds(name):
             if is_credential(holds, declared["value"]):
-                yield found(holds, declared.span("value"), is_literal(holds, name, declared["value"]))
+                yield secret_at(holds.kind, declared.span("value"), is_literal(holds, name, declared["value"]))
         elif passed and holds:
             is_taken = holds is Holds.PASSWORD and bool(compiled(_TAKES_IT).match(passed[0]))
             if is_taken or looks_secret(passed["value"]):
@@ -157,7 +157,7 @@ def _after_qualifier(match: re.Match[str], holds: Holds | None, is_own: bool) ->
     # `… for the meeting is 482913` says as much as `the passcode is 482913`, so the value needs no telling shape.
     is_said = is_own and holds is Holds.PASSWORD and compiled(_SAYS).search(text, match.start(), span[0])
     if not findings and is_said and compiled(_NO_WORD).fullmatch(value) and not looks_like_a_term(value):
-        findings.append(found(Holds.PASSWORD, span, is_literal(Holds.PASSWORD, "", value)))
+        findings.append(secret_at(Holds.PASSWORD.kind, span, is_literal(Holds.PASSWORD, "", value)))
     for finding in findings:
         yield finding if is_sure and not sentences.may_describe(text, span) else Doubtful(*finding)
 
@@ -177,11 +177,7 @@ def hinted(
     if (looks_secret(value) or (holds is Holds.PASSWORD and looks_chosen(value))) and not looks_like_a_term(value):
         is_sure = is_bare_literal(holds, "", value, is_in_code) and not looks_like_a_label(value, holds.kind)
         is_generated = is_random(value) or (holds is Holds.PASSWORD and is_scrambled(value))
-        yield found(holds, span, is_sure and (not is_vague or is_generated))
-
-
-def found(holds: Holds, span: Span, is_sure: bool) -> Detection:
-    return (Detection if is_sure else Doubtful)(holds.kind, *span, True)
+        yield secret_at(holds.kind, span, is_sure and (not is_vague or is_generated))
 
 
 def _in_attributes(text: str) -> Iterator[Detection]:
