@@ -156,8 +156,7 @@ class Web:
             raise CallFailed("exception", "the reply's Content-Type names an unknown charset") from None
         if not 200 <= response.status < 300:
             raise HttpFailure(response.status, response.headers, text)
-        jar = response.cookies if "Set-Cookie" in response.headers else {}
-        cookies = {name: cookie.coded_value for name, cookie in jar.items()}
+        cookies = {name: cookie.coded_value for name, cookie in response.cookies.items()}
         return HttpReply(text, time.perf_counter() - started, response.headers, cookies, arrivals)
 
     async def close(self) -> None:

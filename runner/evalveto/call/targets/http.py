@@ -215,10 +215,7 @@ class HttpTarget(Target):
                     raise CallFailed("unavailable", "the service was restarted during the conversation", retry_after=0)
                 return await holder.call(request, conversation)
         if not (request.isolation and self.http.start):
-            common = self.services.get(False)
-            if not (common and common.usable) or self.restarting.locked():
-                common = await self._service(alone=False)
-            return await common.call(request, conversation)
+            return await (await self._service(alone=False)).call(request, conversation)
         async with self.room_alone:
             if request.isolation == Isolation.FRESH and True in self.services:
                 await self.services[True].stop()

@@ -101,8 +101,6 @@ def event_frames(body: str) -> list[Frame]:
 
 def is_data_stream(lines: list[tuple[int, str]]) -> bool:
     """Its last line may be cut off."""
-    if not (lines and _DATA_STREAM_LINE.match(lines[0][1])):
-        return False
     whole = [line for _, line in lines[:-1] or lines]
     shaped = all(_DATA_STREAM_LINE.match(line) and read_json(line[2:]) is not MISSING for line in whole)
     return shaped and any(map(_DATA_STREAM_SIGN.match, whole))
